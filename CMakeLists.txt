@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.20)
+project(sea VERSION 0.1.0 DESCRIPTION "Runs unmodified pipelines on a node's own memory and disk" LANGUAGES C CXX)
+
+option(SEA_WERROR "Treat warnings as errors" OFF)
+option(SEA_TESTS "Build the tests" ON)
+set(SEA_SANITIZE "" CACHE STRING "Sanitizers for all but the preload library, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(GNUInstallDirs)
+include(cmake/SeaTargets.cmake)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+add_subdirectory(userspace/support)
+add_subdirectory(policies)
+add_subdirectory(tools)
+
+if(SEA_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

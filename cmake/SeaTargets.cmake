@@ -1,0 +1,22 @@
+# Two kinds of code are built here. "Host" code runs in Sea's own programs. "Guest" code runs inside the
+# job's processes, so it may use nothing but libc: no C++ runtime, no exceptions and no sanitizer.
+
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers)
+if(SEA_WERROR)
+  add_compile_options(-Werror)
+endif()
+include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/userspace)
+
+function(sea_host target)
+  if(SEA_SANITIZE)
+    target_compile_options(${target} PRIVATE -fsanitize=${SEA_SANITIZE} -fno-sanitize-recover=all)
+    target_link_options(${target} PRIVATE -fsanitize=${SEA_SANITIZE})
+  endif()
+endfunction()
+
+function(sea_guest target)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden
+                                             VISIBILITY_INLINES_HIDDEN ON)
+  target_compile_options(${target} PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics -ftls-model=initial-exec
+                                           -ffunction-sections -fdata-sections -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS)
+endfunction()

@@ -1,0 +1,22 @@
+# Catch2 2 needs its main compiled from a header; Catch2 3 ships it as a library.
+find_package(Catch2 REQUIRED)
+if(Catch2_VERSION VERSION_LESS 3)
+  add_library(sea_test_main STATIC main.cpp)
+  target_compile_options(sea_test_main PRIVATE -O0)
+  target_link_libraries(sea_test_main PUBLIC Catch2::Catch2)
+else()
+  add_library(sea_test_main INTERFACE)
+  target_link_libraries(sea_test_main INTERFACE Catch2::Catch2WithMain)
+endif()
+
+function(sea_unit_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 TEST "" "" "SOURCES;LIBRARIES")
+  add_executable(${name}_test ${TEST_SOURCES})
+  sea_host(${name}_test)
+  target_compile_options(${name}_test PRIVATE -O0)
+  target_link_libraries(${name}_test PRIVATE sea_test_main ${TEST_LIBRARIES})
+  set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_test(NAME unit.${name} COMMAND ${name}_test)
+  set_tests_properties(unit.${name} PROPERTIES LABELS sanitize TIMEOUT 600)
+endfunction()
+

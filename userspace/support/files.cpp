@@ -1,0 +1,44 @@
+#include "support/files.h"
+
+#include <dirent.h>
+
+#include <array>
+#include <climits>
+#include <memory>
+#include <string_view>
+
+#include "support/fd.h"
+
+namespace sea {
+
+std::optional<std::string> read_file(const std::string& path) {
+  const Fd file{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_CLOEXEC)};
+  if (!file) return {};
+  std::string text;
+  std::array<char, 8192> block{};
+  for (;;) {
+    const long got = sys::call(SYS_read, file.get(), block.data(), block.size());
+    if (got < 0) return {};
+    if (got == 0) return text;
+    text.append(block.data(), got);
+  }
+}
+
+std::vector<std::string> list_directory(const std::string& path) {
+  std::vector<std::string> names;
+  const std::unique_ptr<DIR, int (*)(DIR*)> stream{opendir(path.c_str()), closedir};
+  if (!stream) return names;
+  while (const dirent* entry = readdir(stream.get())) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  return names;
+}
+
+std::string read_link(const std::string& path) {
+  std::array<char, PATH_MAX> target{};
+  const long length = sys::readlink(AT_FDCWD, path.c_str(), target.data(), target.size());
+  return length > 0 ? std::string(target.data(), length) : std::string{};
+}
+
+}  // namespace sea

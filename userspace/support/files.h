@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace sea {
+
+// The whole of a small file, such as one in /proc, or nothing if it cannot be read.
+std::optional<std::string> read_file(const std::string& path);
+
+// The names in a directory, without "." and "..". Empty if it cannot be read.
+std::vector<std::string> list_directory(const std::string& path);
+
+// A symbolic link's target. Empty if it is not one.
+std::string read_link(const std::string& path);
+
+}  // namespace sea

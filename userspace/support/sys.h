@@ -1,0 +1,126 @@
+// System calls that bypass libc, for code that runs underneath libc's wrappers.
+// Each returns what the kernel does, a value or minus an error number, and leaves errno alone.
+#pragma once
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <ctime>
+#include <type_traits>
+
+namespace sea {
+
+using Nanoseconds = int64_t;
+inline constexpr Nanoseconds kMillisecond = 1'000'000;
+inline constexpr Nanoseconds kSecond = 1'000'000'000;
+
+// Saturates, since a file's time may be any year at all.
+constexpr Nanoseconds to_nanoseconds(const timespec& time) {
+  constexpr time_t kLimit = INT64_MAX / kSecond - 1;
+  return (time.tv_sec > kLimit ? kLimit : time.tv_sec < -kLimit ? -kLimit : time.tv_sec) * kSecond + time.tv_nsec;
+}
+constexpr timespec to_timespec(Nanoseconds time) {
+  const Nanoseconds rest = (time % kSecond + kSecond) % kSecond;
+  return {(time - rest) / kSecond, rest};
+}
+
+namespace sys {
+
+inline long raw(long number, long a = 0, long b = 0, long c = 0, long d = 0, long e = 0, long f = 0) {
+#if defined(__x86_64__)
+  register long r10 asm("r10") = d;
+  register long r8 asm("r8") = e;
+  register long r9 asm("r9") = f;
+  asm volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9) : "rcx", "r11", "memory");
+  return number;
+#elif defined(__aarch64__)
+  register long x8 asm("x8") = number;
+  register long x0 asm("x0") = a;
+  register long x1 asm("x1") = b;
+  register long x2 asm("x2") = c;
+  register long x3 asm("x3") = d;
+  register long x4 asm("x4") = e;
+  register long x5 asm("x5") = f;
+  asm volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5) : "memory");
+  return x0;
+#else
+#error "Sea supports x86-64 and AArch64"
+#endif
+}
+
+template <class T>
+long word(T value) {
+  if constexpr (std::is_null_pointer_v<T>) {
+    return 0;
+  } else if constexpr (std::is_pointer_v<T>) {
+    return reinterpret_cast<long>(value);
+  } else {
+    return static_cast<long>(value);
+  }
+}
+
+template <class... Args>
+long call(long number, Args... args) {
+  return raw(number, word(args)...);
+}
+
+// For calls whose result is a descriptor or a status.
+template <class... Args>
+int status(long number, Args... args) {
+  return static_cast<int>(call(number, args...));
+}
+
+inline int open(int dir, const char* path, int flags, mode_t mode = 0) {
+  return status(SYS_openat, dir, path, flags, mode);
+}
+inline int close(int fd) { return status(SYS_close, fd); }
+inline int stat(int dir, const char* path, struct stat& out, int flags = AT_SYMLINK_NOFOLLOW) {
+  return status(SYS_newfstatat, dir, path, &out, flags);
+}
+inline int fstat(int fd, struct stat& out) {
+  return fd == AT_FDCWD ? stat(fd, "", out, AT_EMPTY_PATH) : status(SYS_fstat, fd, &out);
+}
+inline long readlink(int dir, const char* path, char* out, size_t size) {
+  return call(SYS_readlinkat, dir, path, out, size);
+}
+inline int unlink(int dir, const char* path, int flags = 0) { return status(SYS_unlinkat, dir, path, flags); }
+inline int mkdir(int dir, const char* path, mode_t mode) { return status(SYS_mkdirat, dir, path, mode); }
+inline int chmod(int dir, const char* path, mode_t mode) { return status(SYS_fchmodat, dir, path, mode); }
+inline int rename(int from_dir, const char* from, int to_dir, const char* to, unsigned flags = 0) {
+  return status(SYS_renameat2, from_dir, from, to_dir, to, flags);
+}
+inline long seek(int fd, off_t offset, int whence) { return call(SYS_lseek, fd, offset, whence); }
+inline int fcntl(int fd, int command, long argument = 0) { return status(SYS_fcntl, fd, command, argument); }
+inline pid_t process_id() { return status(SYS_getpid); }
+
+// Asks the kernel itself, because another preload library may be faking libc's clocks.
+inline Nanoseconds clock(clockid_t which) {
+  timespec time{};
+  call(SYS_clock_gettime, which, &time);
+  return to_nanoseconds(time);
+}
+inline Nanoseconds now() { return clock(CLOCK_MONOTONIC); }
+// The clock that stamps files.
+inline Nanoseconds file_time() { return clock(CLOCK_REALTIME_COARSE); }
+
+inline void sleep(Nanoseconds duration) {
+  const timespec time = to_timespec(duration);
+  call(SYS_nanosleep, &time, nullptr);
+}
+
+// Sleeps while `word` holds `value`. A timeout of zero means none.
+inline void wait_while(const std::atomic<uint32_t>& word, uint32_t value, Nanoseconds timeout) {
+  const timespec time = to_timespec(timeout);
+  call(SYS_futex, &word, FUTEX_WAIT, value, timeout > 0 ? &time : nullptr);
+}
+inline void wake_all(const std::atomic<uint32_t>& word) { call(SYS_futex, &word, FUTEX_WAKE, INT32_MAX); }
+
+}  // namespace sys
+}  // namespace sea
