@@ -2,6 +2,9 @@
 # job's processes, so it may use nothing but libc: no C++ runtime, no exceptions and no sanitizer.
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  string(APPEND CMAKE_CXX_FLAGS " -Wno-restrict") # GCC 12 warns falsely about std::string
+endif()
 if(SEA_WERROR)
   add_compile_options(-Werror)
 endif()
