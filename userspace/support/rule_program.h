@@ -1,6 +1,13 @@
 // A policy's rules in the form that the job's own processes evaluate: plain data in shared memory.
+//
+// A program is a row of rules. A rule is a header word, then a Thompson automaton with one state per
+// instruction. All live states advance together, so no pattern can make the matcher backtrack.
+// This runs inside the preload library: no heap, no exceptions, nothing from the C++ runtime.
 #pragma once
 
+#include <array>
+#include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -13,8 +20,198 @@ enum class Action : uint8_t { flush, move, defer, scratch, direct };
 // One word of a compiled rule program. Position-independent.
 using RuleWord = uint32_t;
 
+namespace rule_program {
+
+// Bounds the matcher's stack, which holds three sets of this many bits.
+inline constexpr size_t kMaxStates = 2048;
+
+// A byte that is no part of valid UTF-8 is a character of its own, numbered from here.
+inline constexpr uint32_t kStrayBytes = 0x110000;
+inline constexpr uint32_t kLastCharacter = kStrayBytes + 0xff;
+
+// Removes the first character from `text`, which is not empty, and returns it.
+constexpr uint32_t take_character(std::string_view& text) {
+  const uint32_t lead = static_cast<unsigned char>(text[0]);
+  text.remove_prefix(1);
+  if (lead < 0x80) return lead;
+  const size_t tail = lead >= 0xf8 ? 0 : lead >= 0xf0 ? 3 : lead >= 0xe0 ? 2 : lead >= 0xc0 ? 1 : 0;
+  if (tail == 0 || text.size() < tail) return kStrayBytes + lead;
+  uint32_t point = lead & (0x3fU >> tail);
+  for (size_t i = 0; i < tail; ++i) {
+    const uint32_t next = static_cast<unsigned char>(text[i]);
+    if ((next & 0xc0) != 0x80) return kStrayBytes + lead;
+    point = point << 6 | (next & 0x3f);
+  }
+  const uint32_t smallest = tail == 1 ? 0x80 : tail == 2 ? 0x800 : 0x10000;
+  if (point < smallest || point >= kStrayBytes || (point >= 0xd800 && point <= 0xdfff)) return kStrayBytes + lead;
+  text.remove_prefix(tail);
+  return point;
+}
+
+enum class Op : uint8_t {
+  character,      // takes the character in the operand
+  any,            // takes any character
+  any_but_slash,  // takes any character of a name
+  ranges,         // takes a character within one of the (first, last) pairs in the next `operand` words
+  fork,           // goes on both to the next state and `operand` states away
+  jump,           // goes `operand` states away
+  at_start,       // goes on only at the start of the path
+  at_end,         // goes on only at its end
+  accept_rest,    // matches, whatever is left of the path
+  accept,         // matches if nothing is left
+};
+
+constexpr RuleWord instruction(Op op, int32_t operand = 0) {
+  return static_cast<RuleWord>(operand) << 8 | static_cast<RuleWord>(op);
+}
+constexpr Op op_of(RuleWord word) { return static_cast<Op>(word & 0xff); }
+constexpr int32_t operand_of(RuleWord word) { return static_cast<int32_t>(word) >> 8; }
+
+struct Header {
+  uint32_t action : 8;
+  uint32_t states : 12;
+  uint32_t suffix : 12;  // every match ends with this many ASCII characters: the instructions before the last
+};
+static_assert(sizeof(Header) == sizeof(RuleWord) && kMaxStates < 1 << 12);
+
+class StateSet {
+ public:
+  explicit StateSet(size_t states) : words_{(states + 63) / 64} { clear(); }
+
+  void clear() {
+    for (size_t i = 0; i < words_; ++i) bits_[i] = 0;
+  }
+  // Returns whether the state is new to the set.
+  bool insert(size_t state) {
+    const uint64_t bit = uint64_t{1} << (state % 64);
+    const bool is_new = (bits_[state / 64] & bit) == 0;
+    bits_[state / 64] |= bit;
+    return is_new;
+  }
+  // Removes the lowest state into `state`, unless the set is empty.
+  bool take(size_t& state) {
+    for (size_t i = 0; i < words_; ++i) {
+      if (bits_[i] == 0) continue;
+      state = i * 64 + std::countr_zero(bits_[i]);
+      bits_[i] &= bits_[i] - 1;
+      return true;
+    }
+    return false;
+  }
+
+ private:
+  size_t words_;
+  std::array<uint64_t, kMaxStates / 64> bits_;
+};
+
+// One walk of one rule's automaton along one path.
+class Matcher {
+ public:
+  Matcher(std::span<const RuleWord> code, size_t first_state)
+      : code_{code}, seen_{code.size()}, pending_{code.size()}, next_{code.size()} {
+    advance_to(first_state);
+  }
+
+  bool accepts(std::string_view rest, bool at_start) {
+    for (;; at_start = false) {
+      size_t state = 0;
+      if (!next_.take(state)) return false;
+      seen_.clear();
+      do {
+        visit(state);
+      } while (next_.take(state));
+      const uint32_t character = rest.empty() ? kEnd : take_character(rest);
+      while (pending_.take(state)) {
+        if (step(state, character, at_start)) return true;
+      }
+      if (character == kEnd) return false;
+    }
+  }
+
+ private:
+  static constexpr uint32_t kEnd = kLastCharacter + 1;
+
+  // Both check the state, since a job can scribble on the memory that holds the program.
+  void visit(size_t state) {
+    if (state < code_.size() && seen_.insert(state)) pending_.insert(state);
+  }
+  void advance_to(size_t state) {
+    if (state < code_.size()) next_.insert(state);
+  }
+
+  // Returns whether the path is accepted.
+  bool step(size_t state, uint32_t character, bool at_start) {
+    const int32_t operand = operand_of(code_[state]);
+    const size_t following = state + 1;
+    switch (op_of(code_[state])) {
+      case Op::character:
+        if (character == static_cast<uint32_t>(operand)) advance_to(following);
+        break;
+      case Op::any:
+        advance_to(following);
+        break;
+      case Op::any_but_slash:
+        if (character != '/') advance_to(following);
+        break;
+      case Op::ranges:
+        for (size_t i = following; i < following + operand && i + 1 < code_.size(); i += 2) {
+          if (character >= code_[i] && character <= code_[i + 1]) advance_to(following + operand);
+        }
+        break;
+      case Op::fork:
+        visit(following);
+        [[fallthrough]];
+      case Op::jump:
+        visit(state + operand);
+        break;
+      case Op::at_start:
+        if (at_start) visit(following);
+        break;
+      case Op::at_end:
+        if (character == kEnd) visit(following);
+        break;
+      case Op::accept_rest:
+        return true;
+      case Op::accept:
+        return character == kEnd;
+    }
+    return false;
+  }
+
+  std::span<const RuleWord> code_;
+  StateSet seen_;     // reached at this character
+  StateSet pending_;  // reached, and still to be stepped
+  StateSet next_;     // waiting for the next character
+};
+
+// Most paths differ from a pattern in its literal start or end, and never reach the automaton.
+inline bool matches(std::span<const RuleWord> code, size_t suffix, std::string_view path) {
+  size_t state = 0;
+  std::string_view rest = path;
+  for (; state < code.size() && op_of(code[state]) == Op::character; ++state) {
+    if (rest.empty() || take_character(rest) != static_cast<uint32_t>(operand_of(code[state]))) return false;
+  }
+  if (suffix > path.size() || suffix >= code.size()) return false;
+  for (size_t back = 1; back <= suffix; ++back) {
+    if (static_cast<unsigned char>(path[path.size() - back]) != operand_of(code[code.size() - 1 - back])) return false;
+  }
+  return Matcher{code, state}.accepts(rest, state == 0);
+}
+
+}  // namespace rule_program
+
 // The action of the first rule that matches `path`, which is relative to the base; `flush` if none does.
 // Takes time linear in the path's length, allocates nothing, and is safe in a signal handler.
-inline Action decide(std::span<const RuleWord> /*program*/, std::string_view /*path*/) { return Action::flush; }
+inline Action decide(std::span<const RuleWord> program, std::string_view path) {
+  while (!program.empty()) {
+    const auto header = std::bit_cast<rule_program::Header>(program[0]);
+    if (header.states >= program.size() || header.states > rule_program::kMaxStates) break;
+    if (rule_program::matches(program.subspan(1, header.states), header.suffix, path)) {
+      return static_cast<Action>(header.action);
+    }
+    program = program.subspan(1 + header.states);
+  }
+  return Action::flush;
+}
 
 }  // namespace sea

@@ -1,0 +1,56 @@
+// Policy files: parsed into plain data, then compiled for one job. Nothing here has a side effect.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "support/rule_program.h"
+#include "support/sys.h"
+
+namespace sea::policy {
+
+inline constexpr size_t kMaxPolicyBytes = 256 * 1024;
+inline constexpr size_t kMaxRules = 1000;
+inline constexpr size_t kMaxProgramWords = 64 * 1024;  // compile() never returns more
+
+struct FlushSettings {
+  Nanoseconds delay = 5 * kSecond;        // may be zero
+  Nanoseconds checkpoint = 30 * kSecond;  // never zero
+};
+
+enum class PatternKind : uint8_t { glob, regex };
+
+struct Rule {
+  std::string pattern;  // as written, before variables are replaced
+  PatternKind kind = PatternKind::glob;
+  Action action = Action::flush;
+  bool prefetch = false;
+  size_t line = 0;  // of the pattern
+};
+
+struct Policy {
+  FlushSettings flush;
+  std::vector<Rule> rules;
+  std::vector<std::string> warnings;  // each ready to show: "FILE:LINE: ..."
+  std::string source_name;
+};
+
+// What ${NAME} and ${1} in a pattern stand for.
+struct Variables {
+  std::map<std::string, std::string> environment;
+  std::vector<std::string> arguments;  // the job's command; [0] is the program
+};
+
+// Finds every mistake that does not depend on a variable's value. Throws Refusal: "FILE:LINE: cause; cure".
+Policy parse(std::string_view text, const std::string& source_name);
+
+// The program for decide(), which is empty if there are no rules. Throws Refusal, with the rule's line.
+std::vector<RuleWord> compile(const Policy& policy, const Variables& variables);
+
+std::string_view name_of(Action action);
+
+}  // namespace sea::policy
