@@ -1,0 +1,190 @@
+// TOML to Policy. The only file that knows toml++.
+#include <algorithm>
+#include <array>
+#include <optional>
+
+// toml++ asserts on some malformed input, such as "[\n", that it otherwise goes on to report as an error.
+// With NDEBUG it would assume the same conditions instead.
+#undef NDEBUG
+#define TOML_ASSERT(expression) static_cast<void>(0)
+#define TOML_ENABLE_FORMATTERS 0
+#include <toml++/toml.h>
+
+#include "policies/compile.h"
+#include "policies/mistake.h"
+#include "policies/policy.h"
+#include "policies/source_text.h"
+#include "support/error.h"
+#include "support/units.h"
+
+namespace sea::policy {
+namespace {
+
+using Words = std::span<const std::string_view>;
+
+constexpr int64_t kVersion = 1;
+constexpr std::array<std::string_view, 5> kActionNames{"flush", "move", "defer", "scratch", "direct"};  // as Action
+constexpr std::array<std::string_view, 3> kTopKeys{"version", "flush", "rule"};
+constexpr std::array<std::string_view, 2> kFlushKeys{"delay", "checkpoint"};
+constexpr std::array<std::string_view, 4> kRuleKeys{"glob", "regex", "action", "prefetch"};
+
+bool is_among(std::string_view word, Words words) { return std::ranges::find(words, word) != words.end(); }
+size_t line_of(const toml::node& node) { return node.source().begin.line; }
+
+std::string cure_for_key(std::string_view key, Words valid) {
+  if (key == "version") return "move it to the top of the file";
+  if (is_among(key, kFlushKeys)) return "put it under [flush]";
+  if (is_among(key, kRuleKeys)) return "put it under a [[rule]]";
+  return suggestion(key, valid);
+}
+
+class PolicyReader {
+ public:
+  explicit PolicyReader(const std::string& source_name) { policy_.source_name = source_name; }
+
+  Policy read(const toml::table& top) && {
+    // First, since a later version's keys are not misspellings.
+    if (const toml::node* version = top.get("version")) check_version(*version);
+    check_keys(top, kTopKeys, "at the top level");
+    if (const toml::node* flush = top.get("flush")) read_flush(*flush);
+    if (const toml::node* rules = top.get("rule")) read_rules(*rules);
+    return std::move(policy_);
+  }
+
+ private:
+  [[noreturn]] void refuse(const toml::node& node, const std::string& message) const {
+    throw Refusal{located(policy_.source_name, line_of(node), message)};
+  }
+  void warn(const toml::node& node, const std::string& message) {
+    policy_.warnings.push_back(located(policy_.source_name, line_of(node), message));
+  }
+
+  void check_version(const toml::node& node) const {
+    const int64_t version = node.is_number() ? node.value_or(int64_t{0}) : 0;
+    if (version < 1) refuse(node, "version must be a whole number from 1, without quotes; write version = 1");
+    if (version > kVersion) {
+      refuse(node, "the policy is version " + std::to_string(version) + ", and this Sea reads version " +
+                       std::to_string(kVersion) + "; use a newer Sea");
+    }
+  }
+
+  void check_keys(const toml::table& table, Words valid, const char* where) const {
+    for (const auto& [key, value] : table) {
+      if (is_among(key.str(), valid)) continue;
+      refuse(value, "unknown key " + in_quotes(key.str()) + " " + where + "; " + cure_for_key(key.str(), valid));
+    }
+  }
+
+  [[nodiscard]] const std::string& text_of(const toml::node& node, const std::string& key,
+                                           std::string_view example) const {
+    if (const auto* text = node.as_string()) return text->get();
+    refuse(node, key + " must be one string in quotes; write it as in " + key + " = " + in_quotes(example));
+  }
+
+  [[nodiscard]] Nanoseconds duration_of(const toml::node& node, const std::string& key) const {
+    if (node.is_number() && node.value<double>() == 0.0) return 0;
+    const std::string& text = text_of(node, key, "5s");
+    if (const auto duration = parse_duration(text)) return *duration;
+    refuse(node, key + " " + in_quotes(text) + R"( is not a duration; write it as in "500ms", "1.5s", "2min" or "1h")");
+  }
+
+  void read_flush(const toml::node& node) {
+    const toml::table* table = node.as_table();
+    if (table == nullptr) refuse(node, "flush must be a table; put its settings under [flush], in single brackets");
+    check_keys(*table, kFlushKeys, "in [flush]");
+    if (const toml::node* delay = table->get("delay")) policy_.flush.delay = duration_of(*delay, "delay");
+    if (const toml::node* checkpoint = table->get("checkpoint")) {
+      policy_.flush.checkpoint = duration_of(*checkpoint, "checkpoint");
+      if (policy_.flush.checkpoint == 0) {
+        refuse(*checkpoint, "checkpoint cannot be zero; to all but turn it off, write a long time such as \"1000h\"");
+      }
+    }
+  }
+
+  void read_rules(const toml::node& node) {
+    const std::string not_a_rule = "rule must be a list of tables; start each rule with [[rule]], in double brackets";
+    const toml::array* rules = node.as_array();
+    if (rules == nullptr) refuse(node, not_a_rule);
+    for (const toml::node& rule : *rules) {
+      if (!rule.is_table()) refuse(rule, not_a_rule);
+      if (policy_.rules.size() == kMaxRules) {
+        refuse(rule, "there are more than " + counted(kMaxRules, "rule") + "; merge some with * or {a,b}");
+      }
+      policy_.rules.push_back(read_rule(*rule.as_table()));
+    }
+  }
+
+  Rule read_rule(const toml::table& table) {
+    check_keys(table, kRuleKeys, "in [[rule]]");
+    Rule rule = read_pattern(table);
+    const toml::node* action = table.get("action");
+    const toml::node* prefetch = table.get("prefetch");
+    if (action == nullptr && prefetch == nullptr) {
+      refuse(table, "the rule has no action; add one, as in action = \"defer\"");
+    }
+    if (action != nullptr) rule.action = read_action(*action);
+    if (prefetch != nullptr) rule.prefetch = read_prefetch(*prefetch);
+    return rule;
+  }
+
+  Rule read_pattern(const toml::table& table) {
+    const toml::node* glob = table.get("glob");
+    const toml::node* regex = table.get("regex");
+    if (glob == nullptr && regex == nullptr) refuse(table, "the rule has no pattern; add a glob or a regex");
+    if (glob != nullptr && regex != nullptr) {
+      refuse(line_of(*glob) > line_of(*regex) ? *glob : *regex,
+             "the rule has both a glob and a regex; give each its own [[rule]]");
+    }
+    const toml::node& node = glob != nullptr ? *glob : *regex;
+    const std::string& pattern = glob != nullptr ? text_of(node, "glob", "work/**") : text_of(node, "regex", "work/.*");
+    if (pattern.starts_with(' ') || pattern.ends_with(' ')) {
+      warn(node,
+           "the pattern " + in_quotes(pattern) + " starts or ends with a space; remove it unless the name has one");
+    }
+    return {
+        .pattern = pattern, .kind = glob != nullptr ? PatternKind::glob : PatternKind::regex, .line = line_of(node)};
+  }
+
+  [[nodiscard]] Action read_action(const toml::node& node) const {
+    const std::string& text = text_of(node, "action", "defer");
+    const std::string word = lower_case(text);
+    const auto* const known = std::ranges::find(kActionNames, word);
+    if (known != kActionNames.end()) return static_cast<Action>(known - kActionNames.begin());
+    if (word == "pack") refuse(node, R"(action "pack" is not available in this version; use "defer" or "flush")");
+    if (word == "prefetch") refuse(node, "\"prefetch\" is not an action; write prefetch = true");
+    refuse(node, "unknown action " + in_quotes(text) + "; " + suggestion(text, kActionNames));
+  }
+
+  bool read_prefetch(const toml::node& node) {
+    if (!node.is_boolean()) refuse(node, "prefetch must be true or false; write it without quotes");
+    const bool prefetch = node.value_or(false);
+    if (prefetch && std::ranges::none_of(policy_.rules, &Rule::prefetch)) {
+      warn(node, "this version does not prefetch; inputs are read from the base when the job opens them");
+    }
+    return prefetch;
+  }
+
+  Policy policy_;
+};
+
+toml::table parse_toml(const std::string& text, const std::string& source_name) {
+  try {
+    return toml::parse(text);
+  } catch (const toml::parse_error& error) {
+    const size_t line = std::max<size_t>(error.source().begin.line, 1);
+    throw Refusal{located(source_name, line,
+                          "not valid TOML: " + readable(error.description()) + "; " + cure_for_syntax(text, line))};
+  }
+}
+
+}  // namespace
+
+Policy parse(std::string_view text, const std::string& source_name) {
+  Policy policy = PolicyReader{source_name}.read(parse_toml(prepare_source(text, source_name), source_name));
+  check_patterns(policy);
+  return policy;
+}
+
+std::string_view name_of(Action action) { return kActionNames.at(static_cast<size_t>(action)); }
+
+}  // namespace sea::policy
