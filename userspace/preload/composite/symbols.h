@@ -1,0 +1,32 @@
+// Exports under glibc's other spellings and versions of a name.
+#pragma once
+
+#include <gnu/libc-version.h>
+
+#include <cstring>
+
+#include "preload/next.h"
+
+static_assert(sizeof(long) == 8, "the 64 forms are aliases, which holds only where their types are the plain ones");
+
+// Exports a function of this file under a second name. In assembly, since libc declares the two with distinct types.
+#define SEA_ALIAS(alias, function) __asm__(".globl " #alias "\n.set " #alias ", " #function)
+
+// Exports sea_versioned_FUNCTION as "name@VERSION", or as the default with "name@@VERSION". versions.map lists the
+// version and hides the function's own name.
+#define SEA_VERSION(function, symbol) __asm__(".symver sea_versioned_" #function ", " symbol)
+
+#if defined(__x86_64__)
+#define SEA_FIRST_GLIBC "GLIBC_2.2.5"
+#elif defined(__aarch64__)
+#define SEA_FIRST_GLIBC "GLIBC_2.17"
+#else
+#error "glibc's symbol versions are known only for x86-64 and AArch64"
+#endif
+
+namespace sea::preload::composite {
+
+// For behaviour that glibc changed without a new symbol version.
+inline bool glibc_is_before(const char* release) { return ::strverscmp(::gnu_get_libc_version(), release) < 0; }
+
+}  // namespace sea::preload::composite
