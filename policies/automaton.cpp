@@ -11,6 +11,8 @@ namespace sea::policy {
 using rule_program::instruction;
 using rule_program::Op;
 
+constexpr uint32_t kFieldMask = 0xfff;  // the width of Header's counts
+
 CharacterSet complement(CharacterSet set) {
   std::ranges::sort(set, {}, &CharacterRange::first);
   CharacterSet gaps;
@@ -75,7 +77,6 @@ Automaton Automaton::repeated(size_t least, std::optional<size_t> most) const {
 }
 
 void Automaton::write_rule(Action action, std::vector<RuleWord>& program) const {
-  constexpr uint32_t kFieldMask = 0xfff;
   const rule_program::Header header{.action = static_cast<uint8_t>(action),
                                     .states = static_cast<uint32_t>(code_.size() + 1) & kFieldMask,
                                     .suffix = static_cast<uint32_t>(suffix_) & kFieldMask};

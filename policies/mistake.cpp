@@ -11,6 +11,7 @@ namespace sea::policy {
 namespace {
 
 constexpr size_t kLongestQuote = 120;
+constexpr std::string_view kBackslash = "\\x5c";  // as printable() shows it
 
 size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<size_t> row(to.size() + 1);
@@ -33,7 +34,6 @@ std::string located(const std::string& source_name, size_t line, const std::stri
 
 std::string readable(std::string_view text) {
   std::string shown = printable(text);
-  constexpr std::string_view kBackslash = "\\x5c";
   for (size_t at = 0; (at = shown.find(kBackslash, at)) != std::string::npos; ++at) {
     shown.erase(at + 1, kBackslash.size() - 1);
   }

@@ -61,14 +61,35 @@ size_t end_of_string(std::string_view text, size_t start) {
   return text.size();
 }
 
-// toml++ recurses once for each part of a dotted key, with no limit.
-void check_nesting(std::string_view text, const std::string& source_name) {
+std::string cure_for_unquoted(std::string_view character) {
+  const auto is_one_of = [&](std::initializer_list<std::string_view> characters) {
+    return std::ranges::find(characters, character) != characters.end();
+  };
+  if (is_one_of({"\u201c", "\u201d", "\u2018", "\u2019"})) return "replace curly quotes with straight ones";
+  if (is_one_of({"\u00a0", "\u202f", "\u200b", kByteOrderMark})) {
+    return "it is a no-break space or invisible, so retype the line";
+  }
+  return "put it in quotes, or after a #";
+}
+
+[[noreturn]] void refuse_unquoted(std::string_view text, size_t offset, const std::string& source_name) {
+  std::string_view after = text.substr(offset);
+  rule_program::take_character(after);
+  const std::string_view character = text.substr(offset, text.size() - offset - after.size());
+  refuse_at(text, offset, source_name,
+            in_quotes(character) + " is not valid outside quotes; " + cure_for_unquoted(character));
+}
+
+// Keeps two things from toml++: long dotted keys, on which it recurses without a limit, and characters beyond
+// ASCII outside strings and comments, on some of which it reaches code that it marks as unreachable.
+void check_structure(std::string_view text, const std::string& source_name) {
   size_t brackets = 0;
   size_t key_parts = 1;
   for (size_t i = 0; i < text.size(); ++i) {
     const char c = text[i];
     if (c == '"' || c == '\'') i = end_of_string(text, i);
     if (c == '#') i = std::min(text.find('\n', i), text.size()) - 1;
+    if (static_cast<unsigned char>(c) >= 0x80) refuse_unquoted(text, i, source_name);
     if (c == '[' || c == '{') ++brackets;
     if ((c == ']' || c == '}') && brackets > 0) --brackets;
     if (c == '.') ++key_parts;
@@ -97,21 +118,16 @@ std::string prepare_source(std::string_view text, const std::string& source_name
   if (text.ends_with(kDosEndOfFile)) text.remove_suffix(kDosEndOfFile.size());
   std::string prepared = with_plain_newlines(text);
   check_encoding(prepared, source_name);
-  check_nesting(prepared, source_name);
+  check_structure(prepared, source_name);
   return prepared;
 }
 
 std::string cure_for_syntax(std::string_view text, size_t line) {
   const std::string_view written = line_of(text, line);
-  const auto holds = [&](std::initializer_list<std::string_view> pieces) {
-    return std::ranges::any_of(pieces, [&](std::string_view piece) { return written.find(piece) != written.npos; });
-  };
-  if (holds({"\u201c", "\u201d", "\u2018", "\u2019"})) return "replace the curly quotes with straight ones";
-  if (holds({"\u00a0", "\u200b", kByteOrderMark})) {
-    return "retype the line, which holds a no-break space or an invisible character";
-  }
-  if (holds({"\\"})) return "put a pattern with backslashes in 'single quotes'";
-  if (holds({"[rule]"}) && !holds({"[[rule]]"})) return "start each rule with [[rule]], in double brackets";
+  const auto holds = [&](std::string_view piece) { return written.find(piece) != std::string_view::npos; };
+  if (holds("\\")) return "put a pattern with backslashes in 'single quotes'";
+  if (holds("[rule]") && !holds("[[rule]]")) return "start each rule with [[rule]], in double brackets";
+  if (holds("```")) return "remove this line, which came with text copied from Markdown";
   return "write one key = \"value\" a line, each key once under its [flush] or [[rule]], and # before a comment";
 }
 

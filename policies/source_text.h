@@ -10,7 +10,7 @@ namespace sea::policy {
 inline constexpr size_t kMaxNesting = 8;  // of brackets, and of the parts of a dotted key
 
 // `text` as UTF-8 with plain newlines and no byte-order mark. Throws Refusal if it is too large, in another
-// encoding, or nested deeply enough to endanger the parser's stack.
+// encoding, or malformed in a way that the parser cannot safely be shown.
 std::string prepare_source(std::string_view text, const std::string& source_name);
 
 // The likeliest cure for a TOML syntax error on this line of prepared text.

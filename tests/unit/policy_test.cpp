@@ -203,6 +203,8 @@ TEST_CASE("text that is not TOML is refused with the likely cause") {
   check_refused("[[rule]]\nglob\u00a0= 'a'", 2, {"no-break space"});
   check_refused("[[rule]]\nregex = \"a\\.b\"", 2, {"single quotes"});
   check_refused("[[rule]]\nglob = \"work\\tmp\"\naction = 'move'", 2, {"control character"});
+  check_refused("# é\ndélai = 1", 2, {"\"é\"", "outside quotes"});
+  check_refused("```toml\nversion = 1\n```", 1, {"Markdown"});
   check_refused("[rule]\n[rule]", 2, {"double brackets"});
   check_refused(glob("a") + "glob = 'b'", 4, {"each key once"});
   check_refused("[\n", 1, {"not valid TOML"});
