@@ -1,0 +1,77 @@
+#!/usr/bin/env bash
+# Installs the packages that are missing on Debian and Ubuntu, and names them on other systems.
+# Exits with 1 if one is still missing, and with 2 on a wrong argument.
+set -euo pipefail
+
+usage="usage: tools/setup.sh [build] [test] [demo] [lint]    (default: build)"
+
+declare -A debian_packages=(
+  [build]="g++ cmake ninja-build pkg-config liburing-dev libspdlog-dev libtomlplusplus-dev libcli11-dev
+           nlohmann-json3-dev libfuse3-dev fuse3"
+  [test]="catch2 python3-pytest python3-numpy python3-nibabel mrtrix3 busybox-static rsync strace attr acl git make
+          sqlite3"
+  [demo]="mrtrix3 python3-numpy python3-nibabel"
+  [lint]="clang-format clang-tidy shellcheck flake8 git"
+)
+declare -A upstream_names=(
+  [build]="a C++20 compiler, CMake 3.20+, Ninja, pkg-config, liburing, spdlog, toml++ 3, CLI11, nlohmann/json, FUSE 3"
+  [test]="Catch2, pytest, NumPy, NiBabel, MRtrix3, a static BusyBox, rsync, strace, attr, acl, git, make, SQLite"
+  [demo]="MRtrix3, and Python 3 with NumPy and NiBabel"
+  [lint]="clang-format, clang-tidy, ShellCheck, flake8, git"
+)
+
+say() { echo "setup: $*" >&2; }
+
+is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2> /dev/null) == installed* ]]; }
+is_packaged() { [[ $(LC_ALL=C apt-cache policy "$1") =~ Candidate:\ [0-9] ]]; }
+
+apt_get() {
+  local as_root=()
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120 "$@"
+}
+
+install_packages() {
+  if ((EUID != 0)) && ! command -v sudo > /dev/null; then
+    say "packages are missing; ask an administrator to run: apt-get install $*"
+    return 1
+  fi
+  say "installing $*"
+  apt_get update || say "the package lists could not be updated; trying those at hand"
+  local package packaged=() unpackaged=()
+  for package; do
+    if is_packaged "$package"; then packaged+=("$package"); else unpackaged+=("$package"); fi
+  done
+  if ((${#packaged[@]} > 0)) && ! apt_get install -y --no-install-recommends "${packaged[@]}" > /dev/null; then
+    say "that failed; as root, run: apt-get install ${packaged[*]}"
+    return 1
+  fi
+  if ((${#unpackaged[@]} > 0)); then
+    say "apt offers no ${unpackaged[*]}; enable 'universe' on Ubuntu, or install from source where CMake looks" \
+      "(/usr/local, or a directory in CMAKE_PREFIX_PATH)"
+    return 1
+  fi
+}
+
+groups=("${@:-build}")
+for group in "${groups[@]}"; do
+  case $group in
+    build | test | demo | lint) ;;
+    -h | --help) echo "$usage" && exit 0 ;;
+    *) say "unknown group '$group'; $usage" && exit 2 ;;
+  esac
+done
+
+if ! command -v apt-get > /dev/null || ! command -v dpkg-query > /dev/null; then
+  say "this is not Debian or Ubuntu, so nothing is installed. You need, with their development files:"
+  for group in "${groups[@]}"; do echo "  $group: ${upstream_names[$group]}" >&2; done
+  exit 0
+fi
+
+missing=()
+for group in "${groups[@]}"; do
+  for package in ${debian_packages[$group]}; do
+    is_installed "$package" || [[ " ${missing[*]} " == *" $package "* ]] || missing+=("$package")
+  done
+done
+((${#missing[@]} == 0)) || install_packages "${missing[@]}"
