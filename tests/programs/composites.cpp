@@ -252,6 +252,8 @@ NftwAnswer answer_visit;
 int walk_flags = 0;
 
 int record_visit(const char* path, const struct stat* status, int kind, FTW* place) {
+  // Before glibc 2.30 a broken link has no status, so FTW_MOUNT keeps or drops it by chance.
+  if (kind == FTW_SLN && (walk_flags & FTW_MOUNT) != 0) return 0;
   string line = words(path, "kind", kind, "name", path + place->base, "level", place->level, "in", working_directory());
   if (kind != FTW_NS && kind != FTW_SLN) {
     line += words(describe(*status), "reached",
@@ -526,7 +528,8 @@ void try_glob() {
                             GLOB_NOMAGIC, GLOB_ONLYDIR | GLOB_MARK}) {
       show_glob("glob", glob, pattern, flags);
     }
-    show_glob("first glob", first_glob, pattern, GLOB_MARK);
+    // Whether it finds a dangling link varies with glibc's release.
+    if (pattern != "tree/dangling" || in_order) show_glob("first glob", first_glob, pattern, GLOB_MARK);
   }
   show_glob("glob", glob, "tree/*", GLOB_PERIOD);
   show_glob("glob", glob, "tree/*", 1 << 30);
@@ -732,8 +735,8 @@ void try_leaving_callbacks() {
   });
   expect_throw("scandir's filter", [] {
     dirent** entries = nullptr;
-    scandir(
-        "tree", &entries, [](const dirent*) -> int { throw 42; }, nullptr);
+    const auto filter = [](const dirent*) -> int { throw 42; };
+    must(scandir("tree", &entries, filter, nullptr), "scandir");
   });
   expect_throw("fts",
                [] { show_fts({"tree"}, FTS_PHYSICAL, [](const FTSENT**, const FTSENT**) -> int { throw 42; }); });

@@ -19,7 +19,7 @@ bool needs_hooks(int flags, const glob_t* found) {
 }
 
 // Works on the caller's glob_t and not on a copy, so that its list stays valid if on_error never returns.
-int glob_with_hooks(Glob* match, const char* pattern, int flags, OnError* on_error, glob_t& found) {
+int glob_with_hooks(const char* pattern, int flags, OnError* on_error, glob_t& found) {
   const glob_t before = found;
   found.gl_opendir = [](const char* path) -> void* { return ::opendir(path); };
   found.gl_readdir = [](void* stream) { return ::readdir(static_cast<DIR*>(stream)); };
@@ -28,7 +28,7 @@ int glob_with_hooks(Glob* match, const char* pattern, int flags, OnError* on_err
   found.gl_lstat = [](const char* path, struct stat* status) { return ::lstat(path, status); };
   found.gl_flags &= ~GLOB_ALTDIRFUNC;
 
-  const int result = match(pattern, flags | GLOB_ALTDIRFUNC, on_error, &found);
+  const int result = current_glob()(pattern, flags | GLOB_ALTDIRFUNC, on_error, &found);
 
   // libc stores the flags only on some outcomes, and our flag shows whether it did.
   const bool stored_flags = (found.gl_flags & GLOB_ALTDIRFUNC) != 0;
@@ -45,17 +45,17 @@ int glob_with_hooks(Glob* match, const char* pattern, int flags, OnError* on_err
 
 SEA_EXPORT int sea_versioned_glob(const char* pattern, int flags, OnError* on_error, glob_t* found) {
   if (!needs_hooks(flags, found)) return current_glob()(pattern, flags, on_error, found);
-  return glob_with_hooks(current_glob(), pattern, flags, on_error, *found);
+  return glob_with_hooks(pattern, flags, on_error, *found);
 }
 SEA_ALIAS(sea_versioned_glob64, sea_versioned_glob);
 SEA_VERSION(glob, "glob@@GLIBC_2.27");
 SEA_VERSION(glob64, "glob64@@GLIBC_2.27");
 
-// Given hooks, the first version never calls gl_lstat, and so misses a dangling link. Without hooks it does the
-// same until glibc 2.36, and from then on finds the link as the current version does.
+// Given hooks, the first version never calls gl_lstat, so it would miss a dangling link that a pattern names
+// literally. Without hooks it finds the link in glibc 2.36 and later, and in RHEL 8's 2.28, so the current one serves.
 SEA_EXPORT int sea_versioned_first_glob(const char* pattern, int flags, OnError* on_error, glob_t* found) {
   if (!needs_hooks(flags, found)) return first_glob()(pattern, flags, on_error, found);
-  return glob_with_hooks(glibc_is_before("2.36") ? first_glob() : current_glob(), pattern, flags, on_error, *found);
+  return glob_with_hooks(pattern, flags, on_error, *found);
 }
 SEA_ALIAS(sea_versioned_first_glob64, sea_versioned_first_glob);
 SEA_VERSION(first_glob, "glob@" SEA_FIRST_GLIBC);

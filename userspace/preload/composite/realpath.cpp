@@ -1,5 +1,6 @@
 // realpath and canonicalize_file_name.
 #include <fcntl.h>
+#include <gnu/libc-version.h>
 #include <unistd.h>
 
 #include <climits>
@@ -106,8 +107,8 @@ char* canonical_name(const char* path, char* buffer) {
   Resolver resolver;
   const bool found = resolver.resolve(path);
   const std::string_view name = resolver.resolved();
-  // Later releases leave readlink's EINVAL behind.
-  if (found && glibc_is_before("2.33")) errno = errno_before;
+  // From 2.33 on, glibc leaves readlink's EINVAL behind.
+  if (found && ::strverscmp(::gnu_get_libc_version(), "2.33") < 0) errno = errno_before;
   if (buffer == nullptr) return found ? ::strndup(name.data(), name.size()) : nullptr;
 
   if (name.size() >= PATH_MAX) {

@@ -1,10 +1,6 @@
 // Exports under glibc's other spellings and versions of a name.
 #pragma once
 
-#include <gnu/libc-version.h>
-
-#include <cstring>
-
 #include "preload/next.h"
 
 static_assert(sizeof(long) == 8, "the 64 forms are aliases, which holds only where their types are the plain ones");
@@ -23,10 +19,3 @@ static_assert(sizeof(long) == 8, "the 64 forms are aliases, which holds only whe
 #else
 #error "glibc's symbol versions are known only for x86-64 and AArch64"
 #endif
-
-namespace sea::preload::composite {
-
-// For behaviour that glibc changed without a new symbol version.
-inline bool glibc_is_before(const char* release) { return ::strverscmp(::gnu_get_libc_version(), release) < 0; }
-
-}  // namespace sea::preload::composite
