@@ -16,12 +16,19 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(GNUInstallDirs)
+# `sea` finds the preload library here, relative to its own directory's parent, wherever the two are moved.
+set(SEA_LIBRARY_DIR lib/sea)
 include(cmake/SeaTargets.cmake)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 
 add_subdirectory(userspace/support)
+add_subdirectory(userspace/view)
+add_subdirectory(userspace/preload)
 add_subdirectory(policies)
+add_subdirectory(uring_flusher)
+add_subdirectory(userspace/run)
+add_subdirectory(userspace/cli)
 add_subdirectory(tools)
 
 if(SEA_TESTS)

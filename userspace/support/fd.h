@@ -9,7 +9,8 @@ namespace sea {
 // Owns a descriptor, or holds the negative error number of the call that failed to make one.
 class Fd {
  public:
-  explicit Fd(int fd = -EBADF) noexcept : fd_{fd} {}
+  Fd() noexcept = default;
+  explicit Fd(int fd) noexcept : fd_{fd} {}
   Fd(Fd&& other) noexcept : fd_{other.release()} {}
   Fd& operator=(Fd other) noexcept {
     std::swap(fd_, other.fd_);
@@ -25,7 +26,7 @@ class Fd {
   [[nodiscard]] int release() noexcept { return std::exchange(fd_, -EBADF); }
 
  private:
-  int fd_;
+  int fd_ = -EBADF;
 };
 
 }  // namespace sea

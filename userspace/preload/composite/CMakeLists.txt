@@ -6,5 +6,3 @@ sea_guest(sea_composites)
 # An exception from a caller's callback, or a thread's cancellation, unwinds through these frames.
 target_compile_options(sea_composites PRIVATE -fasynchronous-unwind-tables)
 target_link_libraries(sea_composites INTERFACE ${CMAKE_DL_LIBS})
-target_link_options(sea_composites INTERFACE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
-set_property(TARGET sea_composites PROPERTY INTERFACE_LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/versions.map)

@@ -1,6 +1,6 @@
 // The fts functions. A handle is libc's outside a run and ours inside one; the two never mix.
 #include "preload/composite/fts_walk.h"
-#include "preload/composite/symbols.h"
+#include "preload/symbols.h"
 
 namespace sea::preload::composite {
 

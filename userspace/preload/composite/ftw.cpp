@@ -8,7 +8,7 @@
 
 #include "preload/composite/directories.h"
 #include "preload/composite/growing_text.h"
-#include "preload/composite/symbols.h"
+#include "preload/symbols.h"
 
 namespace sea::preload::composite {
 namespace {

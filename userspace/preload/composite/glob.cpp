@@ -3,7 +3,7 @@
 #include <glob.h>
 #include <sys/stat.h>
 
-#include "preload/composite/symbols.h"
+#include "preload/symbols.h"
 
 namespace sea::preload::composite {
 namespace {

@@ -9,7 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "preload/composite/symbols.h"
+#include "preload/symbols.h"
 
 extern "C" [[noreturn]] void __chk_fail();
 

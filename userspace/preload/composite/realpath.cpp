@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "preload/composite/growing_text.h"
-#include "preload/composite/symbols.h"
+#include "preload/symbols.h"
 
 namespace sea::preload::composite {
 namespace {

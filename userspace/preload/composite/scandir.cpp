@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "preload/composite/directories.h"
-#include "preload/composite/symbols.h"
+#include "preload/symbols.h"
 
 namespace sea::preload::composite {
 namespace {

@@ -11,7 +11,7 @@
 #include <ctime>
 #include <string_view>
 
-#include "preload/composite/symbols.h"
+#include "preload/symbols.h"
 #include "support/sys.h"
 
 namespace sea::preload::composite {

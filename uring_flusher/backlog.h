@@ -1,0 +1,106 @@
+// Decides when each change goes to the base while the job runs. It does no I/O on the base itself.
+//
+// Ordering: something that the base has goes only after all that the job wrote earlier has arrived. So each
+// unsaved file is listed by the time of its oldest change, and a removal or a replacement is parked until
+// no listed file is older than it.
+#pragma once
+
+#include <array>
+#include <deque>
+#include <set>
+#include <unordered_map>
+
+#include "uring_flusher/holders.h"
+#include "uring_flusher/plan.h"
+
+namespace sea::mover {
+
+struct Work {
+  enum class Type : uint8_t { make_directory, save, checkpoint, evict, remove };
+  Type type;
+  Handle<Local> local;
+  Handle<Entry> entry;
+  uint32_t directory = 0;
+  bool deferred = false;
+  bool destroys = false;
+
+  [[nodiscard]] uint32_t serial() const { return local ? local.serial : entry.serial; }
+};
+
+class Backlog {
+ public:
+  Backlog(Context& context, Openers& openers) : context_{context}, openers_{openers} {}
+
+  // Reads what the job has done since the last call. False if that was nothing.
+  bool read_hints();
+  void read_everything();
+  // From now on nothing waits: the job is about to be killed, or has ended.
+  void rush();
+
+  // Whatever is due. Each stays busy until done() is called for it.
+  std::vector<Work> take_due();
+  void done(const Work& work, bool failed);
+  [[nodiscard]] Nanoseconds next_due() const { return timers_.empty() ? kNever : timers_.begin()->first; }
+
+  // Unsaved files and tombstones that `wanted` accepts, given their first name, as a batch.
+  Batch select(bool scratch_too, bool with_tombstones, FunctionRef<bool(Ref<Entry>)> wanted);
+  // The closed, unsaved files of a tier that are best sent to the base to free this many bytes.
+  Batch select_to_spill(size_t tier, int64_t bytes);
+  // Saved files of a tier, oldest first, that would free this many bytes. Those not evicted are to be put back.
+  std::vector<Handle<Local>> take_saved(size_t tier, int64_t bytes);
+  void put_back_saved(size_t tier, const std::vector<Handle<Local>>& locals);
+  // Unsaved files that some process still has open to write.
+  std::vector<Handle<Local>> files_being_written();
+
+ private:
+  // The lists of unsaved files, in the order in which they are spilled.
+  enum List : uint8_t { timely, replacing, deferred, scratch, unlisted };
+  // What a parked item waits for.
+  enum Wait : uint8_t { to_replace, to_remove, to_remove_own, not_parked };
+  using Timed = std::set<std::pair<Nanoseconds, uint32_t>>;
+
+  struct Item {
+    Handle<Local> local;
+    Handle<Entry> entry;
+    Nanoseconds due = kNever;  // or, while it is parked, when the job made the change
+    Nanoseconds since = 0;
+    List list = unlisted;
+    Wait wait = not_parked;
+    uint8_t failures = 0;
+    bool busy = false;
+    bool measured = false;  // since it was last open to write
+  };
+  struct Probe {
+    bool has_writer = false;
+    Nanoseconds quiet_for = kNever;
+  };
+
+  bool read_hints(Transaction& tx);
+  void review(Transaction& tx, Handle<Local> local);
+  void review(Transaction& tx, Handle<Entry> entry);
+  void review_below(Transaction& tx, Handle<Entry> top);
+  void schedule(Item& item, uint32_t serial, Nanoseconds due, Wait wait = not_parked);
+  void enlist(Item& item, uint32_t serial, List list, Nanoseconds since);
+  void forget(uint32_t serial);
+  void remember_saved(Transaction& tx, Handle<Local> local);
+  [[nodiscard]] Nanoseconds delay_for(const Local& local, const Standing& standing) const;
+  [[nodiscard]] Nanoseconds cleared_until(Wait wait) const;
+  Probe probe(Transaction& tx, Handle<Local> local);
+  std::optional<Work> consider_file(Transaction& tx, Item& item);
+  std::optional<Work> consider_tombstone(Transaction& tx, Item& item);
+
+  Context& context_;
+  Openers& openers_;
+  std::unordered_map<uint32_t, Item> items_;
+  Timed timers_;
+  std::array<Timed, unlisted> unsaved_;
+  std::array<Timed, not_parked> parked_;
+  std::array<std::deque<Handle<Local>>, view::kMaxTiers> saved_;
+  // An unsaved file that a removal was waiting for has been deleted, and what it held may be in any file
+  // written up to this time.
+  Nanoseconds removals_floor_ = 0;
+  Nanoseconds latest_removal_ = 0;
+  bool rushing_ = false;
+};
+
+}  // namespace sea::mover

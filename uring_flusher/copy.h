@@ -1,0 +1,54 @@
+// Copies a file's bytes and its metadata from one open file to another.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "uring_flusher/concurrency.h"
+
+namespace sea::mover {
+
+// What failed, as a kernel-style result and the name of the step.
+struct Step {
+  long result = 0;
+  const char* name = "";
+  [[nodiscard]] bool failed() const { return result < 0; }
+};
+
+class Copier {
+ public:
+  explicit Copier(Loop& loop);
+
+  // Copies the first `size` bytes, in chunks and leaving holes as holes. Between chunks it asks `wanted`,
+  // and gives ECANCELED once that says no.
+  Task<Step> copy(int from, int to, off_t size, FunctionRef<bool()> wanted);
+  [[nodiscard]] uint64_t bytes_copied() const { return bytes_copied_; }
+
+ private:
+  struct Transfer;
+  Task<> copy_chunks(Transfer& transfer);
+  Task<Step> copy_chunk(Transfer& transfer, off_t offset, uint32_t size);
+
+  Loop& loop_;
+  Gates large_buffers_;
+  uint64_t bytes_copied_ = 0;
+};
+
+struct Metadata {
+  struct stat status {};
+  std::vector<std::pair<std::string, std::string>> attributes;
+
+  // From a file in a tier. `path` may be one in /proc/self/fd.
+  static Metadata read(const char* path);
+};
+
+struct ApplyOptions {
+  bool may_have_acl = false;    // it may have inherited one that the source lacks
+  bool has_attributes = false;  // it is not new, and may have others that the source no longer has
+  bool times = true;
+};
+// Blocks. Makes only the calls that are needed, and leaves the file's final status in `status`.
+Step apply_metadata(const Metadata& wanted, int fd, ApplyOptions options, struct stat& status);
+
+}  // namespace sea::mover

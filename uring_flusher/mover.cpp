@@ -1,0 +1,211 @@
+#include "uring_flusher/mover.h"
+
+#include <sys/eventfd.h>
+
+#include "support/log.h"
+#include "uring_flusher/evictor.h"
+#include "uring_flusher/takeover.h"
+#include "uring_flusher/visitor_watch.h"
+
+namespace sea::mover {
+namespace {
+
+using view::Phase;
+
+// While the job is busy its hints are read in batches, and it need not ring for each.
+constexpr Nanoseconds kHintInterval = 20 * kMillisecond;
+constexpr Nanoseconds kVisitorInterval = 100 * kMillisecond;
+
+// A full, failing or unreachable base may get better. A forbidden one is given only a moment.
+bool may_pass(int error) {
+  return error != EACCES && error != EPERM && error != EROFS && error != EISDIR && error != ENOTDIR &&
+         error != ENAMETOOLONG && error != EFBIG && error != EINVAL && error != EOPNOTSUPP;
+}
+
+}  // namespace
+
+Mover::Mover(view::Table& table, std::unique_ptr<Engine> engine, Role role, Nanoseconds patience)
+    : loop_{std::move(engine)},
+      context_{table, loop_, role == Role::recovery},
+      crew_{context_},
+      barrier_{context_, crew_},
+      room_{context_, crew_, barrier_},
+      alarm_{loop_},
+      role_{role},
+      patience_{patience},
+      flushing_{role == Role::supervisor},
+      doorbell_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)} {
+  clean_up_after_dead_mover(table);
+  crew_.backlog.read_everything();
+  loop_.spawn(crew_.relocator.serve());
+  loop_.spawn(hear_doorbell());
+  loop_.spawn(keep_up());
+  // The job rings through a futex, which needs no descriptor on its side but cannot be polled on ours.
+  doorbell_thread_ = std::thread{[this, &bell = table.header().doorbell] {
+    for (uint32_t heard = bell; !stopping_; heard = bell) {
+      eventfd_write(doorbell_.get(), 1);
+      if (!stopping_) sys::wait_while(bell, heard, 0);
+    }
+  }};
+}
+
+Mover::~Mover() {
+  stopping_ = true;
+  view::ring_doorbell(context_.table.header());
+  doorbell_thread_.join();
+  loop_.abandon_tasks();
+}
+
+void Mover::rush() {
+  crew_.backlog.rush();
+  alarm_.ring();
+}
+
+Task<> Mover::hear_doorbell() {
+  for (eventfd_t rings = 0; !stopping_; alarm_.ring()) {
+    co_await loop_.readable(doorbell_.get());
+    eventfd_read(doorbell_.get(), &rings);
+  }
+  co_return {};
+}
+
+Task<> Mover::keep_up() {
+  view::Table& table = context_.table;
+  for (Nanoseconds visitors_due = 0; !stopping_;) {
+    // Set first: a hint that comes after the reading below then rings.
+    table.header().mover_wants_hints = 1;
+    const bool job_is_busy = crew_.backlog.read_hints();
+    if (job_is_busy) table.header().mover_wants_hints = 0;
+    take_pleas();
+    if (flushing_) {
+      for (const Work& work : crew_.backlog.take_due()) queue_.push_back(work);
+      for (size_t wanted = std::min(queue_.size() + workers_, kDepth); workers_ < wanted; ++workers_)
+        loop_.spawn(work_off_queue());
+      room_.tend();
+    }
+    const bool visited = table.state().visitors > 0;
+    if (visited && sys::now() >= visitors_due) {
+      review_visitors(table);
+      visitors_due = sys::now() + kVisitorInterval;
+    }
+    const Nanoseconds next =
+        std::min({flushing_ ? crew_.backlog.next_due() : kNever, job_is_busy ? sys::now() + kHintInterval : kNever,
+                  visited ? visitors_due : kNever});
+    co_await alarm_.until(next);
+  }
+  co_return {};
+}
+
+Task<> Mover::work_off_queue() {
+  while (!queue_.empty()) {
+    const Work work = queue_.front();
+    queue_.pop_front();
+    IoError error;
+    if (flushing_) error = co_await perform(work);
+    if (error && work.type != Work::Type::evict) note_error(error);
+    crew_.backlog.done(work, static_cast<bool>(error));
+    alarm_.ring();
+  }
+  --workers_;
+  co_return {};
+}
+
+Task<IoError> Mover::perform(const Work& work) {
+  IoError error;
+  if (work.destroys) error = co_await crew_.directories.sync();
+  if (error) co_return error;
+  if (work.type == Work::Type::remove) {
+    error = co_await crew_.remover.remove(work.entry);
+  } else if (work.type == Work::Type::make_directory) {
+    const OpenDirectory made = co_await crew_.directories.open(work.entry, Directories::Purpose::itself);
+    error = made.error;
+  } else if (work.type == Work::Type::evict) {
+    if (!evict(context_, std::vector(1, work.local)).empty()) error.code = EBUSY;
+  } else {
+    const SaveOptions options{.insist = work.type == Work::Type::checkpoint};
+    error = co_await crew_.publisher.save(work.local, options);
+  }
+  co_return error;
+}
+
+Task<IoError> Mover::persist(Nanoseconds patience, FunctionRef<Task<IoError>()> attempt) {
+  constexpr Nanoseconds kBriefly = 2 * kSecond;
+  const view::Report& report = context_.table.header().report;
+  Nanoseconds last_success = sys::now();
+  for (Nanoseconds pause = 50 * kMillisecond;; pause = std::min(2 * pause, 3 * kSecond)) {
+    const uint64_t flushed = report.files_flushed;
+    const IoError error = co_await attempt();
+    if (!error || error.code == EBUSY || context_.tier_wiped) co_return error;
+    note_error(error);
+    if (report.files_flushed != flushed) last_success = sys::now();
+    if (sys::now() + pause > last_success + (may_pass(error.code) ? patience : std::min(patience, kBriefly)))
+      co_return error;
+    co_await loop_.sleep(pause);
+  }
+}
+
+Task<std::vector<std::string>> Mover::wait_for_writers() {
+  std::vector<std::string> paths;
+  crew_.relocator.let_readers_go();
+  for (Nanoseconds pause = 2 * kMillisecond;; pause = std::min(2 * pause, 200 * kMillisecond)) {
+    const std::vector<Handle<Local>> open = crew_.backlog.files_being_written();
+    if (role_ == Role::recovery) {
+      for (const Handle<Local> local : open) paths.push_back(path_of(context_.table, local));
+      break;
+    }
+    if (open.empty() && idle()) break;
+    waiting_for_ = open.empty() ? "a file that moved" : path_of(context_.table, open[0]);
+    if (!open.empty() && !std::exchange(flushing_, true)) rush();
+    co_await loop_.sleep(pause);
+  }
+  waiting_for_.clear();
+  flushing_ = false;
+  co_return paths;
+}
+
+Task<Outcome> Mover::finish() {
+  view::Table& table = context_.table;
+  const Goal everything{.durable = true};
+  const auto save_everything = [&] { return barrier_.reach(everything); };
+  if (table.state().phase == Phase::over) co_return Outcome{};
+  set_phase(Phase::ending);
+  flushing_ = false;
+  check_for_wipe(context_);
+  Outcome outcome;
+  // Each pass leaves less to do, since processes that outlive the job can make no new local file.
+  for (int pass = 0;; ++pass) {
+    outcome.still_open = co_await wait_for_writers();
+    if (outcome.still_open.empty()) discard_scratch(table);
+    outcome.error = co_await persist(patience_, save_everything);
+    while (workers_ > 0) co_await loop_.sleep(kMillisecond);
+    if (!outcome.complete()) co_return outcome;
+    Transaction tx{table};
+    const Batch left = locked_plan(table, everything);
+    if (left.empty() && !table.state().temporaries) {
+      tx.edit_state().phase = Phase::over;
+      co_return outcome;
+    }
+    constexpr int kMostPasses = 100;
+    if (pass == kMostPasses)
+      co_return Outcome{IoError{EBUSY, "finish flushing to", std::string{table[table.settings().bases[0].path]}}};
+  }
+}
+
+void Mover::set_phase(Phase phase) {
+  Transaction tx{context_.table};
+  if (tx.table().state().phase < phase) tx.edit_state().phase = phase;
+}
+
+void Mover::note_error(const IoError& error) {
+  if (context_.tier_wiped) return;
+  const std::string message = error.message();
+  view::Report& report = context_.table.header().report;
+  ++report.errors;
+  {
+    const Transaction lock{context_.table};
+    report.last_error[message.copy(report.last_error.data(), report.last_error.size() - 1)] = '\0';
+  }
+  if (errors_shown_.insert(error.code).second) log::warn(message + "; the local copy is kept, and Sea will try again");
+}
+
+}  // namespace sea::mover

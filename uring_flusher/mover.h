@@ -1,0 +1,100 @@
+// A run's mover: flushes in the background, answers the job's requests, and finishes the run.
+// Whoever makes one must have become the table's mover (view/actors.h), on the same thread.
+#pragma once
+
+#include <atomic>
+#include <set>
+#include <thread>
+
+#include "uring_flusher/room_keeper.h"
+
+namespace sea::mover {
+
+// Just under a minute, counted from the last success.
+inline constexpr Nanoseconds kDefaultPatience = 50 * kSecond;
+
+enum class Role : uint8_t {
+  supervisor,
+  assistant,  // stands in for a dead supervisor, and does only what the job asks
+  recovery,
+};
+
+struct Outcome {
+  IoError error;
+  std::vector<std::string> still_open;  // recovery does not wait for writers
+  [[nodiscard]] bool complete() const { return !error && still_open.empty(); }
+};
+
+class Mover {
+ public:
+  Mover(view::Table& table, std::unique_ptr<Engine> engine, Role role, Nanoseconds patience = kDefaultPatience);
+  ~Mover();
+
+  // Nothing happens but while someone runs the loop.
+  Loop& loop() { return loop_; }
+  // The job is about to be killed: saves each file as soon as it is closed, deferred ones too.
+  void rush();
+  // Something that the mover goes by has changed, such as a budget.
+  void wake() { alarm_.ring(); }
+  // Waits for writers, discards scratch, and brings the base level for good.
+  Task<Outcome> finish();
+
+  [[nodiscard]] bool idle() const { return serving_ == 0 && crew_.relocator.idle(); }
+  [[nodiscard]] uint64_t requests_served() const { return served_; }
+  [[nodiscard]] bool compromised() const { return context_.compromised; }
+  [[nodiscard]] bool tier_wiped() const { return context_.tier_wiped; }
+  [[nodiscard]] const std::set<std::string>& visitors() const { return visitors_; }
+  [[nodiscard]] const Barrier::Progress& progress() const { return barrier_.progress(); }
+  [[nodiscard]] uint64_t bytes_copied() const { return crew_.copier.bytes_copied(); }
+  // A file that finish() is waiting for the job to close, if any.
+  [[nodiscard]] const std::string& waiting_for() const { return waiting_for_; }
+
+ private:
+  struct Plea {
+    size_t actor;
+    uint32_t ticket;
+    view::Request request;
+    Handle<Entry> subject;
+    int64_t amount;
+    std::string note;
+  };
+
+  Task<> hear_doorbell();
+  Task<> keep_up();
+  Task<> work_off_queue();
+  Task<IoError> perform(const Work& work);
+  void take_pleas();
+  Task<> serve(Plea plea);
+  Task<IoError> grant(const Plea& plea);
+  Task<IoError> expose(Handle<Entry> entry);
+  Task<IoError> expose_libraries();
+  Task<IoError> retire();
+  Task<IoError> persist(Nanoseconds patience, FunctionRef<Task<IoError>()> attempt);
+  Task<std::vector<std::string>> wait_for_writers();
+  void set_phase(view::Phase phase);
+  void note_error(const IoError& error);
+
+  Loop loop_;
+  Context context_;
+  Crew crew_;
+  Barrier barrier_;
+  RoomKeeper room_;
+  Alarm alarm_;
+  Role role_;
+  Nanoseconds patience_;
+
+  std::deque<Work> queue_;
+  size_t workers_ = 0;
+  size_t serving_ = 0;
+  uint64_t served_ = 0;
+  bool flushing_ = false;  // in the background
+  std::set<std::string> visitors_;
+  std::set<int> errors_shown_;
+  std::string waiting_for_;
+
+  Fd doorbell_;
+  std::atomic<bool> stopping_{false};
+  std::thread doorbell_thread_;
+};
+
+}  // namespace sea::mover

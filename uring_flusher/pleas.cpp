@@ -1,0 +1,127 @@
+// The mover's answers to what the job asks of it.
+#include "support/log.h"
+#include "uring_flusher/mover.h"
+#include "uring_flusher/visitor_watch.h"
+
+namespace sea::mover {
+namespace {
+
+using view::Actor;
+using view::Request;
+
+// A system call of the job's is waiting, and would have had the base's error at once.
+constexpr Nanoseconds kPatienceInACall = 10 * kSecond;
+
+}  // namespace
+
+void Mover::take_pleas() {
+  auto& actors = context_.table.header().actors;
+  for (size_t index = 1; index < actors.size(); ++index) {
+    Actor& actor = actors[index];
+    if (actor.progress != Actor::asked) continue;
+    const Transaction lock{context_.table};
+    uint32_t asked = Actor::asked;
+    if (!actor.progress.compare_exchange_strong(asked, Actor::taken)) continue;
+    ++serving_;
+    Plea plea{index, actor.ticket, actor.request, actor.subject, actor.amount, actor.note.data()};
+    loop_.spawn(serve(std::move(plea)));
+  }
+}
+
+Task<> Mover::serve(Plea plea) {
+  const bool about_room = plea.request == Request::make_room || plea.request == Request::outgrow;
+  const Nanoseconds patience = plea.request == Request::flush ? patience_ : std::min(patience_, kPatienceInACall);
+  const auto attempt = [&] { return grant(plea); };
+  IoError error;
+  if (about_room) error = co_await grant(plea);
+  if (!about_room) error = co_await persist(patience, attempt);
+  log::debug("request " + std::to_string(static_cast<int>(plea.request)) + (error ? ": " + error.message() : ""));
+
+  Actor& actor = context_.table.header().actors[plea.actor];
+  {
+    const Transaction lock{context_.table};
+    if (actor.ticket == plea.ticket) {
+      actor.result = -error.code;
+      actor.progress = Actor::answered;
+    }
+  }
+  sys::wake_all(actor.progress);
+  --serving_;
+  ++served_;
+  alarm_.ring();
+  co_return {};
+}
+
+Task<IoError> Mover::grant(const Plea& plea) {
+  Goal goal{plea.subject};
+  switch (plea.request) {
+    case Request::make_directory:
+    case Request::expose:
+      return expose(plea.subject);
+    case Request::expose_libraries:
+      return expose_libraries();
+    case Request::save_earlier:
+      return barrier_.save_earlier();
+    case Request::make_room:
+      return room_.make_room(plea.amount);
+    case Request::outgrow:
+      return room_.outgrow(plea.note, plea.amount < 0 ? -(plea.amount + 1) : plea.amount, plea.amount < 0);
+    case Request::retire:
+      return retire();
+    case Request::review_visitors:
+      review_visitors(context_.table);
+      return []() -> Task<IoError> { co_return IoError{}; }();
+    case Request::clear:
+      goal.save = false;
+      break;
+    case Request::flush:
+      goal.durable = true;
+      break;
+    case Request::step_aside:
+      visitors_.insert(plea.note);
+      [[fallthrough]];
+    case Request::hand_over:
+      goal.scratch_too = goal.hand_over = true;
+      break;
+  }
+  return barrier_.reach(goal);
+}
+
+Task<IoError> Mover::expose(Handle<Entry> entry) {
+  view::Table& table = context_.table;
+  const bool is_directory = table.read([&] { return view::is_live_directory(table, entry); });
+  if (is_directory) {
+    const OpenDirectory made = co_await crew_.directories.open(entry, Directories::Purpose::itself);
+    co_return made.error;
+  }
+  const Goal goal{.top = entry, .scratch_too = true};
+  const IoError error = co_await barrier_.reach(goal);
+  co_return error;
+}
+
+Task<IoError> Mover::expose_libraries() {
+  view::Table& table = context_.table;
+  const uint32_t changes = table.read([&] { return table.state().library_changes; });
+  // The loader may reach a library through any link.
+  const auto matters = [&](Ref<Entry> name) {
+    return view::is_library_name(table[table[name].name]) || table[table[name].local].kind == Kind::symlink;
+  };
+  Batch batch = crew_.backlog.select(true, true, matters);
+  const IoError error = co_await barrier_.run_part(std::move(batch), false);
+  if (error || !crew_.backlog.select(true, true, matters).empty()) co_return error;
+  Transaction tx{table};
+  tx.edit_state().library_changes_saved = changes;
+  co_return error;
+}
+
+Task<IoError> Mover::retire() {
+  set_phase(view::Phase::ending);
+  const Goal goal{.scratch_too = true, .hand_over = true, .durable = true};
+  const IoError error = co_await barrier_.reach(goal);
+  if (error) co_return error;
+  log::warn("the job is moving or removing the directory that Sea manages, so Sea has stopped caching");
+  set_phase(view::Phase::over);
+  co_return error;
+}
+
+}  // namespace sea::mover

@@ -1,0 +1,313 @@
+#include "uring_flusher/publisher.h"
+
+#include <unistd.h>
+
+#include "support/files.h"
+#include "support/log.h"
+#include "view/identity.h"
+#include "view/knowledge.h"
+#include "view/room.h"
+
+namespace sea::mover {
+namespace {
+
+using Purpose = Directories::Purpose;
+
+// The job has changed or removed the file, and this copy is of no use.
+constexpr long kSuperseded = -ECANCELED;
+constexpr long kNothingToDo = 1;
+constexpr Nanoseconds kClockTick = 20 * kMillisecond;
+
+bool may_inherit_acl(view::Table& table, Handle<Entry> directory) {
+  return table.read([&] { return view::directory_of(table, directory.ref).default_acl.size != 0; });
+}
+
+bool could_be_stale(int error) { return error == ENOENT || error == ESTALE || error == EACCES; }
+
+}  // namespace
+
+long Publisher::take_snapshot(Copy& copy) {
+  view::Table& table = context_.table;
+  Transaction tx{table};
+  if (!table.alive(copy.handle)) return kNothingToDo;
+  copy.local = tx[copy.handle.ref];
+  copy.taken_at = tx.now();
+  for (const Ref<Entry> name : names_of(table, copy.handle.ref)) {
+    if (!copy.options.scratch_too && view::action_of(table, name) == Action::scratch) continue;
+    copy.targets.push_back({table.handle(name), table.handle(tx[name].parent)});
+    copy.all_published &= tx[name].published;
+  }
+  const bool behind = copy.local.unsaved() && copy.local.unsaved_since <= copy.options.as_of;
+  if (copy.targets.empty() || (copy.all_published && !behind)) return kNothingToDo;
+
+  if (copy.local.kind == Kind::symlink) {
+    const view::TierPath path = view::path_in_tier(table, copy.handle, copy.local.tier, Kind::symlink);
+    const int error = sys::stat(AT_FDCWD, path.c_str(), copy.metadata.status);
+    copy.link_target = read_link(path.c_str());
+    return error;
+  }
+  copy.source = open_local(tx, copy.handle);
+  if (!copy.source) return copy.source.get();
+  copy.has_writer = openers_.has_writer(copy.local, copy.source.get());
+  if (copy.has_writer && !copy.options.insist) return kNothingToDo;
+  copy.metadata = Metadata::read(descriptor_path(copy.source.get()).c_str());
+  copy.settled = to_nanoseconds(copy.metadata.status.st_ctim) + kClockTick < sys::file_time();
+  view::charge(tx, copy.handle.ref, copy.metadata.status);
+  return 0;
+}
+
+bool Publisher::is_current(const Copy& copy) const {
+  const view::Table& table = context_.table;
+  const Local& local = table[copy.handle.ref];
+  return table.alive(copy.handle) && local.rewrites == copy.local.rewrites &&
+         (copy.options.insist || local.changes == copy.local.changes);
+}
+
+Task<IoError> Publisher::save(Handle<Local> local, SaveOptions options) {
+  constexpr int kMostAttempts = 50;
+  const Gates::Pass pass = co_await files_.enter(local.serial);
+  for (int attempt = 1, errors = 0;; ++attempt) {
+    Copy copy{local, options};
+    const IoError error = co_await save_once(copy);
+    if (error.code == -kSuperseded) {
+      if (!options.insist) co_return IoError{};
+      if (attempt == kMostAttempts) co_return IoError{EBUSY, "take a whole copy of", error.path};
+    } else if (could_be_stale(error.code) && errors++ == 0) {
+      directories_.close_all();
+    } else {
+      co_return error;
+    }
+  }
+}
+
+Task<IoError> Publisher::save_once(Copy& copy) {
+  view::Table& table = context_.table;
+  const long state = take_snapshot(copy);
+  if (state == kNothingToDo) co_return IoError{};
+  if (state == -ENOENT) report_wipe(context_);
+  if (state < 0) co_return error_at(table, state, "read the local copy of", copy.targets[0].entry);
+
+  const auto checkpoint = checkpoints_.find(copy.handle.serial);
+  const bool unchanged = copy.all_published && !copy.local.mapped && checkpoint != checkpoints_.end() &&
+                         checkpoint->second == copy.signature();
+  Step updated{kSuperseded};
+  if (!unchanged && copy.all_published && !copy.local.data_unsaved && copy.local.kind == Kind::file)
+    updated = co_await update_metadata(copy);
+  IoError error;
+  if (!unchanged && updated.failed()) error = co_await publish(copy);
+  if (!error) record_saved(copy);
+  co_return error;
+}
+
+// Fails, for a whole new copy to be sent, if anything is not as expected.
+Task<Step> Publisher::update_metadata(Copy& copy) {
+  view::Table& table = context_.table;
+  const Target& target = copy.targets[0];
+  const OpenDirectory directory = co_await directories_.open(target.parent, Purpose::search);
+  Claim claimed = co_await claim(context_, target.entry);
+  const std::optional<Placed> placed = read_entry(table, target.entry);
+  if (!directory.fd || !placed || placed->parent != target.parent || !placed->entry.published)
+    co_return Step{kSuperseded};
+  const long result = co_await context_.loop.call("update metadata", [&]() -> long {
+    const Fd file{sys::open(directory.fd->get(), placed->name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC)};
+    if (!file || sys::fstat(file.get(), copy.published) != 0 ||
+        !placed->entry.version.matches(view::Version::of(copy.published)))
+      return kSuperseded;
+    return apply_metadata(copy.metadata, file.get(), {.has_attributes = true}, copy.published).result;
+  });
+  Transaction tx{table};
+  claimed.release(tx);
+  for (const Target& name : copy.targets) {
+    if (result >= 0 && table.alive(name.entry) && tx[name.entry.ref].local == copy.handle.ref && tx.reserve())
+      record_name(tx, copy, name.entry.ref);
+    tx.commit();
+  }
+  co_return Step{result};
+}
+
+Task<IoError> Publisher::publish(Copy& copy) {
+  view::Table& table = context_.table;
+  IoError error;
+  Target& first = copy.targets[0];
+  for (Target& target : copy.targets) {
+    target.directory = co_await directories_.open(target.parent, Purpose::add);
+    if (target.directory.fd) target.temporary = temporaries_.begin(target.parent);
+    Step step{kSuperseded};
+    if (!target.temporary.record) {
+      if (target.directory.error) error = target.directory.error;
+    } else if (&target != &first) {
+      step.name = "link";
+      step.result = co_await context_.loop.call("link", [&] {
+        return sys::call(SYS_linkat, first.directory.fd->get(), first.temporary.text.c_str(),
+                         target.directory.fd->get(), target.temporary.text.c_str(), 0);
+      });
+    } else if (copy.local.kind == Kind::symlink) {
+      step = co_await write_link(copy, target);
+    } else {
+      step = co_await write_file(copy, target);
+    }
+    if (!error) error = error_at(table, step.result, step.name, target.entry);
+    if (error) break;
+  }
+  for (Target& target : copy.targets) {
+    if (!error) {
+      const Step step = co_await rename_into_place(copy, target);
+      error = error_at(table, step.result, step.name, target.entry);
+    }
+    if (error) co_await temporaries_.discard(target.temporary, target.directory);
+  }
+  if (error) co_return error;
+  view::Report& report = table.header().report;
+  if (copy.local.kind == Kind::file && !copy.local.travelled) ++report.files_flushed;
+  if (copy.local.kind == Kind::file)
+    report.bytes_flushed += std::min<int64_t>(copy.metadata.status.st_size, copy.metadata.status.st_blocks * 512);
+  co_return error;
+}
+
+Task<Step> Publisher::write_file(Copy& copy, Target& target) {
+  Loop& loop = context_.loop;
+  view::Table& table = context_.table;
+  const struct stat& source = copy.metadata.status;
+  const ApplyOptions options{.may_have_acl = may_inherit_acl(table, target.parent)};
+  // With its final mode where that is safe, which saves a round trip.
+  const bool plain = copy.metadata.attributes.empty() && !options.may_have_acl && source.st_gid == getegid();
+  const long opened = co_await loop.open(target.directory.at(target.temporary.text), O_WRONLY | O_CREAT | O_EXCL,
+                                         plain ? source.st_mode & 0777 : 0600);
+  Fd file{static_cast<int>(opened)};
+  if (!file) co_return Step{opened, "create"};
+
+  const auto wanted = [&] { return table.read([&] { return is_current(copy); }); };
+  Step step = co_await copier_.copy(copy.source.get(), file.get(), source.st_size, wanted);
+  if (!step.failed()) {
+    step.name = "set the metadata of";
+    step.result = co_await loop.call("set metadata", [&] {
+      return (step = apply_metadata(copy.metadata, file.get(), options, copy.published)).result;
+    });
+  }
+  if (!step.failed()) {
+    const long synced = co_await loop.sync(file.get());
+    step = {synced == -EINVAL ? 0 : synced, "sync"};
+  }
+  const long closed = co_await loop.close(file.release());
+  co_return step.failed() ? step : Step{closed, "close"};
+}
+
+Task<Step> Publisher::write_link(Copy& copy, Target& target) {
+  const At at = target.directory.at(target.temporary.text);
+  const struct stat& source = copy.metadata.status;
+  const long result = co_await context_.loop.call("symlink", [&]() -> long {
+    if (const long error = sys::call(SYS_symlinkat, copy.link_target.c_str(), at.dir, at.path)) return error;
+    // Not every file system keeps these for a link.
+    const std::array<timespec, 2> times{source.st_atim, source.st_mtim};
+    sys::call(SYS_utimensat, at.dir, at.path, times.data(), AT_SYMLINK_NOFOLLOW);
+    const int error = sys::stat(at.dir, at.path, copy.published);
+    if (error == 0 && (copy.published.st_uid != source.st_uid || copy.published.st_gid != source.st_gid)) {
+      sys::call(SYS_fchownat, at.dir, at.path, source.st_uid, source.st_gid, AT_SYMLINK_NOFOLLOW);
+    }
+    return error;
+  });
+  co_return Step{result, "create the link"};
+}
+
+Task<Step> Publisher::rename_into_place(Copy& copy, Target& target) {
+  view::Table& table = context_.table;
+  const Gates::Pass pass = co_await renames_.enter(target.parent.serial);
+  Claim claimed = co_await claim(context_, target.entry);
+  std::optional<Placed> placed = read_entry(table, target.entry);
+  if (!placed || placed->parent != target.parent || placed->entry.local != copy.handle.ref) co_return Step{kSuperseded};
+
+  // Between nodes the last whole write wins, but not over newer work, nor over what a visitor of this job wrote.
+  const bool visited = table.state().visitors > 0 || table.state().distrust_before > placed->entry.checked_at;
+  if (context_.recovering || context_.tier_wiped || (visited && placed->entry.published)) {
+    struct stat there {};
+    const long found = co_await context_.loop.stat(target.directory.at(placed->name), there);
+    if (found < 0 && found != -ENOENT) co_return Step{found, "stat"};
+    const bool expected =
+        placed->entry.on_base != Kind::none && placed->entry.version.matches(view::Version::of(there));
+    if (found == 0 && (!expected || (context_.tier_wiped && placed->entry.precious()))) {
+      if (!set_aside(context_, target.entry)) co_return Step{-EEXIST, "keep both versions of"};
+      context_.compromised |= !context_.recovering;
+      placed = read_entry(table, target.entry);
+    }
+  }
+  {
+    Transaction tx{table};
+    if (!placed || !table.alive(target.entry) || !is_current(copy)) co_return Step{kSuperseded};
+    view::Temporary& record = tx.edit(target.temporary.record.ref);
+    record.target = target.entry;
+    record.version = view::Version::of(copy.published);
+    tx.edit(target.entry.ref).in_doubt = true;
+  }
+  const long renamed =
+      co_await context_.loop.rename(target.directory.at(target.temporary.text), target.directory.at(placed->name));
+  if (renamed < 0) co_return Step{renamed, "rename a finished copy to"};
+
+  Transaction tx{table};
+  if (!tx.reserve()) co_return Step{-ENOSPC, "record the flush of"};
+  claimed.release(tx);
+  if (table.alive(target.entry)) record_name(tx, copy, target.entry.ref);
+  temporaries_.end(tx, target.temporary);
+  co_return Step{};
+}
+
+void Publisher::record_name(Transaction& tx, const Copy& copy, Ref<Entry> ref) {
+  view::Table& table = context_.table;
+  const view::Identity replaced{copy.published.st_dev, tx[ref].version.inode};
+  if (tx[ref].on_base != Kind::none && replaced.inode == copy.local.shown.inode) {
+    // The job goes on seeing that number, which the base is now free to give to another file.
+    view::edit_alias(tx, replaced).shown_inode = view::invent_inode(table, table.new_serial());
+  } else if (tx[ref].on_base != Kind::none) {
+    view::remove_alias(tx, replaced);
+  }
+  view::record_status(tx, ref, copy.published);
+  view::Alias& alias = view::edit_alias(tx, view::Identity::of(copy.published));
+  alias.directory = {};
+  alias.shown_inode = copy.local.shown.inode;
+  alias.stored_mtime = to_nanoseconds(copy.published.st_mtim);
+  alias.shown_mtime = to_nanoseconds(copy.metadata.status.st_mtim);
+  Entry& entry = tx.edit(ref);
+  entry.published = entry.ours = true;
+  entry.in_doubt = entry.opened = entry.written = false;
+  if (table.alive(copy.handle)) tx.edit(copy.handle.ref).travelled = true;
+}
+
+void Publisher::record_saved(const Copy& copy) {
+  view::Table& table = context_.table;
+  checkpoints_.erase(copy.handle.serial);
+  Transaction tx{table};
+  if (!table.alive(copy.handle)) return;
+  for (const Ref<Entry> name : names_of(table, copy.handle.ref)) {
+    const bool sent = std::any_of(copy.targets.begin(), copy.targets.end(),
+                                  [&](const Target& target) { return target.entry.ref == name; });
+    if (!sent) tx.edit(name).published = false;
+    tx.commit();
+  }
+  Local& local = tx.edit(copy.handle.ref);
+  local.hurried = false;
+  if (local.changes == copy.local.changes && !copy.has_writer) {
+    local.unsaved_since = 0;
+    local.data_unsaved = local.mapped = false;
+  } else {
+    local.unsaved_since = copy.taken_at;
+    if (copy.settled) checkpoints_[copy.handle.serial] = copy.signature();
+  }
+  view::hint(tx, copy.handle.ref);
+}
+
+Task<> Publisher::sync_in_place(Handle<Entry> entry) {
+  const std::optional<Placed> placed = read_entry(context_.table, entry);
+  if (!placed) co_return {};
+  const OpenDirectory directory = co_await directories_.open(placed->parent, Purpose::search);
+  if (!directory.fd) co_return {};
+  const long result = co_await context_.loop.call("sync in place", [&]() -> long {
+    const Fd file{sys::open(directory.fd->get(), placed->name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
+    return file ? sys::call(SYS_fsync, file.get()) : 0;  // another node may have removed it
+  });
+  // The kernel reports lost writes once, so a second try would wrongly succeed.
+  const IoError error = error_at(context_.table, result == -EINVAL ? 0 : result, "sync", entry);
+  if (error) log::error(error.message() + ". The job wrote this file in place on the base, and it may be incomplete.");
+  context_.compromised |= static_cast<bool>(error);
+  co_return {};
+}
+
+}  // namespace sea::mover

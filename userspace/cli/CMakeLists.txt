@@ -1,0 +1,7 @@
+find_package(CLI11 REQUIRED)
+add_executable(sea assist.cpp doctor.cpp flush.cpp main.cpp recover.cpp run.cpp status.cpp)
+sea_host(sea)
+set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS SEA_VERSION="${PROJECT_VERSION}")
+target_link_libraries(sea PRIVATE sea_run sea_policies CLI11::CLI11)
+add_dependencies(sea sea_preload)
+install(TARGETS sea RUNTIME DESTINATION bin)

@@ -1,0 +1,20 @@
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "run/ending.h"
+#include "run/recovery.h"
+#include "support/files.h"
+
+namespace sea::cli {
+
+int assist_command(const std::string& run_directory) {
+  // It was forked from the middle of the job, and must keep none of the job's files or pipes open.
+  for (const std::string& fd : list_directory("/proc/self/fd")) close(std::stoi(fd));
+  for (int stream = 0; stream < 3; ++stream) sys::open(AT_FDCWD, "/dev/null", O_RDWR);
+  setsid();
+  run::prepare_to_move();
+  run::assist(run_directory);
+  return 0;
+}
+
+}  // namespace sea::cli

@@ -1,0 +1,62 @@
+#include "cli/commands.h"
+#include "run/exit_status.h"
+#include "run/job.h"
+#include "support/error.h"
+#include "support/log.h"
+#include "view/actors.h"
+#include "view/location.h"
+
+namespace sea::cli {
+namespace {
+
+// Returns minus the error, or 1 if there is no such file.
+long flush_at(view::Location& at, const std::string& path) {
+  view::Table& table = at.table;
+  const bool tombstone = table.read([&] { return table.alive(at.node.entry) && table[at.node.entry.ref].removed; });
+  if (at.node.kind == view::Kind::none && !tombstone) return 1;
+  const bool scratch = at.node.kind == view::Kind::file &&
+                       table.read([&] { return view::action_of(table, at.node.entry.ref) == Action::scratch; });
+  if (scratch) log::warn(printable(path) + " is scratch by the policy, and so is not flushed");
+  return view::ask(table, view::Request::flush, at.node.entry);
+}
+
+int flush_path(view::Table& table, const std::string& path) {
+  // A link and what it leads to.
+  for (const view::Follow follow : {view::Follow::no, view::Follow::yes}) {
+    bool managed = false;
+    bool is_link = false;
+    const long result = view::with_location(table, {AT_FDCWD, path.c_str()}, follow, [&](view::Location& at) -> long {
+      managed = at.managed;
+      is_link = !managed || at.node.kind == view::Kind::symlink;
+      if (!managed && at.holds_a_base()) return view::ask(table, view::Request::flush);
+      struct stat status {};
+      return managed ? flush_at(at, path) : sys::stat(at.for_kernel().dir, at.for_kernel().path, status) == 0 ? 0 : 1;
+    });
+    if (result == 1 && follow == view::Follow::yes) break;  // a dangling link
+    if (result != 0) log::error(IoError{result == 1 ? ENOENT : static_cast<int>(-result), "flush", path}.message());
+    if (result != 0) return managed && result < 0 ? run::kNotAllSaved : run::kUsage;
+    if (!is_link) break;
+  }
+  return 0;
+}
+
+}  // namespace
+
+int flush_command(const Words& paths) {
+  view::Table table;
+  const std::string directory = run::enclosing_run();
+  if (directory.empty() || table.attach(directory) != 0) {
+    // A script with a barrier in it should work as well without Sea.
+    log::info("not inside `sea run`, so there is nothing to flush");
+    return 0;
+  }
+  int status = 0;
+  for (const std::string& path : paths) status = std::max(status, flush_path(table, path));
+  const int error = paths.empty() ? view::ask(table, view::Request::flush) : 0;
+  if (error == 0) return status;
+  log::error("the job's files are not all on the base: " + std::generic_category().message(-error) +
+             "; `sea status` says which failed last");
+  return run::kNotAllSaved;
+}
+
+}  // namespace sea::cli

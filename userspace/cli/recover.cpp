@@ -1,0 +1,39 @@
+#include <filesystem>
+
+#include "cli/commands.h"
+#include "run/ending.h"
+#include "run/exit_status.h"
+#include "run/job.h"
+#include "run/recovery.h"
+#include "run/run_directory.h"
+#include "support/error.h"
+#include "support/log.h"
+
+namespace sea::cli {
+
+Words existing_tiers(const Words& tiers) {
+  Words directories;
+  for (const std::string& tier : tiers) {
+    std::error_code error;
+    directories.push_back(std::filesystem::canonical(run::tier_directory(tier), error));
+    if (error)
+      throw Refusal{"--tier " + shell_word(tier) + ": " + error.message() +
+                    "; name the directory that the run used, on the node where it ran"};
+  }
+  return directories;
+}
+
+int recover_command(const Words& tiers) {
+  run::leave_enclosing_run();
+  const Words directories = tiers.empty() ? run::usual_tiers() : existing_tiers(tiers);
+  const Words runs = run::runs_in(directories);
+  run::prepare_to_move();
+  bool all_saved = true;
+  for (const std::string& directory : runs) all_saved &= run::recover(directory);
+  std::string places;
+  for (const std::string& directory : directories) places += (places.empty() ? "" : ", ") + printable(directory);
+  if (runs.empty()) log::info("nothing to recover in " + places);
+  return all_saved ? 0 : run::kNotAllSaved;
+}
+
+}  // namespace sea::cli

@@ -1,0 +1,116 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "cli/commands.h"
+#include "policies/policy.h"
+#include "run/job.h"
+#include "run/recovery.h"
+#include "run/supervisor.h"
+#include "support/error.h"
+#include "support/log.h"
+#include "support/units.h"
+
+namespace sea::cli {
+namespace {
+
+// Reads no further than the limit, so that a device or an endless pipe is refused at once.
+std::string read_policy(const std::string& path) {
+  const Fd file{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_CLOEXEC)};
+  std::string text(policy::kMaxPolicyBytes + 1, '\0');
+  size_t size = 0;
+  long got = file.get();
+  while (file && size < text.size() && (got = sys::call(SYS_read, file.get(), &text[size], text.size() - size)) > 0)
+    size += got;
+  if (got < 0)
+    throw Refusal{IoError{static_cast<int>(-got), "--policy", path}.message() +
+                  "; name a policy file that you can read"};
+  if (size == text.size())
+    throw Refusal{"--policy " + printable(path) + " is larger than " + format_size(policy::kMaxPolicyBytes) +
+                  "; is it the right file?"};
+  text.resize(size);
+  return text;
+}
+
+void apply_policy(const RunOptions& options, run::RunDescription& description) {
+  if (options.policy.empty()) return;
+  const policy::Policy parsed = policy::parse(read_policy(options.policy), options.policy);
+  policy::Variables variables{{}, options.command};
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (const size_t equals = text.find('='); equals != std::string_view::npos)
+      variables.environment.emplace(text.substr(0, equals), text.substr(equals + 1));
+  }
+  description.rules = policy::compile(parsed, variables);
+  description.has_direct_rule = std::any_of(parsed.rules.begin(), parsed.rules.end(),
+                                            [](const policy::Rule& rule) { return rule.action == Action::direct; });
+  description.delay = parsed.flush.delay;
+  description.checkpoint = parsed.flush.checkpoint;
+  for (const std::string& warning : parsed.warnings) log::warn(warning);
+}
+
+// Found out now, and not after a day's run.
+std::string writable_stats_path(const std::string& named) {
+  if (named.empty()) return {};
+  const std::filesystem::path path = std::filesystem::absolute(named);
+  std::error_code ignored;
+  int error = access(path.c_str(), W_OK) == 0 ? 0 : errno;
+  if (error == ENOENT) error = access(path.parent_path().c_str(), W_OK | X_OK) == 0 ? 0 : errno;
+  if (std::filesystem::is_directory(path, ignored)) error = EISDIR;
+  if (error != 0)
+    throw Refusal{IoError{error, "--stats", named}.message() +
+                  "; name a file in a directory that exists and that you may write in"};
+  if (named == "/dev/stdout" || named.starts_with("/dev/fd/"))
+    throw Refusal{"--stats " + named + ": that stream is the job's; name a file, or /dev/stderr"};
+  return path;
+}
+
+std::string named_visitors() {
+  std::string names = run::variable("SEA_STEP_ASIDE");
+  std::replace_if(
+      names.begin(), names.end(), [](char c) { return c == ',' || c == ':' || c == ' '; }, '/');
+  return names;
+}
+
+void remark_on_fast_bases(const Words& bases) {
+  for (const std::string& base : bases) {
+    const auto file_system = run::file_system_at(base);
+    if (!file_system || file_system->medium == run::Medium::network) continue;
+    log::info(printable(base) + " is already on this node (" + file_system->type +
+              "), so there is little to gain; caching all the same");
+  }
+}
+
+}  // namespace
+
+int run_command(const RunOptions& options) {
+  if (options.command.empty()) throw Refusal{"no command to run; write: sea run [OPTIONS] -- COMMAND..."};
+  run::leave_enclosing_run();
+  run::RunDescription description{run::choose_bases(options.directories)};
+  Words passed_over;
+  description.tiers = run::choose_tiers(options.tiers, description.bases, &passed_over);
+  apply_policy(options, description);
+  description.library = run::preload_library();
+  description.program = run::own_program();
+  description.named_visitors = named_visitors();
+  for (const std::string& word : options.command)
+    description.command += (description.command.empty() ? "" : " ") + shell_word(word);
+  const run::MoverSettings settings{description.tiers, run::engine_choice(), run::patience(),
+                                    writable_stats_path(options.stats)};
+
+  if (description.tiers.empty()) {
+    std::string message =
+        "this node has no directory that can be a tier, so the job runs without Sea; name one with --tier";
+    for (const std::string& reason : passed_over) message += "\n  " + reason;
+    log::warn(message);
+    run::become_job(options.command, nullptr, nullptr);
+  }
+  Words tiers = options.tiers.empty() ? run::usual_tiers() : Words{};
+  for (const run::TierChoice& tier : description.tiers) tiers.push_back(tier.path);
+  run::mention_dead_runs(tiers);
+  remark_on_fast_bases(description.bases);
+  return run::supervise(description, settings, options.command);
+}
+
+}  // namespace sea::cli

@@ -1,0 +1,46 @@
+// This process's place in a run, and the shape that all wrappers share.
+#pragma once
+
+#include "preload/next.h"
+#include "preload/symbols.h"
+#include "view/location.h"
+
+// Defines libc's `name` under a name of our own, so that libc's headers have no say in its declaration.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define SEA_WRAP(Result, name, parameters)                     \
+  SEA_EXPORT Result sea_wrap_##name parameters __asm__(#name); \
+  Result sea_wrap_##name parameters
+// NOLINTEND(bugprone-macro-parentheses)
+
+namespace sea::preload {
+
+// The run's table, or null if this process is not in one.
+view::Table* current_run();
+// From here on this process works on the base alone, and the run writes through for as long as it lives.
+void leave_run(std::string_view reason);
+
+// A result that means "pass the call on as it was made".
+inline constexpr long kNotOurs = -6000;
+
+// Finishes a wrapper: gives libc's form of `result`, or calls the next definition with `args`.
+template <Symbol Name, class Result = int, class... Args>
+Result or_next(long result, Args... args) {
+  if (result != kNotOurs) return static_cast<Result>(answer(result));
+  auto* const function = next<Name, Result(Args...)>();
+  return function != nullptr ? function(args...) : static_cast<Result>(answer(-ENOSYS));
+}
+
+// Resolves a path. A managed one goes to `managed`. One that leaves the view by a way that the kernel cannot
+// see goes, rewritten, to `outside`. Any other gives kNotOurs.
+long route(At path, view::Follow follow, FunctionRef<long(view::Location&)> managed, FunctionRef<long(At)> outside);
+
+inline view::Follow follow_for(int at_flags) {
+  return (at_flags & AT_SYMLINK_NOFOLLOW) != 0 ? view::Follow::no : view::Follow::yes;
+}
+// Whether an *at call is about the descriptor itself.
+inline bool names_descriptor(At path, int at_flags) {
+  return (at_flags & AT_EMPTY_PATH) != 0 && (path.path == nullptr || path.path[0] == '\0');
+}
+inline At here(const char* path) { return {AT_FDCWD, path}; }
+
+}  // namespace sea::preload

@@ -1,0 +1,118 @@
+#include "run/ending.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "support/files.h"
+#include "support/log.h"
+#include "support/units.h"
+#include "view/location.h"
+
+namespace sea::run {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string progress_line(const mover::Mover& mover) {
+  constexpr size_t kBarWidth = 20;
+  if (!mover.waiting_for().empty())
+    return "waiting for a background process to close " + printable(mover.waiting_for());
+  const mover::Barrier::Progress& progress = mover.progress();
+  const uint64_t bytes = std::min(mover.bytes_copied() - progress.copied_before, progress.bytes);
+  // A file costs about as much in round trips as this many bytes do in transfer.
+  constexpr uint64_t kBytesPerFile = 64 << 10;
+  const size_t filled = kBarWidth * (bytes + progress.changes_done * kBytesPerFile) /
+                        (progress.bytes + progress.changes * kBytesPerFile + 1);
+  const std::string bar = log::is_terminal() ? "[" + std::string(filled, '#') +
+                                                   std::string(kBarWidth - std::min(filled, kBarWidth), '.') + "] "
+                                             : "";
+  return "flushing " + bar + std::to_string(progress.changes_done) + " of " + counted(progress.changes, "change") +
+         ", " + format_size(bytes) + " of " + format_size(progress.bytes);
+}
+
+// Lives in the loop until the mover is destroyed, and so owns all that it touches.
+struct Watch {
+  std::optional<mover::Outcome> outcome;
+  bool hung = false;
+};
+
+mover::Task<> finish(mover::Mover& mover, std::shared_ptr<Watch> watch) {
+  watch->outcome = co_await mover.finish();
+  co_return {};
+}
+
+mover::Task<> show_progress(mover::Mover& mover, Nanoseconds patience, std::shared_ptr<Watch> watch) {
+  constexpr Nanoseconds kLook = 200 * kMillisecond;
+  const Nanoseconds started = sys::now();
+  for (Nanoseconds next_line = started + (log::is_terminal() ? kSecond : 3 * kSecond);;) {
+    co_await mover.loop().sleep(kLook);
+    watch->hung = std::min(mover.loop().stalled_for(), sys::now() - started) > patience;
+    if (watch->outcome || watch->hung) co_return {};
+    if (sys::now() < next_line) continue;
+    log::progress(progress_line(mover));
+    if (!log::is_terminal()) next_line = sys::now() + std::max(10 * kSecond, (sys::now() - started) / 4);
+  }
+}
+
+// Whatever bypasses libc, such as a core dump, can leave a file in the stand-in that is its working directory.
+bool save_strays(view::Table& table) {
+  const fs::path stand_ins = std::string{table.directory()}.append(view::kStandInsName);
+  bool saved = true;
+  for (const std::string& stand_in : list_directory(stand_ins)) {
+    PathText directory;
+    for (const std::string& name : list_directory(stand_ins / stand_in)) {
+      if (!view::path_in_view(table, (stand_ins / stand_in).string(), directory)) break;
+      std::error_code error;
+      fs::path target = fs::path{directory.view()} / name;
+      if (fs::exists(fs::symlink_status(target, error))) target += ".sea-recovered";
+      fs::copy(stand_ins / stand_in / name, target,
+               fs::copy_options::recursive | fs::copy_options::copy_symlinks | fs::copy_options::overwrite_existing,
+               error);
+      const Fd copy{sys::open(AT_FDCWD, target.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
+      if (!error && copy && fsync(copy.get()) != 0) error = {errno, std::generic_category()};
+      saved &= !error;
+      log::warn(
+          printable(target.string()) + " was made without the C library, so the job's other programs did not see it. " +
+          (error ? "It could not be saved: " + error.message() : "It is saved. Name its program in SEA_STEP_ASIDE."));
+    }
+  }
+  return saved;
+}
+
+}  // namespace
+
+Verdict end_run(view::Table& table, mover::Mover& mover, Nanoseconds patience, const bool& abandoned) {
+  const auto watch = std::make_shared<Watch>();
+  mover.loop().spawn(finish(mover, watch));
+  mover.loop().spawn(show_progress(mover, patience, watch));
+  mover.loop().run_until([&] { return watch->outcome || watch->hung || abandoned; });
+  if (!watch->outcome) {
+    log::error(watch->hung
+                   ? "the base has not answered for " + format_duration(patience) + ": its mount seems to be hung"
+                   : "the flush was interrupted");
+    return Verdict::stuck;
+  }
+  if (watch->outcome->error) log::error(watch->outcome->error.message());
+  for (const std::string& path : watch->outcome->still_open)
+    log::error(printable(path) + " is still being written; what it holds so far is saved");
+  return watch->outcome->complete() && save_strays(table) ? Verdict::saved : Verdict::unsaved;
+}
+
+void prepare_to_move() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  // A lease that is broken raises SIGIO, and a file past the user's limit SIGXFSZ.
+  for (const int signal : {SIGIO, SIGPIPE, SIGXFSZ}) sigaddset(&signals, signal);
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+  umask(0);
+  static_cast<void>(chdir("/") == 0);  // so that the base can be unmounted, or removed
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
+}  // namespace sea::run

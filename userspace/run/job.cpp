@@ -1,0 +1,127 @@
+#include "run/job.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "run/exit_status.h"
+#include "run/node.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "support/log.h"
+#include "view/open.h"
+#include "view/program.h"
+#include "view/relocation.h"
+#include "view/visitors.h"
+
+namespace sea::run {
+namespace {
+
+std::vector<std::string> split(const std::string& text, char separator) {
+  std::vector<std::string> parts;
+  std::istringstream stream{text + separator};
+  for (std::string part; std::getline(stream, part, separator);) parts.push_back(part);
+  return parts;
+}
+
+std::vector<char*> as_arguments(const std::vector<std::string>& words) {
+  std::vector<char*> arguments;
+  arguments.reserve(words.size() + 1);
+  for (const std::string& word : words) arguments.push_back(const_cast<char*>(word.c_str()));
+  arguments.push_back(nullptr);
+  return arguments;
+}
+
+// Returns the error.
+int execute(const std::string& path, std::vector<std::string> command, view::Table* run) {
+  const int prepared = run != nullptr ? view::prepare_exec(*run, path.c_str(), as_arguments(command).data()) : 0;
+  if (prepared < 0) return -prepared;
+  execv(path.c_str(), as_arguments(command).data());
+  if (errno != ENOEXEC || path == "/bin/sh") return errno;
+  command[0] = path;
+  command.insert(command.begin(), "/bin/sh");
+  return execute("/bin/sh", command, run);
+}
+
+std::string other_preloads() {
+  std::string text = variable("LD_PRELOAD");
+  std::replace(text.begin(), text.end(), ' ', ':');
+  std::string others;
+  for (const std::string& library : split(text, ':')) {
+    if (!library.empty() && last_component(library) != "libsea.so") others += (others.empty() ? "" : ":") + library;
+  }
+  return others;
+}
+
+using DirectoryFunction = const char*();
+DirectoryFunction* preloaded_library() {
+  return reinterpret_cast<DirectoryFunction*>(dlsym(RTLD_DEFAULT, "sea_run_directory"));
+}
+
+}  // namespace
+
+void become_job(const std::vector<std::string>& command, view::Table* run, const Inheritance* inheritance) {
+  if (run != nullptr) {
+    // Last, so that other preload libraries see the job's own paths.
+    const std::string others = other_preloads();
+    setenv("LD_PRELOAD", (others + (others.empty() ? "" : ":")).append((*run)[run->settings().library]).c_str(), 1);
+    setenv(view::kRunVariable, run->directory().data(), 1);
+  }
+  if (inheritance != nullptr) {
+    sigaction(SIGCHLD, &inheritance->child_action, nullptr);
+    sigprocmask(SIG_SETMASK, &inheritance->signal_mask, nullptr);
+  }
+  const std::string& name = command[0];
+  const bool searched = !name.empty() && name.find('/') == std::string::npos;
+  int error = searched ? ENOENT : execute(name, command, run);
+  for (const std::string& directory : searched
+                                          ? split(getenv("PATH") != nullptr ? variable("PATH") : "/bin:/usr/bin", ':')
+                                          : std::vector<std::string>{}) {
+    const std::string path = std::string{directory.empty() ? "." : directory}.append("/").append(name);
+    const int refusal = access(path.c_str(), F_OK) == 0 ? execute(path, command, run) : ENOENT;
+    if (refusal != ENOENT) error = refusal;
+  }
+  log::error(printable(name) + ": " +
+             (error == ENOENT && searched ? "command not found" : std::generic_category().message(error)));
+  _exit(error == ENOENT ? kNotFound : kCannotExecute);
+}
+
+void note_inherited_files(view::Table& table) {
+  for (const std::string& fd : list_directory("/proc/self/fd")) {
+    const std::string path = read_link("/proc/self/fd/" + fd);
+    const bool writes = (fcntl(std::stoi(fd), F_GETFL) & O_ACCMODE) != O_RDONLY;
+    if (!path.starts_with('/')) continue;
+    view::with_location(table, {AT_FDCWD, path.c_str()}, view::Follow::no, [&](view::Location& at) -> long {
+      return at.managed && at.node.kind == view::Kind::file ? view::note_opened(at, writes) : 0;
+    });
+  }
+}
+
+std::string enclosing_run() {
+  const char* directory = preloaded_library() != nullptr ? preloaded_library()() : nullptr;
+  return directory != nullptr ? directory : variable(view::kRunVariable);
+}
+
+void leave_enclosing_run() {
+  view::Table outer;
+  if (const std::string directory = enclosing_run(); !directory.empty() && outer.attach(directory) == 0) {
+    view::claim_process_state();
+    const int error = view::step_aside(outer, "sea run");
+    outer.detach();
+    if (error != 0)
+      throw Refusal{"the enclosing run cannot flush its files (" + std::generic_category().message(-error) +
+                    "); see its messages"};
+  }
+  unsetenv(view::kRunVariable);
+  if (preloaded_library() == nullptr || preloaded_library()() == nullptr) return;
+  other_preloads().empty() ? unsetenv("LD_PRELOAD") : setenv("LD_PRELOAD", other_preloads().c_str(), 1);
+  std::vector<std::string> arguments = split(read_file("/proc/self/cmdline").value_or(""), '\0');
+  arguments.pop_back();
+  // Not through libc, whose wrapper would put the library back.
+  const long error = sys::call(SYS_execve, own_program().c_str(), as_arguments(arguments).data(), environ);
+  throw Refusal{IoError{static_cast<int>(-error), "restart", own_program()}.message()};
+}
+
+}  // namespace sea::run

@@ -1,0 +1,29 @@
+// Starting the job.
+#pragma once
+
+#include <csignal>
+#include <string>
+#include <vector>
+
+#include "view/table.h"
+
+namespace sea::run {
+
+// What the job must inherit from Sea's caller, and not from Sea.
+struct Inheritance {
+  sigset_t signal_mask;
+  struct sigaction child_action;
+};
+
+// Turns this process into the job, inside the run if there is one. Exits as a shell would if it cannot.
+[[noreturn]] void become_job(const std::vector<std::string>& command, view::Table* run, const Inheritance* inheritance);
+
+// Files on the base that the job will inherit open, such as its log, must keep their inodes.
+void note_inherited_files(view::Table& table);
+
+// The directory of the run that this process is in, or nothing.
+std::string enclosing_run();
+// If this process is in a run, has that run step aside for it and starts again without the preload library.
+void leave_enclosing_run();
+
+}  // namespace sea::run

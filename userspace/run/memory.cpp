@@ -1,0 +1,103 @@
+#include "run/memory.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <sstream>
+
+#include "run/node.h"
+#include "support/files.h"
+
+namespace sea::run {
+namespace {
+
+constexpr int64_t kNoLimit = int64_t{1} << 60;
+
+int64_t number_in(const std::string& text, int64_t otherwise) {
+  char* end = nullptr;
+  const int64_t value = std::strtoll(text.c_str(), &end, 10);
+  return end != text.c_str() && value >= 0 ? value : otherwise;
+}
+
+// The number after `name` in a file of "name number" lines.
+int64_t field(const std::string& text, const std::string& name) {
+  const size_t at = ('\n' + text).find('\n' + name + ' ');
+  return at != std::string::npos ? number_in(text.substr(at + name.size(), 40), 0) : 0;
+}
+
+void add_group(const std::string& directory, bool version_two, std::vector<MemoryLimit>& limits) {
+  const auto read = [&](const char* name) { return read_file(directory + '/' + name).value_or(""); };
+  const int64_t limit =
+      version_two ? std::min(number_in(read("memory.max"), kNoLimit), number_in(read("memory.high"), kNoLimit))
+                  : number_in(read("memory.limit_in_bytes"), kNoLimit);
+  if (limit >= kNoLimit) return;
+  const std::string statistics = read("memory.stat");
+  const std::string prefix = version_two ? "" : "total_";
+  const int64_t reclaimable = field(statistics, prefix + "active_file") + field(statistics, prefix + "inactive_file") +
+                              field(statistics, "slab_reclaimable");
+  const int64_t usage = number_in(read(version_two ? "memory.current" : "memory.usage_in_bytes"), 0);
+  limits.push_back({version_two ? "cgroup v2" : "cgroup v1", limit, std::max<int64_t>(usage - reclaimable, 0)});
+}
+
+void add_groups(const std::string& root, std::vector<MemoryLimit>& limits) {
+  std::istringstream lines{read_file(root + "/proc/self/cgroup").value_or("")};
+  for (std::string line; std::getline(lines, line);) {
+    const size_t first = line.find(':');
+    const size_t second = line.find(':', first + 1);
+    if (second == std::string::npos) continue;
+    const std::string controllers = ',' + line.substr(first + 1, second - first - 1) + ',';
+    const bool version_two = controllers == ",,";
+    if (!version_two && controllers.find(",memory,") == std::string::npos) continue;
+    const std::string top = root + (version_two ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory");
+    // Slurm sets the limit on the job, above the task's own group.
+    for (std::filesystem::path group = line.substr(second + 1);; group = group.parent_path()) {
+      add_group(top + group.string(), version_two, limits);
+      if (!group.has_relative_path()) break;
+    }
+  }
+}
+
+// Where Slurm has no control groups, it polls and kills all the same.
+void add_slurm(std::vector<MemoryLimit>& limits) {
+  constexpr int64_t kMost = int64_t{1} << 30;
+  const auto read = [&](const char* name, int64_t otherwise) {
+    return std::min(number_in(variable(name), otherwise), kMost);
+  };
+  int64_t mebibytes = read("SLURM_MEM_PER_NODE", 0);
+  if (mebibytes == 0)
+    mebibytes =
+        std::min(read("SLURM_MEM_PER_CPU", 0) * read("SLURM_CPUS_ON_NODE", read("SLURM_CPUS_PER_TASK", 1)), kMost);
+  if (mebibytes > 0) limits.push_back({"Slurm", mebibytes << 20, 0});
+}
+
+}  // namespace
+
+std::vector<MemoryLimit> memory_limits() {
+  const std::string root = variable("SEA_SYSTEM_ROOT");
+  std::vector<MemoryLimit> limits;
+  const std::string node = read_file(root + "/proc/meminfo").value_or("");
+  if (const int64_t total = field(node, "MemTotal:") << 10)
+    limits.push_back({"the node", total, total - (field(node, "MemAvailable:") << 10), false});
+  add_groups(root, limits);
+  add_slurm(limits);
+  return limits;
+}
+
+int64_t default_memory_budget(const std::vector<MemoryLimit>& limits) {
+  // A job asks for the memory that it means to use, and is killed if that is not there when it wants it.
+  int64_t budget = kNoLimit;
+  for (const MemoryLimit& limit : limits) budget = std::min(budget, limit.spare() / (limit.kills ? 4 : 2));
+  return std::max<int64_t>(budget, 0);
+}
+
+int64_t affordable_budget(const std::vector<MemoryLimit>& limits, int64_t used, bool sized_by_user) {
+  int64_t budget = kNoLimit;
+  for (const MemoryLimit& limit : limits) {
+    const int64_t reserve = limit.limit / (sized_by_user || !limit.kills ? 16 : 4);
+    const int64_t beyond_reserve = limit.spare() - reserve;
+    // Half, because other runs see the same spare memory. What is owed is owed in full.
+    budget = std::min(budget, used + (beyond_reserve > 0 ? beyond_reserve / 2 : beyond_reserve));
+  }
+  return std::max<int64_t>(budget, 0);
+}
+
+}  // namespace sea::run

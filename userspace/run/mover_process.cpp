@@ -1,0 +1,142 @@
+#include "run/mover_process.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <fstream>
+
+#include "run/ending.h"
+#include "run/exit_status.h"
+#include "run/memory.h"
+#include "run/report.h"
+#include "run/run_directory.h"
+#include "support/log.h"
+#include "view/actors.h"
+
+namespace sea::run {
+namespace {
+
+using mover::Mover;
+using mover::Task;
+
+struct Orders {
+  std::optional<Order> finish;
+  bool abandoned = false;
+};
+
+Task<> take_orders(Mover& mover, int channel, Orders& orders) {
+  for (;;) {
+    co_await mover.loop().readable(channel);
+    Order order{};
+    // The supervisor has been killed. The table is as `sea recover` expects it after any death.
+    if (recv(channel, &order, sizeof order, 0) != sizeof order) _exit(kNotAllSaved);
+    if (order.kind == Order::rush) mover.rush();
+    if (order.kind == Order::finish) orders.finish = order;
+    if (order.kind == Order::abandon) orders.abandoned = true;
+  }
+}
+
+// The job and other runs draw on the same memory, so a tier's budget follows what they leave.
+Task<> follow_memory(view::Table& table, Mover& mover, const std::vector<TierChoice>& tiers) {
+  for (;;) {
+    const std::vector<MemoryLimit> limits = memory_limits();
+    bool close_to_a_limit = false;
+    for (size_t index = 0; index < tiers.size(); ++index) {
+      if (tiers[index].file_system.medium != Medium::memory) continue;
+      const int64_t used = table.state().used[index];
+      const int64_t affordable = affordable_budget(limits, used, tiers[index].sized_by_user);
+      table.header().budget[index] = std::min(tiers[index].budget, affordable);
+      if (affordable < used) mover.wake();
+      close_to_a_limit |= affordable - used < (int64_t{2} << 30);
+    }
+    co_await mover.loop().sleep(close_to_a_limit ? 100 * kMillisecond : kSecond);
+  }
+}
+
+// Slurm allows only 30 seconds after its SIGTERM, so the flush starts when what is local could take the rest.
+Task<> beat_time_limit(view::Table& table, Mover& mover, int64_t end_time) {
+  constexpr int64_t kLeadSeconds = 60;
+  constexpr int64_t kBytesPerSecond = 20 << 20;  // a busy base
+  constexpr int64_t kFilesPerSecond = 100;
+  for (;;) {
+    int64_t needed = kLeadSeconds + table.state().locals / kFilesPerSecond;
+    for (const int64_t used : table.state().used) needed += used / kBytesPerSecond;
+    const int64_t spare = end_time - time(nullptr) - needed;
+    if (spare <= 0) break;
+    co_await mover.loop().sleep(std::min<int64_t>(spare, 5) * kSecond);
+  }
+  log::info("the job's time limit is near, so files are flushed as soon as they are closed");
+  mover.rush();
+  co_return {};
+}
+
+void write_stats(const std::string& path, const RunReport& report, const Ending& ending) {
+  std::ofstream file{path};
+  file << stats_json(report, ending);
+  file.close();
+  if (!file) log::warn(IoError{errno, "write --stats", path}.message());
+}
+
+void reply(int channel, Reply message) { send(channel, &message, sizeof message, MSG_NOSIGNAL); }
+
+// Lets go of everything that the supervisor's caller may be waiting on, since this process may not die.
+[[noreturn]] void leave_stuck(view::Table& table, int channel, int exit_status) {
+  view::resign_as_mover(table);
+  close(STDERR_FILENO);
+  reply(channel, {exit_status, true});
+  _exit(exit_status);
+}
+
+int serve(view::Table& table, const MoverSettings& settings, int channel, mode_t job_umask) {
+  std::string why_threads;
+  Mover mover{table, make_engine(settings.engine, why_threads), mover::Role::supervisor, settings.patience};
+  if (settings.engine == EngineChoice::io_uring && !why_threads.empty())
+    log::warn("io_uring is not available (" + why_threads + "), so threads are used");
+  Orders orders;
+  mover.loop().spawn(take_orders(mover, channel, orders));
+  mover.loop().spawn(follow_memory(table, mover, settings.tiers));
+  const int64_t end_time = std::strtoll(variable("SLURM_JOB_END_TIME").c_str(), nullptr, 10);
+  if (end_time > 0) mover.loop().spawn(beat_time_limit(table, mover, end_time));
+  mover.loop().run_until([&] { return orders.finish.has_value(); });
+
+  const Nanoseconds job_ended = sys::now();
+  const Verdict verdict = end_run(table, mover, settings.patience, orders.abandoned);
+  const int job_status = orders.finish->job_status;
+  const bool well = verdict == Verdict::saved && !mover.compromised();
+  const Ending ending{job_status,
+                      well || job_status != 0 ? job_status : kNotAllSaved,
+                      orders.finish->job_time,
+                      sys::now() - job_ended,
+                      std::string{mover.loop().engine().name()},
+                      mover.visitors()};
+  const RunReport report = RunReport::of(table);
+  const bool job_ran = report.files_created > 0 || (job_status != kNotFound && job_status != kCannotExecute);
+  if (verdict != Verdict::saved) log_backlog(report, mover.tier_wiped());
+  if (verdict == Verdict::saved && job_ran) log_summary(report, ending);
+  if (verdict == Verdict::saved && !well)
+    log::error("the job's results may be wrong or incomplete: see the errors above");
+  umask(job_umask);
+  // The file may be on the very mount that hangs.
+  const bool reachable = verdict != Verdict::stuck ||
+                         std::none_of(report.bases.begin(), report.bases.end(),
+                                      [&](const std::string& base) { return is_within(settings.stats_path, base); });
+  if (!settings.stats_path.empty() && reachable) write_stats(settings.stats_path, report, ending);
+  if (verdict == Verdict::stuck) leave_stuck(table, channel, ending.exit_status);
+  if (verdict == Verdict::saved) remove_run(mover::tier_directories(table));
+  return ending.exit_status;
+}
+
+}  // namespace
+
+void be_the_mover(view::Table& table, const MoverSettings& settings, Fd channel) {
+  const mode_t job_umask = umask(0);
+  prepare_to_move();
+  while (!view::become_mover(table)) sys::sleep(10 * kMillisecond);  // an assistant is at work
+  reply(channel.get(), {0, false});
+  const int exit_status = serve(table, settings, channel.get(), job_umask);
+  view::resign_as_mover(table);
+  reply(channel.get(), {exit_status, false});
+  std::exit(0);
+}
+
+}  // namespace sea::run

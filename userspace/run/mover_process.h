@@ -1,0 +1,36 @@
+// The supervisor's second process, which runs the mover. A hung mount can hold a process past SIGKILL, and
+// the first must still be able to exit and say what happened.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "run/places.h"
+#include "support/fd.h"
+#include "view/table.h"
+
+namespace sea::run {
+
+struct MoverSettings {
+  std::vector<TierChoice> tiers;
+  EngineChoice engine;
+  Nanoseconds patience;
+  std::string stats_path;
+};
+
+struct Order {
+  enum Kind : uint8_t { rush, finish, abandon } kind;
+  int job_status = 0;
+  Nanoseconds job_time = 0;
+};
+
+// What the mover's process sends back: once when it is ready, and once at the end.
+struct Reply {
+  int exit_status;
+  bool stuck;
+};
+
+// Runs in the child, until it has finished the run or the other end of `channel` is closed.
+[[noreturn]] void be_the_mover(view::Table& table, const MoverSettings& settings, Fd channel);
+
+}  // namespace sea::run

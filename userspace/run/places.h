@@ -1,0 +1,31 @@
+// The directories of a run: which are managed, and which are its tiers.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "run/node.h"
+
+namespace sea::run {
+
+struct TierChoice {
+  std::string path;
+  FileSystem file_system;
+  int64_t budget;
+  bool sized_by_user = false;
+};
+
+// Canonical paths, none inside another; the working directory if none is named. Throws Refusal.
+std::vector<std::string> choose_bases(const std::vector<std::string>& named);
+
+// `named` holds DIR or DIR:SIZE, and any mistake in it throws Refusal. If it is empty Sea finds tiers, and
+// may find none; `passed_over` then says why each candidate would not do.
+std::vector<TierChoice> choose_tiers(const std::vector<std::string>& named, const std::vector<std::string>& bases,
+                                     std::vector<std::string>* passed_over = nullptr);
+
+// Where Sea looks for tiers, and so for dead runs.
+std::vector<std::string> usual_tiers();
+// The DIR of DIR:SIZE.
+std::string tier_directory(const std::string& named);
+
+}  // namespace sea::run

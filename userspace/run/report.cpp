@@ -1,0 +1,99 @@
+#include "run/report.h"
+
+#include <filesystem>
+
+#include "run/run_directory.h"
+#include "support/log.h"
+#include "support/units.h"
+#include "uring_flusher/plan.h"
+
+namespace sea::run {
+namespace {
+
+constexpr size_t kSampleSize = 10;
+
+void add_backlog(view::Table& table, RunReport& report) {
+  const view::Transaction lock{table};
+  const mover::Batch batch = mover::locked_plan(table, {});
+  report.backlog_files = batch.files() + batch.directories.size();
+  report.backlog_bytes = batch.bytes;
+  report.backlog_removals = batch.tombstones();
+  const auto sample = [&](view::Ref<view::Entry> entry, const char* remark) {
+    if (report.backlog_sample.size() < kSampleSize)
+      report.backlog_sample.push_back(printable(mover::locked_path_of(table, entry)) + remark);
+  };
+  for (const auto* files : {&batch.replacements, &batch.additions}) {
+    for (const auto local : *files) sample(table[local.ref].first_name, "");
+  }
+  for (const auto directory : batch.directories) sample(directory.ref, "/");
+  for (const auto& level : batch.removals) {
+    for (const auto tombstone : level) sample(tombstone.ref, " (to be removed)");
+  }
+  const auto& last_error = table.header().report.last_error;
+  report.last_error.assign(last_error.data(), strnlen(last_error.data(), last_error.size()));
+}
+
+std::string amount(uint64_t files, uint64_t bytes) { return counted(files, "file") + " (" + format_size(bytes) + ")"; }
+
+}  // namespace
+
+RunReport RunReport::of(view::Table& table) {
+  const view::Settings& settings = table.settings();
+  const view::State state = table.read([&] { return table.state(); });
+  const view::Report& moved = table.header().report;
+  RunReport report{std::string{table.directory()}, std::string{table[settings.command]}, settings.supervisor,
+                   settings.started_at};
+  for (size_t base = 0; base < settings.base_count; ++base) report.bases.emplace_back(table[settings.bases[base].path]);
+  for (size_t tier = 0; tier < settings.tier_count; ++tier) {
+    report.tiers.push_back({std::filesystem::path{table[settings.tiers[tier].path]}.parent_path(),
+                            table.header().budget[tier], state.used[tier], moved.peak[tier]});
+  }
+  report.writes_through = state.visitors > 0;
+  report.files_created = state.files_created;
+  report.files_flushed = moved.files_flushed;
+  report.bytes_flushed = moved.bytes_flushed;
+  report.files_never_sent = state.files_never_sent;
+  report.bytes_never_sent = state.bytes_never_sent;
+  report.files_written_through = state.files_written_through;
+  report.files_evicted = moved.files_evicted;
+  report.names_removed = moved.names_removed;
+  report.errors = moved.errors;
+  add_backlog(table, report);
+  return report;
+}
+
+void log_summary(const RunReport& report, const Ending& ending) {
+  std::string tiers;
+  for (const RunReport::Tier& tier : report.tiers) {
+    if (tier.peak > 0 || &tier == report.tiers.data())
+      tiers += (tiers.empty() ? "" : ", ") + format_size(tier.peak) + " in " + printable(tier.path);
+  }
+  log::info("wrote " + counted(report.files_created, "file") + " locally (at most " + tiers + "); " +
+            amount(report.files_never_sent, report.bytes_never_sent) + " never had to travel");
+  std::string flushed = "flushed " + amount(report.files_flushed, report.bytes_flushed);
+  if (report.names_removed > 0) flushed += " and " + counted(report.names_removed, "deletion");
+  flushed += " with " + ending.engine + ", done " + format_duration(ending.flush_time) + " after the job";
+  if (report.files_written_through > 0)
+    flushed += "; " + counted(report.files_written_through, "file") + " went straight to the base";
+  log::info(flushed);
+  std::string visitors;
+  for (const std::string& name : ending.visitors) visitors += (visitors.empty() ? "" : ", ") + printable(name);
+  if (!visitors.empty()) log::info("stepped aside, at the base's speed, for what it cannot see into: " + visitors);
+}
+
+void log_backlog(const RunReport& report, bool tier_wiped) {
+  const uint64_t total = report.backlog_files + report.backlog_removals;
+  std::string message = (tier_wiped ? "lost with the tier, and not on the base: " : "not yet on the base: ") +
+                        amount(report.backlog_files, report.backlog_bytes);
+  if (report.backlog_removals > 0) message += " and " + counted(report.backlog_removals, "deletion");
+  for (const std::string& path : report.backlog_sample) message += "\n  " + path;
+  if (total > report.backlog_sample.size())
+    message += "\n  and " + counted(total - report.backlog_sample.size(), "other");
+  if (tier_wiped) return log::error(message);
+  log::error(message + "\nThe local copies are in " + printable(report.directory) +
+             ". Once the base can take them, and before this node's\n"
+             "temporary space is cleared, run on this node: " +
+             recover_command(report.directory));
+}
+
+}  // namespace sea::run

@@ -1,0 +1,196 @@
+#include "run/supervisor.h"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "run/exit_status.h"
+#include "run/job.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "support/log.h"
+#include "support/processes.h"
+#include "uring_flusher/holders.h"
+
+namespace sea::run {
+namespace {
+
+constexpr int kMostMovers = 5;
+
+// All but faults, which are our own, and job control, which reaches the whole process group by itself.
+sigset_t handled_signals() {
+  sigset_t signals;
+  sigfillset(&signals);
+  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGSYS, SIGTRAP, SIGTSTP, SIGTTIN, SIGTTOU})
+    sigdelset(&signals, signal);
+  return signals;
+}
+
+int status_of(int wait_status) {
+  return WIFSIGNALED(wait_status) ? kKilledBy + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+// Standard input and output are the job's alone, so that a pipe's other end notices when the job is done with it.
+void let_go_of_standard_streams() {
+  const Fd nothing{sys::open(AT_FDCWD, "/dev/null", O_RDWR | O_CLOEXEC)};
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) dup2(nothing.get(), fd);
+}
+
+void close_all_but(int kept) {
+  for (const std::string& name : list_directory("/proc/self/fd")) {
+    const int fd = std::stoi(name);
+    if (fd > STDERR_FILENO && fd != kept) close(fd);
+  }
+}
+
+class Supervisor {
+ public:
+  Supervisor(view::Table& table, const MoverSettings& settings) : table_{table}, settings_{settings} {}
+
+  void start(const std::vector<std::string>& command, const Inheritance& inheritance) {
+    const sigset_t signals = handled_signals();
+    signals_ = Fd{signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)};
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    if (!signals_ || !start_mover())
+      throw Refusal{"cannot start the mover: " + std::generic_category().message(errno) +
+                    "; check `ulimit -u` and `ulimit -n`"};
+    started_ = sys::now();
+    job_ = fork();
+    if (job_ == 0) become_job(command, &table_, &inheritance);
+    if (job_ < 0)
+      throw Refusal{"cannot start the job: " + std::generic_category().message(errno) + "; check `ulimit -u`"};
+    let_go_of_standard_streams();
+    static_cast<void>(chdir("/") == 0);
+  }
+
+  int wait() {
+    while (!exit_status_) {
+      std::array<pollfd, 2> watched{{{signals_.get(), POLLIN, 0}, {channel_.get(), POLLIN, 0}}};
+      poll(watched.data(), watched.size(), -1);
+      for (signalfd_siginfo signal{}; read(signals_.get(), &signal, sizeof signal) == sizeof signal;) {
+        signal.ssi_signo == SIGCHLD ? reap() : pass_on(signal);
+      }
+      if (watched[1].revents != 0) hear_mover();
+      if (!channel_ && finish_ && !exit_status_) give_up();
+    }
+    return *exit_status_;
+  }
+
+ private:
+  bool start_mover() {
+    std::array<int, 2> ends{};
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return false;
+    channel_ = Fd{ends[0]};
+    Fd theirs{ends[1]};
+    mover_ = fork();
+    if (mover_ == 0) {
+      let_go_of_standard_streams();
+      close_all_but(theirs.get());
+      be_the_mover(table_, settings_, std::move(theirs));
+    }
+    theirs = Fd{};
+    ++movers_;
+    Reply ready{};
+    if (mover_ > 0 && recv(channel_.get(), &ready, sizeof ready, 0) == sizeof ready) return true;
+    channel_ = Fd{};
+    return false;
+  }
+
+  void order(const Order& order) const { send(channel_.get(), &order, sizeof order, MSG_NOSIGNAL); }
+
+  void reap() {
+    int status = 0;
+    for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
+      if (child == mover_) mover_status_ = status_of(status);
+      if (child != job_) continue;
+      finish_ = Order{Order::finish, status_of(status), sys::now() - started_};
+      order(*finish_);
+    }
+  }
+
+  void pass_on(const signalfd_siginfo& information) {
+    const int signal = static_cast<int>(information.ssi_signo);
+    if (static_cast<pid_t>(information.ssi_pid) == getpid()) return;  // SIGPIPE, from our own message
+    if (signal == SIGTERM || signal == SIGXCPU) order({Order::rush});
+    rushed_ |= signal == SIGTERM;
+    // A terminal sends these to the whole group, so the job has them already.
+    const bool from_terminal =
+        information.ssi_code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT || signal == SIGWINCH);
+    if (!finish_) {
+      if (!from_terminal) kill(job_, signal);
+      return;
+    }
+    // The flush may be waiting for what the job left running.
+    for (const pid_t orphan : children_of(getpid())) {
+      if (orphan != mover_ && !from_terminal) kill(orphan, signal);
+    }
+    if (signal != SIGINT) return;
+    if (std::exchange(interrupted_, true)) return order({Order::abandon});
+    log::warn("the job's files are still being flushed; interrupt again to leave the rest to `sea recover`");
+  }
+
+  void hear_mover() {
+    Reply reply{};
+    if (recv(channel_.get(), &reply, sizeof reply, 0) == sizeof reply) {
+      int status = 0;
+      if (!reply.stuck && !mover_status_ && waitpid(mover_, &status, 0) == mover_) mover_status_ = status_of(status);
+      // Only a sanitizer makes it exit with a status of its own once it has replied.
+      const bool faulted = !reply.stuck && mover_status_.value_or(0) != 0 && *mover_status_ < kKilledBy;
+      exit_status_ = faulted && reply.exit_status == 0 ? kNotAllSaved : reply.exit_status;
+      return;
+    }
+    channel_ = Fd{};
+    mover_status_.reset();
+    log::warn("Sea's mover has died" + std::string{movers_ < kMostMovers ? "; starting another" : ""});
+    if (movers_ >= kMostMovers || !start_mover()) return;
+    if (rushed_) order({Order::rush});
+    if (finish_) order(*finish_);
+  }
+
+  void give_up() {
+    log::error("the job's files are not all on the base. Run on this node: " + recover_command(table_.directory()));
+    exit_status_ = finish_->job_status != 0 ? finish_->job_status : kNotAllSaved;
+  }
+
+  view::Table& table_;
+  const MoverSettings& settings_;
+  Fd signals_;
+  Fd channel_;
+  pid_t job_ = 0;
+  pid_t mover_ = 0;
+  int movers_ = 0;
+  Nanoseconds started_ = 0;
+  bool rushed_ = false;
+  bool interrupted_ = false;
+  std::optional<Order> finish_;
+  std::optional<int> mover_status_;
+  std::optional<int> exit_status_;
+};
+
+}  // namespace
+
+int supervise(const RunDescription& description, const MoverSettings& settings,
+              const std::vector<std::string>& command) {
+  Inheritance inheritance{};
+  const sigset_t signals = handled_signals();
+  const struct sigaction by_default {};
+  sigprocmask(SIG_BLOCK, &signals, &inheritance.signal_mask);
+  sigaction(SIGCHLD, &by_default, &inheritance.child_action);
+
+  view::Table table;
+  const Fd lock = create_run(description, table);
+  Supervisor supervisor{table, settings};
+  try {
+    note_inherited_files(table);
+    supervisor.start(command, inheritance);
+  } catch (const Refusal&) {
+    remove_run(mover::tier_directories(table));
+    throw;
+  }
+  return supervisor.wait();
+}
+
+}  // namespace sea::run

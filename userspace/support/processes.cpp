@@ -1,0 +1,78 @@
+#include "support/processes.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "support/files.h"
+#include "support/path.h"
+#include "support/sys.h"
+
+namespace sea {
+namespace {
+
+std::vector<pid_t> other_processes() {
+  std::vector<pid_t> processes;
+  for (const std::string& name : list_directory("/proc")) {
+    std::string_view rest = name;
+    const auto process = static_cast<pid_t>(take_number(rest));
+    if (rest.empty() && process != getpid()) processes.push_back(process);
+  }
+  return processes;
+}
+
+}  // namespace
+
+std::string proc_path(pid_t process, std::string_view below) {
+  return ("/proc/" + std::to_string(process)).append(below);
+}
+
+std::optional<TaskStatus> read_task_status(const std::string& directory) {
+  constexpr int kFieldsBeforeUserTime = 9;
+  const std::string text = read_file(directory + "/stat").value_or("");
+  // The name may hold anything, so it runs to the last parenthesis.
+  const size_t open = text.find('(');
+  const size_t close = text.rfind(')');
+  if (open == std::string::npos || close == std::string::npos) return {};
+  TaskStatus status{text.substr(open + 1, close - open - 1)};
+  std::istringstream fields{text.substr(close + 1)};
+  fields >> status.state >> status.parent;
+  std::string skipped;
+  for (int field = 0; field < kFieldsBeforeUserTime; ++field) fields >> skipped;
+  fields >> status.user_ticks;
+  return status;
+}
+
+bool is_running(pid_t process) {
+  // /proc can hide a set-uid process, and shows a zombie for one whose other threads live on.
+  if (sys::call(SYS_kill, process, 0) == -ESRCH) return false;
+  const auto status = read_task_status(proc_path(process));
+  return !status || !status->has_ended() || list_directory(proc_path(process, "/task")).size() > 1;
+}
+
+std::vector<pid_t> own_processes() {
+  std::vector<pid_t> processes = other_processes();
+  if (geteuid() == 0) return processes;
+  std::erase_if(processes, [](pid_t process) {
+    struct stat status {};
+    return sys::stat(AT_FDCWD, proc_path(process).c_str(), status) != 0 || status.st_uid != geteuid();
+  });
+  return processes;
+}
+
+std::vector<pid_t> children_of(pid_t parent) {
+  std::vector<pid_t> children;
+  if (const auto listed = read_file(proc_path(parent, "/task/" + std::to_string(parent) + "/children"))) {
+    std::istringstream words{*listed};
+    for (pid_t child = 0; words >> child;) children.push_back(child);
+    return children;
+  }
+  children = other_processes();  // not every kernel keeps that list
+  std::erase_if(children, [&](pid_t process) {
+    return read_task_status(proc_path(process)).value_or(TaskStatus{}).parent != parent;
+  });
+  return children;
+}
+
+}  // namespace sea

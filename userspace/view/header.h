@@ -1,0 +1,190 @@
+// The fixed start of a run's table. Part of the stored format: see records.h.
+#pragma once
+
+#include <pthread.h>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "support/path.h"
+#include "view/records.h"
+
+namespace sea::view {
+
+inline constexpr uint64_t kMagic = 0x0a6e7572'20616573;  // "sea run\n"
+inline constexpr uint32_t kFormatVersion = 1;
+
+inline constexpr size_t kMaxBases = 32;
+inline constexpr size_t kMaxTiers = 8;
+inline constexpr size_t kMaxTierPath = 400;
+inline constexpr size_t kMaxCellBytes = 512;
+
+// The variable that names the run's directory in its first tier, and what that directory holds.
+inline constexpr const char* kRunVariable = "SEA_RUN";
+inline constexpr std::string_view kTableName = "/table";
+inline constexpr std::string_view kFilesName = "/files";
+inline constexpr std::string_view kStandInsName = "/directories";
+inline constexpr std::string_view kEmptyName = "/empty";
+inline constexpr std::string_view kSocketName = "/socket";
+
+struct Base {
+  Handle<Entry> root;
+  Bytes path;
+  uint64_t device;
+  uint64_t mount_id;
+};
+
+struct Tier {
+  Bytes path;  // of the run's directory in it
+  uint64_t device;
+  int64_t margin;  // free space left to others
+};
+
+// Fixed before the job starts.
+struct Settings {
+  uint64_t run_id;
+  uint32_t user;
+  uint32_t bucket_mask;
+  uint32_t name_buckets;  // the cell where each array starts
+  uint32_t alias_buckets;
+  uint32_t base_count;
+  uint32_t tier_count;
+  uint32_t has_direct_rule;
+  int32_t supervisor;
+  uint64_t pid_namespace;
+  int64_t started_at;  // seconds since the epoch
+  Nanoseconds delay;
+  Nanoseconds checkpoint;
+  Bytes rules;
+  Bytes library;
+  Bytes program;  // `sea` itself
+  Bytes command;
+  Bytes named_visitors;  // programs that the user says bypass libc, separated by slashes
+  Bytes boot_id;
+  std::array<Tier, kMaxTiers> tiers;
+  std::array<Base, kMaxBases> bases;
+};
+
+enum class Phase : uint8_t {
+  caching,
+  ending,  // new work goes straight to the base
+  over,    // the base has everything, and the view is the base
+};
+
+// Changed only in transactions.
+struct State {
+  uint32_t top;  // the first cell never used
+  std::array<uint32_t, 12> free_cells;
+  uint32_t entries;
+  uint32_t locals;
+  uint32_t hints_written;
+  uint32_t hints_read;
+  uint32_t visitors;  // programs outside the view; while there are any, Sea writes through
+  Phase phase;
+  bool hints_lost;
+  bool handed_over;  // nothing has changed locally since the base was last brought level for a visitor
+  // While these differ, the dynamic loader may not find on the base what the job expects.
+  uint32_t library_changes;
+  uint32_t library_changes_saved;
+  Ref<Temporary> temporaries;
+  Handle<Local> last_written;
+  Nanoseconds distrust_before;  // anything learned of the base earlier is void
+  // Unsaved files have been deleted: the oldest of their changes, and when the last one went.
+  Nanoseconds abandoned_since;
+  Nanoseconds abandoned_at;
+  std::array<int64_t, kMaxTiers> used;
+  uint64_t files_created;
+  uint64_t files_never_sent;
+  uint64_t bytes_never_sent;
+  uint64_t files_written_through;
+
+  [[nodiscard]] bool writes_through() const { return phase != Phase::caching || visitors > 0; }
+};
+
+// What the job may ask of the mover. Most concern the entry that goes with them, and all below it.
+enum class Request : uint8_t {
+  make_directory,    // so that something can be made in it on the base
+  clear,             // apply the tombstones
+  save_earlier,      // something that the base had is about to go
+  flush,             // `sea flush`
+  expose,            // the kernel is about to open it by name
+  expose_libraries,  // the dynamic loader is about to search
+  hand_over,         // leave it on the base alone
+  step_aside,        // hand everything over, for a visitor
+  review_visitors,
+  make_room,
+  outgrow,  // an open file, named by its path in /proc, needs room or another home
+  retire,   // hand everything over for good
+};
+
+// A thread that is working on the base or waiting for the mover. The first is the mover itself.
+struct Actor {
+  enum Progress : uint32_t { idle, asked, taken, answered };
+
+  pthread_mutex_t alive;  // robust, and held throughout: this is how a death is noticed
+  std::array<Handle<Entry>, 2> claims;
+  uint32_t renaming;  // the first claim, to the second
+  std::atomic<uint32_t> progress;
+  uint32_t ticket;
+  Request request;
+  Handle<Entry> subject;
+  int64_t amount;
+  int32_t result;
+  std::array<char, 256> note;
+};
+
+// Tells the mover where to look. The tree alone is the truth.
+struct Hint {
+  Handle<Local> local;
+  Handle<Entry> entry;
+};
+
+// Lets a file that was deleted while open keep its identity.
+struct Ghost {
+  Identity real;
+  Identity shown;
+};
+
+// Kept by the mover, for `sea status` and the summary.
+struct Report {
+  std::atomic<uint64_t> files_flushed;
+  std::atomic<uint64_t> bytes_flushed;
+  std::atomic<uint64_t> names_removed;
+  std::atomic<uint64_t> files_evicted;
+  std::atomic<uint64_t> errors;
+  std::array<std::atomic<int64_t>, kMaxTiers> peak;
+  std::array<char, 512> last_error;
+};
+
+enum class Support : uint8_t { unknown, yes, no };
+
+struct Header {
+  uint64_t magic;
+  uint32_t format_version;
+  std::atomic<uint32_t> sequence;  // odd while a transaction is writing
+  std::atomic<uint64_t> capacity;  // bytes of the file that have storage
+  std::atomic<uint32_t> last_serial;
+  std::atomic<uint32_t> outside_changes;  // the job made or moved a name outside the bases
+  std::atomic<uint32_t> relocations;      // open files have moved
+  std::atomic<uint32_t> stale_copies;     // ... and this many are still held where they were
+  std::atomic<uint32_t> doorbell;
+  std::atomic<uint32_t> mover_wants_hints;
+  std::array<std::atomic<uint64_t>, 16> aliased_devices;  // each plus one; a full array stands for all
+  std::array<std::atomic<int64_t>, kMaxTiers> budget;
+  std::array<std::array<std::atomic<Support>, 2>, kMaxBases> attribute_support;  // user attributes, ACLs
+  State state;
+  Settings settings;
+  Report report;
+
+  pthread_mutex_t lock;
+  std::atomic<uint32_t> undo_size;
+  alignas(8) std::array<char, 32 * 1024> undo;
+
+  std::array<int32_t, 256> visitors;  // process ids; negative for one that cannot be watched
+  std::array<Actor, 128> actors;
+  std::array<Ghost, 1024> ghosts;
+  std::array<Hint, 8192> hints;
+};
+
+}  // namespace sea::view

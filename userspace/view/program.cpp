@@ -1,0 +1,147 @@
+#include "view/program.h"
+
+#include <elf.h>
+
+#include <algorithm>
+
+#include "support/fd.h"
+#include "view/visitors.h"
+
+namespace sea::view {
+namespace {
+
+#ifdef __x86_64__
+constexpr uint16_t kMachine = EM_X86_64;
+#else
+constexpr uint16_t kMachine = EM_AARCH64;
+#endif
+
+struct Program {
+  int error = 0;
+  bool is_visitor = false;  // it, or what it starts elsewhere, will go to the base without passing through the view
+  Text<256> interpreter;    // for a script
+};
+
+bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+// These have other nodes do the work.
+bool is_remote_launcher(std::string_view name) {
+  return is_one_of(name, {"srun", "sbatch", "salloc", "sbcast", "qsub", "bsub", "mpirun", "mpiexec", "mpirun.openmpi",
+                          "mpiexec.hydra", "orterun", "prterun", "ssh", "pdsh"});
+}
+
+bool is_listed(std::string_view name, std::string_view list) {
+  for (std::string_view listed = take_component(list); !listed.empty(); listed = take_component(list)) {
+    if (listed == name) return true;
+  }
+  return false;
+}
+
+// Static or set-uid, but libraries run them just to ask a question: Nipype runs mount, and ctypes ldconfig.
+bool is_harmless(std::string_view name, char* const* arguments) {
+  const bool has_arguments = arguments != nullptr && arguments[0] != nullptr && arguments[1] != nullptr;
+  if (name == "mount") return !has_arguments;
+  if (name == "ldconfig" || name == "ldconfig.real") return has_arguments && std::string_view{arguments[1]} == "-p";
+  return is_one_of(name, {"ping", "nvidia-modprobe", "ssh-keysign"}) || starts_with(name, "ld-linux") ||
+         name == "ld.so";
+}
+
+long read_at(int fd, void* out, size_t size, uint64_t offset) { return sys::call(SYS_pread64, fd, out, size, offset); }
+
+// The loader ignores LD_PRELOAD in a program that gains privilege.
+bool gains_privilege(int fd, const struct stat& status) {
+  const auto user = sys::call(SYS_getuid);
+  if ((status.st_mode & S_ISUID) != 0 && status.st_uid != user) return true;
+  if ((status.st_mode & S_ISGID) != 0 && (status.st_mode & S_IXGRP) != 0 && status.st_gid != sys::call(SYS_getgid))
+    return true;
+  return user != 0 && status.st_uid == 0 && sys::call(SYS_fgetxattr, fd, "security.capability", nullptr, 0) > 0;
+}
+
+bool uses_glibc_loader(int fd, const Elf64_Ehdr& header) {
+  std::array<Elf64_Phdr, 16> segments;  // the loader's comes before any that is loaded
+  const long size = read_at(fd, segments.data(), sizeof segments, header.e_phoff);
+  const size_t count = std::min<size_t>(header.e_phnum, std::max(size, 0L) / sizeof(Elf64_Phdr));
+  for (size_t index = 0; index < count; ++index) {
+    if (segments[index].p_type != PT_INTERP) continue;
+    std::array<char, 512> loader{};
+    read_at(fd, loader.data(), std::min<size_t>(segments[index].p_filesz, loader.size() - 1), segments[index].p_offset);
+    const std::string_view name = last_component(loader.data());
+    return starts_with(name, "ld-linux") || starts_with(name, "ld-lsb") || starts_with(name, "ld-2.") ||
+           name == "ld.so";
+  }
+  return header.e_phnum > count;  // patchelf may have moved it out of sight, and static programs have few
+}
+
+// Go makes its own system calls, even when it links libc.
+bool is_go(int fd, const Elf64_Ehdr& header) {
+  Elf64_Shdr table{};
+  if (header.e_shstrndx == SHN_UNDEF ||
+      read_at(fd, &table, sizeof table, header.e_shoff + header.e_shstrndx * sizeof table) != sizeof table)
+    return false;
+  std::array<char, 1024> bytes;
+  const long size = read_at(fd, bytes.data(), std::min<size_t>(table.sh_size, bytes.size()), table.sh_offset);
+  const std::string_view names{bytes.data(), static_cast<size_t>(std::max(size, 0L))};
+  return names.find(".go.buildinfo") != std::string_view::npos ||
+         names.find(".note.go.buildid") != std::string_view::npos || names.find(".gopclntab") != std::string_view::npos;
+}
+
+std::string_view interpreter_in(std::string_view line) {
+  line = after(line, std::min(line.find_first_not_of(" \t", 2), line.size()));
+  return before(line, std::min(line.find_first_of(std::string_view{" \t\n\0", 4}), line.size()));
+}
+
+Program examine_program(const Table& table, At path, char* const* arguments) {
+  Program program;
+  struct stat status {};
+  program.error = sys::stat(path.dir, path.path, status, 0);
+  if (program.error != 0 || !S_ISREG(status.st_mode) || (status.st_mode & 0111) == 0) return program;
+  const std::string_view name = last_component(path.path);
+  if (is_harmless(name, arguments)) return program;
+  program.is_visitor = is_remote_launcher(name) || is_listed(name, table[table.settings().named_visitors]);
+
+  const Fd file{sys::open(path.dir, path.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+  alignas(Elf64_Ehdr) std::array<char, 255> start{};
+  const long size = file ? read_at(file.get(), start.data(), start.size(), 0) : -1;
+  const std::string_view text{start.data(), static_cast<size_t>(std::max(size, 0L))};
+  if (starts_with(text, "#!")) {
+    program.interpreter << interpreter_in(text);
+  } else if (starts_with(text, ELFMAG)) {
+    Elf64_Ehdr header{};
+    std::memcpy(&header, start.data(), sizeof header);
+    program.is_visitor |= header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != kMachine ||
+                          gains_privilege(file.get(), status) || !uses_glibc_loader(file.get(), header) ||
+                          is_go(file.get(), header);
+  } else if (size < 0) {
+    program.is_visitor = true;  // one that may be run but not read could be anything
+  }
+  return program;
+}
+
+}  // namespace
+
+int prepare_exec(Table& table, const char* path, char* const* arguments) {
+  constexpr int kMostInterpreters = 5;  // as in the kernel
+  Text<256> interpreter;
+  int managed = 0;
+  for (int depth = 0; depth <= kMostInterpreters; ++depth) {
+    const int exposed = expose(table, path, Follow::yes, Exposure::to_read);
+    if (exposed < 0) return exposed;
+    managed |= exposed;
+    const Program program = examine_program(table, {AT_FDCWD, path}, arguments);
+    if (program.error != 0) return program.error;
+    if (program.is_visitor) {
+      const int error = step_aside(table, last_component(path));
+      return error != 0 ? error : managed;
+    }
+    if (program.interpreter.size() == 0) break;
+    interpreter = program.interpreter;
+    path = interpreter.c_str();
+  }
+  // Once the run is over, the new program will not know what a stand-in is.
+  const int error = table.state().phase != Phase::caching ? settle_working_directory(table) : expose_libraries(table);
+  return error != 0 ? error : managed;
+}
+
+}  // namespace sea::view

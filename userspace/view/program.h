@@ -1,0 +1,13 @@
+// Gets the base ready for a program that this process is about to become.
+#pragma once
+
+#include "view/table.h"
+
+namespace sea::view {
+
+// The kernel and the loader open programs by name, so the base must have them first. For a program that will
+// not see the view, Sea steps aside. Returns 1 if it, or a script's interpreter, is in a base, 0 if not, or
+// minus the error that exec should give. Safe after vfork.
+int prepare_exec(Table& table, const char* path, char* const* arguments);
+
+}  // namespace sea::view
