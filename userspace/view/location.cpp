@@ -88,6 +88,10 @@ Handle<Entry> name_of(Table& table, Handle<Local> local) {
   return table.read([&] { return table.alive(local) ? table.handle(table[local.ref].first_name) : Handle<Entry>{}; });
 }
 
+Handle<Entry> directory_for(Table& table, Handle<Local> stand_in) {
+  return table[stand_in.ref].kind == Kind::directory ? name_of(table, stand_in) : Handle<Entry>{};
+}
+
 long repeat(Table& table, FunctionRef<long(bool)> attempt) {
   constexpr int kMostRechecks = 3;
   for (int rechecks = 0, pleas = 0;;) {
@@ -140,8 +144,8 @@ Location::Step Location::start() {
     if (!directory_) return Step::done;
     kernel_agrees = false;
   } else if (const Handle<Local> stand_in = local_at_path(table, outside_.view())) {
-    directory_ = name_of(table, stand_in);
-    if (!directory_) return Step::done;  // removed, and the kernel knows it
+    directory_ = directory_for(table, stand_in);
+    if (!directory_) return Step::done;  // removed or not a directory, and the kernel knows it
     kernel_agrees = false;
   } else if (over) {
     return Step::done;
@@ -406,7 +410,7 @@ Handle<Entry> stand_in_entry(Table& table, int dir) {
   const long size = dir == AT_FDCWD
                         ? sys::call(SYS_getcwd, path.data(), path.capacity()) - 1
                         : sys::readlink(AT_FDCWD, descriptor_path(dir).c_str(), path.data(), path.capacity() - 1);
-  if (size > 0) return name_of(table, local_at_path(table, {path.data(), static_cast<size_t>(size)}));
+  if (size > 0) return directory_for(table, local_at_path(table, {path.data(), static_cast<size_t>(size)}));
   // The kernel gives no path for it once the run is over and its tier is gone.
   const Handle<Entry> entry = size == -ENOENT - 1 ? directory_by_identity(table, dir) : Handle<Entry>{};
   return entry && table[entry.ref].local ? entry : Handle<Entry>{};
