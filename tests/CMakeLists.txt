@@ -1,1 +1,3 @@
 add_subdirectory(unit)
+add_subdirectory(programs)
+add_subdirectory(e2e)

@@ -1,0 +1,30 @@
+# The distribution's own Python is the one that has its pytest package, and that any user may run.
+find_program(SEA_PYTHON python3 HINTS /usr/bin REQUIRED)
+
+set(environment
+  PYTHONDONTWRITEBYTECODE=1
+  SEA_TEST_BUILD=${PROJECT_BINARY_DIR}
+  SEA_TEST_CMAKE=${CMAKE_COMMAND}
+  SEA_TEST_PROGRAM=$<TARGET_FILE:sea>
+  SEA_TEST_LIBRARY=$<TARGET_FILE:sea_preload>
+  SEA_TEST_PROGRAMS=$<TARGET_FILE_DIR:composites>)
+if(TARGET sea-slowfs)
+  list(APPEND environment SEA_TEST_SLOWFS=$<TARGET_FILE:sea-slowfs>)
+endif()
+
+function(sea_e2e_test name)
+  add_test(NAME e2e.${name} COMMAND ${SEA_PYTHON} -m pytest -q ${ARGN} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(e2e.${name} PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77 TIMEOUT 900)
+endfunction()
+
+file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
+foreach(file IN LISTS files)
+  string(REGEX REPLACE "^test_(.*)\\.py$" "\\1" topic ${file})
+  sea_e2e_test(${topic} ${file})
+endforeach()
+
+# Without a sanitizer, this would only repeat tests from the files above.
+if(SEA_SANITIZE)
+  sea_e2e_test(sanitized -m sanitize)
+  set_tests_properties(e2e.sanitized PROPERTIES LABELS sanitize)
+endif()

@@ -1,0 +1,34 @@
+import pytest
+from prefix import Prefix
+from rig import Rig
+
+ALL_SKIPPED = 77  # CTest's SKIP_RETURN_CODE
+
+
+@pytest.fixture(scope="session")
+def prefix():
+    made = Prefix()
+    yield made
+    made.remove()
+
+
+@pytest.fixture
+def rig(prefix):
+    made = Rig(prefix)
+    yield made
+    made.close()
+
+
+@pytest.fixture(params=["io_uring", "threads"])
+def engine(request, rig):
+    """Runs a test once on each of the mover's engines."""
+    if request.param == "io_uring" and "yes" not in rig.doctor()["io_uring"][0].split(":")[0]:
+        pytest.skip("this kernel refuses io_uring")
+    rig.env["SEA_ENGINE"] = request.param
+    return request.param
+
+
+def pytest_sessionfinish(session, exitstatus):
+    outcomes = session.config.pluginmanager.get_plugin("terminalreporter").stats
+    if exitstatus == 0 and outcomes.get("skipped") and not outcomes.get("passed"):
+        session.exitstatus = ALL_SKIPPED

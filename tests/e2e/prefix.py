@@ -1,0 +1,32 @@
+"""A copy of what the jobs need, where any user can read it: the checkout may be private."""
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+SOURCE = HERE.parents[1]
+BUILD = Path(os.environ.get("SEA_TEST_BUILD", SOURCE / "build"))
+PROGRAM = Path(os.environ.get("SEA_TEST_PROGRAM", BUILD / "bin/sea"))
+LIBRARY = Path(os.environ.get("SEA_TEST_LIBRARY", BUILD / "lib/sea/libsea.so"))
+SLOWFS = Path(os.environ.get("SEA_TEST_SLOWFS", BUILD / "bin/sea-slowfs"))
+TEST_PROGRAMS = Path(os.environ.get("SEA_TEST_PROGRAMS", BUILD / "tests/programs/bin"))
+# /tmp is often a tmpfs, and the tests want a disk.
+DISK = "/var/tmp"
+
+
+class Prefix:
+    def __init__(self):
+        self.root = Path(tempfile.mkdtemp(prefix="sea-prefix-", dir=DISK)).resolve()
+        self.sea, self.library = self.root / "bin/sea", self.root / "lib/sea/libsea.so"
+        self.programs, self.jobs, self.same = self.root / "programs", self.root / "jobs", self.root / "same"
+        for source, copy in ((PROGRAM, self.sea), (LIBRARY, self.library)):
+            copy.parent.mkdir(parents=True)
+            shutil.copy(source, copy)
+        for source, copy in ((TEST_PROGRAMS, self.programs), (HERE / "jobs", self.jobs), (HERE / "same", self.same)):
+            shutil.copytree(source, copy)
+        subprocess.run(["chmod", "-R", "a+rX", self.root], check=True)
+
+    def remove(self):
+        shutil.rmtree(self.root)
