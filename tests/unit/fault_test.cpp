@@ -1,0 +1,169 @@
+// Fails or kills each step of a flush, an eviction and a recovery in turn, and checks the promises after each.
+#include "catch.h"
+#include "faulty_engine.h"
+#include "sandbox.h"
+#include "view/tree.h"
+
+namespace sea::test {
+namespace {
+
+using mover::Role;
+
+const std::string kLarge = std::string(1 << 20, 'a') + std::string(300'000, 'b');
+const char* const kMoveAtOnce = "[flush]\ndelay = '0s'\n[[rule]]\nglob = '**'\naction = 'move'\n";
+
+const Tree kBefore{{"input", "irreplaceable"}, {"state", "old state"}, {"old", "/"}, {"old/a", "a"}};
+const Tree kAfter{{"input.gz", "compressed"}, {"state", "new state"}, {"out", "/"},         {"out/deep", "/"},
+                  {"out/deep/large", kLarge}, {"out/one", "twins"},   {"out/two", "twins"}, {"out/link", "-> one"}};
+
+// Every kind of change that the mover makes.
+void do_job(Sandbox& run) {
+  for (const auto& [path, contents] : kBefore) {
+    if (contents != "/") write_file(run.base / path, contents);
+  }
+  const std::vector<long> results{run.mkdir("out"),
+                                  run.mkdir("out/deep"),
+                                  run.write("out/deep/large", kLarge),
+                                  run.chmod("out/deep", 0550),
+                                  run.write("out/one", "twins"),
+                                  run.link("out/one", "out/two"),
+                                  run.symlink("one", "out/link"),
+                                  run.write("input.gz", "compressed"),
+                                  run.write("state.new", "new state"),
+                                  run.rename("state.new", "state"),
+                                  run.unlink("input"),
+                                  run.unlink("old/a"),
+                                  run.rmdir("old")};
+  REQUIRE(results == std::vector<long>(results.size(), 0));
+  REQUIRE(read_tree(run.base) == kBefore);
+}
+
+// What must hold at every instant, with no recovery at all.
+void check_nothing_is_lost_or_partial(const Sandbox& run) {
+  Tree tree = read_tree(run.base);
+  std::erase_if(tree, [](const auto& entry) { return view::is_temporary_name(last_component(entry.first)); });
+  const auto agrees = [](const Tree& version, const auto& entry) {
+    return version.contains(entry.first) && version.at(entry.first) == entry.second;
+  };
+  for (const auto& entry : tree) {
+    INFO(entry.first);
+    REQUIRE((agrees(kBefore, entry) || agrees(kAfter, entry)));
+  }
+  const bool all_old_remains =
+      std::all_of(kBefore.begin(), kBefore.end(), [&](const auto& entry) { return agrees(tree, entry); });
+  for (const auto& entry : kAfter) {
+    INFO(entry.first);
+    REQUIRE((all_old_remains || entry.first == "state" || agrees(tree, entry)));
+  }
+  REQUIRE((tree.contains("input") || tree.at("state") == "new state"));
+}
+
+void check_complete(const Sandbox& run) {
+  namespace fs = std::filesystem;
+  const Tree tree = read_tree(run.base);
+  for (const auto& entry : tree) UNSCOPED_INFO(entry.first << ": " << entry.second.substr(0, 20));
+  REQUIRE((tree == kAfter));
+  REQUIRE(fs::equivalent(run.base / "out/one", run.base / "out/two"));
+  REQUIRE(fs::status(run.base / "out/deep").permissions() == fs::perms{0550});
+}
+
+// In the background, evicting each file, and then to the end. True if all of it worked.
+bool flush_and_evict(Sandbox& run, std::unique_ptr<mover::Engine> engine, Nanoseconds patience) {
+  bool complete = false;
+  run.with_mover(
+      std::move(engine), Role::supervisor,
+      [&](mover::Mover& mover) {
+        const view::Report& report = run.table.header().report;
+        run_until(mover, [&] { return report.errors > 0 || (report.files_evicted == 4 && report.names_removed == 3); });
+        complete = mover.loop().run(mover.finish()).complete();
+      },
+      patience);
+  return complete;
+}
+
+}  // namespace
+
+TEST_CASE("any one step of a flush may fail, and the flush still completes") {
+  const std::string engine = GENERATE("io_uring", "threads");
+  const Fault fault = GENERATE(Fault::fails, Fault::fails_but_happens);
+  if (!make_engine(engine)) return;
+  for (int chosen = 0, steps = 1; chosen < steps; ++chosen) {
+    CAPTURE(engine, fault, chosen);
+    Sandbox run{kMoveAtOnce};
+    do_job(run);
+    steps = 0;
+    REQUIRE(flush_and_evict(
+        run, std::make_unique<FaultyEngine>(make_engine(engine), fault, chosen, steps, chosen % 2 == 0 ? EIO : ESTALE),
+        5 * kSecond));
+    check_complete(run);
+  }
+}
+
+TEST_CASE("a base that fails for good at any step is reported, and recovery finishes the work") {
+  const std::string engine = GENERATE("io_uring", "threads");
+  if (!make_engine(engine)) return;
+  for (int chosen = 0, steps = 1; chosen < steps; ++chosen) {
+    CAPTURE(engine, chosen);
+    Sandbox run{kMoveAtOnce};
+    do_job(run);
+    steps = 0;
+    if (flush_and_evict(
+            run, std::make_unique<FaultyEngine>(make_engine(engine), Fault::fails_from_then_on, chosen, steps, ENOSPC),
+            1)) {
+      check_complete(run);
+      continue;
+    }
+    check_nothing_is_lost_or_partial(run);
+    REQUIRE(run.finish(make_engine(engine), Role::recovery).complete());
+    check_complete(run);
+  }
+}
+
+TEST_CASE("the mover may be killed at any step of a flush or an eviction") {
+  const std::string engine = GENERATE("io_uring", "threads");
+  const Fault fault = GENERATE(Fault::dies_before, Fault::dies_after);
+  if (!make_engine(engine)) return;
+  int chosen = 0;
+  for (bool survived = false; !survived; ++chosen) {
+    CAPTURE(engine, fault, chosen);
+    Sandbox run{kMoveAtOnce};
+    do_job(run);
+    int steps = 0;
+    survived = survives([&] {
+      flush_and_evict(run, std::make_unique<FaultyEngine>(make_engine(engine), fault, chosen, steps), 5 * kSecond);
+    });
+    check_nothing_is_lost_or_partial(run);
+    // The job outlives the mover, and must see no difference.
+    if (!survived) REQUIRE(run.list(".") == std::vector<std::string>{"input.gz", "out", "state"});
+    REQUIRE(run.finish(make_engine(engine), Role::recovery).complete());
+    check_complete(run);
+  }
+  CHECK(chosen > 40);
+}
+
+TEST_CASE("recovery may itself be killed at any step, and run again") {
+  const std::string engine = GENERATE("io_uring", "threads");
+  const Fault fault = GENERATE(Fault::dies_before, Fault::dies_after);
+  if (!make_engine(engine)) return;
+  constexpr int kMidFlush = 25;
+  int chosen = 0;
+  for (bool survived = false; !survived; ++chosen) {
+    CAPTURE(engine, fault, chosen);
+    Sandbox run;
+    do_job(run);
+    int steps = 0;
+    REQUIRE_FALSE(survives([&] {
+      static_cast<void>(run.finish(std::make_unique<FaultyEngine>(make_engine(engine), fault, kMidFlush, steps)));
+    }));
+    survived = survives([&] {
+      static_cast<void>(
+          run.finish(std::make_unique<FaultyEngine>(make_engine(engine), fault, chosen, steps), Role::recovery));
+    });
+    check_nothing_is_lost_or_partial(run);
+    REQUIRE(run.finish(make_engine(engine), Role::recovery).complete());
+    check_complete(run);
+  }
+  CHECK(chosen > 20);
+}
+
+}  // namespace sea::test

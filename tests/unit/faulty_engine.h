@@ -1,0 +1,67 @@
+// Stands between the mover and a real engine, and makes one chosen step go wrong.
+#pragma once
+
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "uring_flusher/engine.h"
+
+namespace sea::test {
+
+enum class Fault : uint8_t {
+  fails,
+  fails_but_happens,  // as when a reply is lost
+  fails_from_then_on,
+  dies_before,
+  dies_after,
+};
+
+class FaultyEngine final : public mover::Engine {
+ public:
+  // `steps` counts operations, so that a test can tell when `chosen` is past the last.
+  FaultyEngine(std::unique_ptr<Engine> real, Fault fault, int chosen, int& steps, int error = EIO)
+      : real_{std::move(real)}, fault_{fault}, chosen_{chosen}, steps_{steps}, error_{error} {}
+
+  [[nodiscard]] std::string_view name() const override { return real_->name(); }
+  [[nodiscard]] int notifier() const override { return real_->notifier(); }
+
+  void submit(mover::Operation& operation) override {
+    const int step = steps_++;
+    if (step != chosen_ && (step < chosen_ || fault_ != Fault::fails_from_then_on)) return real_->submit(operation);
+    if (fault_ == Fault::dies_before) kill(getpid(), SIGKILL);
+    victims_.push_back(&operation);
+    // A close that fails has closed all the same.
+    if (fault_ == Fault::dies_after || fault_ == Fault::fails_but_happens ||
+        operation.kind == mover::Operation::Kind::close)
+      return real_->submit(operation);
+    skipped_.push_back(&operation);
+    eventfd_write(notifier(), 1);
+  }
+
+  void collect(std::vector<mover::Operation*>& finished) override {
+    real_->collect(finished);
+    finished.insert(finished.end(), skipped_.begin(), skipped_.end());
+    skipped_.clear();
+    for (mover::Operation* operation : finished) {
+      if (std::erase(victims_, operation) == 0) continue;
+      if (fault_ == Fault::dies_after) kill(getpid(), SIGKILL);
+      if (fault_ == Fault::fails_but_happens && operation->kind == mover::Operation::Kind::open)
+        close(static_cast<int>(operation->result));
+      operation->result = -error_;
+    }
+  }
+
+ private:
+  std::unique_ptr<Engine> real_;
+  Fault fault_;
+  int chosen_;
+  int& steps_;
+  int error_;
+  std::vector<mover::Operation*> victims_;
+  std::vector<mover::Operation*> skipped_;
+};
+
+}  // namespace sea::test

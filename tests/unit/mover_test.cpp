@@ -1,0 +1,184 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <set>
+
+#include "catch.h"
+#include "sandbox.h"
+#include "support/files.h"
+
+namespace sea::test {
+namespace {
+
+namespace fs = std::filesystem;
+using mover::Mover;
+using mover::Role;
+
+const std::string kAtOnce = "[flush]\ndelay = '0s'\n";
+
+std::string rule(const std::string& glob, const std::string& action) {
+  return "[[rule]]\nglob = '" + glob + "'\naction = '" + action + "'\n";
+}
+
+struct stat on_base(const Sandbox& run, const std::string& path) {
+  struct stat status {};
+  lstat((run.base / path).c_str(), &status);
+  return status;
+}
+
+}  // namespace
+
+TEST_CASE("a flush keeps bytes, holes, modes and times") {
+  auto engine = make_engine(GENERATE("io_uring", "threads"));
+  if (!engine) return;
+  Sandbox run;
+  std::string expected(9 << 20, '\0');
+  {
+    const Fd file{static_cast<int>(run.open("sparse", O_WRONLY | O_CREAT, 0640))};
+    for (size_t at = 1 << 20; at < (4 << 20) + 17; ++at) expected[at] = static_cast<char>(at * 31 >> 7);
+    REQUIRE(pwrite(file.get(), &expected[1 << 20], (3 << 20) + 17, 1 << 20) == (3 << 20) + 17);
+    REQUIRE(ftruncate(file.get(), 9 << 20) == 0);
+    const std::array<timespec, 2> times{{{1000, 1}, {2000, 2}}};
+    REQUIRE(futimens(file.get(), times.data()) == 0);
+  }
+  run.write("secret", "hidden");
+  run.chmod("secret", 0);
+
+  REQUIRE(run.finish(std::move(engine)).complete());
+
+  const struct stat status = on_base(run, "sparse");
+  CHECK((read_file(run.base / "sparse") == expected));
+  CHECK(status.st_blocks * 512 < 5 << 20);
+  CHECK(status.st_mode == (S_IFREG | 0640));
+  CHECK(to_nanoseconds(status.st_mtim) == 2000 * kSecond + 2);
+  CHECK(on_base(run, "secret").st_mode == S_IFREG);
+  CHECK(on_base(run, "secret").st_size == 6);
+}
+
+TEST_CASE("many files in many directories all arrive") {
+  auto engine = make_engine(GENERATE("io_uring", "threads"));
+  if (!engine) return;
+  Sandbox run;
+  Tree expected;
+  for (int directory = 0; directory < 300; ++directory) {
+    const std::string name = std::to_string(directory);
+    expected[name] = "/";
+    run.mkdir(name);
+    for (const char* file : {"/a", "/b", "/c"}) run.write(name + file, expected[name + file] = name + file);
+  }
+  REQUIRE(run.finish(std::move(engine)).complete());
+  CHECK((read_tree(run.base) == expected));
+}
+
+TEST_CASE("an evicted file keeps its inode number and time, and one that is open is not evicted") {
+  auto engine = make_engine(GENERATE("io_uring", "threads"));
+  if (!engine) return;
+  Sandbox run{kAtOnce + rule("**", "move")};
+  run.write("read", "held");
+  run.write("free", "goes");
+  const struct stat before = run.status("free");
+  Fd reader{static_cast<int>(run.open("read", O_RDONLY))};
+  const view::Report& report = run.table.header().report;
+  run.with_mover(std::move(engine), Role::supervisor, [&](Mover& mover) {
+    REQUIRE(run_until(mover, [&] { return report.files_flushed == 2 && report.files_evicted > 0; }));
+    CHECK(report.files_evicted == 1);
+    reader = Fd{};
+    CHECK(run_until(mover, [&] { return report.files_evicted == 2; }));
+  });
+  const struct stat after = run.status("free");
+  CHECK(after.st_ino == before.st_ino);
+  CHECK(after.st_dev == on_base(run, "free").st_dev);
+  CHECK(to_nanoseconds(after.st_mtim) == to_nanoseconds(before.st_mtim));
+}
+
+TEST_CASE("an input stays until what was made from it has arrived, however many steps that took") {
+  Sandbox run{kAtOnce + rule("*.late", "defer")};
+  write_file(run.base / "input", "irreplaceable");
+  run.write("first.late", "from input");
+  run.unlink("input");
+  run.with_mover(make_engine("threads"), Role::supervisor, [&](Mover& mover) {
+    for (const char* marker : {"marker1", "marker2"}) {
+      run.write(marker, "");
+      REQUIRE(run_until(mover, [&] { return fs::exists(run.base / marker); }));
+      CHECK(fs::exists(run.base / "input"));
+      run.write("second.late", "from first");
+      run.unlink("first.late");
+    }
+    run.rename("second.late", "output");
+    CHECK(run_until(mover, [&] { return !fs::exists(run.base / "input"); }));
+    CHECK(read_file(run.base / "output") == "from first");
+  });
+}
+
+TEST_CASE("recovery keeps both versions of whatever changed on the base, and removes nothing newer") {
+  Sandbox run;
+  write_file(run.base / "replaced", "original");
+  write_file(run.base / "removed", "original");
+  run.write("replaced", "crashed");
+  run.write("created", "crashed");
+  run.mkdir("directory");
+  run.write("directory/file", "crashed");
+  run.unlink("removed");
+  for (const char* name : {"replaced", "created", "directory", "removed"}) write_file(run.base / name, "a later run's");
+
+  REQUIRE(run.finish(make_engine("threads"), Role::recovery).complete());
+
+  std::multiset<std::string> kept;
+  for (const auto& [path, contents] : read_tree(run.base)) {
+    CHECK((contents == "a later run's") == (path.find(".sea-recovered-") == std::string::npos));
+    kept.insert(contents);
+  }
+  CHECK(kept.count("a later run's") == 4);
+  CHECK(kept.count("crashed") == 3);
+}
+
+TEST_CASE("a wiped tier is an error, and nothing that the base had is removed or replaced") {
+  Sandbox run;
+  write_file(run.base / "input", "irreplaceable");
+  write_file(run.base / "state", "old");
+  run.write("input.gz", "compressed");
+  run.write("state", "new");
+  run.unlink("input");
+  fs::remove_all(std::string{run.table.directory()}.append(view::kFilesName));
+
+  CHECK_FALSE(run.finish(make_engine("threads")).complete());
+  CHECK(read_tree(run.base) == Tree{{"input", "irreplaceable"}, {"state", "old"}});
+}
+
+TEST_CASE("a directory that another node removed is made again for the job's files") {
+  Sandbox run;
+  fs::create_directories(run.base / "shared/tmp");
+  run.write("shared/tmp/result", "mine");
+  fs::remove_all(run.base / "shared");
+  REQUIRE(run.finish(make_engine("threads")).complete());
+  CHECK(read_file(run.base / "shared/tmp/result") == "mine");
+}
+
+TEST_CASE("a directory may be renamed on the base while files are on their way into it") {
+  auto engine = make_engine(GENERATE("io_uring", "threads"));
+  if (!engine) return;
+  constexpr int kRounds = 200;
+  Sandbox run{kAtOnce + rule("**", "move")};
+  fs::create_directory(run.base / "0");
+  Tree expected{{std::to_string(kRounds), "/"}};
+  // In a process of its own: the job's side of the table is guest code, which no sanitizer can follow.
+  const pid_t job = fork();
+  for (int round = 0; round < kRounds; ++round) {
+    const std::string name = std::to_string(round);
+    expected[std::to_string(kRounds) + "/file" + name] = name;
+    if (job == 0 && (run.write(std::string{name}.append("/file").append(name), name) != 0 ||
+                     run.rename(name, std::to_string(round + 1)) != 0))
+      _exit(1);
+    if (job == 0) sys::sleep(kMillisecond / 2);
+  }
+  if (job == 0) _exit(0);
+  int status = -1;
+  run.with_mover(std::move(engine), Role::supervisor, [&](Mover& mover) {
+    REQUIRE(run_until(mover, [&] { return waitpid(job, &status, WNOHANG) == job; }));
+    CHECK(mover.loop().run(mover.finish()).complete());
+  });
+  CHECK(status == 0);
+  CHECK((read_tree(run.base) == expected));
+}
+
+}  // namespace sea::test

@@ -1,0 +1,136 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <random>
+
+#include "catch.h"
+#include "sandbox.h"
+#include "view/tree.h"
+
+namespace sea::test {
+namespace {
+
+using Names = std::vector<std::string>;
+
+// Every link between records has its counterpart, and the counts are true.
+void check_consistent(view::Table& table) {
+  const view::Transaction lock{table};
+  uint32_t entries = 0;
+  std::map<uint32_t, uint32_t> names_of_local;
+  view::for_each_below(table, table.settings().bases[0].root.ref, [&](view::Ref<view::Entry> ref) {
+    const view::Entry& entry = table[ref];
+    if (!entry.parent) return;
+    ++entries;
+    if (entry.local) ++names_of_local[entry.local.cell];
+    REQUIRE(view::find(table, entry.parent, table[entry.name]) == ref);
+    REQUIRE(table[entry.next_sibling ? entry.next_sibling : view::directory_of(table, entry.parent).first_child]
+                .previous_sibling == ref);
+  });
+  REQUIRE(entries == table.state().entries);
+  REQUIRE(names_of_local.size() == table.state().locals);
+  for (const auto& [cell, names] : names_of_local) REQUIRE(table[view::Ref<view::Local>{cell}].links == names);
+}
+
+[[noreturn]] void churn(Sandbox& run, unsigned seed) {
+  std::mt19937 random{seed};
+  const Names paths{"a", "b", "c", "a/a", "a/b", "b/a", "b/b", "a/a/c"};
+  for (;;) {
+    const std::string& first = paths[random() % paths.size()];
+    const std::string& second = paths[random() % paths.size()];
+    switch (random() % 6) {
+      case 0:
+        run.write(first, "data");
+        break;
+      case 1:
+        run.mkdir(first);
+        break;
+      case 2:
+        run.rename(first, second);
+        break;
+      case 3:
+        run.link(first, second);
+        break;
+      case 4:
+        run.unlink(first);
+        break;
+      default:
+        run.rmdir(first);
+    }
+  }
+}
+
+}  // namespace
+
+TEST_CASE("a listing merges the job's files with the base's, less what the job removed") {
+  Sandbox run;
+  write_file(run.base / "kept", "");
+  write_file(run.base / "removed", "");
+  write_file(run.base / view::temporary_name(1, 2).c_str(), "another run's copy in flight");
+  run.write("new", "");
+  run.write(".sea~0123456789abcdef012345", "a name that only looks like one of Sea's");
+  run.unlink("removed");
+
+  CHECK(run.list(".") == Names{".sea~0123456789abcdef012345", "kept", "new"});
+  CHECK(read_tree(run.base).size() == 3);
+}
+
+TEST_CASE("the table does not grow with the number of calls") {
+  Sandbox run;
+  const auto cycle = [&](int round) {
+    const std::string name = "temporary-" + std::to_string(100'000 + round);
+    run.status(name + ".absent");
+    run.mkdir(name);
+    run.write(name + "/file", "x");
+    run.unlink(name + "/file");
+    run.rmdir(name);
+  };
+  cycle(0);
+  const uint32_t top = run.table.state().top;
+  for (int round = 1; round < 2000; ++round) cycle(round);
+  CHECK(run.table.state().files_created == 2000);
+  CHECK(run.table.state().top == top);
+}
+
+TEST_CASE("a process that mapped a small table follows it as it grows") {
+  Sandbox run;
+  view::Table early;
+  REQUIRE(early.attach(run.table.directory()) == 0);
+  {
+    view::Transaction tx{run.table};
+    REQUIRE(tx.store_for_good(std::string(40 << 20, 'x')).size > 0);
+  }
+  run.write("far", "");
+  const auto root = early.settings().bases[0].root.ref;
+  CHECK(early.read([&] { return view::find(early, root, "far").cell; }) * view::kCellBytes > 40 << 20);
+  early.detach();
+}
+
+TEST_CASE("processes killed at any instruction leave a table that is whole") {
+  Sandbox run;
+  std::mt19937 random{7};
+  for (int round = 0; round < 100; ++round) {
+    std::array<pid_t, 2> jobs{};
+    for (pid_t& job : jobs) {
+      const auto seed = static_cast<unsigned>(random());
+      if ((job = fork()) == 0) churn(run, seed);
+    }
+    for (const pid_t job : jobs) {
+      sys::sleep(static_cast<Nanoseconds>(random() % (2 * kMillisecond)));
+      kill(job, SIGKILL);
+      int status = 0;
+      waitpid(job, &status, 0);
+      REQUIRE(WTERMSIG(status) == SIGKILL);
+    }
+    check_consistent(run.table);
+  }
+  const Names seen = run.list(".");
+  REQUIRE(run.table.state().files_created > 0);
+  REQUIRE(run.finish(make_engine("threads")).complete());
+  Names flushed;
+  for (const auto& entry : read_tree(run.base)) {
+    if (entry.first.size() == 1) flushed.push_back(entry.first);
+  }
+  CHECK(flushed == seen);
+}
+
+}  // namespace sea::test
