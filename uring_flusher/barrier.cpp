@@ -44,7 +44,8 @@ Task<> Barrier::remove_all(const Batch& batch, Tally& tally) {
 }
 
 Task<IoError> Barrier::run(const Batch& batch, bool insist, Progress* progress) {
-  const SaveOptions options{batch.scratch_too, insist, sys::now()};
+  // A dead run's times may be from before the node restarted.
+  const SaveOptions options{batch.scratch_too, insist, context_.recovering ? kNever : sys::now()};
   const std::vector<Handle<Entry>> no_directories;
   Tally tally{{}, progress};
   co_await save_all(batch.directories, batch.additions, options, tally);

@@ -91,7 +91,8 @@ void report_wipe(Context& context) {
   if (std::exchange(context.tier_wiped, true)) return;
   context.compromised = true;
   log::error("something removed this run's files from its tier (" + printable(context.table.directory()) +
-             "). Unflushed files are lost, and Sea will delete nothing from the base. Run the job again, with a "
+             "). The tier was wiped: unflushed files are lost, and Sea will delete nothing from the base. Run the job "
+             "again, with a "
              "--tier that nothing cleans: systemd's RemoveIPC empties /dev/shm when you log out.");
 }
 

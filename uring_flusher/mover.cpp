@@ -4,6 +4,7 @@
 
 #include "support/log.h"
 #include "uring_flusher/evictor.h"
+#include "uring_flusher/losses.h"
 #include "uring_flusher/takeover.h"
 #include "uring_flusher/visitor_watch.h"
 
@@ -60,6 +61,13 @@ void Mover::rush() {
   crew_.backlog.rush();
   alarm_.ring();
 }
+
+void Mover::look_after_tiers() {
+  check_for_wipe(context_);
+  room_.tend();
+}
+
+void Mover::distrust_tiers() { context_.tier_wiped = context_.compromised = true; }
 
 Task<> Mover::hear_doorbell() {
   for (eventfd_t rings = 0; !stopping_; alarm_.ring()) {
@@ -135,7 +143,8 @@ Task<IoError> Mover::persist(Nanoseconds patience, FunctionRef<Task<IoError>()> 
   for (Nanoseconds pause = 50 * kMillisecond;; pause = std::min(2 * pause, 3 * kSecond)) {
     const uint64_t flushed = report.files_flushed;
     const IoError error = co_await attempt();
-    if (!error || error.code == EBUSY || context_.tier_wiped) co_return error;
+    if (!error || error.code == EBUSY || (context_.tier_wiped && (error.code == ENOENT || error.code == ECANCELED)))
+      co_return error;
     note_error(error);
     if (report.files_flushed != flushed) last_success = sys::now();
     if (sys::now() + pause > last_success + (may_pass(error.code) ? patience : std::min(patience, kBriefly)))
@@ -153,9 +162,12 @@ Task<std::vector<std::string>> Mover::wait_for_writers() {
       for (const Handle<Local> local : open) paths.push_back(path_of(context_.table, local));
       break;
     }
-    if (open.empty() && idle()) break;
-    waiting_for_ = open.empty() ? "a file that moved" : path_of(context_.table, open[0]);
-    if (!open.empty() && !std::exchange(flushing_, true)) rush();
+    const std::string elsewhere = open.empty() && role_ == Role::supervisor ? written_in_place_() : "";
+    if (open.empty() && elsewhere.empty() && idle()) break;
+    waiting_for_ = !open.empty()        ? path_of(context_.table, open[0])
+                   : !elsewhere.empty() ? elsewhere
+                                        : "a file that moved";
+    if ((!open.empty() || !elsewhere.empty()) && !std::exchange(flushing_, true)) rush();
     co_await loop_.sleep(pause);
   }
   waiting_for_.clear();
@@ -170,13 +182,15 @@ Task<Outcome> Mover::finish() {
   if (table.state().phase == Phase::over) co_return Outcome{};
   set_phase(Phase::ending);
   flushing_ = false;
-  check_for_wipe(context_);
   Outcome outcome;
   // Each pass leaves less to do, since processes that outlive the job can make no new local file.
   for (int pass = 0;; ++pass) {
     outcome.still_open = co_await wait_for_writers();
     if (outcome.still_open.empty()) discard_scratch(table);
+    write_off_losses(context_);
+    const bool wiped_before = context_.tier_wiped;
     outcome.error = co_await persist(patience_, save_everything);
+    if (outcome.error && context_.tier_wiped && !wiped_before) continue;
     while (workers_ > 0) co_await loop_.sleep(kMillisecond);
     if (!outcome.complete()) co_return outcome;
     Transaction tx{table};
@@ -197,7 +211,7 @@ void Mover::set_phase(Phase phase) {
 }
 
 void Mover::note_error(const IoError& error) {
-  if (context_.tier_wiped) return;
+  if (context_.tier_wiped && (error.code == ENOENT || error.code == ECANCELED)) return;
   const std::string message = error.message();
   view::Report& report = context_.table.header().report;
   ++report.errors;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <set>
 #include <thread>
 
@@ -34,15 +35,19 @@ class Mover {
   Loop& loop() { return loop_; }
   // The job is about to be killed: saves each file as soon as it is closed, deferred ones too.
   void rush();
-  // Something that the mover goes by has changed, such as a budget.
-  void wake() { alarm_.ring(); }
+  // Notices a budget that has shrunk or a tier that has been wiped, even while the job is quiet.
+  void look_after_tiers();
+  // Their files may be incomplete: they are saved, but nothing on the base is removed or replaced.
+  void distrust_tiers();
+  // For finish() to wait on too: `find` names a file on the base that a leftover process is writing, if any.
+  void watch_writers_in_place(std::function<std::string()> find) { written_in_place_ = std::move(find); }
   // Waits for writers, discards scratch, and brings the base level for good.
   Task<Outcome> finish();
 
   [[nodiscard]] bool idle() const { return serving_ == 0 && crew_.relocator.idle(); }
   [[nodiscard]] uint64_t requests_served() const { return served_; }
   [[nodiscard]] bool compromised() const { return context_.compromised; }
-  [[nodiscard]] bool tier_wiped() const { return context_.tier_wiped; }
+
   [[nodiscard]] const std::set<std::string>& visitors() const { return visitors_; }
   [[nodiscard]] const Barrier::Progress& progress() const { return barrier_.progress(); }
   [[nodiscard]] uint64_t bytes_copied() const { return crew_.copier.bytes_copied(); }
@@ -91,6 +96,7 @@ class Mover {
   std::set<std::string> visitors_;
   std::set<int> errors_shown_;
   std::string waiting_for_;
+  std::function<std::string()> written_in_place_ = [] { return std::string{}; };
 
   Fd doorbell_;
   std::atomic<bool> stopping_{false};

@@ -22,6 +22,16 @@ bool may_inherit_acl(view::Table& table, Handle<Entry> directory) {
   return table.read([&] { return view::directory_of(table, directory.ref).default_acl.size != 0; });
 }
 
+// The kernel reports most failures of delayed writes as EIO, a full quota among them. A direct write gets the
+// server's own answer.
+long cause_of_lost_write(int fd, off_t size) {
+  constexpr size_t kBlock = 4096;
+  alignas(kBlock) static constexpr std::array<char, kBlock> kZeros{};
+  const Fd direct{sys::open(AT_FDCWD, descriptor_path(fd).c_str(), O_WRONLY | O_DIRECT | O_CLOEXEC)};
+  const long result = sys::call(SYS_pwrite64, direct.get(), kZeros.data(), kBlock, (size / kBlock + 1) * kBlock);
+  return result == -EDQUOT || result == -ENOSPC || result == -ESTALE || result == -EFBIG ? result : -EIO;
+}
+
 bool could_be_stale(int error) { return error == ENOENT || error == ESTALE || error == EACCES; }
 
 }  // namespace
@@ -94,7 +104,12 @@ Task<IoError> Publisher::save_once(Copy& copy) {
   if (!unchanged && copy.all_published && !copy.local.data_unsaved && copy.local.kind == Kind::file)
     updated = co_await update_metadata(copy);
   IoError error;
-  if (!unchanged && updated.failed()) error = co_await publish(copy);
+  const bool only_touched = copy.local.tentative && copy.metadata.status.st_size == 0 && !copy.all_published;
+  if (only_touched) {
+    error = co_await touch(copy);
+  } else if (!unchanged && updated.failed()) {
+    error = co_await publish(copy);
+  }
   if (!error) record_saved(copy);
   co_return error;
 }
@@ -123,6 +138,57 @@ Task<Step> Publisher::update_metadata(Copy& copy) {
     tx.commit();
   }
   co_return Step{result};
+}
+
+// An empty file is whole as soon as it exists, and one that was only touched gives way to another node's.
+Task<IoError> Publisher::touch(Copy& copy) {
+  view::Table& table = context_.table;
+  const Target& target = copy.targets[0];
+  const OpenDirectory directory = co_await directories_.open(target.parent, Purpose::add);
+  if (directory.error) co_return directory.error;
+  const Gates::Pass pass = co_await renames_.enter(target.parent.serial);
+  Claim claimed = co_await claim(context_, target.entry);
+  const std::optional<Placed> placed = read_entry(table, target.entry);
+  if (!directory.fd || !placed || placed->parent != target.parent || placed->entry.local != copy.handle.ref)
+    co_return IoError{-kSuperseded};
+  {
+    Transaction tx{table};
+    tx.edit(target.entry.ref).in_doubt = true;
+  }
+  const At at = directory.at(placed->name);
+  const ApplyOptions options{.may_have_acl = may_inherit_acl(table, target.parent)};
+  bool theirs = false;
+  const long result = co_await context_.loop.call("touch", [&]() -> long {
+    const Fd file{
+        sys::open(at.dir, at.path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, copy.metadata.status.st_mode & 0777)};
+    theirs = file.get() == -EEXIST;
+    if (!file) return theirs ? sys::stat(at.dir, at.path, copy.published) : file.get();
+    const long applied = apply_metadata(copy.metadata, file.get(), options, copy.published).result;
+    return applied < 0 ? applied : sys::call(SYS_fsync, file.get());
+  });
+  if (result < 0 && result != -EINVAL) co_return error_at(table, result, "create", target.entry);
+
+  Transaction tx{table};
+  claimed.release(tx);
+  if (!table.alive(target.entry) || !table.alive(copy.handle) || !tx.reserve()) co_return IoError{-kSuperseded};
+  // An earlier try of ours may have got this far, and then only its metadata is left to do.
+  const bool earlier_try =
+      theirs && placed->entry.in_doubt && S_ISREG(copy.published.st_mode) && copy.published.st_size == 0;
+  if (!theirs || earlier_try) record_name(tx, copy, target.entry.ref);
+  tx.edit(target.entry.ref).in_doubt = false;
+  directories_.note_change(tx, target.parent.ref);
+  if (!theirs && !copy.local.travelled) ++table.header().report.files_flushed;
+  if (earlier_try) co_return IoError{-kSuperseded};
+  if (!theirs) co_return IoError{};
+  // If the job has it open it may be a lock, which must keep its inode. It then stands for the other.
+  const bool unused = tx[copy.handle.ref].changes == copy.local.changes && !copy.has_writer &&
+                      Openers::take_lease(copy.source.get(), F_WRLCK) != Openers::Lease::refused;
+  if (unused) view::detach_local(tx, target.entry.ref);
+  view::record_status(tx, target.entry.ref, copy.published);
+  tx.edit(target.entry.ref).published = !unused;
+  tx.commit();
+  sys::fcntl(copy.source.get(), F_SETLEASE, F_UNLCK);
+  co_return IoError{};
 }
 
 Task<IoError> Publisher::publish(Copy& copy) {
@@ -179,7 +245,6 @@ Task<Step> Publisher::write_file(Copy& copy, Target& target) {
   const auto wanted = [&] { return table.read([&] { return is_current(copy); }); };
   Step step = co_await copier_.copy(copy.source.get(), file.get(), source.st_size, wanted);
   if (!step.failed()) {
-    step.name = "set the metadata of";
     step.result = co_await loop.call("set metadata", [&] {
       return (step = apply_metadata(copy.metadata, file.get(), options, copy.published)).result;
     });
@@ -187,6 +252,10 @@ Task<Step> Publisher::write_file(Copy& copy, Target& target) {
   if (!step.failed()) {
     const long synced = co_await loop.sync(file.get());
     step = {synced == -EINVAL ? 0 : synced, "sync"};
+  }
+  if (step.result == -EIO) {
+    const long cause = co_await loop.call("diagnose", [&] { return cause_of_lost_write(file.get(), source.st_size); });
+    step = {cause, "write"};
   }
   const long closed = co_await loop.close(file.release());
   co_return step.failed() ? step : Step{closed, "close"};

@@ -75,6 +75,7 @@ class Publisher {
   [[nodiscard]] bool is_current(const Copy& copy) const;
   Task<IoError> save_once(Copy& copy);
   Task<Step> update_metadata(Copy& copy);
+  Task<IoError> touch(Copy& copy);
   Task<IoError> publish(Copy& copy);
   Task<Step> write_file(Copy& copy, Target& target);
   Task<Step> write_link(Copy& copy, Target& target);

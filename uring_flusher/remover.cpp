@@ -58,8 +58,7 @@ Task<IoError> Remover::remove(Handle<Entry> handle) {
   const Gates::Pass pass = co_await gates_.enter(handle.serial);
   const std::optional<Placed> before = read_entry(table, handle);
   if (!before || !before->entry.removed) co_return IoError{};
-  if (before->entry.precious() && check_for_wipe(context_))
-    co_return IoError{ECANCELED, "remove", path_of(table, handle)};
+  if (check_for_wipe(context_)) co_return IoError{ECANCELED, "remove", path_of(table, handle)};
   if (table.read([&] { return has_tombstones_below(table, handle.ref); })) co_return IoError{};
   // A copy that was on its way into it stops at its next chunk.
   for (int wait = 0; table.read([&] { return view::directory_of(table, handle.ref).temporaries > 0; }); ++wait) {

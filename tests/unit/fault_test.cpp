@@ -13,8 +13,9 @@ const std::string kLarge = std::string(1 << 20, 'a') + std::string(300'000, 'b')
 const char* const kMoveAtOnce = "[flush]\ndelay = '0s'\n[[rule]]\nglob = '**'\naction = 'move'\n";
 
 const Tree kBefore{{"input", "irreplaceable"}, {"state", "old state"}, {"old", "/"}, {"old/a", "a"}};
-const Tree kAfter{{"input.gz", "compressed"}, {"state", "new state"}, {"out", "/"},         {"out/deep", "/"},
-                  {"out/deep/large", kLarge}, {"out/one", "twins"},   {"out/two", "twins"}, {"out/link", "-> one"}};
+const Tree kAfter{{"input.gz", "compressed"}, {"state", "new state"},     {"out", "/"},
+                  {"out/deep", "/"},          {"out/deep/large", kLarge}, {"out/one", "twins"},
+                  {"out/two", "twins"},       {"out/link", "-> one"},     {"out/done", ""}};
 
 // Every kind of change that the mover makes.
 void do_job(Sandbox& run) {
@@ -28,6 +29,7 @@ void do_job(Sandbox& run) {
                                   run.write("out/one", "twins"),
                                   run.link("out/one", "out/two"),
                                   run.symlink("one", "out/link"),
+                                  long{sys::close(static_cast<int>(run.open("out/done", O_WRONLY | O_CREAT)))},
                                   run.write("input.gz", "compressed"),
                                   run.write("state.new", "new state"),
                                   run.rename("state.new", "state"),
@@ -74,7 +76,7 @@ bool flush_and_evict(Sandbox& run, std::unique_ptr<mover::Engine> engine, Nanose
       std::move(engine), Role::supervisor,
       [&](mover::Mover& mover) {
         const view::Report& report = run.table.header().report;
-        run_until(mover, [&] { return report.errors > 0 || (report.files_evicted == 4 && report.names_removed == 3); });
+        run_until(mover, [&] { return report.errors > 0 || (report.files_evicted == 5 && report.names_removed == 3); });
         complete = mover.loop().run(mover.finish()).complete();
       },
       patience);

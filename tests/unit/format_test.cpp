@@ -21,7 +21,7 @@ void seed_base(const fs::path& base) {
 int run_tar(const std::string& arguments) { return std::system(("tar " + arguments).c_str()); }
 
 // A table holds absolute paths and its owner, which are not those of the machine that made the sample.
-void move_table(const fs::path& directory, const fs::path& base) {
+void move_table(const fs::path& directory, const fs::path& base, const std::string& boot_id) {
   view::Table table;
   REQUIRE(table.attach(directory.string()) == 0);
   table.reset_locks();
@@ -29,6 +29,7 @@ void move_table(const fs::path& directory, const fs::path& base) {
     view::Transaction tx{table};
     view::Settings& settings = table.header().settings;
     settings.user = geteuid();
+    settings.boot_id = tx.store_for_good(boot_id);
     settings.tiers[0].path = tx.store_for_good(directory.string());
     tx.edit(settings.bases[0].root.ref).name = settings.bases[0].path = tx.store_for_good(base.string());
   }
@@ -58,6 +59,7 @@ TEST_CASE("a dead run of every format version is recovered") {
   WARN("skipped: the samples hold locks as x86-64 lays them out");
   return;
 #endif
+  const bool restarted = GENERATE(false, true);
   for (uint32_t version = 1; version <= view::kFormatVersion; ++version) {
     const Scratch scratch;
     const fs::path base = scratch.path() / "base";
@@ -66,9 +68,17 @@ TEST_CASE("a dead run of every format version is recovered") {
     fs::create_directory(directory);
     const std::string sample = SEA_FORMATS_DIR "/run-v" + std::to_string(version) + ".tar.gz";
     REQUIRE(run_tar("--no-same-owner -xpzf " + shell_word(sample) + " -C " + shell_word(directory.string())) == 0);
-    move_table(directory, base);
+    move_table(directory, base, restarted ? "an earlier boot" : run::boot_id());
 
-    CHECK(run::recover(directory));
+    CHECK(run::recover(directory) == !restarted);
+
+    if (restarted) {
+      // Unsynced files may not have survived, so nothing is given up for them.
+      CHECK(read_file(base / "removed") == "original");
+      CHECK(read_file(base / "replaced") == "original");
+      CHECK(read_file(base / "out/result") == "voxels");
+      continue;
+    }
 
     CHECK(read_tree(base) == Tree{{"latest", "-> out/result"},
                                   {"out", "/"},

@@ -141,8 +141,19 @@ TEST_CASE("a wiped tier is an error, and nothing that the base had is removed or
   run.unlink("input");
   fs::remove_all(std::string{run.table.directory()}.append(view::kFilesName));
 
-  CHECK_FALSE(run.finish(make_engine("threads")).complete());
+  run.with_mover(make_engine("threads"), Role::supervisor, [](Mover& mover) {
+    static_cast<void>(mover.loop().run(mover.finish()));
+    CHECK(mover.compromised());
+  });
   CHECK(read_tree(run.base) == Tree{{"input", "irreplaceable"}, {"state", "old"}});
+}
+
+TEST_CASE("a file that the job only touched does not replace what another node wrote there") {
+  Sandbox run;
+  for (const char* name : {"log", "marker"}) CHECK(Fd{static_cast<int>(run.open(name, O_WRONLY | O_CREAT))});
+  write_file(run.base / "log", "another task's line");
+  REQUIRE(run.finish(make_engine("threads")).complete());
+  CHECK(read_tree(run.base) == Tree{{"log", "another task's line"}, {"marker", ""}});
 }
 
 TEST_CASE("a directory that another node removed is made again for the job's files") {

@@ -46,9 +46,10 @@ long with_run_variables(char* const* environment, FunctionRef<long(char* const*)
   const char* others = find_variable(environment, kPreload);
   const std::string_view preloads = others != nullptr ? others : "";
   const char* run = find_variable(environment, view::kRunVariable);
-  const bool names_run = run != nullptr && run[0] != '\0';
+  const view::TierPath name = table.name_for_children();
+  const bool names_run = run != nullptr && name.view() == run;
   const bool names_library = lists(preloads, library);
-  const bool other_run = names_run && table.directory() != run;
+  const bool other_run = run != nullptr && run[0] != '\0' && !names_run && table.directory() != run;
   if ((names_run && names_library) || other_run || table.state().phase == view::Phase::over) return use(environment);
 
   size_t count = 0;
@@ -64,7 +65,7 @@ long with_run_variables(char* const* environment, FunctionRef<long(char* const*)
   copy[used++] = join(
       preload, {kPreload, "=", preloads, preloads.empty() || names_library ? "" : ":", names_library ? "" : library});
   std::array<char, view::kMaxTierPath + 80> run_entry;
-  copy[used++] = join(run_entry.data(), {view::kRunVariable, "=", table.directory()});
+  copy[used++] = join(run_entry.data(), {view::kRunVariable, "=", name.view()});
   std::array<char, kAdded.size() + 3> added;
   if (run == nullptr && !names_library) copy[used++] = join(added.data(), {kAdded, "=1"});
   copy[used] = nullptr;

@@ -75,7 +75,7 @@ long calls::exec(At path, char* const* arguments, char* const* environment, int 
         arguments, environment);
   }
   // By descriptor: the kernel would run the tier's copy, or look in a stand-in, so these go by name.
-  PathText real;
+  PathText real;  // not pooled: after vfork, a buffer held across exec would never be given back
   const auto name = descriptor_path(path.dir);
   const bool whole = names_descriptor(path, flags);
   const long found = route(

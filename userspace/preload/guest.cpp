@@ -68,7 +68,11 @@ long route(At path, view::Follow follow, FunctionRef<long(view::Location&)> mana
 }
 
 // For `sea` itself, when it is started inside a run with an empty environment.
-SEA_EXPORT const char* sea_run_directory() { return in_run() ? table.directory().data() : nullptr; }
+SEA_EXPORT const char* sea_run_directory() {
+  if (!in_run()) return nullptr;
+  const char* name = find_variable(environ, view::kRunVariable);
+  return name != nullptr ? name : table.directory().data();
+}
 
 // A program built with AddressSanitizer refuses to start behind a preload library unless it is told this.
 SEA_WRAP(const char*, __asan_default_options, ()) { return "verify_asan_link_order=0"; }

@@ -8,6 +8,7 @@ namespace sea::preload {
 namespace {
 
 // Newer than some headers, and the same on every architecture.
+constexpr long kIoUringSetup = 425;
 constexpr long kOpenat2 = 437;
 constexpr long kFaccessat2 = 439;
 constexpr long kFchmodat2 = 452;
@@ -191,6 +192,9 @@ long route_call(long number, const Words& word) {
       return calls::exec(here(a), b, c, 0);
     case SYS_execveat:
       return calls::exec(at(a, b), c, d, e);
+    // libuv would open and rename files through a ring, out of sight. Like all who ask this way, it can do without.
+    case kIoUringSetup:
+      return in_run() ? -ENOSYS : kNotOurs;
     case SYS_chroot:
     case SYS_pivot_root:
     case SYS_mount:

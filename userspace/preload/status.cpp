@@ -60,11 +60,12 @@ long check_access(At path, int how, int flags) {
 }
 
 // The links in /proc give away where a file really is.
-[[gnu::noinline]] long hide_tier(At link, char* target, size_t size, long length) {
+long hide_tier(At link, char* target, size_t size, long length) {
   view::Table& table = *current_run();
   view::TierPath real;
   const long real_length = sys::readlink(link.dir, link.path, real.data(), view::TierPath::capacity());
-  PathText shown;
+  const Pooled<PathText> buffer;
+  PathText& shown = *buffer;
   if (real_length <= 0 || !view::path_in_view(table, {real.data(), static_cast<size_t>(real_length)}, shown))
     return length;
   if (shown.overflowed()) return -ENAMETOOLONG;

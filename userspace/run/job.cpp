@@ -11,6 +11,7 @@
 #include "support/error.h"
 #include "support/files.h"
 #include "support/log.h"
+#include "support/processes.h"
 #include "view/open.h"
 #include "view/program.h"
 #include "view/relocation.h"
@@ -88,15 +89,42 @@ void become_job(const std::vector<std::string>& command, view::Table* run, const
   _exit(error == ENOENT ? kNotFound : kCannotExecute);
 }
 
-void note_inherited_files(view::Table& table) {
+std::vector<std::string> note_inherited_files(view::Table& table) {
+  std::vector<std::string> inherited;
   for (const std::string& fd : list_directory("/proc/self/fd")) {
     const std::string path = read_link("/proc/self/fd/" + fd);
     const bool writes = (fcntl(std::stoi(fd), F_GETFL) & O_ACCMODE) != O_RDONLY;
     if (!path.starts_with('/')) continue;
     view::with_location(table, {AT_FDCWD, path.c_str()}, view::Follow::no, [&](view::Location& at) -> long {
+      if (at.managed) inherited.push_back(path);
       return at.managed && at.node.kind == view::Kind::file ? view::note_opened(at, writes) : 0;
     });
   }
+  return inherited;
+}
+
+std::string file_written_by_leftovers(const view::Table& table, const std::vector<std::string>& inherited) {
+  const view::Settings& settings = table.settings();
+  const auto is_managed = [&](const std::string& path) {
+    return std::any_of(settings.bases.begin(), settings.bases.begin() + settings.base_count,
+                       [&](const view::Base& base) { return is_within(path, table[base.path]); });
+  };
+  std::vector<pid_t> leftovers = children_of(settings.supervisor);
+  std::erase(leftovers, getpid());
+  for (size_t index = 0; index < leftovers.size(); ++index) {
+    const pid_t process = leftovers[index];
+    for (const pid_t child : children_of(process)) leftovers.push_back(child);
+    for (const std::string& fd : list_directory(proc_path(process, "/fd"))) {
+      const std::string link = proc_path(process, "/fd/" + fd);
+      std::string path = read_link(link);
+      struct stat description {};  // the link's mode is the descriptor's
+      const bool writes = lstat(link.c_str(), &description) == 0 && (description.st_mode & S_IWUSR) != 0;
+      if (writes && is_managed(path) && !path.ends_with(" (deleted)") &&
+          std::count(inherited.begin(), inherited.end(), path) == 0)
+        return path;
+    }
+  }
+  return {};
 }
 
 std::string enclosing_run() {

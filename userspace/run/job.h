@@ -19,7 +19,10 @@ struct Inheritance {
 [[noreturn]] void become_job(const std::vector<std::string>& command, view::Table* run, const Inheritance* inheritance);
 
 // Files on the base that the job will inherit open, such as its log, must keep their inodes.
-void note_inherited_files(view::Table& table);
+// Returns their paths.
+std::vector<std::string> note_inherited_files(view::Table& table);
+// A file on the base, other than those, that a process which outlived the job has open to write. Empty if none.
+std::string file_written_by_leftovers(const view::Table& table, const std::vector<std::string>& inherited);
 
 // The directory of the run that this process is in, or nothing.
 std::string enclosing_run();

@@ -7,6 +7,7 @@
 
 #include "run/ending.h"
 #include "run/exit_status.h"
+#include "run/job.h"
 #include "run/memory.h"
 #include "run/report.h"
 #include "run/run_directory.h"
@@ -46,9 +47,10 @@ Task<> follow_memory(view::Table& table, Mover& mover, const std::vector<TierCho
       const int64_t used = table.state().used[index];
       const int64_t affordable = affordable_budget(limits, used, tiers[index].sized_by_user);
       table.header().budget[index] = std::min(tiers[index].budget, affordable);
-      if (affordable < used) mover.wake();
+
       close_to_a_limit |= affordable - used < (int64_t{2} << 30);
     }
+    mover.look_after_tiers();
     co_await mover.loop().sleep(close_to_a_limit ? 100 * kMillisecond : kSecond);
   }
 }
@@ -92,6 +94,7 @@ int serve(view::Table& table, const MoverSettings& settings, int channel, mode_t
   Mover mover{table, make_engine(settings.engine, why_threads), mover::Role::supervisor, settings.patience};
   if (settings.engine == EngineChoice::io_uring && !why_threads.empty())
     log::warn("io_uring is not available (" + why_threads + "), so threads are used");
+  mover.watch_writers_in_place([&] { return file_written_by_leftovers(table, settings.inherited); });
   Orders orders;
   mover.loop().spawn(take_orders(mover, channel, orders));
   mover.loop().spawn(follow_memory(table, mover, settings.tiers));
@@ -111,7 +114,7 @@ int serve(view::Table& table, const MoverSettings& settings, int channel, mode_t
                       mover.visitors()};
   const RunReport report = RunReport::of(table);
   const bool job_ran = report.files_created > 0 || (job_status != kNotFound && job_status != kCannotExecute);
-  if (verdict != Verdict::saved) log_backlog(report, mover.tier_wiped());
+  if (verdict != Verdict::saved) log_backlog(report);
   if (verdict == Verdict::saved && job_ran) log_summary(report, ending);
   if (verdict == Verdict::saved && !well)
     log::error("the job's results may be wrong or incomplete: see the errors above");

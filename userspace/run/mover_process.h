@@ -16,6 +16,7 @@ struct MoverSettings {
   EngineChoice engine;
   Nanoseconds patience;
   std::string stats_path;
+  std::vector<std::string> inherited;  // files on the base that were open before the job started
 };
 
 struct Order {

@@ -18,6 +18,8 @@ namespace {
 
 using mover::Mover;
 
+bool has_restarted(const view::Table& table) { return table[table.settings().boot_id] != boot_id(); }
+
 // A run with no table either died before its job started or has lost it.
 bool deal_with_tableless(const std::string& directory, int error) {
   const std::string files = std::string{directory}.append(view::kFilesName);
@@ -59,10 +61,16 @@ bool finish_dead_run(view::Table& table) {
   const RunReport before = RunReport::of(table);
   std::string why_threads;
   Mover mover{table, make_engine(engine_choice(), why_threads), mover::Role::recovery, patience()};
+  if (has_restarted(table)) {
+    log::error("this node has restarted since " + printable(table.directory()) +
+               " was written, so its files may be incomplete. They are "
+               "saved for you to check, and nothing on the base is removed or replaced.");
+    mover.distrust_tiers();
+  }
   const bool never = false;
   const Verdict verdict = end_run(table, mover, patience(), never);
   const RunReport after = RunReport::of(table);
-  if (verdict != Verdict::saved) log_backlog(after, mover.tier_wiped());
+  if (verdict != Verdict::saved) log_backlog(after);
   if (verdict == Verdict::stuck) _exit(kNotAllSaved);
   if (verdict != Verdict::saved) return false;
   log::info("recovered " + after.command + " in " + printable(after.bases[0]) + ": flushed " +
@@ -85,7 +93,7 @@ mover::Task<> wait_until_idle(Mover& mover) {
 
 FoundRun::FoundRun(const std::string& directory) : lock{lock_run(directory)}, error{table.attach(directory)} {
   // No kernel is left that could say that the holders of its locks are dead.
-  if (error == 0 && lock && table[table.settings().boot_id] != boot_id()) table.reset_locks();
+  if (error == 0 && lock && has_restarted(table)) table.reset_locks();
 }
 
 bool recover(const std::string& directory) {

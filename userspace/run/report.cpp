@@ -81,15 +81,14 @@ void log_summary(const RunReport& report, const Ending& ending) {
   if (!visitors.empty()) log::info("stepped aside, at the base's speed, for what it cannot see into: " + visitors);
 }
 
-void log_backlog(const RunReport& report, bool tier_wiped) {
+void log_backlog(const RunReport& report) {
   const uint64_t total = report.backlog_files + report.backlog_removals;
-  std::string message = (tier_wiped ? "lost with the tier, and not on the base: " : "not yet on the base: ") +
-                        amount(report.backlog_files, report.backlog_bytes);
+  std::string message = "not yet on the base: " + amount(report.backlog_files, report.backlog_bytes);
   if (report.backlog_removals > 0) message += " and " + counted(report.backlog_removals, "deletion");
   for (const std::string& path : report.backlog_sample) message += "\n  " + path;
   if (total > report.backlog_sample.size())
     message += "\n  and " + counted(total - report.backlog_sample.size(), "other");
-  if (tier_wiped) return log::error(message);
+
   log::error(message + "\nThe local copies are in " + printable(report.directory) +
              ". Once the base can take them, and before this node's\n"
              "temporary space is cleared, run on this node: " +

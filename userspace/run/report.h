@@ -55,7 +55,7 @@ struct Ending {
 
 void log_summary(const RunReport& report, const Ending& ending);
 // Names what is not on the base, and the command that will put it there.
-void log_backlog(const RunReport& report, bool tier_wiped);
+void log_backlog(const RunReport& report);
 // Both are version 1 of their documents: see docs/commands.md.
 std::string stats_json(const RunReport& report, const Ending& ending);
 std::string status_json(const std::vector<std::pair<RunReport, std::string>>& runs_and_states);

@@ -172,8 +172,7 @@ class Supervisor {
 
 }  // namespace
 
-int supervise(const RunDescription& description, const MoverSettings& settings,
-              const std::vector<std::string>& command) {
+int supervise(const RunDescription& description, MoverSettings settings, const std::vector<std::string>& command) {
   Inheritance inheritance{};
   const sigset_t signals = handled_signals();
   const struct sigaction by_default {};
@@ -182,9 +181,13 @@ int supervise(const RunDescription& description, const MoverSettings& settings,
 
   view::Table table;
   const Fd lock = create_run(description, table);
+  // So that the job can still find the table if someone removes it from the tier.
+  const Fd kept{
+      sys::open(AT_FDCWD, std::string{table.directory()}.append(view::kTableName).c_str(), O_PATH | O_CLOEXEC)};
+  table.header().settings.table_descriptor = kept.get();
   Supervisor supervisor{table, settings};
   try {
-    note_inherited_files(table);
+    settings.inherited = note_inherited_files(table);
     supervisor.start(command, inheritance);
   } catch (const Refusal&) {
     remove_run(mover::tier_directories(table));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "support/fd.h"
+#include "support/pooled.h"
 #include "view/table.h"
 
 namespace sea::view {
@@ -20,7 +21,8 @@ class BasePath {
 
   int error_ = 0;
   Fd ancestor_;
-  PathText text_;
+  Pooled<PathText> buffer_;
+  PathText& text_ = *buffer_;
 };
 
 // The nearest entry, from this one up, that the job is changing on the base.

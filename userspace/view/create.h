@@ -12,6 +12,7 @@ inline constexpr int kGoDirect = -5003;
 
 struct NewLocal {
   Kind kind;
+  bool tentative = false;
   mode_t mode = 0;                        // as the job asked, before the umask
   const struct stat* replaces = nullptr;  // a file on the base whose identity it takes over
   std::optional<uint8_t> existing_tier;   // for an inode that a tier already has

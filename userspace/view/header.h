@@ -52,6 +52,7 @@ struct Settings {
   uint32_t tier_count;
   uint32_t has_direct_rule;
   int32_t supervisor;
+  int32_t table_descriptor;  // the supervisor's
   uint64_t pid_namespace;
   int64_t started_at;  // seconds since the epoch
   Nanoseconds delay;

@@ -256,7 +256,7 @@ int drop_unlisted_names(Table& table, const Listing& listing) {
   return 0;
 }
 
-[[gnu::noinline]] Fd open_on_base(Table& table, Handle<Entry> directory) {
+Fd open_on_base(Table& table, Handle<Entry> directory) {
   const BasePath path{table, directory};
   if (path.error() != 0) return Fd{path.error()};
   return Fd{sys::open(path.at().dir, path.at().path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
@@ -325,7 +325,7 @@ void store_default_acl(Transaction& tx, Ref<Entry> entry, const char* acl, long 
   directory.large_acl = size == -ERANGE;
 }
 
-[[gnu::noinline]] int examine_base(Table& table, Handle<Entry> directory, Nanoseconds known_ctime, Examination& out) {
+int examine_base(Table& table, Handle<Entry> directory, Nanoseconds known_ctime, Examination& out) {
   BasePath path{table, directory};
   if (path.error() != 0) return path.error();
   if (const int error = sys::stat(path.at().dir, path.at().path, out.status)) return error;
@@ -392,7 +392,7 @@ void notice_changes(Table& table, Handle<Entry> directory, Freshness fresh) {
   if (table.alive(directory) && tx.reserve()) edit_directory(tx, directory.ref).unlistable = true;
 }
 
-[[gnu::noinline]] int observe(Table& table, Handle<Entry> directory, std::string_view name, struct stat& status) {
+int observe(Table& table, Handle<Entry> directory, std::string_view name, struct stat& status) {
   for (;; wait_until_still(table, directory)) {
     const Nanoseconds started = sys::now();
     const BasePath path{table, directory, name};

@@ -260,11 +260,8 @@ Location::Step Location::step_inside(std::string_view name, bool is_last, bool f
       length =
           sys::readlink(AT_FDCWD, path_in_tier(table, node.local, node.tier, node.kind).c_str(), target, link_room());
     } else {
-      length = [&]() __attribute__((noinline)) {
-        const BasePath path{table, node.entry};
-        return path.error() != 0 ? path.error() : sys::readlink(path.at().dir, path.at().path, target, link_room());
-      }
-      ();
+      const BasePath path{table, node.entry};
+      length = path.error() != 0 ? path.error() : sys::readlink(path.at().dir, path.at().path, target, link_room());
     }
     if (length == -ENOENT || length == -EINVAL) return fail(kRecheck);
     return length > 0 ? enter_link(length) : fail(static_cast<int>(length));
@@ -361,7 +358,6 @@ bool Location::holds_a_base() const {
 
 uint64_t Location::outside_device() {
   if (!walked_ || last != Last::root || outside_.size() == 0) return 0;
-  // Cuts the path short in place, since another buffer would cost 4 KiB of someone else's stack.
   char& cut = outside_.data()[outside_.view().rfind('/', outside_.size() - 2) + 1];
   const char saved = std::exchange(cut, '\0');
   struct stat status {};

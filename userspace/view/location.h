@@ -1,6 +1,7 @@
 // Follows a path as the kernel would, one component at a time, across the job's files and the base.
 #pragma once
 
+#include "support/pooled.h"
 #include "view/knowledge.h"
 
 namespace sea::view {
@@ -66,8 +67,11 @@ class Location {
   Handle<Entry> directory_;  // where the walk is; null while it is outside every base
   int links_ = 0;
   bool walked_ = false;  // `outside_` is the whole canonical path
-  PathText outside_;
-  std::array<char, kPendingBytes> pending_;  // once a link is met, `rest_` is kept at the end of this
+  Pooled<PathText> outside_buffer_;
+  Pooled<std::array<char, kPendingBytes>> pending_buffer_;
+  PathText& outside_ = *outside_buffer_;
+  std::array<char, kPendingBytes>& pending_ =
+      *pending_buffer_;  // once a link is met, `rest_` is kept at the end of this
 };
 
 // Resolves a path and hands it to `use`, as often as other threads and nodes make that necessary.

@@ -58,7 +58,10 @@ long open_local_to_write(Location& at, int flags) {
           sys::open(AT_FDCWD, tier_path(at).c_str(), for_tier(flags) & ~(O_CREAT | (truncates_later ? O_TRUNC : 0)))};
       if (!file) return file.get() == -ENOENT ? -EIO : file.get();
       mark_unsaved(tx, local, Change::data);
-      if (has(flags, O_TRUNC)) ++tx.edit(local).rewrites;
+      if (has(flags, O_TRUNC)) {
+        ++tx.edit(local).rewrites;
+        tx.edit(local).tentative = false;
+      }
       note_written(tx, local);
     }
   }
@@ -80,7 +83,7 @@ bool has_own_attributes(const char* path) {
 }
 
 // Truncating a file that nothing else depends on is making a new one, which can be done in a tier.
-[[gnu::noinline]] long replace_with_local(Location& at, int flags) {
+long replace_with_local(Location& at, int flags) {
   Table& table = at.table;
   const uid_t user = table.settings().user;
   if (table.read([&] { return bool{table[at.node.entry.ref].opened != 0}; }) || is_direct(at)) return kGoDirect;
@@ -113,6 +116,13 @@ long open_on_base(Location& at, int flags) {
   if (is_file && at.table.read([&] { return at.table.alive(at.node.entry) && at.table[at.node.entry.ref].local; }))
     return kRetry;
   return file.release();
+}
+
+// After `touch log`, `>> log` must still append to the file that other nodes share.
+bool is_only_touched(const Location& at) {
+  struct stat status {};
+  return at.table[at.node.local.ref].tentative && action_at(at) != Action::scratch &&
+         sys::stat(AT_FDCWD, tier_path(at).c_str(), status) == 0 && status.st_size == 0;
 }
 
 long open_directory(Location& at, int flags) {
@@ -152,9 +162,9 @@ long create(Location& at, int flags, mode_t mode) {
   // Other nodes may be appending to the same log.
   const bool shared = has(flags, O_APPEND) && action_at(at) != Action::scratch;
   if (!shared && !is_direct(at)) {
-    const long result = create_local(at, {.kind = Kind::file, .mode = mode}, [&](const char* path) -> long {
-      return sys::open(AT_FDCWD, path, for_tier(flags) | O_EXCL, mode);
-    });
+    const long result = create_local(
+        at, {.kind = Kind::file, .tentative = (flags & (O_TRUNC | O_EXCL)) == 0, .mode = mode},
+        [&](const char* path) -> long { return sys::open(AT_FDCWD, path, for_tier(flags) | O_EXCL, mode); });
     if (result != kGoDirect) return result;
   }
   const long result =
@@ -179,6 +189,9 @@ long open(Location& at, int flags, mode_t mode) {
   if (kind == Kind::directory) return has(flags, O_TMPFILE) ? open_unnamed(at, flags, mode) : open_directory(at, flags);
   if (at.trailing_slash || has(flags, O_DIRECTORY)) return -ENOTDIR;
   if (!at.node.local) return open_on_base(at, flags);
+  if (has(flags, O_APPEND) && !has(flags, O_TRUNC) && is_only_touched(at) &&
+      ask(at.table, Request::hand_over, at.node.entry) == 0)
+    return kRecheck;
   return writes(flags) ? open_local_to_write(at, flags) : open_local_to_read(at, flags);
 }
 

@@ -126,6 +126,7 @@ struct Local {
   uint8_t hurried : 1;       // the job called fsync
   uint8_t mapped : 1;        // stores through a mapping need not change its times
   uint8_t ever_mapped : 1;
+  uint8_t tentative : 1;  // made by "open or create", which would have opened another node's file had it known of one
   uint8_t travelled : 1;  // some version has been on the base
   uint8_t moving : 1;     // it is changing tiers under its holders
   uint8_t unlocked : 1;   // the mover added read permission, and `true_mode` is the job's

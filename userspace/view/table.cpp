@@ -39,8 +39,11 @@ void make_robust(pthread_mutex_t& mutex) {
   pthread_mutex_init(&mutex, &attributes);
 }
 
-Fd open_table(std::string_view run_directory, int flags) {
-  TierPath path{run_directory};
+bool is_through_supervisor(std::string_view name) { return starts_with(name, "/proc/"); }
+
+Fd open_table(std::string_view name, int flags) {
+  TierPath path{name};
+  if (is_through_supervisor(name)) return Fd{sys::open(AT_FDCWD, path.c_str(), O_RDWR | O_CLOEXEC)};
   path << kTableName;
   return Fd{sys::open(AT_FDCWD, path.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW | flags, 0600)};
 }
@@ -100,9 +103,9 @@ int Table::create(std::string_view run_directory, uint32_t buckets) {
 
 void Table::seal() { header_->magic = kMagic; }
 
-int Table::attach(std::string_view run_directory) {
-  if (run_directory.size() >= directory_.size()) return -ENAMETOOLONG;
-  const Fd file = open_table(run_directory, 0);
+int Table::attach(std::string_view name) {
+  if (name.size() >= directory_.size()) return -ENAMETOOLONG;
+  const Fd file = open_table(name, 0);
   if (!file) return file.get();
   struct stat status {};
   if (const int error = sys::fstat(file.get(), status)) return error;
@@ -116,9 +119,20 @@ int Table::attach(std::string_view run_directory) {
                     : header_->format_version != kFormatVersion ? -EPROTONOSUPPORT
                     : !whole                                    ? -EPROTO
                                                                 : 0;
+  if (error == 0 && is_through_supervisor(name)) name = (*this)[settings().tiers[0].path];
+  *std::copy(name.begin(), name.end(), directory_.data()) = '\0';
   if (error != 0) detach();
-  *std::copy(run_directory.begin(), run_directory.end(), directory_.data()) = '\0';
   return error;
+}
+
+TierPath Table::name_for_children() const {
+  TierPath name{directory()};
+  name << kTableName;
+  struct stat status {};
+  if (sys::stat(AT_FDCWD, name.c_str(), status) != -ENOENT) return TierPath{directory()};
+  name = TierPath{"/proc/"};
+  name.number(settings().supervisor) << "/fd/";
+  return name.number(settings().table_descriptor);
 }
 
 void Table::reset_locks() {
@@ -145,7 +159,7 @@ bool Table::extend_mapping() {
   // An old size of zero maps the same file again, which needs neither a descriptor nor the file's name.
   long address = sys::call(SYS_mremap, header_, 0, size, MREMAP_MAYMOVE);
   if (address < 0) {
-    const Fd file = open_table(directory(), 0);
+    const Fd file = open_table(name_for_children().view(), 0);
     address = sys::call(SYS_mmap, nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
   }
   if (address < 0) return false;
@@ -159,7 +173,7 @@ bool Table::grow(size_t by) {
   rlimit file_size{};
   sys::call(SYS_prlimit64, 0, RLIMIT_FSIZE, nullptr, &file_size);
   if (to > kLargestTable || to > file_size.rlim_cur) return false;  // past the limit lies SIGXFSZ
-  const Fd file = open_table(directory(), 0);
+  const Fd file = open_table(name_for_children().view(), 0);
   if (!file || give_storage(file.get(), from, to) != 0) return false;
   header_->capacity = to;
   return fully_mapped() || extend_mapping();

@@ -33,7 +33,10 @@ class Table {
  public:
   // Each returns 0 or a negative error number. EPROTO: not a table. EPROTONOSUPPORT: a later format.
   int create(std::string_view run_directory, uint32_t buckets);
-  int attach(std::string_view run_directory);
+  // `name` is the run's directory, or what name_for_children() gave.
+  int attach(std::string_view name);
+  // The run's directory, or a way to the table through the supervisor if the tier has been wiped.
+  [[nodiscard]] TierPath name_for_children() const;
   // Makes the table visible to attach(), once its settings are complete.
   void seal();
   // For a table that outlived the kernel which could have released its locks.

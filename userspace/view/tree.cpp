@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "support/pooled.h"
 #include "view/identity.h"
 
 namespace sea::view {
@@ -167,7 +168,8 @@ void path_of(const Table& table, Ref<Entry> entry, std::string_view name, From f
 Action action_at(const Table& table, Ref<Entry> directory, std::string_view name) {
   const std::string_view rules = table[table.settings().rules];
   if (rules.empty()) return Action::flush;
-  PathText path;
+  const Pooled<PathText> buffer;
+  PathText& path = *buffer;
   path_of(table, directory, name, From::base, path);
   if (path.overflowed()) return Action::flush;
   return decide({reinterpret_cast<const RuleWord*>(rules.data()), rules.size() / sizeof(RuleWord)}, path.view());
@@ -273,6 +275,7 @@ void attach_local(Transaction& tx, Ref<Entry> ref, Ref<Local> local_ref) {
   entry.local = local_ref;
   entry.next_name = std::exchange(local.first_name, ref);
   ++local.links;
+  local.tentative = false;
   mark_unsaved(tx, local_ref, Change::data);
 }
 
