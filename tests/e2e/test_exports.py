@@ -1,0 +1,68 @@
+"""The library stands in for every name by which libc takes a path, and asks nothing of its host."""
+import re
+import subprocess
+
+import pytest
+from prefix import HERE, LIBRARY, SOURCE
+from rig import need
+
+EXCUSED = SOURCE / "userspace/preload/excused.txt"
+
+
+def names_in(text):
+    return re.sub(r"#.*", "", text).split()
+
+
+def symbols_of(library):
+    """Each defined symbol as (name, version)."""
+    need("nm")
+    listing = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
+    rows = [line.split() for line in listing.splitlines()]
+    return {(row[2].split("@")[0], row[2].partition("@")[2].lstrip("@")) for row in rows if row[1] != "A"}
+
+
+@pytest.fixture(name="wrapped")
+def wrapped_names():
+    return {name for name, _ in symbols_of(LIBRARY)}
+
+
+@pytest.fixture(name="libc")
+def libc_symbols():
+    with open("/proc/self/maps") as maps:
+        return symbols_of(re.search(r"/\S*/libc[.-][^/\s]*so\S*", maps.read())[0])
+
+
+LISTED = set(names_in((HERE / "libc-paths.txt").read_text()))
+
+
+def test_each_name_is_wrapped_or_excused(wrapped):
+    assert LISTED - wrapped - set(names_in(EXCUSED.read_text())) == set()
+
+
+def test_no_excuse_is_stale(wrapped):
+    excused = names_in(EXCUSED.read_text())
+    assert [name for name in excused if name in wrapped or name not in LISTED or excused.count(name) > 1] == []
+
+
+def test_each_excuse_has_a_reason():
+    assert [group for group in EXCUSED.read_text().split("\n\n") if not re.match(r"# \w+ \S+", group)] == []
+
+
+def test_a_name_that_is_wrapped_by_version_is_wrapped_in_all_of_libcs(libc):
+    ours = symbols_of(LIBRARY)
+    versioned = {name for name, version in ours if version}
+    assert {"glob", "realpath", "posix_spawn"} <= versioned
+    assert {symbol for symbol in libc if symbol[0] in versioned} - ours == set()
+
+
+def test_library_exports_none_of_its_internals(wrapped, libc):
+    allowed = {name for name, _ in libc} | LISTED | {"sea_run_directory", "__asan_default_options"}
+    assert wrapped - allowed == set()
+
+
+def test_library_needs_only_libc():
+    need("readelf")
+    dynamic = subprocess.check_output(["readelf", "-d", LIBRARY], text=True, env={"LC_ALL": "C"})
+    # Before 2.34, glibc came in several parts.
+    parts = {"libdl.so.2", "libpthread.so.0"}
+    assert set(re.findall(r"\(NEEDED\).*\[(.*)\]", dynamic)) - parts == {"libc.so.6"}
