@@ -28,3 +28,8 @@ if(SEA_SANITIZE)
   sea_e2e_test(sanitized -m sanitize)
   set_tests_properties(e2e.sanitized PROPERTIES LABELS sanitize)
 endif()
+
+if(TARGET sea-slowfs)
+  add_test(NAME e2e.soak COMMAND ${SEA_PYTHON} ${PROJECT_SOURCE_DIR}/tools/soak.py --runs 10 --build ${PROJECT_BINARY_DIR})
+  set_tests_properties(e2e.soak PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
+endif()
