@@ -321,6 +321,7 @@ Task<Step> Publisher::rename_into_place(Copy& copy, Target& target) {
 
 void Publisher::record_name(Transaction& tx, const Copy& copy, Ref<Entry> ref) {
   view::Table& table = context_.table;
+  view::count_link(tx, ref, true);
   const view::Identity replaced{copy.published.st_dev, tx[ref].version.inode};
   if (tx[ref].on_base != Kind::none && replaced.inode == copy.local.shown.inode) {
     // The job goes on seeing that number, which the base is now free to give to another file.
@@ -331,6 +332,7 @@ void Publisher::record_name(Transaction& tx, const Copy& copy, Ref<Entry> ref) {
   view::record_status(tx, ref, copy.published);
   view::Alias& alias = view::edit_alias(tx, view::Identity::of(copy.published));
   alias.directory = {};
+  alias.unlinked = false;
   alias.shown_inode = copy.local.shown.inode;
   alias.stored_mtime = to_nanoseconds(copy.published.st_mtim);
   alias.shown_mtime = to_nanoseconds(copy.metadata.status.st_mtim);

@@ -1,8 +1,9 @@
 // Calls whose work on a path is beyond the view's reach. The base is made ready, and they go there unchanged.
-#include <sys/types.h>
+#include <unistd.h>
 
 #include <cstdio>
 
+#include "preload/environment.h"
 #include "preload/guest.h"
 #include "view/attributes.h"
 #include "view/visitors.h"
@@ -12,6 +13,17 @@ namespace {
 
 void hand_over(const char* path) {
   if (view::Table* run = current_run()) view::expose(*run, path, view::Follow::yes, view::Exposure::to_write);
+}
+
+// The job may have compiled locales of its own.
+void hand_over_locales() {
+  const char* list = find_variable(environ, "LOCPATH");
+  for (std::string_view rest = list != nullptr ? list : ""; !rest.empty();) {
+    const std::string_view directory = before(rest, std::min(rest.find(':'), rest.size()));
+    const Pooled<PathText> path;
+    hand_over((*path << directory).c_str());
+    rest = after(rest, std::min(directory.size() + 1, rest.size()));
+  }
 }
 
 template <Symbol Name, class Result, class... Args>
@@ -63,6 +75,16 @@ SEA_WRAP(char*, bindtextdomain, (const char* domain, const char* directory)) {
   hand_over(directory);
   return next<"bindtextdomain", char*(const char*, const char*)>()(domain, directory);
 }
+
+SEA_WRAP(char*, setlocale, (int category, const char* name)) {
+  if (name != nullptr) hand_over_locales();
+  return next<"setlocale", char*(int, const char*)>()(category, name);
+}
+SEA_WRAP(void*, newlocale, (int categories, const char* name, void* from)) {
+  hand_over_locales();
+  return next<"newlocale", void*(int, const char*, void*)>()(categories, name, from);
+}
+SEA_ALIAS(__newlocale, newlocale);
 
 SEA_WRAP(int, name_to_handle_at, (int dir, const char* path, void* handle, int* mount_id, int flags)) {
   const auto name = [&](At real) {

@@ -59,30 +59,18 @@ long check_access(At path, int how, int flags) {
   return sys::call(SYS_faccessat, path.dir, path.path, how);
 }
 
-// The links in /proc give away where a file really is.
-long hide_tier(At link, char* target, size_t size, long length) {
-  view::Table& table = *current_run();
-  view::TierPath real;
-  const long real_length = sys::readlink(link.dir, link.path, real.data(), view::TierPath::capacity());
-  const Pooled<PathText> buffer;
-  PathText& shown = *buffer;
-  if (real_length <= 0 || !view::path_in_view(table, {real.data(), static_cast<size_t>(real_length)}, shown))
-    return length;
-  if (shown.overflowed()) return -ENAMETOOLONG;
-  size = std::min(size, shown.size());
-  std::memcpy(target, shown.c_str(), size);
-  return static_cast<long>(size);
-}
-
+// The links in /proc give away where a file really is. Nothing past the result may reach the caller's buffer.
 long read_outside_link(At link, char* target, size_t size) {
-  const long length = sys::readlink(link.dir, link.path, target, size);
-  const view::Table& table = *current_run();
-  for (size_t tier = 0; length > 0 && tier < table.settings().tier_count; ++tier) {
-    const std::string_view run = table[table.settings().tiers[tier].path];
-    if (std::memcmp(target, run.data(), std::min<size_t>(length, run.size())) == 0)
-      return hide_tier(link, target, size, length);
-  }
-  return length;
+  const Pooled<PathText> real;
+  const long length = sys::readlink(link.dir, link.path, real->data(), PathText::capacity());
+  if (length < 0 || target == nullptr) return length < 0 ? length : -EFAULT;
+  std::string_view text{real->data(), static_cast<size_t>(length)};
+  const Pooled<PathText> shown;
+  if (view::path_in_view(*current_run(), text, *shown)) text = shown->view();
+  if (shown->overflowed()) return -ENAMETOOLONG;
+  size = std::min(size, text.size());
+  std::memcpy(target, text.data(), size);
+  return static_cast<long>(size);
 }
 
 }  // namespace

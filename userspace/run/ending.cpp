@@ -29,8 +29,8 @@ std::string progress_line(const mover::Mover& mover) {
   const std::string bar = log::is_terminal() ? "[" + std::string(filled, '#') +
                                                    std::string(kBarWidth - std::min(filled, kBarWidth), '.') + "] "
                                              : "";
-  return "flushing " + bar + std::to_string(progress.changes_done) + " of " + counted(progress.changes, "change") +
-         ", " + format_size(bytes) + " of " + format_size(progress.bytes);
+  return "flushing " + bar + with_commas(progress.changes_done) + " of " + counted(progress.changes, "change") + ", " +
+         format_size(bytes) + " of " + format_size(progress.bytes);
 }
 
 // Lives in the loop until the mover is destroyed, and so owns all that it touches.

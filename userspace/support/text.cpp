@@ -50,10 +50,14 @@ std::string shell_word(std::string_view bytes) {
   return word + "'";
 }
 
-std::string counted(uint64_t count, std::string_view singular, std::string_view plural) {
-  std::string text = std::to_string(count);
+std::string with_commas(uint64_t number) {
+  std::string text = std::to_string(number);
   for (size_t end = text.size(); end > 3; end -= 3) text.insert(end - 3, ",");
-  text += ' ';
+  return text;
+}
+
+std::string counted(uint64_t count, std::string_view singular, std::string_view plural) {
+  std::string text = with_commas(count) + ' ';
   if (count == 1) return text.append(singular);
   return plural.empty() ? text.append(singular).append("s") : text.append(plural);
 }

@@ -12,6 +12,8 @@ std::string printable(std::string_view bytes);
 // Any bytes as one word for Bash, quoted only if they need it.
 std::string shell_word(std::string_view bytes);
 
+// "1,200"
+std::string with_commas(uint64_t number);
 // "1 file", "1,200 files"
 std::string counted(uint64_t count, std::string_view singular, std::string_view plural = {});
 

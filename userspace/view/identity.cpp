@@ -58,6 +58,7 @@ std::optional<struct stat> presented(const Table& table, struct stat status) {
     present_local(table, table[alias.local], status);
   } else {
     status.st_ino = alias.shown_inode;
+    if (alias.unlinked && status.st_nlink > 0) --status.st_nlink;
     if (S_ISDIR(status.st_mode) && table.alive(alias.directory)) {
       present_directory(directory_of(table, alias.directory.ref), status);
     } else if (alias.shown_mtime != 0 && to_nanoseconds(status.st_mtim) == alias.stored_mtime) {
@@ -128,6 +129,8 @@ Alias& edit_alias(Transaction& tx, Identity real) {
 void remove_alias(Transaction& tx, Identity real) {
   const Ref<Alias> ref = find_alias(tx.table(), real);
   if (!ref) return;
+  if (!tx[ref].local && tx[ref].shown_inode != real.inode)
+    leave_ghost(tx.table(), real, {real.device, tx[ref].shown_inode});
   const uint32_t buckets = tx.table().settings().alias_buckets;
   Ref<Alias> at{tx.table().bucket(buckets, identity_hash(real))};
   if (at == ref) {

@@ -180,6 +180,7 @@ struct Alias {
   Ref<Local> local;         // for an inode in a tier
   Handle<Entry> directory;  // for a directory on the base
   Move move;
+  bool unlinked;  // the job has removed a name that the base still counts
   Identity real;
   uint64_t shown_inode;      // for an inode on the base
   Nanoseconds stored_mtime;  // while the base reports this time ...

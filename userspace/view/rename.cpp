@@ -46,10 +46,11 @@ int check_paths(End& from, End& to, unsigned flags) {
   if (from.kind == Kind::none) return from.error != 0 ? from.error : -ENOENT;
   if ((flags & RENAME_NOREPLACE) != 0 && to.kind != Kind::none) return -EEXIST;
   if (exchanges(flags) && to.kind == Kind::none) return -ENOENT;
-  if (to.at.trailing_slash && (exchanges(flags) ? to.kind : from.kind) != Kind::directory) return -ENOTDIR;
-  if (from.at.trailing_slash && from.kind != Kind::directory) return -ENOTDIR;
   if (contains(from.at, to.at)) return -EINVAL;
   if (contains(to.at, from.at)) return exchanges(flags) ? -EINVAL : -ENOTEMPTY;
+  if (to.at.trailing_slash && (exchanges(flags) ? to.kind : from.kind) != Kind::directory) return -ENOTDIR;
+  if (from.at.trailing_slash && from.kind != Kind::directory) return -ENOTDIR;
+
   return 0;
 }
 

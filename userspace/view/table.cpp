@@ -163,7 +163,9 @@ bool Table::extend_mapping() {
     address = sys::call(SYS_mmap, nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
   }
   if (address < 0) return false;
-  mapping_.store(address | std::countr_zero(size), std::memory_order_release);
+  const uintptr_t earlier = mapping_.exchange(address | std::countr_zero(size), std::memory_order_release);
+  // It stays valid for threads that are using it, but its pages would count twice in this process's size.
+  sys::call(SYS_madvise, earlier & ~kSizeBits, size_t{1} << (earlier & kSizeBits), MADV_DONTNEED);
   return true;
 }
 

@@ -257,7 +257,15 @@ void free_entry(Transaction& tx, Ref<Entry> ref) {
   tx.release(ref);
 }
 
+void count_link(Transaction& tx, Ref<Entry> ref, bool counted) {
+  const Entry& entry = tx[ref];
+  if (!entry.opened || entry.on_base != Kind::file) return;
+  const Identity real{directory_of(tx.table(), entry.parent).device, entry.version.inode};
+  if (counted ? tx[find_alias(tx.table(), real)].unlinked : tx.reserve()) edit_alias(tx, real).unlinked = !counted;
+}
+
 void forget_base(Transaction& tx, Ref<Entry> ref) {
+  count_link(tx, ref, true);
   free_directory(tx, ref);
   Entry& entry = tx.edit(ref);
   entry.on_base = Kind::none;
@@ -269,6 +277,7 @@ void forget_base(Transaction& tx, Ref<Entry> ref) {
 void attach_local(Transaction& tx, Ref<Entry> ref, Ref<Local> local_ref) {
   Entry& entry = tx.edit(ref);
   Local& local = tx.edit(local_ref);
+  count_link(tx, ref, false);
   if (entry.precious()) entry.kept = true;
   if (!entry.removed) entry.hidden_at = tx.now();
   entry.removed = entry.published = false;
@@ -304,6 +313,7 @@ void vacate(Transaction& tx, Ref<Entry> ref) {
     return;
   }
   Entry& entry = tx.edit(ref);
+  count_link(tx, ref, false);
   entry.removed = true;
   entry.kept |= entry.precious();
   entry.hidden_at = tx.now();

@@ -61,6 +61,9 @@ void detach_local(Transaction& tx, Ref<Entry> entry);
 // The job removed this name: it becomes a tombstone if the base may have something there.
 void vacate(Transaction& tx, Ref<Entry> entry);
 
+// Whether fstat should count this name among the links of the base's file, for those who have it open.
+void count_link(Transaction& tx, Ref<Entry> entry, bool counted);
+
 enum class Change : uint8_t { metadata, data };
 void mark_unsaved(Transaction& tx, Ref<Local> local, Change change);
 void hint(Transaction& tx, Ref<Local> local);
