@@ -32,7 +32,7 @@ bool Backlog::read_hints() {
 bool Backlog::read_hints(Transaction& tx) {
   const view::Table& table = context_.table;
   if (table.state().hints_read == table.state().hints_written && !table.state().hints_lost) return false;
-  static_cast<void>(tx.reserve());  // for a job that cannot grow the table itself
+  static_cast<void>(tx.admit());  // for a job that cannot grow the table itself
   const auto& hints = table.header().hints;
   while (table.state().hints_read != table.state().hints_written) {
     const view::Hint hint = hints[tx.edit_state().hints_read++ % hints.size()];
@@ -73,7 +73,7 @@ void Backlog::review_below(Transaction& tx, Handle<Entry> top) {
   if (!deep) return;
   for_each_entry(table, top, [&](Ref<Entry> entry) {
     if (tx[entry].local) review(tx, table.handle(tx[entry].local));
-    if (tx[entry].removed) review(tx, table.handle(entry));
+    if (tx[entry].removed || tx[entry].unsynced) review(tx, table.handle(entry));
     tx.commit();
   });
 }
@@ -107,6 +107,7 @@ void Backlog::review(Transaction& tx, Handle<Local> handle) {
 }
 
 void Backlog::review(Transaction& tx, Handle<Entry> handle) {
+  if (context_.table.alive(handle) && tx[handle.ref].unsynced) written_in_place_.emplace(handle.serial, handle);
   if (!context_.table.alive(handle) || !tx[handle.ref].removed) return forget(handle.serial);
   Item& item = items_[handle.serial];
   item.entry = handle;
@@ -189,7 +190,8 @@ std::optional<Work> Backlog::consider_file(Transaction& tx, Item& item) {
             table.handle(local.first_name),
             tx[local.first_name].parent.cell,
             standing.urgency == Urgency::deferred,
-            standing.replaces};
+            standing.replaces,
+            standing.replaced_at};
   if (local.kind != Kind::directory && item.list == unlisted) {
     work.type = Work::Type::evict;
     return work;
@@ -229,7 +231,7 @@ std::optional<Work> Backlog::consider_tombstone(Transaction& tx, Item& item) {
     return {};
   }
   if (has_tombstones_below(table, item.entry.ref)) return {};  // the last of them to go leaves a hint
-  return Work{Work::Type::remove, {}, item.entry, entry.parent.cell, false, !spilled};
+  return Work{Work::Type::remove, {}, item.entry, entry.parent.cell, false, !spilled, entry.hidden_at};
 }
 
 std::vector<Work> Backlog::take_due() {
@@ -324,6 +326,13 @@ std::vector<Handle<Local>> Backlog::take_saved(size_t tier, int64_t bytes) {
 
 void Backlog::put_back_saved(size_t tier, const std::vector<Handle<Local>>& locals) {
   saved_[tier].insert(saved_[tier].end(), locals.begin(), locals.end());
+}
+
+std::vector<Handle<Entry>> Backlog::take_written_in_place() {
+  read_hints();
+  std::vector<Handle<Entry>> taken;
+  for (const auto& item : std::exchange(written_in_place_, {})) taken.push_back(item.second);
+  return taken;
 }
 
 std::vector<Handle<Local>> Backlog::files_being_written() {

@@ -23,6 +23,7 @@ struct Work {
   uint32_t directory = 0;
   bool deferred = false;
   bool destroys = false;
+  Nanoseconds destroyed_at = 0;  // in the view
 
   [[nodiscard]] uint32_t serial() const { return local ? local.serial : entry.serial; }
 };
@@ -49,6 +50,8 @@ class Backlog {
   // Saved files of a tier, oldest first, that would free this many bytes. Those not evicted are to be put back.
   std::vector<Handle<Local>> take_saved(size_t tier, int64_t bytes);
   void put_back_saved(size_t tier, const std::vector<Handle<Local>>& locals);
+  // Names that the job has written in place on the base since the last call.
+  std::vector<Handle<Entry>> take_written_in_place();
   // Unsaved files that some process still has open to write.
   std::vector<Handle<Local>> files_being_written();
 
@@ -96,6 +99,7 @@ class Backlog {
   std::array<Timed, unlisted> unsaved_;
   std::array<Timed, not_parked> parked_;
   std::array<std::deque<Handle<Local>>, view::kMaxTiers> saved_;
+  std::unordered_map<uint32_t, Handle<Entry>> written_in_place_;
   // An unsaved file that a removal was waiting for has been deleted, and what it held may be in any file
   // written up to this time.
   Nanoseconds removals_floor_ = 0;

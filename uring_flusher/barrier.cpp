@@ -50,19 +50,24 @@ Task<IoError> Barrier::run(const Batch& batch, bool insist, Progress* progress) 
   Tally tally{{}, progress};
   co_await save_all(batch.directories, batch.additions, options, tally);
   // A wiped tier has lost files for good. What survives is saved beside what it would have replaced.
-  if (!tally.error && !batch.replacements.empty()) tally.error = co_await crew_.directories.sync();
-  if (!tally.error || context_.tier_wiped) co_await save_all(no_directories, batch.replacements, options, tally);
-  if (!tally.error && batch.destroys) tally.error = co_await crew_.directories.sync();
+  if (!tally.error && !batch.replacements.empty()) tally.error = co_await sync();
+  if (!tally.error || context_.files_lost) co_await save_all(no_directories, batch.replacements, options, tally);
+  if (!tally.error && batch.destroys) tally.error = co_await sync();
   co_await remove_all(batch, tally);
-  auto sync_at = [&](size_t index) { return crew_.publisher.sync_in_place(batch.written_in_place[index]); };
-  co_await in_parallel(batch.written_in_place.size(), kDepth, sync_at);
+
   co_return tally.error;
+}
+
+Task<IoError> Barrier::sync(Nanoseconds as_of) {
+  IoError error = co_await crew_.in_place.sync(as_of);
+  if (!error) error = co_await crew_.directories.sync();
+  co_return error;
 }
 
 Task<IoError> Barrier::save_earlier() {
   const Batch batch = crew_.backlog.select(false, false, [](Ref<Entry>) { return true; });
   IoError error = co_await run(batch, true);
-  if (!error) error = co_await crew_.directories.sync();
+  if (!error) error = co_await sync();
   if (!error && check_for_wipe(context_))
     error = {EIO, "save what the job wrote to", std::string{context_.table.directory()}};
   co_return error;
@@ -132,7 +137,7 @@ Task<IoError> Barrier::reach(Goal goal) {
     }
     if (!error && goal.hand_over) error = co_await hand_over_files(goal.top);
     IoError last_error;
-    if (goal.durable) last_error = co_await crew_.directories.sync();
+    if (goal.durable) last_error = co_await sync();
     if (!last_error && (goal.durable || goal.hand_over)) last_error = co_await finish_directories(goal);
     if (error || last_error) co_return error ? error : last_error;
     if (!goal.hand_over || is_handed_over(goal)) co_return IoError{};

@@ -1,7 +1,7 @@
 // Brings the base level with some or all of the view, now, for someone who is waiting.
 #pragma once
 
-#include "uring_flusher/backlog.h"
+#include "uring_flusher/in_place.h"
 #include "uring_flusher/relocator.h"
 #include "uring_flusher/remover.h"
 
@@ -17,7 +17,8 @@ struct Crew {
         publisher{context, directories, temporaries, copier, openers},
         remover{context, directories},
         relocator{context, directories, temporaries, copier, publisher},
-        backlog{context, openers} {}
+        backlog{context, openers},
+        in_place{context, directories, backlog} {}
 
   Openers openers;
   Copier copier;
@@ -27,6 +28,7 @@ struct Crew {
   Remover remover;
   Relocator relocator;
   Backlog backlog;
+  InPlaceFiles in_place;
 };
 
 class Barrier {
@@ -47,6 +49,9 @@ class Barrier {
   Task<IoError> run_part(Batch batch, bool insist);
   // Saves all that the job has written so far, so that something older may go.
   Task<IoError> save_earlier();
+
+  // Makes durable all that has reached the base, whoever put it there. The job's own writes count up to `as_of`.
+  Task<IoError> sync(Nanoseconds as_of = kNever);
 
   // Of the latest pass over every base.
   [[nodiscard]] const Progress& progress() const { return progress_; }

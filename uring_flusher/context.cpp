@@ -84,11 +84,11 @@ bool check_for_wipe(Context& context) {
   const std::string path = std::string{context.table.directory()}.append(view::kTableName);
   struct stat status {};
   if (sys::stat(AT_FDCWD, path.c_str(), status) == -ENOENT) report_wipe(context);
-  return context.tier_wiped;
+  return context.files_lost;
 }
 
 void report_wipe(Context& context) {
-  if (std::exchange(context.tier_wiped, true)) return;
+  if (std::exchange(context.files_lost, true)) return;
   context.compromised = true;
   log::error("something removed this run's files from its tier (" + printable(context.table.directory()) +
              "). The tier was wiped: unflushed files are lost, and Sea will delete nothing from the base. Run the job "

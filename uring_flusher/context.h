@@ -25,8 +25,8 @@ struct Context {
   Loop& loop;
   // The base may have changed while nobody was watching, and whatever is there now must not be overwritten.
   bool recovering = false;
-  // Files have vanished from a tier, so nothing that the base had before may be given up.
-  bool tier_wiped = false;
+  // Files have vanished from a tier, or writes from the base, so nothing that the base had before may be given up.
+  bool files_lost = false;
   // Sea has told the user of a result that may be wrong, and the run cannot end with status 0.
   bool compromised = false;
 };

@@ -27,6 +27,12 @@ bool needs_holding(const view::Table& table, Ref<Entry> entry, Purpose purpose) 
          (directory.mode & needed) != needed;
 }
 
+// An entry outlives its directory if the job gives the name to a file.
+bool stands_for_directory(const view::Table& table, const Entry& entry) {
+  if (entry.local) return table[entry.local].kind == Kind::directory;
+  return entry.on_base == Kind::directory || (entry.in_doubt && entry.directory);
+}
+
 // What a new directory should be like, read under the lock since the job changes its stand-in under it.
 Metadata wanted_for(view::Table& table, Handle<Entry> entry) {
   const Transaction lock{table};
@@ -86,8 +92,7 @@ Task<OpenDirectory> Directories::open_once(Handle<Entry> directory, Purpose purp
 
   Claim claimed = co_await claim(context_, directory);
   const std::optional<Placed> placed = read_entry(table, directory);
-  if (!claimed || !placed ||
-      (!placed->entry.local && placed->entry.on_base != Kind::directory && !placed->entry.in_doubt))
+  if (!claimed || !placed || !table.read([&] { return stands_for_directory(table, placed->entry); }))
     co_return OpenDirectory{};
   if (placed->parent != before->parent) co_return OpenDirectory{nullptr, IoError{EAGAIN}};
   const At at = parent.fd ? parent.at(placed->name) : At{AT_FDCWD, placed->name.c_str()};
@@ -201,7 +206,8 @@ Task<> Directories::sync_one(Handle<Entry> directory, IoError& first_error) {
     error = error_at(context_.table, result, "sync", directory);
   }
   // Not every file system can sync a directory, and only a reader can ask it to.
-  const bool excused = error.code == ENOENT || error.code == EINVAL || error.code == EACCES || error.code == EOPNOTSUPP;
+  const bool excused = opened.is_gone() || error.code == ENOENT || error.code == EINVAL || error.code == EACCES ||
+                       error.code == EOPNOTSUPP;
   if (!error || excused) co_return {};
   unsynced_.emplace(directory.serial, directory);
   if (!first_error) first_error = error;
@@ -221,7 +227,7 @@ Task<IoError> Directories::sync() {
 Task<IoError> Directories::finish(Handle<Entry> directory, bool let_go) {
   view::Table& table = context_.table;
   const OpenDirectory opened = co_await open(directory, Purpose::itself);
-  if (opened.error && opened.error.code != ENOENT) co_return opened.error;
+  if (opened.error && !opened.is_gone()) co_return opened.error;
   Claim claimed = co_await claim(context_, directory);
   if (!claimed) co_return IoError{};
   const view::Directory wanted = table.read([&] { return view::directory_of(table, directory.ref); });

@@ -16,6 +16,8 @@ struct OpenDirectory {
   std::shared_ptr<Fd> fd;  // null after an error, or with none if the job has removed the directory
   IoError error;
 
+  // Another node has removed it, and perhaps put a file in its place.
+  [[nodiscard]] bool is_gone() const { return error.code == ENOENT || error.code == ENOTDIR; }
   [[nodiscard]] At at(const std::string& name) const { return {fd->get(), name.c_str()}; }
 };
 

@@ -46,7 +46,8 @@ void drop_local(Transaction& tx, Ref<Local> local, bool job_has_it_open) {
   const auto names = names_of(tx.table(), local);
   for (size_t index = 0; index < names.size(); ++index) {
     view::detach_local(tx, names[index]);
-    tx.edit(names[index]).opened = tx.edit(names[index]).written = job_has_it_open;
+    tx.edit(names[index]).opened = tx.edit(names[index]).written = false;
+    if (job_has_it_open) view::mark_written_in_place(tx, names[index]);
     if (index % 16 == 15) tx.commit();
   }
 }

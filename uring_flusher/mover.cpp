@@ -64,10 +64,11 @@ void Mover::rush() {
 
 void Mover::look_after_tiers() {
   check_for_wipe(context_);
+  room_.tend_mapped_files();
   room_.tend();
 }
 
-void Mover::distrust_tiers() { context_.tier_wiped = context_.compromised = true; }
+void Mover::distrust_tiers() { context_.files_lost = context_.compromised = true; }
 
 Task<> Mover::hear_doorbell() {
   for (eventfd_t rings = 0; !stopping_; alarm_.ring()) {
@@ -120,7 +121,7 @@ Task<> Mover::work_off_queue() {
 
 Task<IoError> Mover::perform(const Work& work) {
   IoError error;
-  if (work.destroys) error = co_await crew_.directories.sync();
+  if (work.destroys) error = co_await barrier_.sync(work.destroyed_at);
   if (error) co_return error;
   if (work.type == Work::Type::remove) {
     error = co_await crew_.remover.remove(work.entry);
@@ -143,7 +144,7 @@ Task<IoError> Mover::persist(Nanoseconds patience, FunctionRef<Task<IoError>()> 
   for (Nanoseconds pause = 50 * kMillisecond;; pause = std::min(2 * pause, 3 * kSecond)) {
     const uint64_t flushed = report.files_flushed;
     const IoError error = co_await attempt();
-    if (!error || error.code == EBUSY || (context_.tier_wiped && (error.code == ENOENT || error.code == ECANCELED)))
+    if (!error || error.code == EBUSY || (context_.files_lost && (error.code == ENOENT || error.code == ECANCELED)))
       co_return error;
     note_error(error);
     if (report.files_flushed != flushed) last_success = sys::now();
@@ -180,6 +181,7 @@ Task<Outcome> Mover::finish() {
   const Goal everything{.durable = true};
   const auto save_everything = [&] { return barrier_.reach(everything); };
   if (table.state().phase == Phase::over) co_return Outcome{};
+  room_.tend_mapped_files();
   set_phase(Phase::ending);
   flushing_ = false;
   Outcome outcome;
@@ -188,9 +190,9 @@ Task<Outcome> Mover::finish() {
     outcome.still_open = co_await wait_for_writers();
     if (outcome.still_open.empty()) discard_scratch(table);
     write_off_losses(context_);
-    const bool wiped_before = context_.tier_wiped;
+    const bool wiped_before = context_.files_lost;
     outcome.error = co_await persist(patience_, save_everything);
-    if (outcome.error && context_.tier_wiped && !wiped_before) continue;
+    if (outcome.error && context_.files_lost && !wiped_before) continue;
     while (workers_ > 0) co_await loop_.sleep(kMillisecond);
     if (!outcome.complete()) co_return outcome;
     Transaction tx{table};
@@ -211,7 +213,7 @@ void Mover::set_phase(Phase phase) {
 }
 
 void Mover::note_error(const IoError& error) {
-  if (context_.tier_wiped && (error.code == ENOENT || error.code == ECANCELED)) return;
+  if (context_.files_lost && (error.code == ENOENT || error.code == ECANCELED)) return;
   const std::string message = error.message();
   view::Report& report = context_.table.header().report;
   ++report.errors;

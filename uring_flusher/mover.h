@@ -73,7 +73,7 @@ class Mover {
   Task<IoError> grant(const Plea& plea);
   Task<IoError> expose(Handle<Entry> entry);
   Task<IoError> expose_libraries();
-  Task<IoError> retire();
+  Task<IoError> retire(view::Request why);
   Task<IoError> persist(Nanoseconds patience, FunctionRef<Task<IoError>()> attempt);
   Task<std::vector<std::string>> wait_for_writers();
   void set_phase(view::Phase phase);

@@ -90,10 +90,8 @@ Batch locked_plan(const view::Table& table, const Goal& goal) {
     const Entry& entry = table[ref];
     if (entry.removed) {
       batch.add_tombstone(table, ref);
-    } else if (entry.local) {
-      if (goal.save && is_its_turn(table, ref, goal.top)) batch.add_local(table, entry.local);
-    } else if (goal.durable && entry.written && entry.on_base == Kind::file) {
-      batch.written_in_place.push_back(table.handle(ref));
+    } else if (entry.local && goal.save && is_its_turn(table, ref, goal.top)) {
+      batch.add_local(table, entry.local);
     }
   });
   batch.interleave_directories(table);

@@ -36,7 +36,7 @@ struct Batch {
   std::vector<Handle<Local>> additions;
   std::vector<Handle<Local>> replacements;
   std::vector<std::vector<Handle<Entry>>> removals;  // by depth; the deepest go first
-  std::vector<Handle<Entry>> written_in_place;
+
   bool scratch_too = false;
   bool destroys = false;  // something that the base had before the run
   uint64_t bytes = 0;

@@ -67,7 +67,8 @@ Task<IoError> Mover::grant(const Plea& plea) {
     case Request::outgrow:
       return room_.outgrow(plea.note, plea.amount < 0 ? -(plea.amount + 1) : plea.amount, plea.amount < 0);
     case Request::retire:
-      return retire();
+    case Request::give_up_table:
+      return retire(plea.request);
     case Request::review_visitors:
       review_visitors(context_.table);
       return []() -> Task<IoError> { co_return IoError{}; }();
@@ -114,12 +115,17 @@ Task<IoError> Mover::expose_libraries() {
   co_return error;
 }
 
-Task<IoError> Mover::retire() {
+Task<IoError> Mover::retire(Request why) {
   set_phase(view::Phase::ending);
   const Goal goal{.scratch_too = true, .hand_over = true, .durable = true};
   const IoError error = co_await barrier_.reach(goal);
-  if (error) co_return error;
-  log::warn("the job is moving or removing the directory that Sea manages, so Sea has stopped caching");
+  const std::string cause = why == Request::retire
+                                ? "the job is moving or removing the directory that Sea manages"
+                                : "the first tier has no room for the names of more files (give Sea a larger --tier)";
+  if (error && why == Request::give_up_table && !std::exchange(context_.compromised, true))
+    log::error(cause + ", and the job's calls may be refused: " + error.message());
+  if (error || context_.table.state().phase == view::Phase::over) co_return error;
+  log::warn(cause + ", so Sea has stopped caching");
   set_phase(view::Phase::over);
   co_return error;
 }

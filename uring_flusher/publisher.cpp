@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "support/files.h"
-#include "support/log.h"
 #include "view/identity.h"
 #include "view/knowledge.h"
 #include "view/room.h"
@@ -201,6 +200,7 @@ Task<IoError> Publisher::publish(Copy& copy) {
     Step step{kSuperseded};
     if (!target.temporary.record) {
       if (target.directory.error) error = target.directory.error;
+      if (target.temporary.table_is_full) step = {-ENOSPC, "record the flush of"};
     } else if (&target != &first) {
       step.name = "link";
       step.result = co_await context_.loop.call("link", [&] {
@@ -287,13 +287,13 @@ Task<Step> Publisher::rename_into_place(Copy& copy, Target& target) {
 
   // Between nodes the last whole write wins, but not over newer work, nor over what a visitor of this job wrote.
   const bool visited = table.state().visitors > 0 || table.state().distrust_before > placed->entry.checked_at;
-  if (context_.recovering || context_.tier_wiped || (visited && placed->entry.published)) {
+  if (context_.recovering || context_.files_lost || (visited && placed->entry.published)) {
     struct stat there {};
     const long found = co_await context_.loop.stat(target.directory.at(placed->name), there);
     if (found < 0 && found != -ENOENT) co_return Step{found, "stat"};
     const bool expected =
         placed->entry.on_base != Kind::none && placed->entry.version.matches(view::Version::of(there));
-    if (found == 0 && (!expected || (context_.tier_wiped && placed->entry.precious()))) {
+    if (found == 0 && (!expected || (context_.files_lost && placed->entry.precious()))) {
       if (!set_aside(context_, target.entry)) co_return Step{-EEXIST, "keep both versions of"};
       context_.compromised |= !context_.recovering;
       placed = read_entry(table, target.entry);
@@ -325,20 +325,22 @@ void Publisher::record_name(Transaction& tx, const Copy& copy, Ref<Entry> ref) {
   const view::Identity replaced{copy.published.st_dev, tx[ref].version.inode};
   if (tx[ref].on_base != Kind::none && replaced.inode == copy.local.shown.inode) {
     // The job goes on seeing that number, which the base is now free to give to another file.
-    view::edit_alias(tx, replaced).shown_inode = view::invent_inode(table, table.new_serial());
+    view::Alias& freed = view::edit_alias(tx, replaced);
+    freed.shown_inode = view::invent_inode(table, table.new_serial());
+    freed.stored_mtime = freed.shown_mtime = 0;
   } else if (tx[ref].on_base != Kind::none) {
     view::remove_alias(tx, replaced);
   }
   view::record_status(tx, ref, copy.published);
   view::Alias& alias = view::edit_alias(tx, view::Identity::of(copy.published));
-  alias.directory = {};
+  alias.entry = {};
   alias.unlinked = false;
   alias.shown_inode = copy.local.shown.inode;
   alias.stored_mtime = to_nanoseconds(copy.published.st_mtim);
   alias.shown_mtime = to_nanoseconds(copy.metadata.status.st_mtim);
   Entry& entry = tx.edit(ref);
   entry.published = entry.ours = true;
-  entry.in_doubt = entry.opened = entry.written = false;
+  entry.in_doubt = entry.opened = entry.written = entry.unsynced = false;
   if (table.alive(copy.handle)) tx.edit(copy.handle.ref).travelled = true;
 }
 
@@ -363,22 +365,6 @@ void Publisher::record_saved(const Copy& copy) {
     if (copy.settled) checkpoints_[copy.handle.serial] = copy.signature();
   }
   view::hint(tx, copy.handle.ref);
-}
-
-Task<> Publisher::sync_in_place(Handle<Entry> entry) {
-  const std::optional<Placed> placed = read_entry(context_.table, entry);
-  if (!placed) co_return {};
-  const OpenDirectory directory = co_await directories_.open(placed->parent, Purpose::search);
-  if (!directory.fd) co_return {};
-  const long result = co_await context_.loop.call("sync in place", [&]() -> long {
-    const Fd file{sys::open(directory.fd->get(), placed->name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
-    return file ? sys::call(SYS_fsync, file.get()) : 0;  // another node may have removed it
-  });
-  // The kernel reports lost writes once, so a second try would wrongly succeed.
-  const IoError error = error_at(context_.table, result == -EINVAL ? 0 : result, "sync", entry);
-  if (error) log::error(error.message() + ". The job wrote this file in place on the base, and it may be incomplete.");
-  context_.compromised |= static_cast<bool>(error);
-  co_return {};
 }
 
 }  // namespace sea::mover

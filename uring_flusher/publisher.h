@@ -31,8 +31,6 @@ class Publisher {
         renames_{context.loop, kRenamesPerDirectory} {}
 
   Task<IoError> save(Handle<Local> local, SaveOptions options);
-  // Syncs a file that the job wrote in place on the base. A failure compromises the run.
-  Task<> sync_in_place(Handle<Entry> entry);
 
  private:
   // The kernel takes them one at a time, and the job may be waiting for any name that is claimed.

@@ -47,6 +47,20 @@ Fd listen_on_run_socket(const view::Table& table) {
   return listening ? std::move(listener) : Fd{};
 }
 
+Done refuse(int connection) {
+  send(connection, "", 1, MSG_NOSIGNAL);
+  return {};
+}
+
+// Leaves what a later mover needs to serve the holders of the old copy.
+void record_move(Transaction& tx, view::Identity old, Handle<Entry> name, view::Identity shown) {
+  view::Alias& stale = view::edit_alias(tx, old);
+  stale.local = {};
+  stale.move = view::Move::done;
+  stale.entry = name;
+  stale.shown_inode = shown.inode;
+}
+
 const std::vector<Holder>& holders_of(const HolderMap& holders, view::Identity real) {
   static const std::vector<Holder> nobody;
   const auto found = holders.find(key_of(real));
@@ -66,6 +80,38 @@ Task<> Relocator::serve() {
   co_return {};
 }
 
+// For a file that an earlier mover moved. Null if it cannot be found any more.
+Task<std::shared_ptr<Relocator::Moved>> Relocator::take_over_move(int old) {
+  view::Table& table = context_.table;
+  auto moved = std::make_shared<Moved>();
+  sys::fstat(old, moved->left_as);
+  const view::Identity real = view::Identity::of(moved->left_as);
+  const view::Alias stale = table.read([&] { return table[view::find_alias(table, real)]; });
+  const std::optional<Placed> placed = read_entry(table, stale.entry);
+  if (stale.move != view::Move::done || !placed) co_return nullptr;
+  struct stat home {};
+  if (placed->entry.local) {
+    Transaction tx{table};
+    if (table.alive(stale.entry) && tx[stale.entry.ref].local)
+      moved->home = open_local(tx, table.handle(tx[stale.entry.ref].local));
+    sys::fstat(moved->home.get(), home);
+    moved->home_identity = view::Identity::of(home);
+  } else {
+    const OpenDirectory directory = co_await directories_.open(placed->parent, Directories::Purpose::search);
+    if (!directory.fd) co_return nullptr;
+    const long opened = co_await context_.loop.open(directory.at(placed->name), O_PATH | O_NOFOLLOW);
+    moved->home = Fd{static_cast<int>(opened)};
+    co_await context_.loop.stat({moved->home.get(), ""}, home);
+  }
+  if (!moved->home || !view::present(table, home) || home.st_ino != stale.shown_inode) co_return nullptr;
+  moved->path = path_of(table, stale.entry);
+  moved->emptied = true;
+  moved->old = Fd{sys::open(AT_FDCWD, descriptor_path(old).c_str(), O_PATH | O_CLOEXEC)};
+  moved_[key_of(real)] = moved;
+  context_.loop.spawn(retire(real));
+  co_return moved;
+}
+
 Task<> Relocator::trade(Fd connection) {
   co_await context_.loop.readable(connection.get());
   Fd old{view::receive_descriptor(connection.get())};
@@ -73,8 +119,9 @@ Task<> Relocator::trade(Fd connection) {
   if (!old || sys::fstat(old.get(), status) != 0) co_return {};
   const Gates::Pass pass = co_await one_at_a_time_.enter(kTrading);
   const auto found = moved_.find(key_of(view::Identity::of(status)));
-  if (found == moved_.end()) co_return {};
-  const std::shared_ptr<Moved> moved = found->second;
+  std::shared_ptr<Moved> moved = found != moved_.end() ? found->second : nullptr;
+  if (!moved) moved = co_await take_over_move(old.get());
+  if (!moved) co_return refuse(connection.get());
   moved->next_look = 0;
   for (const Trade& earlier : moved->trades) {
     if (!share_description(old.get(), earlier.old.get())) continue;
@@ -82,6 +129,8 @@ Task<> Relocator::trade(Fd connection) {
     co_return {};
   }
   const int flags = sys::fcntl(old.get(), F_GETFL) & (O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC | O_PATH);
+  // A mover that has died gave others a replacement for this description, and their offset went with it.
+  if (view::has_been_traded(old.get()) && (flags & O_APPEND) == 0) co_return refuse(connection.get());
   const long offset = sys::seek(old.get(), 0, SEEK_CUR);
   const long opened = co_await context_.loop.call("reopen", [&] {
     const long fd = reopen(moved->home.get(), flags);
@@ -93,7 +142,7 @@ Task<> Relocator::trade(Fd connection) {
     const IoError error{-replacement.get(), "reopen", moved->path};
     log::error(error.message() + ". The job had it open when it moved, and will get errors from it.");
     context_.compromised = true;
-    co_return {};
+    co_return refuse(connection.get());
   }
   view::send_descriptor(connection.get(), replacement.get());
   moved->trades.push_back({std::move(old), std::move(replacement)});
@@ -151,8 +200,11 @@ Task<std::vector<bool>> Relocator::movable(const std::vector<Subject>& subjects)
     holders = find_holders(directories, may_be_mapped);
     for (size_t index = 0; index < subjects.size(); ++index) {
       const auto& found = holders_of(holders, subjects[index].real);
+      const bool carried = std::all_of(found.begin(), found.end(), [&](const Holder& holder) {
+        return holder.process == subjects[index].lock_carrier;
+      });
       verdicts[index] = std::all_of(found.begin(), found.end(), [&](const Holder& holder) {
-        return !holder.locks && !holder.maps && is_in_view(holder.process, library);
+        return (carried || !holder.locks) && !holder.maps && is_in_view(holder.process, library);
       });
     }
     return 0;
@@ -247,9 +299,9 @@ Task<IoError> Relocator::to_base(Handle<Local> local, Fd& home) {
       !placed->entry.version.matches(view::Version::of(status)) || !tx.reserve()) {
     co_return IoError{EBUSY, "move", placed->name};
   }
-  const view::Identity real = tx[local.ref].real;
+  const Local left = tx[local.ref];
   drop_local(tx, local.ref, true);
-  view::edit_alias(tx, real).move = view::Move::done;
+  record_move(tx, left.real, table.handle(left.first_name), left.shown);
   co_return IoError{};
 }
 
@@ -269,9 +321,7 @@ Task<IoError> Relocator::to_tier(Handle<Local> local, int source, uint8_t tier, 
     co_return IoError{step.failed() ? static_cast<int>(-step.result) : EBUSY, "move", name};
   }
   Local& record = tx.edit(local.ref);
-  view::Alias& stale = view::edit_alias(tx, record.real);
-  stale.local = {};
-  stale.move = view::Move::done;
+  record_move(tx, record.real, table.handle(record.first_name), record.shown);
   view::leave_ghost(table, record.real, record.shown);
   tx.delete_later(local, record.tier, Kind::file);
   tx.edit_state().used[record.tier] -= std::exchange(record.charged, 0);

@@ -11,8 +11,9 @@ class Relocator {
  public:
   struct Subject {
     view::Identity real;
-    Handle<Local> local;  // null for a file with no name ...
-    int unnamed = -1;     // ... which is known by a descriptor
+    Handle<Local> local;     // null for a file with no name ...
+    int unnamed = -1;        // ... which is known by a descriptor
+    pid_t lock_carrier = 0;  // a process that will take its locks again on the new copy
   };
 
   Relocator(Context& context, Directories& directories, Temporaries& temporaries, Copier& copier, Publisher& publisher)
@@ -26,7 +27,8 @@ class Relocator {
   // Answers the job's requests for new descriptors.
   Task<> serve();
 
-  // Moves each to `tier`, or to the base. EBUSY: one is locked or mapped, or held by a process outside the view.
+  // Moves each to `tier`, or to the base. EBUSY: one is mapped, held by a process outside the view, or has locks
+  // that its holder is not carrying.
   // With `free_room`, the old copy is emptied at once and not when its last holder lets go.
   Task<IoError> move(std::vector<Subject> subjects, std::optional<uint8_t> tier, bool free_room);
 
@@ -58,6 +60,7 @@ class Relocator {
   Task<IoError> to_base(Handle<Local> local, Fd& home);
   Task<IoError> to_tier(Handle<Local> local, int source, uint8_t tier, Fd& home);
   Task<IoError> to_unnamed(const Subject& subject, int source, std::optional<uint8_t> tier, Fd& home);
+  Task<std::shared_ptr<Moved>> take_over_move(int old);
   Task<> trade(Fd connection);
   Task<> retire(view::Identity real);
 

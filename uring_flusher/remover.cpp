@@ -66,7 +66,7 @@ Task<IoError> Remover::remove(Handle<Entry> handle) {
     co_await context_.loop.sleep(5 * kMillisecond);
   }
   const OpenDirectory directory = co_await directories_.open(before->parent, Directories::Purpose::remove);
-  if (directory.error && directory.error.code != ENOENT) co_return directory.error;
+  if (directory.error && !directory.is_gone()) co_return directory.error;
 
   Claim claimed = co_await claim(context_, handle);
   const std::optional<Placed> placed = read_entry(table, handle);

@@ -1,12 +1,23 @@
 #include "uring_flusher/room_keeper.h"
 
 #include "support/log.h"
+#include "support/processes.h"
 #include "uring_flusher/evictor.h"
 #include "view/identity.h"
 #include "view/relocation.h"
 #include "view/room.h"
 
 namespace sea::mover {
+
+namespace {
+
+// The process whose descriptor `path` names, if it is the one that is carrying locks.
+pid_t lock_carrier_of(const view::Table& table, const std::string& path) {
+  const pid_t carrier = table.header().lock_carrier;
+  return path.starts_with(proc_path(carrier, "/fd/")) ? carrier : 0;
+}
+
+}  // namespace
 
 int64_t RoomKeeper::capacity(size_t tier) const {
   return std::max<int64_t>(context_.table.state().used[tier] + view::room_in(context_.table, tier), 0);
@@ -25,6 +36,7 @@ void RoomKeeper::tend() {
   constexpr Nanoseconds kInterval = 20 * kMillisecond;
   if (sys::now() < next_tending_) return;
   next_tending_ = sys::now() + kInterval;
+  tend_mapped_files();
   const view::Table& table = context_.table;
   for (size_t tier = 0; tier < table.settings().tier_count; ++tier) {
     if (table.state().used[tier] == 0) continue;
@@ -33,6 +45,26 @@ void RoomKeeper::tend() {
     // Its budget has shrunk: the job needs the memory back.
     if (view::room_in(table, tier) < -std::max<int64_t>(whole / 8, 4 << 20)) start_spill(tier, 0);
   }
+}
+
+void RoomKeeper::tend_mapped_files() {
+  view::Table& table = context_.table;
+  std::erase_if(stuck_mappings_, [&](const auto& item) {
+    const std::optional<Local> local = read_local(table, item.second);
+    if (!local) return true;
+    const view::TierPath path = view::path_in_tier(table, item.second, local->tier, Kind::file);
+    struct statfs device {};
+    struct stat file {};
+    if (sys::call(SYS_statfs, path.c_str(), &device) != 0 || device.f_blocks == 0 || device.f_bavail > 0 ||
+        sys::stat(AT_FDCWD, path.c_str(), file) != 0 || file.st_blocks * 512 >= file.st_size)
+      return false;
+    context_.compromised = true;
+    log::error(
+        printable(path_of(table, item.second)) +
+        " has filled its tier while it was mapped, and so could not be moved. "
+        "A program that writes to it dies of SIGBUS. Give Sea a larger --tier, or a `direct` rule for this file.");
+    return true;
+  });
 }
 
 void RoomKeeper::start_spill(size_t tier, int64_t room) {
@@ -69,7 +101,7 @@ Task<IoError> RoomKeeper::make_room(int64_t bytes) {
   bool has_room = bytes == 0 && view::tier_with_room(table, 0);
   for (size_t tier = 0; tier < tiers && !has_room; ++tier) has_room = co_await spill_until(tier, bytes);
   Transaction tx{table};
-  co_return tx.reserve() && has_room ? IoError{} : IoError{ENOSPC};
+  co_return tx.admit() && has_room ? IoError{} : IoError{ENOSPC};
 }
 
 Task<IoError> RoomKeeper::outgrow(std::string path, int64_t bytes, bool refused) {
@@ -80,7 +112,7 @@ Task<IoError> RoomKeeper::outgrow(std::string path, int64_t bytes, bool refused)
   // Another writer's plea may have moved it already.
   if (tier < 0) co_return file ? IoError{} : IoError{ENOSPC};
   const Relocator::Subject subject{view::Identity::of(status), view::find_local(table, view::Identity::of(status)),
-                                   file.get()};
+                                   file.get(), lock_carrier_of(table, path)};
   const int64_t size = status.st_blocks * 512 + bytes;
   const int64_t needed = subject.local ? bytes : size;
 
@@ -103,12 +135,15 @@ Task<IoError> RoomKeeper::outgrow(std::string path, int64_t bytes, bool refused)
   if (!error) co_return error;
   if (view::room_in(table, tier) <= needed) has_room = co_await spill_until(tier, needed);
   if (has_room) co_return IoError{};
-  if (refused) {
+  const std::optional<Local> stuck = read_local(table, subject.local);
+  if (stuck && stuck->mapped) stuck_mappings_.emplace(subject.local.serial, subject.local);
+  if (refused && reported_.insert(subject.local.serial).second) {
     context_.compromised = true;
-    log::error(
-        printable(path_of(table, subject.local)) + " has outgrown its tier and cannot be moved (" +
-        (error.code == EBUSY ? "it is locked or mapped, or a program outside the view has it open" : error.message()) +
-        "), so the job was refused a write. Give Sea a larger --tier, or a `direct` rule for this file.");
+    log::error(printable(path_of(table, subject.local)) + " has outgrown its tier and cannot be moved (" +
+               (error.code == EBUSY
+                    ? "it is mapped, locked while several processes hold it, or open in a program outside the view"
+                    : error.message()) +
+               "), so the job was refused a write. Give Sea a larger --tier, or a `direct` rule for this file.");
   }
   co_return IoError{ENOSPC};
 }

@@ -12,6 +12,8 @@ class RoomKeeper {
 
   // Cheap, for every turn of the mover.
   void tend();
+  // Says so if a mapped file that could not move has filled its device, which the job learns only by a signal.
+  void tend_mapped_files();
   // Finishes once a new file has somewhere to go; with `bytes`, once the first tier has that much.
   Task<IoError> make_room(int64_t bytes);
   // For the open file at `path` in /proc. `refused`: the job's write has already failed.
@@ -30,6 +32,8 @@ class RoomKeeper {
   Barrier& barrier_;
   std::array<bool, view::kMaxTiers> spilling_{};
   Nanoseconds next_tending_ = 0;
+  std::map<uint32_t, Handle<Local>> stuck_mappings_;
+  std::set<uint32_t> reported_;
 };
 
 }  // namespace sea::mover

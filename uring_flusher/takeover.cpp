@@ -17,7 +17,7 @@ void restore(Transaction& tx, Ref<Local> ref) {
   local.moving = local.unlocked = false;
 }
 
-// A move that had not finished never happened. Holders of one that had can no longer be served.
+// A move that had not finished never happened. Holders of one that had are served when they ask.
 void cancel_moves(Transaction& tx) {
   const view::Table& table = tx.table();
   if (table.header().stale_copies == 0) return;

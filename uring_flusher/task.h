@@ -15,7 +15,7 @@ class [[nodiscard]] Task {
   struct promise_type {  // NOLINT(readability-identifier-naming): the language's name
     struct WakeAwaiter : std::suspend_always {
       void await_suspend(std::coroutine_handle<promise_type> self) const noexcept {
-        if (const auto awaiter = self.promise().awaiter) awaiter.resume();
+        if (const auto waiting = self.promise().awaiter) waiting.resume();
       }
     };
 

@@ -17,7 +17,8 @@ std::string text_of(const view::Table& table, uint32_t serial) {
 Temporaries::Name Temporaries::begin(Handle<Entry> directory) {
   view::Table& table = context_.table;
   Transaction tx{table};
-  if (!view::is_live_directory(table, directory) || !tx.reserve()) return {};
+  if (!view::is_live_directory(table, directory)) return {};
+  if (!tx.reserve()) return {.table_is_full = true};
   const Ref<Temporary> ref = tx.allocate<Temporary>();
   Temporary& record = tx.edit(ref);
   record.serial = table.new_serial();
@@ -56,7 +57,7 @@ Task<IoError> Temporaries::sweep_one(Name name) {
   view::Table& table = context_.table;
   const Temporary record = table.read([&] { return table[name.record.ref]; });
   const OpenDirectory directory = co_await directories_.open(record.directory, Directories::Purpose::remove);
-  if (directory.error && directory.error.code != ENOENT) co_return directory.error;
+  if (directory.error && !directory.is_gone()) co_return directory.error;
   long result = -ENOENT;
   if (directory.fd) result = co_await context_.loop.unlink(directory.at(name.text));
   if (result < 0 && result != -ENOENT)

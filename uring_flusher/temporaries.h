@@ -12,6 +12,7 @@ class Temporaries {
   struct Name {
     Handle<view::Temporary> record;  // null if the directory is gone, or the table is full
     std::string text;
+    bool table_is_full = false;
   };
 
   Temporaries(Context& context, Directories& directories) : context_{context}, directories_{directories} {}

@@ -140,6 +140,26 @@ def test_job_outlives_its_supervisor(rig):
     assert trees.contents(rig.outside) == {"late": "early\n"} and not rig.tier_litter()
 
 
+@pytest.mark.parametrize("next_tier", [False, True])
+def test_holder_of_a_file_that_moved_outlives_its_supervisor(rig, next_tier):
+    job = rig.start_sea(["python3", "-c", """import os, signal, subprocess
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+with open("big", "wb", buffering=0) as held:
+    held.write(b"first")
+    subprocess.Popen("yes | head -c 20M | dd of=big bs=1M seek=1 conv=notrunc status=none; : > $PAUSE", shell=True)
+    signal.sigwait([signal.SIGUSR1])
+    held.write(b"second")
+open(os.path.expanduser("~/done"), "w").close()"""], DEFER, tiers=[f"{rig.ram}:4M", *([rig.disk] * next_tier)])
+    job.reach_pause()
+    rig.kill(rig.sea_processes())
+    os.killpg(job.pid, signal.SIGUSR1)
+    wait_for(lambda: not rig.processes())
+    assert (rig.home / "done").exists(), job.err
+    rig.recover()
+    content = (rig.base / "big").read_bytes()
+    assert content.startswith(b"firstsecond\0") and len(content) == 21 << 20
+
+
 def test_mover_that_dies_in_mid_flush_is_replaced(rig, engine):
     slow = rig.make_slow(1000, 4)
     job = rig.start_sea(OUTPUTS, DEFER)

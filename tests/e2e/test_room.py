@@ -74,17 +74,61 @@ WRITERS = {
     "copied": 'yes | head -c 40M > ~/source; cp ~/source big',
     "mapped": """python3 -c 'import mmap; f = open("big", "w+b"); f.truncate(40 << 20); m = mmap.mmap(f.fileno(), 0)
 for at in range(0, 40 << 20, 4096): m[at] = 7'""",
+    "remapped": """python3 -c 'import mmap; f = open("big", "w+b"); f.truncate(1 << 20); m = mmap.mmap(f.fileno(), 0)
+for size in range(2, 41): m.resize(size << 20); m[-1 << 20:] = bytes([size]) * (1 << 20)'""",
+    "mapped-again": """python3 -c 'import mmap, time; f = open("big", "w+b")
+for size in range(4, 41, 4):
+    f.truncate(size << 20); time.sleep(0.03)
+    with mmap.mmap(f.fileno(), 0) as m: m[-4 << 20:] = bytes([size]) * (4 << 20)'""",
+    "sqlite": """sqlite3 big 'create table t(x); insert into t select zeroblob(40000) from generate_series(1, 1000)'""",
 }
 
 
 @pytest.mark.parametrize("writer, next_tier", [
-    *((writer, False) for writer in WRITERS), ("write", True), ("inherited", True), ("mapped", True)])
+    *((writer, False) for writer in WRITERS), ("write", True), ("inherited", True), ("mapped", True),
+    ("remapped", True), ("sqlite", True)])
 def test_one_file_outgrows_its_device(rig, writer, next_tier):
     tiers = [small_tier(rig, "device", 16), *([rig.disk] if next_tier else [])]
     script = WRITERS[writer] + "; cksum big"
     expected = rig.shell(script, cwd=rig.outside).out
     assert rig.sea("echo local > small; cached local; " + script, DEFER, tiers=tiers).out == expected
     assert rig.shell("cksum big").out == expected
+
+
+LOCKS = {"flock": "fcntl.flock(f, fcntl.LOCK_EX | fcntl.LOCK_NB)",
+         "posix": "fcntl.lockf(f, fcntl.LOCK_EX | fcntl.LOCK_NB, 10, 100)"}
+
+
+@pytest.mark.parametrize("next_tier", [False, True])
+@pytest.mark.parametrize("lock", LOCKS)
+def test_locked_file_keeps_its_lock_when_it_outgrows_its_device(rig, lock, next_tier):
+    take = f'import fcntl; f = open("big", "r+b"); {LOCKS[lock]}'
+    job = rig.sea(["python3", "-c", f"""open("big", "w").close(); {take}
+import subprocess
+def is_free(): return subprocess.run(["python3", "-c", {take!r}], capture_output=True).returncode == 0
+for _ in range(40): f.write(bytes(1 << 20))
+print(is_free()); f.close(); print(is_free())"""], DEFER,
+                  tiers=[small_tier(rig, "device", 16), *([rig.disk] if next_tier else [])])
+    assert job.out.split() == ["False", "True"] and (rig.base / "big").stat().st_size == 40 * MIB
+
+
+def test_mapped_file_that_cannot_move_and_fills_its_device_is_a_loud_error(rig):
+    job = rig.sea("""python3 -c 'import mmap; f = open("big", "w+b"); f.truncate(4096); held = mmap.mmap(f.fileno(), 0)
+f.truncate(40 << 20); mmap.mmap(f.fileno(), 0).write(bytes(40 << 20))' || true""", DEFER, status=74,
+                  tiers=[small_tier(rig, "device", 16)])
+    assert "big has filled its tier" in job.err and "SIGBUS" in job.err
+
+
+@pytest.mark.parametrize("names", ["made", "listed"])
+def test_more_names_than_the_tier_can_record_cost_only_speed(rig, names):
+    make = "mkdir many; cd many; seq -f '%0200g' 16000 | xargs touch; cd .."
+    if names == "listed":
+        rig.shell(make)
+    job = rig.sea(f"echo x > first; mkdir new; cd new; echo y > second; cd ..; exec 3< new; {make * (names == 'made')}\n"
+                  "ls many | wc -l; python3 -c 'import os; print(*os.listdir(3))'; cat first", DEFER,
+                  tiers=[small_tier(rig, "device", 5)])
+    assert job.out.split() == ["16000", "second", "x"] and "stopped caching" in job.err
+    assert len(trees.files_in(rig.base)) == 16002 and not rig.tier_litter()
 
 
 @pytest.mark.sanitize

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <functional>
 
 #include "uring_flusher/engine.h"
 
@@ -62,6 +63,25 @@ class FaultyEngine final : public mover::Engine {
   int error_;
   std::vector<mover::Operation*> victims_;
   std::vector<mover::Operation*> skipped_;
+};
+
+// Shows each step to a test before it starts.
+class WatchedEngine final : public mover::Engine {
+ public:
+  WatchedEngine(std::unique_ptr<Engine> real, std::function<void(const mover::Operation&)> watch)
+      : real_{std::move(real)}, watch_{std::move(watch)} {}
+
+  [[nodiscard]] std::string_view name() const override { return real_->name(); }
+  [[nodiscard]] int notifier() const override { return real_->notifier(); }
+  void submit(mover::Operation& operation) override {
+    watch_(operation);
+    real_->submit(operation);
+  }
+  void collect(std::vector<mover::Operation*>& finished) override { real_->collect(finished); }
+
+ private:
+  std::unique_ptr<Engine> real_;
+  std::function<void(const mover::Operation&)> watch_;
 };
 
 }  // namespace sea::test

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "catch.h"
+#include "faulty_engine.h"
 #include "sandbox.h"
 #include "support/files.h"
 
@@ -53,6 +54,52 @@ TEST_CASE("a flush keeps bytes, holes, modes and times") {
   CHECK(to_nanoseconds(status.st_mtim) == 2000 * kSecond + 2);
   CHECK(on_base(run, "secret").st_mode == S_IFREG);
   CHECK(on_base(run, "secret").st_size == 6);
+}
+
+TEST_CASE("a file may take the name of a directory that the mover has worked in") {
+  const bool by_job = GENERATE(true, false);
+  Sandbox run{kAtOnce};
+  run.mkdir("name");
+  run.write("name/inner", "first");
+  run.with_mover(make_engine("threads"), Role::supervisor, [&](Mover& mover) {
+    REQUIRE(run_until(mover, [&] { return run.table.header().report.files_flushed == 1; }));
+    if (by_job) {
+      run.unlink("name/inner");
+      run.rmdir("name");
+      REQUIRE(run_until(mover, [&] {
+        return run.table.read(
+            [&] { return !run.table[view::find(run.table, run.table.settings().bases[0].root.ref, "name")].removed; });
+      }));
+      run.write("name", "second");
+    } else {
+      fs::remove_all(run.base / "name");
+      write_file(run.base / "name", "second");
+      view::Transaction{run.table}.edit_state().distrust_before = sys::now();
+    }
+    CHECK(mover.loop().run(mover.finish()).complete());
+  });
+  CHECK(read_tree(run.base) == Tree{{"name", "second"}});
+}
+
+TEST_CASE("an input is removed only after what the job wrote in place has been synced") {
+  Sandbox run{kAtOnce + rule("*.gz", "direct")};
+  write_file(run.base / "input", "irreplaceable");
+  run.write("input.gz", "compressed");
+  run.unlink("input");
+  int steps = 0;
+  bool synced_first = false;
+  const auto watch = [&](const mover::Operation& operation) {
+    if (std::string_view{operation.name} == "sync in place" && steps++ == 0)
+      synced_first = fs::exists(run.base / "input");
+  };
+  const bool in_background = GENERATE(true, false);
+  run.with_mover(std::make_unique<WatchedEngine>(make_engine("threads"), watch), Role::supervisor, [&](Mover& mover) {
+    if (in_background) REQUIRE(run_until(mover, [&] { return !fs::exists(run.base / "input"); }));
+    CHECK(mover.loop().run(mover.finish()).complete());
+  });
+  CHECK(synced_first);
+  CHECK(steps == 1);
+  CHECK(read_tree(run.base) == Tree{{"input.gz", "compressed"}});
 }
 
 TEST_CASE("many files in many directories all arrive") {

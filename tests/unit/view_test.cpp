@@ -5,6 +5,7 @@
 
 #include "catch.h"
 #include "sandbox.h"
+#include "view/rename.h"
 #include "view/tree.h"
 
 namespace sea::test {
@@ -131,6 +132,18 @@ TEST_CASE("processes killed at any instruction leave a table that is whole") {
     if (entry.first.size() == 1) flushed.push_back(entry.first);
   }
   CHECK(flushed == seen);
+}
+
+TEST_CASE("of two renames of one file to one name, the second fails however they interleave") {
+  Sandbox run;
+  const bool local = GENERATE(true, false);
+  local ? static_cast<void>(run.write("ticket", "")) : write_file(run.base / "ticket", "");
+  const std::string from_path = run.base / "ticket";
+  const std::string to_path = run.base / "won";
+  view::Location from{run.table, {AT_FDCWD, from_path.c_str()}, view::Follow::never};
+  REQUIRE(run.rename("ticket", "won") == 0);
+  view::Location to{run.table, {AT_FDCWD, to_path.c_str()}, view::Follow::never};
+  CHECK(view::rename(from, to, 0) == view::kRetry);
 }
 
 }  // namespace sea::test

@@ -57,8 +57,7 @@ SEA_WRAP(ssize_t, preadv2, (int fd, const iovec* parts, int count, off_t at, int
 SEA_ALIAS(preadv64v2, preadv2);
 SEA_WRAP(off_t, lseek, (int fd, off_t offset, int whence)) { return use<"lseek", off_t>(fd, offset, whence); }
 SEA_ALIAS(lseek64, lseek);
-SEA_WRAP(int, ftruncate, (int fd, off_t size)) { return use<"ftruncate", int>(fd, size); }
-SEA_ALIAS(ftruncate64, ftruncate);
+
 SEA_WRAP(int, flock, (int fd, int operation)) { return use<"flock", int>(fd, operation); }
 SEA_WRAP(int, lockf, (int fd, int command, off_t size)) { return use<"lockf", int>(fd, command, size); }
 SEA_ALIAS(lockf64, lockf);

@@ -8,8 +8,10 @@
 
 #include <algorithm>
 #include <climits>
+#include <cstdarg>
 
 #include "preload/calls.h"
+#include "view/mappings.h"
 
 namespace sea::preload {
 namespace {
@@ -84,6 +86,15 @@ ssize_t copy_by_hand(int in, off_t* in_offset, int out, off_t* out_offset, size_
 void before_allocating(int fd, off_t size) {
   before_use();
   if (size > 0 && in_run()) view::make_room_for(*current_run(), fd, size, view::Urgency::foreseen);
+}
+
+using Map = void*(void*, size_t, int, int, int, off_t);
+using Remap = void*(void*, size_t, size_t, int, ...);
+
+// Allocators map memory before dlsym can be called, and dlsym may call them. Until then the kernel is asked.
+constinit std::atomic<bool> mapping_calls_found{false};
+[[gnu::constructor]] void find_mapping_calls() {
+  mapping_calls_found = next<"mmap", Map>() != nullptr && next<"mremap", Remap>() != nullptr;
 }
 
 off_t advanced(off_t offset, size_t done) { return offset < 0 ? offset : offset + static_cast<off_t>(done); }
@@ -186,17 +197,35 @@ SEA_WRAP(int, posix_fallocate, (int fd, off_t offset, off_t size)) {
 SEA_ALIAS(posix_fallocate64, posix_fallocate);
 
 SEA_WRAP(void*, mmap, (void* address, size_t size, int protection, int flags, int fd, off_t offset)) {
-  // Allocators map memory before dlsym can be called, and dlsym may call them.
-  if ((flags & MAP_ANONYMOUS) != 0)
+  if ((flags & MAP_ANONYMOUS) != 0 && !mapping_calls_found)
     return reinterpret_cast<void*>(answer(sys::call(SYS_mmap, address, size, protection, flags, fd, offset)));
-  if (view::Table* run = current_run()) {
+  if (view::Table* run = (flags & MAP_ANONYMOUS) == 0 ? current_run() : nullptr) {
     view::catch_up(*run);
     // mprotect can make a shared mapping writable later, if the descriptor allows it.
     const bool writable = (flags & MAP_SHARED) != 0 && (sys::fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDWR;
     view::prepare_mapping(*run, fd, offset + as_amount(size), writable);
   }
-  return next<"mmap", void*(void*, size_t, int, int, int, off_t)>()(address, size, protection, flags, fd, offset);
+  return next<"mmap", Map>()(address, size, protection, flags, fd, offset);
 }
 SEA_ALIAS(mmap64, mmap);
+
+SEA_WRAP(void*, mremap, (void* address, size_t old_size, size_t new_size, int flags, ...)) {
+  va_list rest;
+  va_start(rest, flags);
+  void* target = va_arg(rest, void*);
+  va_end(rest);
+  if (view::Table* run = (flags & MREMAP_MAYMOVE) != 0 ? current_run() : nullptr)
+    view::prepare_remapping(*run, address, old_size, new_size);
+  if ((flags & MREMAP_FIXED) == 0) target = nullptr;
+  if (mapping_calls_found) return next<"mremap", Remap>()(address, old_size, new_size, flags, target);
+  return reinterpret_cast<void*>(answer(sys::call(SYS_mremap, address, old_size, new_size, flags, target)));
+}
+
+SEA_WRAP(int, ftruncate, (int fd, off_t size)) {
+  before_use();
+  if (view::Table* run = current_run()) view::prepare_resize(*run, fd, size);
+  return or_next<"ftruncate">(kNotOurs, fd, size);
+}
+SEA_ALIAS(ftruncate64, ftruncate);
 
 }  // namespace sea::preload

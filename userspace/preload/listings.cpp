@@ -15,6 +15,22 @@ namespace {
 using view::Entry;
 using view::Handle;
 
+// The managed directory that is open on `fd`, if it is one. A stand-in that has outlasted the caching is
+// replaced with the directory on the base.
+Handle<Entry> managed_directory(int fd) {
+  Handle<Entry> directory;
+  const auto found = [&](view::Location& at) -> long {
+    directory = at.node.entry;
+    return 0;
+  };
+  const auto replace = [&](At path) -> long {
+    const Fd real{sys::open(path.dir, path.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+    return sys::call(SYS_dup3, real.get(), fd, (sys::fcntl(fd, F_GETFD) & FD_CLOEXEC) != 0 ? O_CLOEXEC : 0);
+  };
+  if (fd >= 0) route({fd, view::kItself.data()}, view::Follow::yes, found, replace);
+  return directory;
+}
+
 struct Stream {
   // libc's own streams also start with their descriptor, and go on with a lock, which never holds this value.
   static constexpr uint32_t kMark = 0x5ea0d1a5;
@@ -41,12 +57,21 @@ struct Stream {
     size = at = 0;
   }
 
+  long fill() {
+    const size_t room = records.size() - sizeof(dirent64);
+    if (directory) {
+      const long filled = in_run() ? cursor.read(*current_run(), directory, records.data(), room) : 0;
+      if (filled != view::kTableFull) return filled;
+      directory = managed_directory(fd);
+    }
+    sys::seek(fd, told, SEEK_SET);
+    return sys::call(SYS_getdents64, fd, records.data(), room);
+  }
+
   // Null at the end, or with `error` set.
   dirent64* next_record(int& error) {
-    view::Table* run = current_run();
     if (at >= size) {
-      const long filled =
-          run != nullptr ? cursor.read(*run, directory, records.data(), records.size() - sizeof(dirent64)) : 0;
+      const long filled = fill();
       error = filled < 0 && filled != -ENOENT ? static_cast<int>(-filled) : 0;  // a removed directory is just empty
       if (filled <= 0) return nullptr;
       size = filled;
@@ -70,17 +95,6 @@ class Locked {
   pthread_mutex_t& lock_;
 };
 
-// The managed directory that is open on `fd`, if it is one.
-Handle<Entry> managed_directory(int fd) {
-  Handle<Entry> directory;
-  const auto found = [&](view::Location& at) -> long {
-    directory = at.node.entry;
-    return 0;
-  };
-  if (fd >= 0) route({fd, view::kItself.data()}, view::Follow::yes, found, [](At) { return kNotOurs; });
-  return directory;
-}
-
 DIR* make_stream(int fd, Handle<Entry> directory) {
   if (!directory) return next<"fdopendir", DIR*(int)>()(fd);
   void* memory = malloc(sizeof(Stream));
@@ -97,6 +111,7 @@ long calls::getdents(int fd, void* buffer, size_t size) {
   if (offset < 0) return offset;
   view::Cursor cursor{offset};
   const long filled = cursor.read(*current_run(), directory, static_cast<char*>(buffer), size);
+  if (filled == view::kTableFull) return getdents(fd, buffer, size);
   const long moved = filled > 0 ? sys::seek(fd, cursor.offset(), SEEK_SET) : 0;
   return moved < 0 ? moved : filled;
 }

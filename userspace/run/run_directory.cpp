@@ -236,10 +236,10 @@ std::vector<std::string> served_runs() {
 }
 
 void remove_run(const std::vector<std::string>& directories) {
-  for (auto directory = directories.rbegin(); directory != directories.rend(); ++directory) {
-    if (!is_private_directory(*directory)) continue;
-    empty_directory(*directory);
-    rmdir(directory->c_str());
+  for (size_t index = directories.size(); index-- > 0;) {
+    if (!is_private_directory(directories[index])) continue;
+    empty_directory(directories[index]);
+    rmdir(directories[index].c_str());
   }
 }
 

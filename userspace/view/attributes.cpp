@@ -147,7 +147,7 @@ long alter_directory(Location& at, const Alteration& alteration, FunctionRef<lon
       Transaction tx{table};
       if (!at.still_holds() || tx[entry.ref].claim != 0 || is_new_directory(table, tx[entry.ref]) != at.node.in_tier)
         return kRetry;
-      if (!tx.reserve()) return kTableFull;
+      if (!tx.admit()) return kTableFull;
       if (at.node.in_tier) {
         result = alter_new_directory(tx, at, alteration, apply);
       } else {

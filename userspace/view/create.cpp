@@ -78,7 +78,7 @@ long try_create_local(Location& at, const NewLocal& wanted, FunctionRef<long(con
   }
   if (table.state().phase == Phase::over || (table.state().writes_through() && !wanted.existing_tier)) return kGoDirect;
   if (wanted.replaces != nullptr && tx[existing].opened) return kGoDirect;
-  if (!tx.reserve()) return kNoRoom;
+  if (!tx.admit()) return kNoRoom;
 
   if (table.alive(table.state().last_written)) measure(tx, table.state().last_written.ref);
   const auto tier = wanted.existing_tier        ? wanted.existing_tier
@@ -117,6 +117,14 @@ int make_way(Table& table, Handle<Entry> entry) {
   const bool tombstone = table.read([&] { return table.alive(entry) && table[entry.ref].removed; });
   const int error = tombstone ? ask(table, Request::clear, entry) : 0;
   return error != 0 ? error : kRetry;
+}
+
+// The base can give out an inode number again before the mover has recorded that it removed the last user.
+void forget_last_use(Transaction& tx, Identity real) {
+  const Ref<Alias> alias = find_alias(tx.table(), real);
+  if (!alias || tx[alias].local) return;
+  tx.edit(alias).unlinked = false;
+  if (tx[alias].stored_mtime != 0) remove_alias(tx, real);
 }
 
 // The supervisor would notice within moments, but the job's next file should not have to wait for that.
@@ -169,7 +177,7 @@ long create_on_base(Location& at, FunctionRef<long(At)> make) {
     {
       Transaction tx{table};
       if (!at.still_holds()) return kRetry;
-      if (!tx.reserve()) return kTableFull;
+      if (!tx.admit()) return kTableFull;
       entry = table.handle(find_or_add(tx, at.parent.ref, at.name()));
       claimed = tx[entry.ref].claim == 0 && !tx[entry.ref].removed;
       if (claimed) claims.add(tx, entry.ref);
@@ -182,10 +190,11 @@ long create_on_base(Location& at, FunctionRef<long(At)> make) {
       Transaction tx{table};
       claims.release(tx);
       if (exists && table.alive(entry) && tx.reserve()) {
+        if (result >= 0 && (status.st_nlink == 1 || S_ISDIR(status.st_mode))) forget_last_use(tx, Identity::of(status));
         record_status(tx, entry.ref, status);
         Entry& made = tx.edit(entry.ref);
         made.ours = result >= 0;
-        made.opened = made.written = S_ISREG(status.st_mode);
+        if (S_ISREG(status.st_mode)) mark_written_in_place(tx, entry.ref);
         if (result >= 0) touch_directory(tx, made.parent, S_ISDIR(status.st_mode) ? 1 : 0);
         if (result >= 0 && made.opened) ++tx.edit_state().files_written_through;
       }

@@ -115,8 +115,9 @@ enum class Request : uint8_t {
   step_aside,        // hand everything over, for a visitor
   review_visitors,
   make_room,
-  outgrow,  // an open file, named by its path in /proc, needs room or another home
-  retire,   // hand everything over for good
+  outgrow,        // an open file, named by its path in /proc, needs room or another home
+  retire,         // hand everything over for good
+  give_up_table,  // the same, because the table cannot grow
 };
 
 // A thread that is working on the base or waiting for the mover. The first is the mover itself.
@@ -181,6 +182,10 @@ struct Header {
   pthread_mutex_t lock;
   std::atomic<uint32_t> undo_size;
   alignas(8) std::array<char, 32 * 1024> undo;
+
+  // Held, with its id here, by a process that is moving a file which it has locked. See locks.h.
+  pthread_mutex_t carrying_locks;
+  std::atomic<int32_t> lock_carrier;
 
   std::array<int32_t, 256> visitors;  // process ids; negative for one that cannot be watched
   std::array<Actor, 128> actors;

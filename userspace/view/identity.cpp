@@ -59,8 +59,8 @@ std::optional<struct stat> presented(const Table& table, struct stat status) {
   } else {
     status.st_ino = alias.shown_inode;
     if (alias.unlinked && status.st_nlink > 0) --status.st_nlink;
-    if (S_ISDIR(status.st_mode) && table.alive(alias.directory)) {
-      present_directory(directory_of(table, alias.directory.ref), status);
+    if (S_ISDIR(status.st_mode) && table.alive(alias.entry)) {
+      present_directory(directory_of(table, alias.entry.ref), status);
     } else if (alias.shown_mtime != 0 && to_nanoseconds(status.st_mtim) == alias.stored_mtime) {
       status.st_mtim = to_timespec(alias.shown_mtime);
     }

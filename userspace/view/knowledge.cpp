@@ -61,7 +61,7 @@ bool keep_only_unsaved(Transaction& tx, Ref<Entry> directory) {
 void adopt(Transaction& tx, Ref<Entry> ref, const Sighting& seen) {
   Entry& entry = tx.edit(ref);
   entry.on_base = seen.kind;
-  entry.listed_type = seen.type;
+  entry.listed_type = seen.type & 15;
   entry.version = seen.version;
   // Without a type, a listing has only shown that the name exists.
   entry.checked_at = seen.kind != Kind::none && seen.type == DT_UNKNOWN ? 0 : seen.at;
@@ -228,7 +228,7 @@ int merge_names(Table& table, const Listing& listing, const char* records, long 
     at += record.d_reclen;
     const std::string_view name = record.d_name;
     if (name == "." || name == ".." || name.size() > NAME_MAX || is_temporary_name(name)) continue;
-    if (!tx.reserve()) return kTableFull;
+    if (!tx.admit()) return kTableFull;
     const Ref<Entry> entry = find_or_add(tx, listing.directory.ref, name);
     tx.edit(entry).listed_by = std::max(tx[entry].listed_by, listing.serial);
     apply(tx, entry, {kind_of(DTTOIF(record.d_type)), record.d_type, {.inode = record.d_ino}, listing.started});
@@ -239,7 +239,7 @@ int merge_names(Table& table, const Listing& listing, const char* records, long 
 int drop_unlisted_names(Table& table, const Listing& listing) {
   Transaction tx{table};
   if (!listing.still_wanted(table)) return kRetry;
-  if (!tx.reserve()) return kTableFull;
+  if (!tx.admit()) return kTableFull;
   uint32_t subdirectories = 0;
   for (Ref<Entry> next = directory_of(table, listing.directory.ref).first_child; next; tx.commit()) {
     const Ref<Entry> ref = std::exchange(next, tx[next].next_sibling);
@@ -403,7 +403,7 @@ int observe(Table& table, Handle<Entry> directory, std::string_view name, struct
     if (!table.alive(directory)) return -ENOENT;
     if (!has_stayed_put(table, directory.ref, started)) continue;
     if (error != 0 && error != -ENOENT) return error;
-    if (!tx.reserve()) return kTableFull;
+    if (!tx.admit()) return kTableFull;
     if (error == 0) {
       apply(tx, find_or_add(tx, directory.ref, name), Sighting::of(status, started));
     } else if (const Ref<Entry> entry = find(table, directory.ref, name)) {
@@ -435,7 +435,7 @@ int examine(Table& table, Handle<Entry> directory, Freshness fresh) {
     if (!is_live_directory(table, directory)) return -ENOENT;
     if (!has_stayed_put(table, directory.ref, started)) continue;
     if (error != 0) return error;
-    if (!tx.reserve()) return kTableFull;
+    if (!tx.admit()) return kTableFull;
     const Directory before = directory_of(table, directory.ref);
     if (before.examined_at > started) return 0;
     record_status(tx, directory.ref, seen.status);
@@ -465,7 +465,8 @@ void record_status(Transaction& tx, Ref<Entry> ref, const struct stat& status) {
   confirm(tx, ref, Sighting::of(status, tx.now()));
   if (!S_ISDIR(status.st_mode)) return;
   Alias& alias = edit_alias(tx, Identity::of(status));
-  alias.directory = tx.table().handle(ref);
+  alias.entry = tx.table().handle(ref);
+  alias.unlinked = false;
   if (tx[ref].local) alias.shown_inode = tx[tx[ref].local].shown.inode;
   Directory& directory = edit_directory(tx, ref);
   directory.device = status.st_dev;

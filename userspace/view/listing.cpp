@@ -5,6 +5,7 @@
 #include <cstddef>
 
 #include "view/identity.h"
+#include "view/room.h"
 
 namespace sea::view {
 namespace {
@@ -44,8 +45,12 @@ size_t write_record(char* buffer, size_t room, std::string_view name, uint64_t i
 }  // namespace
 
 long Cursor::read(Table& table, Handle<Entry> directory, char* buffer, size_t size) {
-  const int error = offset_ == 0 ? learn_names(table, directory, Freshness::of(table)) : 0;
-  if (error != 0) return error == kTableFull ? -ENOSPC : error;
+  for (int pleas = 0; offset_ == 0; ++pleas) {
+    const int error = learn_names(table, directory, Freshness::of(table));
+    if (error == 0) break;
+    if (error != kTableFull || table.state().phase == Phase::over) return error;
+    if (!plead_for_table(table, pleas)) return -ENOSPC;
+  }
   Cursor moved;
   const long filled = table.read([&]() -> long {
     moved = *this;

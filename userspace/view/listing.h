@@ -11,7 +11,8 @@ class Cursor {
   explicit Cursor(int64_t offset = 0) : offset_{offset} {}
   [[nodiscard]] int64_t offset() const { return offset_; }
 
-  // Fills `buffer` with records as getdents64 does, and returns their size.
+  // Fills `buffer` with records as getdents64 does, and returns their size. kTableFull: the run has
+  // stopped caching, and the base must be read instead.
   long read(Table& table, Handle<Entry> directory, char* buffer, size_t size);
 
  private:

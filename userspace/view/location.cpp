@@ -6,6 +6,7 @@
 #include "view/actors.h"
 #include "view/base_path.h"
 #include "view/identity.h"
+#include "view/room.h"
 
 namespace sea::view {
 namespace {
@@ -80,7 +81,7 @@ Handle<Entry> directory_by_identity(Table& table, int dir) {
   if (sys::fstat(dir, status) != 0 || !S_ISDIR(status.st_mode)) return {};
   return table.read([&] {
     const Alias& alias = table[find_alias(table, Identity::of(status))];
-    return alias.local ? table.handle(table[alias.local].first_name) : alias.directory;
+    return alias.local ? table.handle(table[alias.local].first_name) : alias.entry;
   });
 }
 
@@ -99,8 +100,7 @@ long repeat(Table& table, FunctionRef<long(bool)> attempt) {
     if (result == kRecheck) {
       if (++rechecks > kMostRechecks) return -ENOENT;
     } else if (result == kTableFull) {
-      if (++pleas > kMostRechecks) return -ENOSPC;
-      ask(table, Request::make_room, {}, 1 << 20);
+      if (!plead_for_table(table, pleas++)) return -ENOSPC;
     } else if (result != kRetry) {
       return result;
     }

@@ -83,7 +83,7 @@ long link_locally(Location& from, Location& to) {
     if (!from.still_holds() || !to.still_holds() || table.state().phase == Phase::over) return kRetry;
     const Entry& existing = tx[find(table, to.parent.ref, to.name())];
     if (existing.claim == 0 && !existing.directory && existing.on_base != Kind::directory) {
-      if (!tx.reserve()) return kTableFull;
+      if (!tx.admit()) return kTableFull;
       const Ref<Entry> entry = find_or_add(tx, to.parent.ref, to.name());
       attach_local(tx, entry, from.node.local.ref);
       tx.edit(from.node.local.ref).relinked_at = sys::file_time();

@@ -115,6 +115,8 @@ long open_on_base(Location& at, int flags) {
   // Had the name become local meanwhile, this might be the mover's copy, where writes would be lost.
   if (is_file && at.table.read([&] { return at.table.alive(at.node.entry) && at.table[at.node.entry.ref].local; }))
     return kRetry;
+  // The mover may have taken the mark off, and looked for writers, before this one existed.
+  if (file && is_file && writes(flags)) note_opened(at, true);
   return file.release();
 }
 
@@ -199,14 +201,13 @@ int note_opened(Location& at, bool for_writing) {
   Table& table = at.table;
   const bool noted = table.read([&] {
     const Entry& entry = table[at.node.entry.ref];
-    return entry.opened && (entry.written || !for_writing);
+    return entry.opened && (entry.unsynced || !for_writing);
   });
   if (noted) return 0;
   Transaction tx{table};
   if (!at.still_holds()) return kRetry;
-  Entry& entry = tx.edit(at.node.entry.ref);
-  entry.opened = true;
-  entry.written |= for_writing;
+  tx.edit(at.node.entry.ref).opened = true;
+  if (for_writing) mark_written_in_place(tx, at.node.entry.ref);
   return 0;
 }
 

@@ -90,17 +90,18 @@ struct Entry {
   Ref<Entry> next_name;  // of the same Local
 
   Kind on_base;
-  uint8_t listed_type;    // d_type on the base
-  uint8_t claim;          // 1 + the actor that is changing this name on the base, or 0
-  uint8_t removed : 1;    // a tombstone
-  uint8_t published : 1;  // the base has a copy of `local` under this name
-  uint8_t ours : 1;       // this run made what the base has here
-  uint8_t kept : 1;       // stands for something that the base had before, so is never scratch
-  uint8_t opened : 1;     // the job may hold the base's file open, so it must keep its inode
-  uint8_t written : 1;    // ... and may be changing it in place
-  uint8_t in_doubt : 1;   // a change to the base began here, and its outcome is not known
-  uint8_t foreign : 1;    // a mount point or a tier: nothing below it is managed
-  uint32_t listed_by;     // the last listing that showed it
+  uint8_t listed_type : 4;  // d_type on the base
+  uint8_t unsynced : 1;     // the job may have written to the base's file since the mover last synced it
+  uint8_t claim;            // 1 + the actor that is changing this name on the base, or 0
+  uint8_t removed : 1;      // a tombstone
+  uint8_t published : 1;    // the base has a copy of `local` under this name
+  uint8_t ours : 1;         // this run made what the base has here
+  uint8_t kept : 1;         // stands for something that the base had before, so is never scratch
+  uint8_t opened : 1;       // the job may hold the base's file open, so it must keep its inode
+  uint8_t written : 1;      // ... and may be changing it in place
+  uint8_t in_doubt : 1;     // a change to the base began here, and its outcome is not known
+  uint8_t foreign : 1;      // a mount point or a tier: nothing below it is managed
+  uint32_t listed_by;       // the last listing that showed it
 
   Version version;         // of what the base has
   Nanoseconds checked_at;  // when that was known to be true
@@ -177,8 +178,8 @@ enum class Move : uint8_t { none, under_way, done };
 struct Alias {
   static constexpr Pool kPool = Pool::alias;
   Ref<Alias> next_in_bucket;
-  Ref<Local> local;         // for an inode in a tier
-  Handle<Entry> directory;  // for a directory on the base
+  Ref<Local> local;     // for an inode in a tier
+  Handle<Entry> entry;  // for a directory on the base, or a name of a file that has moved
   Move move;
   bool unlinked;  // the job has removed a name that the base still counts
   Identity real;

@@ -1,15 +1,17 @@
 #include "view/relocation.h"
 
-#include <dirent.h>
 #include <sys/socket.h>
-#include <sys/sysmacros.h>
+
 #include <sys/un.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "support/fd.h"
 #include "view/actors.h"
+#include "view/descriptors.h"
 #include "view/identity.h"
+#include "view/locks.h"
 #include "view/room.h"
 
 namespace sea::view {
@@ -19,17 +21,8 @@ constinit std::atomic<pid_t> state_owner{0};
 // After a plea that could not be met, there is no point in asking again at once.
 constinit std::atomic<Nanoseconds> quiet_until{0};
 
-// A plain fstat makes NFS write out the file's dirty pages.
-bool quick_identity(int fd, Identity& out) {
-  struct statx extended {};
-  const long result = sys::call(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO, &extended);
-  out = {makedev(extended.stx_dev_major, extended.stx_dev_minor), extended.stx_ino};
-  if (result == 0 || result == -EBADF) return result == 0;
-  struct stat status {};
-  if (sys::fstat(fd, status) != 0) return false;
-  out = Identity::of(status);
-  return true;
-}
+// The signal for a description's I/O events is shared by all who hold it, and means nothing for a plain file.
+constexpr int kTradedMark = SIGURG;
 
 Move move_of(Table& table, int fd) {
   Identity real;
@@ -37,11 +30,23 @@ Move move_of(Table& table, int fd) {
   return table.read([&] { return table[find_alias(table, real)].move; });
 }
 
-Fd replacement_for(Table& table, int fd) {
+Fd ask_for_replacement(Table& table, int fd) {
   const Fd socket{sys::status(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
   if (!socket || reach_socket(table, SYS_connect, socket.get()) != 0 || send_descriptor(socket.get(), fd) < 0)
     return Fd{};
   return Fd{receive_descriptor(socket.get())};
+}
+
+// A mover that has died is replaced, and its successor needs a moment before it listens.
+Fd replacement_for(Table& table, int fd) {
+  constexpr int kMostAttempts = 100;
+  for (int attempt = 1;; ++attempt) {
+    Fd replacement = ask_for_replacement(table, fd);
+    if (replacement && move_of(table, fd) == Move::done) sys::fcntl(fd, F_SETSIG, kTradedMark);
+    if (replacement || replacement.get() == -ENOMSG || attempt == kMostAttempts || !ensure_mover(table))
+      return replacement;
+    sys::sleep(attempt * kMillisecond);
+  }
 }
 
 void trade(Table& table, int fd) {
@@ -52,7 +57,7 @@ void trade(Table& table, int fd) {
       return;
     }
     Fd replacement = replacement_for(table, fd);
-    // With its mover dead, the descriptor is better broken than left writing where nobody will look.
+    // The descriptor is better broken than left writing where nobody will look.
     if (!replacement) replacement = Fd{sys::open(AT_FDCWD, "/", O_PATH | O_CLOEXEC)};
     if (!replacement) return;
     if (move_of(table, fd) != Move::done) continue;  // another thread was quicker
@@ -80,14 +85,14 @@ class OneDescriptorMessage {
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control_{};
 };
 
-// Bytes that the file's tier could still give it.
-int64_t room_for(Table& table, int tier, const struct stat& status) {
+bool fits(Table& table, int tier, const struct stat& status, int64_t bytes) {
+  constexpr int64_t kTooSmallToMatter = 256 << 10;  // the tier's margin covers it
   const Handle<Local> local = find_local(table, Identity::of(status));
   Transaction tx{table};
   if (table.alive(local)) charge(tx, local.ref, status);
-  // A file with no name is on nobody's account.
-  return std::min(room_in(table, tier),
-                  table.header().budget[tier] - table.state().used[tier] - (local ? 0 : status.st_blocks * 512));
+  // A mapped file has paid in advance, and a file with no name is on nobody's account.
+  const int64_t credit = (table.alive(local) ? tx[local.ref].charged : 0) - status.st_blocks * 512;
+  return room_in(table, tier, credit) >= bytes || status.st_blocks * 512 + bytes < kTooSmallToMatter;
 }
 
 }  // namespace
@@ -95,21 +100,14 @@ int64_t room_for(Table& table, int tier, const struct stat& status) {
 void claim_process_state() { state_owner = sys::process_id(); }
 bool owns_process_state() { return state_owner == sys::process_id(); }
 
+bool has_been_traded(int fd) { return sys::fcntl(fd, F_GETSIG) == kTradedMark; }
+
 void trade_moved_descriptors(Table& table) {
   const uint32_t count = table.header().relocations;
+  wait_for_lock_carrier(table);
   if (table.header().stale_copies != 0) {
     const SignalsHeld signals;
-    const Fd list{sys::open(AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
-    if (!list) return;
-    alignas(dirent64) std::array<char, 1024> records;
-    for (long size = 0; (size = sys::call(SYS_getdents64, list.get(), records.data(), records.size())) > 0;) {
-      for (long at = 0; at < size;) {
-        const auto& record = *reinterpret_cast<const dirent64*>(&records[at]);
-        at += record.d_reclen;
-        std::string_view name = record.d_name;
-        if (name[0] != '.') trade(table, static_cast<int>(take_number(name)));
-      }
-    }
+    if (!for_each_descriptor([&](int fd) { trade(table, fd); })) return;
   }
   if (owns_process_state()) relocations_seen = count;
 }
@@ -122,45 +120,36 @@ int tier_of_descriptor(Table& table, int fd, struct stat& status) {
                                   [&](const Tier& candidate) { return candidate.device == real.device; });
   if (tier == settings.tiers.begin() + settings.tier_count || sys::fstat(fd, status) != 0 || !S_ISREG(status.st_mode))
     return -1;
-  if (const Handle<Local> local = find_local(table, real)) return table[local.ref].tier % kMaxTiers;
+  if (const Handle<Local> local = find_local(table, real)) return static_cast<int>(table[local.ref].tier % kMaxTiers);
   struct stat shown = status;
   return status.st_nlink == 0 && present(table, shown) ? static_cast<int>(tier - settings.tiers.begin()) : -1;
+}
+
+bool has_room_for(Table& table, int fd, int64_t bytes) {
+  struct stat status {};
+  const int tier = tier_of_descriptor(table, fd, status);
+  return tier < 0 || fits(table, tier, status, bytes);
 }
 
 bool make_room_for(Table& table, int fd, int64_t bytes, Urgency urgency) {
   struct stat status {};
   const int tier = tier_of_descriptor(table, fd, status);
   if (tier < 0) return false;
-  constexpr int64_t kTooSmallToMatter = 256 << 10;  // the tier's margin covers it
-  const bool fits = room_for(table, tier, status) >= bytes || status.st_blocks * 512 + bytes < kTooSmallToMatter;
-  if (urgency == Urgency::foreseen && (fits || sys::now() < quiet_until)) return fits;
+  const bool enough = fits(table, tier, status, bytes);
+  if (urgency != Urgency::refused && (enough || (urgency == Urgency::foreseen && sys::now() < quiet_until)))
+    return enough;
+  std::optional<LockCarrier> carrier;
+  if (holds_locks(Identity::of(status))) carrier.emplace(table);
   Text<64> path{"/proc/"};
   path.number(sys::process_id()) << "/fd/";
   path.number(fd);
   // A negative amount tells the mover that the job is about to see an error.
   const int error = ask(table, Request::outgrow, {}, urgency == Urgency::refused ? -bytes - 1 : bytes, path.view());
   if (error != 0) quiet_until = sys::now() + kSecond;
+  if (carrier) LockCarrier::carry(Identity::of(status), [&] { catch_up(table); });
+  carrier.reset();
   catch_up(table);
   return error == 0;
-}
-
-void prepare_mapping(Table& table, int fd, int64_t end, bool writable) {
-  struct stat status {};
-  if (tier_of_descriptor(table, fd, status) < 0) return;
-  const int64_t unfilled = std::min<int64_t>(end, status.st_size) - status.st_blocks * 512;
-  const Handle<Local> before = find_local(table, Identity::of(status));
-  if (writable && unfilled > 0 && !(before && table[before.ref].charged >= status.st_size)) {
-    make_room_for(table, fd, unfilled, Urgency::foreseen);
-    if (tier_of_descriptor(table, fd, status) < 0) return;
-  }
-  const Handle<Local> local = find_local(table, Identity::of(status));
-  if (!local || (!writable && table[local.ref].ever_mapped)) return;
-  Transaction tx{table};
-  if (!table.alive(local)) return;
-  Local& mapped = tx.edit(local.ref);
-  mapped.ever_mapped = true;
-  mapped.mapped |= writable;
-  charge(tx, local.ref, status);
 }
 
 int send_descriptor(int socket, int fd) {
@@ -175,7 +164,8 @@ int send_descriptor(int socket, int fd) {
 int receive_descriptor(int socket) {
   OneDescriptorMessage one;
   const int size = sys::status(SYS_recvmsg, socket, &one.message, MSG_CMSG_CLOEXEC);
-  if (size <= 0 || one.message.msg_controllen < CMSG_LEN(sizeof(int))) return size < 0 ? size : -EPIPE;
+  if (size <= 0 || one.message.msg_controllen < CMSG_LEN(sizeof(int)))
+    return size < 0 ? size : size == 0 ? -EPIPE : -ENOMSG;
   int fd = -1;
   std::memcpy(&fd, CMSG_DATA(&one.control()), sizeof fd);
   return fd;

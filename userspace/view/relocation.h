@@ -27,13 +27,20 @@ inline void catch_up(Table& table) {
 // The tier that holds the job's file on this descriptor, or -1. Never waits for the base.
 int tier_of_descriptor(Table& table, int fd, struct stat& status);
 
-enum class Urgency : uint8_t { foreseen, refused };
+bool has_room_for(Table& table, int fd, int64_t bytes);
+
+enum class Urgency : uint8_t {
+  foreseen,
+  last_chance,  // the file is about to be mapped, and cannot move after that
+  refused,
+};
 // Sees to it that the file on `fd` can grow by `bytes`, by making room or by moving it. False if it cannot.
 bool make_room_for(Table& table, int fd, int64_t bytes, Urgency urgency);
-// The same for all that stores through a new mapping could fill. A mapped file can no longer move.
-void prepare_mapping(Table& table, int fd, int64_t end, bool writable);
 
-// One descriptor over a Unix socket, with no other message. Negative: an error, or none was sent.
+// Whether some process has been given a replacement for the description that is open on `fd`.
+bool has_been_traded(int fd);
+
+// One descriptor over a Unix socket, with no other message. ENOMSG: the answer held none.
 int send_descriptor(int socket, int fd);
 int receive_descriptor(int socket);
 // Calls bind or connect, by number, on the run's socket, however long its directory's path is.

@@ -84,6 +84,12 @@ bool is_same_base_file(const End& from, const End& to) {
   return from.status.st_nlink > 0 && to.status.st_nlink > 0 && Identity::of(from.status) == Identity::of(to.status);
 }
 
+// Renaming a file to itself does nothing. But another thread's rename, between our two lookups, looks the same.
+long leave_both(const Location& from, const Location& to) {
+  const Transaction lock{from.table};
+  return (!from.managed || from.still_holds()) && (!to.managed || to.still_holds()) ? 0 : kRetry;
+}
+
 // Whether the table alone can do the rename, leaving the mover to catch up.
 bool can_be_local(const Location& from, const Location& to) {
   if (!from.node.local || !to.managed) return false;
@@ -153,7 +159,7 @@ long rename_locally(Location& from, Location& to) {
     Transaction tx{table};
     if (table.state().phase != Phase::over && is_ready(tx, from, false, obstacle) &&
         is_ready(tx, to, !is_directory, obstacle)) {
-      if (!tx.reserve()) return kTableFull;
+      if (!tx.admit()) return kTableFull;
       const Ref<Entry> source = from.node.entry.ref;
       const Ref<Entry> target = find_or_add(tx, to.parent.ref, to.name());
       if (is_directory && (tx[source].may_be_on_base() || tx[target].may_be_on_base())) return kRetry;
@@ -208,7 +214,7 @@ void record_crossing(Transaction& tx, const End& inside, Ref<Entry> entry, const
   note_outside_change(tx.table());
   if (arrival == nullptr) return;
   record_status(tx, entry, arrival->status);
-  tx.edit(entry).opened = tx.edit(entry).written = true;  // for all we know
+  if (arrival->kind == Kind::file) mark_written_in_place(tx, entry);  // for all we know
 }
 
 void record_exchange(Transaction& tx, const End& from, const End& to) {
@@ -250,7 +256,7 @@ std::optional<long> try_rename_on_base(End& from, End& to, unsigned flags, Obsta
     Transaction tx{table};
     if (from.at.managed && !is_ready(tx, from.at, false, obstacle)) return {};
     if (to.at.managed && !is_ready(tx, to.at, false, obstacle)) return {};
-    if (!tx.reserve()) return kTableFull;
+    if (!tx.admit()) return kTableFull;
     if (to.at.managed) target = table.handle(find_or_add(tx, to.at.parent.ref, to.at.name()));
     if (!exchanges(flags) && has_visible_children(table, target.ref)) return -ENOTEMPTY;
     if (source && (!target || exchanges(flags)) && holds_local_work(table, source.ref)) return kRetry;
@@ -284,9 +290,9 @@ long rename(Location& from_location, Location& to_location, unsigned flags) {
   End from{from_location};
   End to{to_location};
   if (const int error = check_paths(from, to, flags)) return error;
-  if (is_same_name_or_local_file(from.at, to.at)) return 0;
+  if (is_same_name_or_local_file(from.at, to.at)) return leave_both(from.at, to.at);
   if (const int error = check_permissions(from, to, flags)) return error;
-  if (is_same_base_file(from, to)) return 0;
+  if (is_same_base_file(from, to)) return leave_both(from.at, to.at);
 
   if (!exchanges(flags) && can_be_local(from.at, to.at)) {
     const long result = rename_locally(from.at, to.at);

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "view/actors.h"
+
 namespace sea::view {
 
-int64_t room_in(const Table& table, size_t index) {
+int64_t room_in(const Table& table, size_t index, int64_t credit) {
   constexpr uint64_t kSpareInodes = 64;
   const Tier& tier = table.settings().tiers[index];
-  const int64_t in_budget = table.header().budget[index] - table.state().used[index];
+  const int64_t in_budget = table.header().budget[index] - table.state().used[index] + credit;
   struct statfs device {};
   if (sys::call(SYS_statfs, table[tier.path].data(), &device) != 0) return 0;
   if (device.f_files != 0 && device.f_ffree < kSpareInodes) return 0;
@@ -20,6 +22,14 @@ std::optional<uint8_t> tier_with_room(const Table& table, int64_t bytes, size_t 
     if (room_in(table, tier) > bytes) return static_cast<uint8_t>(tier);
   }
   return {};
+}
+
+bool plead_for_table(Table& table, int pleas) {
+  constexpr int kPleasForRoom = 2;
+  constexpr int64_t kRoomWanted = 1 << 20;
+  if (pleas > kPleasForRoom) return false;
+  ask(table, pleas < kPleasForRoom ? Request::make_room : Request::give_up_table, {}, kRoomWanted);
+  return true;
 }
 
 void charge(Transaction& tx, Ref<Local> ref, const struct stat& status) {

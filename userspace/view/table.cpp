@@ -17,6 +17,7 @@ constexpr size_t kLargestTable = size_t{32} << 30;
 // The table grows well before it must, so that a full tier leaves the mover time to make room.
 constexpr size_t kComfortableSpare = 256 << 10;
 constexpr size_t kEssentialSpare = 4 << 10;
+constexpr size_t kMoversSpare = 64 << 10;
 
 constinit thread_local int signal_holds = 0;
 constinit thread_local bool in_transaction = false;
@@ -137,6 +138,8 @@ TierPath Table::name_for_children() const {
 
 void Table::reset_locks() {
   make_robust(header_->lock);
+  make_robust(header_->carrying_locks);
+  header_->lock_carrier = 0;
   for (Actor& actor : header_->actors) make_robust(actor.alive);
 }
 
@@ -253,11 +256,16 @@ uint32_t& Transaction::edit_bucket(uint32_t array, uint64_t hash) {
   return *reinterpret_cast<uint32_t*>(save(table_.bucket_offset(array, hash), sizeof(uint32_t)));
 }
 
-bool Transaction::reserve() {
+bool Transaction::has_spare(size_t bytes) {
   const auto spare = [this] { return table_.header().capacity - table_.state().top * kCellBytes; };
-  if (spare() >= kComfortableSpare) return true;
-  return table_.grow(std::max(kComfortableSpare, table_.header().capacity / 16)) || spare() >= kEssentialSpare;
+  if (spare() < bytes + kComfortableSpare) table_.grow(std::max(kComfortableSpare, table_.header().capacity / 16));
+  return spare() >= bytes;
 }
+
+bool Transaction::reserve() { return has_spare(kEssentialSpare); }
+
+// Each file that reaches the base needs an alias there.
+bool Transaction::admit() { return has_spare(kMoversSpare + table_.state().locals * sizeof(Alias)); }
 
 // A free cell is two words: a zero, where a record's serial would be, and the next free cell.
 using FreeCell = std::array<uint32_t, 2>;

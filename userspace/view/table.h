@@ -142,6 +142,8 @@ class Transaction {
 
   // Makes sure of room for one operation's records. Allocation cannot fail after it has succeeded.
   [[nodiscard]] bool reserve();
+  // The same for new work of the job's, which must leave the mover enough to flush all that is local.
+  [[nodiscard]] bool admit();
   template <class Record>
   Ref<Record> allocate() {
     const Ref<Record> ref{take(static_cast<size_t>(Record::kPool), sizeof(Record))};
@@ -175,6 +177,7 @@ class Transaction {
   char* save(size_t offset, size_t size);
   uint32_t take(size_t pool, size_t size);
   void give(size_t pool, uint32_t cell);
+  bool has_spare(size_t bytes);
   void roll_back();
   void delete_doomed();
 

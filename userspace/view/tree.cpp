@@ -261,7 +261,7 @@ void count_link(Transaction& tx, Ref<Entry> ref, bool counted) {
   const Entry& entry = tx[ref];
   if (!entry.opened || entry.on_base != Kind::file) return;
   const Identity real{directory_of(tx.table(), entry.parent).device, entry.version.inode};
-  if (counted ? tx[find_alias(tx.table(), real)].unlinked : tx.reserve()) edit_alias(tx, real).unlinked = !counted;
+  if (counted ? tx[find_alias(tx.table(), real)].unlinked : tx.admit()) edit_alias(tx, real).unlinked = !counted;
 }
 
 void forget_base(Transaction& tx, Ref<Entry> ref) {
@@ -270,7 +270,7 @@ void forget_base(Transaction& tx, Ref<Entry> ref) {
   Entry& entry = tx.edit(ref);
   entry.on_base = Kind::none;
   entry.version = {};
-  entry.removed = entry.published = entry.ours = entry.opened = entry.written = entry.in_doubt = false;
+  entry.removed = entry.published = entry.ours = entry.opened = entry.written = entry.unsynced = entry.in_doubt = false;
   entry.checked_at = tx.now();
 }
 
@@ -319,6 +319,12 @@ void vacate(Transaction& tx, Ref<Entry> ref) {
   entry.hidden_at = tx.now();
   tx.edit_state().handed_over = false;
   note_library(tx, entry);
+  hint(tx, ref);
+}
+
+void mark_written_in_place(Transaction& tx, Ref<Entry> ref) {
+  Entry& entry = tx.edit(ref);
+  entry.opened = entry.written = entry.unsynced = true;
   hint(tx, ref);
 }
 

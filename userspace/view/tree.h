@@ -64,6 +64,9 @@ void vacate(Transaction& tx, Ref<Entry> entry);
 // Whether fstat should count this name among the links of the base's file, for those who have it open.
 void count_link(Transaction& tx, Ref<Entry> entry, bool counted);
 
+// The job has, or is about to have, the base's file at this name open to write.
+void mark_written_in_place(Transaction& tx, Ref<Entry> entry);
+
 enum class Change : uint8_t { metadata, data };
 void mark_unsaved(Transaction& tx, Ref<Local> local, Change change);
 void hint(Transaction& tx, Ref<Local> local);
