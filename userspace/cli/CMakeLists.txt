@@ -3,5 +3,5 @@ add_executable(sea assist.cpp doctor.cpp flush.cpp main.cpp recover.cpp run.cpp 
 sea_host(sea)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS SEA_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sea PRIVATE sea_run sea_policies CLI11::CLI11)
-add_dependencies(sea sea_preload)
+add_dependencies(sea sea_preload signal-witness)
 install(TARGETS sea RUNTIME DESTINATION bin)

@@ -8,6 +8,7 @@
 #include "run/job.h"
 #include "run/recovery.h"
 #include "run/supervisor.h"
+#include "run/witness.h"
 #include "support/error.h"
 #include "support/log.h"
 #include "support/units.h"
@@ -97,7 +98,8 @@ int run_command(const RunOptions& options) {
   for (const std::string& word : options.command)
     description.command += (description.command.empty() ? "" : " ") + shell_word(word);
   const run::MoverSettings settings{description.tiers, run::engine_choice(), run::patience(),
-                                    writable_stats_path(options.stats)};
+                                    writable_stats_path(options.stats),
+                                    std::filesystem::path{description.library}.replace_filename(run::kWitnessName)};
 
   if (description.tiers.empty()) {
     std::string message =

@@ -11,6 +11,7 @@
 #include "run/memory.h"
 #include "run/report.h"
 #include "run/run_directory.h"
+#include "run/witness.h"
 #include "support/log.h"
 #include "view/actors.h"
 
@@ -131,13 +132,16 @@ int serve(view::Table& table, const MoverSettings& settings, int channel, mode_t
 
 }  // namespace
 
-void be_the_mover(view::Table& table, const MoverSettings& settings, Fd channel) {
+void be_the_mover(view::Table& table, const MoverSettings& settings, Fd channel, Fd witness_socket) {
   const mode_t job_umask = umask(0);
   prepare_to_move();
+  std::optional<Witness> witness{std::in_place, settings.witness_program.c_str(), witness_socket.get()};
+  witness_socket = Fd{};
   while (!view::become_mover(table)) sys::sleep(10 * kMillisecond);  // an assistant is at work
   reply(channel.get(), {0, false});
   const int exit_status = serve(table, settings, channel.get(), job_umask);
   view::resign_as_mover(table);
+  witness.reset();
   reply(channel.get(), {exit_status, false});
   std::exit(0);
 }

@@ -16,6 +16,7 @@ struct MoverSettings {
   EngineChoice engine;
   Nanoseconds patience;
   std::string stats_path;
+  std::string witness_program;
   std::vector<std::string> inherited;  // files on the base that were open before the job started
 };
 
@@ -32,6 +33,7 @@ struct Reply {
 };
 
 // Runs in the child, until it has finished the run or the other end of `channel` is closed.
-[[noreturn]] void be_the_mover(view::Table& table, const MoverSettings& settings, Fd channel);
+// It also keeps the witness, since any other child of the supervisor would be taken for a part of the job.
+[[noreturn]] void be_the_mover(view::Table& table, const MoverSettings& settings, Fd channel, Fd witness_socket);
 
 }  // namespace sea::run

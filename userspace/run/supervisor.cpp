@@ -7,8 +7,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <set>
+
 #include "run/exit_status.h"
 #include "run/job.h"
+#include "run/signals.h"
+#include "run/witness.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/log.h"
@@ -20,15 +24,6 @@ namespace {
 
 constexpr int kMostMovers = 5;
 
-// All but faults, which are our own, and job control, which reaches the whole process group by itself.
-sigset_t handled_signals() {
-  sigset_t signals;
-  sigfillset(&signals);
-  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGSYS, SIGTRAP, SIGTSTP, SIGTTIN, SIGTTOU})
-    sigdelset(&signals, signal);
-  return signals;
-}
-
 int status_of(int wait_status) {
   return WIFSIGNALED(wait_status) ? kKilledBy + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
@@ -39,11 +34,19 @@ void let_go_of_standard_streams() {
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) dup2(nothing.get(), fd);
 }
 
-void close_all_but(int kept) {
+void close_all_but(const std::set<int>& kept) {
   for (const std::string& name : list_directory("/proc/self/fd")) {
     const int fd = std::stoi(name);
-    if (fd > STDERR_FILENO && fd != kept) close(fd);
+    if (fd > STDERR_FILENO && !kept.contains(fd)) close(fd);
   }
+}
+
+bool connect_pair(Fd& ours, Fd& theirs) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return false;
+  ours = Fd{ends[0]};
+  theirs = Fd{ends[1]};
+  return true;
 }
 
 class Supervisor {
@@ -62,6 +65,7 @@ class Supervisor {
     if (job_ == 0) become_job(command, &table_, &inheritance);
     if (job_ < 0)
       throw Refusal{"cannot start the job: " + std::generic_category().message(errno) + "; check `ulimit -u`"};
+    sigpending(&older_than_job_);
     let_go_of_standard_streams();
     static_cast<void>(chdir("/") == 0);
   }
@@ -76,20 +80,21 @@ class Supervisor {
       if (watched[1].revents != 0) hear_mover();
       if (!channel_ && finish_ && !exit_status_) give_up();
     }
+    // A shell that had the interrupt too stops its script only if its command died of it.
+    if ((job_signal_ == SIGINT || job_signal_ == SIGQUIT) && sent_to_group_.contains(job_signal_)) die_of(job_signal_);
     return *exit_status_;
   }
 
  private:
   bool start_mover() {
-    std::array<int, 2> ends{};
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return false;
-    channel_ = Fd{ends[0]};
-    Fd theirs{ends[1]};
+    Fd theirs;
+    Fd for_witness;
+    if (!connect_pair(witness_, for_witness) || !connect_pair(channel_, theirs)) return false;
     mover_ = fork();
     if (mover_ == 0) {
       let_go_of_standard_streams();
-      close_all_but(theirs.get());
-      be_the_mover(table_, settings_, std::move(theirs));
+      close_all_but({theirs.get(), for_witness.get()});
+      be_the_mover(table_, settings_, std::move(theirs), std::move(for_witness));
     }
     theirs = Fd{};
     ++movers_;
@@ -106,9 +111,29 @@ class Supervisor {
     for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
       if (child == mover_) mover_status_ = status_of(status);
       if (child != job_) continue;
+      if (WIFSIGNALED(status)) note_job_killed(WTERMSIG(status));
       finish_ = Order{Order::finish, status_of(status), sys::now() - started_};
       order(*finish_);
     }
+  }
+
+  void note_job_killed(int signal) {
+    job_signal_ = signal;
+    const bool routine = signal == SIGINT || signal == SIGPIPE;
+    (routine ? log::info : log::warn)("the job was killed by " + signal_name(signal));
+  }
+
+  // False when in doubt: a signal that arrives twice does less harm than one that is lost.
+  bool went_to_group(const signalfd_siginfo& information) {
+    const int signal = static_cast<int>(information.ssi_signo);
+    const bool from_terminal =
+        information.ssi_code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT || signal == SIGWINCH);
+    if (from_terminal) return true;
+    // The witness may be stopped, and unable to answer about SIGCONT.
+    if (signal == SIGCONT || !ask_witness(witness_.get(), {information.ssi_signo, information.ssi_pid})) return false;
+    // `timeout` signals its child and then the group. Only real-time signals are meant to be counted.
+    if (signal < SIGRTMIN) discard_pending(signal);
+    return true;
   }
 
   void pass_on(const signalfd_siginfo& information) {
@@ -116,16 +141,17 @@ class Supervisor {
     if (static_cast<pid_t>(information.ssi_pid) == getpid()) return;  // SIGPIPE, from our own message
     if (signal == SIGTERM || signal == SIGXCPU) order({Order::rush});
     rushed_ |= signal == SIGTERM;
-    // A terminal sends these to the whole group, so the job has them already.
-    const bool from_terminal =
-        information.ssi_code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT || signal == SIGWINCH);
-    if (!finish_) {
-      if (!from_terminal) kill(job_, signal);
-      return;
-    }
+    const bool to_group = went_to_group(information);
+    if (to_group) sent_to_group_.insert(signal);
+    const bool came_early = sigismember(&older_than_job_, signal) == 1;
+    sigdelset(&older_than_job_, signal);
+    const auto deliver = [&](pid_t process) {
+      if (!to_group || came_early || getpgid(process) != getpgrp()) kill(process, signal);
+    };
+    if (!finish_) return deliver(job_);
     // The flush may be waiting for what the job left running.
     for (const pid_t orphan : children_of(getpid())) {
-      if (orphan != mover_ && !from_terminal) kill(orphan, signal);
+      if (orphan != mover_) deliver(orphan);
     }
     if (signal != SIGINT) return;
     if (std::exchange(interrupted_, true)) return order({Order::abandon});
@@ -159,7 +185,11 @@ class Supervisor {
   const MoverSettings& settings_;
   Fd signals_;
   Fd channel_;
+  Fd witness_;
+  sigset_t older_than_job_{};
+  std::set<int> sent_to_group_;
   pid_t job_ = 0;
+  int job_signal_ = 0;
   pid_t mover_ = 0;
   int movers_ = 0;
   Nanoseconds started_ = 0;

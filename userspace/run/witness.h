@@ -1,0 +1,35 @@
+// A signal does not say whether it was sent to one process or to many. The witness is an idle process in Sea's group
+// that nobody has a reason to signal, so what reaches it went to the whole group, or to every process of a batch job.
+// It is a program of its own, so that `pkill sea`, `pkill -f` and `pidof sea`, which miss the job, miss it too.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+
+namespace sea::run {
+
+inline constexpr const char* kWitnessName = "signal-witness";
+
+// Sent to the witness's standard input, a socket. The answer is one bool.
+struct WitnessQuestion {
+  uint32_t signal;
+  uint32_t sender;
+};
+
+// The witness's process, for as long as this lives. The caller must have the signals blocked.
+class Witness {
+ public:
+  Witness(const char* program, int socket);
+  Witness(const Witness&) = delete;
+  Witness& operator=(const Witness&) = delete;
+  ~Witness();
+
+ private:
+  pid_t process_ = 0;
+};
+
+// Whether the witness has just had this signal from this sender. False if there is no witness to say.
+bool ask_witness(int socket, WitnessQuestion question);
+
+}  // namespace sea::run
