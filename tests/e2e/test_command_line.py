@@ -116,3 +116,65 @@ def test_several_bases_are_managed_and_nothing_else(rig):
     assert (rig.home / "c").exists() and not (rig.outside / "b").exists() and not (rig.base / "d").exists()
     job.resume().finish()
     assert (trees.contents(rig.base), trees.contents(rig.outside)) == ({"d": "4\n"}, {"a": "1\n", "b": "2\n"})
+
+
+def test_help_for_run_shows_the_command_an_example_and_the_variables(rig):
+    text = rig.run(["sea", "run", "--help"]).out
+    assert "Usage: sea run [OPTIONS] -- COMMAND...\n" in text and "Example:" in text
+    assert all(name in text for name in ("SEA_LOG", "SEA_ENGINE", "SEA_PATIENCE", "SEA_STEP_ASIDE"))
+
+
+@pytest.mark.parametrize("words, meant", [(["stauts"], "status"), (["rnu", "--", "true"], "run")])
+def test_misspelt_subcommand_gets_the_nearest_one(rig, words, meant):
+    refusal = rig.run(["sea", *words], 2).err
+    assert f'did you mean "{meant}"?' in refusal and "assist" not in refusal
+
+
+@pytest.mark.parametrize("command, cure", [
+    (["echo a | cat"], "sea run -- bash -c 'echo a | cat'"),
+    (["A=1 cat in/put"], "sea run -- bash -c 'A=1 cat in/put'"),
+    (["A=/data", "printenv", "A"], "sea run -- env A=/data printenv A"),
+    (["./sub=1/run.sh"], ""),
+    (["no-such-program"], ""),
+])
+def test_shell_syntax_as_a_command_gets_its_cure(rig, command, cure):
+    assert rig.start_sea(command).wait(127).err.partition("write: ")[2].strip() == cure
+
+
+def test_doubtful_tier_gets_a_warning_and_is_used(rig):
+    inner = rig.directory("base/inner")
+    assert "its device has only" in rig.sea("echo x > a", tiers=[f"{rig.disk}:9000T"]).err
+    assert "is inside the base" in rig.sea("echo x > b", tiers=[inner]).err
+    assert "warning" not in rig.sea("echo x > c", tiers=[f"{rig.ram}:1M"]).err
+
+
+def test_flush_says_which_paths_are_not_managed(rig):
+    job = rig.sea('echo x | tee f > ~/apart; ln -s "$PWD/f" ~/link; sea flush f ~/apart ~/link ..')
+    [remark] = [line for line in job.err.splitlines() if "is not managed" in line]
+    assert str(rig.home / "apart") in remark
+
+
+@pytest.mark.parametrize("flush", ["sea flush ..", "cd ..; sea flush .", 'sea flush "${PWD%/*}"'])
+def test_flush_of_a_directory_above_the_base_saves_its_files(rig, flush):
+    job = rig.start_sea(f"echo x > f; {flush}; pause", DEFER).reach_pause()
+    assert trees.contents(rig.base) == {"f": "x\n"}
+    job.resume().finish()
+
+
+@pytest.mark.parametrize("action", ["flush", "direct"])
+def test_wait_for_a_background_writer_names_it_and_the_way_out(rig, action):
+    job = rig.start_sea("echo x > f; exec 3> log; sleep 600 & echo $!", rule("log", action))
+    wait_for(lambda: "waiting for" in job.err)
+    writer = int(job.out)
+    assert f"process {writer} (sleep 600) to close {rig.base}/log" in job.err and f"`kill {writer}`" in job.err
+    os.kill(writer, signal.SIGTERM)
+    job.finish()
+
+
+def test_interrupted_flush_does_not_blame_the_base(rig):
+    job = rig.start_sea("trap '' INT; exec 3> log; echo x >&3; sleep 600 &", DEFER)
+    wait_for(lambda: [run["state"] for run in rig.status()] == ["flushing"] or "waiting for" in job.err)
+    os.kill(job.pid, signal.SIGINT)
+    wait_for(lambda: "interrupt again" in job.err)
+    os.kill(job.pid, signal.SIGINT)
+    assert "sea recover --tier" in job.wait(74).err and "Once the base" not in job.err

@@ -113,6 +113,7 @@ int doctor_command(const Words& directories, const Words& named_tiers) {
     examine_tier(tier);
     paths.push_back(tier.path);
   }
+  for (const std::string& doubt : run::doubts_about(tiers, bases)) say("warning", doubt);
   for (const std::string& reason : passed_over) say("not a tier", reason);
   if (tiers.empty()) say("tier", "none: jobs would run without Sea. Name a local directory with --tier or TMPDIR");
   std::fflush(stdout);

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <filesystem>
+
 #include "cli/commands.h"
 #include "run/exit_status.h"
 #include "run/job.h"
@@ -20,7 +23,18 @@ long flush_at(view::Location& at, const std::string& path) {
   return view::ask(table, view::Request::flush, at.node.entry);
 }
 
+// Location::holds_a_base knows only of paths that end in a name, and not of "." or "..".
+bool is_above_a_base(const view::Table& table, const std::string& path) {
+  std::error_code error;
+  const std::string directory = std::filesystem::canonical(path, error);
+  const view::Settings& settings = table.settings();
+  return !error && std::any_of(settings.bases.begin(), settings.bases.begin() + settings.base_count,
+                               [&](const view::Base& base) { return is_within(table[base.path], directory); });
+}
+
 int flush_path(view::Table& table, const std::string& path) {
+  const bool above_a_base = is_above_a_base(table, path);
+  bool concerns_a_base = above_a_base;
   // A link and what it leads to.
   for (const view::Follow follow : {view::Follow::no, view::Follow::yes}) {
     bool managed = false;
@@ -28,7 +42,8 @@ int flush_path(view::Table& table, const std::string& path) {
     const long result = view::with_location(table, {AT_FDCWD, path.c_str()}, follow, [&](view::Location& at) -> long {
       managed = at.managed;
       is_link = !managed || at.node.kind == view::Kind::symlink;
-      if (!managed && at.holds_a_base()) return view::ask(table, view::Request::flush);
+      concerns_a_base |= managed;
+      if (!managed && above_a_base) return view::ask(table, view::Request::flush);
       struct stat status {};
       return managed ? flush_at(at, path) : sys::stat(at.for_kernel().dir, at.for_kernel().path, status) == 0 ? 0 : 1;
     });
@@ -37,6 +52,7 @@ int flush_path(view::Table& table, const std::string& path) {
     if (result != 0) return managed && result < 0 ? run::kNotAllSaved : run::kUsage;
     if (!is_link) break;
   }
+  if (!concerns_a_base) log::warn(printable(path) + " is not managed by this run, so Sea has nothing to flush there");
   return 0;
 }
 

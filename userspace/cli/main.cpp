@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "cli/commands.h"
+#include "policies/mistake.h"
 #include "run/exit_status.h"
 #include "support/error.h"
 #include "support/log.h"
@@ -11,6 +12,28 @@
 
 namespace sea::cli {
 namespace {
+
+constexpr const char* kRunFooter = R"(Example:
+  sea run --dir /scratch/study --tier /dev/shm:8G -- bash pipeline.sh sub-01
+
+Environment:
+  SEA_LOG         debug, info (default), warning, error or off
+  SEA_ENGINE      auto (default), io_uring or threads
+  SEA_PATIENCE    How long to bear with a failing base (default: 50s)
+  SEA_STEP_ASIDE  Programs that bypass the C library, separated by commas
+)";
+
+// CLI11 never sees a subcommand's operands, so its own usage line would leave them out.
+class UsageWithOperands : public CLI::Formatter {
+ public:
+  explicit UsageWithOperands(std::string operands) : operands_{std::move(operands)} {}
+  std::string make_usage(const CLI::App* /*command*/, std::string name) const override {
+    return "Usage: " + name + " [OPTIONS] " + operands_ + '\n';
+  }
+
+ private:
+  std::string operands_;
+};
 
 // Otherwise one of Sea's own files would take the number of a closed stream. The job still finds it closed.
 void reserve_standard_streams() {
@@ -49,6 +72,16 @@ void insert_separator(Words& arguments) {
     arguments.insert(arguments.begin() + static_cast<ptrdiff_t>(at), "--");
 }
 
+void refuse_unknown_subcommand(const CLI::App& app, const std::string& word) {
+  if (word.starts_with('-')) return;
+  std::vector<std::string_view> listed;
+  for (const CLI::App* command : app.get_subcommands({})) {
+    if (command->get_name() == word) return;
+    if (!command->get_group().empty()) listed.emplace_back(command->get_name());
+  }
+  throw Refusal{"unknown subcommand " + policy::in_quotes(word) + "; " + policy::suggestion(word, listed)};
+}
+
 int dispatch(Words arguments, int failure) {
   CLI::App app{
       "Sea runs an unmodified job on this node's own memory and disk, and flushes its results to shared storage.",
@@ -61,6 +94,7 @@ int dispatch(Words arguments, int failure) {
   constexpr const char* kTierHelp = "A fast local directory and its budget, fastest first (default: found and sized)";
 
   CLI::App* run = app.add_subcommand("run", "Run a job: sea run [OPTIONS] -- COMMAND...");
+  run->formatter(std::make_shared<UsageWithOperands>("-- COMMAND..."))->footer(kRunFooter);
   add_repeated(*run, "--dir", options.directories, "DIR", kDirHelp);
   add_repeated(*run, "--tier", options.tiers, "DIR[:SIZE]", kTierHelp);
   const auto named = [](const std::string& value) { return value.empty() ? "needs a file's name" : ""; };
@@ -68,6 +102,7 @@ int dispatch(Words arguments, int failure) {
   run->add_option("--stats", options.stats, "Write the summary here as JSON")->type_name("FILE")->check(named);
   CLI::App* flush =
       app.add_subcommand("flush", "Inside a run, wait until files are safe on the base: sea flush [PATH...]");
+  flush->formatter(std::make_shared<UsageWithOperands>("[PATH...]"));
   CLI::App* status = app.add_subcommand("status", "Show your runs on this node");
   status->add_flag("--json", json, "As JSON");
   add_repeated(*status, "--tier", options.tiers, "DIR", "Also look here for dead runs");
@@ -80,6 +115,7 @@ int dispatch(Words arguments, int failure) {
   assist->add_option("run", run_directory)->required();
   app.require_subcommand(0, 1);
 
+  if (!arguments.empty()) refuse_unknown_subcommand(app, arguments[0]);
   insert_separator(arguments);
   options.command = take_operands(arguments);
   try {

@@ -111,6 +111,7 @@ int run_command(const RunOptions& options) {
   Words tiers = options.tiers.empty() ? run::usual_tiers() : Words{};
   for (const run::TierChoice& tier : description.tiers) tiers.push_back(tier.path);
   run::mention_dead_runs(tiers);
+  for (const std::string& doubt : run::doubts_about(description.tiers, description.bases)) log::warn(doubt);
   remark_on_fast_bases(description.bases);
   return run::supervise(description, settings, options.command);
 }

@@ -3,11 +3,14 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 
+#include "run/job.h"
 #include "support/files.h"
 #include "support/log.h"
+#include "support/processes.h"
 #include "support/units.h"
 #include "view/location.h"
 
@@ -16,10 +19,25 @@ namespace {
 
 namespace fs = std::filesystem;
 
+std::string command_of(pid_t process) {
+  constexpr size_t kLongest = 60;
+  std::string command = read_file(proc_path(process, "/cmdline")).value_or("");
+  if (command.ends_with('\0')) command.pop_back();
+  std::replace_if(
+      command.begin(), command.end(), [](char c) { return c == '\0' || c == '\n'; }, ' ');
+  return printable(command.substr(0, kLongest)) + (command.size() > kLongest ? "..." : "");
+}
+
+std::string waiting_line(view::Table& table, const std::string& file) {
+  const pid_t writer = leftover_writing(table, file);
+  if (writer == 0) return "waiting for a background process to close " + printable(file);
+  const std::string pid = std::to_string(writer);
+  return "waiting for background process " + pid + " (" + command_of(writer) + ") to close " + printable(file) +
+         "; end it with `kill " + pid + "`, or interrupt Sea twice to leave the rest to `sea recover`";
+}
+
 std::string progress_line(const mover::Mover& mover) {
   constexpr size_t kBarWidth = 20;
-  if (!mover.waiting_for().empty())
-    return "waiting for a background process to close " + printable(mover.waiting_for());
   const mover::Barrier::Progress& progress = mover.progress();
   const uint64_t bytes = std::min(mover.bytes_copied() - progress.copied_before, progress.bytes);
   // A file costs about as much in round trips as this many bytes do in transfer.
@@ -44,16 +62,21 @@ mover::Task<> finish(mover::Mover& mover, std::shared_ptr<Watch> watch) {
   co_return {};
 }
 
-mover::Task<> show_progress(mover::Mover& mover, Nanoseconds patience, std::shared_ptr<Watch> watch) {
+mover::Task<> show_progress(view::Table& table, mover::Mover& mover, Nanoseconds patience,
+                            std::shared_ptr<Watch> watch) {
   constexpr Nanoseconds kLook = 200 * kMillisecond;
   const Nanoseconds started = sys::now();
-  for (Nanoseconds next_line = started + (log::is_terminal() ? kSecond : 3 * kSecond);;) {
+  Nanoseconds next_line = started + (log::is_terminal() ? kSecond : 3 * kSecond);
+  for (const Nanoseconds first_line = next_line;;) {
     co_await mover.loop().sleep(kLook);
     watch->hung = std::min(mover.loop().stalled_for(), sys::now() - started) > patience;
     if (watch->outcome || watch->hung) co_return {};
-    if (sys::now() < next_line) continue;
-    log::progress(progress_line(mover));
-    if (!log::is_terminal()) next_line = sys::now() + std::max(10 * kSecond, (sys::now() - started) / 4);
+    const bool waiting = !mover.waiting_for().empty();
+    // The line about a writer is too long to redraw, so a terminal gets it as a log does.
+    const bool redrawn = log::is_terminal() && !waiting;
+    if (sys::now() < (redrawn ? first_line : next_line)) continue;
+    waiting ? log::info(waiting_line(table, mover.waiting_for())) : log::progress(progress_line(mover));
+    if (!redrawn) next_line = sys::now() + std::max(10 * kSecond, (sys::now() - started) / 4);
   }
 }
 
@@ -87,7 +110,7 @@ bool save_strays(view::Table& table) {
 Verdict end_run(view::Table& table, mover::Mover& mover, Nanoseconds patience, const bool& abandoned) {
   const auto watch = std::make_shared<Watch>();
   mover.loop().spawn(finish(mover, watch));
-  mover.loop().spawn(show_progress(mover, patience, watch));
+  mover.loop().spawn(show_progress(table, mover, patience, watch));
   mover.loop().run_until([&] { return watch->outcome || watch->hung || abandoned; });
   if (!watch->outcome) {
     log::error(watch->hung
@@ -95,9 +118,10 @@ Verdict end_run(view::Table& table, mover::Mover& mover, Nanoseconds patience, c
                    : "the flush was interrupted");
     return Verdict::stuck;
   }
-  if (watch->outcome->error) log::error(watch->outcome->error.message());
+  if (watch->outcome->error) log::error(watch->outcome->error.message() + "; put that right before you recover");
   for (const std::string& path : watch->outcome->still_open)
-    log::error(printable(path) + " is still being written; what it holds so far is saved");
+    log::error(printable(path) +
+               " is still being written; what it holds so far is saved. Recover the rest once its writer has ended");
   return watch->outcome->complete() && save_strays(table) ? Verdict::saved : Verdict::unsaved;
 }
 

@@ -56,6 +56,44 @@ std::string other_preloads() {
   return others;
 }
 
+// Sea runs a program, as `time` and `nice` do, and only a shell understands these.
+std::string cure_for_shell_syntax(const std::vector<std::string>& command) {
+  const std::string& name = command[0];
+  if (command.size() == 1 && name.find_first_of(" \t\n|&;<>$") != std::string::npos)
+    return "; to run a line of shell, write: sea run -- bash -c " + shell_word(name);
+  const size_t equals = name.find('=');
+  if (equals == 0 || equals == std::string::npos || name.find('/') < equals) return {};
+  std::string cure = "; to set a variable, write: sea run -- env";
+  for (const std::string& word : command) cure += " " + shell_word(word);
+  return cure;
+}
+
+struct Writer {
+  pid_t process;
+  std::string path;
+};
+
+// The first process, of those that outlived the job, with a file open to write whose path is `wanted`.
+std::optional<Writer> find_leftover_writer(const view::Table& table, std::initializer_list<const char*> listings,
+                                           FunctionRef<bool(const std::string&)> wanted) {
+  std::vector<pid_t> leftovers = children_of(table.settings().supervisor);
+  std::erase(leftovers, getpid());
+  for (size_t index = 0; index < leftovers.size(); ++index) {
+    const pid_t process = leftovers[index];
+    for (const pid_t child : children_of(process)) leftovers.push_back(child);
+    for (const char* listing : listings) {
+      for (const std::string& name : list_directory(proc_path(process, listing))) {
+        const std::string link = proc_path(process, listing) + name;
+        std::string path = read_link(link);
+        struct stat description {};  // the link's mode is the descriptor's
+        const bool writes = lstat(link.c_str(), &description) == 0 && (description.st_mode & S_IWUSR) != 0;
+        if (writes && wanted(path)) return Writer{process, std::move(path)};
+      }
+    }
+  }
+  return {};
+}
+
 using DirectoryFunction = const char*();
 DirectoryFunction* preloaded_library() {
   return reinterpret_cast<DirectoryFunction*>(dlsym(RTLD_DEFAULT, "sea_run_directory"));
@@ -85,7 +123,8 @@ void become_job(const std::vector<std::string>& command, view::Table* run, const
     if (refusal != ENOENT) error = refusal;
   }
   log::error(printable(name) + ": " +
-             (error == ENOENT && searched ? "command not found" : std::generic_category().message(error)));
+             (error == ENOENT && searched ? "command not found" : std::generic_category().message(error)) +
+             (error == ENOENT ? cure_for_shell_syntax(command) : ""));
   _exit(error == ENOENT ? kNotFound : kCannotExecute);
 }
 
@@ -109,22 +148,19 @@ std::string file_written_by_leftovers(const view::Table& table, const std::vecto
     return std::any_of(settings.bases.begin(), settings.bases.begin() + settings.base_count,
                        [&](const view::Base& base) { return is_within(path, table[base.path]); });
   };
-  std::vector<pid_t> leftovers = children_of(settings.supervisor);
-  std::erase(leftovers, getpid());
-  for (size_t index = 0; index < leftovers.size(); ++index) {
-    const pid_t process = leftovers[index];
-    for (const pid_t child : children_of(process)) leftovers.push_back(child);
-    for (const std::string& fd : list_directory(proc_path(process, "/fd"))) {
-      const std::string link = proc_path(process, "/fd/" + fd);
-      std::string path = read_link(link);
-      struct stat description {};  // the link's mode is the descriptor's
-      const bool writes = lstat(link.c_str(), &description) == 0 && (description.st_mode & S_IWUSR) != 0;
-      if (writes && is_managed(path) && !path.ends_with(" (deleted)") &&
-          std::count(inherited.begin(), inherited.end(), path) == 0)
-        return path;
-    }
-  }
-  return {};
+  const auto writer = find_leftover_writer(table, {"/fd/"}, [&](const std::string& path) {
+    return is_managed(path) && !path.ends_with(" (deleted)") &&
+           std::count(inherited.begin(), inherited.end(), path) == 0;
+  });
+  return writer ? writer->path : "";
+}
+
+pid_t leftover_writing(view::Table& table, const std::string& file) {
+  const auto writer = find_leftover_writer(table, {"/fd/", "/map_files/"}, [&](const std::string& path) {
+    PathText in_view;
+    return path == file || (view::path_in_view(table, path, in_view) && in_view.view() == file);
+  });
+  return writer ? writer->process : 0;
 }
 
 std::string enclosing_run() {

@@ -23,6 +23,8 @@ struct Inheritance {
 std::vector<std::string> note_inherited_files(view::Table& table);
 // A file on the base, other than those, that a process which outlived the job has open to write. Empty if none.
 std::string file_written_by_leftovers(const view::Table& table, const std::vector<std::string>& inherited);
+// A process which outlived the job and is writing this file, in a tier or on the base. 0 if none is found.
+pid_t leftover_writing(view::Table& table, const std::string& file);
 
 // The directory of the run that this process is in, or nothing.
 std::string enclosing_run();

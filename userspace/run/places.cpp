@@ -134,6 +134,23 @@ std::vector<TierChoice> choose_tiers(const std::vector<std::string>& named, cons
   return tiers;
 }
 
+std::vector<std::string> doubts_about(const std::vector<TierChoice>& tiers, const std::vector<std::string>& bases) {
+  std::vector<std::string> doubts;
+  for (const TierChoice& tier : tiers) {
+    const std::string subject = "the tier " + printable(tier.path);
+    if (tier.sized_by_user && tier.file_system.size > 0 && tier.budget > tier.file_system.free) {
+      doubts.push_back(subject + " is given " + format_size(tier.budget) + ", but its device has only " +
+                       format_size(tier.file_system.free) + " free; give a smaller size, or none for Sea to choose");
+    }
+    for (const std::string& base : bases) {
+      if (!is_within(tier.path, base)) continue;
+      doubts.push_back(subject + " is inside the base " + printable(base) +
+                       ", where the job can see and remove Sea's own files; name a --tier outside it");
+    }
+  }
+  return doubts;
+}
+
 std::vector<std::string> usual_tiers() {
   std::vector<std::string> paths;
   for (const std::string& candidate :

@@ -23,6 +23,9 @@ std::vector<std::string> choose_bases(const std::vector<std::string>& named);
 std::vector<TierChoice> choose_tiers(const std::vector<std::string>& named, const std::vector<std::string>& bases,
                                      std::vector<std::string>* passed_over = nullptr);
 
+// What is allowed about these tiers, but probably not meant.
+std::vector<std::string> doubts_about(const std::vector<TierChoice>& tiers, const std::vector<std::string>& bases);
+
 // Where Sea looks for tiers, and so for dead runs.
 std::vector<std::string> usual_tiers();
 // The DIR of DIR:SIZE.

@@ -89,10 +89,9 @@ void log_backlog(const RunReport& report) {
   if (total > report.backlog_sample.size())
     message += "\n  and " + counted(total - report.backlog_sample.size(), "other");
 
-  log::error(message + "\nThe local copies are in " + printable(report.directory) +
-             ". Once the base can take them, and before this node's\n"
-             "temporary space is cleared, run on this node: " +
-             recover_command(report.directory));
+  log::error(
+      message + "\nThe local copies are in " + printable(report.directory) +
+      ".\nBefore this node's temporary space is cleared, run on this node: " + recover_command(report.directory));
 }
 
 }  // namespace sea::run
