@@ -206,7 +206,7 @@ class Bench:
         self.mount, self.backing, self.sea = self.root / "mount", self.root / "backing", self.root / "bin/sea"
         for directory in (self.mount, self.backing, self.tiers["disk"], self.sea.parent, self.root / "lib/sea"):
             directory.mkdir(parents=True)
-        for part in ("bin/sea", "lib/sea/libsea.so"):
+        for part in ("bin/sea", "lib/sea/libsea.so", "lib/sea/signal-witness"):
             shutil.copy(build / part, self.root / part)
         shutil.copy(SCRIPT, self.root)
         self.give_away(self.root)

@@ -21,9 +21,9 @@ class Prefix:
         self.root = Path(tempfile.mkdtemp(prefix="sea-prefix-", dir=DISK)).resolve()
         self.sea, self.library = self.root / "bin/sea", self.root / "lib/sea/libsea.so"
         self.programs, self.jobs, self.same = self.root / "programs", self.root / "jobs", self.root / "same"
-        for source, copy in ((PROGRAM, self.sea), (LIBRARY, self.library)):
-            copy.parent.mkdir(parents=True)
-            shutil.copy(source, copy)
+        self.sea.parent.mkdir()
+        shutil.copy(PROGRAM, self.sea)
+        shutil.copytree(LIBRARY.parent, self.library.parent)
         for source, copy in ((TEST_PROGRAMS, self.programs), (HERE / "jobs", self.jobs), (HERE / "same", self.same)):
             shutil.copytree(source, copy)
         subprocess.run(["chmod", "-R", "a+rX", self.root], check=True)

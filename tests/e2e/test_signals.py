@@ -31,9 +31,11 @@ while (number := signal.sigwait(awaited)) != signal.SIGRTMIN:
 SLEEPER = 'echo saved > f; : > "$PAUSE"; exec sleep 600'
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def witness_program(prefix):
-    return Path(shutil.copy(LIBRARY.with_name(WITNESS), prefix.library.parent))
+    """Its path. A test may remove it."""
+    yield prefix.library.with_name(WITNESS)
+    shutil.copy(LIBRARY.with_name(WITNESS), prefix.library.parent)
 
 
 @pytest.fixture
