@@ -36,6 +36,22 @@ def test_results_are_the_same_without_newer_calls(rig, features, script, mode):
     compare(rig, f"bash {rig.prefix.same}/{script}.sh", mode, launcher=without(rig, features))
 
 
+def test_statx_falls_back_as_in_glibc_and_the_raw_call_does_not(rig):
+    job = rig.sea("""echo local > a; ln -s a link; mkdir new; cached local; python3 - <<'END'
+import ctypes, errno, os, platform, struct
+libc, out = ctypes.CDLL(None, use_errno=True), ctypes.create_string_buffer(256)
+for path, flags in (b"a", 0), (b"link", 0), (b"link", 0x100), (b"new", 0):
+    assert libc.statx(-100, path, flags, 0x7ff, out) == 0, os.strerror(ctypes.get_errno())
+    plain = os.stat(path, follow_symlinks=not flags)
+    assert struct.unpack_from("I12xIIIH2xQQ", out) == (
+        0x7ff, plain.st_nlink, plain.st_uid, plain.st_gid, plain.st_mode, plain.st_ino, plain.st_size)
+print(libc.statx(-100, b"missing", 0, 0x7ff, out), errno.errorcode[ctypes.get_errno()])
+number = {"x86_64": 332, "aarch64": 291}[platform.machine()]
+print(libc.syscall(number, -100, b"a", 0, 0x7ff, out), errno.errorcode[ctypes.get_errno()])
+END""", DEFER, launcher=without(rig, "statx"))
+    assert job.out == "-1 ENOENT\n-1 ENOSYS\n"
+
+
 def test_random_calls_have_the_same_outcomes_on_the_oldest_kernel(rig):
     need_user_attributes(rig.base)
     compare(rig, 'python3 "$JOBS/random_calls.py" 2 2000', "raced", launcher=without(rig, LINUX_4 + ",leases"))

@@ -25,6 +25,20 @@ void to_statx(statx_timestamp& out, const timespec& time) {
   out.tv_nsec = static_cast<uint32_t>(time.tv_nsec);
 }
 
+// Those in which the view may differ from the kernel.
+void copy_presented_fields(const struct stat& plain, struct statx& out) {
+  out.stx_dev_major = major(plain.st_dev);
+  out.stx_dev_minor = minor(plain.st_dev);
+  out.stx_ino = plain.st_ino;
+  out.stx_mode = static_cast<uint16_t>(plain.st_mode);
+  out.stx_nlink = static_cast<uint32_t>(plain.st_nlink);
+  out.stx_size = plain.st_size;
+  out.stx_blocks = plain.st_blocks;
+  to_statx(out.stx_atime, plain.st_atim);
+  to_statx(out.stx_mtime, plain.st_mtim);
+  to_statx(out.stx_ctime, plain.st_ctim);
+}
+
 void show_base_mount(const view::Table& table, uint64_t device, struct statx& status) {
   if ((status.stx_mask & kHasMountId) == 0) return;
   for (size_t index = 0; index < table.settings().base_count; ++index) {
@@ -32,6 +46,22 @@ void show_base_mount(const view::Table& table, uint64_t device, struct statx& st
     if (base.device == device)
       std::memcpy(reinterpret_cast<char*>(&status) + kMountIdOffset, &base.mount_id, sizeof base.mount_id);
   }
+}
+
+// As glibc does where the kernel has no statx.
+long emulate_statx(At path, int flags, struct statx& out) {
+  if ((flags & ~(AT_EMPTY_PATH | AT_NO_AUTOMOUNT | AT_SYMLINK_NOFOLLOW)) != 0) return -EINVAL;
+  struct stat plain {};
+  if (const long result = calls::stat(path, &plain, flags)) return result;
+  out = {};
+  out.stx_mask = STATX_BASIC_STATS;
+  out.stx_blksize = static_cast<uint32_t>(plain.st_blksize);
+  out.stx_uid = plain.st_uid;
+  out.stx_gid = plain.st_gid;
+  out.stx_rdev_major = major(plain.st_rdev);
+  out.stx_rdev_minor = minor(plain.st_rdev);
+  copy_presented_fields(plain, out);
+  return 0;
 }
 
 // For a stat that went to the next definition, or to the kernel where libc has no such name.
@@ -93,16 +123,7 @@ void calls::present(struct statx* status) {
   plain.st_ctim = from_statx(status->stx_ctime);
   const dev_t real_device = plain.st_dev;
   if (run == nullptr || !view::present(*run, plain)) return;
-  status->stx_dev_major = major(plain.st_dev);
-  status->stx_dev_minor = minor(plain.st_dev);
-  status->stx_ino = plain.st_ino;
-  status->stx_mode = static_cast<uint16_t>(plain.st_mode);
-  status->stx_nlink = static_cast<uint32_t>(plain.st_nlink);
-  status->stx_size = plain.st_size;
-  status->stx_blocks = plain.st_blocks;
-  to_statx(status->stx_atime, plain.st_atim);
-  to_statx(status->stx_mtime, plain.st_mtim);
-  to_statx(status->stx_ctime, plain.st_ctim);
+  copy_presented_fields(plain, *status);
   if (plain.st_dev != real_device) show_base_mount(*run, plain.st_dev, *status);
 }
 
@@ -185,7 +206,8 @@ SEA_WRAP(int, __fxstatat, (int version, int dir, const char* path, struct stat* 
 SEA_ALIAS(__fxstatat64, __fxstatat);
 
 SEA_WRAP(int, statx, (int dir, const char* path, int flags, unsigned mask, struct statx* status)) {
-  const long result = calls::statx({dir, path}, flags, mask, status);
+  long result = calls::statx({dir, path}, flags, mask, status);
+  if (result == -ENOSYS) result = emulate_statx({dir, path}, flags, *status);
   const int outcome = or_next<"statx">(result, dir, path, flags, mask, status);
   if (result == kNotOurs && outcome == 0) calls::present(status);
   return outcome;
