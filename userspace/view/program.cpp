@@ -44,8 +44,30 @@ bool is_harmless(std::string_view name, char* const* arguments) {
   const bool has_arguments = arguments != nullptr && arguments[0] != nullptr && arguments[1] != nullptr;
   if (name == "mount") return !has_arguments;
   if (name == "ldconfig" || name == "ldconfig.real") return has_arguments && std::string_view{arguments[1]} == "-p";
-  return is_one_of(name, {"ping", "nvidia-modprobe", "ssh-keysign"}) || starts_with(name, "ld-linux") ||
-         name == "ld.so";
+  return is_one_of(name, {"ping", "nvidia-modprobe", "ssh-keysign"});
+}
+
+bool is_glibc_loader(std::string_view name) {
+  return starts_with(name, "ld-linux") || starts_with(name, "ld-lsb") || starts_with(name, "ld-2.") || name == "ld.so";
+}
+
+// What the loader is asked to do when it is run as a command, as ldd runs it.
+struct LoaderCommand {
+  char* const* program = nullptr;  // its path, then its arguments
+  bool only_inspects = false;
+};
+
+LoaderCommand parse_loader_command(char* const* arguments) {
+  LoaderCommand command;
+  if (arguments == nullptr || arguments[0] == nullptr) return command;
+  for (++arguments; *arguments != nullptr && starts_with(*arguments, "--"); ++arguments) {
+    command.only_inspects |= is_one_of(*arguments, {"--list", "--verify"});
+    const bool takes_value = is_one_of(*arguments, {"--library-path", "--inhibit-rpath", "--audit", "--preload",
+                                                    "--argv0", "--glibc-hwcaps-prepend", "--glibc-hwcaps-mask"});
+    if (takes_value && arguments[1] != nullptr) ++arguments;
+  }
+  if (*arguments != nullptr) command.program = arguments;
+  return command;
 }
 
 long read_at(int fd, void* out, size_t size, uint64_t offset) { return sys::call(SYS_pread64, fd, out, size, offset); }
@@ -67,9 +89,7 @@ bool uses_glibc_loader(int fd, const Elf64_Ehdr& header) {
     if (segments[index].p_type != PT_INTERP) continue;
     std::array<char, 512> loader{};
     read_at(fd, loader.data(), std::min<size_t>(segments[index].p_filesz, loader.size() - 1), segments[index].p_offset);
-    const std::string_view name = last_component(loader.data());
-    return starts_with(name, "ld-linux") || starts_with(name, "ld-lsb") || starts_with(name, "ld-2.") ||
-           name == "ld.so";
+    return is_glibc_loader(last_component(loader.data()));
   }
   return header.e_phnum > count;  // patchelf may have moved it out of sight, and static programs have few
 }
@@ -92,13 +112,17 @@ std::string_view interpreter_in(std::string_view line) {
   return before(line, std::min(line.find_first_of(std::string_view{" \t\n\0", 4}), line.size()));
 }
 
-Program examine_program(const Table& table, At path, char* const* arguments) {
+// The loader needs no permission to execute, and grants no privilege.
+enum class Starter : uint8_t { kernel, loader };
+
+Program examine_program(const Table& table, At path, char* const* arguments, Starter starter) {
+  const bool by_kernel = starter == Starter::kernel;
   Program program;
   struct stat status {};
   program.error = sys::stat(path.dir, path.path, status, 0);
-  if (program.error != 0 || !S_ISREG(status.st_mode) || (status.st_mode & 0111) == 0) return program;
+  if (program.error != 0 || !S_ISREG(status.st_mode) || (by_kernel && (status.st_mode & 0111) == 0)) return program;
   const std::string_view name = last_component(path.path);
-  if (is_harmless(name, arguments)) return program;
+  if (is_harmless(name, arguments) || is_glibc_loader(name)) return program;
   program.is_visitor = is_remote_launcher(name) || is_listed(name, table[table.settings().named_visitors]);
 
   const Fd file{sys::open(path.dir, path.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
@@ -111,12 +135,25 @@ Program examine_program(const Table& table, At path, char* const* arguments) {
     Elf64_Ehdr header{};
     std::memcpy(&header, start.data(), sizeof header);
     program.is_visitor |= header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != kMachine ||
-                          gains_privilege(file.get(), status) || !uses_glibc_loader(file.get(), header) ||
-                          is_go(file.get(), header);
+                          (by_kernel && gains_privilege(file.get(), status)) ||
+                          !uses_glibc_loader(file.get(), header) || is_go(file.get(), header);
   } else if (size < 0) {
     program.is_visitor = true;  // one that may be run but not read could be anything
   }
   return program;
+}
+
+// The loader itself reports a program that it cannot open.
+int prepare_loader_command(Table& table, char* const* arguments) {
+  const LoaderCommand command = parse_loader_command(arguments);
+  if (command.program == nullptr) return 0;
+  const char* path = command.program[0];
+  if (expose(table, path, Follow::yes, Exposure::to_read) < 0 || command.only_inspects) return 0;
+  // A library names no loader, and so would pass for a static program.
+  const std::string_view name = last_component(path);
+  if (name.ends_with(".so") || name.find(".so.") != std::string_view::npos) return 0;
+  const bool is_visitor = examine_program(table, {AT_FDCWD, path}, command.program, Starter::loader).is_visitor;
+  return is_visitor ? step_aside(table, name) : 0;
 }
 
 }  // namespace
@@ -129,11 +166,14 @@ int prepare_exec(Table& table, const char* path, char* const* arguments) {
     const int exposed = expose(table, path, Follow::yes, Exposure::to_read);
     if (exposed < 0) return exposed;
     managed |= exposed;
-    const Program program = examine_program(table, {AT_FDCWD, path}, arguments);
+    const Program program = examine_program(table, {AT_FDCWD, path}, arguments, Starter::kernel);
     if (program.error != 0) return program.error;
     if (program.is_visitor) {
       const int error = step_aside(table, last_component(path));
       return error != 0 ? error : managed;
+    }
+    if (depth == 0 && is_glibc_loader(last_component(path))) {
+      if (const int error = prepare_loader_command(table, arguments)) return error;
     }
     if (program.interpreter.size() == 0) break;
     interpreter = program.interpreter;
