@@ -14,7 +14,7 @@ def need_built(rig, program):
         pytest.skip(f"the toolchain cannot link {program}")
 
 
-@pytest.mark.parametrize("program", ["copy_static", "copy_go", "copy_unmarked"])
+@pytest.mark.parametrize("program", ["copy_static", "copy_go", "copy_unmarked", "copy_rustix", "copy_ring"])
 def test_visitor_reads_and_writes_the_jobs_files(rig, program):
     need_built(rig, program)
     rig.put("removed", "stale")
@@ -99,3 +99,68 @@ def test_file_from_an_unnoticed_visitor_is_saved_and_pointed_out(rig):
     job = rig.sea("echo x > ~/a; echo x > local; mkdir new; cd new; copy_unmarked ~/a stray", DEFER)
     assert trees.contents(rig.base) == {"local": "x\n", "new/stray": "x\n"}
     assert "SEA_STEP_ASIDE" in job.err
+
+
+def python(code):
+    return f"python3 - <<'END'\nimport ctypes, os\n{code}\nEND\n"
+
+
+def test_rust_that_leaves_paths_to_libc_is_cached(rig):
+    job = rig.sea("echo local > a; copy_rust a b; copy_rust b c; cat c; " + python(
+        'print(os.read(ctypes.CDLL(os.environ["PROGRAMS"] + "/librust.so").open_file(b"c", 0), 5))'), DEFER)
+    assert job.out == "local\nb'local'\n" and job.stats["stepped_aside_for"] == []
+
+
+def test_program_is_examined_again_once_it_has_changed(rig):
+    job = rig.sea("""echo local > a; cp $PROGRAMS/copy_rust ~/tool; ~/tool a b; cached local
+        cat $PROGRAMS/copy_rustix > ~/tool; ~/tool b c; cat c""", DEFER)
+    assert job.out == "local\n" and job.stats["stepped_aside_for"] == ["tool"]
+
+
+@pytest.mark.parametrize("use", [
+    "copy_linked a /dev/stdout",
+    python('os.sendfile(1, ctypes.CDLL(os.environ["PROGRAMS"] + "/librustix.so").open_file(b"a", 0), 0, 9)'),
+    "LD_LIBRARY_PATH=$PROGRAMS " + python('os.sendfile(1, ctypes.CDLL("librustix.so").open_file(b"a", 0), 0, 9)'),
+], ids=["linked", "by-path", "by-name"])
+def test_library_that_makes_its_own_calls_makes_its_process_a_visitor(rig, use):
+    job = rig.sea(f"mkdir new; cd new; echo local > a; cached local; {{ {use}\n}} | cat", DEFER)
+    assert job.out == "local\n" and job.stats["stepped_aside_for"] == ["librustix.so"]
+
+
+def test_sea_is_no_visitor_in_its_own_run(rig):
+    assert rig.sea("echo local > a; sea flush a; sea status", DEFER).stats["stepped_aside_for"] == []
+
+
+@pytest.mark.parametrize("library", ["libc.so.6", "libm.so.6"])
+def test_function_from_a_handle_to_libc_sees_the_jobs_files(rig, library):
+    job = rig.sea("echo local > a; cached local; " + python(f"""
+libc = ctypes.CDLL("{library}")
+print(os.read(libc.open(b"a", 0), 5), libc.rename(b"a", b"b"), libc.strlen(b"abc"), hasattr(libc, "sea_run_directory"))
+"""), DEFER)
+    assert job.out == "b'local' 0 3 False\n" and job.stats["stepped_aside_for"] == []
+    assert trees.contents(rig.base) == {"b": "local\n"}
+
+
+@pytest.mark.parametrize("order", ["$OTHER:$SEA", "$SEA:$OTHER"])
+@pytest.mark.parametrize("library", ["libinterposer.so", "libhandle_interposer.so"])
+def test_other_preload_library_still_finds_the_real_function(rig, library, order):
+    rig.sea(f"echo local > a; echo outside > ~/a; LD_PRELOAD={order} copy_plain ~/a ~/b", DEFER,
+            env={"OTHER": str(rig.prefix.programs / library), "SEA": str(rig.prefix.library)})
+    assert (rig.home / "b").read_text() == "outside\n"
+
+
+FIND_LOADER = "loader=$(ldd /bin/sh | grep -o '/[^ ]*/ld-linux[^ ]*'); "
+
+
+@pytest.mark.parametrize("options", ["", "--inhibit-cache --library-path /nowhere"])
+@pytest.mark.parametrize("program, visitors", [("copy_plain", []), ("copy_go", ["made"]), ("copy_rustix", ["made"])])
+def test_loader_runs_a_program_that_the_job_has_just_made(rig, options, program, visitors):
+    job = rig.sea(FIND_LOADER + f"""mkdir new; cd new; cat $PROGRAMS/{program} > made; echo local > a; cached local
+        $loader {options} ./made a b; cat b; $loader ./missing 2> /dev/null || echo $?""", DEFER)
+    assert job.out == "local\n127\n" and job.stats["stepped_aside_for"] == visitors
+
+
+def test_ldd_reads_what_the_job_has_just_made_and_costs_nothing(rig):
+    job = rig.sea("""cp $PROGRAMS/copy_plain made; cp $PROGRAMS/librust.so made.so
+        ldd made | grep -c libc.so; ldd made.so | grep -c libc.so""", DEFER)
+    assert job.out == "1\n1\n" and job.stats["stepped_aside_for"] == []

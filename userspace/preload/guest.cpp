@@ -5,6 +5,7 @@
 
 #include "preload/environment.h"
 #include "preload/streams.h"
+#include "view/loaded_code.h"
 #include "view/relocation.h"
 #include "view/visitors.h"
 
@@ -39,6 +40,7 @@ constinit std::atomic<Membership> membership{Membership::unknown};
   pthread_atfork(nullptr, nullptr, view::claim_process_state);
   watch_stdio();
   view::catch_up(table);
+  view::review_loaded_code(table);
   next<"write", ssize_t(int, const void*, size_t)>();  // signal handlers call it, and may not call dlsym
   errno = saved;
 }

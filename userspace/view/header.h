@@ -191,6 +191,7 @@ struct Header {
   std::array<Actor, 128> actors;
   std::array<Ghost, 1024> ghosts;
   std::array<Hint, 8192> hints;
+  std::array<std::atomic<uint64_t>, 256> code_verdicts;  // a file's fingerprint, then a bit: it makes path calls itself
 };
 
 }  // namespace sea::view
