@@ -96,7 +96,14 @@ long read_outside_link(At link, char* target, size_t size) {
   if (length < 0 || target == nullptr) return length < 0 ? length : -EFAULT;
   std::string_view text{real->data(), static_cast<size_t>(length)};
   const Pooled<PathText> shown;
-  if (view::path_in_view(*current_run(), text, *shown)) text = shown->view();
+  view::Table& run = *current_run();
+  struct stat file {};
+  if (view::path_in_view(run, text, *shown)) {
+    text = shown->view();
+  } else if (view::is_in_a_tier(run, text) && sys::stat(link.dir, link.path, file, 0) == 0 && file.st_nlink == 0) {
+    view::describe_ghost(run, view::Identity::of(file), *shown);
+    text = shown->view();
+  }
   if (shown->overflowed()) return -ENAMETOOLONG;
   size = std::min(size, text.size());
   std::memcpy(target, text.data(), size);

@@ -142,10 +142,12 @@ struct Hint {
   Handle<Entry> entry;
 };
 
-// Lets a file that was deleted while open keep its identity.
+// Lets a file that was deleted while open keep its identity and its last name.
 struct Ghost {
   Identity real;
   Identity shown;
+  Handle<Entry> directory;
+  std::array<char, 88> name;  // empty if it had none, or a longer one
 };
 
 // Kept by the mover, for `sea status` and the summary.

@@ -142,9 +142,22 @@ void remove_alias(Transaction& tx, Identity real) {
   tx.release(ref);
 }
 
-void leave_ghost(Table& table, Identity real, Identity shown) {
+void leave_ghost(Table& table, Identity real, Identity shown, Handle<Entry> directory, std::string_view name) {
   note_device(table.header(), real.device);
-  ghost_for(table, real) = {real, shown};
+  Ghost& ghost = ghost_for(table, real) = {real, shown, directory};
+  if (name.size() < ghost.name.size()) std::copy(name.begin(), name.end(), ghost.name.begin());
+}
+
+void describe_ghost(Table& table, Identity real, PathText& out) {
+  table.read([&] {
+    const Ghost ghost = ghost_for(table, real);
+    const bool known = ghost.real == real && table.alive(ghost.directory);
+    NameText name{{ghost.name.data(), known ? strnlen(ghost.name.data(), ghost.name.size()) : 0}};
+    if (name.size() == 0) (name << "#").number(ghost.real == real ? ghost.shown.inode : real.inode);
+    path_of(table, known ? ghost.directory.ref : table.settings().bases[0].root.ref, name.view(), From::root, out);
+    return 0;
+  });
+  out << kDeleted;
 }
 
 }  // namespace sea::view

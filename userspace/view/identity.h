@@ -5,6 +5,8 @@
 
 namespace sea::view {
 
+inline constexpr std::string_view kDeleted = " (deleted)";
+
 // Rewrites what the kernel said of an inode into what the job should see. False if there is nothing to change.
 bool present(Table& table, struct stat& status);
 
@@ -22,6 +24,8 @@ Handle<Local> find_local(Table& table, Identity real);
 // Finds or adds one. Needs a successful reserve().
 Alias& edit_alias(Transaction& tx, Identity real);
 void remove_alias(Transaction& tx, Identity real);
-void leave_ghost(Table& table, Identity real, Identity shown);
+void leave_ghost(Table& table, Identity real, Identity shown, Handle<Entry> directory = {}, std::string_view name = {});
+// What /proc should say of a file in a tier that has no name, in the kernel's words.
+void describe_ghost(Table& table, Identity real, PathText& out);
 
 }  // namespace sea::view

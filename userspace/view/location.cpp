@@ -12,7 +12,6 @@ namespace sea::view {
 namespace {
 
 constexpr int kMostLinks = 40;  // as in the kernel
-constexpr std::string_view kDeleted = " (deleted)";
 
 // Remembers, for about a second, paths outside the bases that are not symbolic links. One word for each,
 // so that threads and signal handlers can share it.
@@ -410,6 +409,12 @@ Handle<Entry> stand_in_entry(Table& table, int dir) {
   // The kernel gives no path for it once the run is over and its tier is gone.
   const Handle<Entry> entry = size == -ENOENT - 1 ? directory_by_identity(table, dir) : Handle<Entry>{};
   return entry && table[entry.ref].local ? entry : Handle<Entry>{};
+}
+
+bool is_in_a_tier(const Table& table, std::string_view path) {
+  const Settings& settings = table.settings();
+  return std::any_of(settings.tiers.begin(), settings.tiers.begin() + settings.tier_count,
+                     [&](const Tier& tier) { return is_within(path, table[tier.path]); });
 }
 
 Handle<Local> local_at_path(const Table& table, std::string_view path) {

@@ -86,6 +86,7 @@ long on_base_whole(Location& location, FunctionRef<long(const char*)> use);
 
 // The directory that `dir` stands in for, if it is a stand-in. `dir` may be AT_FDCWD.
 Handle<Entry> stand_in_entry(Table& table, int dir);
+bool is_in_a_tier(const Table& table, std::string_view path);
 // The local file or stand-in at this path in a tier, if it is one.
 Handle<Local> local_at_path(const Table& table, std::string_view path);
 // The view's path for one in a tier. False if it is not a live local file or stand-in.

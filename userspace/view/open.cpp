@@ -150,7 +150,7 @@ long open_unnamed(Location& at, int flags, mode_t mode) {
     const Directory& parent = directory_of(table, at.node.entry.ref);
     if (file && inherit(table, parent, descriptor_path(file.get()).c_str(), Kind::file, mode) &&
         sys::fstat(file.get(), status) == 0) {
-      leave_ghost(table, Identity::of(status), {parent.device, invent_inode(table, table.new_serial())});
+      leave_ghost(table, Identity::of(status), {parent.device, invent_inode(table, table.new_serial())}, at.node.entry);
       return file.release();
     }
   }

@@ -58,7 +58,7 @@ void note_library(Transaction& tx, const Entry& entry) {
   if (is_library_name(tx[entry.name])) ++tx.edit_state().library_changes;
 }
 
-void free_local(Transaction& tx, Ref<Local> ref) {
+void free_local(Transaction& tx, Ref<Local> ref, const Entry& last_name) {
   const Local local = tx[ref];
   State& state = tx.edit_state();
   --state.locals;
@@ -74,7 +74,7 @@ void free_local(Transaction& tx, Ref<Local> ref) {
   }
   hint(tx, ref);
   remove_alias(tx, local.real);
-  leave_ghost(tx.table(), local.real, local.shown);
+  leave_ghost(tx.table(), local.real, local.shown, tx.table().handle(last_name.parent), tx[last_name.name]);
   tx.delete_later(tx.table().handle(ref), local.tier, local.kind);
   tx.release(ref);
 }
@@ -303,7 +303,7 @@ void detach_local(Transaction& tx, Ref<Entry> ref) {
   entry.local = {};
   entry.next_name = {};
   entry.published = false;
-  if (--local.links == 0) free_local(tx, local_ref);
+  if (--local.links == 0) free_local(tx, local_ref, entry);
 }
 
 void vacate(Transaction& tx, Ref<Entry> ref) {
