@@ -17,6 +17,15 @@ bool is_below(std::string_view path, const std::vector<std::string>& directories
                      [&](const std::string& directory) { return is_within(path, directory); });
 }
 
+std::vector<std::string> locks_in(const std::string& information) {
+  std::vector<std::string> locks;
+  std::istringstream lines{read_file(information).value_or("")};
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with("lock:")) locks.push_back(line.substr(line.find(": ") + 2));
+  }
+  return locks;
+}
+
 void add_descriptors(pid_t process, const std::vector<std::string>& directories, HolderMap& holders) {
   for (const std::string& fd : list_directory(proc_path(process, "/fd"))) {
     const std::string link = proc_path(process, "/fd/" + fd);
@@ -24,8 +33,9 @@ void add_descriptors(pid_t process, const std::vector<std::string>& directories,
     struct stat description {};  // the link's mode is the descriptor's
     if (!is_below(read_link(link), directories) || sys::stat(AT_FDCWD, link.c_str(), file, 0) != 0) continue;
     if (!S_ISREG(file.st_mode) || sys::stat(AT_FDCWD, link.c_str(), description) != 0) continue;
-    const bool locks = read_file(proc_path(process, "/fdinfo/" + fd)).value_or("").find("\nlock:") != std::string::npos;
-    holders[key_of(view::Identity::of(file))].push_back({process, (description.st_mode & S_IWUSR) != 0, locks});
+    const std::string information = proc_path(process, "/fdinfo/" + fd);
+    holders[key_of(view::Identity::of(file))].push_back(
+        {process, (description.st_mode & S_IWUSR) != 0, false, information, locks_in(information)});
   }
 }
 
@@ -43,7 +53,7 @@ void add_mappings(pid_t process, const std::vector<std::string>& directories, Ho
     char colon = 0;
     uint64_t inode = 0;
     fields >> range >> permissions >> offset >> std::hex >> major >> colon >> minor >> std::dec >> inode;
-    holders[{makedev(major, minor), inode}].push_back({process, permissions.ends_with('s'), false, true});
+    holders[{makedev(major, minor), inode}].push_back({process, permissions.ends_with('s'), true});
   }
 }
 
@@ -83,6 +93,51 @@ bool is_in_view(pid_t process, const std::string& library) {
     if (!starting || (look > 2 && !maps.empty() && maps.find("/ld-") == std::string::npos)) break;
   }
   return false;
+}
+
+const std::vector<Holder>& holders_of(const HolderMap& holders, view::Identity real) {
+  static const std::vector<Holder> nobody;
+  const auto found = holders.find(key_of(real));
+  return found != holders.end() ? found->second : nobody;
+}
+
+std::string obstacle_to_moving(const std::vector<Holder>& holders, pid_t carrier, const std::string& library) {
+  std::set<std::string> carried;
+  for (const Holder& holder : holders) {
+    if (holder.process == carrier) carried.insert(holder.locks.begin(), holder.locks.end());
+  }
+  // Two descriptions' read locks on one range look alike, since they name no process.
+  const auto is_carried = [&](const std::string& lock) {
+    return carried.contains(lock) && !(lock.starts_with("OFDLCK") && lock.find(" READ ") != std::string::npos);
+  };
+  for (const Holder& holder : holders) {
+    const std::string who = "process " + std::to_string(holder.process);
+    if (holder.maps) return who + " has it mapped";
+    if (holder.process != carrier && !std::all_of(holder.locks.begin(), holder.locks.end(), is_carried))
+      return who + " has it locked";
+    if (!is_in_view(holder.process, library)) return who + ", which Sea cannot enter, has it open";
+  }
+  return {};
+}
+
+// They do if a change to the flags of one shows in the other.
+bool share_description(int first, int second) {
+  const int flags = sys::fcntl(first, F_GETFL);
+  if (flags != sys::fcntl(second, F_GETFL) || sys::fcntl(first, F_SETFL, flags ^ O_NONBLOCK) != 0) return false;
+  const bool shared = sys::fcntl(second, F_GETFL) != flags;
+  sys::fcntl(first, F_SETFL, flags);
+  return shared;
+}
+
+bool any_shares_description(const std::vector<Holder>& holders, int fd) {
+  const int flags = sys::fcntl(fd, F_GETFL);
+  return std::any_of(holders.begin(), holders.end(), [&](const Holder& holder) {
+    const auto before = read_file(holder.information);
+    if (sys::fcntl(fd, F_SETFL, flags ^ O_NONBLOCK) != 0) return true;
+    const bool changed = read_file(holder.information) != before;
+    sys::fcntl(fd, F_SETFL, flags);
+    return changed || !before;  // it may have passed the descriptor on as it ended
+  });
 }
 
 Fd open_local(Transaction& tx, Handle<Local> local) {

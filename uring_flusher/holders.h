@@ -15,8 +15,9 @@ namespace sea::mover {
 struct Holder {
   pid_t process;
   bool writes = false;
-  bool locks = false;
   bool maps = false;
+  std::string information;         // the path of its descriptor's fdinfo
+  std::vector<std::string> locks;  // each as the kernel describes it, which is the same for all who share it
 };
 
 // Keyed by device and inode.
@@ -28,6 +29,13 @@ HolderMap find_holders(const std::vector<std::string>& directories, bool with_ma
 std::vector<std::string> tier_directories(const view::Table& table);
 // Whether a process has the preload library, or is just starting a program that will. True if it has ended.
 bool is_in_view(pid_t process, const std::string& library);
+const std::vector<Holder>& holders_of(const HolderMap& holders, view::Identity real);
+// Why a file cannot move from under these holders, or nothing. `carrier` will take its own locks again.
+std::string obstacle_to_moving(const std::vector<Holder>& holders, pid_t carrier, const std::string& library);
+
+// Whether two descriptors share an offset.
+bool share_description(int first, int second);
+bool any_shares_description(const std::vector<Holder>& holders, int fd);
 
 // Opens a local file to read it, whatever its mode. Needs the lock.
 Fd open_local(Transaction& tx, Handle<Local> local);

@@ -13,9 +13,8 @@ std::vector<std::string> base_directories(const view::Table& table) {
 }
 
 bool is_being_written(const HolderMap& holders, const struct stat& status) {
-  const auto found = holders.find(key_of(view::Identity::of(status)));
-  return found != holders.end() &&
-         std::any_of(found->second.begin(), found->second.end(), [](const Holder& holder) { return holder.writes; });
+  const std::vector<Holder>& found = holders_of(holders, view::Identity::of(status));
+  return std::any_of(found.begin(), found.end(), [](const Holder& holder) { return holder.writes; });
 }
 
 }  // namespace
@@ -28,8 +27,13 @@ Task<IoError> InPlaceFiles::sync(Nanoseconds as_of) {
   const Gates::Pass pass = co_await one_at_a_time_.enter();
   if (as_of < synced_as_of_) co_return IoError{};
   const Nanoseconds started = sys::now();
+  const IoError unvisited = co_await sync_after_visitors();
+  if (unvisited) co_return unvisited;
   const std::vector<Handle<Entry>> entries = backlog_.take_written_in_place();
-  if (entries.empty()) co_return IoError{};
+  if (entries.empty()) {
+    synced_as_of_ = started;
+    co_return IoError{};
+  }
   for (const Handle<Entry> entry : entries) {
     Transaction tx{table};
     if (table.alive(entry)) tx.edit(entry.ref).unsynced = false;
@@ -47,6 +51,32 @@ Task<IoError> InPlaceFiles::sync(Nanoseconds as_of) {
   co_await in_parallel(entries.size(), kDepth, sync_at);
   if (!first_error) synced_as_of_ = started;
   co_return first_error;
+}
+
+// Nobody knows which files they wrote, so the whole file system is synced.
+Task<IoError> InPlaceFiles::sync_after_visitors() {
+  view::Table& table = context_.table;
+  const view::State before = table.read([&] { return table.state(); });
+  if (!before.visit_unsynced && before.phase != view::Phase::over) co_return IoError{};
+  for (const std::string& base : base_directories(table)) {
+    const long result = co_await context_.loop.call("sync the base", [&]() -> long {
+      const Fd root{sys::open(AT_FDCWD, base.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+      return root ? sys::call(SYS_syncfs, root.get()) : 0;  // the job may have removed it
+    });
+    if (result < 0 && result != -ENOSYS && result != -EINVAL) report_loss({static_cast<int>(-result), "sync", base});
+  }
+  Transaction tx{table};
+  // The end of a visit moves `distrust_before`.
+  if (before.visitors == 0 && table.state().visitors == 0 && table.state().distrust_before == before.distrust_before)
+    tx.edit_state().visit_unsynced = false;
+  co_return IoError{};
+}
+
+// The kernel reports lost writes once, so a second try would wrongly succeed.
+void InPlaceFiles::report_loss(const IoError& error) {
+  log::error(error.message() +
+             ". What the job wrote there in place may be incomplete, so Sea will delete nothing more from the base.");
+  context_.files_lost = context_.compromised = true;
 }
 
 void InPlaceFiles::keep(Handle<Entry> entry) {
@@ -78,19 +108,16 @@ Task<IoError> InPlaceFiles::sync_one(Handle<Entry> entry, const HolderMap& holde
     return 0;
   });
   if (opened < 0) co_return error_at(context_.table, opened, "sync", entry);
+  Claim renames_recorded = co_await claim(context_, entry);
   const std::optional<Placed> now = read_entry(context_.table, entry);
+  renames_recorded = Claim{};
   const bool renamed = now && (now->parent != placed->parent || now->name != placed->name);
   if (renamed) {
     const IoError error = co_await sync_one(entry, holders);
     co_return error;
   }
   if (still_open) keep(entry);
-  if (synced >= 0 || synced == -EINVAL) co_return IoError{};
-  // The kernel reports lost writes once, so a second try would wrongly succeed.
-  log::error(error_at(context_.table, synced, "sync", entry).message() +
-             ". The job wrote this file in place on the base, and it may be incomplete, so Sea will delete nothing "
-             "more there.");
-  context_.files_lost = context_.compromised = true;
+  if (synced < 0 && synced != -EINVAL) report_loss(error_at(context_.table, synced, "sync", entry));
   co_return IoError{};
 }
 

@@ -16,6 +16,8 @@ class InPlaceFiles {
 
  private:
   Task<IoError> sync_one(Handle<Entry> entry, const HolderMap& holders);
+  Task<IoError> sync_after_visitors();
+  void report_loss(const IoError& error);
   void keep(Handle<Entry> entry);
 
   Context& context_;

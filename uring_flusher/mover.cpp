@@ -180,7 +180,10 @@ Task<Outcome> Mover::finish() {
   view::Table& table = context_.table;
   const Goal everything{.durable = true};
   const auto save_everything = [&] { return barrier_.reach(everything); };
-  if (table.state().phase == Phase::over) co_return Outcome{};
+  if (table.state().phase == Phase::over) {
+    const IoError error = co_await barrier_.sync();
+    co_return Outcome{error};
+  }
   room_.tend_mapped_files();
   set_phase(Phase::ending);
   flushing_ = false;

@@ -66,6 +66,8 @@ Task<IoError> Mover::grant(const Plea& plea) {
       return room_.make_room(plea.amount);
     case Request::outgrow:
       return room_.outgrow(plea.note, plea.amount < 0 ? -(plea.amount + 1) : plea.amount, plea.amount < 0);
+    case Request::review_moves:
+      return crew_.relocator.review_moves();
     case Request::retire:
     case Request::give_up_table:
       return retire(plea.request);
@@ -123,9 +125,12 @@ Task<IoError> Mover::retire(Request why) {
                                 ? "the job is moving or removing the directory that Sea manages"
                                 : "the first tier has no room for the names of more files (give Sea a larger --tier)";
   if (error && why == Request::give_up_table && !std::exchange(context_.compromised, true))
-    log::error(cause + ", and the job's calls may be refused: " + error.message());
+    log::error(cause + ", and the job's calls may be refused, since Sea cannot stop caching: " +
+               (error.code == EBUSY ? printable(error.path) + " cannot move (" + crew_.relocator.last_obstacle() + ")"
+                                    : error.message()));
   if (error || context_.table.state().phase == view::Phase::over) co_return error;
-  log::warn(cause + ", so Sea has stopped caching");
+  log::warn(cause + ", so Sea has stopped caching" +
+            (context_.table.settings().rules.size != 0 ? "; any scratch files will stay on the base" : ""));
   set_phase(view::Phase::over);
   co_return error;
 }

@@ -18,15 +18,6 @@ namespace {
 constexpr uint32_t kMoving = 0;
 constexpr uint32_t kTrading = 1;
 
-// Two descriptors share an offset if a change to the flags of one shows in the other.
-bool share_description(int first, int second) {
-  const int flags = sys::fcntl(first, F_GETFL);
-  if (flags != sys::fcntl(second, F_GETFL) || sys::fcntl(first, F_SETFL, flags ^ O_NONBLOCK) != 0) return false;
-  const bool shared = sys::fcntl(second, F_GETFL) != flags;
-  sys::fcntl(first, F_SETFL, flags);
-  return shared;
-}
-
 // Opens a file again, even if its mode has changed since the job first did. Blocks.
 long reopen(int fd, int flags) {
   const auto path = descriptor_path(fd);
@@ -59,12 +50,6 @@ void record_move(Transaction& tx, view::Identity old, Handle<Entry> name, view::
   stale.move = view::Move::done;
   stale.entry = name;
   stale.shown_inode = shown.inode;
-}
-
-const std::vector<Holder>& holders_of(const HolderMap& holders, view::Identity real) {
-  static const std::vector<Holder> nobody;
-  const auto found = holders.find(key_of(real));
-  return found != holders.end() ? found->second : nobody;
 }
 
 }  // namespace
@@ -180,7 +165,7 @@ void Relocator::abandon(const Subject& subject) {
   --table.header().stale_copies;
 }
 
-Task<std::vector<bool>> Relocator::movable(const std::vector<Subject>& subjects) {
+Task<std::vector<std::string>> Relocator::obstacles(const std::vector<Subject>& subjects) {
   view::Table& table = context_.table;
   const std::vector<std::string> directories = tier_directories(table);
   const std::string library{table[table.settings().library]};
@@ -188,7 +173,7 @@ Task<std::vector<bool>> Relocator::movable(const std::vector<Subject>& subjects)
     const std::optional<Local> local = read_local(table, subject.local);
     return !local || local->ever_mapped;
   });
-  std::vector<bool> verdicts(subjects.size(), false);
+  std::vector<std::string> verdicts(subjects.size(), "a process that holds it is stopped, or stuck in the kernel");
   co_await context_.loop.call("find holders", [&] {
     HolderMap holders = find_holders(directories, false);
     std::set<pid_t> processes;
@@ -198,15 +183,9 @@ Task<std::vector<bool>> Relocator::movable(const std::vector<Subject>& subjects)
     if (!wait_for_quiescence({processes.begin(), processes.end()})) return 0;
     // Only now is it certain that no lock or mapping is about to be added.
     holders = find_holders(directories, may_be_mapped);
-    for (size_t index = 0; index < subjects.size(); ++index) {
-      const auto& found = holders_of(holders, subjects[index].real);
-      const bool carried = std::all_of(found.begin(), found.end(), [&](const Holder& holder) {
-        return holder.process == subjects[index].lock_carrier;
-      });
-      verdicts[index] = std::all_of(found.begin(), found.end(), [&](const Holder& holder) {
-        return (carried || !holder.locks) && !holder.maps && is_in_view(holder.process, library);
-      });
-    }
+    for (size_t index = 0; index < subjects.size(); ++index)
+      verdicts[index] =
+          obstacle_to_moving(holders_of(holders, subjects[index].real), subjects[index].lock_carrier, library);
     return 0;
   });
   co_return verdicts;
@@ -214,6 +193,7 @@ Task<std::vector<bool>> Relocator::movable(const std::vector<Subject>& subjects)
 
 Task<IoError> Relocator::move(std::vector<Subject> subjects, std::optional<uint8_t> tier, bool free_room) {
   const Gates::Pass pass = co_await one_at_a_time_.enter(kMoving);
+  last_obstacle_ = "it was renamed meanwhile, or Sea has no socket in the tier";
   if (!can_trade_) co_return IoError{EBUSY, "move", "an open file"};
   std::vector<Subject> begun;
   std::vector<Fd> sources;
@@ -224,11 +204,12 @@ Task<IoError> Relocator::move(std::vector<Subject> subjects, std::optional<uint8
     sources.push_back(std::move(source));
   }
   if (begun.empty()) co_return IoError{};
-  const std::vector<bool> verdicts = co_await movable(begun);
+  const std::vector<std::string> verdicts = co_await obstacles(begun);
   IoError first_error;
   auto move_at = [&](size_t index) -> Task<> {
     IoError error{EBUSY, "move", path_of(context_.table, begun[index].local)};
-    if (verdicts[index]) error = co_await move_one(begun[index], std::move(sources[index]), tier, free_room);
+    if (!verdicts[index].empty()) last_obstacle_ = verdicts[index];
+    if (verdicts[index].empty()) error = co_await move_one(begun[index], std::move(sources[index]), tier, free_room);
     if (error) abandon(begun[index]);
     if (error && !first_error) first_error = error;
     co_return {};
@@ -365,6 +346,33 @@ Task<IoError> Relocator::to_unnamed(const Subject& subject, int source, std::opt
   co_return IoError{};
 }
 
+Task<> Relocator::drop_spent_trades(Moved& moved, const std::vector<Holder>& left) {
+  // An earlier move's holders will ask with the replacements that they are about to be given.
+  struct stat old {};
+  sys::fstat(moved.old.get(), old);
+  if (std::any_of(moved_.begin(), moved_.end(),
+                  [&](const auto& other) { return other.second->home_identity == view::Identity::of(old); }))
+    co_return {};
+  for (size_t index = moved.trades.size(); index-- > 0;) {
+    if (any_shares_description(left, moved.trades[index].old.get())) continue;
+    const int replacement = moved.trades[index].replacement.release();
+    moved.trades.erase(moved.trades.begin() + static_cast<ptrdiff_t>(index));
+    co_await context_.loop.close(replacement);
+  }
+  co_return {};
+}
+
+Task<IoError> Relocator::review_moves() {
+  const Gates::Pass pass = co_await one_at_a_time_.enter(kTrading);
+  const std::vector<std::string> directories = tier_directories(context_.table);
+  const auto moves = moved_;
+  HolderMap holders;
+  co_await context_.loop.call("find holders", [&] { return holders = find_holders(directories, false), 0; });
+  for (const auto& move : moves)
+    co_await drop_spent_trades(*move.second, holders_of(holders, {move.first.first, move.first.second}));
+  co_return IoError{};
+}
+
 // Waits until nobody holds the old copy, and checks that nothing was written to it.
 Task<> Relocator::retire(view::Identity real) {
   constexpr Nanoseconds kPoll = 10 * kMillisecond;
@@ -374,9 +382,11 @@ Task<> Relocator::retire(view::Identity real) {
   for (Nanoseconds pause = kPoll;; pause = std::min(2 * pause, kSecond)) {
     moved->next_look = sys::now() + pause;
     while (sys::now() < moved->next_look) co_await context_.loop.sleep(std::max(kPoll, pause / 20));
+    const Gates::Pass pass = co_await one_at_a_time_.enter(kTrading);
     HolderMap holders;
     co_await context_.loop.call("find holders", [&] { return holders = find_holders(directories, false), 0; });
     const auto& left = holders_of(holders, real);
+    co_await drop_spent_trades(*moved, left);
     const bool only_readers =
         std::none_of(left.begin(), left.end(), [](const Holder& holder) { return holder.writes; });
     // An earlier move's holders will pass through this copy on their way.

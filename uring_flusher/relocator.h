@@ -32,6 +32,10 @@ class Relocator {
   // With `free_room`, the old copy is emptied at once and not when its last holder lets go.
   Task<IoError> move(std::vector<Subject> subjects, std::optional<uint8_t> tier, bool free_room);
 
+  // Closes the replacements that no holder of an old copy can still ask for.
+  Task<IoError> review_moves();
+
+  [[nodiscard]] const std::string& last_obstacle() const { return last_obstacle_; }
   [[nodiscard]] bool idle() const { return moved_.empty(); }
   // Stops waiting for holders that only read a copy which is still whole.
   void let_readers_go() { letting_readers_go_ = true; }
@@ -54,7 +58,8 @@ class Relocator {
 
   bool begin(const Subject& subject, Fd& source);
   void abandon(const Subject& subject);
-  Task<std::vector<bool>> movable(const std::vector<Subject>& subjects);
+  // For each, what keeps it from moving, or nothing.
+  Task<std::vector<std::string>> obstacles(const std::vector<Subject>& subjects);
   Task<IoError> move_one(Subject subject, Fd source, std::optional<uint8_t> tier, bool free_room);
   Task<Step> copy_to(int source, int target);
   Task<IoError> to_base(Handle<Local> local, Fd& home);
@@ -62,6 +67,7 @@ class Relocator {
   Task<IoError> to_unnamed(const Subject& subject, int source, std::optional<uint8_t> tier, Fd& home);
   Task<std::shared_ptr<Moved>> take_over_move(int old);
   Task<> trade(Fd connection);
+  Task<> drop_spent_trades(Moved& moved, const std::vector<Holder>& left);
   Task<> retire(view::Identity real);
 
   Context& context_;
@@ -71,6 +77,7 @@ class Relocator {
   Publisher& publisher_;
   Gates one_at_a_time_;
   std::map<std::pair<uint64_t, uint64_t>, std::shared_ptr<Moved>> moved_;
+  std::string last_obstacle_;
   bool can_trade_ = false;
   bool letting_readers_go_ = false;
 };

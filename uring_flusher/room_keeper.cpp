@@ -140,9 +140,7 @@ Task<IoError> RoomKeeper::outgrow(std::string path, int64_t bytes, bool refused)
   if (refused && reported_.insert(subject.local.serial).second) {
     context_.compromised = true;
     log::error(printable(path_of(table, subject.local)) + " has outgrown its tier and cannot be moved (" +
-               (error.code == EBUSY
-                    ? "it is mapped, locked while several processes hold it, or open in a program outside the view"
-                    : error.message()) +
+               (error.code == EBUSY ? crew_.relocator.last_obstacle() : error.message()) +
                "), so the job was refused a write. Give Sea a larger --tier, or a `direct` rule for this file.");
   }
   co_return IoError{ENOSPC};

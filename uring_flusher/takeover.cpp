@@ -35,6 +35,7 @@ void clean_up_after_dead_mover(view::Table& table) {
   Transaction tx{table};
   for_each_entry(table, {}, [&](Ref<Entry> entry) {
     if (tx[entry].claim == view::kMoverClaim) tx.edit(entry).claim = 0;
+    if (tx[entry].written) tx.edit(entry).unsynced = true;  // it may have died before the sync
     if (tx[entry].local) restore(tx, tx[entry].local);
     tx.commit();
   });

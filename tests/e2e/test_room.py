@@ -112,6 +112,66 @@ print(is_free()); f.close(); print(is_free())"""], DEFER,
     assert job.out.split() == ["False", "True"] and (rig.base / "big").stat().st_size == 40 * MIB
 
 
+@pytest.mark.parametrize("next_tier", [False, True])
+def test_lock_that_moved_ends_when_its_file_is_closed(rig, next_tier):
+    rig.sea(["python3", "-c", """import fcntl, subprocess
+for name in "abcde":
+    with open(name, "wb") as f:
+        idle = subprocess.Popen(["sleep", "600"], stdin=open(name))
+        fcntl.flock(f, fcntl.LOCK_EX)
+        for _ in range(6): f.write(bytes(1 << 20))
+    fcntl.flock(open(name), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    idle.kill()"""], DEFER, tiers=[f"{rig.ram}:4M", *([rig.disk] * next_tier)])
+
+
+@pytest.mark.parametrize("waiter", ["threading.Thread", "multiprocessing.Process"])
+def test_whoever_waits_for_a_lock_goes_on_waiting_when_its_file_moves(rig, waiter):
+    job = rig.sea(["python3", "-uc", f"""import fcntl, multiprocessing, os, threading, time
+def wait(): fcntl.flock(open("big"), fcntl.LOCK_EX); print("second")
+f = open("big", "wb", buffering=0); fcntl.flock(f, fcntl.LOCK_EX)
+waiter = {waiter}(target=wait); waiter.start()
+while f"-> FLOCK  ADVISORY  WRITE {{getattr(waiter, 'pid', os.getpid())}} " not in open("/proc/locks").read():
+    time.sleep(0.01)
+for _ in range(40): f.write(bytes(1 << 20))
+print("first"); fcntl.flock(f, fcntl.LOCK_UN); waiter.join()"""], DEFER, tiers=[small_tier(rig, "device", 16)])
+    assert job.out.split() == ["first", "second"]
+
+
+def test_lock_that_a_writer_inherited_moves_with_its_file(rig):
+    job = rig.sea("""echo > big; flock big sh -c 'yes | head -c 40M > big; flock -n big true || echo held'
+                     flock -n big echo free""", DEFER, tiers=[small_tier(rig, "device", 16)])
+    assert job.out.split() == ["held", "free"]
+
+
+MAPPINGS = {
+    "several": """maps = []
+for _ in range(5): f = new(); f.truncate(6 << 20); maps.append(mmap.mmap(f.fileno(), 0))""",
+    "resized": "f = new(); f.truncate(4096); maps = [mmap.mmap(f.fileno(), 0)]; maps[0].resize(30 << 20)",
+}
+
+
+@pytest.mark.parametrize("new", ["TemporaryFile", "NamedTemporaryFile"])
+@pytest.mark.parametrize("mappings", MAPPINGS)
+def test_mappings_of_several_runs_have_their_space_before_they_are_filled(rig, mappings, new):
+    tiers = [small_tier(rig, "device", 16), rig.disk]
+    jobs = [rig.start_sea(f"""echo x > first; pause; python3 -c 'import mmap, os, tempfile, time
+def new(): return tempfile.{new}(dir=".")
+{MAPPINGS[mappings]}
+open(os.environ["PAUSE"], "w").close()
+while os.path.exists(os.environ["PAUSE"]): time.sleep(0.01)
+print(sum(each.write(b"x" * len(each)) for each in maps) >> 20)'""", DEFER, tiers=tiers).reach_pause() for _ in "ab"]
+    for job in jobs:
+        job.resume().reach_pause()
+    assert [job.finish().out for job in [job.resume() for job in jobs]] == ["30\n"] * 2
+
+
+def test_mapped_file_keeps_its_holes_and_its_time(rig):
+    job = rig.sea(["python3", "-c", """import mmap, os
+f = open("sparse", "w+b"); f.truncate(8 << 20); os.utime("sparse", (1, 1)); m = mmap.mmap(f.fileno(), 0)
+print(os.stat("sparse").st_mtime); m[4 << 20] = 1"""])
+    assert job.out == "1.0\n" and (rig.base / "sparse").stat().st_blocks * 512 < 4 * MIB
+
+
 def test_mapped_file_that_cannot_move_and_fills_its_device_is_a_loud_error(rig):
     job = rig.sea("""python3 -c 'import mmap; f = open("big", "w+b"); f.truncate(4096); held = mmap.mmap(f.fileno(), 0)
 f.truncate(40 << 20); mmap.mmap(f.fileno(), 0).write(bytes(40 << 20))' || true""", DEFER, status=74,
@@ -151,3 +211,11 @@ def test_runs_that_share_a_device_do_not_count_on_the_same_space(rig):
     for job in [job.resume() for job in jobs]:
         job.finish()
     rig.assert_outputs_in(rig.base)
+
+
+def test_named_tier_that_others_have_filled_is_left_out(rig):
+    tier = small_tier(rig, "device", 5)
+    (rig.ram / "others").write_bytes(bytes(4 * MIB))
+    assert "is left out" in rig.sea("echo x > first", tiers=[tier, rig.disk]).err
+    assert "without Sea" in rig.start_sea("echo y > second", tiers=[tier]).wait().err
+    assert trees.contents(rig.base) == {"first": "x\n", "second": "y\n"}

@@ -164,3 +164,12 @@ def test_ldd_reads_what_the_job_has_just_made_and_costs_nothing(rig):
     job = rig.sea("""cp $PROGRAMS/copy_plain made; cp $PROGRAMS/librust.so made.so
         ldd made | grep -c libc.so; ldd made.so | grep -c libc.so""", DEFER)
     assert job.out == "1\n1\n" and job.stats["stepped_aside_for"] == []
+
+
+def test_what_a_visitor_wrote_is_synced_before_an_input_is_removed(rig):
+    need("busybox", "strace")
+    rig.put("input", "irreplaceable")
+    calls = rig.home / "calls"
+    rig.sea("busybox cp input output; echo x > local; rm input", env={"SEA_ENGINE": "threads"},
+            launcher=["strace", "-f", "-o", calls, "-e", "trace=syncfs,unlinkat"])
+    assert -1 < calls.read_text().find("syncfs(") < calls.read_text().find('"input"')

@@ -395,8 +395,9 @@ void try_small_stack() {
     SHOW(drain(open("old/to_a", O_RDONLY)));
     return nullptr;
   };
-  SHOW(pthread_create(&thread, &attributes, work, nullptr));
+  const int started = pthread_create(&thread, &attributes, work, nullptr);
   pthread_join(thread, nullptr);
+  SHOW(started);
 }
 
 void try_errno() {

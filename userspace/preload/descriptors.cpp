@@ -7,6 +7,7 @@
 
 #include "preload/growth.h"
 #include "view/attributes.h"
+#include "view/locks.h"
 
 namespace sea::preload {
 namespace {
@@ -23,6 +24,15 @@ int wait_for_child(Args... args) {
   const int result = or_next<Name>(kNotOurs, args...);
   before_use();
   return result;
+}
+
+int lock(FunctionRef<int()> call) {
+  view::Table* run = current_run();
+  if (run == nullptr) return call();
+  const int saved = errno;
+  const long result = view::take_lock(*run, [&]() -> long { return call() >= 0 ? 0 : -errno; });
+  errno = saved;
+  return static_cast<int>(answer(result));
 }
 
 template <Symbol Name>
@@ -58,8 +68,12 @@ SEA_ALIAS(preadv64v2, preadv2);
 SEA_WRAP(off_t, lseek, (int fd, off_t offset, int whence)) { return use<"lseek", off_t>(fd, offset, whence); }
 SEA_ALIAS(lseek64, lseek);
 
-SEA_WRAP(int, flock, (int fd, int operation)) { return use<"flock", int>(fd, operation); }
-SEA_WRAP(int, lockf, (int fd, int command, off_t size)) { return use<"lockf", int>(fd, command, size); }
+SEA_WRAP(int, flock, (int fd, int operation)) {
+  return lock([&] { return or_next<"flock">(kNotOurs, fd, operation); });
+}
+SEA_WRAP(int, lockf, (int fd, int command, off_t size)) {
+  return lock([&] { return or_next<"lockf">(kNotOurs, fd, command, size); });
+}
 SEA_ALIAS(lockf64, lockf);
 
 SEA_WRAP(int, fcntl, (int fd, int command, ...)) {
@@ -67,8 +81,10 @@ SEA_WRAP(int, fcntl, (int fd, int command, ...)) {
   va_start(rest, command);
   void* argument = va_arg(rest, void*);
   va_end(rest);
+  const auto call = [&] { return next<"fcntl", int(int, int, ...)>()(fd, command, argument); };
+  if (command == F_SETLK || command == F_SETLKW || command == F_OFD_SETLK || command == F_OFD_SETLKW) return lock(call);
   before_use();
-  return next<"fcntl", int(int, int, ...)>()(fd, command, argument);
+  return call();
 }
 SEA_ALIAS(fcntl64, fcntl);
 

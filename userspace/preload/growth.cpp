@@ -203,7 +203,7 @@ SEA_WRAP(void*, mmap, (void* address, size_t size, int protection, int flags, in
     view::catch_up(*run);
     // mprotect can make a shared mapping writable later, if the descriptor allows it.
     const bool writable = (flags & MAP_SHARED) != 0 && (sys::fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDWR;
-    view::prepare_mapping(*run, fd, offset + as_amount(size), writable);
+    view::prepare_mapping(*run, fd, offset, offset + as_amount(size), writable);
   }
   return next<"mmap", Map>()(address, size, protection, flags, fd, offset);
 }

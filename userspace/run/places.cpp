@@ -8,6 +8,7 @@
 
 #include "run/memory.h"
 #include "support/error.h"
+#include "support/log.h"
 #include "support/path.h"
 #include "support/units.h"
 #include "view/header.h"
@@ -46,9 +47,14 @@ std::string objection_to(const std::string& path, const FileSystem& file_system)
     return "any user could replace Sea's files there (chmod +t would stop that)";
   if (path.size() + kRunNameBytes > view::kMaxTierPath)
     return "its path is longer than " + std::to_string(view::kMaxTierPath - kRunNameBytes) + " bytes";
-  if (file_system.size > 0 && file_system.free < kSmallestDevice)
-    return "it has less than " + format_size(kSmallestDevice) + " free";
   return {};
+}
+
+// Other jobs may have filled it, so this is no mistake of the user's.
+std::string lack_of_room(const FileSystem& file_system) {
+  return file_system.size > 0 && file_system.free < kSmallestDevice
+             ? "it has less than " + format_size(kSmallestDevice) + " free"
+             : "";
 }
 
 int64_t default_budget(const FileSystem& file_system) {
@@ -79,6 +85,7 @@ std::vector<TierChoice> found_tiers(const std::vector<std::string>& bases, std::
   for (const std::string& path : usual_tiers()) {
     const FileSystem file_system = file_system_at(path).value_or(FileSystem{Medium::disk});
     std::string objection = objection_to(path, file_system);
+    if (objection.empty()) objection = lack_of_room(file_system);
     const uint64_t device = device_of(path);
     const bool has_memory = std::any_of(
         tiers.begin(), tiers.end(), [](const TierChoice& tier) { return tier.file_system.medium == Medium::memory; });
@@ -131,6 +138,11 @@ std::vector<TierChoice> choose_tiers(const std::vector<std::string>& named, cons
       throw Refusal{"--tier " + shell_word(tiers.back().path) + " is given twice; name each tier once"};
     }
   }
+  std::erase_if(tiers, [&](const TierChoice& tier) {
+    const std::string lack = lack_of_room(tier.file_system);
+    if (!lack.empty()) log::warn("--tier " + shell_word(tier.path) + " is left out: " + lack);
+    return !lack.empty();
+  });
   return tiers;
 }
 

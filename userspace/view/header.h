@@ -84,8 +84,9 @@ struct State {
   uint32_t visitors;  // programs outside the view; while there are any, Sea writes through
   Phase phase;
   bool hints_lost;
-  bool handed_over;  // nothing has changed locally since the base was last brought level for a visitor
-  // While these differ, the dynamic loader may not find on the base what the job expects.
+  bool handed_over;     // nothing has changed locally since the base was last brought level for a visitor
+  bool visit_unsynced;  // a visitor may have written to the base since it was last synced
+                        // While these differ, the dynamic loader may not find on the base what the job expects.
   uint32_t library_changes;
   uint32_t library_changes_saved;
   Ref<Temporary> temporaries;
@@ -114,6 +115,7 @@ enum class Request : uint8_t {
   hand_over,         // leave it on the base alone
   step_aside,        // hand everything over, for a visitor
   review_visitors,
+  review_moves,  // let go of descriptors that nobody will ask for, since they keep their locks
   make_room,
   outgrow,        // an open file, named by its path in /proc, needs room or another home
   retire,         // hand everything over for good

@@ -2,8 +2,12 @@
 
 #include <sys/file.h>
 
+#include <utility>
+
 #include "support/pooled.h"
+#include "view/actors.h"
 #include "view/descriptors.h"
+#include "view/relocation.h"
 
 namespace sea::view {
 namespace {
@@ -97,6 +101,25 @@ void LockCarrier::carry(Identity file, FunctionRef<void()> trade) {
   for (size_t index = 0; index < locks->count; ++index) {
     Identity real;
     if (quick_identity(locks->held[index].fd, real) && real != file) take(locks->held[index]);
+  }
+}
+
+void release_locks(int fd) {
+  const struct flock everything { F_UNLCK, SEEK_SET, 0, 0, 0 };
+  sys::call(SYS_flock, fd, LOCK_UN);
+  sys::call(SYS_fcntl, fd, F_OFD_SETLK, &everything);
+}
+
+long take_lock(Table& table, FunctionRef<long()> attempt) {
+  const Header& header = table.header();
+  for (bool reviewed = false;;) {
+    const uint32_t relocations = header.relocations;
+    catch_up(table);
+    const bool moves_pending = header.stale_copies != 0;
+    const long result = attempt();
+    if (result >= 0 && header.relocations != relocations) continue;
+    if (result != -EAGAIN || !moves_pending || std::exchange(reviewed, true)) return result;
+    ask(table, Request::review_moves);
   }
 }
 

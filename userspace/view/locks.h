@@ -1,6 +1,6 @@
 // Keeps a file's locks while it moves. SQLite and HDF5 lock the files that they grow.
 //
-// Locks belong to an inode, so the one process that holds the file takes them again on the new copy. Until it has,
+// Locks belong to an inode, so the process that asked for the move takes them again on the new copy. Until it has,
 // the rest of the run waits before it next uses a descriptor, and so cannot lock the new copy first.
 #pragma once
 
@@ -29,5 +29,9 @@ class LockCarrier {
 };
 
 void wait_for_lock_carrier(Table& table);
+// Wakes whoever waits for this description's locks on an old copy, to wait on the new one.
+void release_locks(int fd);
+// Makes a call that takes a lock, as often as it takes for the answer to be about the file where it is now.
+long take_lock(Table& table, FunctionRef<long()> attempt);
 
 }  // namespace sea::view

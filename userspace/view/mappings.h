@@ -6,8 +6,8 @@
 
 namespace sea::view {
 
-// Comes before mmap of the file on `fd`, up to the offset `end`.
-void prepare_mapping(Table& table, int fd, int64_t end, bool writable);
+// Comes before mmap of the file on `fd`, from the offset `start` to `end`.
+void prepare_mapping(Table& table, int fd, int64_t start, int64_t end, bool writable);
 // Comes before ftruncate, which may put more of the file within reach of a mapping.
 void prepare_resize(Table& table, int fd, int64_t size);
 // Comes before an mremap that may change the address. Nothing may then be using the mapping, so the file can move

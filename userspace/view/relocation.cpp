@@ -56,11 +56,13 @@ void trade(Table& table, int fd) {
       if (ensure_mover(table)) continue;
       return;
     }
+    wait_for_lock_carrier(table);
     Fd replacement = replacement_for(table, fd);
     // The descriptor is better broken than left writing where nobody will look.
     if (!replacement) replacement = Fd{sys::open(AT_FDCWD, "/", O_PATH | O_CLOEXEC)};
     if (!replacement) return;
     if (move_of(table, fd) != Move::done) continue;  // another thread was quicker
+    release_locks(fd);
     sys::call(SYS_dup3, replacement.get(), fd, (sys::fcntl(fd, F_GETFD) & FD_CLOEXEC) != 0 ? O_CLOEXEC : 0);
   }
 }

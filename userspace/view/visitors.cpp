@@ -42,6 +42,7 @@ int step_aside(Table& table, std::string_view program) {
     Transaction tx{table};
     auto& visitors = table.header().visitors;
     State& state = tx.edit_state();
+    state.visit_unsynced = true;
     level = (state.handed_over && state.visitors > 0) || state.phase == Phase::over;
     if (std::find(visitors.begin(), visitors.begin() + state.visitors, id) == visitors.begin() + state.visitors) {
       const bool full = state.visitors == visitors.size();
