@@ -57,17 +57,22 @@ Task<IoError> InPlaceFiles::sync(Nanoseconds as_of) {
 Task<IoError> InPlaceFiles::sync_after_visitors() {
   view::Table& table = context_.table;
   const view::State before = table.read([&] { return table.state(); });
-  if (!before.visit_unsynced && before.phase != view::Phase::over) co_return IoError{};
+  if (!before.visit_unsynced) co_return IoError{};
   for (const std::string& base : base_directories(table)) {
     const long result = co_await context_.loop.call("sync the base", [&]() -> long {
       const Fd root{sys::open(AT_FDCWD, base.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
       return root ? sys::call(SYS_syncfs, root.get()) : 0;  // the job may have removed it
     });
-    if (result < 0 && result != -ENOSYS && result != -EINVAL) report_loss({static_cast<int>(-result), "sync", base});
+    // The kernel reports any lost write on the mount that nobody has heard of yet, whoever made it, however long ago.
+    if (result < 0 && result != -ENOSYS && result != -EINVAL)
+      log::warn(IoError{static_cast<int>(-result), "sync", base}.message() +
+                ". Some write to this file system from this node was lost; check what the programs that Sea stepped "
+                "aside for wrote.");
   }
   Transaction tx{table};
   // The end of a visit moves `distrust_before`.
-  if (before.visitors == 0 && table.state().visitors == 0 && table.state().distrust_before == before.distrust_before)
+  if (before.phase != view::Phase::over && before.visitors == 0 && table.state().visitors == 0 &&
+      table.state().distrust_before == before.distrust_before)
     tx.edit_state().visit_unsynced = false;
   co_return IoError{};
 }

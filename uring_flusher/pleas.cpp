@@ -131,6 +131,7 @@ Task<IoError> Mover::retire(Request why) {
   if (error || context_.table.state().phase == view::Phase::over) co_return error;
   log::warn(cause + ", so Sea has stopped caching" +
             (context_.table.settings().rules.size != 0 ? "; any scratch files will stay on the base" : ""));
+  Transaction{context_.table}.edit_state().visit_unsynced = true;  // the whole job is a visitor from now on
   set_phase(view::Phase::over);
   co_return error;
 }
