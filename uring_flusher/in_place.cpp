@@ -110,6 +110,8 @@ Task<IoError> InPlaceFiles::sync_one(Handle<Entry> entry, const HolderMap& holde
     if (!file || sys::fstat(file.get(), status) != 0) return out_of_reach ? 0 : file.get();
     still_open = is_being_written(holders, status);
     synced = sys::call(SYS_fsync, file.get());
+    // Left by a writer that was killed in the middle of its own close, which loses no page.
+    if (synced == -EINTR) synced = sys::call(SYS_fsync, file.get());
     return 0;
   });
   if (opened < 0) co_return error_at(context_.table, opened, "sync", entry);
