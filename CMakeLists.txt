@@ -28,6 +28,7 @@ add_subdirectory(userspace/preload)
 add_subdirectory(policies)
 add_subdirectory(uring_flusher)
 add_subdirectory(userspace/run)
+add_subdirectory(userspace/trace)
 add_subdirectory(userspace/cli)
 add_subdirectory(tools)
 

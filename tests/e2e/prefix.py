@@ -23,6 +23,7 @@ class Prefix:
         self.programs, self.jobs, self.same = self.root / "programs", self.root / "jobs", self.root / "same"
         self.sea.parent.mkdir()
         shutil.copy(PROGRAM, self.sea)
+        self.sea.with_name("sea-trace").symlink_to("sea")
         shutil.copytree(LIBRARY.parent, self.library.parent)
         for source, copy in ((TEST_PROGRAMS, self.programs), (HERE / "jobs", self.jobs), (HERE / "same", self.same)):
             shutil.copytree(source, copy)

@@ -1,7 +1,13 @@
 find_package(CLI11 REQUIRED)
-add_executable(sea assist.cpp doctor.cpp flush.cpp main.cpp recover.cpp run.cpp status.cpp)
+add_executable(sea
+  assist.cpp command.cpp doctor.cpp flush.cpp main.cpp output.cpp recover.cpp report.cpp run.cpp status.cpp trace.cpp)
 sea_host(sea)
-set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS SEA_VERSION="${PROJECT_VERSION}")
-target_link_libraries(sea PRIVATE sea_run sea_policies CLI11::CLI11)
+set_source_files_properties(command.cpp PROPERTIES COMPILE_DEFINITIONS SEA_VERSION="${PROJECT_VERSION}")
+target_link_libraries(sea PRIVATE sea_run sea_policies sea_trace_session sea_trace_page CLI11::CLI11)
 add_dependencies(sea sea_preload signal-witness)
+
+# `sea` goes by the name that it is called with.
+file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+file(CREATE_LINK sea ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/sea-trace SYMBOLIC)
 install(TARGETS sea RUNTIME DESTINATION bin)
+install(FILES ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/sea-trace DESTINATION bin)

@@ -2,10 +2,12 @@
 
 #include "cli/commands.h"
 #include "run/ending.h"
+#include "run/exit_status.h"
 #include "run/recovery.h"
 #include "support/files.h"
 
 namespace sea::cli {
+namespace {
 
 int assist_command(const std::string& run_directory) {
   // It was forked from the middle of the job, and must keep none of the job's files or pipes open.
@@ -15,6 +17,14 @@ int assist_command(const std::string& run_directory) {
   run::prepare_to_move();
   run::assist(run_directory);
   return 0;
+}
+
+}  // namespace
+
+void add_assist(Command& sea) {
+  Command& command = sea.subcommand("assist", "");
+  const Words& runs = command.operands("RUN");
+  command.does([&] { return runs.size() == 1 ? assist_command(runs[0]) : run::kUsage; });
 }
 
 }  // namespace sea::cli

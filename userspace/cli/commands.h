@@ -1,28 +1,23 @@
-// One function for each subcommand. Each returns the exit status, and may throw Refusal.
+// Each subcommand has a file of its own, which declares its options and what it does.
 #pragma once
 
-#include <string>
-#include <vector>
+#include "cli/command.h"
 
 namespace sea::cli {
 
-using Words = std::vector<std::string>;
-
-struct RunOptions {
-  Words directories;
-  Words tiers;
-  std::string policy;
-  std::string stats;
-  Words command;
-};
-
-int run_command(const RunOptions& options);
-int flush_command(const Words& paths);
-int status_command(const Words& tiers, bool json);
-int recover_command(const Words& tiers);
-int doctor_command(const Words& directories, const Words& tiers);
+void add_run(Command& sea);
+void add_flush(Command& sea);
+void add_status(Command& sea);
+void add_recover(Command& sea);
+void add_doctor(Command& sea);
+void add_trace(Command& sea);
+void add_report(Command& sea);
 // Not for people: a job whose supervisor has died starts this when it needs a mover.
-int assist_command(const std::string& run_directory);
+void add_assist(Command& sea);
+
+inline constexpr const char* kDirHelp = "A directory to manage (default: the working directory)";
+inline constexpr const char* kTierHelp =
+    "A fast local directory and its budget, fastest first (default: found and sized)";
 
 // The directories of these --tier options, which must exist.
 Words existing_tiers(const Words& tiers);

@@ -100,8 +100,6 @@ void examine_tier(const run::TierChoice& tier) {
   say("  ACLs", probe.knows_acls() ? "yes" : "no: files that have or inherit one are written on the base");
 }
 
-}  // namespace
-
 int doctor_command(const Words& directories, const Words& named_tiers) {
   const Words bases = run::choose_bases(directories);
   Words passed_over;
@@ -119,6 +117,15 @@ int doctor_command(const Words& directories, const Words& named_tiers) {
   std::fflush(stdout);
   run::mention_dead_runs(paths);
   return 0;
+}
+
+}  // namespace
+
+void add_doctor(Command& sea) {
+  Command& command = sea.subcommand("doctor", "Say what this node allows, and what Sea will do about it");
+  const Words& directories = command.repeated("--dir", "DIR", kDirHelp);
+  const Words& tiers = command.repeated("--tier", "DIR[:SIZE]", kTierHelp);
+  command.does([&] { return doctor_command(directories, tiers); });
 }
 
 }  // namespace sea::cli

@@ -56,8 +56,6 @@ int flush_path(view::Table& table, const std::string& path) {
   return 0;
 }
 
-}  // namespace
-
 int flush_command(const Words& paths) {
   view::Table table;
   const std::string directory = run::enclosing_run();
@@ -73,6 +71,15 @@ int flush_command(const Words& paths) {
   log::error("the job's files are not all on the base: " + std::generic_category().message(-error) +
              "; `sea status` says which failed last");
   return run::kNotAllSaved;
+}
+
+}  // namespace
+
+void add_flush(Command& sea) {
+  Command& command =
+      sea.subcommand("flush", "Inside a run, wait until files are safe on the base: sea flush [PATH...]");
+  const Words& paths = command.operands("[PATH...]");
+  command.does([&] { return flush_command(paths); });
 }
 
 }  // namespace sea::cli

@@ -10,6 +10,22 @@
 #include "support/log.h"
 
 namespace sea::cli {
+namespace {
+
+int recover_command(const Words& tiers) {
+  run::leave_enclosing_run();
+  const Words directories = tiers.empty() ? run::usual_tiers() : existing_tiers(tiers);
+  const Words runs = run::runs_in(directories);
+  run::prepare_to_move();
+  bool all_saved = true;
+  for (const std::string& directory : runs) all_saved &= run::recover(directory);
+  std::string places;
+  for (const std::string& directory : directories) places += (places.empty() ? "" : ", ") + printable(directory);
+  if (runs.empty()) log::info("nothing to recover in " + places);
+  return all_saved ? 0 : run::kNotAllSaved;
+}
+
+}  // namespace
 
 Words existing_tiers(const Words& tiers) {
   Words directories;
@@ -23,17 +39,10 @@ Words existing_tiers(const Words& tiers) {
   return directories;
 }
 
-int recover_command(const Words& tiers) {
-  run::leave_enclosing_run();
-  const Words directories = tiers.empty() ? run::usual_tiers() : existing_tiers(tiers);
-  const Words runs = run::runs_in(directories);
-  run::prepare_to_move();
-  bool all_saved = true;
-  for (const std::string& directory : runs) all_saved &= run::recover(directory);
-  std::string places;
-  for (const std::string& directory : directories) places += (places.empty() ? "" : ", ") + printable(directory);
-  if (runs.empty()) log::info("nothing to recover in " + places);
-  return all_saved ? 0 : run::kNotAllSaved;
+void add_recover(Command& sea) {
+  Command& command = sea.subcommand("recover", "Finish the flush of runs that died");
+  const Words& tiers = command.repeated("--tier", "DIR", "Where to look (default: where Sea finds its own tiers)");
+  command.does([&] { return recover_command(tiers); });
 }
 
 }  // namespace sea::cli

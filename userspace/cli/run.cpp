@@ -16,6 +16,24 @@
 namespace sea::cli {
 namespace {
 
+constexpr const char* kFooter = R"(Example:
+  sea run --dir /scratch/study --tier /dev/shm:8G -- bash pipeline.sh sub-01
+
+Environment:
+  SEA_LOG         debug, info (default), warning, error or off
+  SEA_ENGINE      auto (default), io_uring or threads
+  SEA_PATIENCE    How long to bear with a failing base (default: 50s)
+  SEA_STEP_ASIDE  Programs that bypass the C library, separated by commas
+)";
+
+struct RunOptions {
+  const Words& directories;
+  const Words& tiers;
+  const std::string& policy;
+  const std::string& stats;
+  const Words& command;
+};
+
 // Reads no further than the limit, so that a device or an endless pipe is refused at once.
 std::string read_policy(const std::string& path) {
   const Fd file{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_CLOEXEC)};
@@ -83,8 +101,6 @@ void remark_on_fast_bases(const Words& bases) {
   }
 }
 
-}  // namespace
-
 int run_command(const RunOptions& options) {
   if (options.command.empty()) throw Refusal{"no command to run; write: sea run [OPTIONS] -- COMMAND..."};
   run::leave_enclosing_run();
@@ -114,6 +130,19 @@ int run_command(const RunOptions& options) {
   for (const std::string& doubt : run::doubts_about(description.tiers, description.bases)) log::warn(doubt);
   remark_on_fast_bases(description.bases);
   return run::supervise(description, settings, options.command);
+}
+
+}  // namespace
+
+void add_run(Command& sea) {
+  Command& command = sea.subcommand("run", "Run a job: sea run [OPTIONS] -- COMMAND...");
+  const RunOptions options{command.repeated("--dir", "DIR", kDirHelp),
+                           command.repeated("--tier", "DIR[:SIZE]", kTierHelp),
+                           command.value("--policy", "FILE", "Rules for what is flushed, and when"),
+                           command.value("--stats", "FILE", "Write the summary here as JSON"), command.job()};
+  command.starts_job();
+  command.footer(kFooter);
+  command.does([options] { return run_command(options); });
 }
 
 }  // namespace sea::cli

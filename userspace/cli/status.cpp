@@ -29,8 +29,6 @@ std::string describe(const run::RunReport& report, const std::string& state) {
   return text;
 }
 
-}  // namespace
-
 int status_command(const Words& tiers, bool json) {
   std::set<std::string> directories;
   for (const Words& found : {run::served_runs(), run::runs_in(run::usual_tiers()), run::runs_in(existing_tiers(tiers))})
@@ -52,6 +50,15 @@ int status_command(const Words& tiers, bool json) {
   for (size_t index = 0; !json && index < runs.size(); ++index) text += describe(runs[index].first, runs[index].second);
   std::fputs(text.c_str(), stdout);
   return 0;
+}
+
+}  // namespace
+
+void add_status(Command& sea) {
+  Command& command = sea.subcommand("status", "Show your runs on this node");
+  const bool& json = command.flag("--json", "As JSON");
+  const Words& tiers = command.repeated("--tier", "DIR", "Also look here for dead runs");
+  command.does([&] { return status_command(tiers, json); });
 }
 
 }  // namespace sea::cli

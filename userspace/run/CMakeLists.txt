@@ -1,6 +1,7 @@
 find_package(nlohmann_json REQUIRED)
 add_library(sea_run STATIC
-  ending.cpp job.cpp memory.cpp mover_process.cpp node.cpp places.cpp recovery.cpp report.cpp report_json.cpp
+  control_groups.cpp cores.cpp ending.cpp
+  job.cpp memory.cpp mover_process.cpp node.cpp places.cpp recovery.cpp report.cpp report_json.cpp
   run_directory.cpp signals.cpp supervisor.cpp witness.cpp)
 sea_host(sea_run)
 set_source_files_properties(node.cpp PROPERTIES COMPILE_DEFINITIONS SEA_LIBRARY_DIR="${SEA_LIBRARY_DIR}")

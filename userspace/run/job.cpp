@@ -1,6 +1,8 @@
 #include "run/job.h"
 
 #include <dlfcn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,6 +10,7 @@
 
 #include "run/exit_status.h"
 #include "run/node.h"
+#include "run/signals.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/log.h"
@@ -100,6 +103,32 @@ DirectoryFunction* preloaded_library() {
 }
 
 }  // namespace
+
+Inheritance take_over_signals() {
+  Inheritance inheritance{};
+  const sigset_t signals = handled_signals();
+  const struct sigaction by_default {};
+  sigprocmask(SIG_BLOCK, &signals, &inheritance.signal_mask);
+  sigaction(SIGCHLD, &by_default, &inheritance.child_action);
+  return inheritance;
+}
+
+void let_go_of_standard_streams() {
+  const Fd nothing{sys::open(AT_FDCWD, "/dev/null", O_RDWR | O_CLOEXEC)};
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) dup2(nothing.get(), fd);
+}
+
+bool connect_pair(Fd& ours, Fd& theirs) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return false;
+  ours = Fd{ends[0]};
+  theirs = Fd{ends[1]};
+  return true;
+}
+
+int status_of(int wait_status) {
+  return WIFSIGNALED(wait_status) ? kKilledBy + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
 
 void become_job(const std::vector<std::string>& command, view::Table* run, const Inheritance* inheritance) {
   if (run != nullptr) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "support/fd.h"
 #include "view/table.h"
 
 namespace sea::run {
@@ -14,6 +15,14 @@ struct Inheritance {
   sigset_t signal_mask;
   struct sigaction child_action;
 };
+
+// Blocks the signals that Sea reads and passes on.
+Inheritance take_over_signals();
+// Standard input and output are the job's alone, so that a pipe's other end notices when the job is done with it.
+void let_go_of_standard_streams();
+bool connect_pair(Fd& ours, Fd& theirs);
+// As a shell would give it.
+int status_of(int wait_status);
 
 // Turns this process into the job, inside the run if there is one. Exits as a shell would if it cannot.
 [[noreturn]] void become_job(const std::vector<std::string>& command, view::Table* run, const Inheritance* inheritance);

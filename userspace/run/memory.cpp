@@ -1,9 +1,8 @@
 #include "run/memory.h"
 
 #include <algorithm>
-#include <filesystem>
-#include <sstream>
 
+#include "run/control_groups.h"
 #include "run/node.h"
 #include "support/files.h"
 
@@ -38,24 +37,6 @@ void add_group(const std::string& directory, bool version_two, std::vector<Memor
   limits.push_back({version_two ? "cgroup v2" : "cgroup v1", limit, std::max<int64_t>(usage - reclaimable, 0)});
 }
 
-void add_groups(const std::string& root, std::vector<MemoryLimit>& limits) {
-  std::istringstream lines{read_file(root + "/proc/self/cgroup").value_or("")};
-  for (std::string line; std::getline(lines, line);) {
-    const size_t first = line.find(':');
-    const size_t second = line.find(':', first + 1);
-    if (second == std::string::npos) continue;
-    const std::string controllers = ',' + line.substr(first + 1, second - first - 1) + ',';
-    const bool version_two = controllers == ",,";
-    if (!version_two && controllers.find(",memory,") == std::string::npos) continue;
-    const std::string top = root + (version_two ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory");
-    // Slurm sets the limit on the job, above the task's own group.
-    for (std::filesystem::path group = line.substr(second + 1);; group = group.parent_path()) {
-      add_group(top + group.string(), version_two, limits);
-      if (!group.has_relative_path()) break;
-    }
-  }
-}
-
 // Where Slurm has no control groups, it polls and kills all the same.
 void add_slurm(std::vector<MemoryLimit>& limits) {
   constexpr int64_t kMost = int64_t{1} << 30;
@@ -77,7 +58,7 @@ std::vector<MemoryLimit> memory_limits() {
   const std::string node = read_file(root + "/proc/meminfo").value_or("");
   if (const int64_t total = field(node, "MemTotal:") << 10)
     limits.push_back({"the node", total, total - (field(node, "MemAvailable:") << 10), false});
-  add_groups(root, limits);
+  for (const ControlGroup& group : control_groups("memory")) add_group(group.directory, group.version_two, limits);
   add_slurm(limits);
   return limits;
 }

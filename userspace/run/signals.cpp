@@ -40,7 +40,8 @@ void discard_pending(int signal) {
   sigtimedwait(&signals, nullptr, &at_once);
 }
 
-void die_of(int signal) {
+void die_if_interrupted(int signal, const std::set<int>& sent_to_group) {
+  if ((signal != SIGINT && signal != SIGQUIT) || !sent_to_group.contains(signal)) return;
   prctl(PR_SET_DUMPABLE, 0);
   const struct sigaction by_default {};
   sigaction(signal, &by_default, nullptr);

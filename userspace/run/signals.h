@@ -2,6 +2,7 @@
 #pragma once
 
 #include <csignal>
+#include <set>
 #include <string>
 
 namespace sea::run {
@@ -12,7 +13,8 @@ sigset_t handled_signals();
 std::string signal_name(int signal);
 // Forgets a blocked signal that is waiting for this process.
 void discard_pending(int signal);
-// Ends this process by the signal, with no core dump. Returns only in the first process of a PID namespace.
-void die_of(int signal);
+// A shell that had an interrupt too stops its script only if its command died of it. So if the job died of one that
+// went to the whole group, this process does the same, with no core dump.
+void die_if_interrupted(int signal, const std::set<int>& sent_to_group);
 
 }  // namespace sea::run

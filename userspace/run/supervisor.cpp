@@ -24,29 +24,11 @@ namespace {
 
 constexpr int kMostMovers = 5;
 
-int status_of(int wait_status) {
-  return WIFSIGNALED(wait_status) ? kKilledBy + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
-}
-
-// Standard input and output are the job's alone, so that a pipe's other end notices when the job is done with it.
-void let_go_of_standard_streams() {
-  const Fd nothing{sys::open(AT_FDCWD, "/dev/null", O_RDWR | O_CLOEXEC)};
-  for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) dup2(nothing.get(), fd);
-}
-
 void close_all_but(const std::set<int>& kept) {
   for (const std::string& name : list_directory("/proc/self/fd")) {
     const int fd = std::stoi(name);
     if (fd > STDERR_FILENO && !kept.contains(fd)) close(fd);
   }
-}
-
-bool connect_pair(Fd& ours, Fd& theirs) {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return false;
-  ours = Fd{ends[0]};
-  theirs = Fd{ends[1]};
-  return true;
 }
 
 class Supervisor {
@@ -80,8 +62,7 @@ class Supervisor {
       if (watched[1].revents != 0) hear_mover();
       if (!channel_ && finish_ && !exit_status_) give_up();
     }
-    // A shell that had the interrupt too stops its script only if its command died of it.
-    if ((job_signal_ == SIGINT || job_signal_ == SIGQUIT) && sent_to_group_.contains(job_signal_)) die_of(job_signal_);
+    die_if_interrupted(job_signal_, sent_to_group_);
     return *exit_status_;
   }
 
@@ -123,25 +104,12 @@ class Supervisor {
     (routine ? log::info : log::warn)("the job was killed by " + signal_name(signal));
   }
 
-  // False when in doubt: a signal that arrives twice does less harm than one that is lost.
-  bool went_to_group(const signalfd_siginfo& information) {
-    const int signal = static_cast<int>(information.ssi_signo);
-    const bool from_terminal =
-        information.ssi_code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT || signal == SIGWINCH);
-    if (from_terminal) return true;
-    // The witness may be stopped, and unable to answer about SIGCONT.
-    if (signal == SIGCONT || !ask_witness(witness_.get(), {information.ssi_signo, information.ssi_pid})) return false;
-    // `timeout` signals its child and then the group. Only real-time signals are meant to be counted.
-    if (signal < SIGRTMIN) discard_pending(signal);
-    return true;
-  }
-
   void pass_on(const signalfd_siginfo& information) {
     const int signal = static_cast<int>(information.ssi_signo);
     if (static_cast<pid_t>(information.ssi_pid) == getpid()) return;  // SIGPIPE, from our own message
     if (signal == SIGTERM || signal == SIGXCPU) order({Order::rush});
     rushed_ |= signal == SIGTERM;
-    const bool to_group = went_to_group(information);
+    const bool to_group = went_to_group(witness_.get(), information);
     if (to_group) sent_to_group_.insert(signal);
     const bool came_early = sigismember(&older_than_job_, signal) == 1;
     sigdelset(&older_than_job_, signal);
@@ -203,11 +171,7 @@ class Supervisor {
 }  // namespace
 
 int supervise(const RunDescription& description, MoverSettings settings, const std::vector<std::string>& command) {
-  Inheritance inheritance{};
-  const sigset_t signals = handled_signals();
-  const struct sigaction by_default {};
-  sigprocmask(SIG_BLOCK, &signals, &inheritance.signal_mask);
-  sigaction(SIGCHLD, &by_default, &inheritance.child_action);
+  const Inheritance inheritance = take_over_signals();
 
   view::Table table;
   const Fd lock = create_run(description, table);

@@ -3,6 +3,7 @@
 // It is a program of its own, so that `pkill sea`, `pkill -f` and `pidof sea`, which miss the job, miss it too.
 #pragma once
 
+#include <sys/signalfd.h>
 #include <sys/types.h>
 
 #include <cstdint>
@@ -29,7 +30,8 @@ class Witness {
   pid_t process_ = 0;
 };
 
-// Whether the witness has just had this signal from this sender. False if there is no witness to say.
-bool ask_witness(int socket, WitnessQuestion question);
+// Whether a signal also reached the rest of the process group. False when in doubt: a signal that arrives twice does
+// less harm than one that is lost.
+bool went_to_group(int socket, const signalfd_siginfo& information);
 
 }  // namespace sea::run

@@ -1,0 +1,42 @@
+#include "cli/commands.h"
+#include "policies/mistake.h"
+#include "run/job.h"
+#include "run/places.h"
+#include "trace/session.h"
+
+namespace sea::cli {
+namespace {
+
+trace::Backend backend_named(const std::string& name) {
+  if (name.empty() || name == "auto") return trace::Backend::automatic;
+  if (name == "ebpf") return trace::Backend::ebpf;
+  if (name == "preload") return trace::Backend::preload;
+  throw Refusal{"unknown --backend " + policy::in_quotes(name) + "; " +
+                policy::suggestion(name, std::vector<std::string_view>{"auto", "ebpf", "preload"})};
+}
+
+}  // namespace
+
+void add_trace(Command& sea) {
+  Command& command = sea.subcommand("trace", "Record what a job does with its files: sea trace -o TRACE -- COMMAND...");
+  const Words& directories =
+      command.repeated("--dir", "DIR", "A directory on shared storage (default: the working directory)");
+  const std::string& backend =
+      command.value("--backend", "auto|ebpf|preload", "The collector (default: eBPF where it is allowed)");
+  const std::string& output = command.value("-o,--output", "TRACE", "Write the trace here");
+  const Words& job = command.job("-o TRACE -- COMMAND...");
+  command.starts_job();
+  command.footer("Example:\n  sea trace -o sub-01.trace -- bash pipeline.sh sub-01\n  sea report sub-01.trace\n");
+  command.does([&] {
+    if (job.empty() || output.empty())
+      throw Refusal{std::string{job.empty() ? "no command to trace" : "no file for the trace"} +
+                    "; write: sea trace -o TRACE -- COMMAND..."};
+    if (output == "-" || output == "/dev/stdout")
+      throw Refusal{"-o " + output + ": standard output is the job's; name a file"};
+    const trace::Backend chosen = backend_named(backend);
+    run::leave_enclosing_run();
+    return trace::trace_job({chosen, output, run::choose_bases(directories), job});
+  });
+}
+
+}  // namespace sea::cli

@@ -1,0 +1,3 @@
+add_library(sea_trace_preload STATIC collector.cpp)
+sea_host(sea_trace_preload)
+target_link_libraries(sea_trace_preload PUBLIC sea_support)
