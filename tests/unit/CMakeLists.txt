@@ -32,3 +32,5 @@ sea_unit_test(run SOURCES format_test.cpp mover_test.cpp view_test.cpp LIBRARIES
 target_compile_definitions(run_test PRIVATE SEA_FORMATS_DIR="${PROJECT_SOURCE_DIR}/tests/formats")
 sea_unit_test(fault SOURCES fault_test.cpp LIBRARIES sea_sandbox)
 set_tests_properties(unit.run unit.fault PROPERTIES ENVIRONMENT SEA_LOG=off)
+sea_unit_test(trace SOURCES trace_test.cpp LIBRARIES sea_trace_page)
+target_compile_definitions(trace_test PRIVATE SEA_FORMATS_DIR="${PROJECT_SOURCE_DIR}/tests/formats")

@@ -1,0 +1,167 @@
+"""Both collectors tell the truth about jobs whose use of files is known, and the report explains it."""
+import json
+import os
+import signal
+
+import pytest
+from rig import IS_ROOT, USER, wait_for
+
+MIB = 1 << 20
+
+
+class Tracer:
+    def __init__(self, rig, backend):
+        self.rig, self.backend, self.path = rig, backend, rig.home / "job.trace"
+        self.user = 0 if backend == "ebpf" else USER
+
+    def start(self, script, **options):
+        command = ["sea", "trace", "--backend", self.backend, "-o", self.path, "--", "bash", "-ec", script]
+        return self.rig.start(command, user=self.user, **options)
+
+    def report(self, *options):
+        return self.rig.run(["sea", "report", *options, self.path], user=self.user)
+
+    def __call__(self, script, status=0, **options):
+        self.start(script, **options).wait(status)
+        report = json.loads(self.report("--json").out)
+        assert (report["backend"], report["lost_events"], report["warning"]) == (self.backend, 0, None)
+        report["named"] = {file["path"].removeprefix(f"{self.rig.base}/"): file
+                           for file in report["files"] if file["managed"]}
+        report["kinds"] = {finding["kind"] for finding in report["findings"]}
+        return report
+
+
+@pytest.fixture(params=["ebpf", "preload"])
+def trace(request, rig):
+    if request.param == "ebpf":
+        probe = rig.start(["sea", "trace", "--backend", "ebpf", "-o", "/dev/null", "true"], user=0)
+        if not IS_ROOT or probe.process.wait() != 0:
+            pytest.skip(f"eBPF programs cannot be loaded here: {probe.err}")
+    return Tracer(rig, request.param)
+
+
+def python(code):
+    return f"python3 - <<'END'\n{code}\nEND\n"
+
+
+@pytest.mark.sanitize
+def test_bytes_roles_and_final_names(rig, trace):
+    rig.put("raw/in", "x" * MIB)
+    report = trace("""
+        mkdir -p work/deep; ln -s work/deep short
+        cat raw/in raw/in > short/twice; head -c 1000 short/../deep/twice > work/head; tr x y < work/head > short/part
+        (cd short; mv part ../final; rm twice); mv work out; exit 3""", status=3)
+    facts = {name: (file["role"], file["bytes_read"], file["bytes_written"]) for name, file in report["named"].items()}
+    assert facts == {"raw/in": ("input", 2 * MIB, 0), "out/deep/twice": ("temporary", 1000, 2 * MIB),
+                     "out/head": ("intermediate", 1000, 1000), "out/final": ("output", 0, 1000)}
+    assert (report["exit_status"], report["peak_footprint_bytes"]) == (3, 2 * MIB + 2000)
+    assert {"from": "head", "to": "tr", "bytes": 1000, "files": 1} in report["flows"]
+
+
+def test_ranges_and_order_of_reads(rig, trace):
+    for name in ("whole", "parts"):
+        rig.put(name, "x" * MIB)
+    files = trace(python("""
+import os
+open("whole", "rb").read()
+parts = os.open("parts", os.O_RDONLY)
+os.pread(parts, 100, 500_000); os.read(parts, 348)"""))["named"]
+    assert (files["whole"]["ranges_read"], files["whole"]["sequential"]) == ([[0, MIB]], True)
+    assert (files["parts"]["ranges_read"], files["parts"]["sequential"]) == ([[0, 348], [500_000, 500_100]], False)
+
+
+def test_processes_have_their_commands_times_and_memory(trace):
+    report = trace("""sleep 0.2; python3 -c 'import time
+held = b"x" * (200 << 20)
+while time.process_time() < 0.3: pass'; sh -c 'kill -9 $$' || true""")
+    shell, sleep, hog, killed = report["processes"]
+    assert (sleep["command"], sleep["parent"]) == ("sleep 0.2", shell["pid"])
+    assert sleep["end"] - sleep["start"] >= 0.2 > sleep["user_seconds"]
+    assert hog["user_seconds"] + hog["system_seconds"] > 0.25 > shell["user_seconds"] + shell["system_seconds"]
+    assert 200 * MIB < hog["peak_memory_bytes"] < 260 * MIB and sleep["peak_memory_bytes"] < 50 * MIB
+    assert killed["wait_status"] == signal.SIGKILL
+
+
+SPIN = "python3 -c 'import sys, time\nwhile time.process_time() < float(sys.argv[1]): pass'"
+GUILTY = {
+    "skew": f"for n in 1.5 0.05 0.05; do {SPIN} $n & done; wait",
+    "oversubscription": f"for n in $(seq 8); do {SPIN} 0.15 & done; wait",
+    "lock_wait": "for n in 1 2 3; do flock lock sleep 0.4 & done; wait",
+    "tiny_io": "dd if=/dev/zero of=f bs=16 count=20000 status=none",
+    "failed_lookups": "for n in $(seq 5000); do [ ! -e missing$n ]; done",
+    "written_never_read": "head -c 32M /dev/zero > debug; rm debug",
+    "repeated_reads": "head -c 4M /dev/zero > atlas; for n in $(seq 12); do cksum atlas; done",
+}
+
+
+@pytest.mark.parametrize("kind", GUILTY)
+def test_each_finding_comes_with_evidence_and_a_cure(trace, kind):
+    [finding] = [each for each in trace(GUILTY[kind], env={"SLURM_CPUS_ON_NODE": "1"} if kind == "oversubscription" else {},
+                                        preexec_fn=lambda: os.sched_setaffinity(0, list(os.sched_getaffinity(0))[:2])
+                                        )["findings"] if each["kind"] == kind]
+    assert finding["evidence"] and finding["cure"] and kind in trace.report().out
+
+
+def test_healthy_job_gets_no_finding(rig, trace):
+    rig.put("raw", "voxel\n" * 500_000)
+    report = trace("""
+        for n in 1 2; do (sort raw | gzip -1 > $n.gz; zcat $n.gz | cksum > $n.sum; rm $n.gz) & done; wait
+        python3 -c 'import json, concurrent.futures as f, time; list(f.ThreadPoolExecutor().map(time.sleep, [0.3] * 4))'""")
+    assert report["kinds"] == set()
+
+
+def test_report_fits_one_screen_whatever_the_names(trace):
+    report = trace("""for n in $(seq 50); do mkdir $n; echo $n > $n/$(printf '%0200d' $n); done
+                      for name in $'bad-\\xe9' $'\\e[31m' $'two\\nlines' 'é"'; do head -c 1M /dev/zero > "$name"; done""")
+    assert {"bad-\\xe9", "\\x1b[31m", "two\\x0alines", 'é"'} <= report["named"].keys()
+    lines = trace.report().out.splitlines()
+    assert len(lines) <= 40 and max(map(len, lines)) <= 100 and "\x1b" not in "".join(lines)
+    assert "0 events lost" in " ".join(lines) and ("static" in " ".join(lines)) == (trace.backend == "preload")
+
+
+def test_signal_reaches_the_job_and_the_trace_is_whole(trace):
+    job = trace.start('echo x > early; : > "$PAUSE"; exec sleep 600').reach_pause()
+    os.kill(job.pid, signal.SIGTERM)
+    job.wait(128 + signal.SIGTERM)
+    assert "early" in trace.report("--json").out and not trace.report().err
+
+
+def test_job_outlives_a_killed_tracer_and_its_trace_is_read_as_far_as_it_goes(rig, trace):
+    job = trace.start('echo x > early; : > "$PAUSE"; while [ -e "$PAUSE" ]; do sleep 0.02; done; echo y > late')
+    job.reach_pause()
+    wait_for(lambda: "early" in trace.report("--json").out.split('"files"')[-1])
+    os.kill(job.pid, signal.SIGKILL)
+    job.resume()
+    wait_for((rig.base / "late").exists)
+    assert f"{trace.path} is cut short" in trace.report().err
+
+
+def test_unprivileged_user_gets_the_preload_collector_or_a_reason(rig):
+    job = rig.run(["sea-trace", "-o", rig.home / "t", "cat"], stdin=open(rig.put("in", "through")))
+    assert job.out == "through" and "preload" in job.err
+    refusal = rig.run(["sea-trace", "--backend", "ebpf", "-o", rig.home / "t", "touch", "ran"], 125).err
+    assert "CAP_BPF" in refusal and "CAP_PERFMON" in refusal and not (rig.base / "ran").exists()
+    assert json.loads(rig.run(["sea", "report", "--json", rig.home / "t"]).out)["command"] == ["cat"]
+
+
+@pytest.mark.parametrize("words, status, message", [
+    ("trace -- true", 125, "no file for the trace"),
+    ("trace -o t", 125, "no command"),
+    ("trace -o missing/t true", 125, "missing/t"),
+    ("trace --backend bpf -o t true", 125, 'did you mean "ebpf"'),
+    ("trace -o t no-such-program", 127, "not found"),
+    ("trace -o /dev/full true", 74, "No space left"),
+    ("report", 2, "name one trace"),
+    ("report missing", 2, "missing"),
+    ("report .", 2, "Is a directory"),
+    ("report /dev/null", 2, "/dev/null is empty"),
+    ("report /dev/zero", 2, "/dev/zero is not a trace"),
+])
+def test_mistakes_are_named(rig, words, status, message):
+    assert message in rig.run(["sea", *words.split()], status).err
+
+
+def test_report_does_not_overwrite_its_trace(rig):
+    rig.run(["sea", "trace", "-o", "t", "true"])
+    assert "both read and written" in rig.run(["sea", "report", "--html", "./t", "t"], 2).err
+    assert "exit status 0" in rig.run(["sea", "report", "t"]).out
