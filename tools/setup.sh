@@ -9,14 +9,15 @@ declare -A debian_packages=(
   [build]="g++ cmake ninja-build pkg-config liburing-dev libspdlog-dev libtomlplusplus-dev libcli11-dev
            nlohmann-json3-dev libzstd-dev libfuse3-dev fuse3 clang libbpf-dev bpftool"
   [test]="catch2 python3-pytest python3-numpy python3-nibabel mrtrix3 busybox-static rsync strace attr acl git make
-          sqlite3"
+          sqlite3 chromium"
   [demo]="mrtrix3 python3-numpy python3-nibabel"
   [lint]="clang-format clang-tidy shellcheck flake8 mypy git"
 )
 declare -A upstream_names=(
   [build]="a C++20 compiler, CMake 3.20+, Ninja, pkg-config, liburing, spdlog, toml++ 3, CLI11, nlohmann/json, zstd,
            FUSE 3, and for the eBPF tracer Clang, libbpf and bpftool"
-  [test]="Catch2, pytest, NumPy, NiBabel, MRtrix3, a static BusyBox, rsync, strace, attr, acl, git, make, SQLite"
+  [test]="Catch2, pytest, NumPy, NiBabel, MRtrix3, a static BusyBox, rsync, strace, attr, acl, git, make, SQLite,
+          Chromium"
   [demo]="MRtrix3, and Python 3 with NumPy and NiBabel"
   [lint]="clang-format, clang-tidy, ShellCheck, flake8, mypy, git"
 )

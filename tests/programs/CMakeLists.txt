@@ -9,6 +9,11 @@ add_executable(old_kernel old_kernel.cpp)
 add_library(interposer SHARED interposer.cpp)
 add_library(handle_interposer SHARED handle_interposer.cpp)
 
+# Not a job: it is built from Sea's own code, and so needs Sea's sanitizer.
+add_executable(make_trace make_trace.cpp)
+sea_host(make_trace)
+target_link_libraries(make_trace PRIVATE sea_trace)
+
 add_executable(entry_points entry_points.cpp)
 target_link_libraries(entry_points PRIVATE Threads::Threads)
 target_link_options(entry_points PRIVATE LINKER:--enable-new-dtags)

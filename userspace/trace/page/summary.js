@@ -1,0 +1,77 @@
+// The top of the page: the job, how far its trace can be trusted, the headline figures and the findings.
+const FINDING_TITLES = {
+  skew: "One worker has most of the work",
+  oversubscription: "More threads than cores",
+  lock_wait: "Time lost to locks",
+  tiny_io: "Tiny reads and writes",
+  failed_lookups: "Many failed lookups",
+  written_never_read: "Written and never read",
+  repeated_reads: "Read again and again",
+};
+
+function showFacts(job) {
+  document.title = `Sea report: ${job.command.slice(0, 100)}`;
+  byId("command").textContent = job.command;
+  const fact = (text, isBad) => element("span", isBad ? "bad" : "", text);
+  byId("facts").append(
+    fact(new Date(job.startedAt * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" })),
+    fact(`${formatTime(job.duration)} on ${counted(job.cores, "core")}`),
+    fact(counted(job.processCount, "process", "processes")),
+    fact(counted(job.directories[0].files, "file")),
+    job.warning ? fact("trace incomplete", true) : fact(`exit status ${job.exitStatus}`, job.exitStatus !== 0),
+    fact(`traced with ${job.backend}`),
+    fact(`${counted(job.lostEvents, "event")} lost`, job.lostEvents > 0),
+    fact(job.findings.length > 0 ? counted(job.findings.length, "finding") : "no findings"),
+  );
+  const notice = (text, className) => text && byId("notices").append(element("p", className, text));
+  notice(job.warning, "notice bad");
+  if (job.lostEvents > 0) notice(`${counted(job.lostEvents, "event")} lost, so these figures are too low.`, "notice bad");
+  notice(job.blindSpots, "notice");
+}
+
+// Each part is a colour and an amount.
+function meter(...parts) {
+  const whole = sum(parts, ([, amount]) => amount);
+  const shown = whole > 0 ? parts.filter(([, amount]) => amount > 0) : [["idle", 1]];
+  return element("div", "meter", ...shown.map(([colour, amount]) => {
+    const part = coloured("", colour);
+    part.style.flexGrow = (100 * amount) / (whole || 1);
+    return part;
+  }));
+}
+
+function showFigures(job) {
+  const figure = (title, value, remark, bar, detail) => byId("figures").append(element("section", "card",
+    element("h2", "", title), element("p", "value", element("strong", "", value), remark), bar, detail));
+  const text = (words) => element("p", "", words);
+  const [managed, elsewhere, avoidable] = job.totals;
+
+  const io = managed.time + elsewhere.time;
+  figure("Time in I/O", percent(io, io + job.userTime), "of I/O and compute",
+    meter(["io", io], ["compute", job.userTime]),
+    text(`${formatTime(io)} in I/O, ${formatTime(job.userTime)} computing. Waited ` +
+         `${formatTime(job.cpuWait)} for a core, ${formatTime(job.lockWait)} for locks.`));
+
+  const left = job.footprint.at(-1)?.bytes ?? 0;
+  figure("Peak footprint", formatSize(job.peakFootprint), "",
+    meter(["accent", left], ["idle", job.peakFootprint - left]),
+    text(`The most room that the job's own files took. It left ${formatSize(left)} behind.`));
+
+  figure("Sea could keep off shared storage", formatSize(avoidable.bytes),
+    `${percent(avoidable.bytes, managed.bytes)} of all`,
+    meter(["accent", avoidable.bytes], ["idle", managed.bytes - avoidable.bytes]),
+    text(managed.calls === 0
+      ? "The job used no file in the traced directories. Name them with --dir."
+      : `${formatTime(avoidable.time)} of the ${formatTime(managed.time)} of I/O there would be local.`));
+
+  const roles = job.roles.map((share, index) => [CATEGORIES[index], share.bytes]);
+  figure("Bytes by role", formatSize(managed.bytes), "read and written", meter(...roles),
+    element("p", "legend", ...roles.map(([role, bytes]) => legendEntry(role, `${role} ${formatSize(bytes)}`))));
+}
+
+function showFindings(job) {
+  for (const { kind, evidence, cure } of job.findings) {
+    byId("findings").append(element("section", "card finding", element("h2", "", FINDING_TITLES[kind] ?? kind),
+      element("p", "", evidence), element("p", "cure", element("strong", "", "Cure: "), cure)));
+  }
+}
