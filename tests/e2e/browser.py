@@ -24,7 +24,8 @@ class Browser:
         program = shutil.which("chromium") or shutil.which("chromium-browser")
         if not program:
             pytest.skip("chromium is not installed")
-        self.log, self.serials, self.unread, self.events, self.session = directory / "log", itertools.count(), b"", [], {}
+        self.log, self.serials = directory / "log", itertools.count()
+        self.unread, self.events, self.session = b"", [], {}
         command = [*WITH_PIPES, program, *FLAGS, f"--user-data-dir={directory}/profile", *["--no-sandbox"] * IS_ROOT]
         with open(self.log, "wb") as log:
             self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log,

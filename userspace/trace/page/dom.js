@@ -3,6 +3,7 @@
 // In the order of category_of(). Each is also the name of a colour in the style sheet.
 const CATEGORIES = ["input", "output", "intermediate", "temporary", "outside"];
 const categoryLabel = (category) => (category === "outside" ? "outside --dir" : category);
+const roleOf = (file) => categoryLabel(CATEGORIES[file.category]);
 
 const byId = (id) => document.getElementById(id);
 const clamp = (value, low, high) => Math.max(low, Math.min(value, high));

@@ -17,7 +17,8 @@ class FlowChart extends Chart {
       to.read += bytes;
     }
     this.nodes = nodes.filter((node) => node.read + node.written > 0);
-    const summary = this.links.slice(0, 10).map(({ from, to, bytes }) => `${from.name} to ${to.name}: ${formatSize(bytes)}`);
+    const summary = this.links.slice(0, 10)
+      .map(({ from, to, bytes }) => `${from.name} to ${to.name}: ${formatSize(bytes)}`);
     this.canvas.setAttribute("aria-label", ["Largest flows of files", ...summary].join(". "));
     this.canvas.addEventListener("pointerleave", () => this.highlight(undefined));
   }
@@ -47,7 +48,7 @@ class FlowChart extends Chart {
     }
   }
 
-  // Arcs leave a program on the side that faces their other end, so that they do not hide the arrowheads.
+  // An arc starts and ends a little off the middle of its nodes, so that it hides no arrowhead.
   drawLink(link) {
     const { pen, chosen } = this;
     const { from, to } = link;
@@ -73,7 +74,8 @@ class FlowChart extends Chart {
   }
 
   describe(x, y) {
-    const node = x >= this.left && x <= this.right && this.nodes.find((each) => Math.abs(each.y - y) <= NODE_HEIGHT / 2);
+    const inColumn = x >= this.left && x <= this.right;
+    const node = inColumn && this.nodes.find((each) => Math.abs(each.y - y) <= NODE_HEIGHT / 2);
     const link = this.links.findLast((each) => {
       this.pen.lineWidth = each.width + 4;
       return this.pen.isPointInStroke(each.path, x * devicePixelRatio, y * devicePixelRatio);

@@ -13,6 +13,7 @@ function showFacts(job) {
   document.title = `Sea report: ${job.command.slice(0, 100)}`;
   byId("command").textContent = job.command;
   const fact = (text, isBad) => element("span", isBad ? "bad" : "", text);
+  const lost = `${counted(job.lostEvents, "event")} lost`;
   byId("facts").append(
     fact(new Date(job.startedAt * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" })),
     fact(`${formatTime(job.duration)} on ${counted(job.cores, "core")}`),
@@ -20,12 +21,12 @@ function showFacts(job) {
     fact(counted(job.directories[0].files, "file")),
     job.warning ? fact("trace incomplete", true) : fact(`exit status ${job.exitStatus}`, job.exitStatus !== 0),
     fact(`traced with ${job.backend}`),
-    fact(`${counted(job.lostEvents, "event")} lost`, job.lostEvents > 0),
+    fact(lost, job.lostEvents > 0),
     fact(job.findings.length > 0 ? counted(job.findings.length, "finding") : "no findings"),
   );
   const notice = (text, className) => text && byId("notices").append(element("p", className, text));
   notice(job.warning, "notice bad");
-  if (job.lostEvents > 0) notice(`${counted(job.lostEvents, "event")} lost, so these figures are too low.`, "notice bad");
+  if (job.lostEvents > 0) notice(`${lost}, so these figures are too low.`, "notice bad");
   notice(job.blindSpots, "notice");
 }
 
@@ -58,11 +59,12 @@ function showFigures(job) {
     text(`The most room that the job's own files took. It left ${formatSize(left)} behind.`));
 
   figure("Sea could keep off shared storage", formatSize(avoidable.bytes),
-    `${percent(avoidable.bytes, managed.bytes)} of all`,
+    `${percent(avoidable.bytes, managed.bytes)} of the bytes`,
     meter(["accent", avoidable.bytes], ["idle", managed.bytes - avoidable.bytes]),
     text(managed.calls === 0
       ? "The job used no file in the traced directories. Name them with --dir."
-      : `${formatTime(avoidable.time)} of the ${formatTime(managed.time)} of I/O there would be local.`));
+      : `Of the ${formatTime(managed.time)} spent in I/O there, ` +
+        `${percent(avoidable.time, managed.time)} would be local.`));
 
   const roles = job.roles.map((share, index) => [CATEGORIES[index], share.bytes]);
   figure("Bytes by role", formatSize(managed.bytes), "read and written", meter(...roles),
@@ -71,7 +73,8 @@ function showFigures(job) {
 
 function showFindings(job) {
   for (const { kind, evidence, cure } of job.findings) {
+    const words = cure.split("`").map((part, index) => (index % 2 ? element("code", "", part) : part));
     byId("findings").append(element("section", "card finding", element("h2", "", FINDING_TITLES[kind] ?? kind),
-      element("p", "", evidence), element("p", "cure", element("strong", "", "Cure: "), cure)));
+      element("p", "", evidence), element("p", "cure", element("strong", "", "Cure: "), ...words)));
   }
 }

@@ -10,10 +10,9 @@ function pathCell(file) {
 }
 
 const numberColumn = (title, field, format) =>
-  ({ title, kind: "number", key: (file) => file[field], show: (file) => (file[field] > 0 ? format(file[field]) : "–") });
+  ({ title, kind: "number", key: (file) => file[field], show: (file) => (file[field] ? format(file[field]) : "–") });
 const programColumn = (title, field) =>
   ({ title, kind: "words", key: (file) => file[field], show: (file) => file[field] || "–" });
-const roleOf = (file) => categoryLabel(CATEGORIES[file.category]);
 
 const COLUMNS = [
   { title: "Path", kind: "", key: (file) => file.path, show: pathCell },

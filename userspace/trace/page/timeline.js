@@ -83,23 +83,29 @@ class Timeline extends TimeChart {
   drawBar(process, y) {
     const [left, right] = [this.xOf(process.start), this.xOf(process.end)];
     if (right < 0 || left > this.width) return;
-    const width = right - left > 4 ? right - left - 1 : Math.max(right - left, 0.5);
+    const width = Math.max(right - left - Math.min((right - left) / 10, 2), 0.7);
     const height = this.rowHeight - (this.rowHeight >= THINNEST_LABELLED_ROW ? 2 : 1);
     const waiting = process.cpuWait + process.lockWait;
     const busy = process.time + process.userTime + waiting;
     // Several threads can spend more time than the process lived.
     const whole = Math.max(busy, process.end - process.start, 1);
     const parts = { io: process.time, compute: process.userTime, waiting, idle: whole - busy };
-    let x = left;
+    let done = 0;
     for (const [colour, time] of Object.entries(parts)) {
-      const from = clamp(x, 0, this.width);
-      x += (width * time) / whole;
-      this.box(colour, from, y, clamp(x, 0, this.width) - from, height);
+      const [from, to] = [done / whole, (done += time) / whole];
+      // Side by side, the parts of a narrow bar would blur into one colour.
+      if (width < 4) {
+        this.box(colour, left, y + height * (1 - to), width, height * (to - from));
+      } else {
+        const x = clamp(left + width * from, 0, this.width);
+        this.box(colour, x, y, clamp(left + width * to, 0, this.width) - x, height);
+      }
     }
     if (this.rowHeight < THINNEST_LABELLED_ROW) return;
     const textStart = Math.max(left, 0) + 4;
     const room = Math.min(right, this.width) - textStart - 3;
-    this.label(this.programs[process.program], textStart, y + height / 2 + 0.5, { room });
+    const commandFits = room > 100 && process.command && this.pen.measureText(process.command).width <= room;
+    this.label(commandFits ? process.command : this.programs[process.program], textStart, y + height / 2, { room });
   }
 
   describe(x, y) {

@@ -147,7 +147,8 @@ class Treemap extends Chart {
 
   // Outermost first.
   tilesAt(x, y) {
-    return this.tiles.filter((tile) => x >= tile.x && x < tile.x + tile.width && y >= tile.y && y < tile.y + tile.height);
+    const within = (offset, length) => offset >= 0 && offset < length;
+    return this.tiles.filter((tile) => within(x - tile.x, tile.width) && within(y - tile.y, tile.height));
   }
 
   describe(x, y) {
@@ -155,9 +156,7 @@ class Treemap extends Chart {
     this.canvas.style.cursor = tiles.some((tile) => tile.entry.entries) ? "pointer" : "";
     const entry = tiles.at(-1)?.entry;
     if (!entry) return null;
-    if (entry.path) {
-      return { title: entry.path, rows: [["Role", categoryLabel(CATEGORIES[entry.category])], ...describeTraffic(entry)] };
-    }
+    if (entry.path) return { title: entry.path, rows: [["Role", roleOf(entry)], ...describeTraffic(entry)] };
     const path = ancestry(entry.isRemainder ? entry.directory : entry).map((each) => each.name).join("/") + "/";
     const title = entry.isRemainder ? `Smaller files, and calls on other names, in ${path}` : path;
     return { title, rows: [["Files", formatCount(entry.files)], ...describeTraffic(entry)] };
