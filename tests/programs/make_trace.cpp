@@ -195,6 +195,7 @@ void write_hostile(const std::string& path) {
                     "__proto__",
                     "\xf0\x9f\xa7\xa0 brain",
                     std::string(255, 'w')};
+  const auto file_of = [&](size_t index) { return names[index] + "/" + names[index]; };
   Job job{path, "preload", names};
   Task root = job.start({}, names);
   for (int round = 0; round < 2; ++round) {
@@ -202,10 +203,9 @@ void write_hostile(const std::string& path) {
       const std::string& name = names[index];
       Task task = job.start(root, {name, name}, 77);
       job.add(Exec{task.now, task.id, {name, name}, false, index == 0});
-      job.write(task, name + "/" + name, (index + 1) * kMiB);
-      job.read(task, name + "/" + name);
-      const std::string& other = names[(index + 1) % names.size()];
-      job.read(task, other + "/" + other, kMiB);
+      job.write(task, file_of(index), (index + 1) * kMiB);
+      job.read(task, file_of(index));
+      job.read(task, file_of((index + 1) % names.size()), kMiB);
       job.end(task, root);
     }
   }
