@@ -66,6 +66,7 @@ TEST_CASE("sizes and durations are shown in a unit that suits them") {
   CHECK(format_size(UINT64_MAX) == "16.0 EiB");
   CHECK(format_duration(250 * kMillisecond) == "250 ms");
   CHECK(format_duration(1500 * kMillisecond) == "1.5 s");
+  CHECK(format_duration(192 * kSecond) == "3.2 min");
   CHECK(format_duration(600 * kSecond) == "10 min");
   CHECK(format_duration(9000 * kSecond) == "2.5 h");
 }

@@ -86,7 +86,7 @@ std::string format_duration(Nanoseconds duration) {
   const double seconds = static_cast<double>(duration) / kSecond;
   if (seconds < 1) return with_unit(seconds * 1000, 0, "ms");
   if (seconds < 120) return with_unit(seconds, 1, "s");
-  return seconds < 7200 ? with_unit(seconds / 60, 0, "min") : with_unit(seconds / 3600, 1, "h");
+  return seconds < 7200 ? with_unit(seconds / 60, seconds < 600 ? 1 : 0, "min") : with_unit(seconds / 3600, 1, "h");
 }
 
 }  // namespace sea

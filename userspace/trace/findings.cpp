@@ -159,12 +159,10 @@ MaybeFinding find_tiny_calls(const Analysis& analysis) {
                            return file.managed && mostly && file.tiny_calls / 4 > file.opens ? file.tiny_calls : 0;
                          }};
   if (tiny.total < 5000) return {};
-  const uint64_t average = tiny.worst->traffic.bytes() / std::max<uint64_t>(tiny.worst->reads + tiny.worst->writes, 1);
   return Finding{
       "tiny_io",
       counted(tiny.total, "read or write", "reads and writes") + " moved under " + format_size(kTinyCall) + " each, " +
-          with_commas(tiny.most) + " of them on " + short_path(analysis, tiny.worst->path) + " (" +
-          format_size(average) + " a call).",
+          with_commas(tiny.most) + " of them on " + short_path(analysis, tiny.worst->path) + ".",
       "Buffer them in the program, or use `sea run`, which keeps the files that the job writes on the node."};
 }
 
