@@ -5,6 +5,7 @@
 
 #include <gnu/libc-version.h>
 #include <cstdio>
+#include <filesystem>
 
 #include "cli/commands.h"
 #include "run/memory.h"
@@ -12,6 +13,7 @@
 #include "run/run_directory.h"
 #include "support/error.h"
 #include "support/units.h"
+#include "trace/collector.h"
 #include "view/knowledge.h"
 
 namespace sea::cli {
@@ -54,6 +56,15 @@ class Probe {
   Fd file_;
 };
 
+std::string try_ebpf() {
+  try {
+    trace::make_ebpf_collector(std::filesystem::path{run::preload_library()}.parent_path());
+    return "yes: `sea trace` uses it";
+  } catch (const Refusal& refusal) {
+    return std::string{"no: `sea trace` uses a preload library, which cannot see static programs; "} + refusal.what();
+  }
+}
+
 void examine_node() {
   utsname system{};
   uname(&system);
@@ -66,6 +77,7 @@ void examine_node() {
                       : "no (" + why_not +
                             "): the mover uses threads, which are about as fast. An administrator can allow it with "
                             "kernel.io_uring_disabled=0, on Linux 5.6 or later");
+  say("eBPF", try_ebpf());
   for (const run::MemoryLimit& limit : run::memory_limits())
     say("memory", format_size(limit.limit) + " by " + limit.source + ", " +
                       format_size(std::max<int64_t>(limit.spare(), 0)) + " spare");
