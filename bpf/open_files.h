@@ -141,8 +141,7 @@ __noinline int report_open(const struct Thread* thread, __u32 descriptor, bool i
     record->flags |= truncation_asked_for(thread);
   }
   draft->text_size = 0;
-  if (write_components_of_descriptor(descriptor) == kWritten && file_at(descriptor) == file)
-    return send_draft(draft, kOpenRecord);
+  if (write_components_of_file(draft, file, descriptor) == kWritten) return send_draft(draft, kOpenRecord);
   count_loss();
   return false;
 }

@@ -16,7 +16,9 @@ enum {
 struct Draft {
   __u64 text_size;
   // Where a walk towards the root stands.
+  struct vfsmount* start;
   struct mount* mount;
+  struct dentry* mount_root;
   struct dentry* dentry;
   __u64 text_limit;
   __u64 outcome;
@@ -37,7 +39,7 @@ struct {
 } drafts SEC(".maps");
 
 // Paths start where the job's did, even for a process that has since changed its root.
-static struct mount* root_mount;
+static struct vfsmount* root_mount;
 static struct dentry* root_dentry;
 
 enum Outcome { kWritten, kCut, kNowhere };
@@ -53,7 +55,7 @@ static __always_inline struct mount* mount_of(struct vfsmount* inner) {
 
 static __always_inline void note_root(void) {
   struct task_struct* task = current_task();
-  root_mount = mount_of(BPF_CORE_READ(task, fs, root.mnt));
+  root_mount = BPF_CORE_READ(task, fs, root.mnt);
   root_dentry = BPF_CORE_READ(task, fs, root.dentry);
 }
 
@@ -62,14 +64,19 @@ static __always_inline long end_walk(struct Draft* draft, enum Outcome outcome) 
   return 1;
 }
 
+static __always_inline void stand_at(struct Draft* draft, struct mount* mount, struct dentry* dentry) {
+  draft->mount = mount;
+  draft->mount_root = BPF_CORE_READ(mount, mnt.mnt_root);
+  draft->dentry = dentry;
+}
+
 static long step_towards_root(__u64 step __attribute__((unused)), struct Draft** context) {
   struct Draft* draft = *context;
   struct mount* mount = draft->mount;
   struct dentry* dentry = draft->dentry;
-  if (mount == root_mount && dentry == root_dentry) return end_walk(draft, kWritten);
-  if (dentry == BPF_CORE_READ(mount, mnt.mnt_root)) {
-    draft->mount = BPF_CORE_READ(mount, mnt_parent);
-    draft->dentry = BPF_CORE_READ(mount, mnt_mountpoint);
+  if (mount == mount_of(root_mount) && dentry == root_dentry) return end_walk(draft, kWritten);
+  if (dentry == draft->mount_root) {
+    stand_at(draft, BPF_CORE_READ(mount, mnt_parent), BPF_CORE_READ(mount, mnt_mountpoint));
     return draft->mount == mount ? end_walk(draft, kWritten) : 0;
   }
   draft->dentry = BPF_CORE_READ(dentry, d_parent);
@@ -84,23 +91,25 @@ static long step_towards_root(__u64 step __attribute__((unused)), struct Draft**
   return 0;
 }
 
-// Adds the components of the `struct path` at this address to the draft.
-__noinline int write_components(__u64 address) {
-  const struct path* path = (void*)address;
+__noinline int walk_to_root(void) {
   struct Draft* draft = the_draft();
   if (draft == NULL) return kCut;
-  draft->mount = mount_of(BPF_CORE_READ(path, mnt));
-  draft->dentry = BPF_CORE_READ(path, dentry);
+  stand_at(draft, mount_of(draft->start), draft->dentry);
   draft->text_limit = draft->text_size + kLongestPath;
   draft->outcome = kCut;
   bpf_loop(kMostSteps, step_towards_root, &draft, 0);
   return (int)draft->outcome;
 }
 
-__noinline int write_components_of_descriptor(__u32 descriptor) {
-  struct file* file = file_at(descriptor);
+static __always_inline int write_components(struct Draft* draft, struct vfsmount* mount, struct dentry* dentry) {
+  draft->start = mount;
+  draft->dentry = dentry;
+  return draft->start == root_mount && draft->dentry == root_dentry ? kWritten : walk_to_root();
+}
+
+static __always_inline int write_components_of_file(struct Draft* draft, struct file* file, __u32 descriptor) {
   if (file == NULL) return kNowhere;
-  const int outcome = write_components((__u64)&file->f_path);
+  const int outcome = write_components(draft, BPF_CORE_READ(file, f_path.mnt), BPF_CORE_READ(file, f_path.dentry));
   // If another thread has closed it meanwhile, its memory may have described someone else's file.
   return file_at(descriptor) == file ? outcome : kCut;
 }
@@ -110,34 +119,33 @@ static __always_inline bool send_draft(struct Draft* draft, enum RecordType type
   return used <= sizeof draft->text && send(&draft->call.header, type, sizeof draft->call + used);
 }
 
-// A path is read when its call returns: before that, its page may not be in memory.
 static __always_inline char first_character(__u64 name) {
   char first = 0;
   bpf_probe_read_user(&first, 1, (void*)name);
   return first;
 }
 
-static __always_inline int write_directory(int descriptor, __u64 name) {
-  struct task_struct* task = current_task();
-  struct fs_struct* places = BPF_CORE_READ(task, fs);
-  if (first_character(name) == '/') return write_components((__u64)&places->root);
-  return descriptor == AT_FDCWD ? write_components((__u64)&places->pwd) : write_components_of_descriptor(descriptor);
+static __always_inline int write_directory(struct Draft* draft, int descriptor, bool is_absolute) {
+  if (!is_absolute && descriptor != AT_FDCWD) return write_components_of_file(draft, file_at(descriptor), descriptor);
+  const struct fs_struct* places = current_task()->fs;
+  if (is_absolute) return write_components(draft, places->root.mnt, places->root.dentry);
+  return write_components(draft, places->pwd.mnt, places->pwd.dentry);
 }
 
-// `name` is in the task's memory, or 0 for the descriptor itself.
+// `name` is in the task's memory, or 0 for the descriptor itself. A path is read when its call returns: before that,
+// its page may not be in memory.
 __noinline int write_operand(struct PathSizes* sizes, bool has_directory, int descriptor, __u64 name) {
   struct Draft* draft = the_draft();
   if (draft == NULL || sizes == NULL) return kCut;
-  const __u64 start = draft->text_size;
-  const int outcome = has_directory ? write_directory(descriptor, name) : kWritten;
-  if (outcome != kWritten) return outcome;
-  const __u64 used = opaque(draft->text_size);
-  if (used > kLongestText) return kCut;
-  const long size = name == 0 ? 0 : bpf_probe_read_user_str(draft->text + used, kLongestPath, (void*)name);
+  const __u64 start = opaque(draft->text_size);
+  if (start > kLongestText) return kCut;
+  draft->text[start] = 0;
+  const long size = name == 0 ? 0 : bpf_probe_read_user_str(draft->text + start, kLongestPath, (void*)name);
   if (size < 0) return kCut;
-  *sizes = (struct PathSizes){used - start, size};
-  draft->text_size = used + size;
-  return kWritten;
+  draft->text_size = start + size;
+  const int outcome = has_directory ? write_directory(draft, descriptor, draft->text[start] == '/') : kWritten;
+  *sizes = (struct PathSizes){.name = size, .directory = draft->text_size - start - size};
+  return outcome;
 }
 
 static __always_inline __u32 error_of(__s64 result) {

@@ -187,10 +187,10 @@ struct UseRecord {
   struct ByteRange ranges[kMostRanges];  // in no order, and they may overlap
 };
 
-// A directory's components as in OpenRecord, then a path below it and a NUL.
+// A path and a NUL, then the components of the directory at which it starts, as in OpenRecord.
 struct PathSizes {
-  __u16 directory;
   __u16 name;
+  __u16 directory;
 };
 
 // Followed by the text of the subject, and then that of the target.

@@ -9,7 +9,7 @@
 
 enum {
   kMostProcesses = 1 << 15,
-  kMostOpenFiles = 1 << 17,
+  kMostOpenFiles = 1 << 16,
   // sea-collector looks at the ring every few milliseconds, and is woken only when this much more has piled up.
   kWakeEvery = 256 << 10,
 };

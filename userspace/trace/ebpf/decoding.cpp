@@ -47,8 +47,8 @@ std::string_view take_name(std::string_view& text, PathSizes sizes) {
 }
 
 std::string take_path(std::string_view& text, PathSizes sizes) {
-  std::string path = join_components(take(text, sizes.directory));
   const std::string_view name = take_name(text, sizes);
+  std::string path = join_components(take(text, sizes.directory));
   if (name.empty() ? path.empty() : !name.starts_with('/')) path += '/';
   return path.append(name);
 }
