@@ -2,6 +2,7 @@
 #pragma once
 
 #include <linux/bpf.h>
+#include <linux/fcntl.h>
 #include <linux/types.h>
 #include <stdbool.h>
 
@@ -60,6 +61,7 @@ struct inode {
   unsigned short i_mode;
   struct super_block* i_sb;
   unsigned long i_ino;
+  unsigned int i_nlink;
   long long i_size;
 };
 
@@ -104,6 +106,7 @@ struct mm_struct___with_bitmap {
   } flags;
 };
 
+// NOLINTNEXTLINE(readability-identifier-naming): the name must be the kernel's
 enum task_dumpable { TASK_DUMPABLE_OWNER = 1 };
 
 struct task_exec_state {
@@ -215,6 +218,8 @@ static __always_inline struct file* file_at(__u32 descriptor) {
 
 static __always_inline __u32 type_of(struct file* file) { return BPF_CORE_READ(file, f_inode, i_mode) & kFileTypeMask; }
 
+// A network file system also drops a dentry from the cache when it merely doubts it.
 static __always_inline bool is_unnamed(struct file* file) {
-  return BPF_CORE_READ(file, f_path.dentry, d_hash.pprev) == NULL;
+  return BPF_CORE_READ(file, f_path.dentry, d_hash.pprev) == NULL &&
+         (BPF_CORE_READ(file, f_inode, i_nlink) == 0 || (BPF_CORE_READ(file, f_flags) & __O_TMPFILE) != 0);
 }

@@ -46,25 +46,27 @@ __noinline int adopt_current_task(struct Thread* thread) {
   return 0;
 }
 
-static __always_inline void follow_child(const struct Thread* parent, struct task_struct* task) {
-  struct Process* process = process_of(parent);
-  struct Thread* child = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-  if (child == NULL || process == NULL) {
-    count_loss();
-  } else if ((__u32)task->tgid == parent->group) {
-    child->group = parent->group;
-    child->process = parent->process;
-    __sync_fetch_and_add(&process->live_threads, 1);
-    __sync_fetch_and_add(&process->record.threads, 1);
-    return;
-  } else if (begin_process(child, task)) {
+static __always_inline bool begin_child(const struct Thread* parent, struct Thread* child, struct task_struct* task) {
+  if ((__u32)task->tgid != parent->group) {
+    if (!begin_process(child, task)) return false;
     struct ForkRecord record = {.time = bpf_ktime_get_ns(), .process = child->process, .parent = parent->process};
     send(&record.header, kForkRecord, sizeof record);
-    return;
-  } else {
-    count_loss();
+    return true;
   }
-  // It would be taken for the job's first task.
+  struct Process* process = process_of(parent);
+  if (process == NULL) return false;
+  child->group = parent->group;
+  child->process = parent->process;
+  __sync_fetch_and_add(&process->live_threads, 1);
+  __sync_fetch_and_add(&process->record.threads, 1);
+  return true;
+}
+
+static __always_inline void follow_child(const struct Thread* parent, struct task_struct* task) {
+  struct Thread* child = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+  if (child != NULL && begin_child(parent, child, task)) return;
+  count_loss();
+  // Or it would be taken for the job's first task.
   if (child != NULL) child->hidden = true;
 }
 

@@ -16,7 +16,7 @@ enum {
 
 const volatile struct TracerSettings settings = {};
 __u64 lost = 0;
-bool stopped = false;
+__u32 stopped = false;
 
 // Only the job's tasks have one. sea-collector gives the first an empty one.
 struct Thread {

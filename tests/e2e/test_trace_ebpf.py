@@ -122,8 +122,17 @@ def test_clone_counts_on_both_files(rig):
         pytest.skip("XFS cannot be mounted here")
     rig.mounts.append(rig.base)
     rig.put("in", "x" * MB)
-    trace = Trace(rig, "cp --reflink=always in out").finish()
-    assert (trace.moved("in"), trace.moved("out")) == ((MB, 0), (0, MB))
+    trace = Trace(rig, "cp --reflink=always in out; xfs_io -fc 'reflink in 8k 0 4k' part",
+                  env={"PATH": f"{rig.env['PATH']}:{Path(mkfs).parent}"}).finish()
+    assert (trace.moved("in"), trace.moved("out"), trace.moved("part")) == ((MB + 4096, 0), (0, MB), (0, 4096))
+
+
+def test_slow_mount_gives_roles_and_the_time_spent_on_it(rig):
+    rig.make_slow(latency_us=5000)
+    rig.put("in", "x" * KB)
+    trace = Trace(rig, "cat in > scrap; cat scrap > out; rm scrap").finish()
+    assert [trace.files[name]["role"] for name in ("in", "scrap", "out")] == ["input", "temporary", "output"]
+    assert trace.moved("scrap") == (KB, KB) and trace.files["out"]["io_seconds"] >= 0.01
 
 
 def test_ranges_and_jumps_follow_the_reads(rig):

@@ -98,7 +98,7 @@ class EbpfCollector final : public Collector {
   // Returns whether anything came.
   bool receive(int flags) {
     if (!socket_) return false;
-    std::memmove(buffer_.data(), unread_.data(), unread_.size());
+    if (!unread_.empty()) std::memmove(buffer_.data(), unread_.data(), unread_.size());
     ssize_t count = 0;
     do {
       count = recv(socket_.get(), buffer_.data() + unread_.size(), buffer_.size() - unread_.size(), flags);
@@ -139,7 +139,7 @@ class EbpfCollector final : public Collector {
   pid_t helper_ = 0;
   Fd socket_;
   std::vector<char> buffer_ = std::vector<char>(kReadAtOnce);
-  std::string_view unread_{buffer_.data(), 0};
+  std::string_view unread_;
   bool complete_ = false;
 };
 
