@@ -9,7 +9,7 @@ declare -A debian_packages=(
   [build]="g++ cmake ninja-build pkg-config liburing-dev libspdlog-dev libtomlplusplus-dev libcli11-dev
            nlohmann-json3-dev libzstd-dev libfuse3-dev fuse3 clang libbpf-dev bpftool"
   [test]="catch2 python3-pytest python3-numpy python3-nibabel mrtrix3 busybox-static rsync strace attr acl git make
-          sqlite3 chromium"
+          sqlite3 chromium libcap2-bin xfsprogs"
   [demo]="mrtrix3 python3-numpy python3-nibabel"
   [lint]="clang-format clang-tidy shellcheck flake8 mypy git"
 )

@@ -64,12 +64,17 @@ uint64_t File::distinct_bytes_read() const {
 
 std::string Analysis::blind_spots() const {
   constexpr size_t kMostNamed = 5;
-  if (beginning.backend != "preload") return {};
+
   std::string names;
   size_t count = 0;
   for (const Program& program : programs) {
     if (program.unseen && ++count <= kMostNamed) names += (names.empty() ? "" : ", ") + printable(program.name);
   }
+  if (beginning.backend != "preload")
+    return names.empty()
+               ? ""
+               : "The eBPF collector cannot see into 32-bit programs, or those that gain privilege: " + names +
+                     (count > kMostNamed ? ", ..." : ".");
   return "The preload collector cannot see static, Go or set-uid programs" +
          (names.empty() ? "" : " (here: " + names + (count > kMostNamed ? ", ...)" : ")")) +
          ", the loader, or calls that bypass the C library.";
