@@ -14,6 +14,9 @@ add_executable(make_trace make_trace.cpp)
 sea_host(make_trace)
 target_link_libraries(make_trace PRIVATE sea_trace)
 
+add_executable(traced_calls traced_calls.cpp)
+target_link_libraries(traced_calls PRIVATE Threads::Threads)
+
 add_executable(entry_points entry_points.cpp)
 target_link_libraries(entry_points PRIVATE Threads::Threads)
 target_link_options(entry_points PRIVATE LINKER:--enable-new-dtags)

@@ -4,7 +4,7 @@ add_executable(sea
 sea_host(sea)
 set_source_files_properties(command.cpp PROPERTIES COMPILE_DEFINITIONS SEA_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sea PRIVATE sea_run sea_policies sea_trace_session sea_trace_page CLI11::CLI11)
-add_dependencies(sea sea_preload signal-witness)
+add_dependencies(sea sea_preload sea_trace_guest signal-witness)
 
 # `sea` goes by the name that it is called with.
 file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

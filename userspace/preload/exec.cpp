@@ -4,8 +4,6 @@
 #include <alloca.h>
 #include <unistd.h>
 
-#include <cstdarg>
-
 #include "preload/calls.h"
 #include "preload/environment.h"
 #include "view/program.h"
@@ -48,20 +46,6 @@ long launch_file(const char* path, const Launch& how) {
   for (size_t index = 1; index < count; ++index) arguments[index + 1] = how.arguments[index];
   arguments[count + 1] = nullptr;
   return calls::exec(here(kShell), const_cast<char* const*>(arguments), how.environment, 0);
-}
-
-// Gathers the arguments of execl and its kin. `use` also gets what follows them, for execle.
-template <class Use>
-int with_argument_list(const char* first, va_list rest, const Use& use) {
-  va_list counting;
-  va_copy(counting, rest);
-  size_t count = 0;
-  for (const char* argument = first; argument != nullptr; argument = va_arg(counting, const char*)) ++count;
-  va_end(counting);
-  auto** arguments = static_cast<char**>(alloca((count + 1) * sizeof(char*)));
-  arguments[0] = const_cast<char*>(first);
-  for (size_t index = 1; index <= count; ++index) arguments[index] = va_arg(rest, char*);
-  return use(arguments, rest);
 }
 
 }  // namespace
@@ -130,33 +114,4 @@ SEA_WRAP(int, execvpe, (const char* file, char* const* arguments, char* const* e
   return or_next<"execvpe">(in_run() ? launch(file, {arguments, environment, true, true}) : kNotOurs, file, arguments,
                             environment);
 }
-SEA_WRAP(int, execv, (const char* path, char* const* arguments)) { return sea_wrap_execve(path, arguments, environ); }
-SEA_WRAP(int, execvp, (const char* file, char* const* arguments)) { return sea_wrap_execvpe(file, arguments, environ); }
-
-SEA_WRAP(int, execl, (const char* path, const char* first, ...)) {
-  va_list rest;
-  va_start(rest, first);
-  const int result =
-      with_argument_list(first, rest, [&](char** arguments, va_list) { return sea_wrap_execv(path, arguments); });
-  va_end(rest);
-  return result;
-}
-SEA_WRAP(int, execlp, (const char* file, const char* first, ...)) {
-  va_list rest;
-  va_start(rest, first);
-  const int result =
-      with_argument_list(first, rest, [&](char** arguments, va_list) { return sea_wrap_execvp(file, arguments); });
-  va_end(rest);
-  return result;
-}
-SEA_WRAP(int, execle, (const char* path, const char* first, ...)) {
-  va_list rest;
-  va_start(rest, first);
-  const int result = with_argument_list(first, rest, [&](char** arguments, va_list last) {
-    return sea_wrap_execve(path, arguments, va_arg(last, char**));
-  });
-  va_end(rest);
-  return result;
-}
-
 }  // namespace sea::preload

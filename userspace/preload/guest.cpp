@@ -76,7 +76,4 @@ SEA_EXPORT const char* sea_run_directory() {
   return name != nullptr ? name : table.directory().data();
 }
 
-// A program built with AddressSanitizer refuses to start behind a preload library unless it is told this.
-SEA_WRAP(const char*, __asan_default_options, ()) { return "verify_asan_link_order=0"; }
-
 }  // namespace sea::preload

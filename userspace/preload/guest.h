@@ -3,14 +3,8 @@
 
 #include "preload/next.h"
 #include "preload/symbols.h"
+#include "preload/words.h"
 #include "view/location.h"
-
-// Defines libc's `name` under a name of our own, so that libc's headers have no say in its declaration.
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define SEA_WRAP(Result, name, parameters)                     \
-  SEA_EXPORT Result sea_wrap_##name parameters __asm__(#name); \
-  Result sea_wrap_##name parameters
-// NOLINTEND(bugprone-macro-parentheses)
 
 namespace sea::preload {
 
@@ -41,6 +35,5 @@ inline view::Follow follow_for(int at_flags) {
 inline bool names_descriptor(At path, int at_flags) {
   return (at_flags & AT_EMPTY_PATH) != 0 && (path.path == nullptr || path.path[0] == '\0');
 }
-inline At here(const char* path) { return {AT_FDCWD, path}; }
 
 }  // namespace sea::preload

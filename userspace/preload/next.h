@@ -46,7 +46,8 @@ Result answer(Result result) {
   return -1;
 }
 
-// Whether this process belongs to a run. Outside one, every wrapper defers to the next definition.
+// Whether this process belongs to a run or, in the library of `sea trace`, to a trace.
+// Outside one, every wrapper defers to the next definition.
 bool in_run();
 
 }  // namespace sea::preload

@@ -7,29 +7,6 @@
 namespace sea::preload {
 namespace {
 
-// Newer than some headers, and the same on every architecture.
-constexpr long kIoUringSetup = 425;
-constexpr long kOpenat2 = 437;
-constexpr long kFaccessat2 = 439;
-constexpr long kFchmodat2 = 452;
-
-// One argument, which becomes whatever type its use calls for.
-struct Word {
-  long value;
-  template <class T>
-  operator T() const {
-    if constexpr (std::is_pointer_v<T>) {
-      return reinterpret_cast<T>(value);
-    } else {
-      return static_cast<T>(value);
-    }
-  }
-};
-
-using Words = std::array<Word, 6>;
-
-At at(Word dir, Word path) { return {dir, path}; }
-
 long open_with_structure(At path, const uint64_t* how, size_t size) {
   if (how == nullptr || size < 3 * sizeof *how) return kNotOurs;
   if (how[2] == 0) return calls::open(path, static_cast<int>(how[0]), static_cast<mode_t>(how[1]));

@@ -16,11 +16,7 @@ void with_complete_environ(FunctionRef<void()> start_shell) {
   if (run == nullptr) return start_shell();
   if (run->state().phase != view::Phase::caching) view::settle_working_directory(*run);
   with_run_variables(environ, [&](char* const* complete) -> long {
-    // Only a process that has lost the run's variables sees this change, and only for the call.
-    char** const own = environ;
-    if (complete != own) environ = const_cast<char**>(complete);
-    start_shell();
-    if (environ == complete) environ = own;
+    with_environ(complete, start_shell);
     return 0;
   });
   view::catch_up(*run);

@@ -14,7 +14,6 @@ namespace {
 
 using view::Location;
 
-constexpr long kFaccessat2 = 439;  // the same on every architecture
 // The first of the fields after stx_dev_minor, which older headers do not name.
 constexpr size_t kMountIdOffset = offsetof(struct statx, stx_dev_minor) + sizeof(uint32_t);
 constexpr unsigned kHasMountId = 0x1000;

@@ -2,90 +2,52 @@
 #include "preload/streams.h"
 
 #include <stdio_ext.h>
-#include <sys/auxv.h>
-#include <sys/mman.h>
 
 #include <cstdio>
 #include <cstring>
 
 #include "preload/calls.h"
+#include "preload/common/stream_table.h"
 #include "preload/growth.h"
 #include "support/fd.h"
-
-// glibc's tables of stream operations, and the three of them that make system calls.
-extern "C" {
-extern void* _IO_file_jumps[] __attribute__((weak));
-extern void* _IO_wfile_jumps[] __attribute__((weak));
-ssize_t _IO_file_read(FILE*, void*, ssize_t) __attribute__((weak));
-ssize_t _IO_file_write(FILE*, const void*, ssize_t) __attribute__((weak));
-off64_t _IO_file_seek(FILE*, off64_t, int) __attribute__((weak));
-}
 
 namespace sea::preload {
 namespace {
 
+constinit StreamOperations beneath;
+
 ssize_t read_stream(FILE* stream, void* data, ssize_t size) {
   before_use();
-  return _IO_file_read(stream, data, size);
+  return beneath.read(stream, data, size);
 }
 
 off64_t seek_stream(FILE* stream, off64_t offset, int whence) {
   before_use();
-  return _IO_file_seek(stream, offset, whence);
+  return beneath.seek(stream, offset, whence);
 }
 
 ssize_t write_stream(FILE* stream, const void* data, ssize_t size) {
   const int earlier_error = stream->_flags & _IO_ERR_SEEN;
   const int saved = errno;
   before_write(stream->_fileno, size);
-  ssize_t written = _IO_file_write(stream, data, size);
+  ssize_t written = beneath.write(stream, data, size);
   for (int attempt = 0; written < size && attempt < kMostRescues && rescue(stream->_fileno, size - written);
        ++attempt) {
     stream->_flags = (stream->_flags & ~_IO_ERR_SEEN) | earlier_error;
     errno = saved;
-    written += _IO_file_write(stream, static_cast<const char*>(data) + written, size - written);
+    written += beneath.write(stream, static_cast<const char*>(data) + written, size - written);
   }
   return written;
 }
 
-bool is_writable(void* address) {
-  // ORs zero into the word, which the kernel refuses if the page is read-only.
-  return sys::call(SYS_futex, address, FUTEX_WAKE_OP_PRIVATE, 0, 0, address,
-                   FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
-}
-
-// Replaces only slots that hold the function expected, so a libc laid out otherwise is left as it is.
-void redirect_operations(void** operations) {
-  constexpr size_t kFirst = 14;  // read, write and seek, in that order
-  if (operations == nullptr) return;
-  void** slots = operations + kFirst;
-  if (slots[0] != reinterpret_cast<void*>(_IO_file_read) || slots[1] != reinterpret_cast<void*>(_IO_file_write) ||
-      slots[2] != reinterpret_cast<void*>(_IO_file_seek)) {
-    return;
-  }
-  const uintptr_t page = reinterpret_cast<uintptr_t>(slots) & ~(getauxval(AT_PAGESZ) - 1);
-  const size_t size = reinterpret_cast<uintptr_t>(slots + 3) - page;
-  const bool sealed = !is_writable(slots);
-  if (sealed != !is_writable(slots + 2) || (sealed && sys::call(SYS_mprotect, page, size, PROT_READ | PROT_WRITE) != 0))
-    return;
-  slots[0] = reinterpret_cast<void*>(read_stream);
-  slots[1] = reinterpret_cast<void*>(write_stream);
-  slots[2] = reinterpret_cast<void*>(seek_stream);
-  if (sealed) sys::call(SYS_mprotect, page, size, PROT_READ);
-}
-
 struct Mode {
-  int flags = -1;   // stays so for a mode that libc will refuse
+  int flags;
   Text<64> shared;  // the mode without 'x'
   bool names_encoding = false;
 
-  explicit Mode(const char* text) {
-    if (text == nullptr || (text[0] != 'r' && text[0] != 'w' && text[0] != 'a')) return;
-    flags = text[0] == 'r' ? O_RDONLY : O_WRONLY | O_CREAT | (text[0] == 'w' ? O_TRUNC : O_APPEND);
+  explicit Mode(const char* text) : flags{flags_for_mode(text)} {
+    if (flags < 0) return;
     for (; *text != '\0' && *text != ','; ++text) {
-      if (*text == '+') flags = (flags & ~O_ACCMODE) | O_RDWR;
-      if (*text == 'e') flags |= O_CLOEXEC;
-      if (*text == 'x') flags |= O_EXCL;
       if (*text != 'x' && *text != 'm') shared << std::string_view{text, 1};
     }
     names_encoding = *text == ',';
@@ -115,10 +77,7 @@ FILE* fail(int error) {
 
 }  // namespace
 
-void watch_stdio() {
-  redirect_operations(_IO_file_jumps);
-  redirect_operations(_IO_wfile_jumps);
-}
+void watch_stdio() { replace_stream_operations({read_stream, write_stream, seek_stream}, beneath); }
 
 SEA_WRAP(FILE*, fopen, (const char* path, const char* mode_text)) {
   auto* const next_fopen = next<"fopen", FILE*(const char*, const char*)>();

@@ -5,6 +5,13 @@
 
 static_assert(sizeof(long) == 8, "the 64 forms are aliases, which holds only where their types are the plain ones");
 
+// Defines libc's `name` under a name of our own, so that libc's headers have no say in its declaration.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define SEA_WRAP(Result, name, parameters)                     \
+  SEA_EXPORT Result sea_wrap_##name parameters __asm__(#name); \
+  Result sea_wrap_##name parameters
+// NOLINTEND(bugprone-macro-parentheses)
+
 // Exports a function of this file under a second name. In assembly, since libc declares the two with distinct types.
 #define SEA_ALIAS(alias, function) __asm__(".globl " #alias "\n.set " #alias ", " #function)
 

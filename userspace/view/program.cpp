@@ -107,6 +107,11 @@ bool is_go(int fd, const Elf64_Ehdr& header) {
          names.find(".note.go.buildid") != std::string_view::npos || names.find(".gopclntab") != std::string_view::npos;
 }
 
+bool goes_around_glibc(int fd, const Elf64_Ehdr& header) {
+  return header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != kMachine || !uses_glibc_loader(fd, header) ||
+         is_go(fd, header);
+}
+
 std::string_view interpreter_in(std::string_view line) {
   line = after(line, std::min(line.find_first_not_of(" \t", 2), line.size()));
   return before(line, std::min(line.find_first_of(std::string_view{" \t\n\0", 4}), line.size()));
@@ -134,9 +139,7 @@ Program examine_program(const Table& table, At path, char* const* arguments, Sta
   } else if (starts_with(text, ELFMAG)) {
     Elf64_Ehdr header{};
     std::memcpy(&header, start.data(), sizeof header);
-    program.is_visitor |= header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != kMachine ||
-                          (by_kernel && gains_privilege(file.get(), status)) ||
-                          !uses_glibc_loader(file.get(), header) || is_go(file.get(), header);
+    program.is_visitor |= (by_kernel && gains_privilege(file.get(), status)) || goes_around_glibc(file.get(), header);
   } else if (size < 0) {
     program.is_visitor = true;  // one that may be run but not read could be anything
   }
@@ -157,6 +160,17 @@ int prepare_loader_command(Table& table, char* const* arguments) {
 }
 
 }  // namespace
+
+bool is_beyond_preload(const char* path) {
+  struct stat status {};
+  if (is_glibc_loader(last_component(path)) || sys::stat(AT_FDCWD, path, status, 0) != 0 || !S_ISREG(status.st_mode))
+    return false;
+  const Fd file{sys::open(AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+  Elf64_Ehdr header{};
+  return read_at(file.get(), &header, sizeof header, 0) == sizeof header &&
+         std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
+         (gains_privilege(file.get(), status) || goes_around_glibc(file.get(), header));
+}
 
 int prepare_exec(Table& table, const char* path, char* const* arguments) {
   constexpr int kMostInterpreters = 5;  // as in the kernel

@@ -5,6 +5,9 @@
 
 namespace sea::view {
 
+// Whether a program's file shows that no preload library will see its calls: it is static, Go, set-uid or foreign.
+bool is_beyond_preload(const char* path);
+
 // The kernel and the loader open programs by name, so the base must have them first. For a program that will
 // not see the view, Sea steps aside. Returns 1 if it, or a script's interpreter, is in a base, 0 if not, or
 // minus the error that exec should give. Safe after vfork.

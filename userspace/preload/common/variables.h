@@ -1,0 +1,29 @@
+// Keeps a preload library, and the variable that it needs, in the environment of every program that the job starts.
+#pragma once
+
+#include <string_view>
+
+#include "support/function_ref.h"
+
+namespace sea::preload {
+
+struct Variables {
+  std::string_view name;
+  std::string_view marker;  // a variable that says that the parent's environment had neither
+  bool library_comes_first;
+};
+
+// Unlike getenv, which the host may have replaced.
+const char* find_variable(char* const* environment, std::string_view name);
+
+// Calls `use` with `environment`, or with a copy on the stack that has what it lacks. It may be null.
+long with_variables(const Variables& variables, std::string_view value, std::string_view library,
+                    char* const* environment, FunctionRef<long(char* const*)> use);
+
+// If the parent passed an environment without them, takes them out again now that they have done their job.
+void hide_variables(const Variables& variables);
+
+// For the functions that start a shell from inside libc, with the process's own environment.
+void with_environ(char* const* environment, FunctionRef<void()> start_shell);
+
+}  // namespace sea::preload
