@@ -8,8 +8,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import trees
+from comparison import assert_same_lines, assert_same_trees, reseed
 from prefix import LIBRARY
 from rig import FUNCTIONS, need, wait_for
+from test_entry_points import FAMILIES
+from test_same_results import SCRIPTS
 
 MB = 1 << 20
 
@@ -124,6 +128,12 @@ def test_names_are_followed_through_directories_and_links(rig):
     assert next(each for each in report["directories"] if each["path"] == f"{rig.base}/missing")["failed_lookups"] == 3
 
 
+def test_long_paths_and_command_lines(rig):
+    deep = "/".join(["d" * 200] * 10)
+    report = traced(rig, f"mkdir -p {deep}; cd {deep}; echo 1 > f; mv f g; /bin/echo $(seq 5000) > /dev/null")
+    assert report.moved(f"{deep}/g") == (0, 2) and report.process("echo")["command"].startswith("/bin/echo 1 2 3")
+
+
 @pytest.mark.parametrize("ending, status", [("os._exit(3)", 3 << 8), ("os.kill(os.getpid(), 9)", 9)])
 @pytest.mark.parametrize("is_first", [True, False])
 def test_sudden_end_keeps_the_sums_and_the_times(rig, ending, status, is_first):
@@ -205,7 +215,20 @@ def test_works_beside_an_allocator_or_a_sanitizer(rig):
     rig.put("in", "text")
     assert traced(rig, ["copy_asan", "in", "out"]).moved("out") == (0, 4)
     for allocator in Path("/usr/lib").glob("*/lib*malloc*.so.[0-9]"):
-        assert traced(rig, "LD_PRELOAD=%s traced_calls spellings" % allocator).moved("ofstream") == (100, 100)
+        assert traced(rig, f"LD_PRELOAD={allocator} traced_calls spellings").moved("ofstream") == (100, 100)
+
+
+@pytest.mark.parametrize("name", ["build", "coreutils", "git", "python", "symlinks", "composites", *FAMILIES])
+def test_job_prints_and_leaves_the_same_as_without_a_trace(rig, name):
+    script = "composites" if name == "composites" else f"entry_points {name}"
+    if name in SCRIPTS:
+        need(*SCRIPTS[name][0])
+        script = f"bash -e {rig.prefix.same}/{name}.sh"
+    reseed(rig)
+    plain, expected = rig.shell(script), trees.snapshot(rig.base)
+    reseed(rig)
+    assert_same_lines(start(rig, "exec 2>&1; " + script).wait().out, plain.out)
+    assert_same_trees(trees.snapshot(rig.base), expected)
 
 
 def test_a_burst_loses_nothing(rig):

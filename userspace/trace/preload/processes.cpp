@@ -200,8 +200,8 @@ void Processes::watch_first() {
   rusage usage{};
   sys::call(SYS_waitid, P_PID, first_, &end, WEXITED | WNOHANG | WNOWAIT, &usage);
   if (first.announced && first.announced->exec.arguments.empty()) {
+    const std::string name = read_proc(first_, "/comm");  // first, since exec changes it last
     const std::string line = read_proc(first_, "/cmdline");
-    const std::string name = read_proc(first_, "/comm");
     if (name != read_proc(getpid(), "/comm") && !name.empty() && (!line.empty() || end.si_pid != 0)) {
       first.announced->exec.arguments = arguments_in(!line.empty() ? line : name.substr(0, name.size() - 1));
       first.announced->path = read_link(proc_path(static_cast<pid_t>(first_), "/exe"));

@@ -70,24 +70,24 @@ uint32_t event_flags(int flags) {
 // Sends the Open of a regular file, and returns its entry. `given` serves where /proc is not mounted.
 uint64_t announce(int fd, const struct stat& status, Message open, At given, bool keeps_sums) {
   constexpr std::string_view kDeleted = " (deleted)";
-  const Pooled<PathText> path;
-  if (!path_of_descriptor(fd, *path) && !make_absolute(given, *path)) return ++channel().lost, kIgnored;
-  const std::string_view name = path->view();
+  Scratch path;
+  if (!path_of_descriptor(fd, path) && !make_absolute(given, path)) return ++channel().lost, kIgnored;
+  const std::string_view name = path.view();
   if (is_within(name, "/proc") || is_within(name, "/sys") || starts_with(name, "/memfd:")) return kIgnored;
   if (status.st_nlink == 0 || (open.value & Open::unnamed) != 0) {
     open.value |= Open::unnamed;
-    if (name.ends_with(kDeleted)) path->resize(name.size() - kDeleted.size());
+    if (name.ends_with(kDeleted)) path.cut_to(name.size() - kDeleted.size());
   }
   open.inode = {status.st_dev, status.st_ino};
   open.size = status.st_size;
   const uint32_t place = keeps_sums ? claim_slot() : kNoRoom;
-  if (place == kNoRoom) return send(open, {path->view()}), kIgnored;
+  if (place == kNoRoom) return send(open, {path.view()}), kIgnored;
   Channel::Slot& slot = channel().slot(place);
   Sums& sums = *new (&slot.sums) Sums;
   sums.size.set(open.size);
   if ((open.value & (Open::inherited | Open::appends)) == 0) sums.private_until.set(process_state().sharings + 1);
   open.ticket = {place, slot.serial};
-  if (send(open, {path->view()})) return entry_for(open.ticket);
+  if (send(open, {path.view()})) return entry_for(open.ticket);
   channel().slots.give_back(place, 1);
   return kIgnored;
 }

@@ -19,8 +19,8 @@ Usage own_usage() {
   sys::call(SYS_getrusage, RUSAGE_SELF, &accounts);
   Usage usage = usage_in(accounts);
   if (usage.peak_memory < kWorthAsking) return usage;
-  const Pooled<PathText> buffer;
-  if (const uint64_t peak = peak_memory_in(read_start(here("/proc/self/status"), *buffer))) usage.peak_memory = peak;
+  Scratch buffer;
+  if (const uint64_t peak = peak_memory_in(read_start(here("/proc/self/status"), buffer))) usage.peak_memory = peak;
   return usage;
 }
 

@@ -33,7 +33,7 @@ constinit uint32_t last_owner = 0;  // of the state; after a fork, the parent
 constinit std::array<char, 40> channel_name{};
 // Not libc's, which another preload library may be faking.
 using ReadClock = int(clockid_t, timespec*);
-constinit ReadClock* read_clock = nullptr;
+constinit std::atomic<ReadClock*> fast_clock{nullptr};
 
 // Once the trace is over, its id may be given to anyone's segment.
 Channel* attach(std::string_view name) {
@@ -62,7 +62,6 @@ bool enter(const char* name) {
   state = reinterpret_cast<ProcessState*>(address);
   state->id = last_owner = sys::process_id();
   state->parent = sys::status(SYS_getppid);
-  read_clock = reinterpret_cast<ReadClock*>(find_in_vdso(kClockName));
   announce_start();
   watch_stdio();
   return true;
@@ -85,7 +84,7 @@ bool is_member() {
   uint32_t nobody = 0;
   if (!state->id.compare_exchange_strong(nobody, sys::process_id())) return;
   state->parent = std::exchange(last_owner, state->id);
-  send({.kind = Message::forked, .time = now()});
+  if (!shared->over) send({.kind = Message::forked, .time = now()});
 }
 
 [[gnu::constructor]] void start() {
@@ -93,7 +92,7 @@ bool is_member() {
   const bool member = is_member();
   hide_variables(kVariables);
   if (member) {
-    pthread_atfork([] { ++state->sharings; }, nullptr, [] { is_tracing(); });
+    pthread_atfork([] { ++state->sharings; }, nullptr, adopt_state);
     watch_exit();
   }
   errno = saved;
@@ -122,10 +121,16 @@ Channel& channel() { return *shared; }
 ProcessState& process_state() { return *state; }
 bool owns_state() { return state->id == static_cast<uint32_t>(sys::process_id()); }
 
+// The vDSO's pages cost each process faults, which a short one would never earn back.
 Nanoseconds now() {
+  constexpr unsigned kReadsByCall = 48;
+  if (state->clock_reads.load(std::memory_order_relaxed) < kReadsByCall) {  // any order will do: both give the time
+    if (++state->clock_reads == kReadsByCall) fast_clock = reinterpret_cast<ReadClock*>(find_in_vdso(kClockName));
+    return sys::now();
+  }
   timespec time{};
-  return read_clock != nullptr && read_clock(CLOCK_MONOTONIC, &time) == 0 ? time.tv_sec * kSecond + time.tv_nsec
-                                                                          : sys::now();
+  ReadClock* const read = fast_clock;
+  return read != nullptr && read(CLOCK_MONOTONIC, &time) == 0 ? time.tv_sec * kSecond + time.tv_nsec : sys::now();
 }
 
 bool send(Message message, const Texts& texts) {

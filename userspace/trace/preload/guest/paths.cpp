@@ -1,27 +1,21 @@
 #include "trace/preload/guest/paths.h"
 
 namespace sea::trace::preload {
-namespace {
 
-bool accept(PathText& out, long size) {
-  const bool fits = size > 0 && static_cast<size_t>(size) < PathText::capacity() && out.data()[0] == '/';
-  out.resize(fits ? size : 0);
-  return fits;
+bool path_of_descriptor(int fd, Scratch& out) {
+  const bool whole = out.fill([fd](char* buffer, size_t size) {
+    if (fd != AT_FDCWD) return sys::readlink(AT_FDCWD, descriptor_path(fd).c_str(), buffer, size);
+    const long with_null = sys::call(SYS_getcwd, buffer, size);
+    return with_null > 0 ? with_null - 1 : with_null;
+  });
+  if (!whole || !starts_with(out.view(), "/")) out.cut_to(0);
+  return !out.view().empty();
 }
 
-}  // namespace
-
-bool path_of_descriptor(int fd, PathText& out) {
-  if (fd == AT_FDCWD) return accept(out, sys::call(SYS_getcwd, out.data(), PathText::capacity()) - 1);
-  return accept(out, sys::readlink(AT_FDCWD, descriptor_path(fd).c_str(), out.data(), PathText::capacity()));
-}
-
-bool make_absolute(At path, PathText& out) {
-  out.clear();
+bool make_absolute(At path, Scratch& out) {
   if (path.path == nullptr || (path.path[0] != '/' && !path_of_descriptor(path.dir, out))) return false;
-  out << (out.size() > 1 && path.path[0] != '\0' ? "/" : "") << path.path;
-  if (out.overflowed()) out.clear();
-  return out.size() > 0;
+  if (!out.append(out.view().size() > 1 && path.path[0] != '\0' ? "/" : "") || !out.append(path.path)) out.cut_to(0);
+  return !out.view().empty();
 }
 
 void note_path_call(const Outcome& outcome, PathCall::Kind kind, At path, At target) {
@@ -30,14 +24,14 @@ void note_path_call(const Outcome& outcome, PathCall::Kind kind, At path, At tar
   // A call with an empty path is about its descriptor, which has a path worth recording only as it gains a name.
   const bool by_descriptor = path.path[0] == '\0';
   if (by_descriptor && kind != PathCall::link && kind != PathCall::list) return;
-  const Pooled<PathText> first;
-  const Pooled<PathText> second;
+  Scratch first;
+  Scratch second;
   // The kernel may have given up before it looked at the second path.
   const bool has_target = target.path != nullptr && error == 0;
-  if (has_target && kind == PathCall::symlink) *second << target.path;
+  if (has_target && kind == PathCall::symlink) second.append(target.path);
   const auto through_proc = descriptor_path(path.dir);
   if (by_descriptor && kind == PathCall::link) path = here(through_proc.c_str());
-  if (!make_absolute(path, *first) || (has_target && kind != PathCall::symlink && !make_absolute(target, *second))) {
+  if (!make_absolute(path, first) || (has_target && kind != PathCall::symlink && !make_absolute(target, second))) {
     if (error == 0) ++channel().lost;
     return;
   }
@@ -46,7 +40,7 @@ void note_path_call(const Outcome& outcome, PathCall::Kind kind, At path, At tar
         .time = outcome.start,
         .duration = outcome.duration,
         .value = static_cast<uint32_t>(error)},
-       {first->view(), second->view()});
+       {first.view(), second.view()});
 }
 
 long path_call(Call call, PathCall::Kind kind, At path, At target) {

@@ -1,14 +1,14 @@
 // Absolute paths, and the calls that are recorded by their path alone.
 #pragma once
 
-#include "support/pooled.h"
 #include "trace/preload/guest/member.h"
+#include "trace/preload/guest/scratch.h"
 
 namespace sea::trace::preload {
 
 // Each is false, and leaves `out` empty, if the path is too long or cannot be had.
-bool path_of_descriptor(int fd, PathText& out);
-bool make_absolute(At path, PathText& out);
+bool path_of_descriptor(int fd, Scratch& out);
+bool make_absolute(At path, Scratch& out);
 
 // These take the error from errno.
 void note_path_call(const Outcome& outcome, PathCall::Kind kind, At path, At target = {});

@@ -18,18 +18,16 @@ namespace sea::trace::preload {
 namespace {
 
 void announce(Message message, At path, const Launch& how) {
-  const Pooled<PathText> file;
-  const Pooled<PathText> line;
-  if (path.path != nullptr && (!how.searches_path || std::strchr(path.path, '/') != nullptr))
-    make_absolute(path, *file);
+  Scratch file;
+  Scratch line;
+  if (path.path != nullptr && (!how.searches_path || std::strchr(path.path, '/') != nullptr)) make_absolute(path, file);
   for (char* const* word = how.arguments; word != nullptr && *word != nullptr; ++word) {
-    const size_t room = PathText::capacity() - 1 - line->size();
-    *line << std::string_view{*word, std::min(strnlen(*word, room) + 1, room)};
-    if (line->size() == PathText::capacity() - 1) break;
+    const size_t room = Scratch::kLargest - line.view().size();
+    if (room == 0 || !line.append({*word, std::min(strnlen(*word, room) + 1, room)})) break;
   }
   struct stat input {};
   message.value = message.kind != Message::spawned && sys::fstat(STDIN_FILENO, input) == 0 && S_ISFIFO(input.st_mode);
-  send(message, {file->view(), line->view()});
+  send(message, {file.view(), line.view()});
 }
 
 void with_complete_environ(FunctionRef<void()> start_shell) {

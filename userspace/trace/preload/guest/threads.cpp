@@ -20,8 +20,8 @@ constinit pthread_key_t ending_key = 0;
 constinit bool has_key = false;
 
 Nanoseconds cpu_wait_at(At schedstat) {
-  const Pooled<PathText> buffer;
-  return cpu_wait_in(read_start(schedstat, *buffer));
+  Scratch buffer;
+  return cpu_wait_in(read_start(schedstat, buffer));
 }
 
 void report_thread(uint64_t thread, Nanoseconds cpu_wait) {
@@ -33,16 +33,29 @@ void report_own_end(void*) {
   if (is_tracing()) report_thread(sys::call(SYS_gettid), own_cpu_wait());
 }
 
+using Routine = void*(void*);
+
+// What a thread that has not begun is to run. Not on the heap: to free it would give the thread an arena of its own.
 struct Start {
-  void* (*routine)(void*);
-  void* argument;
+  std::atomic<Routine*> routine{nullptr};
+  void* argument = nullptr;
 };
 
+constinit std::array<Start, 64> starts;
+
+Start* claim_start(Routine* routine) {
+  for (Start& start : starts) {
+    if (Routine* none = nullptr; start.routine.compare_exchange_strong(none, routine)) return &start;
+  }
+  return nullptr;
+}
+
 void* begin_thread(void* given) {
-  const Start start = *static_cast<Start*>(given);
-  BufferPool::give(given);
+  auto& start = *static_cast<Start*>(given);
+  void* const argument = start.argument;
+  Routine* const routine = start.routine.exchange(nullptr);
   if (has_key) pthread_setspecific(ending_key, &ending_key);
-  return start.routine(start.argument);
+  return routine(argument);
 }
 
 // Only looks at the lock's word, so the mutex is taken exactly as the job asked.
@@ -59,10 +72,10 @@ int lock(pthread_mutex_t* mutex, Rest... rest) {
 
 }  // namespace
 
-std::string_view read_start(At path, PathText& buffer) {
+std::string_view read_start(At path, Scratch& buffer) {
   const Fd file{sys::open(path.dir, path.path, O_RDONLY | O_CLOEXEC)};
-  const long size = sys::call(SYS_read, file.get(), buffer.data(), PathText::capacity());
-  return {buffer.data(), static_cast<size_t>(std::max(size, 0L))};
+  buffer.fill([&](char* data, size_t size) { return sys::call(SYS_pread64, file.get(), data, size, 0); });
+  return buffer.view();
 }
 
 // The shorter path is the cheaper.
@@ -92,14 +105,15 @@ void report_living_threads() {
   }
 }
 
-SEA_WRAP(int, pthread_create, (pthread_t * thread, const void* attributes, void* (*routine)(void*), void* argument)) {
+SEA_WRAP(int, pthread_create, (pthread_t * thread, const void* attributes, Routine* routine, void* argument)) {
   if (!is_tracing()) return call_next<"pthread_create">(thread, attributes, routine, argument);
   pthread_once(&key_once, [] { has_key = pthread_key_create(&ending_key, report_own_end) == 0; });
   process_state().has_threads = true;
-  // Not from the heap: to free it would give the new thread an arena that it might never have needed.
-  void* const start = new (BufferPool::take()) Start{routine, argument};
+  Start* const start = claim_start(routine);
+  if (start == nullptr) return call_next<"pthread_create">(thread, attributes, routine, argument);
+  start->argument = argument;
   const int error = call_next<"pthread_create">(thread, attributes, begin_thread, start);
-  if (error != 0) BufferPool::give(start);
+  if (error != 0) start->routine = nullptr;
   return error;
 }
 

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "support/pooled.h"
 #include "trace/preload/guest/member.h"
+#include "trace/preload/guest/scratch.h"
 
 namespace sea::trace::preload {
 
 // The start of a file in /proc, or nothing.
-std::string_view read_start(At path, PathText& buffer);
+std::string_view read_start(At path, Scratch& buffer);
 // Of the calling thread.
 Nanoseconds own_cpu_wait();
 
