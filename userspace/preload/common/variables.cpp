@@ -38,7 +38,7 @@ bool drop_library(char* entry, bool first) {
   char* separator = first ? std::strchr(list, ':') : std::strrchr(list, ':');
   if (separator == nullptr) return false;
   if (first) {
-    std::memmove(list, separator + 1, std::strlen(separator));
+    std::copy(separator + 1, separator + std::strlen(separator) + 1, list);
   } else {
     *separator = '\0';
   }
