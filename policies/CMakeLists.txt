@@ -1,7 +1,7 @@
 # toml++ is used through its headers alone, so that `sea` needs no library of it on the node.
 find_path(TOMLPLUSPLUS_INCLUDE_DIR toml++/toml.h REQUIRED)
 
-add_library(sea_policies STATIC automaton.cpp compile.cpp glob.cpp mistake.cpp parse.cpp pattern_reader.cpp regex.cpp
+add_library(sea_policies STATIC automaton.cpp compile.cpp glob.cpp loading.cpp mistake.cpp parse.cpp pattern_reader.cpp regex.cpp
                                 source_text.cpp)
 sea_host(sea_policies)
 target_include_directories(sea_policies SYSTEM PRIVATE ${TOMLPLUSPLUS_INCLUDE_DIR})

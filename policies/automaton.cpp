@@ -76,11 +76,15 @@ Automaton Automaton::repeated(size_t least, std::optional<size_t> most) const {
   return row;
 }
 
-void Automaton::write_rule(Action action, std::vector<RuleWord>& program) const {
-  const rule_program::Header header{.action = static_cast<uint8_t>(action),
+void Automaton::write_rule(const Decision& decision, std::vector<RuleWord>& program) const {
+  const rule_program::Header header{.action = static_cast<uint32_t>(decision.action) & 0x7f,
+                                    .prefetch = decision.prefetch,
                                     .states = static_cast<uint32_t>(code_.size() + 1) & kFieldMask,
-                                    .suffix = static_cast<uint32_t>(suffix_) & kFieldMask};
-  program.push_back(std::bit_cast<RuleWord>(header));
+                                    .suffix = static_cast<uint32_t>(suffix_) & kFieldMask,
+                                    .rule = decision.rule,
+                                    .expected_kibibytes = static_cast<uint32_t>(
+                                        std::min<int64_t>((decision.expected_size + 1023) >> 10, UINT32_MAX))};
+  for (const RuleWord word : std::bit_cast<rule_program::HeaderWords>(header)) program.push_back(word);
   program.insert(program.end(), code_.begin(), code_.end());
   program.push_back(instruction(Op::accept));
 }

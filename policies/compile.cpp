@@ -1,5 +1,6 @@
 #include "policies/compile.h"
 
+#include <algorithm>
 #include <charconv>
 
 #include "policies/mistake.h"
@@ -33,7 +34,11 @@ std::string value_of(const std::string& name, const Variables& variables) {
   return value;
 }
 
-std::vector<RuleWord> translate(const Policy& policy, const Lookup& lookup) {
+bool only_changes_speed(const Rule& rule) {
+  return rule.action == Action::flush || rule.action == Action::move || rule.action == Action::defer;
+}
+
+std::vector<RuleWord> translate(const Policy& policy, const Lookup& lookup, std::vector<std::string>* left_out) {
   std::vector<RuleWord> program;
   for (const Rule& rule : policy.rules) {
     const bool is_glob = rule.kind == PatternKind::glob;
@@ -45,10 +50,16 @@ std::vector<RuleWord> translate(const Policy& policy, const Lookup& lookup) {
       return value;
     };
     try {
-      (is_glob ? translate_glob : translate_regex)(rule.pattern, noting_lookup).write_rule(rule.action, program);
+      (is_glob ? translate_glob : translate_regex)(rule.pattern, noting_lookup)
+          .write_rule(
+              {rule.action, rule.prefetch, static_cast<uint32_t>(&rule - policy.rules.data()), rule.expected_size},
+              program);
     } catch (const PatternMistake& mistake) {
-      throw Refusal{located(policy.source_name, rule.line,
-                            (is_glob ? "glob " : "regex ") + in_quotes(rule.pattern) + values + ": " + mistake.what())};
+      const std::string message =
+          located(policy.source_name, rule.line,
+                  (is_glob ? "glob " : "regex ") + in_quotes(rule.pattern) + values + ": " + mistake.what());
+      if (left_out == nullptr) throw Refusal{message};
+      left_out->push_back(message);
     }
     if (program.size() > kMaxProgramWords) {
       throw Refusal{located(policy.source_name, rule.line,
@@ -63,11 +74,19 @@ std::vector<RuleWord> translate(const Policy& policy, const Lookup& lookup) {
 
 void check_patterns(const Policy& policy) {
   // Each variable stands for its own name.
-  translate(policy, [](const std::string& name) { return name; });
+  translate(
+      policy, [](const std::string& name) { return name; }, nullptr);
 }
 
-std::vector<RuleWord> compile(const Policy& policy, const Variables& variables) {
-  return translate(policy, [&](const std::string& name) { return value_of(name, variables); });
+std::vector<RuleWord> compile(const Policy& policy, const Variables& variables, std::vector<std::string>* left_out) {
+  std::vector<std::string> unheard;
+  // Without an earlier rule, a later one that drops files could match more than its author meant.
+  const bool lenient = policy.learned && std::ranges::all_of(policy.rules, only_changes_speed);
+  return translate(
+      policy, [&](const std::string& name) { return value_of(name, variables); },
+      !lenient              ? nullptr
+      : left_out != nullptr ? left_out
+                            : &unheard);
 }
 
 }  // namespace sea::policy

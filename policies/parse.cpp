@@ -24,15 +24,17 @@ using Words = std::span<const std::string_view>;
 
 constexpr int64_t kVersion = 1;
 constexpr std::array<std::string_view, 5> kActionNames{"flush", "move", "defer", "scratch", "direct"};  // as Action
-constexpr std::array<std::string_view, 3> kTopKeys{"version", "flush", "rule"};
+constexpr std::array<std::string_view, 5> kTopKeys{"version", "learned", "flush", "prefetch", "rule"};
+constexpr std::array<std::string_view, 2> kPrefetchKeys{"budget", "automatic"};
 constexpr std::array<std::string_view, 2> kFlushKeys{"delay", "checkpoint"};
-constexpr std::array<std::string_view, 4> kRuleKeys{"glob", "regex", "action", "prefetch"};
+constexpr std::array<std::string_view, 5> kRuleKeys{"glob", "regex", "action", "prefetch", "size"};
 
 bool is_among(std::string_view word, Words words) { return std::ranges::find(words, word) != words.end(); }
 size_t line_of(const toml::node& node) { return node.source().begin.line; }
 
 std::string cure_for_key(std::string_view key, Words valid) {
-  if (key == "version") return "move it to the top of the file";
+  if (is_among(key, kPrefetchKeys)) return "put it under [prefetch]";
+  if (key == "version" || key == "learned") return "move it to the top of the file";
   if (is_among(key, kFlushKeys)) return "put it under [flush]";
   if (is_among(key, kRuleKeys)) return "put it under a [[rule]]";
   return suggestion(key, valid);
@@ -47,6 +49,8 @@ class PolicyReader {
     if (const toml::node* version = top.get("version")) check_version(*version);
     check_keys(top, kTopKeys, "at the top level");
     if (const toml::node* flush = top.get("flush")) read_flush(*flush);
+    if (const toml::node* learned = top.get("learned")) policy_.learned = truth_of(*learned, "learned");
+    if (const toml::node* prefetch = top.get("prefetch")) read_prefetch(*prefetch);
     if (const toml::node* rules = top.get("rule")) read_rules(*rules);
     return std::move(policy_);
   }
@@ -88,6 +92,29 @@ class PolicyReader {
     refuse(node, key + " " + in_quotes(text) + R"( is not a duration; write it as in "500ms", "1.5s", "2min" or "1h")");
   }
 
+  [[nodiscard]] bool truth_of(const toml::node& node, const std::string& key) const {
+    if (!node.is_boolean()) refuse(node, key + " must be true or false; write it without quotes");
+    return node.value_or(false);
+  }
+
+  [[nodiscard]] int64_t size_of(const toml::node& node, const std::string& key) const {
+    constexpr uint64_t kLargest = uint64_t{1} << 60;
+    const std::string text = node.is_integer() ? std::to_string(node.value_or(int64_t{0})) : text_of(node, key, "512M");
+    const uint64_t size = parse_size(text).value_or(0);
+    if (size > 0 && size <= kLargest) return static_cast<int64_t>(size);
+    refuse(node, key + " " + in_quotes(text) + R"( is not a size above zero; write it as in "64K", "512M" or "1.5G")");
+  }
+
+  void read_prefetch(const toml::node& node) {
+    const toml::table* table = node.as_table();
+    if (table == nullptr)
+      refuse(node, "here prefetch must be a table, [prefetch]; to fetch files, put prefetch = true under a [[rule]]");
+    check_keys(*table, kPrefetchKeys, "in [prefetch]");
+    if (const toml::node* budget = table->get("budget")) policy_.prefetch.budget = size_of(*budget, "budget");
+    if (const toml::node* automatic = table->get("automatic"))
+      policy_.prefetch.automatic = truth_of(*automatic, "automatic");
+  }
+
   void read_flush(const toml::node& node) {
     const toml::table* table = node.as_table();
     if (table == nullptr) refuse(node, "flush must be a table; put its settings under [flush], in single brackets");
@@ -119,11 +146,15 @@ class PolicyReader {
     Rule rule = read_pattern(table);
     const toml::node* action = table.get("action");
     const toml::node* prefetch = table.get("prefetch");
-    if (action == nullptr && prefetch == nullptr) {
+    const toml::node* size = table.get("size");
+    if (action == nullptr && prefetch == nullptr && size == nullptr) {
       refuse(table, "the rule has no action; add one, as in action = \"defer\"");
     }
     if (action != nullptr) rule.action = read_action(*action);
-    if (prefetch != nullptr) rule.prefetch = read_prefetch(*prefetch);
+    if (prefetch != nullptr) rule.prefetch = truth_of(*prefetch, "prefetch");
+    if (size != nullptr) rule.expected_size = size_of(*size, "size");
+    if (rule.prefetch && rule.action == Action::direct)
+      refuse(*prefetch, "a direct file is shared with other nodes, and cannot be prefetched; remove one of the two");
     return rule;
   }
 
@@ -155,15 +186,6 @@ class PolicyReader {
     refuse(node, "unknown action " + in_quotes(text) + "; " + suggestion(text, kActionNames));
   }
 
-  bool read_prefetch(const toml::node& node) {
-    if (!node.is_boolean()) refuse(node, "prefetch must be true or false; write it without quotes");
-    const bool prefetch = node.value_or(false);
-    if (prefetch && std::ranges::none_of(policy_.rules, &Rule::prefetch)) {
-      warn(node, "this version does not prefetch; inputs are read from the base when the job opens them");
-    }
-    return prefetch;
-  }
-
   Policy policy_;
 };
 
@@ -183,6 +205,10 @@ Policy parse(std::string_view text, const std::string& source_name) {
   Policy policy = PolicyReader{source_name}.read(parse_toml(prepare_source(text, source_name), source_name));
   check_patterns(policy);
   return policy;
+}
+
+bool Policy::prefetches_automatically() const {
+  return prefetch.automatic.value_or(std::ranges::none_of(rules, &Rule::prefetch));
 }
 
 std::string_view name_of(Action action) { return kActionNames.at(static_cast<size_t>(action)); }

@@ -4,7 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
+
 #include <string_view>
 #include <vector>
 
@@ -22,6 +24,11 @@ struct FlushSettings {
   Nanoseconds checkpoint = 30 * kSecond;  // never zero
 };
 
+struct PrefetchSettings {
+  int64_t budget = 0;             // bytes fetched and not yet opened; 0 leaves it to the tiers' sizes
+  std::optional<bool> automatic;  // by default, only if no rule prefetches
+};
+
 enum class PatternKind : uint8_t { glob, regex };
 
 struct Rule {
@@ -29,14 +36,19 @@ struct Rule {
   PatternKind kind = PatternKind::glob;
   Action action = Action::flush;
   bool prefetch = false;
-  size_t line = 0;  // of the pattern
+  int64_t expected_size = 0;  // of each file, in bytes
+  size_t line = 0;            // of the pattern
 };
 
 struct Policy {
+  bool learned = false;  // then a rule whose variable is unusable is left out, and not refused
   FlushSettings flush;
+  PrefetchSettings prefetch;
   std::vector<Rule> rules;
   std::vector<std::string> warnings;  // each ready to show: "FILE:LINE: ..."
   std::string source_name;
+
+  [[nodiscard]] bool prefetches_automatically() const;
 };
 
 // What ${NAME} and ${1} in a pattern stand for.
@@ -49,7 +61,9 @@ struct Variables {
 Policy parse(std::string_view text, const std::string& source_name);
 
 // The program for decide(), which is empty if there are no rules. Throws Refusal, with the rule's line.
-std::vector<RuleWord> compile(const Policy& policy, const Variables& variables);
+// `left_out` gets a message for each rule of a learned policy that does not apply to this job.
+std::vector<RuleWord> compile(const Policy& policy, const Variables& variables,
+                              std::vector<std::string>* left_out = nullptr);
 
 std::string_view name_of(Action action);
 

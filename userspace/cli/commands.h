@@ -12,8 +12,16 @@ void add_recover(Command& sea);
 void add_doctor(Command& sea);
 void add_trace(Command& sea);
 void add_report(Command& sea);
+void add_policy(Command& sea);
 // Not for people: a job whose supervisor has died starts this when it needs a mover.
 void add_assist(Command& sea);
+
+void add_policy_learn(Command& policy);
+void add_policy_check(Command& policy);
+void add_policy_explain(Command& policy);
+void add_policy_simulate(Command& policy);
+void add_policy_tune(Command& policy);
+void add_policy_import(Command& policy);
 
 inline constexpr const char* kDirHelp = "A directory to manage (default: the working directory)";
 inline constexpr const char* kTierHelp =

@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "cli/commands.h"
-#include "policies/policy.h"
+#include "policies/loading.h"
 #include "run/job.h"
 #include "run/recovery.h"
 #include "run/supervisor.h"
@@ -34,34 +34,15 @@ struct RunOptions {
   const Words& command;
 };
 
-// Reads no further than the limit, so that a device or an endless pipe is refused at once.
-std::string read_policy(const std::string& path) {
-  const Fd file{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_CLOEXEC)};
-  std::string text(policy::kMaxPolicyBytes + 1, '\0');
-  size_t size = 0;
-  long got = file.get();
-  while (file && size < text.size() && (got = sys::call(SYS_read, file.get(), &text[size], text.size() - size)) > 0)
-    size += got;
-  if (got < 0)
-    throw Refusal{IoError{static_cast<int>(-got), "--policy", path}.message() +
-                  "; name a policy file that you can read"};
-  if (size == text.size())
-    throw Refusal{"--policy " + printable(path) + " is larger than " + format_size(policy::kMaxPolicyBytes) +
-                  "; is it the right file?"};
-  text.resize(size);
-  return text;
-}
-
 void apply_policy(const RunOptions& options, run::RunDescription& description) {
   if (options.policy.empty()) return;
-  const policy::Policy parsed = policy::parse(read_policy(options.policy), options.policy);
-  policy::Variables variables{{}, options.command};
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    if (const size_t equals = text.find('='); equals != std::string_view::npos)
-      variables.environment.emplace(text.substr(0, equals), text.substr(equals + 1));
-  }
-  description.rules = policy::compile(parsed, variables);
+  const policy::Policy parsed = policy::load(options.policy);
+  std::vector<std::string> left_out;
+  description.rules = policy::compile(parsed, policy::variables_for(options.command), &left_out);
+  for (const std::string& reason : left_out) log::warn(reason + ". This learned rule is left out.");
+  description.prefetch_budget = parsed.prefetch.budget;
+  description.reads_ahead =
+      parsed.prefetch.automatic.value_or(description.reads_ahead && parsed.prefetches_automatically());
   description.has_direct_rule = std::any_of(parsed.rules.begin(), parsed.rules.end(),
                                             [](const policy::Rule& rule) { return rule.action == Action::direct; });
   description.delay = parsed.flush.delay;
@@ -92,11 +73,16 @@ std::string named_visitors() {
   return names;
 }
 
+bool is_on_this_node(const std::string& base) {
+  const auto file_system = run::file_system_at(base);
+  return file_system && file_system->medium != run::Medium::network;
+}
+
 void remark_on_fast_bases(const Words& bases) {
   for (const std::string& base : bases) {
-    const auto file_system = run::file_system_at(base);
-    if (!file_system || file_system->medium == run::Medium::network) continue;
-    log::info(printable(base) + " is already on this node (" + file_system->type +
+    if (!is_on_this_node(base)) continue;
+    log::info(printable(base) + " is already on this node (" +
+              run::file_system_at(base).value_or(run::FileSystem{}).type +
               "), so there is little to gain; caching all the same");
   }
 }
@@ -107,6 +93,7 @@ int run_command(const RunOptions& options) {
   run::RunDescription description{run::choose_bases(options.directories)};
   Words passed_over;
   description.tiers = run::choose_tiers(options.tiers, description.bases, &passed_over);
+  description.reads_ahead = !std::all_of(description.bases.begin(), description.bases.end(), is_on_this_node);
   apply_policy(options, description);
   description.library = run::preload_library();
   description.program = run::own_program();

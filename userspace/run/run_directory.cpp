@@ -121,6 +121,8 @@ void fill_settings(view::Table& table, const RunDescription& description, const 
   settings.delay = description.delay;
   settings.checkpoint = description.checkpoint;
   settings.has_direct_rule = description.has_direct_rule ? 1 : 0;
+  settings.prefetch_budget = description.prefetch_budget;
+  settings.reads_ahead = description.reads_ahead ? 1 : 0;
   settings.rules =
       store({reinterpret_cast<const char*>(description.rules.data()), description.rules.size() * sizeof(RuleWord)});
   settings.library = store(loadable_path(description.library, directories[0]));

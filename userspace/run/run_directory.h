@@ -23,6 +23,8 @@ struct RunDescription {
   std::string program;
   std::string command;
   std::string named_visitors;
+  int64_t prefetch_budget = 0;
+  bool reads_ahead = false;
 };
 
 // Makes the directories and the table, and returns the lock. Throws Refusal, leaving nothing behind.

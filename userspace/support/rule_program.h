@@ -1,6 +1,6 @@
 // A policy's rules in the form that the job's own processes evaluate: plain data in shared memory.
 //
-// A program is a row of rules. A rule is a header word, then a Thompson automaton with one state per
+// A program is a row of rules. A rule is a header, then a Thompson automaton with one state per
 // instruction. All live states advance together, so no pattern can make the matcher backtrack.
 // This runs inside the preload library: no heap, no exceptions, nothing from the C++ runtime.
 #pragma once
@@ -68,11 +68,15 @@ constexpr Op op_of(RuleWord word) { return static_cast<Op>(word & 0xff); }
 constexpr int32_t operand_of(RuleWord word) { return static_cast<int32_t>(word) >> 8; }
 
 struct Header {
-  uint32_t action : 8;
+  uint32_t action : 7;
+  uint32_t prefetch : 1;
   uint32_t states : 12;
   uint32_t suffix : 12;  // every match ends with this many ASCII characters: the instructions before the last
+  uint32_t rule;         // its place in the policy
+  uint32_t expected_kibibytes;
 };
-static_assert(sizeof(Header) == sizeof(RuleWord) && kMaxStates < 1 << 12);
+using HeaderWords = std::array<RuleWord, sizeof(Header) / sizeof(RuleWord)>;
+static_assert(kMaxStates < 1 << 12);
 
 class StateSet {
  public:
@@ -112,10 +116,12 @@ class Matcher {
     advance_to(first_state);
   }
 
-  bool accepts(std::string_view rest, bool at_start) {
+  // With `or_longer`, also whether some longer path that starts this way could be accepted.
+  bool accepts(std::string_view rest, bool at_start, bool or_longer = false) {
     for (;; at_start = false) {
       size_t state = 0;
       if (!next_.take(state)) return false;
+      if (or_longer && rest.empty()) return true;
       seen_.clear();
       do {
         visit(state);
@@ -198,20 +204,48 @@ inline bool matches(std::span<const RuleWord> code, size_t suffix, std::string_v
   return Matcher{code, state}.accepts(rest, state == 0);
 }
 
+struct CompiledRule {
+  Header header;
+  std::span<const RuleWord> code;
+};
+
+// Takes the first rule off a program. False if there is none.
+inline bool take_rule(std::span<const RuleWord>& program, CompiledRule& rule) {
+  HeaderWords words;
+  if (program.size() < words.size()) return false;
+  for (size_t index = 0; index < words.size(); ++index) words[index] = program[index];
+  rule.header = std::bit_cast<Header>(words);
+  if (rule.header.states > program.size() - words.size() || rule.header.states > kMaxStates) return false;
+  rule.code = program.subspan(words.size(), rule.header.states);
+  program = program.subspan(words.size() + rule.header.states);
+  return true;
+}
+
 }  // namespace rule_program
 
-// The action of the first rule that matches `path`, which is relative to the base; `flush` if none does.
+// What a policy says of one path.
+struct Decision {
+  static constexpr uint32_t kNoRule = UINT32_MAX;
+  Action action = Action::flush;
+  bool prefetch = false;
+  uint32_t rule = kNoRule;
+  int64_t expected_size = 0;  // in bytes, or 0 if there is no telling
+};
+
+// By the first rule that matches `path`, which is relative to the base.
 // Takes time linear in the path's length, allocates nothing, and is safe in a signal handler.
-inline Action decide(std::span<const RuleWord> program, std::string_view path) {
-  while (!program.empty()) {
-    const auto header = std::bit_cast<rule_program::Header>(program[0]);
-    if (header.states >= program.size() || header.states > rule_program::kMaxStates) break;
-    if (rule_program::matches(program.subspan(1, header.states), header.suffix, path)) {
-      return static_cast<Action>(header.action);
-    }
-    program = program.subspan(1 + header.states);
+inline Decision decision_for(std::span<const RuleWord> program, std::string_view path) {
+  for (rule_program::CompiledRule rule{}; rule_program::take_rule(program, rule);) {
+    const rule_program::Header& header = rule.header;
+    if (rule_program::matches(rule.code, header.suffix, path))
+      return {static_cast<Action>(header.action), header.prefetch != 0, header.rule,
+              int64_t{header.expected_kibibytes} << 10};
   }
-  return Action::flush;
+  return {};
+}
+
+inline Action decide(std::span<const RuleWord> program, std::string_view path) {
+  return decision_for(program, path).action;
 }
 
 }  // namespace sea

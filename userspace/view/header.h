@@ -57,6 +57,8 @@ struct Settings {
   int64_t started_at;  // seconds since the epoch
   Nanoseconds delay;
   Nanoseconds checkpoint;
+  int64_t prefetch_budget;  // or 0
+  uint64_t reads_ahead;     // with no rule to say so
   Bytes rules;
   Bytes library;
   Bytes program;  // `sea` itself
