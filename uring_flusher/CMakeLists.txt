@@ -1,7 +1,9 @@
 pkg_check_modules(URING REQUIRED IMPORTED_TARGET liburing>=2.1)
 add_library(sea_mover STATIC
-  backlog.cpp barrier.cpp context.cpp copy.cpp directories.cpp evictor.cpp holders.cpp in_place.cpp loop.cpp losses.cpp mover.cpp plan.cpp
-  pleas.cpp publisher.cpp quiescence.cpp relocator.cpp remover.cpp room_keeper.cpp takeover.cpp temporaries.cpp
+  backlog.cpp barrier.cpp context.cpp copy.cpp directories.cpp evictor.cpp fetcher.cpp
+  holders.cpp in_place.cpp loop.cpp losses.cpp mover.cpp plan.cpp
+  pleas.cpp prefetch_rules.cpp read_ahead.cpp scout.cpp
+  publisher.cpp quiescence.cpp relocator.cpp remover.cpp room_keeper.cpp takeover.cpp temporaries.cpp
   thread_engine.cpp uring_engine.cpp visitor_watch.cpp)
 sea_host(sea_mover)
 target_link_libraries(sea_mover PUBLIC sea_view sea_support Threads::Threads PRIVATE PkgConfig::URING)

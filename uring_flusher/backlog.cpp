@@ -36,7 +36,11 @@ bool Backlog::read_hints(Transaction& tx) {
   const auto& hints = table.header().hints;
   while (table.state().hints_read != table.state().hints_written) {
     const view::Hint hint = hints[tx.edit_state().hints_read++ % hints.size()];
-    hint.local ? review(tx, hint.local) : review_below(tx, hint.entry);
+    if (hint.is_read) {
+      reads_.push_back(hint);
+    } else {
+      hint.local ? review(tx, hint.local) : review_below(tx, hint.entry);
+    }
     tx.commit();
   }
   if (std::exchange(tx.edit_state().hints_lost, false)) {
@@ -144,9 +148,14 @@ void Backlog::remember_saved(Transaction& tx, Handle<Local> local) {
   if (tx[local.ref].charged == 0) return;
   auto& saved = saved_[tx[local.ref].tier];
   saved.push_back(local);
-  if (saved.size() < 2 * table.state().locals + 1024) return;
+  if (saved.size() < 2 * table.state().entries + 1024) return;
   std::unordered_set<uint32_t> seen;
   std::erase_if(saved, [&](Handle<Local> other) { return !table.alive(other) || !seen.insert(other.serial).second; });
+}
+
+void Backlog::remember_copy(Handle<Local> copy) {
+  Transaction tx{context_.table};
+  if (context_.table.alive(copy)) remember_saved(tx, copy);
 }
 
 Nanoseconds Backlog::delay_for(const Local& local, const Standing& standing) const {

@@ -50,6 +50,10 @@ class Backlog {
   // Saved files of a tier, oldest first, that would free this many bytes. Those not evicted are to be put back.
   std::vector<Handle<Local>> take_saved(size_t tier, int64_t bytes);
   void put_back_saved(size_t tier, const std::vector<Handle<Local>>& locals);
+  // The job's first opens of the base's files and of their copies, since the last call.
+  std::vector<view::Hint> take_reads() { return std::exchange(reads_, {}); }
+  // Lets a copy be evicted, as a saved file would be.
+  void remember_copy(Handle<Local> copy);
   // Names that the job has written in place on the base since the last call.
   std::vector<Handle<Entry>> take_written_in_place();
   // Unsaved files that some process still has open to write.
@@ -100,6 +104,7 @@ class Backlog {
   std::array<Timed, not_parked> parked_;
   std::array<std::deque<Handle<Local>>, view::kMaxTiers> saved_;
   std::unordered_map<uint32_t, Handle<Entry>> written_in_place_;
+  std::vector<view::Hint> reads_;
   // An unsaved file that a removal was waiting for has been deleted, and what it held may be in any file
   // written up to this time.
   Nanoseconds removals_floor_ = 0;

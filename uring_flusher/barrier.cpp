@@ -1,5 +1,6 @@
 #include "uring_flusher/barrier.h"
 
+#include "support/log.h"
 #include "uring_flusher/evictor.h"
 
 namespace sea::mover {
@@ -80,15 +81,35 @@ Task<IoError> Barrier::run_part(Batch batch, bool insist) {
   co_return error;
 }
 
-Task<IoError> Barrier::hand_over_files(Handle<Entry> top) {
+Task<IoError> Barrier::hand_over_files(std::vector<Handle<Local>> locals) {
   view::Table& table = context_.table;
   std::vector<Relocator::Subject> open;
-  for (const Handle<Local> local : evict(context_, local_files(table, top))) {
+  for (const Handle<Local> local : evict(context_, locals)) {
     if (const std::optional<Local> record = read_local(table, local)) open.push_back({record->real, local});
   }
   IoError error;
   if (!open.empty()) error = co_await crew_.relocator.move(std::move(open), std::nullopt, false);
   co_return error;
+}
+
+Task<IoError> Barrier::drop_copy(Handle<Entry> entry) {
+  constexpr int kMostAttempts = 3;
+  view::Table& table = context_.table;
+  const auto copy_now = [&] {
+    return table.read([&] { return table.alive(entry) ? table.handle(table[entry.ref].copy) : Handle<Local>{}; });
+  };
+  IoError error;
+  for (int attempt = 0; attempt < kMostAttempts && copy_now(); ++attempt)
+    error = co_await hand_over_files(std::vector(1, copy_now()));
+  if (!copy_now()) co_return IoError{};
+  context_.compromised = true;
+  log::error(printable(path_of(table, entry)) +
+             " is changing on the base, but the job has a prefetched copy of it open, which will not show that (" +
+             (error.code == EBUSY ? crew_.relocator.last_obstacle() : error.message()) +
+             "). Run again with a `direct` rule for this file.");
+  Transaction tx{table};
+  if (table.alive(entry)) view::free_copy(tx, entry.ref);
+  co_return IoError{};
 }
 
 Task<IoError> Barrier::finish_directories(const Goal& goal) {
@@ -116,7 +137,8 @@ bool Barrier::is_handed_over(const Goal& goal) {
   bool level = true;
   for_each_entry(table, goal.top, [&](Ref<Entry> ref) {
     const Entry& entry = tx[ref];
-    level &= !entry.removed && !(entry.local && (tx[entry.local].kind != Kind::directory || tx[entry.local].unsaved()));
+    level &= !entry.removed && !entry.copy &&
+             !(entry.local && (tx[entry.local].kind != Kind::directory || tx[entry.local].unsaved()));
   });
   if (level && !goal.top) tx.edit_state().handed_over = true;
   return level;
@@ -135,7 +157,7 @@ Task<IoError> Barrier::reach(Goal goal) {
                    crew_.copier.bytes_copied()};
       error = co_await run(batch, true, &progress_);
     }
-    if (!error && goal.hand_over) error = co_await hand_over_files(goal.top);
+    if (!error && goal.hand_over) error = co_await hand_over_files(local_files(context_.table, goal.top));
     IoError last_error;
     if (goal.durable) last_error = co_await sync();
     if (!last_error && (goal.durable || goal.hand_over)) last_error = co_await finish_directories(goal);

@@ -77,12 +77,13 @@ struct Copier::Transfer {
   }
 };
 
-Copier::Copier(Loop& loop) : loop_{loop}, large_buffers_{loop, kLargeBuffers} {}
+Copier::Copier(Loop& loop, Source source) : loop_{loop}, source_{source}, large_buffers_{loop, kLargeBuffers} {}
 
 Task<Step> Copier::copy_chunk(Transfer& transfer, off_t offset, uint32_t size) {
   const auto buffer = std::make_unique_for_overwrite<char[]>(size);
   for (uint32_t done = 0; done < size;) {
-    const long got = co_await loop_.read(transfer.from, buffer.get(), size - done, offset + done);
+    const long got =
+        co_await loop_.read(transfer.from, buffer.get(), size - done, offset + done, source_ == Source::base);
     // Nothing left means that the job has truncated it, which its next copy will show.
     if (got <= 0) co_return Step{got, "read"};
     for (long sent = 0; sent < got;) {
@@ -95,7 +96,7 @@ Task<Step> Copier::copy_chunk(Transfer& transfer, off_t offset, uint32_t size) {
     bytes_copied_ += got;
     transfer.written_end = std::max<off_t>(transfer.written_end, offset + done);
   }
-  if ((transfer.unsynced += size) < kSyncEvery) co_return Step{};
+  if (source_ == Source::base || (transfer.unsynced += size) < kSyncEvery) co_return Step{};
   transfer.unsynced = 0;
   const long synced = co_await loop_.sync(transfer.to);
   co_return Step{synced, "sync"};
@@ -109,6 +110,7 @@ Task<> Copier::copy_chunks(Transfer& transfer) {
     if (chunk.second > kSmallChunk) {
       Gates::Pass pass = co_await large_buffers_.enter();
       buffer.emplace(std::move(pass));
+      while (yields_ > 0) co_await loop_.sleep(kMillisecond);
     }
     Step step{-ECANCELED, "copy"};
     if (transfer.wanted()) step = co_await copy_chunk(transfer, chunk.first, chunk.second);
@@ -119,8 +121,10 @@ Task<> Copier::copy_chunks(Transfer& transfer) {
 
 Task<Step> Copier::copy(int from, int to, off_t size, FunctionRef<bool()> wanted) {
   Transfer transfer{from, to, size, wanted};
+  if (source_ == Source::base) transfer.data_end = size;  // asking for its holes would block
+  const size_t lanes = size <= kChunk ? 1 : source_ == Source::base ? 2 * kLanes : kLanes;
   auto lane = [&](size_t) { return copy_chunks(transfer); };
-  co_await in_parallel(size > kChunk ? kLanes : 1, kLanes, lane);
+  co_await in_parallel(lanes, lanes, lane);
   if (transfer.failure.failed() || transfer.written_end == size) co_return transfer.failure;
   const long extended = co_await loop_.call("extend", [&] { return sys::call(SYS_ftruncate, to, size); });
   co_return Step{extended, "extend"};

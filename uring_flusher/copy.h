@@ -18,11 +18,15 @@ struct Step {
 
 class Copier {
  public:
-  explicit Copier(Loop& loop);
+  enum class Source : uint8_t { tier, base };
 
-  // Copies the first `size` bytes, in chunks and leaving holes as holes. Between chunks it asks `wanted`,
+  explicit Copier(Loop& loop, Source source = Source::tier);
+
+  // Copies the first `size` bytes, in chunks leaving a tier's holes as holes. Between chunks it asks `wanted`,
   // and gives ECANCELED once that says no.
   Task<Step> copy(int from, int to, off_t size, FunctionRef<bool()> wanted);
+  // Large chunks wait while more calls have asked for that than have ended it, which leaves the link to others.
+  void yield(bool begins) { begins ? ++yields_ : --yields_; }
   [[nodiscard]] uint64_t bytes_copied() const { return bytes_copied_; }
 
  private:
@@ -31,7 +35,9 @@ class Copier {
   Task<Step> copy_chunk(Transfer& transfer, off_t offset, uint32_t size);
 
   Loop& loop_;
+  Source source_;
   Gates large_buffers_;
+  size_t yields_ = 0;
   uint64_t bytes_copied_ = 0;
 };
 

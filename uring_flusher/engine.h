@@ -26,6 +26,7 @@ struct Operation {
   char* buffer = nullptr;
   uint32_t size = 0;
   uint64_t offset = 0;
+  bool reads_base = false;
   // For Kind::call: the system calls that io_uring has no opcode for.
   long (*function)(void*) = nullptr;
   void* context = nullptr;

@@ -13,6 +13,7 @@ bool is_unclaimed(const view::Table& table, Ref<Local> local) {
 }
 
 bool is_evictable(const view::Table& table, Ref<Local> local) {
+  if (table[local].is_copy) return true;
   return !table[local].unsaved() && is_on_base(table, local) && is_unclaimed(table, local);
 }
 
@@ -23,7 +24,7 @@ Lease evict_under_lease(view::Table& table, Handle<Local> local) {
   if (!table.alive(local)) return Lease::granted;
   if (tx[local.ref].moving || !is_evictable(table, local.ref)) return Lease::refused;
   Lease lease = Lease::granted;
-  if (tx[local.ref].kind == Kind::file) {
+  if (tx[local.ref].kind == Kind::file && !tx[local.ref].arriving) {
     file = open_local(tx, local);
     lease = file ? Openers::take_lease(file.get(), F_WRLCK) : file.get() == -ENOENT ? Lease::granted : Lease::refused;
   }
@@ -41,6 +42,11 @@ bool is_on_base(const view::Table& table, Ref<Local> local) {
 }
 
 void drop_local(Transaction& tx, Ref<Local> local, bool job_has_it_open) {
+  if (const Ref<Entry> name = tx[local].first_name; tx[local].is_copy) {
+    view::free_copy(tx, name);
+    tx.edit(name).opened |= job_has_it_open;
+    return;
+  }
   if (tx[local].kind == Kind::file) ++tx.table().header().report.files_evicted;
   tx.edit(local).unsaved_since = 0;
   const auto names = names_of(tx.table(), local);

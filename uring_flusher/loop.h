@@ -56,8 +56,8 @@ class Loop {
     return {{}, this, {Kind::open, "open", at, {}, flags | O_CLOEXEC, mode}};
   }
   Io close(int fd) { return {{}, this, {Kind::close, "close", {fd}}}; }
-  Io read(int fd, char* out, uint32_t size, uint64_t offset) {
-    return {{}, this, {Kind::read, "read", {fd}, {}, 0, 0, out, size, offset}};
+  Io read(int fd, char* out, uint32_t size, uint64_t offset, bool from_base) {
+    return {{}, this, {Kind::read, "read", {fd}, {}, 0, 0, out, size, offset, from_base}};
   }
   Io write(int fd, char* data, uint32_t size, uint64_t offset) {
     return {{}, this, {Kind::write, "write", {fd}, {}, 0, 0, data, size, offset}};
@@ -93,6 +93,7 @@ class Loop {
   void abandon_tasks();
 
   [[nodiscard]] const Engine& engine() const { return *engine_; }
+  [[nodiscard]] size_t in_flight() const { return in_flight_; }
   // How long operations have been waiting with none finishing.
   [[nodiscard]] Nanoseconds stalled_for() const { return in_flight_ > 0 ? sys::now() - last_progress_ : 0; }
 

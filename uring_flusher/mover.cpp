@@ -5,6 +5,7 @@
 #include "support/log.h"
 #include "uring_flusher/evictor.h"
 #include "uring_flusher/losses.h"
+#include "uring_flusher/prefetch_rules.h"
 #include "uring_flusher/takeover.h"
 #include "uring_flusher/visitor_watch.h"
 
@@ -30,7 +31,9 @@ Mover::Mover(view::Table& table, std::unique_ptr<Engine> engine, Role role, Nano
       context_{table, loop_, role == Role::recovery},
       crew_{context_},
       barrier_{context_, crew_},
-      room_{context_, crew_, barrier_},
+      fetcher_{context_, crew_, barrier_},
+      read_ahead_{context_, fetcher_},
+      room_{context_, crew_, barrier_, fetcher_},
       alarm_{loop_},
       role_{role},
       patience_{patience},
@@ -41,6 +44,7 @@ Mover::Mover(view::Table& table, std::unique_ptr<Engine> engine, Role role, Nano
   loop_.spawn(crew_.relocator.serve());
   loop_.spawn(hear_doorbell());
   loop_.spawn(keep_up());
+  if (role == Role::supervisor) loop_.spawn(prefetch_by_rules(context_, fetcher_));
   // The job rings through a futex, which needs no descriptor on its side but cannot be polled on ours.
   doorbell_thread_ = std::thread{[this, &bell = table.header().doorbell] {
     for (uint32_t heard = bell; !stopping_; heard = bell) {
@@ -86,6 +90,10 @@ Task<> Mover::keep_up() {
     const bool job_is_busy = crew_.backlog.read_hints();
     if (job_is_busy) table.header().mover_wants_hints = 0;
     take_pleas();
+    for (const view::Hint& read : crew_.backlog.take_reads()) {
+      if (read.local) fetcher_.note_used(read.local);
+      if (role_ == Role::supervisor) read_ahead_.note_read(read.entry, static_cast<bool>(read.local));
+    }
     if (flushing_) {
       for (const Work& work : crew_.backlog.take_due()) queue_.push_back(work);
       for (size_t wanted = std::min(queue_.size() + workers_, kDepth); workers_ < wanted; ++workers_)

@@ -7,6 +7,7 @@
 #include <set>
 #include <thread>
 
+#include "uring_flusher/read_ahead.h"
 #include "uring_flusher/room_keeper.h"
 
 namespace sea::mover {
@@ -83,6 +84,8 @@ class Mover {
   Context context_;
   Crew crew_;
   Barrier barrier_;
+  Fetcher fetcher_;
+  ReadAhead read_ahead_;
   RoomKeeper room_;
   Alarm alarm_;
   Role role_;

@@ -110,6 +110,7 @@ std::vector<Handle<Local>> local_files(view::Table& table, Handle<Entry> top) {
     const Ref<Local> local = table[entry].local;
     if (local && table[local].kind != Kind::directory && is_its_turn(table, entry, top))
       locals.push_back(table.handle(local));
+    if (table[entry].copy) locals.push_back(table.handle(table[entry].copy));
   });
   return locals;
 }

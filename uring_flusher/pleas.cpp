@@ -62,6 +62,10 @@ Task<IoError> Mover::grant(const Plea& plea) {
       return expose_libraries();
     case Request::save_earlier:
       return barrier_.save_earlier();
+    case Request::await_copy:
+      return fetcher_.await(plea.subject);
+    case Request::drop_copy:
+      return barrier_.drop_copy(plea.subject);
     case Request::make_room:
       return room_.make_room(plea.amount);
     case Request::outgrow:

@@ -88,7 +88,8 @@ Task<std::shared_ptr<Relocator::Moved>> Relocator::take_over_move(int old) {
     moved->home = Fd{static_cast<int>(opened)};
     co_await context_.loop.stat({moved->home.get(), ""}, home);
   }
-  if (!moved->home || !view::present(table, home) || home.st_ino != stale.shown_inode) co_return nullptr;
+  view::present(table, home);
+  if (!moved->home || home.st_ino != stale.shown_inode) co_return nullptr;
   moved->path = path_of(table, stale.entry);
   moved->emptied = true;
   moved->old = Fd{sys::open(AT_FDCWD, descriptor_path(old).c_str(), O_PATH | O_CLOEXEC)};
@@ -259,7 +260,9 @@ Task<Step> Relocator::copy_to(int source, int target) {
 Task<IoError> Relocator::to_base(Handle<Local> local, Fd& home) {
   view::Table& table = context_.table;
   const SaveOptions options{.scratch_too = true, .insist = true};
-  const IoError error = co_await publisher_.save(local, options);
+  const bool is_copy = read_local(table, local).value_or(Local{}).is_copy;
+  IoError error;
+  if (!is_copy) error = co_await publisher_.save(local, options);
   if (error) co_return error;
   const Handle<Entry> name =
       table.read([&] { return table.alive(local) ? table.handle(table[local.ref].first_name) : Handle<Entry>{}; });
@@ -272,12 +275,19 @@ Task<IoError> Relocator::to_base(Handle<Local> local, Fd& home) {
     home = Fd{sys::open(directory.fd->get(), placed->name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC)};
     return home ? sys::fstat(home.get(), status) : home.get();
   });
+  // Another node has removed or replaced it, which leaves its readers with what they had.
+  if (is_copy && (opened == -ENOENT || (opened == 0 && status.st_ino != placed->entry.version.inode))) {
+    Transaction tx{table};
+    if (table.alive(local)) drop_local(tx, local.ref, false);
+    co_return IoError{EBUSY, "move", placed->name};
+  }
   if (opened < 0) co_return error_at(table, opened, "open", name);
 
   Transaction tx{table};
   // The job may have renamed it meanwhile, or another node replaced it.
-  if (!table.alive(local) || !is_on_base(table, local.ref) ||
-      !placed->entry.version.matches(view::Version::of(status)) || !tx.reserve()) {
+  if (!table.alive(local) ||
+      (!is_copy && (!is_on_base(table, local.ref) || !placed->entry.version.matches(view::Version::of(status)))) ||
+      !tx.reserve()) {
     co_return IoError{EBUSY, "move", placed->name};
   }
   const Local left = tx[local.ref];

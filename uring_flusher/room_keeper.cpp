@@ -29,7 +29,8 @@ bool RoomKeeper::evict_saved(size_t tier, int64_t room) {
   const std::vector<Handle<Local>> chosen = crew_.backlog.take_saved(tier, short_by);
   const std::vector<Handle<Local>> open = evict(context_, chosen);
   crew_.backlog.put_back_saved(tier, open);
-  return open.size() < chosen.size();
+  const int64_t still_short_by = room - view::room_in(context_.table, tier);
+  return (still_short_by > 0 && fetcher_.give_back(tier, still_short_by)) || open.size() < chosen.size();
 }
 
 void RoomKeeper::tend() {

@@ -2,13 +2,14 @@
 // by moving a file that is still growing.
 #pragma once
 
-#include "uring_flusher/barrier.h"
+#include "uring_flusher/fetcher.h"
 
 namespace sea::mover {
 
 class RoomKeeper {
  public:
-  RoomKeeper(Context& context, Crew& crew, Barrier& barrier) : context_{context}, crew_{crew}, barrier_{barrier} {}
+  RoomKeeper(Context& context, Crew& crew, Barrier& barrier, Fetcher& fetcher)
+      : context_{context}, crew_{crew}, barrier_{barrier}, fetcher_{fetcher} {}
 
   // Cheap, for every turn of the mover.
   void tend();
@@ -30,6 +31,7 @@ class RoomKeeper {
   Context& context_;
   Crew& crew_;
   Barrier& barrier_;
+  Fetcher& fetcher_;
   std::array<bool, view::kMaxTiers> spilling_{};
   Nanoseconds next_tending_ = 0;
   std::map<uint32_t, Handle<Local>> stuck_mappings_;

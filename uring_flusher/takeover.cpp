@@ -37,6 +37,8 @@ void clean_up_after_dead_mover(view::Table& table) {
     if (tx[entry].claim == view::kMoverClaim) tx.edit(entry).claim = 0;
     if (tx[entry].written) tx.edit(entry).unsynced = true;  // it may have died before the sync
     if (tx[entry].local) restore(tx, tx[entry].local);
+    if (tx[tx[entry].copy].arriving) view::free_copy(tx, entry);
+    if (tx[entry].copy) restore(tx, tx[entry].copy);
     tx.commit();
   });
   cancel_moves(tx);

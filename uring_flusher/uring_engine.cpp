@@ -48,8 +48,8 @@ void prepare(io_uring_sqe* entry, Operation& operation) {
     case Kind::call:
       break;
   }
-  // Otherwise the kernel tries first on our thread, and a network file system may block it. Reads are of tiers.
-  if (operation.kind != Kind::read) io_uring_sqe_set_flags(entry, IOSQE_ASYNC);
+  // Otherwise the kernel tries first on our thread, and a network file system may block it.
+  if (operation.kind != Kind::read || operation.reads_base) io_uring_sqe_set_flags(entry, IOSQE_ASYNC);
   io_uring_sqe_set_data(entry, &operation);
 }
 

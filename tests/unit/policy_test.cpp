@@ -158,11 +158,32 @@ TEST_CASE("a delay may be zero") {
 }
 
 TEST_CASE("what is accepted but may surprise draws a warning") {
-  const Policy prefetching = parse(times(3, "[[rule]]\nglob = 'a'\nprefetch = true\n"), "p.toml");
-  REQUIRE(prefetching.warnings.size() == 1);
-  CHECK(prefetching.warnings[0].starts_with("p.toml:3: this version does not prefetch"));
-  CHECK(parse("[[rule]]\nglob = 'a'\nprefetch = false\n", "p.toml").warnings.empty());
+  CHECK(parse(glob("*.tmp"), "p.toml").warnings.empty());
   CHECK(parse(glob("*.tmp "), "p.toml").warnings.size() == 1);
+}
+
+TEST_CASE("a decision names its rule, with what that says of prefetching and size") {
+  const Policy policy =
+      parse("[prefetch]\nbudget = '1G'\n[[rule]]\nglob = 'a'\nsize = '3M'\n[[rule]]\nglob = '*'\nprefetch = true", "p");
+  const std::vector<RuleWord> program = compile(policy, {});
+  CHECK(policy.prefetch.budget == 1 << 30);
+  CHECK_FALSE(policy.prefetches_automatically());
+  CHECK(decision_for(program, "a").expected_size == 3 << 20);
+  CHECK_FALSE(decision_for(program, "a").prefetch);
+  CHECK(decision_for(program, "b").prefetch);
+  CHECK(decision_for(program, "b").rule == 1);
+  CHECK(decision_for(program, "b/c").rule == Decision::kNoRule);
+  check_refused("[[rule]]\nglob = 'a'\nsize = 'big'", 3, {"is not a size"});
+  check_refused("[[rule]]\nglob = 'a'\naction = 'direct'\nprefetch = true", 4, {"cannot be prefetched"});
+}
+
+TEST_CASE("a learned rule whose variable is missing is left out, unless the policy can drop files") {
+  const std::string learned =
+      "learned = true\n[[rule]]\nglob = '${X}/*'\naction = 'defer'\n[[rule]]\nglob = '**'\naction = ";
+  std::vector<std::string> left_out;
+  CHECK(decision_for(compile(parse(learned + "'move'", "p"), {}, &left_out), "a/b").rule == 1);
+  CHECK(left_out.size() == 1);
+  CHECK_THROWS_AS(compile(parse(learned + "'scratch'", "p"), {}), Refusal);
 }
 
 TEST_CASE("a misspelt word is refused with its line and the nearest valid one") {

@@ -18,6 +18,11 @@ Result use(Args... args) {
   return or_next<Name, Result>(kNotOurs, args...);
 }
 
+template <Symbol Name, class... Args>
+ssize_t count_read(Args... args) {
+  return after_read(use<Name, ssize_t>(args...));
+}
+
 // A child is the likeliest to have moved a file that this process also holds.
 template <Symbol Name, class... Args>
 int wait_for_child(Args... args) {
@@ -26,11 +31,11 @@ int wait_for_child(Args... args) {
   return result;
 }
 
-int lock(FunctionRef<int()> call) {
+int lock(int fd, FunctionRef<int()> call) {
   view::Table* run = current_run();
   if (run == nullptr) return call();
   const int saved = errno;
-  const long result = view::take_lock(*run, [&]() -> long { return call() >= 0 ? 0 : -errno; });
+  const long result = view::take_lock(*run, fd, [&]() -> long { return call() >= 0 ? 0 : -errno; });
   errno = saved;
   return static_cast<int>(answer(result));
 }
@@ -44,12 +49,12 @@ int sync(int fd) {
 
 }  // namespace
 
-SEA_WRAP(ssize_t, read, (int fd, void* data, size_t size)) { return use<"read", ssize_t>(fd, data, size); }
+SEA_WRAP(ssize_t, read, (int fd, void* data, size_t size)) { return count_read<"read">(fd, data, size); }
 SEA_WRAP(ssize_t, __read_chk, (int fd, void* data, size_t size, size_t room)) {
-  return use<"__read_chk", ssize_t>(fd, data, size, room);
+  return count_read<"__read_chk">(fd, data, size, room);
 }
 SEA_WRAP(ssize_t, pread, (int fd, void* data, size_t size, off_t at)) {
-  return use<"pread", ssize_t>(fd, data, size, at);
+  return count_read<"pread">(fd, data, size, at);
 }
 SEA_ALIAS(pread64, pread);
 SEA_WRAP(ssize_t, __pread_chk, (int fd, void* data, size_t size, off_t at, size_t room)) {
@@ -69,10 +74,10 @@ SEA_WRAP(off_t, lseek, (int fd, off_t offset, int whence)) { return use<"lseek",
 SEA_ALIAS(lseek64, lseek);
 
 SEA_WRAP(int, flock, (int fd, int operation)) {
-  return lock([&] { return or_next<"flock">(kNotOurs, fd, operation); });
+  return lock(fd, [&] { return or_next<"flock">(kNotOurs, fd, operation); });
 }
 SEA_WRAP(int, lockf, (int fd, int command, off_t size)) {
-  return lock([&] { return or_next<"lockf">(kNotOurs, fd, command, size); });
+  return lock(fd, [&] { return or_next<"lockf">(kNotOurs, fd, command, size); });
 }
 SEA_ALIAS(lockf64, lockf);
 
@@ -82,7 +87,9 @@ SEA_WRAP(int, fcntl, (int fd, int command, ...)) {
   void* argument = va_arg(rest, void*);
   va_end(rest);
   const auto call = [&] { return next<"fcntl", int(int, int, ...)>()(fd, command, argument); };
-  if (command == F_SETLK || command == F_SETLKW || command == F_OFD_SETLK || command == F_OFD_SETLKW) return lock(call);
+  if (command == F_SETLK || command == F_SETLKW || command == F_OFD_SETLK || command == F_OFD_SETLKW ||
+      command == F_GETLK || command == F_OFD_GETLK)
+    return lock(fd, call);
   before_use();
   return call();
 }

@@ -11,6 +11,7 @@
 #include <cstdarg>
 
 #include "preload/calls.h"
+#include "view/copies.h"
 #include "view/mappings.h"
 
 namespace sea::preload {
@@ -68,7 +69,7 @@ template <class Copy>
 ssize_t copy_into(int fd, size_t size, const Copy& copy) {
   before_use();
   if (size > kLargestCopy && is_in_tier(fd)) size = kLargestCopy;
-  return write_all(fd, std::min(size, kCheckEvery), false, [&](size_t) { return copy(size); });
+  return after_read(write_all(fd, std::min(size, kCheckEvery), false, [&](size_t) { return copy(size); }));
 }
 
 // Between a tier and the base the kernel refuses, though the job sees one file system.
@@ -201,6 +202,8 @@ SEA_WRAP(void*, mmap, (void* address, size_t size, int protection, int flags, in
     return reinterpret_cast<void*>(answer(sys::call(SYS_mmap, address, size, protection, flags, fd, offset)));
   if (view::Table* run = (flags & MAP_ANONYMOUS) == 0 ? current_run() : nullptr) {
     view::catch_up(*run);
+    if (const Fd original = view::open_original(*run, fd))
+      return next<"mmap", Map>()(address, size, protection, flags, original.get(), offset);
     // mprotect can make a shared mapping writable later, if the descriptor allows it.
     const bool writable = (flags & MAP_SHARED) != 0 && (sys::fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDWR;
     view::prepare_mapping(*run, fd, offset, offset + as_amount(size), writable);

@@ -2,6 +2,8 @@
 #include "preload/calls.h"
 #include "preload/growth.h"
 #include "view/attributes.h"
+#include "view/base_path.h"
+#include "view/copies.h"
 
 namespace sea::preload {
 namespace {
@@ -33,6 +35,10 @@ long query(At path, int flags, const char* name, ByPath by_path, FunctionRef<lon
   view::Table* run = current_run();
   const auto entry = run != nullptr ? view::entry_of_descriptor(*run, path.dir) : view::Handle<view::Entry>{};
   if (!entry) return kNotOurs;
+  if (view::copy_on(*run, path.dir)) {
+    view::BasePath original{*run, entry};
+    return original.error() == 0 ? by_path(original.whole()) : kNotOurs;
+  }
   if (!view::stand_in_entry(*run, path.dir)) return view::as_the_base_would(*run, entry, name, by_descriptor());
   return route({path.dir, view::kItself.data()}, view::Follow::yes, managed, [&](At) { return by_descriptor(); });
 }

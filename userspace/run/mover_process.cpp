@@ -127,6 +127,8 @@ int serve(view::Table& table, const MoverSettings& settings, int channel, mode_t
   if (!settings.stats_path.empty() && reachable) write_stats(settings.stats_path, report, ending);
   if (verdict == Verdict::stuck) leave_stuck(table, channel, ending.exit_status);
   if (verdict == Verdict::saved) remove_run(mover::tier_directories(table));
+  // A prefetch that is still under way is of no use now, and may be waiting for a mount that hangs.
+  if (mover.loop().in_flight() > 0) leave_stuck(table, channel, ending.exit_status);
   return ending.exit_status;
 }
 

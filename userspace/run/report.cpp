@@ -57,6 +57,10 @@ RunReport RunReport::of(view::Table& table) {
   report.files_written_through = state.files_written_through;
   report.files_evicted = moved.files_evicted;
   report.names_removed = moved.names_removed;
+  report.files_prefetched = moved.files_prefetched;
+  report.bytes_prefetched = moved.bytes_prefetched;
+  report.prefetched_files_used = moved.prefetched_files_used;
+  report.prefetched_bytes_used = moved.prefetched_bytes_used;
   report.errors = moved.errors;
   add_backlog(table, report);
   return report;
@@ -70,6 +74,10 @@ void log_summary(const RunReport& report, const Ending& ending) {
   }
   log::info("wrote " + counted(report.files_created, "file") + " locally (at most " + tiers + "); " +
             amount(report.files_never_sent, report.bytes_never_sent) + " never had to travel");
+  if (report.files_prefetched > 0) {
+    log::info("prefetched " + amount(report.files_prefetched, report.bytes_prefetched) + ", of which the job opened " +
+              amount(report.prefetched_files_used, report.prefetched_bytes_used));
+  }
   std::string flushed = "flushed " + amount(report.files_flushed, report.bytes_flushed);
   if (report.names_removed > 0) flushed += " and " + counted(report.names_removed, "deletion");
   flushed += " with " + ending.engine + ", done " + format_duration(ending.flush_time) + " after the job";

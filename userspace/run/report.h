@@ -32,6 +32,10 @@ struct RunReport {
   uint64_t files_written_through = 0;
   uint64_t files_evicted = 0;
   uint64_t names_removed = 0;
+  uint64_t files_prefetched = 0;
+  uint64_t bytes_prefetched = 0;
+  uint64_t prefetched_files_used = 0;
+  uint64_t prefetched_bytes_used = 0;
   // What the base still lacks.
   uint64_t backlog_files = 0;
   uint64_t backlog_bytes = 0;

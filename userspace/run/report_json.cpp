@@ -36,6 +36,10 @@ void add_run(Json& out, const RunReport& report) {
   out["bytes_never_sent"] = report.bytes_never_sent;
   out["files_written_through"] = report.files_written_through;
   out["files_evicted"] = report.files_evicted;
+  out["files_prefetched"] = report.files_prefetched;
+  out["bytes_prefetched"] = report.bytes_prefetched;
+  out["prefetched_files_used"] = report.prefetched_files_used;
+  out["prefetched_bytes_used"] = report.prefetched_bytes_used;
   out["deletions"] = report.names_removed;
   out["backlog"] = {
       {"files", report.backlog_files}, {"bytes", report.backlog_bytes}, {"deletions", report.backlog_removals}};

@@ -4,6 +4,7 @@
 
 #include "view/actors.h"
 #include "view/base_path.h"
+#include "view/copies.h"
 #include "view/create.h"
 #include "view/identity.h"
 #include "view/relocation.h"
@@ -186,6 +187,9 @@ long inspect_status(Location& at, FunctionRef<long(At)> use) {
     });
     if (needs_listing && at.fresh.since < at.fresh.call_start) notice_changes(at.table, at.node.entry, at.fresh);
   }
+  if (at.node.copy && !at.trailing_slash) {
+    if (const long result = inspect_copy(at, use); result != kNoCopy) return result;
+  }
   return inspect(at, use);
 }
 
@@ -211,6 +215,7 @@ long alter(Location& at, const Alteration& alteration, FunctionRef<long(const ch
   if (const int error = check_exists(at)) return error;
   if (at.node.kind == Kind::directory)
     return alteration.change == Change::data ? -EISDIR : alter_directory(at, alteration, apply);
+  if (const int error = leave_to_base(at)) return error;
   if (!at.node.local) return inspect_whole(at, apply);
   const long result = alter_local(at.table, at.node.local, alteration, apply);
   if (result == kRetry) catch_up(at.table);
@@ -219,6 +224,7 @@ long alter(Location& at, const Alteration& alteration, FunctionRef<long(const ch
 
 long alter_descriptor(Table& table, int fd, const Alteration& alteration, FunctionRef<long(const char*)> by_path,
                       FunctionRef<long()> by_descriptor) {
+  exchange_for_original(table, fd);
   for (;;) {
     catch_up(table);
     struct stat status {};
@@ -228,7 +234,7 @@ long alter_descriptor(Table& table, int fd, const Alteration& alteration, Functi
                            [&](Location& at) { return at.managed ? alter(at, alteration, by_path) : by_descriptor(); });
     }
     const Handle<Local> local = find_local(table, Identity::of(status));
-    if (!local) return by_descriptor();
+    if (!local || table[local.ref].is_copy) return by_descriptor();
     const long result = alter_local(table, local, alteration, [&](const char*) { return by_descriptor(); });
     if (result != kRetry) return result;
   }

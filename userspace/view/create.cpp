@@ -64,6 +64,14 @@ void record_new_local(Transaction& tx, Location& at, const NewLocal& wanted, Han
   }
 }
 
+// One that is expected to fit nowhere starts in the last tier that has any room, since it may not grow that far.
+std::optional<uint8_t> tier_for_new_file(const Table& table, int64_t expected_size) {
+  std::optional<uint8_t> tier = tier_with_room(table, expected_size);
+  for (size_t index = table.settings().tier_count; !tier && expected_size > 0 && index-- > 0;)
+    tier = tier_with_room(table, 0, index);
+  return tier;
+}
+
 // `busy` is set if the name has a claim or a tombstone that must go first.
 long try_create_local(Location& at, const NewLocal& wanted, FunctionRef<long(const char*)> make, Handle<Entry>& busy) {
   Table& table = at.table;
@@ -81,9 +89,10 @@ long try_create_local(Location& at, const NewLocal& wanted, FunctionRef<long(con
   if (!tx.admit()) return kNoRoom;
 
   if (table.alive(table.state().last_written)) measure(tx, table.state().last_written.ref);
-  const auto tier = wanted.existing_tier        ? wanted.existing_tier
-                    : wanted.kind == Kind::file ? tier_with_room(table, 0)
-                                                : uint8_t{0};
+  const auto tier = wanted.existing_tier ? wanted.existing_tier
+                    : wanted.kind == Kind::file
+                        ? tier_for_new_file(table, decision_at(table, at.parent.ref, at.name()).expected_size)
+                        : uint8_t{0};
   if (!tier) return kNoRoom;
   const Handle<Local> handle{tx.allocate<Local>(), table.new_serial()};
   const TierPath path = path_in_tier(table, handle, *tier, wanted.kind);

@@ -118,6 +118,8 @@ enum class Request : uint8_t {
   step_aside,        // hand everything over, for a visitor
   review_visitors,
   review_moves,  // let go of descriptors that nobody will ask for, since they keep their locks
+  await_copy,    // which is on its way
+  drop_copy,
   make_room,
   outgrow,        // an open file, named by its path in /proc, needs room or another home
   retire,         // hand everything over for good
@@ -144,6 +146,7 @@ struct Actor {
 struct Hint {
   Handle<Local> local;
   Handle<Entry> entry;
+  bool is_read = false;  // the job has opened the entry's file on the base, or its copy, for the first time
 };
 
 // Lets a file that was deleted while open keep its identity and its last name.
@@ -160,6 +163,10 @@ struct Report {
   std::atomic<uint64_t> bytes_flushed;
   std::atomic<uint64_t> names_removed;
   std::atomic<uint64_t> files_evicted;
+  std::atomic<uint64_t> files_prefetched;
+  std::atomic<uint64_t> bytes_prefetched;
+  std::atomic<uint64_t> prefetched_files_used;
+  std::atomic<uint64_t> prefetched_bytes_used;
   std::atomic<uint64_t> errors;
   std::array<std::atomic<int64_t>, kMaxTiers> peak;
   std::array<char, 512> last_error;
@@ -178,6 +185,7 @@ struct Header {
   std::atomic<uint32_t> stale_copies;     // ... and this many are still held where they were
   std::atomic<uint32_t> doorbell;
   std::atomic<uint32_t> mover_wants_hints;
+  std::atomic<uint64_t> bytes_read;                       // by the job, from any file, in large steps
   std::array<std::atomic<uint64_t>, 16> aliased_devices;  // each plus one; a full array stands for all
   std::array<std::atomic<int64_t>, kMaxTiers> budget;
   std::array<std::array<std::atomic<Support>, 2>, kMaxBases> attribute_support;  // user attributes, ACLs

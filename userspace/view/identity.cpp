@@ -43,6 +43,12 @@ void present_local(const Table& table, const Local& local, struct stat& status) 
     return;
   }
   status.st_nlink = local.links;
+  if (local.is_copy) {
+    status.st_mode = local.true_mode;
+    status.st_uid = local.true_owner;
+    status.st_gid = local.true_group;
+    status.st_ctim = to_timespec(local.relinked_at);
+  }
   if (local.relinked_at > to_nanoseconds(status.st_ctim)) status.st_ctim = to_timespec(local.relinked_at);
 }
 

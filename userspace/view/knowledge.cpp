@@ -60,6 +60,8 @@ bool keep_only_unsaved(Transaction& tx, Ref<Entry> directory) {
 
 void adopt(Transaction& tx, Ref<Entry> ref, const Sighting& seen) {
   Entry& entry = tx.edit(ref);
+  if (entry.copy && !tx[entry.copy].arriving && !entry.version.matches(seen.version))
+    tx.edit(entry.copy).outdated = true;
   entry.on_base = seen.kind;
   entry.listed_type = seen.type & 15;
   entry.version = seen.version;
@@ -183,6 +185,8 @@ Peek peek(const Table& table, Handle<Entry> directory, std::string_view name, Fr
 
   const bool shared = table.settings().has_direct_rule != 0 && action_at(table, directory.ref, name) == Action::direct;
   const Nanoseconds since = shared ? fresh.call_start : fresh.since;
+  const Local& copy = table[entry.copy];
+  if (entry.copy && !copy.guessed && since < fresh.call_start) return {Need::nothing, node};
   if (entry.on_base != Kind::none) return {entry.checked_at >= since ? Need::nothing : Need::status, node};
   node.as_of = std::max(entry.checked_at, complete_as_of(table, directory.ref));
   if (node.as_of >= since) return {Need::nothing, node};
@@ -209,20 +213,14 @@ class ListingBuffer {
   long address_;
 };
 
-struct Listing {
-  Handle<Entry> directory;
-  Nanoseconds started;
-  uint32_t serial;
-
-  [[nodiscard]] bool still_wanted(const Table& table) const {
-    return is_live_directory(table, directory) && has_stayed_put(table, directory.ref, started) &&
-           directory_of(table, directory.ref).listed_at <= started;
-  }
-};
+bool is_still_wanted(const Table& table, const Listing& listing) {
+  return is_live_directory(table, listing.directory) && has_stayed_put(table, listing.directory.ref, listing.started) &&
+         directory_of(table, listing.directory.ref).listed_at <= listing.started;
+}
 
 int merge_names(Table& table, const Listing& listing, const char* records, long size) {
   Transaction tx{table};
-  if (!listing.still_wanted(table)) return kRetry;
+  if (!is_still_wanted(table, listing)) return kRetry;
   for (long at = 0; at < size; tx.commit()) {
     const auto& record = *reinterpret_cast<const dirent64*>(records + at);
     at += record.d_reclen;
@@ -238,7 +236,7 @@ int merge_names(Table& table, const Listing& listing, const char* records, long 
 
 int drop_unlisted_names(Table& table, const Listing& listing) {
   Transaction tx{table};
-  if (!listing.still_wanted(table)) return kRetry;
+  if (!is_still_wanted(table, listing)) return kRetry;
   if (!tx.admit()) return kTableFull;
   uint32_t subdirectories = 0;
   for (Ref<Entry> next = directory_of(table, listing.directory.ref).first_child; next; tx.commit()) {
@@ -353,6 +351,7 @@ Node Node::of(const Table& table, Ref<Entry> ref) {
   const Local& local = table[entry.local];
   return {.entry = {ref, entry.serial},
           .local = {entry.local, local.serial},
+          .copy = table.handle(entry.copy),
           .kind = kind_in_view(table, entry),
           .tier = local.tier,
           .in_tier = entry.local && (local.kind != Kind::directory || local.unsaved()),
@@ -459,6 +458,20 @@ int check_writable(Table& table, Handle<Entry> directory, Freshness fresh) {
 int learn_names(Table& table, Handle<Entry> directory, Freshness fresh) {
   if (table.settings().has_direct_rule != 0) fresh.since = fresh.call_start;
   return complete_directory(table, directory, fresh, UINT32_MAX);
+}
+
+int record_listing(Table& table, const Listing& listing, std::string_view records) {
+  const int error = merge_names(table, listing, records.data(), static_cast<long>(records.size()));
+  return error != 0 ? error : drop_unlisted_names(table, listing);
+}
+
+Handle<Entry> record_sighting(Table& table, Handle<Entry> directory, std::string_view name, const struct stat& status,
+                              Nanoseconds started) {
+  Transaction tx{table};
+  if (!is_live_directory(table, directory) || !has_stayed_put(table, directory.ref, started) || !tx.admit()) return {};
+  const Ref<Entry> entry = find_or_add(tx, directory.ref, name);
+  apply(tx, entry, Sighting::of(status, started));
+  return table.handle(entry);
 }
 
 void record_status(Transaction& tx, Ref<Entry> ref, const struct stat& status) {

@@ -25,6 +25,7 @@ struct Freshness {
 struct Node {
   Handle<Entry> entry;  // may be null if there is nothing
   Handle<Local> local;
+  Handle<Local> copy;
   Kind kind = Kind::none;
   uint8_t tier = 0;
   bool in_tier = false;  // false for a directory whose stand-in is no longer the truth
@@ -53,6 +54,17 @@ void notice_changes(Table& table, Handle<Entry> directory, Freshness fresh);
 
 // Asks the base about one name now, and records the answer.
 int observe(Table& table, Handle<Entry> directory, std::string_view name, struct stat& status);
+
+// For the mover, which reads the base on other threads. Each does nothing if the directory has moved since `started`.
+struct Listing {
+  Handle<Entry> directory;
+  Nanoseconds started;
+  uint32_t serial;  // a new one, taken before the listing began
+};
+// `records` is all that getdents64 gave.
+int record_listing(Table& table, const Listing& listing, std::string_view records);
+Handle<Entry> record_sighting(Table& table, Handle<Entry> directory, std::string_view name, const struct stat& status,
+                              Nanoseconds started);
 
 // For one who has just made or changed something on the base, under a claim. Needs a successful reserve().
 void record_status(Transaction& tx, Ref<Entry> entry, const struct stat& status);

@@ -6,6 +6,7 @@
 
 #include "support/pooled.h"
 #include "view/actors.h"
+#include "view/copies.h"
 #include "view/descriptors.h"
 #include "view/relocation.h"
 
@@ -110,7 +111,8 @@ void release_locks(int fd) {
   sys::call(SYS_fcntl, fd, F_OFD_SETLK, &everything);
 }
 
-long take_lock(Table& table, FunctionRef<long()> attempt) {
+long take_lock(Table& table, int fd, FunctionRef<long()> attempt) {
+  exchange_for_original(table, fd);
   const Header& header = table.header();
   for (bool reviewed = false;;) {
     const uint32_t relocations = header.relocations;

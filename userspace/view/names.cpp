@@ -2,6 +2,7 @@
 
 #include "view/actors.h"
 #include "view/base_path.h"
+#include "view/copies.h"
 #include "view/create.h"
 #include "view/identity.h"
 #include "view/room.h"
@@ -159,6 +160,7 @@ long make_link(Location& from, Location& to, int flags) {
   }
   if (from.managed && crosses_devices(from, to)) return -EXDEV;
   if (from.node.kind == Kind::directory) return -EPERM;
+  if (const int error = from.managed ? leave_to_base(from) : 0) return error;
   if (from.node.local && to.managed) {
     const long result = link_locally(from, to);
     if (result == 0 && is_direct(to)) pass_on(to);

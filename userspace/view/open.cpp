@@ -5,6 +5,7 @@
 #include "support/fd.h"
 #include "view/actors.h"
 #include "view/base_path.h"
+#include "view/copies.h"
 #include "view/create.h"
 #include "view/identity.h"
 #include "view/room.h"
@@ -105,6 +106,11 @@ long replace_with_local(Location& at, int flags) {
 
 long open_on_base(Location& at, int flags) {
   const bool is_file = at.node.kind == Kind::file && !has(flags, O_PATH);
+  if (is_file && writes(flags)) {
+    if (const int error = leave_to_base(at)) return error;
+  } else if (is_file && at.node.copy) {
+    if (const long result = open_copy(at, flags); result != kNoCopy) return result;
+  }
   if (is_file && has(flags, O_TRUNC) && (flags & O_ACCMODE) != O_RDONLY && !has(flags, O_APPEND)) {
     if (const long result = replace_with_local(at, flags); result != kGoDirect) return result;
   }
@@ -206,6 +212,8 @@ int note_opened(Location& at, bool for_writing) {
   if (noted) return 0;
   Transaction tx{table};
   if (!at.still_holds()) return kRetry;
+  const bool is_first_read = !for_writing && !tx[at.node.entry.ref].opened && !tx[at.node.entry.ref].ours;
+  if (is_first_read && table.settings().reads_ahead != 0) hint_read(tx, at.node.entry.ref);
   tx.edit(at.node.entry.ref).opened = true;
   if (for_writing) mark_written_in_place(tx, at.node.entry.ref);
   return 0;

@@ -88,10 +88,12 @@ struct Entry {
   Ref<Directory> directory;
   Ref<Local> local;
   Ref<Entry> next_name;  // of the same Local
+  Ref<Local> copy;       // of what the base has, fetched for reading: see copies.h
 
   Kind on_base;
   uint8_t listed_type : 4;  // d_type on the base
   uint8_t unsynced : 1;     // the job may have written to the base's file since the mover last synced it
+  uint8_t altered : 1;      // the job has changed the base's file by its name, so a copy could be stale
   uint8_t claim;            // 1 + the actor that is changing this name on the base, or 0
   uint8_t removed : 1;      // a tombstone
   uint8_t published : 1;    // the base has a copy of `local` under this name
@@ -131,7 +133,14 @@ struct Local {
   uint8_t travelled : 1;  // some version has been on the base
   uint8_t moving : 1;     // it is changing tiers under its holders
   uint8_t unlocked : 1;   // the mover added read permission, and `true_mode` is the job's
+  uint8_t is_copy : 1;    // of the base's file, which stays the truth; so are the next four
+  uint8_t arriving : 1;
+  uint8_t guessed : 1;  // no rule asked for it
+  uint8_t used : 1;
+  uint8_t outdated : 1;
   uint32_t true_mode;
+  uint32_t true_owner;  // of a copy
+  uint32_t true_group;
   Identity real;
   Identity shown;
   int64_t charged;            // bytes counted against the tier

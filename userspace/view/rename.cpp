@@ -4,6 +4,7 @@
 
 #include "view/actors.h"
 #include "view/base_path.h"
+#include "view/copies.h"
 #include "view/create.h"
 #include "view/identity.h"
 #include "view/names.h"
@@ -177,7 +178,8 @@ long rename_locally(Location& from, Location& to) {
 
 // Leaves a name wholly on the base. Returns kRetry if that changed it.
 int hand_over(Location& at) {
-  if (!at.managed || (!at.node.local && at.node.kind != Kind::directory)) return 0;
+  if (!at.managed) return 0;
+  if (!at.node.local && at.node.kind != Kind::directory) return leave_to_base(at);
   const int error = ask(at.table, Request::hand_over, at.node.entry);
   return error != 0 ? error : at.node.in_tier ? kRetry : 0;
 }

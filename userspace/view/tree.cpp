@@ -58,11 +58,19 @@ void note_library(Transaction& tx, const Entry& entry) {
   if (is_library_name(tx[entry.name])) ++tx.edit_state().library_changes;
 }
 
+void discard_file(Transaction& tx, Ref<Local> ref, const Entry& last_name) {
+  const Local local = tx[ref];
+  tx.edit_state().used[local.tier] -= local.charged;
+  remove_alias(tx, local.real);
+  leave_ghost(tx.table(), local.real, local.shown, tx.table().handle(last_name.parent), tx[last_name.name]);
+  tx.delete_later(tx.table().handle(ref), local.tier, local.kind);
+  tx.release(ref);
+}
+
 void free_local(Transaction& tx, Ref<Local> ref, const Entry& last_name) {
   const Local local = tx[ref];
   State& state = tx.edit_state();
   --state.locals;
-  state.used[local.tier] -= local.charged;
   if (local.kind == Kind::file && !local.travelled) {
     ++state.files_never_sent;
     state.bytes_never_sent += local.charged;
@@ -73,10 +81,7 @@ void free_local(Transaction& tx, Ref<Local> ref, const Entry& last_name) {
     state.abandoned_at = tx.now();
   }
   hint(tx, ref);
-  remove_alias(tx, local.real);
-  leave_ghost(tx.table(), local.real, local.shown, tx.table().handle(last_name.parent), tx[last_name.name]);
-  tx.delete_later(tx.table().handle(ref), local.tier, local.kind);
-  tx.release(ref);
+  discard_file(tx, ref, last_name);
 }
 
 void free_directory(Transaction& tx, Ref<Entry> entry) {
@@ -165,14 +170,16 @@ void path_of(const Table& table, Ref<Entry> entry, std::string_view name, From f
   out << std::string_view{out.data() + start, fits ? end - start : PathText::capacity()};
 }
 
-Action action_at(const Table& table, Ref<Entry> directory, std::string_view name) {
+std::span<const RuleWord> rules_of(const Table& table) {
   const std::string_view rules = table[table.settings().rules];
-  if (rules.empty()) return Action::flush;
-  const Pooled<PathText> buffer;
-  PathText& path = *buffer;
-  path_of(table, directory, name, From::base, path);
-  if (path.overflowed()) return Action::flush;
-  return decide({reinterpret_cast<const RuleWord*>(rules.data()), rules.size() / sizeof(RuleWord)}, path.view());
+  return {reinterpret_cast<const RuleWord*>(rules.data()), rules.size() / sizeof(RuleWord)};
+}
+
+Decision decision_at(const Table& table, Ref<Entry> directory, std::string_view name) {
+  if (table.settings().rules.size == 0) return {};
+  const Pooled<PathText> path;
+  path_of(table, directory, name, From::base, *path);
+  return path->overflowed() ? Decision{} : decision_for(rules_of(table), path->view());
 }
 
 Action action_of(const Table& table, Ref<Entry> ref) {
@@ -242,6 +249,7 @@ void clear_children(Transaction& tx, Ref<Entry> directory) {
 }
 
 void free_entry(Transaction& tx, Ref<Entry> ref) {
+  free_copy(tx, ref);
   detach_local(tx, ref);
   free_directory(tx, ref);
   const Entry entry = tx[ref];
@@ -264,17 +272,24 @@ void count_link(Transaction& tx, Ref<Entry> ref, bool counted) {
   if (counted ? tx[find_alias(tx.table(), real)].unlinked : tx.admit()) edit_alias(tx, real).unlinked = !counted;
 }
 
+void free_copy(Transaction& tx, Ref<Entry> entry) {
+  if (tx[entry].copy) discard_file(tx, std::exchange(tx.edit(entry).copy, {}), tx[entry]);
+}
+
 void forget_base(Transaction& tx, Ref<Entry> ref) {
+  free_copy(tx, ref);
   count_link(tx, ref, true);
   free_directory(tx, ref);
   Entry& entry = tx.edit(ref);
   entry.on_base = Kind::none;
   entry.version = {};
-  entry.removed = entry.published = entry.ours = entry.opened = entry.written = entry.unsynced = entry.in_doubt = false;
+  entry.removed = entry.published = entry.ours = entry.opened = entry.written = entry.unsynced = entry.altered =
+      entry.in_doubt = false;
   entry.checked_at = tx.now();
 }
 
 void attach_local(Transaction& tx, Ref<Entry> ref, Ref<Local> local_ref) {
+  free_copy(tx, ref);
   Entry& entry = tx.edit(ref);
   Local& local = tx.edit(local_ref);
   count_link(tx, ref, false);
@@ -307,6 +322,7 @@ void detach_local(Transaction& tx, Ref<Entry> ref) {
 }
 
 void vacate(Transaction& tx, Ref<Entry> ref) {
+  free_copy(tx, ref);
   detach_local(tx, ref);
   if (!tx[ref].may_be_on_base()) {
     if (!tx[ref].kept || tx[ref].directory) free_entry(tx, ref);
@@ -342,12 +358,18 @@ void mark_unsaved(Transaction& tx, Ref<Local> ref, Change change) {
 }
 
 void hint(Transaction& tx, Ref<Local> local) {
-  if (tx[local].hinted) return;
+  if (tx[local].hinted || tx[local].is_copy) return;
   tx.edit(local).hinted = true;
   add_hint(tx, {.local = tx.table().handle(local)});
 }
 
 void hint(Transaction& tx, Ref<Entry> entry) { add_hint(tx, {.entry = tx.table().handle(entry)}); }
+
+void hint_read(Transaction& tx, Ref<Entry> entry, Ref<Local> copy) {
+  add_hint(tx, {tx.table().handle(copy), tx.table().handle(entry), true});
+  // What the mover fetches next depends on it.
+  if (!copy || tx[copy].guessed) tx.ring_later();
+}
 
 void freeze_times(Transaction& tx, Ref<Entry> directory) {
   Directory& frozen = edit_directory(tx, directory);

@@ -37,7 +37,11 @@ enum class From : uint8_t { root, base };
 void path_of(const Table& table, Ref<Entry> entry, std::string_view name, From from, PathText& out);
 
 // What the policy says of a file with this name.
-Action action_at(const Table& table, Ref<Entry> directory, std::string_view name);
+Decision decision_at(const Table& table, Ref<Entry> directory, std::string_view name);
+inline Action action_at(const Table& table, Ref<Entry> directory, std::string_view name) {
+  return decision_at(table, directory, name).action;
+}
+std::span<const RuleWord> rules_of(const Table& table);
 // The same for an entry, which is never scratch if the base had it before.
 Action action_of(const Table& table, Ref<Entry> entry);
 
@@ -58,6 +62,8 @@ void forget_base(Transaction& tx, Ref<Entry> entry);
 void attach_local(Transaction& tx, Ref<Entry> entry, Ref<Local> local);
 // Takes the name off its local file, and frees the file if that was its last.
 void detach_local(Transaction& tx, Ref<Entry> entry);
+// Those who have the copy open keep it, as they would a deleted file.
+void free_copy(Transaction& tx, Ref<Entry> entry);
 // The job removed this name: it becomes a tombstone if the base may have something there.
 void vacate(Transaction& tx, Ref<Entry> entry);
 
@@ -71,6 +77,7 @@ enum class Change : uint8_t { metadata, data };
 void mark_unsaved(Transaction& tx, Ref<Local> local, Change change);
 void hint(Transaction& tx, Ref<Local> local);
 void hint(Transaction& tx, Ref<Entry> entry);
+void hint_read(Transaction& tx, Ref<Entry> entry, Ref<Local> copy = {});
 
 // From now on the job sees the directory's recorded times, whatever the mover does in it.
 void freeze_times(Transaction& tx, Ref<Entry> directory);
