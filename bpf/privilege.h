@@ -1,4 +1,4 @@
-// Whom the user may watch: no task that ptrace would keep from them.
+// Whom the user may watch: no task that ptrace would have kept from them when it was adopted, or when it last ran exec.
 #pragma once
 
 #include "bpf/state.h"

@@ -70,6 +70,24 @@ os.pread(parts, 100, 500_000); os.read(parts, 348)"""))["named"]
     assert (files["parts"]["ranges_read"], files["parts"]["sequential"]) == ([[0, 348], [500_000, 500_100]], False)
 
 
+def test_roles_and_footprint_of_files_that_are_reopened_or_were_there_before(rig, trace):
+    for name in ("log", "old"):
+        rig.put(name, "x" * MIB)
+    report = trace("echo a >> log; echo a >> old; rm old; truncate -s 1G sparse; echo row > db; read <> db")
+    assert {name: file["role"] for name, file in report["named"].items()} == {
+        "log": "output", "old": "output", "sparse": "output", "db": "intermediate"}
+    assert report["peak_footprint_bytes"] < 100
+
+
+def test_checkpoint_that_is_kept_is_not_called_deleted(trace):
+    [finding] = trace("for n in 1 2 3 4; do head -c 8M /dev/zero > t; mv t state; done")["findings"]
+    assert "replaced unread" in finding["evidence"] and "less often" in finding["cure"]
+
+
+def test_processes_left_running_are_mentioned(trace):
+    assert "left 1 process running" in trace.start("sleep 600 &").wait().err
+
+
 def test_processes_have_their_commands_times_and_memory(trace):
     report = trace("""sleep 0.2; python3 -c 'import time
 held = b"x" * (200 << 20)

@@ -223,6 +223,13 @@ TEST_CASE("a cut trace is read as far as it goes, wherever it is cut") {
   CHECK(events == job.events.size() - 1);
 }
 
+TEST_CASE("half of a short trace gives about half of its events") {
+  Script job;
+  for (uint64_t file = 0; file < 2000; ++file) job.write("/base/" + std::to_string(file * 7919), file, file);
+  const std::string whole = trace_of(job.events);
+  CHECK(analysis_of(whole.substr(0, whole.size() / 2)).events > job.events.size() / 3);
+}
+
 TEST_CASE("a later version is refused, and later events and fields are passed over") {
   std::string bytes = trace_of(pipeline().events);
   ++bytes[std::string_view{"sea trace\n"}.size()];

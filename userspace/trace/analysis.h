@@ -158,6 +158,7 @@ struct Analysis {
   Traffic elsewhere;
   Traffic avoidable;  // the part of `managed` that `sea run` could keep on the node
   uint64_t peak_footprint = 0;
+  uint64_t bytes_mapped = 0;  // the part of `managed` that was mapped, and perhaps never touched
   Nanoseconds user_time = 0;
   Nanoseconds system_time = 0;
   Nanoseconds cpu_wait = 0;

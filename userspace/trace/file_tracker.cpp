@@ -102,8 +102,9 @@ void FileTracker::add(const Open& open) {
   if ((open.flags & Open::inherited) != 0) return;
   life.size = open.size;
   const bool empties = (open.flags & (Open::created | Open::truncates)) != 0;
-  life.read_back =
-      !empties && (life.read_back || (life.written && (open.flags & (Open::reads | Open::writes)) == Open::reads));
+  life.read_back &= !empties;
+  life.reopened = !empties && life.written && (open.flags & Open::reads) != 0;
+  if (empties || !life.written) life.size_before = empties ? 0 : open.size;
   life.written |= empties;
   if (empties) {
     set_footprint(life, 0, open.time);
@@ -122,8 +123,9 @@ void FileTracker::add(const Use& use) {
   Life& life = lives_[found->second];
   const uint32_t process = processes_.index_of(use.process, use.first_time);
   const uint32_t program = analysis_.processes[process].program;
-  const Traffic traffic{use.read.bytes + use.mapped_to_read, use.written.bytes + use.mapped_to_write,
-                        use.read.calls + use.written.calls + use.other_calls,
+  // Outside the bases, nearly every mapping is a library of which little is read.
+  const Traffic traffic{use.read.bytes + (life.opened_in_base ? use.mapped_to_read : 0),
+                        use.written.bytes + use.mapped_to_write, use.read.calls + use.written.calls + use.other_calls,
                         use.read.time + use.written.time + use.other_time};
   file.traffic += traffic;
   processes_.charge(process, traffic);
@@ -141,7 +143,9 @@ void FileTracker::add(const Use& use) {
     life.written = true;
     file.writer = program;
     const bool deleted = life.deleted_at != kNotEver;
-    set_footprint(life, use.size, deleted ? use.first_time : use.last_time);
+    // Neither a hole nor what the file held before takes any room.
+    set_footprint(life, std::min(use.size - std::min(use.size, life.size_before), file.traffic.bytes_written),
+                  deleted ? use.first_time : use.last_time);
     if (deleted) set_footprint(life, 0, std::max(use.last_time, life.deleted_at));
   }
   life.size = use.size;
@@ -149,6 +153,7 @@ void FileTracker::add(const Use& use) {
   if (traffic.bytes_read > 0) {
     if (file.reader == kNone) file.reader = program;
     if (life.written) life.bytes_read_back += traffic.bytes_read;
+    life.read_back |= life.reopened;
     add_flow(life.written ? file.writer : kNone, program, traffic.bytes_read, life);
   }
   // What a shared mapping's pages were used for cannot be seen.
@@ -274,10 +279,10 @@ void FileTracker::settle_files() {
     const bool deleted = life.deleted_at != kNotEver;
     file.path = names_.path_of(life.node);
     file.managed = is_managed(file.path);
-    file.role = !life.written    ? Role::input
-                : deleted        ? Role::temporary
-                : life.read_back ? Role::intermediate
-                                 : Role::output;
+    file.role = !life.written                                        ? Role::input
+                : deleted && (file.created || life.size_before == 0) ? Role::temporary
+                : life.read_back                                     ? Role::intermediate
+                                                                     : Role::output;
     if (file.role == Role::temporary && life.bytes_read_back == 0) file.bytes_never_read = file.traffic.bytes_written;
     if (life.written && !deleted) add_flow(file.writer, kNone, life.size, life);
     Directory& directory = directory_at(names_[life.node].parent);
@@ -369,6 +374,7 @@ void FileTracker::finish() {
     if (!file.managed) continue;
     Analysis::Share& share = analysis_.by_role[static_cast<size_t>(file.role)];
     share.files += 1;
+    analysis_.bytes_mapped += file.bytes_mapped;
     share.size += file.size;
     share.traffic += file.traffic;
   }

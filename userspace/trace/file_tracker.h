@@ -30,6 +30,8 @@ class FileTracker {
     uint32_t last_flow = kNone;
     bool written = false;
     bool read_back = false;
+    bool reopened = false;     // to read, after the job had written it
+    uint64_t size_before = 0;  // that the job did not write
     bool opened_in_base = false;
   };
   struct InodeHash {

@@ -38,6 +38,10 @@ struct Tally {
   }
 };
 
+std::string quoted_path(const Analysis& analysis, std::string_view path) {
+  return '"' + short_path(analysis, path) + '"';
+}
+
 std::string describe(const Analysis& analysis, const Process& process) {
   return printable(analysis.programs[process.program].name) + " (process " + std::to_string(process.id) + ")";
 }
@@ -141,7 +145,7 @@ MaybeFinding find_lock_wait(const Analysis& analysis) {
   if (files.worst != nullptr && files.total >= mutexes.total) {
     return Finding{
         "lock_wait",
-        total + format_duration(files.worst->lock_wait) + " of it on " + short_path(analysis, files.worst->path) + ".",
+        total + format_duration(files.worst->lock_wait) + " of it on " + quoted_path(analysis, files.worst->path) + ".",
         "Hold that lock for less time, or give each worker its own file and merge them afterwards."};
   }
   if (mutexes.worst == nullptr) return {};
@@ -162,7 +166,7 @@ MaybeFinding find_tiny_calls(const Analysis& analysis) {
   return Finding{
       "tiny_io",
       counted(tiny.total, "read or write", "reads and writes") + " moved under " + format_size(kTinyCall) + " each, " +
-          with_commas(tiny.most) + " of them on " + short_path(analysis, tiny.worst->path) + ".",
+          with_commas(tiny.most) + " of them on " + quoted_path(analysis, tiny.worst->path) + ".",
       "Buffer them in the program, or use `sea run`, which keeps the files that the job writes on the node."};
 }
 
@@ -181,7 +185,7 @@ MaybeFinding find_failed_lookups(const Analysis& analysis) {
   const Tally<Directory>& storm = storm_in_bases ? in_bases : anywhere;
   return Finding{"failed_lookups",
                  counted(anywhere.total, "lookup") + " found nothing and took " + format_duration(time) + ", " +
-                     with_commas(storm.most) + " of them in " + short_path(analysis, storm.worst->path) + ".",
+                     with_commas(storm.most) + " of them in " + quoted_path(analysis, storm.worst->path) + ".",
                  storm.worst->managed
                      ? "Poll less often or shorten the search path; `sea run` answers these from one listing."
                      : "Shorten PATH, PYTHONPATH or LD_LIBRARY_PATH, or name that directory in `sea run --dir`."};
@@ -194,11 +198,13 @@ MaybeFinding find_unread_files(const Analysis& analysis) {
   const bool all_seen =
       std::none_of(analysis.programs.begin(), analysis.programs.end(), [](const Program& each) { return each.unseen; });
   if (!all_seen || analysis.lost_events > 0 || (!large && unread.items < 1000)) return {};
+  const bool kept = unread.worst->role != Role::temporary;
   return Finding{"written_never_read",
-                 counted(unread.items, "file") + " (" + format_size(unread.total) +
-                     ") got written and then deleted unread; the largest is " +
-                     short_path(analysis, unread.worst->path) + ".",
-                 "Turn that output off, or give it a `defer` or `scratch` rule so that it never leaves the node."};
+                 format_size(unread.total) + " was written and then " + (kept ? "replaced" : "deleted") +
+                     " unread, in " + counted(unread.items, "file") + "; most in " +
+                     quoted_path(analysis, unread.worst->path) + ".",
+                 kept ? "Save it less often, or give it a `defer` rule so that only its last version leaves the node."
+                      : "Turn that output off, or give it a `defer` rule so that it never leaves the node."};
 }
 
 MaybeFinding find_repeated_reads(const Analysis& analysis) {
@@ -217,7 +223,7 @@ MaybeFinding find_repeated_reads(const Analysis& analysis) {
   if (again.worst == nullptr || (again.total < (32 << 20) && times(*again.worst) < 1000)) return {};
   return Finding{"repeated_reads",
                  format_size(again.total) + " was read again, in " + counted(again.items, "file") + "; " +
-                     short_path(analysis, again.worst->path) + " was read " + counted(times(*again.worst), "time") +
+                     quoted_path(analysis, again.worst->path) + " was read " + counted(times(*again.worst), "time") +
                      ".",
                  "Read it once and keep it in memory, or have `sea run` hold it on the node with a `prefetch` rule."};
 }

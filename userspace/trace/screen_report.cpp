@@ -113,11 +113,14 @@ class Screen {
                   "; traced with " + printable(job.beginning.backend) + ", " + counted(job.lost_events, "event") +
                   " lost" + (job.lost_events > 0 ? ", so these figures are too low" : ""));
     const Nanoseconds io = job.managed.time + job.elsewhere.time;
-    paragraph("Time", format_duration(io) + " in I/O (" +
-                          percent(static_cast<double>(io), static_cast<double>(io + job.user_time)) + ") against " +
-                          format_duration(job.user_time) + " computing, over all processes; " +
-                          format_duration(job.cpu_wait) + " waiting for a core, " + format_duration(job.lock_wait) +
-                          " for locks");
+    paragraph("Time",
+              format_duration(io) + " in I/O" +
+                  (io < kMillisecond
+                       ? ""
+                       : " (" + percent(static_cast<double>(io), static_cast<double>(io + job.user_time)) + ")") +
+                  " against " + format_duration(job.user_time) + " computing, over all processes; " +
+                  format_duration(job.cpu_wait) + " waiting for a core, " + format_duration(job.lock_wait) +
+                  " for locks");
     paragraph("Space", "what the job wrote took " + format_size(job.peak_footprint) + " at its peak");
     if (job.managed.calls == 0)
       return paragraph("With Sea",
@@ -126,7 +129,10 @@ class Screen {
               format_size(job.avoidable.bytes()) + " of " + format_size(job.managed.bytes()) + " (" +
                   percent(static_cast<double>(job.avoidable.bytes()), static_cast<double>(job.managed.bytes())) +
                   ") could stay off the shared storage, and " + format_duration(job.avoidable.time) + " of the " +
-                  format_duration(job.managed.time) + " of I/O there would be local");
+                  format_duration(job.managed.time) + " of I/O there would be local" +
+                  (job.bytes_mapped > job.managed.bytes() / 10
+                       ? "; mappings (" + format_size(job.bytes_mapped) + ") count in full"
+                       : ""));
   }
 
   void write_tables() {

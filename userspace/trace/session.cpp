@@ -1,11 +1,13 @@
 #include "trace/session.h"
 
 #include <poll.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <set>
 
@@ -16,6 +18,7 @@
 #include "run/signals.h"
 #include "run/witness.h"
 #include "support/log.h"
+#include "support/processes.h"
 #include "support/units.h"
 #include "trace/recorder.h"
 
@@ -69,6 +72,7 @@ class Session {
   int run() {
     inheritance_ = run::take_over_signals();
     const sigset_t handled = run::handled_signals();
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
     signals_ = Fd{signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK)};
     choose_collector();
     Fd for_witness;
@@ -76,6 +80,9 @@ class Session {
     std::optional<run::Witness> witness{std::in_place, (helpers_ / run::kWitnessName).c_str(), for_witness.get()};
     for_witness = Fd{};
     Recorder recorder{writer_, beginning(), environment()};
+    for (const pid_t child : children_of(getpid())) {
+      if (child != job_->process()) own_children_.insert(child);
+    }
     job_->start();
     run::let_go_of_standard_streams();
     const int wait_status = record_until_job_ends(recorder);
@@ -137,6 +144,9 @@ class Session {
       }
       if (watched[0].revents == 0) continue;
       for (signalfd_siginfo signal{}; read(signals_.get(), &signal, sizeof signal) == sizeof signal;) pass_on(signal);
+      for (const pid_t orphan : children_of(getpid())) {
+        if (!own_children_.contains(orphan) && orphan != job_->process()) waitpid(orphan, nullptr, WNOHANG);
+      }
       if (int status = 0; waitpid(job_->process(), &status, WNOHANG) > 0) return status;
     }
   }
@@ -149,6 +159,12 @@ class Session {
       log::error(error.message() + "; the trace is incomplete, so name another place with -o and trace the job again");
       return job_status != 0 ? job_status : run::kNotAllSaved;
     }
+    const std::vector<pid_t> children = children_of(getpid());
+    const auto left = std::count_if(children.begin(), children.end(),
+                                    [&](pid_t child) { return !own_children_.contains(child) && is_running(child); });
+    if (left > 0)
+      log::warn("the command left " + counted(left, "process", "processes") +
+                " running, and the trace ends here; end the script with `wait` to include the rest");
     if (recorder.lost_events() > 0)
       log::warn(counted(recorder.lost_events(), "event") +
                 " came too fast to be recorded, so the report's figures will be too low");
@@ -164,6 +180,7 @@ class Session {
   Fd signals_;
   Fd witness_;
   std::set<int> sent_to_group_;
+  std::set<pid_t> own_children_;  // that are no part of the job
   std::unique_ptr<Collector> collector_;
   std::optional<WaitingJob> job_;
 };

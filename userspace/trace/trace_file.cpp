@@ -3,6 +3,8 @@
 #include <unistd.h>
 #include <zstd.h>
 
+#include <algorithm>
+
 #include "trace/encoding.h"
 
 namespace sea::trace {
@@ -96,7 +98,8 @@ TraceWriter::~TraceWriter() {
 
 void TraceWriter::write(Event event) {
   encode(event, pending_);
-  if (pending_.size() >= kFrameBytes) flush();
+  // A cut loses a whole frame, so none is more than a small part of the trace.
+  if (pending_.size() >= std::clamp<size_t>(bytes_written_ / 4, 2 << 10, kFrameBytes)) flush();
 }
 
 void TraceWriter::flush() {
