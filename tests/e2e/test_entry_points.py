@@ -16,3 +16,14 @@ def test_family_of_calls_gives_the_same_results(rig, family, mode):
 @pytest.mark.parametrize("family", ["dlopen", "proc"])
 def test_program_that_the_job_made_finds_itself_on_the_base(rig, family, mode):
     compare(rig, f'mkdir bin; cp "$PROGRAMS/entry_points" bin/; bin/entry_points {family}', mode)
+
+
+@pytest.mark.parametrize("mode", ["deferred", "raced"])
+def test_every_change_of_directory_counts_at_once(rig, mode):
+    compare(rig, """mkdir a b; echo a > a/f; echo b > b/f; cd a; python3 -c 'import ctypes, os, subprocess, threading
+libc, a, b = ctypes.CDLL(None), os.open(".", 0), os.open("../b", 0)
+def busy(): print({open("f").read() for _ in range(20)})
+def in_thread(): thread = threading.Thread(target=os.chdir, args=["../b"]); thread.start(); thread.join()
+for move in (lambda: os.chdir("../b"), lambda: os.fchdir(b), in_thread, lambda: os.rename("../a", "../c"),
+             lambda: subprocess.run(["cat", "f"], cwd="../b", stdout=open("../seen", "w"))):
+    os.fchdir(a); busy(); move(); busy()'""", mode)

@@ -8,6 +8,8 @@ function(sea_preload_library target name)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LINKER_LANGUAGE C
                                              LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${SEA_LIBRARY_DIR})
   target_link_options(${target} PRIVATE -Wl,-z,defs,-z,nodelete,--as-needed,--gc-sections)
+  # Every process of the job loads it, and pays for each mapping and each page that it writes to.
+  target_link_options(${target} PRIVATE LINKER:-z,noseparate-code,-z,norelro,-Bsymbolic-functions)
   target_link_options(${target} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/versions.map)
   set_property(TARGET ${target} PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/versions.map)
   install(TARGETS ${target} LIBRARY DESTINATION ${SEA_LIBRARY_DIR})

@@ -10,7 +10,7 @@ constexpr Variables kVariables{view::kRunVariable, "SEA_RUN_ADDED", false};
 
 }  // namespace
 
-long with_run_variables(char* const* environment, FunctionRef<long(char* const*)> use) {
+[[gnu::hot]] long with_run_variables(char* const* environment, FunctionRef<long(char* const*)> use) {
   const view::Table& table = *current_run();
   const char* run = find_variable(environment, view::kRunVariable);
   const view::TierPath name = table.name_for_children();
@@ -19,6 +19,6 @@ long with_run_variables(char* const* environment, FunctionRef<long(char* const*)
   return with_variables(kVariables, name.view(), table[table.settings().library], environment, use);
 }
 
-void hide_added_variables() { hide_variables(kVariables); }
+[[gnu::hot]] void hide_added_variables() { hide_variables(kVariables); }
 
 }  // namespace sea::preload

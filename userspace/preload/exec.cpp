@@ -14,8 +14,8 @@ namespace {
 
 constexpr const char* kShell = "/bin/sh";
 
-long exec_path(view::Table& table, const char* path, FunctionRef<long(char* const*)> replace_process,
-               char* const* arguments, char* const* environment) {
+[[gnu::hot]] long exec_path(view::Table& table, const char* path, FunctionRef<long(char* const*)> replace_process,
+                            char* const* arguments, char* const* environment) {
   const int prepared = path != nullptr ? view::prepare_exec(table, path, arguments) : -EFAULT;
   if (prepared < 0) return prepared;
   view::catch_up(table);
@@ -50,7 +50,7 @@ long launch_file(const char* path, const Launch& how) {
 
 }  // namespace
 
-long calls::exec(At path, char* const* arguments, char* const* environment, int flags) {
+[[gnu::hot]] long calls::exec(At path, char* const* arguments, char* const* environment, int flags) {
   view::Table* run = current_run();
   if (run == nullptr) return kNotOurs;
   if (flags == 0 && (path.dir == AT_FDCWD || path.path == nullptr || path.path[0] == '/')) {

@@ -92,12 +92,6 @@ void before_allocating(int fd, off_t size) {
 using Map = void*(void*, size_t, int, int, int, off_t);
 using Remap = void*(void*, size_t, size_t, int, ...);
 
-// Allocators map memory before dlsym can be called, and dlsym may call them. Until then the kernel is asked.
-constinit std::atomic<bool> mapping_calls_found{false};
-[[gnu::constructor]] void find_mapping_calls() {
-  mapping_calls_found = next<"mmap", Map>() != nullptr && next<"mremap", Remap>() != nullptr;
-}
-
 off_t advanced(off_t offset, size_t done) { return offset < 0 ? offset : offset + static_cast<off_t>(done); }
 
 }  // namespace
@@ -198,8 +192,6 @@ SEA_WRAP(int, posix_fallocate, (int fd, off_t offset, off_t size)) {
 SEA_ALIAS(posix_fallocate64, posix_fallocate);
 
 SEA_WRAP(void*, mmap, (void* address, size_t size, int protection, int flags, int fd, off_t offset)) {
-  if ((flags & MAP_ANONYMOUS) != 0 && !mapping_calls_found)
-    return reinterpret_cast<void*>(answer(sys::call(SYS_mmap, address, size, protection, flags, fd, offset)));
   if (view::Table* run = (flags & MAP_ANONYMOUS) == 0 ? current_run() : nullptr) {
     view::catch_up(*run);
     if (const Fd original = view::open_original(*run, fd))
@@ -220,8 +212,7 @@ SEA_WRAP(void*, mremap, (void* address, size_t old_size, size_t new_size, int fl
   if (view::Table* run = (flags & MREMAP_MAYMOVE) != 0 ? current_run() : nullptr)
     view::prepare_remapping(*run, address, old_size, new_size);
   if ((flags & MREMAP_FIXED) == 0) target = nullptr;
-  if (mapping_calls_found) return next<"mremap", Remap>()(address, old_size, new_size, flags, target);
-  return reinterpret_cast<void*>(answer(sys::call(SYS_mremap, address, old_size, new_size, flags, target)));
+  return next<"mremap", Remap>()(address, old_size, new_size, flags, target);
 }
 
 SEA_WRAP(int, ftruncate, (int fd, off_t size)) {

@@ -1,6 +1,5 @@
 #include "preload/guest.h"
 
-#include <pthread.h>
 #include <unistd.h>
 
 #include "preload/environment.h"
@@ -18,7 +17,7 @@ constinit view::Table table;
 constinit std::atomic<Membership> membership{Membership::unknown};
 
 // Runs in the constructor, or in a wrapper that another library's constructor calls first.
-[[gnu::noinline]] Membership join() {
+[[gnu::noinline, gnu::hot]] Membership join() {
   if (environ == nullptr) return Membership::unknown;  // libc has not started yet
   const view::SignalsHeld signals;
   Membership state = Membership::unknown;
@@ -29,25 +28,35 @@ constinit std::atomic<Membership> membership{Membership::unknown};
   // The run may be over, or on another node.
   const char* directory = find_variable(environ, view::kRunVariable);
   const bool joined = directory != nullptr && table.attach(directory) == 0;
-  view::claim_process_state();
   return membership = joined ? Membership::member : Membership::outsider;
 }
 
-[[gnu::constructor]] void start() {
+// Taking a function's address has the loader bind it at start-up. Otherwise each child of a shell would, on its way to
+// exec.
+[[gnu::used, gnu::retain]] void bind_string_functions(std::array<const void*, 6>& out) {
+  out = {reinterpret_cast<void*>(strlen),
+         reinterpret_cast<void*>(strncmp),
+         reinterpret_cast<void*>(memcmp),
+         reinterpret_cast<void*>(memcpy),
+         reinterpret_cast<void*>(memmove),
+         reinterpret_cast<void*>(static_cast<const void* (*)(const void*, int, size_t)>(memchr))};
+}
+
+[[gnu::constructor, gnu::hot]] void start() {
   if (current_run() == nullptr) return;
   const int saved = errno;
   hide_added_variables();
-  pthread_atfork(nullptr, nullptr, view::claim_process_state);
+
   watch_stdio();
   view::catch_up(table);
   view::review_loaded_code(table);
-  next<"write", ssize_t(int, const void*, size_t)>();  // signal handlers call it, and may not call dlsym
+
   errno = saved;
 }
 
 }  // namespace
 
-view::Table* current_run() {
+[[gnu::hot]] view::Table* current_run() {
   Membership state = membership.load(std::memory_order_acquire);  // pairs with the store that ends join()
   if (state < Membership::member) state = join();
   return state == Membership::member ? &table : nullptr;
@@ -64,6 +73,7 @@ void leave_run(std::string_view reason) {
 long route(At path, view::Follow follow, FunctionRef<long(view::Location&)> managed, FunctionRef<long(At)> outside) {
   view::Table* run = current_run();
   if (run == nullptr) return kNotOurs;
+  note_clock_use();
   return view::with_location(*run, path, follow, [&](view::Location& at) {
     return at.managed ? managed(at) : at.kernel_agrees ? kNotOurs : outside(at.for_kernel());
   });

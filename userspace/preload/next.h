@@ -4,6 +4,7 @@
 //  3. Any wrapper may run before the constructor, after vfork, or in a signal handler. So it allocates
 //     only if the function that it replaces does, and keeps no descriptor of its own.
 //  4. A path that is not Sea's reaches the next definition as it was given, and takes no lock.
+//  5. What every process runs as it starts or execs is marked hot, which puts it on the same few pages.
 #pragma once
 
 #include <dlfcn.h>
@@ -12,6 +13,8 @@
 #include <atomic>
 #include <cerrno>
 #include <cstddef>
+
+#include "preload/common/lookup.h"
 
 #define SEA_EXPORT extern "C" __attribute__((visibility("default")))
 
@@ -31,7 +34,7 @@ Signature* next() {
   void* address = found.load(std::memory_order_relaxed);  // racing threads store the same value
   if (address == nullptr) {
     const int saved = errno;
-    address = Version.text[0] == '\0' ? dlsym(RTLD_NEXT, Name.text) : dlvsym(RTLD_NEXT, Name.text, Version.text);
+    address = Version.text[0] == '\0' ? find_next(Name.text) : dlvsym(RTLD_NEXT, Name.text, Version.text);
     errno = saved;
     found.store(address, std::memory_order_relaxed);
   }

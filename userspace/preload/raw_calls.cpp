@@ -209,6 +209,7 @@ SEA_WRAP(long, syscall, (long number, ...)) {
   // Straight to the kernel otherwise: allocators and locks call this before dlsym can be trusted.
   long result = number == SYS_futex ? kNotOurs : route_call(number, word);
   if (result == kNotOurs) result = sys::raw(number, word[0], word[1], word[2], word[3], word[4], word[5]);
+  if (number == SYS_chdir || number == SYS_fchdir) view::forget_working_directory();
   return result < 0 && result > -4096 ? answer(result) : result;
 }
 

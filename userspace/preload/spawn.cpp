@@ -145,6 +145,8 @@ int run_child(void* argument) {
   long result = apply_attributes(spawn);
   for (const FileAction& action : spawn.actions) {
     if (result >= 0) result = apply(action);
+    if (action.kind == FileAction::change_directory || action.kind == FileAction::change_to_descriptor)
+      view::forget_working_directory();
   }
   if (result >= 0) {
     sigset_t wanted{};

@@ -77,7 +77,7 @@ FILE* fail(int error) {
 
 }  // namespace
 
-void watch_stdio() { replace_stream_operations({read_stream, write_stream, seek_stream}, beneath); }
+[[gnu::hot]] void watch_stdio() { replace_stream_operations({read_stream, write_stream, seek_stream}, beneath); }
 
 SEA_WRAP(FILE*, fopen, (const char* path, const char* mode_text)) {
   auto* const next_fopen = next<"fopen", FILE*(const char*, const char*)>();

@@ -1,5 +1,5 @@
 // The working directory is the kernel's own: the base's directory, or a stand-in for one that the base lacks.
-// So nothing is cached, and threads, forks and renames need no care.
+// The view remembers it only for a moment, and is told of each change.
 #include <cstdlib>
 
 #include "preload/calls.h"
@@ -43,6 +43,11 @@ long working_directory(char* buffer, size_t room) {
   return at.error == -ENOENT || at.error == view::kRecheck ? -ENOENT : kNotOurs;
 }
 
+int after_moving(int result) {
+  view::forget_working_directory();
+  return result;
+}
+
 char* fail(long error) {
   errno = static_cast<int>(-error);
   return nullptr;
@@ -52,7 +57,7 @@ char* fail(long error) {
 
 long calls::chdir(At path) {
   const auto enter = [](const char* real) { return sys::call(SYS_chdir, real); };
-  return route(
+  const long result = route(
       path, view::Follow::yes,
       [&](view::Location& at) -> long {
         if (at.node.kind != view::Kind::directory) return at.node.kind == view::Kind::none ? -ENOENT : -ENOTDIR;
@@ -63,6 +68,8 @@ long calls::chdir(At path) {
         return shut ? -EACCES : view::inspect_whole(at, enter);
       },
       [&](At outside) { return enter(outside.path); });
+  view::forget_working_directory();
+  return result;
 }
 
 long calls::getcwd(char* buffer, size_t size) {
@@ -70,7 +77,11 @@ long calls::getcwd(char* buffer, size_t size) {
   return needed > 0 && static_cast<size_t>(needed) > size ? -ERANGE : needed;
 }
 
-SEA_WRAP(int, chdir, (const char* path)) { return or_next<"chdir">(calls::chdir(here(path)), path); }
+SEA_WRAP(int, chdir, (const char* path)) { return after_moving(or_next<"chdir">(calls::chdir(here(path)), path)); }
+SEA_WRAP(int, fchdir, (int fd)) { return after_moving(or_next<"fchdir">(kNotOurs, fd)); }
+SEA_WRAP(int, daemon, (int stay, int keep_streams)) {
+  return after_moving(or_next<"daemon">(kNotOurs, stay, keep_streams));
+}
 
 SEA_WRAP(char*, getcwd, (char* buffer, size_t size)) {
   const long needed =

@@ -200,7 +200,6 @@ std::string enclosing_run() {
 void leave_enclosing_run() {
   view::Table outer;
   if (const std::string directory = enclosing_run(); !directory.empty() && outer.attach(directory) == 0) {
-    view::claim_process_state();
     const int error = view::step_aside(outer, "sea run");
     outer.detach();
     if (error != 0)

@@ -100,10 +100,14 @@ inline long seek(int fd, off_t offset, int whence) { return call(SYS_lseek, fd, 
 inline int fcntl(int fd, int command, long argument = 0) { return status(SYS_fcntl, fd, command, argument); }
 inline pid_t process_id() { return status(SYS_getpid); }
 
+using ReadClock = int(clockid_t, timespec*);
+inline constinit std::atomic<ReadClock*> vdso_clock{nullptr};
+
 // Asks the kernel itself, because another preload library may be faking libc's clocks.
 inline Nanoseconds clock(clockid_t which) {
   timespec time{};
-  call(SYS_clock_gettime, which, &time);
+  ReadClock* const read = vdso_clock.load(std::memory_order_relaxed);  // null is only slower
+  if (read == nullptr || read(which, &time) != 0) call(SYS_clock_gettime, which, &time);
   return to_nanoseconds(time);
 }
 inline Nanoseconds now() { return clock(CLOCK_MONOTONIC); }

@@ -191,6 +191,10 @@ struct Header {
   std::array<std::array<std::atomic<Support>, 2>, kMaxBases> attribute_support;  // user attributes, ACLs
   State state;
   Settings settings;
+  // Every process reads these as it starts, and each further page would cost it a fault.
+  alignas(kCellBytes) std::array<char, 4096> texts;  // the first that the settings point to
+  uint32_t texts_used;
+  std::array<std::atomic<uint64_t>, 128> plain_programs;  // see program.cpp
   Report report;
 
   pthread_mutex_t lock;

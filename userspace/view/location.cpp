@@ -6,6 +6,7 @@
 #include "view/actors.h"
 #include "view/base_path.h"
 #include "view/identity.h"
+#include "view/relocation.h"
 #include "view/room.h"
 
 namespace sea::view {
@@ -33,6 +34,18 @@ class PlainPaths {
   std::atomic<uint64_t>* slot_;
   uint64_t key_;
 };
+
+// Where this thread last found the working directory. It expires, in case something has changed it behind libc's back.
+struct KnownDirectory {
+  static constexpr Nanoseconds kLife = 10 * kMillisecond;
+  Handle<Entry> directory;
+  Nanoseconds found_at = 0;
+  uint32_t changes = 0;
+  bool kernel_agrees = false;
+  bool kept = false;
+};
+constinit thread_local KnownDirectory known_directory;
+constinit std::atomic<uint32_t> directory_changes{0};
 
 bool only_slashes(std::string_view text) { return text.find_first_not_of('/') == std::string_view::npos; }
 
@@ -121,6 +134,7 @@ Location::Location(Table& run, At given, Follow follow, bool recheck) : table{ru
     const bool follow_link = !is_last || follow == Follow::yes || (slash && follow == Follow::no);
     trailing_slash = slash;
     last = name == "." ? Last::dot : name == ".." ? Last::dot_dot : Last::root;
+    met_a_base |= static_cast<bool>(directory_);
     const Step step = directory_ ? step_inside(name, is_last, follow_link) : step_outside(name, follow_link);
     if (step == Step::done) return;
   }
@@ -136,6 +150,23 @@ Location::Location(Table& run, At given, Follow follow, bool recheck) : table{ru
 }
 
 Location::Step Location::start() {
+  if (given_.dir != AT_FDCWD || starts_with(rest_, "/") || fresh.since == fresh.call_start) return find_start();
+  const KnownDirectory known = known_directory;
+  const uint32_t changes = directory_changes;
+  const bool recent = known.changes == changes && fresh.call_start - known.found_at < KnownDirectory::kLife;
+  if (recent && known.kept && table.read([&] { return is_live_directory(table, known.directory); })) {
+    directory_ = known.directory;
+    kernel_agrees = known.kernel_agrees;
+    return Step::on;
+  }
+  const Step step = find_start();
+  // Keeping it costs a system call, which pays only for a thread that is busy with paths.
+  known_directory = {directory_, fresh.call_start, changes, kernel_agrees,
+                     recent && step == Step::on && directory_ && owns_process_state()};
+  return step;
+}
+
+Location::Step Location::find_start() {
   const bool over = table.state().phase == Phase::over;
   if (starts_with(rest_, "/")) return over ? Step::done : Step::on;
   if (!directory_path(given_.dir, outside_)) {
@@ -399,6 +430,8 @@ long on_base_whole(Location& location, FunctionRef<long(const char*)> use) {
   BasePath path{location.table, location.parent ? location.parent : location.node.entry, location.name()};
   return path.error() != 0 ? path.error() : use(path.whole());
 }
+
+void forget_working_directory() { ++directory_changes; }
 
 Handle<Entry> stand_in_entry(Table& table, int dir) {
   Text<TierPath::capacity()> path;

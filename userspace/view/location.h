@@ -37,6 +37,7 @@ class Location {
   int error = 0;
   bool managed = false;
   bool kernel_agrees = true;  // it would reach the same place from the path as given
+  bool met_a_base = false;    // on the way, wherever the path ends
   bool trailing_slash = false;
   Last last = Last::name;
   Freshness fresh;
@@ -49,6 +50,7 @@ class Location {
   static constexpr size_t kPendingBytes = PATH_MAX + 1024;
 
   Step start();
+  Step find_start();
   int arrive();
   Step step_outside(std::string_view name, bool follow_link);
   Step step_inside(std::string_view name, bool is_last, bool follow_link);
@@ -83,6 +85,9 @@ long with_locations(Table& table, At first, Follow follow_first, At second,
 long on_base(Location& location, FunctionRef<long(At)> use);
 // The same with a single path, for calls that take no directory.
 long on_base_whole(Location& location, FunctionRef<long(const char*)> use);
+
+// Comes after anything that may have changed the working directory.
+void forget_working_directory();
 
 // The directory that `dir` stands in for, if it is a stand-in. `dir` may be AT_FDCWD.
 Handle<Entry> stand_in_entry(Table& table, int dir);

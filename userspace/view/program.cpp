@@ -20,6 +20,7 @@ struct Program {
   int error = 0;
   bool is_visitor = false;  // it, or what it starts elsewhere, will go to the base without passing through the view
   Text<256> interpreter;    // for a script
+  bool is_plain = false;    // it needs nothing of Sea, whatever its arguments
 };
 
 bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
@@ -140,6 +141,7 @@ Program examine_program(const Table& table, At path, char* const* arguments, Sta
     Elf64_Ehdr header{};
     std::memcpy(&header, start.data(), sizeof header);
     program.is_visitor |= (by_kernel && gains_privilege(file.get(), status)) || goes_around_glibc(file.get(), header);
+    program.is_plain = !program.is_visitor;
   } else if (size < 0) {
     program.is_visitor = true;  // one that may be run but not read could be anything
   }
@@ -159,6 +161,42 @@ int prepare_loader_command(Table& table, char* const* arguments) {
   return is_visitor ? step_aside(table, name) : 0;
 }
 
+[[gnu::noinline]] int prepare_any_program(Table& table, const char* path, char* const* arguments, bool& is_plain) {
+  constexpr int kMostInterpreters = 5;  // as in the kernel
+  Text<256> interpreter;
+  int managed = 0;
+  for (int depth = 0; depth <= kMostInterpreters; ++depth) {
+    const int exposed = expose(table, path, Follow::yes, Exposure::to_read);
+    if (exposed < 0) return exposed;
+    managed |= exposed;
+    const Program program = examine_program(table, {AT_FDCWD, path}, arguments, Starter::kernel);
+    if (program.error != 0) return program.error;
+    is_plain = depth == 0 && program.is_plain;
+    if (program.is_visitor) {
+      const int error = step_aside(table, last_component(path));
+      return error != 0 ? error : managed;
+    }
+    if (depth == 0 && is_glibc_loader(last_component(path))) {
+      if (const int error = prepare_loader_command(table, arguments)) return error;
+    }
+    if (program.interpreter.size() == 0) break;
+    interpreter = program.interpreter;
+    path = interpreter.c_str();
+  }
+  return managed;
+}
+
+// Stands for one version of a program under one path outside the bases, for as long as the job makes no link outside
+// them. Zero if there is no such thing.
+[[gnu::hot]] uint64_t fingerprint_of(const Table& table, const char* path) {
+  struct stat status {};
+  if (path[0] != '/' || sys::stat(AT_FDCWD, path, status, 0) != 0) return 0;
+  const std::array<uint64_t, 5> version{status.st_dev, status.st_ino,
+                                        static_cast<uint64_t>(to_nanoseconds(status.st_ctim)),
+                                        static_cast<uint64_t>(status.st_size), table.header().outside_changes};
+  return hash_bytes(path, hash_bytes({reinterpret_cast<const char*>(version.data()), sizeof version}, 0));
+}
+
 }  // namespace
 
 bool is_beyond_preload(const char* path) {
@@ -172,26 +210,16 @@ bool is_beyond_preload(const char* path) {
          (gains_privilege(file.get(), status) || goes_around_glibc(file.get(), header));
 }
 
-int prepare_exec(Table& table, const char* path, char* const* arguments) {
-  constexpr int kMostInterpreters = 5;  // as in the kernel
-  Text<256> interpreter;
+[[gnu::hot]] int prepare_exec(Table& table, const char* path, char* const* arguments) {
+  // A pipeline starts the same few programs again and again, so the run remembers those that need nothing.
+  const uint64_t fingerprint = fingerprint_of(table, path);
+  std::atomic<uint64_t>& slot = table.header().plain_programs[fingerprint % table.header().plain_programs.size()];
   int managed = 0;
-  for (int depth = 0; depth <= kMostInterpreters; ++depth) {
-    const int exposed = expose(table, path, Follow::yes, Exposure::to_read);
-    if (exposed < 0) return exposed;
-    managed |= exposed;
-    const Program program = examine_program(table, {AT_FDCWD, path}, arguments, Starter::kernel);
-    if (program.error != 0) return program.error;
-    if (program.is_visitor) {
-      const int error = step_aside(table, last_component(path));
-      return error != 0 ? error : managed;
-    }
-    if (depth == 0 && is_glibc_loader(last_component(path))) {
-      if (const int error = prepare_loader_command(table, arguments)) return error;
-    }
-    if (program.interpreter.size() == 0) break;
-    interpreter = program.interpreter;
-    path = interpreter.c_str();
+  if (fingerprint == 0 || slot.load(std::memory_order_relaxed) != fingerprint) {  // the word is all that it says
+    bool is_plain = false;
+    if ((managed = prepare_any_program(table, path, arguments, is_plain)) < 0) return managed;
+    if (is_plain && managed == 0 && fingerprint != 0 && !Location{table, {AT_FDCWD, path}, Follow::yes}.met_a_base)
+      slot = fingerprint;
   }
   // Once the run is over, the new program will not know what a stand-in is.
   const int error = table.state().phase != Phase::caching ? settle_working_directory(table) : expose_libraries(table);

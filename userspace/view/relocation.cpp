@@ -17,7 +17,6 @@
 namespace sea::view {
 namespace {
 
-constinit std::atomic<pid_t> state_owner{0};
 // After a plea that could not be met, there is no point in asking again at once.
 constinit std::atomic<Nanoseconds> quiet_until{0};
 
@@ -99,8 +98,12 @@ bool fits(Table& table, int tier, const struct stat& status, int64_t bytes) {
 
 }  // namespace
 
-void claim_process_state() { state_owner = sys::process_id(); }
-bool owns_process_state() { return state_owner == sys::process_id(); }
+// libc gives a list of robust locks to every thread and to a child of fork, and the kernel passes none on.
+bool owns_process_state() {
+  void* list = nullptr;
+  size_t size = 0;
+  return sys::call(SYS_get_robust_list, 0, &list, &size) != 0 || list != nullptr;
+}
 
 bool has_been_traded(int fd) { return sys::fcntl(fd, F_GETSIG) == kTradedMark; }
 

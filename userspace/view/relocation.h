@@ -9,8 +9,7 @@
 
 namespace sea::view {
 
-// Call at start-up and in the child of a fork. A process that finds another id here is a child of vfork.
-void claim_process_state();
+// False in a child of vfork, whose memory is its parent's.
 bool owns_process_state();
 
 inline constinit std::atomic<uint32_t> relocations_seen{0};

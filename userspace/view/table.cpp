@@ -42,7 +42,7 @@ void make_robust(pthread_mutex_t& mutex) {
 
 bool is_through_supervisor(std::string_view name) { return starts_with(name, "/proc/"); }
 
-Fd open_table(std::string_view name, int flags) {
+[[gnu::hot]] Fd open_table(std::string_view name, int flags) {
   TierPath path{name};
   if (is_through_supervisor(name)) return Fd{sys::open(AT_FDCWD, path.c_str(), O_RDWR | O_CLOEXEC)};
   path << kTableName;
@@ -62,17 +62,17 @@ int give_storage(int fd, size_t from, size_t to) {
 
 }  // namespace
 
-SignalsHeld::SignalsHeld() {
+[[gnu::hot]] SignalsHeld::SignalsHeld() {
   const uint64_t all = ~uint64_t{0};
   if (signal_holds == 0) sys::call(SYS_rt_sigprocmask, SIG_SETMASK, &all, &before_, sizeof all);
   ++signal_holds;
 }
 
-SignalsHeld::~SignalsHeld() {
+[[gnu::hot]] SignalsHeld::~SignalsHeld() {
   if (--signal_holds == 0) sys::call(SYS_rt_sigprocmask, SIG_SETMASK, &before_, nullptr, sizeof before_);
 }
 
-int Table::map(int fd, size_t size) {
+[[gnu::hot]] int Table::map(int fd, size_t size) {
   first_size_ = std::max(kSmallestMapping, std::bit_ceil(size + 1));
   const long address = sys::call(SYS_mmap, nullptr, first_size_, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   if (address < 0) return static_cast<int>(address);
@@ -104,7 +104,7 @@ int Table::create(std::string_view run_directory, uint32_t buckets) {
 
 void Table::seal() { header_->magic = kMagic; }
 
-int Table::attach(std::string_view name) {
+[[gnu::hot]] int Table::attach(std::string_view name) {
   if (name.size() >= directory_.size()) return -ENAMETOOLONG;
   const Fd file = open_table(name, 0);
   if (!file) return file.get();
@@ -126,7 +126,7 @@ int Table::attach(std::string_view name) {
   return error;
 }
 
-TierPath Table::name_for_children() const {
+[[gnu::hot]] TierPath Table::name_for_children() const {
   TierPath name{directory()};
   name << kTableName;
   struct stat status {};
@@ -304,6 +304,15 @@ void Transaction::release(Bytes bytes) {
 }
 
 Bytes Transaction::store_for_good(std::string_view bytes) {
+  Header& header = table_.header();
+  if (const size_t size = round_up(bytes.size() + 1, kCellBytes);
+      !bytes.empty() && size <= header.texts.size() - header.texts_used) {
+    char* place =
+        &header.texts[std::exchange(edit_field(header.texts_used), header.texts_used + static_cast<uint32_t>(size))];
+    *std::copy(bytes.begin(), bytes.end(), place) = '\0';
+    return {static_cast<uint32_t>((place - reinterpret_cast<char*>(&header)) / kCellBytes),
+            static_cast<uint32_t>(bytes.size())};
+  }
   if (bytes.empty() || !table_.grow(bytes.size() + 1)) return {};
   State& state = edit_state();
   const Bytes stored{state.top, static_cast<uint32_t>(bytes.size())};

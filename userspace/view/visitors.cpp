@@ -82,6 +82,7 @@ int settle_working_directory(Table& table) {
   BasePath path{table, directory};
   // A directory that the job has removed, or may not enter, is no less usable for staying as it is.
   if (path.error() == 0) sys::call(SYS_chdir, path.whole());
+  forget_working_directory();
   return 0;
 }
 
@@ -102,7 +103,7 @@ int expose(Table& table, const char* path, Follow follow, Exposure exposure) {
   return static_cast<int>(result);
 }
 
-int expose_libraries(Table& table) {
+[[gnu::hot]] int expose_libraries(Table& table) {
   const State& state = table.state();
   if (state.library_changes == 0) return 0;
   const int error = state.library_changes != state.library_changes_saved ? ask(table, Request::expose_libraries) : 0;

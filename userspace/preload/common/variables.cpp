@@ -47,15 +47,15 @@ bool drop_library(char* entry, bool first) {
 
 }  // namespace
 
-const char* find_variable(char* const* environment, std::string_view name) {
+[[gnu::hot]] const char* find_variable(char* const* environment, std::string_view name) {
   for (; environment != nullptr && *environment != nullptr; ++environment) {
     if (defines(*environment, name)) return *environment + name.size() + 1;
   }
   return nullptr;
 }
 
-long with_variables(const Variables& variables, std::string_view value, std::string_view library,
-                    char* const* environment, FunctionRef<long(char* const*)> use) {
+[[gnu::hot]] long with_variables(const Variables& variables, std::string_view value, std::string_view library,
+                                 char* const* environment, FunctionRef<long(char* const*)> use) {
   const char* others = find_variable(environment, kPreload);
   const std::string_view preloads = others != nullptr ? others : "";
   const char* given = find_variable(environment, variables.name);
@@ -83,7 +83,7 @@ long with_variables(const Variables& variables, std::string_view value, std::str
   return use(copy);
 }
 
-void hide_variables(const Variables& variables) {
+[[gnu::hot]] void hide_variables(const Variables& variables) {
   if (find_variable(environ, variables.marker) == nullptr) return;
   char** kept = environ;
   for (char** entry = environ; *entry != nullptr; ++entry) {

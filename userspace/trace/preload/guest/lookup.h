@@ -1,20 +1,12 @@
-// Finds the definitions that this library hides, by reading the loader's tables. dlsym takes the loader's lock, may
-// allocate, and clears dlerror's text, so it cannot run inside an allocator's mutex, its mmap, or a signal handler.
 #pragma once
 
+#include "preload/common/lookup.h"
 #include "preload/symbols.h"
 #include "preload/words.h"
 
 namespace sea::trace::preload {
 
 using namespace sea::preload;
-
-// The first definition in a library after this one, or null.
-void* find_next(const char* name);
-// A function that the kernel maps into every process, or null.
-void* find_in_vdso(const char* name);
-// As LD_PRELOAD named it.
-const char* own_library();
 
 // Calls the definition that ours hides.
 template <Symbol Name, class Result = int, class... Args>

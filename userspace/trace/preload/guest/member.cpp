@@ -18,12 +18,6 @@ constexpr Variables kVariables{kTraceVariable, "SEA_TRACE_ADDED", true};
 // A collector that has shown no life for this long is not waited for.
 constexpr Nanoseconds kPatience = kSecond;
 
-#ifdef __x86_64__
-constexpr const char* kClockName = "__vdso_clock_gettime";
-#else
-constexpr const char* kClockName = "__kernel_clock_gettime";
-#endif
-
 enum class Membership : uint8_t { unknown, joining, member, outsider };
 
 constinit std::atomic<Membership> membership{Membership::unknown};
@@ -32,8 +26,6 @@ constinit ProcessState* state = nullptr;
 constinit uint32_t last_owner = 0;  // of the state; after a fork, the parent
 constinit std::array<char, 40> channel_name{};
 // Not libc's, which another preload library may be faking.
-using ReadClock = int(clockid_t, timespec*);
-constinit std::atomic<ReadClock*> fast_clock{nullptr};
 
 // Once the trace is over, its id may be given to anyone's segment.
 Channel* attach(std::string_view name) {
@@ -121,16 +113,9 @@ Channel& channel() { return *shared; }
 ProcessState& process_state() { return *state; }
 bool owns_state() { return state->id == static_cast<uint32_t>(sys::process_id()); }
 
-// The vDSO's pages cost each process faults, which a short one would never earn back.
 Nanoseconds now() {
-  constexpr unsigned kReadsByCall = 48;
-  if (state->clock_reads.load(std::memory_order_relaxed) < kReadsByCall) {  // any order will do: both give the time
-    if (++state->clock_reads == kReadsByCall) fast_clock = reinterpret_cast<ReadClock*>(find_in_vdso(kClockName));
-    return sys::now();
-  }
-  timespec time{};
-  ReadClock* const read = fast_clock;
-  return read != nullptr && read(CLOCK_MONOTONIC, &time) == 0 ? time.tv_sec * kSecond + time.tv_nsec : sys::now();
+  note_clock_use();
+  return sys::now();
 }
 
 bool send(Message message, const Texts& texts) {

@@ -17,7 +17,7 @@ struct ProcessState {
   std::atomic<uint64_t> sharings;  // times that its descriptors have gone to another process
   std::atomic<Nanoseconds> unreported_mutex_wait;
   std::atomic<unsigned> descriptors_end;
-  std::atomic<unsigned> clock_reads;
+
   std::atomic<bool> has_threads;
   std::atomic<bool> exiting;
   std::array<std::atomic<uint64_t>, kMostDescriptors> descriptors;

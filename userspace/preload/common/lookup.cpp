@@ -1,12 +1,22 @@
-#include "trace/preload/guest/lookup.h"
+#include "preload/common/lookup.h"
 
+#include <dlfcn.h>
 #include <link.h>
+
+#include "preload/words.h"
+#include "support/sys.h"
 
 // Weak, so that this library does not name the loader as one that it needs.
 #pragma weak _r_debug
 
-namespace sea::trace::preload {
+namespace sea::preload {
 namespace {
+
+#ifdef __x86_64__
+constexpr const char* kClockName = "__vdso_clock_gettime";
+#else
+constexpr const char* kClockName = "__kernel_clock_gettime";
+#endif
 
 struct Symbols {
   uintptr_t base = 0;
@@ -94,11 +104,15 @@ void* find_next(const char* name) {
   return nullptr;
 }
 
-void* find_in_vdso(const char* name) {
+void note_clock_use() {
+  constexpr unsigned kUsesByCall = 48;
+  static constinit std::atomic<unsigned> uses{0};
+  if (uses.load(std::memory_order_relaxed) >= kUsesByCall || ++uses != kUsesByCall) return;  // both ways give the time
   const link_map* second = _r_debug.r_map->l_next;
-  return second != nullptr && is_same(second->l_name, "linux-vdso.so.1") ? find_in(*second, name) : nullptr;
+  if (second != nullptr && is_same(second->l_name, "linux-vdso.so.1"))
+    sys::vdso_clock = reinterpret_cast<sys::ReadClock*>(find_in(*second, kClockName));
 }
 
 const char* own_library() { return own_entry().l_name; }
 
-}  // namespace sea::trace::preload
+}  // namespace sea::preload
