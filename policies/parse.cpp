@@ -24,7 +24,8 @@ using Words = std::span<const std::string_view>;
 
 constexpr int64_t kVersion = 1;
 constexpr std::array<std::string_view, 5> kActionNames{"flush", "move", "defer", "scratch", "direct"};  // as Action
-constexpr std::array<std::string_view, 5> kTopKeys{"version", "learned", "flush", "prefetch", "rule"};
+constexpr std::array<std::string_view, 6> kTopKeys{"version", "learned", "flush", "prefetch", "limits", "rule"};
+constexpr std::array<std::string_view, 2> kLimitKeys{"bandwidth", "requests"};
 constexpr std::array<std::string_view, 2> kPrefetchKeys{"budget", "automatic"};
 constexpr std::array<std::string_view, 2> kFlushKeys{"delay", "checkpoint"};
 constexpr std::array<std::string_view, 5> kRuleKeys{"glob", "regex", "action", "prefetch", "size"};
@@ -33,6 +34,7 @@ bool is_among(std::string_view word, Words words) { return std::ranges::find(wor
 size_t line_of(const toml::node& node) { return node.source().begin.line; }
 
 std::string cure_for_key(std::string_view key, Words valid) {
+  if (is_among(key, kLimitKeys)) return "put it under [limits]";
   if (is_among(key, kPrefetchKeys)) return "put it under [prefetch]";
   if (key == "version" || key == "learned") return "move it to the top of the file";
   if (is_among(key, kFlushKeys)) return "put it under [flush]";
@@ -51,6 +53,7 @@ class PolicyReader {
     if (const toml::node* flush = top.get("flush")) read_flush(*flush);
     if (const toml::node* learned = top.get("learned")) policy_.learned = truth_of(*learned, "learned");
     if (const toml::node* prefetch = top.get("prefetch")) read_prefetch(*prefetch);
+    if (const toml::node* limits = top.get("limits")) read_limits(*limits);
     if (const toml::node* rules = top.get("rule")) read_rules(*rules);
     return std::move(policy_);
   }
@@ -115,11 +118,28 @@ class PolicyReader {
       policy_.prefetch.automatic = truth_of(*automatic, "automatic");
   }
 
+  void read_limits(const toml::node& node) {
+    const toml::table* table = node.as_table();
+    if (table == nullptr) refuse(node, "limits must be a table; put its settings under [limits], in single brackets");
+    check_keys(*table, kLimitKeys, "in [limits]");
+    if (const toml::node* bandwidth = table->get("bandwidth")) {
+      policy_.limits.bandwidth = size_of(*bandwidth, "bandwidth");
+      if (policy_.limits.bandwidth < (64 << 10))
+        refuse(*bandwidth, R"(bandwidth is in bytes a second, and at least 64K; write it as in "50M")");
+    }
+    if (const toml::node* requests = table->get("requests")) {
+      policy_.limits.requests = requests->is_number() ? requests->value_or(int64_t{0}) : 0;
+      if (policy_.limits.requests < 1)
+        refuse(*requests, "requests must be a whole number from 1, without quotes; write it as in requests = 500");
+    }
+  }
+
   void read_flush(const toml::node& node) {
     const toml::table* table = node.as_table();
     if (table == nullptr) refuse(node, "flush must be a table; put its settings under [flush], in single brackets");
     check_keys(*table, kFlushKeys, "in [flush]");
     if (const toml::node* delay = table->get("delay")) policy_.flush.delay = duration_of(*delay, "delay");
+    policy_.flush.delay_is_given = table->contains("delay");
     if (const toml::node* checkpoint = table->get("checkpoint")) {
       policy_.flush.checkpoint = duration_of(*checkpoint, "checkpoint");
       if (policy_.flush.checkpoint == 0) {

@@ -22,11 +22,18 @@ inline constexpr size_t kMaxProgramWords = 64 * 1024;  // compile() never return
 struct FlushSettings {
   Nanoseconds delay = 5 * kSecond;        // may be zero
   Nanoseconds checkpoint = 30 * kSecond;  // never zero
+  bool delay_is_given = false;
 };
 
 struct PrefetchSettings {
   int64_t budget = 0;             // bytes fetched and not yet opened; 0 leaves it to the tiers' sizes
   std::optional<bool> automatic;  // by default, only if no rule prefetches
+};
+
+// Each is for one second; 0 means no cap.
+struct Limits {
+  int64_t bandwidth = 0;
+  int64_t requests = 0;
 };
 
 enum class PatternKind : uint8_t { glob, regex };
@@ -44,6 +51,7 @@ struct Policy {
   bool learned = false;  // then a rule whose variable is unusable is left out, and not refused
   FlushSettings flush;
   PrefetchSettings prefetch;
+  Limits limits;
   std::vector<Rule> rules;
   std::vector<std::string> warnings;  // each ready to show: "FILE:LINE: ..."
   std::string source_name;

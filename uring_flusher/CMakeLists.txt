@@ -1,7 +1,7 @@
 pkg_check_modules(URING REQUIRED IMPORTED_TARGET liburing>=2.1)
 add_library(sea_mover STATIC
   backlog.cpp barrier.cpp context.cpp copy.cpp directories.cpp evictor.cpp fetcher.cpp
-  holders.cpp in_place.cpp loop.cpp losses.cpp mover.cpp plan.cpp
+  governor.cpp holders.cpp in_place.cpp loop.cpp losses.cpp mover.cpp plan.cpp
   pleas.cpp prefetch_rules.cpp read_ahead.cpp scout.cpp
   publisher.cpp quiescence.cpp relocator.cpp remover.cpp room_keeper.cpp takeover.cpp temporaries.cpp
   thread_engine.cpp uring_engine.cpp visitor_watch.cpp)

@@ -13,6 +13,9 @@ constexpr Nanoseconds kSoonestLook = 20 * kMillisecond;
 constexpr Nanoseconds kLatestLook = kSecond;
 // For a file that stays open when the job has called fsync, or time is short.
 constexpr Nanoseconds kHurriedCheckpoint = 5 * kSecond;
+// A file this large holds up the end if it waits. One that the job has not read back so soon is probably a result.
+constexpr int64_t kLargeFile = 8 << 20;
+constexpr Nanoseconds kDelayForLargeFile = 500 * kMillisecond;
 // Keeps the job from waiting long for the lock.
 constexpr size_t kMostPerTurn = 4096;
 
@@ -185,10 +188,11 @@ Backlog::Probe Backlog::probe(Transaction& tx, Handle<Local> local) {
   struct stat status {};
   sys::fstat(file.get(), status);
   view::charge(tx, local.ref, status);
-  return {has_writer, sys::file_time() - to_nanoseconds(status.st_ctim)};
+  return {has_writer, sys::file_time() - to_nanoseconds(status.st_ctim),
+          to_nanoseconds(status.st_atim) >= to_nanoseconds(status.st_mtim)};
 }
 
-std::optional<Work> Backlog::consider_file(Transaction& tx, Item& item) {
+std::optional<Work> Backlog::consider_file(Transaction& tx, Item& item, bool link_is_idle) {
   const view::Table& table = context_.table;
   const Local& local = tx[item.local.ref];
   const uint32_t serial = item.local.serial;
@@ -215,7 +219,10 @@ std::optional<Work> Backlog::consider_file(Transaction& tx, Item& item) {
                                          : item.since + std::max(interval, seen.has_writer ? 0 : delay);
   const Nanoseconds quiet_since = std::max(local.touched_at, now - std::clamp<Nanoseconds>(seen.quiet_for, 0, now));
   const Nanoseconds closed_due = seen.has_writer || local.moving ? kNever : later(quiet_since, delay);
-  const Nanoseconds due = std::min(closed_due, local.moving ? kNever : checkpoint_due);
+  Nanoseconds due = std::min(closed_due, local.moving ? kNever : checkpoint_due);
+  if (closed_due != kNever && local.charged >= kLargeFile && !seen.has_been_read &&
+      table.settings().sends_large_files_early != 0)
+    due = std::min(due, std::max(quiet_since + kDelayForLargeFile, link_is_idle ? 0 : now + kDelayForLargeFile));
   if (due > now) {
     schedule(item, serial, std::min(due, seen.has_writer || local.moving ? next_look(now, local.touched_at) : kNever));
     return {};
@@ -243,7 +250,7 @@ std::optional<Work> Backlog::consider_tombstone(Transaction& tx, Item& item) {
   return Work{Work::Type::remove, {}, item.entry, entry.parent.cell, false, !spilled, entry.hidden_at};
 }
 
-std::vector<Work> Backlog::take_due() {
+std::vector<Work> Backlog::take_due(bool link_is_idle) {
   view::Table& table = context_.table;
   const Nanoseconds now = sys::now();
   for (const Wait wait : {to_replace, to_remove, to_remove_own}) {
@@ -265,7 +272,7 @@ std::vector<Work> Backlog::take_due() {
       forget(serial);
       continue;
     }
-    const std::optional<Work> work = item.local ? consider_file(tx, item) : consider_tombstone(tx, item);
+    const std::optional<Work> work = item.local ? consider_file(tx, item, link_is_idle) : consider_tombstone(tx, item);
     if (!work) continue;
     item.busy = true;
     due.push_back(*work);

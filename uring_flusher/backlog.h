@@ -39,7 +39,7 @@ class Backlog {
   void rush();
 
   // Whatever is due. Each stays busy until done() is called for it.
-  std::vector<Work> take_due();
+  std::vector<Work> take_due(bool link_is_idle);
   void done(const Work& work, bool failed);
   [[nodiscard]] Nanoseconds next_due() const { return timers_.empty() ? kNever : timers_.begin()->first; }
 
@@ -80,6 +80,7 @@ class Backlog {
   struct Probe {
     bool has_writer = false;
     Nanoseconds quiet_for = kNever;
+    bool has_been_read = false;
   };
 
   bool read_hints(Transaction& tx);
@@ -93,7 +94,7 @@ class Backlog {
   [[nodiscard]] Nanoseconds delay_for(const Local& local, const Standing& standing) const;
   [[nodiscard]] Nanoseconds cleared_until(Wait wait) const;
   Probe probe(Transaction& tx, Handle<Local> local);
-  std::optional<Work> consider_file(Transaction& tx, Item& item);
+  std::optional<Work> consider_file(Transaction& tx, Item& item, bool link_is_idle);
   std::optional<Work> consider_tombstone(Transaction& tx, Item& item);
 
   Context& context_;

@@ -17,8 +17,8 @@ using view::Local;
 using view::Ref;
 using view::Transaction;
 
-// Files in flight in one batch.
-inline constexpr size_t kDepth = 64;
+// Files under way in one batch. The governor decides how many of them have a request in flight.
+inline constexpr size_t kDepth = Governor::kMostDepth;
 
 struct Context {
   view::Table& table;

@@ -83,12 +83,12 @@ Task<Step> Copier::copy_chunk(Transfer& transfer, off_t offset, uint32_t size) {
   const auto buffer = std::make_unique_for_overwrite<char[]>(size);
   for (uint32_t done = 0; done < size;) {
     const long got =
-        co_await loop_.read(transfer.from, buffer.get(), size - done, offset + done, source_ == Source::base);
+        co_await loop_.read(transfer.from, buffer.get(), size - done, offset + done, source_ == Source::tier);
     // Nothing left means that the job has truncated it, which its next copy will show.
     if (got <= 0) co_return Step{got, "read"};
     for (long sent = 0; sent < got;) {
       const long put = co_await loop_.write(transfer.to, buffer.get() + sent, static_cast<uint32_t>(got - sent),
-                                            offset + done + sent);
+                                            offset + done + sent, source_ == Source::base);
       if (put <= 0) co_return Step{put < 0 ? put : -ENOSPC, "write"};
       sent += put;
     }

@@ -26,13 +26,15 @@ struct Operation {
   char* buffer = nullptr;
   uint32_t size = 0;
   uint64_t offset = 0;
-  bool reads_base = false;
+  bool is_local = false;  // it does not touch the base
+  bool is_probe = false;  // its time tells how busy the base is
   // For Kind::call: the system calls that io_uring has no opcode for.
   long (*function)(void*) = nullptr;
   void* context = nullptr;
 
   long result = 0;  // as the kernel gives it
   std::coroutine_handle<> waiter;
+  int64_t started_at = 0;
 };
 
 class Engine {

@@ -96,7 +96,7 @@ Task<> Fetcher::fetch(Wish wish) {
   bool suitable = false;
   {
     const Gates::Pass awaited = co_await worth_waiting_for_.enter(wish.entry.serial);
-    co_await context_.loop.call("fetch", [&] {
+    co_await context_.loop.probe("fetch", [&] {
       suitable = open_source(fetch.path, fetch.source, fetch.status);
       fetch.small = suitable && fetch.status.st_size <= kSmallFile;
       if (fetch.small) {
@@ -109,6 +109,7 @@ Task<> Fetcher::fetch(Wish wish) {
       return 0;
     });
     const off_t size = fetch.status.st_size;
+    if (fetch.small) context_.loop.governor().note_bytes(size, sys::now());
     suitable = suitable && size <= budget() &&
                (wish.allowance == nullptr || (size <= *wish.allowance && size <= kWorthWaitingFor));
     if (suitable && wish.allowance != nullptr) *wish.allowance -= size;

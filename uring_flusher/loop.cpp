@@ -8,9 +8,28 @@
 namespace sea::mover {
 
 void Loop::submit(Operation& operation, std::coroutine_handle<> waiter) {
-  if (in_flight_++ == 0) last_progress_ = sys::now();
   operation.waiter = waiter;
+  const Nanoseconds now = sys::now();
+  if (operation.is_local) return start(operation, now);
+  (operation.kind == Kind::open && (operation.flags & O_CREAT) != 0 ? creating_ : continuing_).push_back(&operation);
+  start_waiting(now);
+}
+
+void Loop::start(Operation& operation, Nanoseconds now) {
+  if (in_flight_++ == 0) last_progress_ = now;
+  operation.started_at = now;
   engine_->submit(operation);
+}
+
+void Loop::start_waiting(Nanoseconds now) {
+  while ((!continuing_.empty() || !creating_.empty()) && governor_.next_start() <= now) {
+    std::deque<Operation*>& queue = continuing_.empty() ? creating_ : continuing_;
+    Operation& operation = *queue.front();
+    queue.pop_front();
+    governor_.note_start(now);
+    governor_.note_bytes(operation.size, now);
+    start(operation, now);
+  }
 }
 
 // Gives each task that can go on one turn. False if there was none.
@@ -19,12 +38,18 @@ bool Loop::run_ready() {
   const Nanoseconds now = sys::now();
   if (!finished_.empty()) last_progress_ = now;
   in_flight_ -= finished_.size();
-  for (const Operation* operation : finished_) ready_.push_back(operation->waiter);
+  for (const Operation* operation : finished_) {
+    ready_.push_back(operation->waiter);
+    if (!operation->is_local) governor_.note_finish();
+    if (operation->is_probe) governor_.note_latency(operation->name, now - operation->started_at);
+  }
   finished_.clear();
+  const size_t already_in_flight = in_flight_;
+  start_waiting(now);
   for (auto timer = timers_.begin(); timer != timers_.end() && timer->first <= now; timer = timers_.erase(timer))
     ready_.push_back(timer->second);
 
-  const bool any = !ready_.empty() || !starting_.empty();
+  const bool any = in_flight_ > already_in_flight || !ready_.empty() || !starting_.empty();
   for (Task<>& task : std::exchange(starting_, {})) {
     task.start();
     if (!task.done()) running_.push_back(std::move(task));
@@ -44,7 +69,8 @@ bool Loop::run_ready() {
 void Loop::wait(bool block) {
   std::vector<pollfd> watched{{engine_->notifier(), POLLIN, 0}};
   for (const auto& reader : readers_) watched.push_back({reader.first, POLLIN, 0});
-  const Nanoseconds next = timers_.empty() ? kNever : timers_.begin()->first;
+  const Nanoseconds next = std::min(timers_.empty() ? kNever : timers_.begin()->first,
+                                    continuing_.empty() && creating_.empty() ? kNever : governor_.next_start());
   const timespec timeout = to_timespec(block ? std::max<Nanoseconds>(next - sys::now(), 0) : 0);
   if (ppoll(watched.data(), watched.size(), block && next == kNever ? nullptr : &timeout, nullptr) <= 0) return;
   eventfd_t count = 0;
@@ -66,6 +92,8 @@ void Loop::run_until(FunctionRef<bool()> done) {
 
 void Loop::abandon_tasks() {
   timers_.clear();
+  continuing_.clear();
+  creating_.clear();
   readers_.clear();
   for (; in_flight_ > 0; finished_.clear()) {
     engine_->collect(finished_);

@@ -9,6 +9,7 @@
 #include "support/function_ref.h"
 #include "support/sys.h"
 #include "uring_flusher/engine.h"
+#include "uring_flusher/governor.h"
 #include "uring_flusher/task.h"
 
 namespace sea::mover {
@@ -56,13 +57,13 @@ class Loop {
     return {{}, this, {Kind::open, "open", at, {}, flags | O_CLOEXEC, mode}};
   }
   Io close(int fd) { return {{}, this, {Kind::close, "close", {fd}}}; }
-  Io read(int fd, char* out, uint32_t size, uint64_t offset, bool from_base) {
-    return {{}, this, {Kind::read, "read", {fd}, {}, 0, 0, out, size, offset, from_base}};
+  Io read(int fd, char* out, uint32_t size, uint64_t offset, bool is_local) {
+    return {{}, this, {Kind::read, "read", {fd}, {}, 0, 0, out, size, offset, is_local}};
   }
-  Io write(int fd, char* data, uint32_t size, uint64_t offset) {
-    return {{}, this, {Kind::write, "write", {fd}, {}, 0, 0, data, size, offset}};
+  Io write(int fd, char* data, uint32_t size, uint64_t offset, bool is_local) {
+    return {{}, this, {Kind::write, "write", {fd}, {}, 0, 0, data, size, offset, is_local}};
   }
-  Io sync(int fd) { return {{}, this, {Kind::sync, "sync", {fd}}}; }
+  Io sync(int fd) { return {{}, this, {.kind = Kind::sync, .name = "sync", .at = {fd}, .is_probe = true}}; }
   Io rename(At from, At to) { return {{}, this, {Kind::rename, "rename", from, to}}; }
   Io unlink(At at, int flags = 0) { return {{}, this, {Kind::unlink, "remove", at, {}, flags}}; }
   Io mkdir(At at, mode_t mode) { return {{}, this, {Kind::mkdir, "mkdir", at, {}, 0, mode}}; }
@@ -70,6 +71,16 @@ class Loop {
   template <class Function>
   Call<Function> call(const char* name, Function function) {
     return {{{}, this, {Kind::call, name}}, function};
+  }
+  // The same for work that does not touch the base, and so need not wait its turn.
+  template <class Function>
+  Call<Function> call_locally(const char* name, Function function) {
+    return {{{}, this, {.kind = Kind::call, .name = name, .is_local = true}}, function};
+  }
+  // The same for one that takes about as long each time, unless the base is busy.
+  template <class Function>
+  Call<Function> probe(const char* name, Function function) {
+    return {{{}, this, {.kind = Kind::call, .name = name, .is_probe = true}}, function};
   }
   auto stat(At at, struct stat& status) {
     return call("stat",
@@ -92,6 +103,7 @@ class Loop {
   // Waits for the operations in flight, then destroys every task where it stands.
   void abandon_tasks();
 
+  Governor& governor() { return governor_; }
   [[nodiscard]] const Engine& engine() const { return *engine_; }
   [[nodiscard]] size_t in_flight() const { return in_flight_; }
   // How long operations have been waiting with none finishing.
@@ -101,10 +113,16 @@ class Loop {
   friend class Alarm;
 
   void submit(Operation& operation, std::coroutine_handle<> waiter);
+  void start(Operation& operation, Nanoseconds now);
+  void start_waiting(Nanoseconds now);
   bool run_ready();
   void wait(bool block);
 
   std::unique_ptr<Engine> engine_;
+  Governor governor_;
+  // Files that are under way go before new ones, whose creation may only queue for their directory.
+  std::deque<Operation*> continuing_;
+  std::deque<Operation*> creating_;
   std::vector<Task<>> starting_;
   std::vector<Task<>> running_;
   size_t next_sweep_ = 0;

@@ -39,6 +39,8 @@ Mover::Mover(view::Table& table, std::unique_ptr<Engine> engine, Role role, Nano
       patience_{patience},
       flushing_{role == Role::supervisor},
       doorbell_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)} {
+  if (role != Role::recovery)
+    loop_.governor().set_caps({table.settings().most_bytes_a_second, table.settings().most_requests_a_second});
   clean_up_after_dead_mover(table);
   crew_.backlog.read_everything();
   loop_.spawn(crew_.relocator.serve());
@@ -62,6 +64,7 @@ Mover::~Mover() {
 }
 
 void Mover::rush() {
+  loop_.governor().set_caps({});
   crew_.backlog.rush();
   alarm_.ring();
 }
@@ -95,7 +98,7 @@ Task<> Mover::keep_up() {
       if (role_ == Role::supervisor) read_ahead_.note_read(read.entry, static_cast<bool>(read.local));
     }
     if (flushing_) {
-      for (const Work& work : crew_.backlog.take_due()) queue_.push_back(work);
+      for (const Work& work : crew_.backlog.take_due(workers_ == 0 && loop_.in_flight() == 0)) queue_.push_back(work);
       for (size_t wanted = std::min(queue_.size() + workers_, kDepth); workers_ < wanted; ++workers_)
         loop_.spawn(work_off_queue());
       room_.tend();
@@ -176,7 +179,10 @@ Task<std::vector<std::string>> Mover::wait_for_writers() {
     waiting_for_ = !open.empty()        ? path_of(context_.table, open[0])
                    : !elsewhere.empty() ? elsewhere
                                         : "a file that moved";
-    if ((!open.empty() || !elsewhere.empty()) && !std::exchange(flushing_, true)) rush();
+    if ((!open.empty() || !elsewhere.empty()) && !std::exchange(flushing_, true)) {
+      crew_.backlog.rush();
+      alarm_.ring();
+    }
     co_await loop_.sleep(pause);
   }
   waiting_for_.clear();

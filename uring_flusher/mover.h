@@ -34,7 +34,8 @@ class Mover {
 
   // Nothing happens but while someone runs the loop.
   Loop& loop() { return loop_; }
-  // The job is about to be killed: saves each file as soon as it is closed, deferred ones too.
+  // The job is about to be killed: saves each file as soon as it is closed, deferred ones too, with no cap on its
+  // speed.
   void rush();
   // Notices a budget that has shrunk or a tier that has been wiped, even while the job is quiet.
   void look_after_tiers();

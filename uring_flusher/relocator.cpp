@@ -175,7 +175,7 @@ Task<std::vector<std::string>> Relocator::obstacles(const std::vector<Subject>& 
     return !local || local->ever_mapped;
   });
   std::vector<std::string> verdicts(subjects.size(), "a process that holds it is stopped, or stuck in the kernel");
-  co_await context_.loop.call("find holders", [&] {
+  co_await context_.loop.call_locally("find holders", [&] {
     HolderMap holders = find_holders(directories, false);
     std::set<pid_t> processes;
     for (const Subject& subject : subjects) {
@@ -377,7 +377,7 @@ Task<IoError> Relocator::review_moves() {
   const std::vector<std::string> directories = tier_directories(context_.table);
   const auto moves = moved_;
   HolderMap holders;
-  co_await context_.loop.call("find holders", [&] { return holders = find_holders(directories, false), 0; });
+  co_await context_.loop.call_locally("find holders", [&] { return holders = find_holders(directories, false), 0; });
   for (const auto& move : moves)
     co_await drop_spent_trades(*move.second, holders_of(holders, {move.first.first, move.first.second}));
   co_return IoError{};
@@ -394,7 +394,7 @@ Task<> Relocator::retire(view::Identity real) {
     while (sys::now() < moved->next_look) co_await context_.loop.sleep(std::max(kPoll, pause / 20));
     const Gates::Pass pass = co_await one_at_a_time_.enter(kTrading);
     HolderMap holders;
-    co_await context_.loop.call("find holders", [&] { return holders = find_holders(directories, false), 0; });
+    co_await context_.loop.call_locally("find holders", [&] { return holders = find_holders(directories, false), 0; });
     const auto& left = holders_of(holders, real);
     co_await drop_spent_trades(*moved, left);
     const bool only_readers =

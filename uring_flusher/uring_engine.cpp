@@ -49,7 +49,7 @@ void prepare(io_uring_sqe* entry, Operation& operation) {
       break;
   }
   // Otherwise the kernel tries first on our thread, and a network file system may block it.
-  if (operation.kind != Kind::read || operation.reads_base) io_uring_sqe_set_flags(entry, IOSQE_ASYNC);
+  if (operation.kind != Kind::read || !operation.is_local) io_uring_sqe_set_flags(entry, IOSQE_ASYNC);
   io_uring_sqe_set_data(entry, &operation);
 }
 

@@ -1,4 +1,7 @@
 """Files travel when the policy says, on either engine."""
+import os
+import signal
+
 import pytest
 import trees
 from rig import AT_ONCE, DEFER, OUTPUTS, RACED, rule, wait_for
@@ -113,3 +116,22 @@ def test_sea_flush_names_a_path_that_does_not_exist(rig):
 
 def test_sea_flush_outside_a_run_is_harmless(rig):
     assert "nothing to flush" in rig.run(["sea", "flush"]).err
+
+
+@pytest.mark.parametrize("cap", ['bandwidth = "64K"', "requests = 1"])
+def test_cap_holds_the_flush_back_until_the_job_is_about_to_be_killed(rig, cap):
+    job = rig.start_sea("trap '' TERM; for n in $(seq 200); do head -c 100K /dev/zero > $n; done; pause",
+                        f"[limits]\n{cap}\n" + AT_ONCE).reach_pause()
+    wait_for(lambda: os.listdir(rig.base))
+    assert len([name for name in os.listdir(rig.base) if name.isdigit()]) < 100
+    os.kill(job.pid, signal.SIGTERM)
+    wait_for(lambda: len([name for name in os.listdir(rig.base) if name.isdigit()]) == 200)
+    job.resume().finish()
+
+
+def test_large_result_goes_before_a_small_one_and_one_that_was_read_back(rig):
+    job = rig.start_sea("""echo x > small; head -c 9M /dev/zero > reread; sleep 0.05; cksum reread
+                           head -c 9M /dev/zero > large; sleep 0.05; echo >> large; pause""").reach_pause()
+    wait_for(lambda: any(not name.startswith(".") for name in os.listdir(rig.base)))
+    assert os.listdir(rig.base) == ["large"]
+    job.resume().finish()

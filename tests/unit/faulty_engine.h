@@ -7,7 +7,9 @@
 #include <algorithm>
 #include <csignal>
 #include <functional>
+#include <random>
 
+#include "support/fd.h"
 #include "uring_flusher/engine.h"
 
 namespace sea::test {
@@ -63,6 +65,29 @@ class FaultyEngine final : public mover::Engine {
   int error_;
   std::vector<mover::Operation*> victims_;
   std::vector<mover::Operation*> skipped_;
+};
+
+// Does one step at a time. With a seed, the step is chosen at random from those waiting; with none, it is the oldest.
+class ScheduledEngine final : public mover::Engine {
+ public:
+  explicit ScheduledEngine(uint64_t seed) : seed_{seed}, random_{seed} {}
+
+  [[nodiscard]] std::string_view name() const override { return "scheduled"; }
+  [[nodiscard]] int notifier() const override { return notifier_.get(); }
+  void submit(mover::Operation& operation) override { waiting_.push_back(&operation); }
+  void collect(std::vector<mover::Operation*>& finished) override {
+    if (waiting_.empty()) return;
+    const auto chosen = waiting_.begin() + static_cast<ptrdiff_t>(seed_ == 0 ? 0 : random_() % waiting_.size());
+    (*chosen)->result = mover::perform(**chosen);
+    finished.push_back(*chosen);
+    waiting_.erase(chosen);
+  }
+
+ private:
+  uint64_t seed_;
+  std::mt19937_64 random_;
+  Fd notifier_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  std::vector<mover::Operation*> waiting_;
 };
 
 // Shows each step to a test before it starts.

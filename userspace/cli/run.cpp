@@ -40,6 +40,8 @@ void apply_policy(const RunOptions& options, run::RunDescription& description) {
   std::vector<std::string> left_out;
   description.rules = policy::compile(parsed, policy::variables_for(options.command), &left_out);
   for (const std::string& reason : left_out) log::warn(reason + ". This learned rule is left out.");
+  description.caps = {parsed.limits.bandwidth, parsed.limits.requests};
+  description.sends_large_files_early = !parsed.flush.delay_is_given;
   description.prefetch_budget = parsed.prefetch.budget;
   description.reads_ahead =
       parsed.prefetch.automatic.value_or(description.reads_ahead && parsed.prefetches_automatically());

@@ -8,6 +8,7 @@
 #include "run/places.h"
 #include "support/fd.h"
 #include "support/rule_program.h"
+#include "uring_flusher/governor.h"
 #include "view/table.h"
 
 namespace sea::run {
@@ -23,6 +24,8 @@ struct RunDescription {
   std::string program;
   std::string command;
   std::string named_visitors;
+  mover::Caps caps;
+  bool sends_large_files_early = true;
   int64_t prefetch_budget = 0;
   bool reads_ahead = false;
 };

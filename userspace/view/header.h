@@ -57,6 +57,9 @@ struct Settings {
   int64_t started_at;  // seconds since the epoch
   Nanoseconds delay;
   Nanoseconds checkpoint;
+  int64_t most_bytes_a_second;  // or 0
+  int64_t most_requests_a_second;
+  uint64_t sends_large_files_early;
   int64_t prefetch_budget;  // or 0
   uint64_t reads_ahead;     // with no rule to say so
   Bytes rules;
