@@ -27,3 +27,7 @@ def in_thread(): thread = threading.Thread(target=os.chdir, args=["../b"]); thre
 for move in (lambda: os.chdir("../b"), lambda: os.fchdir(b), in_thread, lambda: os.rename("../a", "../c"),
              lambda: subprocess.run(["cat", "f"], cwd="../b", stdout=open("../seen", "w"))):
     os.fchdir(a); busy(); move(); busy()'""", mode)
+
+
+def test_descriptor_of_a_removed_file_says_so_before_the_base_has_removed_it(rig):
+    compare(rig, "echo x > earlier; exec 3< old/a.txt; rm old/a.txt; readlink /proc/self/fd/3", "deferred")

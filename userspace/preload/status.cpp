@@ -88,6 +88,15 @@ long check_access(At path, int how, int flags) {
   return sys::call(SYS_faccessat, path.dir, path.path, how);
 }
 
+// Whether a descriptor's link in /proc, which has no permission for others, is to a file that the base has yet to
+// remove.
+bool leads_to_tombstone(view::Table& run, At link, std::string_view text) {
+  struct stat status {};
+  return !text.ends_with(view::kDeleted) && sys::stat(link.dir, link.path, status) == 0 &&
+         (status.st_mode & 077) == 0 && sys::stat(link.dir, link.path, status, 0) == 0 && view::present(run, status) &&
+         status.st_nlink == 0;
+}
+
 // The links in /proc give away where a file really is. Nothing past the result may reach the caller's buffer.
 long read_outside_link(At link, char* target, size_t size) {
   const Pooled<PathText> real;
@@ -102,6 +111,10 @@ long read_outside_link(At link, char* target, size_t size) {
   } else if (view::is_in_a_tier(run, text) && sys::stat(link.dir, link.path, file, 0) == 0 && file.st_nlink == 0) {
     view::describe_ghost(run, view::Identity::of(file), *shown);
     text = shown->view();
+  }
+  if (starts_with(text, "/") && text.data() == real->data() && leads_to_tombstone(run, link, text)) {
+    shown->clear();
+    text = (*shown << text << view::kDeleted).view();
   }
   if (shown->overflowed()) return -ENAMETOOLONG;
   size = std::min(size, text.size());
