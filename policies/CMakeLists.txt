@@ -6,3 +6,6 @@ add_library(sea_policies STATIC automaton.cpp compile.cpp glob.cpp loading.cpp m
 sea_host(sea_policies)
 target_include_directories(sea_policies SYSTEM PRIVATE ${TOMLPLUSPLUS_INCLUDE_DIR})
 target_link_libraries(sea_policies PUBLIC sea_support)
+
+add_subdirectory(learner)
+add_subdirectory(presets)

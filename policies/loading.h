@@ -5,9 +5,15 @@
 
 namespace sea::policy {
 
-// `name` is what followed --policy. Throws Refusal.
+// `name` is what followed --policy: a file or, if there is none of that name, a preset. Throws Refusal.
 Policy load(const std::string& name);
-// This process's environment, with a job's command.
+
+// ${BASENAME_2} and ${BASENAME_DIR} are the last names in ${2} and ${DIR}, where those hold a slash.
+inline constexpr std::string_view kBasenamePrefix = "BASENAME_";
+
+// What patterns can name in a job. An argument of the form --option=VALUE stands for its VALUE.
+Variables variables_for(const std::vector<std::string>& command, std::map<std::string, std::string> environment);
+// The same, with this process's environment.
 Variables variables_for(const std::vector<std::string>& command);
 
 }  // namespace sea::policy

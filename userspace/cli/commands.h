@@ -17,6 +17,7 @@ void add_policy(Command& sea);
 void add_assist(Command& sea);
 
 void add_policy_learn(Command& policy);
+void add_policy_presets(Command& policy);
 void add_policy_check(Command& policy);
 void add_policy_explain(Command& policy);
 void add_policy_simulate(Command& policy);

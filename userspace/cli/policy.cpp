@@ -5,6 +5,7 @@ namespace sea::cli {
 void add_policy(Command& sea) {
   Command& policy = sea.subcommand("policy", "Learn, check, explain, simulate, tune or import a policy");
   add_policy_learn(policy);
+  add_policy_presets(policy);
 
   add_policy_check(policy);
   add_policy_explain(policy);

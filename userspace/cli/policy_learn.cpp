@@ -1,7 +1,24 @@
 #include "cli/commands.h"
+#include "cli/output.h"
+#include "policies/learner/learner.h"
+#include "support/error.h"
+#include "support/log.h"
 
 namespace sea::cli {
 
-void add_policy_learn(Command&) {}
+void add_policy_learn(Command& policy) {
+  Command& command = policy.subcommand("learn", "Write a policy from traces: sea policy learn TRACE... -o FILE");
+  const std::string& output = command.value("-o,--output", "FILE", "Where to write it (default: standard output)");
+  const Words& traces = command.operands("TRACE...");
+  command.does([&] {
+    if (traces.empty()) throw Refusal{"name a trace that `sea trace` made; write: sea policy learn TRACE... -o FILE"};
+    learner::Observations seen;
+    for (const std::string& trace : traces) seen.add(trace, trace::analyse(trace));
+    const learner::Lesson lesson = learner::learn(std::move(seen));
+    for (const std::string& warning : lesson.warnings) log::warn(warning);
+    write_output(output, traces, [&](std::ostream& out) { out << lesson.policy; });
+    return 0;
+  });
+}
 
 }  // namespace sea::cli

@@ -49,6 +49,7 @@ struct File {
   Nanoseconds last_use = 0;
   std::vector<Range> ranges_read;  // in order and apart
   uint32_t opens = 0;
+  uint32_t opens_to_write = 0;
   uint32_t versions = 1;
   uint32_t writer = kNone;  // the last program that wrote to it
   uint32_t reader = kNone;  // the first that read it
@@ -57,6 +58,13 @@ struct File {
   bool created = false;  // nothing had the name before the job
 
   [[nodiscard]] uint64_t distinct_bytes_read() const;
+};
+
+// A name in a base that the job made and gave up, and that is not the final name of a File: what a file was called
+// before a rename, a spare link, or a directory that was removed or renamed.
+struct PassingName {
+  std::string path;
+  bool is_directory = false;
 };
 
 struct Process {
@@ -92,6 +100,7 @@ struct Directory {
   std::string path;
   Traffic traffic;
   uint64_t files = 0;
+  uint64_t listings = 0;
   uint64_t lookups = 0;
   uint64_t failed_lookups = 0;
   Nanoseconds failed_lookup_time = 0;
@@ -140,6 +149,7 @@ struct Analysis {
   uint64_t lost_events = 0;
 
   std::deque<File> files;  // in order of first use
+  std::deque<PassingName> passing_names;
   std::deque<Process> processes;
   std::vector<Program> programs;
   std::vector<Directory> directories;  // by path

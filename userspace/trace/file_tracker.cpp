@@ -49,6 +49,7 @@ void merge(File& file, const File& later) {
   note_time(file, later.first_use, later.last_use);
   add_ranges(file.ranges_read, later.ranges_read);
   file.opens += later.opens;
+  file.opens_to_write += later.opens_to_write;
   file.versions += later.versions;
   file.created &= later.created;
   if (later.writer != kNone) file.writer = later.writer;
@@ -111,6 +112,7 @@ void FileTracker::add(const Open& open) {
     file.writer = analysis_.processes[process].program;
   }
   ++file.opens;
+  if (empties || (open.flags & Open::writes) != 0) ++file.opens_to_write;
   const Traffic traffic{0, 0, 1, open.duration};
   file.traffic += traffic;
   processes_.charge(process, traffic);
@@ -172,6 +174,7 @@ void FileTracker::add(const PathCall& call) {
   const uint32_t node = call.kind == PathCall::list ? kNone : names_.find(parent, last_component(subject));
   Directory& directory = directory_at(parent);
   const bool missing = call.error == ENOENT || call.error == ENOTDIR;
+  if (call.kind == PathCall::list) ++directory.listings;
   if (call.kind == PathCall::look_up) ++directory.lookups;
   if (call.kind == PathCall::look_up && missing) {
     ++directory.failed_lookups;
@@ -186,6 +189,7 @@ void FileTracker::add(const PathCall& call) {
     if (stays_local && is_managed(subject)) analysis_.avoidable += traffic;
   }
   if (call.error != 0) return;
+  if (node != kNone) note_passing_name(call, names_[node]);
   if (call.kind == PathCall::make_directory || call.kind == PathCall::symlink)
     names_[names_.add(call.path)].made_by_job = true;
   if ((call.kind == PathCall::remove || call.kind == PathCall::remove_directory) && node != kNone)
@@ -193,6 +197,16 @@ void FileTracker::add(const PathCall& call) {
   if (!call.target.starts_with('/') || call.target.ends_with('/')) return;
   if (call.kind == PathCall::rename || call.kind == PathCall::exchange) rename(call);
   if (call.kind == PathCall::link) link(call);
+}
+
+void FileTracker::note_passing_name(const PathCall& call, const Names::Node& node) {
+  const bool renames = call.kind == PathCall::rename;
+  if (!renames && call.kind != PathCall::remove && call.kind != PathCall::remove_directory) return;
+  const bool is_file = node.file != kNone;
+  const bool passes =
+      is_file ? lives_[node.file].written && (renames || lives_[node.file].links > 1) : node.made_by_job;
+  if (passes && is_managed(call.path))
+    analysis_.passing_names.push_back({call.path, !is_file && call.kind != PathCall::remove});
 }
 
 void FileTracker::unname(uint32_t node, Nanoseconds time) {
@@ -335,6 +349,7 @@ void FileTracker::settle_directories() {
     Directory& earlier = analysis_.directories.back();
     earlier.traffic += directory.traffic;
     earlier.files += directory.files;
+    earlier.listings += directory.listings;
     earlier.lookups += directory.lookups;
     earlier.failed_lookups += directory.failed_lookups;
     add_time(earlier.failed_lookup_time, directory.failed_lookup_time);

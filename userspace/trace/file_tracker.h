@@ -40,6 +40,7 @@ class FileTracker {
 
   [[nodiscard]] bool is_managed(std::string_view path) const;
   uint32_t file_for(const Open& open);
+  void note_passing_name(const PathCall& call, const Names::Node& node);
   void unname(uint32_t node, Nanoseconds time);
   void rename(const PathCall& call);
   void link(const PathCall& call);

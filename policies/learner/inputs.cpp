@@ -1,0 +1,182 @@
+#include "policies/learner/inputs.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "policies/learner/digits.h"
+
+namespace sea::learner {
+namespace {
+
+constexpr size_t kMostPatterns = 40;
+constexpr size_t kMostTries = 400;
+constexpr size_t kMostNamed = 12;  // names that a glob spells out
+
+bool has_variable(Tokens tokens) { return std::ranges::count(tokens, Token::variable, &Token::kind) > 0; }
+
+// Whether the job listed the directory in which the name at `at` lies, and so took what it found there.
+bool was_listed(const Name& name, size_t at, const Observations& seen) {
+  const std::string_view path = name.path;
+  return seen.jobs[name.job].listed.contains(path.substr(0, path.substr(0, at).rfind('/') + 1));
+}
+
+// The numbers at each place in a family's names.
+class Places {
+ public:
+  Places(const Family& family, const Observations& seen)
+      : tokens_{tokenize(family.example(), seen)}, places_(tokens_.size()) {
+    for (const Name* member : family.members) {
+      const std::vector<Token> tokens = tokenize(*member, seen);
+      for (size_t index = 0; index < tokens.size(); ++index) {
+        if (tokens[index].kind != Token::number) continue;
+        const std::string_view number = tokens[index].text;
+        const size_t at = number.data() - member->path.data();
+        Place& place = places_[index];
+        const bool is_new = place.numbers.insert(number).second;
+        place.open_ended |=
+            is_new && (was_listed(*member, at, seen) || (member->job != family.example().job && has_variable(tokens)));
+        place.echoes &= std::ranges::count(Tokens{tokens}.first(index), number, &Token::text) > 0;
+      }
+    }
+  }
+
+  // How many names the narrow pattern allows.
+  [[nodiscard]] double combinations() const {
+    double count = 1;
+    for (const Place& place : places_) count *= place.echoes ? 1 : static_cast<double>(place.numbers.size());
+    return count;
+  }
+
+  [[nodiscard]] bool all_open_ended() const {
+    return std::ranges::all_of(places_,
+                               [](const Place& place) { return place.numbers.size() < 2 || place.open_ended; });
+  }
+
+  [[nodiscard]] Pattern pattern(bool as_series) const {
+    Pattern pattern;
+    const size_t name = start_of_name(tokens_);
+    for (size_t index = 0; index < tokens_.size(); ++index) {
+      const Place& place = places_[index];
+      const auto series = as_series && place.open_ended ? glob_for_series(place.numbers) : std::nullopt;
+      (index < name ? pattern.directory : pattern.rest) += series                  ? *series
+                                                           : place.numbers.empty() ? exact_glob({&tokens_[index], 1})
+                                                                                   : glob_for_exactly(place.numbers);
+    }
+    return pattern;
+  }
+
+ private:
+  struct Place {
+    Numbers numbers;
+    bool open_ended = false;  // another run may have more of them
+    bool echoes = true;       // always repeats an earlier number, as in "sub-01/sub-01_T1w.nii"
+  };
+
+  std::vector<Token> tokens_;
+  std::vector<Place> places_;
+};
+
+// Best first.
+std::vector<Pattern> patterns_for(const Family& family, const Observations& seen) {
+  const Places places{family, seen};
+  const bool few = family.members.size() <= kMostNamed;
+  std::vector<Pattern> patterns;
+  if (places.combinations() <= static_cast<double>(family.members.size()) * (few ? 1 : 1.5) || places.all_open_ended())
+    patterns = {places.pattern(true), places.pattern(false)};
+  if (few) {
+    std::set<std::string> paths;
+    for (const Name* member : family.members) paths.insert(exact_glob(tokenize(*member, seen)));
+    patterns.push_back({"", either({paths.begin(), paths.end()})});
+  }
+  return patterns;
+}
+
+// The inputs that another run can be expected to read too.
+std::vector<Family> foreseeable_inputs(const Observations& seen) {
+  std::unordered_map<std::string_view, size_t> readers;
+  for (const Name& name : seen.names) {
+    if (seen.jobs.size() > 1 && name.fate == Fate::read) ++readers[name.path];
+  }
+  return families_of(seen, [&](const Name& name) {
+    // A trace has the target of each link, and an annexed file's says nothing of whose data it is.
+    if (name.fate != Fate::read || name.path.find(".git/annex/objects/") != std::string::npos) return false;
+    return seen.jobs.size() == 1 || 2 * readers[name.path] > seen.jobs.size() || has_variable(tokenize(name, seen));
+  });
+}
+
+class Drafter {
+ public:
+  explicit Drafter(const Observations& seen)
+      : seen_{seen}, unwanted_{sample_of(families_of(seen, [](const Name& name) {
+          return name.fate != Fate::read;
+        }))} {}
+
+  std::vector<Draft> draft(std::vector<Family> families) && {
+    take_whole_directories(families);
+    for (const Family& family : families) {
+      if (family.members.empty() || is_done()) continue;
+      for (const Pattern& pattern : patterns_for(family, seen_)) {
+        if (take(pattern, family)) break;
+      }
+    }
+    std::ranges::stable_sort(drafts_, std::greater{}, &Draft::weight);
+    drafts_.resize(std::min(drafts_.size(), kMostPatterns));
+    std::ranges::stable_sort(drafts_, {}, &Draft::first_use);
+    return std::move(drafts_);
+  }
+
+ private:
+  [[nodiscard]] bool is_done() const { return tries_ >= kMostTries; }
+
+  bool take(const Pattern& pattern, const Family& family) {
+    ++tries_;
+    if (pattern.glob().size() > kLongestGlob) return false;
+    const Trial trial{pattern, seen_};
+    if (!trial.matches(family.example()) || trial.matches_any(unwanted_)) return false;
+    const Name* first = std::ranges::min(family.members, {}, &Name::first_use);
+    drafts_.push_back(
+        {.patterns = {pattern}, .weight = family.weight, .first_use = first->first_use, .prefetch = true});
+    return true;
+  }
+
+  // A job that lists a directory and reads many unlike names of one type there is taken to read them all.
+  void take_whole_directories(std::vector<Family>& families) {
+    std::map<std::string, std::vector<Family*>> alike;
+    for (Family& family : families) {
+      const Name& name = family.example();
+      if (!was_listed(name, name.path.size(), seen_)) continue;
+      const std::vector<Token> tokens = tokenize(name, seen_);
+      const Tokens last = Tokens{tokens}.subspan(start_of_name(tokens));
+      // Where only the file's own name tells whose it is, the directory holds other runs' files too.
+      const Tokens directory = Tokens{tokens}.first(start_of_name(tokens));
+      if (has_variable(last) && !has_variable(directory)) continue;
+      alike[exact_glob(directory) + '*' + exact_glob(last.subspan(start_of_extension(last)))].push_back(&family);
+    }
+    for (const auto& [glob, group] : alike) {
+      if (group.size() <= kMostNamed || tries_ >= kMostTries / 2) continue;
+      Family all;
+      for (const Family* family : group) {
+        all.members.insert(all.members.end(), family->members.begin(), family->members.end());
+        all.weight += family->weight;
+      }
+      const size_t name = glob.rfind('/') + 1;
+      if (!take({glob.substr(0, name), glob.substr(name)}, all)) continue;
+      const Trial trial{Pattern{"", glob}, seen_};
+      for (Family* family : group)
+        std::erase_if(family->members, [&](const Name* each) { return trial.matches(*each); });
+    }
+  }
+
+  const Observations& seen_;
+  std::vector<const Name*> unwanted_;
+  std::vector<Draft> drafts_;
+  size_t tries_ = 0;
+};
+
+}  // namespace
+
+std::vector<Draft> draft_prefetches(const Observations& seen) { return Drafter{seen}.draft(foreseeable_inputs(seen)); }
+
+Pattern narrow_pattern(const Family& family, const Observations& seen) { return Places{family, seen}.pattern(false); }
+
+}  // namespace sea::learner

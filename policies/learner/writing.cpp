@@ -1,0 +1,122 @@
+#include "policies/learner/writing.h"
+
+#include <algorithm>
+
+#include "support/text.h"
+#include "support/units.h"
+
+namespace sea::learner {
+namespace {
+
+constexpr size_t kMostListed = 5;
+constexpr size_t kLongestQuote = 200;
+
+// The glob is printable already.
+std::string toml_string(const std::string& glob) {
+  if (glob.find_first_of("\\\"") != std::string::npos && glob.find('\'') == std::string::npos) return "'" + glob + "'";
+  std::string text = "\"";
+  for (const char c : glob) text.append(c == '\\' || c == '"' ? "\\" : "").push_back(c);
+  return text + '"';
+}
+
+// Printable text, cut between two characters.
+std::string cut(std::string text, size_t length = kLongestQuote) {
+  if (text.size() <= length) return text;
+  while ((static_cast<unsigned char>(text[length]) & 0xc0) == 0x80) --length;
+  return text.erase(length) + "...";
+}
+
+std::string amount(const Tally& tally, std::string_view noun) {
+  return counted(tally.files, noun) + " (" + format_size(tally.bytes) + ")";
+}
+
+std::string heading(const Conclusions& conclusions, const Observations& seen) {
+  std::string text = "# Learned by `sea policy learn`. It changes when files travel, and never which ones are kept.\n";
+  for (size_t index = 0; index < std::min(seen.jobs.size(), kMostListed); ++index) {
+    std::string command;
+    for (const std::string& word : seen.jobs[index].command) command += ' ' + shell_word(word);
+    text += "# From " + cut(printable(seen.jobs[index].trace)) + ":" + cut(command) + '\n';
+  }
+  if (seen.jobs.size() > 1) text += "# Counts are sums over " + counted(seen.jobs.size(), "trace") + ".\n";
+  std::string globs;
+  for (const Draft& rule : conclusions.rules) globs += rule.glob();
+  for (const Parameter& parameter : seen.jobs.front().parameters) {
+    const std::string variable = "${" + parameter.name + '}';
+    if (globs.find(variable) != std::string::npos)
+      text += "# " + variable + " was " + cut(shell_word(parameter.value)) + '\n';
+  }
+  for (size_t index = 0; index < std::min(seen.warnings.size(), kMostListed); ++index)
+    text += "# Warning: " + cut(seen.warnings[index], 2 * kLongestQuote) + '\n';
+  return text + "version = 1\nlearned = true\n";
+}
+
+std::string settings(const Conclusions& conclusions) {
+  const Evidence& rest = conclusions.evidence.back();
+  std::string text = "\n# The job kept " + amount(rest.kept, "file") + " that no rule matches. ";
+  if (conclusions.delay == Delay::none) {
+    text += "Each is flushed as soon as it is closed.\n[flush]\ndelay = \"0s\"\n";
+  } else {
+    text += "They are flushed after the usual delay,\n# which ";
+    text += conclusions.delay == Delay::for_passing_files
+                ? "keeps local the short-lived files that no rule defers.\n"
+                : "spares sending the files that it writes again and again.\n";
+  }
+  if (!conclusions.automatic_prefetch) return text;
+  if (!*conclusions.automatic_prefetch)
+    return text + "\n# The job read too little of its inputs to fetch them.\n[prefetch]\nautomatic = false\n";
+  return text + "\n# No safe pattern was found for " + amount(rest.read, "input") +
+         ", so Sea guesses at them.\n[prefetch]\nautomatic = true\n";
+}
+
+std::string reasons(const Draft& rule, const Evidence& evidence) {
+  if (rule.prefetch) {
+    return "Read " + amount(evidence.read, "input") + (rule.action == Action::move ? " once each" : "") + ", from " +
+           format_duration(evidence.first_read) + " into the job.";
+  }
+  if (rule.action != Action::defer)
+    return "Kept " + amount(evidence.kept, "file") + (rule.action == Action::move ? " that it never read." : ".");
+  std::string text;
+  if (evidence.passing.files > 0) text = amount(evidence.passing, "file");
+  if (evidence.passing_directories.files > 0)
+    text += (text.empty() ? "" : " and ") + counted(evidence.passing_directories.files, "directory", "directories");
+  text = "Made and then deleted or renamed " + text + '.';
+  return evidence.kept.files == 0 ? text : text + " This also holds back " + amount(evidence.kept, "kept file") + '.';
+}
+
+std::string rule_text(const Draft& rule, const Evidence& evidence) {
+  constexpr uint64_t kMebibyte = 1 << 20;
+  std::string text = "\n# " + reasons(rule, evidence) + "\n[[rule]]\nglob = " + toml_string(rule.glob()) + '\n';
+  if (rule.prefetch) text += "prefetch = true\n";
+  if (!rule.prefetch || rule.action != Action::flush)
+    text += "action = \"" + std::string{policy::name_of(rule.action)} + "\"\n";
+  const uint64_t largest = std::max(evidence.kept.largest, evidence.passing.largest);
+  if (rule.sized && largest >= kMebibyte)
+    text += "size = \"" + std::to_string((largest + kMebibyte - 1) / kMebibyte) + "M\"  # the largest\n";
+  return text;
+}
+
+std::string suggestion_text(const Suggestion& suggestion) {
+  const std::string saving =
+      suggestion.action == "scratch"
+          ? "The job read back most of what it left here. If nobody needs that afterwards, this DELETES it,\n"
+            "# and saves sending " +
+                amount(suggestion.kept, "file")
+          : "If an archive will do, and your Sea has the pack action, this makes one file on the base\n"
+            "# in place of " +
+                amount(suggestion.kept, "file");
+  return "\n# " + saving +
+         ". To use it, put it before the other rules.\n# [[rule]]\n# glob = " + toml_string(suggestion.glob) +
+         "\n# action = \"" + std::string{suggestion.action} + "\"\n";
+}
+
+}  // namespace
+
+std::string policy_text(const Conclusions& conclusions, const Observations& seen) {
+  std::string text = heading(conclusions, seen) + settings(conclusions);
+  for (size_t index = 0; index < conclusions.rules.size(); ++index)
+    text += rule_text(conclusions.rules[index], conclusions.evidence[index]);
+  for (const Suggestion& suggestion : conclusions.suggestions) text += suggestion_text(suggestion);
+  return text;
+}
+
+}  // namespace sea::learner
