@@ -91,16 +91,32 @@ std::vector<Pattern> patterns_for(const Family& family, const Observations& seen
   return patterns;
 }
 
+// An argument such as "raw/sub-01/T1.nii" ties "raw/sub-01/" to this run, and no variable stands for that part.
+std::set<std::string> numbered_directories_in_arguments(const Job& job) {
+  std::set<std::string> directories;
+  for (const std::string& argument : job.variables.arguments) {
+    std::string path = relative_to(job.bases, argument).value_or(argument.substr(argument.starts_with("./") ? 2 : 0));
+    while (path.ends_with('/')) path.pop_back();
+    const size_t end = path.find('/', path.find_first_of("0123456789"));
+    if (end != std::string::npos && directories.size() < kMostNamed) directories.insert(path.substr(0, end + 1));
+  }
+  return directories;
+}
+
 // The inputs that another run can be expected to read too.
 std::vector<Family> foreseeable_inputs(const Observations& seen) {
   std::unordered_map<std::string_view, size_t> readers;
   for (const Name& name : seen.names) {
     if (seen.jobs.size() > 1 && name.fate == Fate::read) ++readers[name.path];
   }
+  const std::set<std::string> tied = numbered_directories_in_arguments(seen.jobs.front());
   return families_of(seen, [&](const Name& name) {
     // A trace has the target of each link, and an annexed file's says nothing of whose data it is.
     if (name.fate != Fate::read || name.path.find(".git/annex/objects/") != std::string::npos) return false;
-    return seen.jobs.size() == 1 || 2 * readers[name.path] > seen.jobs.size() || has_variable(tokenize(name, seen));
+    if (seen.jobs.size() > 1) return 2 * readers[name.path] > seen.jobs.size() || has_variable(tokenize(name, seen));
+    if (std::ranges::none_of(tied, [&](const std::string& start) { return name.path.starts_with(start); })) return true;
+    const std::vector<Token> tokens = tokenize(name, seen);
+    return tokens[0].kind == Token::variable || has_variable(Tokens{tokens}.first(start_of_name(tokens)));
   });
 }
 

@@ -12,13 +12,6 @@ namespace {
 
 constexpr uint64_t kLargestFile = uint64_t{1} << 44;  // keeps sums exact, whatever a damaged trace says
 
-std::optional<std::string> relative_to(const std::vector<std::string>& bases, const std::string& path) {
-  for (const std::string& base : bases) {
-    if (is_within(path, base)) return path.substr(std::min(base.size() + 1, path.size()));
-  }
-  return {};
-}
-
 // As the analysis calls a file that was made with O_TMPFILE.
 bool is_unnamed(const trace::File& file) {
   const std::string_view name = last_component(file.path);
@@ -50,6 +43,13 @@ std::vector<std::string> doubts_about(const trace::Analysis& analysis) {
 }
 
 }  // namespace
+
+std::optional<std::string> relative_to(const std::vector<std::string>& bases, const std::string& path) {
+  for (const std::string& base : bases) {
+    if (is_within(path, base)) return path.substr(std::min(base.size() + 1, path.size()));
+  }
+  return {};
+}
 
 void Observations::add(const std::string& trace_name, const trace::Analysis& analysis) {
   for (const std::string& doubt : doubts_about(analysis)) warnings.push_back(printable(trace_name) + ": " + doubt);

@@ -49,6 +49,9 @@ struct Job {
   std::set<std::string, std::less<>> listed;  // directories, each empty or ending with a slash
 };
 
+// Nothing if the path is in none of the bases.
+std::optional<std::string> relative_to(const std::vector<std::string>& bases, const std::string& path);
+
 struct Observations {
   std::vector<Job> jobs;
   std::deque<Name> names;

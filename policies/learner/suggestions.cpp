@@ -15,6 +15,11 @@ struct Contents {
   Tally read_back;
 };
 
+bool looks_like_work(std::string_view name, const Contents& contents) {
+  const bool named_so = name.starts_with("work") || name == "tmp" || name == "temp" || name == "scratch";
+  return named_so || 2 * contents.read_back.bytes > contents.kept.bytes;
+}
+
 // By the globs of the directories at the top of the bases.
 std::map<std::string, Contents> kept_by_directory(const Observations& seen) {
   std::map<std::string, Contents> directories;
@@ -38,8 +43,7 @@ std::vector<Suggestion> suggest(const Observations& seen) {
   for (const auto& [glob, contents] : directories) {
     const Tally& kept = contents.kept;
     if (glob.empty() || glob.size() > kLongestGlob) continue;
-    // A working directory: the job reads back most of it, and has its results somewhere else.
-    if (directories.size() > 1 && 2 * contents.read_back.bytes > kept.bytes && kept.bytes > scratch.kept.bytes)
+    if (directories.size() > 1 && looks_like_work(glob, contents) && kept.bytes > scratch.kept.bytes)
       scratch = {glob + "/**", scratch.action, kept};
     if (kept.files >= kFewestToPack * seen.jobs.size() && kept.bytes / kept.files <= kLargestToPack &&
         kept.files > pack.kept.files)

@@ -27,7 +27,7 @@ std::string cut(std::string text, size_t length = kLongestQuote) {
 }
 
 std::string amount(const Tally& tally, std::string_view noun) {
-  return counted(tally.files, noun) + " (" + format_size(tally.bytes) + ")";
+  return counted(tally.files, noun) + (tally.bytes > 0 ? " (" + format_size(tally.bytes) + ")" : "");
 }
 
 std::string heading(const Conclusions& conclusions, const Observations& seen) {
@@ -52,11 +52,11 @@ std::string heading(const Conclusions& conclusions, const Observations& seen) {
 
 std::string settings(const Conclusions& conclusions) {
   const Evidence& rest = conclusions.evidence.back();
-  std::string text = "\n# The job kept " + amount(rest.kept, "file") + " that no rule matches. ";
+  std::string text = "\n# The job kept " + amount(rest.kept, "file") + " that no rule matches.\n# ";
   if (conclusions.delay == Delay::none) {
     text += "Each is flushed as soon as it is closed.\n[flush]\ndelay = \"0s\"\n";
   } else {
-    text += "They are flushed after the usual delay,\n# which ";
+    text += "Each is flushed after the usual delay, which ";
     text += conclusions.delay == Delay::for_passing_files
                 ? "keeps local the short-lived files that no rule defers.\n"
                 : "spares sending the files that it writes again and again.\n";
@@ -98,7 +98,7 @@ std::string rule_text(const Draft& rule, const Evidence& evidence) {
 std::string suggestion_text(const Suggestion& suggestion) {
   const std::string saving =
       suggestion.action == "scratch"
-          ? "The job read back most of what it left here. If nobody needs that afterwards, this DELETES it,\n"
+          ? "This looks like a working directory. If nobody needs what is left in it, this DELETES it,\n"
             "# and saves sending " +
                 amount(suggestion.kept, "file")
           : "If an archive will do, and your Sea has the pack action, this makes one file on the base\n"
