@@ -76,8 +76,9 @@ Automaton Automaton::repeated(size_t least, std::optional<size_t> most) const {
   return row;
 }
 
-void Automaton::write_rule(const Decision& decision, std::vector<RuleWord>& program) const {
-  const rule_program::Header header{.action = static_cast<uint32_t>(decision.action) & 0x7f,
+void Automaton::write_rule(const Decision& decision, std::vector<RuleWord>& program, Also also) const {
+  const rule_program::Header header{.action = static_cast<uint32_t>(decision.action) & 0x1f,
+                                    .also = static_cast<uint32_t>(also) & 3,
                                     .prefetch = decision.prefetch,
                                     .states = static_cast<uint32_t>(code_.size() + 1) & kFieldMask,
                                     .suffix = static_cast<uint32_t>(suffix_) & kFieldMask,

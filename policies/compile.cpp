@@ -53,7 +53,7 @@ std::vector<RuleWord> translate(const Policy& policy, const Lookup& lookup, std:
       (is_glob ? translate_glob : translate_regex)(rule.pattern, noting_lookup)
           .write_rule(
               {rule.action, rule.prefetch, static_cast<uint32_t>(&rule - policy.rules.data()), rule.expected_size},
-              program);
+              program, rule.also);
     } catch (const PatternMistake& mistake) {
       const std::string message =
           located(policy.source_name, rule.line,

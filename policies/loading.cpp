@@ -10,25 +10,24 @@
 #include "support/units.h"
 
 namespace sea::policy {
-namespace {
 
 // Reads no further than the limit, so that a device or an endless pipe is refused at once.
-std::string read_policy(const std::string& path) {
+std::string read_source(const std::string& path, const char* role, const char* cure) {
   const Fd file{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_CLOEXEC)};
   std::string text(kMaxPolicyBytes + 1, '\0');
   size_t size = 0;
   long got = file.get();
   while (file && size < text.size() && (got = sys::call(SYS_read, file.get(), &text[size], text.size() - size)) > 0)
     size += got;
-  if (got < 0)
-    throw Refusal{IoError{static_cast<int>(-got), "--policy", path}.message() +
-                  "; name a policy file that you can read"};
+  if (got < 0) throw Refusal{IoError{static_cast<int>(-got), role, path}.message() + "; " + cure};
   if (size == text.size())
-    throw Refusal{"--policy " + printable(path) + " is larger than " + format_size(kMaxPolicyBytes) +
+    throw Refusal{role + (" " + printable(path)) + " is larger than " + format_size(kMaxPolicyBytes) +
                   "; is it the right file?"};
   text.resize(size);
   return text;
 }
+
+namespace {
 
 // A directory does not count: "fmriprep" and "freesurfer" are also what those tools' outputs are often called.
 bool names_preset(const std::string& name) {
@@ -47,7 +46,7 @@ void add_basename(const std::string& name, std::string_view value, std::map<std:
 }  // namespace
 
 Policy load(const std::string& name) {
-  if (!names_preset(name)) return parse(read_policy(name), name);
+  if (!names_preset(name)) return parse(read_source(name, "--policy", "name a policy file that you can read"), name);
   if (const Preset* preset = find_preset(name)) return parse(preset->text, "preset " + std::string{preset->name});
   throw Refusal{"--policy " + in_quotes(name) + " is neither a file nor a preset; " + suggest_preset(name)};
 }

@@ -7,6 +7,8 @@ namespace sea::policy {
 
 // `name` is what followed --policy: a file or, if there is none of that name, a preset. Throws Refusal.
 Policy load(const std::string& name);
+// A file that a person wrote. Throws Refusal: "`role` PATH: cause; `cure`".
+std::string read_source(const std::string& path, const char* role, const char* cure);
 
 // ${BASENAME_2} and ${BASENAME_DIR} are the last names in ${2} and ${DIR}, where those hold a slash.
 inline constexpr std::string_view kBasenamePrefix = "BASENAME_";

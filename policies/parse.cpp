@@ -23,12 +23,14 @@ namespace {
 using Words = std::span<const std::string_view>;
 
 constexpr int64_t kVersion = 1;
-constexpr std::array<std::string_view, 5> kActionNames{"flush", "move", "defer", "scratch", "direct"};  // as Action
+constexpr std::array<std::string_view, 6> kActionNames{"flush",   "move",   "defer",
+                                                       "scratch", "direct", "leave"};  // as Action
+constexpr std::array<std::string_view, 2> kAlsoNames{"prefetch", "evict"};
 constexpr std::array<std::string_view, 6> kTopKeys{"version", "learned", "flush", "prefetch", "limits", "rule"};
 constexpr std::array<std::string_view, 2> kLimitKeys{"bandwidth", "requests"};
 constexpr std::array<std::string_view, 2> kPrefetchKeys{"budget", "automatic"};
 constexpr std::array<std::string_view, 2> kFlushKeys{"delay", "checkpoint"};
-constexpr std::array<std::string_view, 5> kRuleKeys{"glob", "regex", "action", "prefetch", "size"};
+constexpr std::array<std::string_view, 6> kRuleKeys{"glob", "regex", "action", "prefetch", "size", "also"};
 
 bool is_among(std::string_view word, Words words) { return std::ranges::find(words, word) != words.end(); }
 size_t line_of(const toml::node& node) { return node.source().begin.line; }
@@ -164,6 +166,13 @@ class PolicyReader {
   Rule read_rule(const toml::table& table) {
     check_keys(table, kRuleKeys, "in [[rule]]");
     Rule rule = read_pattern(table);
+    if (const toml::node* also = table.get("also")) {
+      if (table.size() > 2)
+        refuse(*also, "a rule with `also` has only a pattern beside it; put the rest in a later rule");
+      rule.also = read_also(*also);
+      rule.prefetch = rule.also == Also::prefetch;
+      return rule;
+    }
     const toml::node* action = table.get("action");
     const toml::node* prefetch = table.get("prefetch");
     const toml::node* size = table.get("size");
@@ -194,6 +203,13 @@ class PolicyReader {
     }
     return {
         .pattern = pattern, .kind = glob != nullptr ? PatternKind::glob : PatternKind::regex, .line = line_of(node)};
+  }
+
+  [[nodiscard]] Also read_also(const toml::node& node) const {
+    const std::string& text = text_of(node, "also", "evict");
+    if (!is_among(lower_case(text), kAlsoNames))
+      refuse(node, "also cannot be " + in_quotes(text) + "; " + suggestion(text, kAlsoNames));
+    return lower_case(text) == "evict" ? Also::evict : Also::prefetch;
   }
 
   [[nodiscard]] Action read_action(const toml::node& node) const {

@@ -45,6 +45,7 @@ struct Rule {
   bool prefetch = false;
   int64_t expected_size = 0;  // of each file, in bytes
   size_t line = 0;            // of the pattern
+  Also also = Also::nothing;  // with Also::prefetch, `prefetch` is set too
 };
 
 struct Policy {

@@ -32,9 +32,6 @@ std::string with_plain_newlines(std::string_view text) {
 }
 
 void check_encoding(std::string_view text, const std::string& source_name) {
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") || text.find('\0') < 2) {
-    refuse_at(text, 0, source_name, "the file is UTF-16 or UTF-32, or not text; save it as UTF-8");
-  }
   for (std::string_view rest = text; !rest.empty();) {
     const uint32_t character = rule_program::take_character(rest);
     if (character != 0 && character < rule_program::kStrayBytes) continue;
@@ -109,14 +106,21 @@ std::string_view line_of(std::string_view text, size_t line) {
 
 }  // namespace
 
+std::string plain_text(std::string_view text, const std::string& source_name) {
+  while (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  if (text.ends_with(kDosEndOfFile)) text.remove_suffix(kDosEndOfFile.size());
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") || text.find('\0') < 2) {
+    refuse_at(text, 0, source_name, "the file is UTF-16 or UTF-32, or not text; save it as UTF-8");
+  }
+  return with_plain_newlines(text);
+}
+
 std::string prepare_source(std::string_view text, const std::string& source_name) {
   if (text.size() > kMaxPolicyBytes) {
     refuse_at(text, 0, source_name,
               "the file is larger than " + format_size(kMaxPolicyBytes) + "; check that it is a policy, or shorten it");
   }
-  while (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-  if (text.ends_with(kDosEndOfFile)) text.remove_suffix(kDosEndOfFile.size());
-  std::string prepared = with_plain_newlines(text);
+  std::string prepared = plain_text(text, source_name);
   check_encoding(prepared, source_name);
   check_structure(prepared, source_name);
   return prepared;

@@ -27,7 +27,7 @@ Standing Standing::of(const view::Table& table, Ref<Local> local) {
   for (Ref<Entry> name = table[local].first_name; name; name = table[name].next_name) {
     const Entry& entry = table[name];
     const Action action = view::action_of(table, name);
-    if (action == Action::scratch) {
+    if (stays_local(action)) {
       standing.scratch_unpublished |= !entry.published;
       continue;
     }

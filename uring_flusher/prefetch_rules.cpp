@@ -51,7 +51,8 @@ class RuleWalk {
 
  private:
   [[nodiscard]] bool decides(const std::string& path) const {
-    return decision_for(view::rules_of(context_.table), path).rule == rule_.header.rule;
+    const Decision decision = decision_for(view::rules_of(context_.table), path);
+    return decision.prefetch && decision.prefetch_rule == rule_.header.rule;
   }
   [[nodiscard]] bool could_match_below(const std::string& path) const {
     return rule_program::Matcher{rule_.code, 0}.accepts(path, true, true);

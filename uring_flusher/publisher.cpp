@@ -42,7 +42,7 @@ long Publisher::take_snapshot(Copy& copy) {
   copy.local = tx[copy.handle.ref];
   copy.taken_at = tx.now();
   for (const Ref<Entry> name : names_of(table, copy.handle.ref)) {
-    if (!copy.options.scratch_too && view::action_of(table, name) == Action::scratch) continue;
+    if (!copy.options.scratch_too && stays_local(view::action_of(table, name))) continue;
     copy.targets.push_back({table.handle(name), table.handle(tx[name].parent)});
     copy.all_published &= tx[name].published;
   }

@@ -24,6 +24,7 @@ class Prefix:
         self.sea.parent.mkdir()
         shutil.copy(PROGRAM, self.sea)
         self.sea.with_name("sea-trace").symlink_to("sea")
+        shutil.copy(PROGRAM.with_name("sea_launch.sh"), self.sea.parent)
         shutil.copytree(LIBRARY.parent, self.library.parent)
         for source, copy in ((TEST_PROGRAMS, self.programs), (HERE / "jobs", self.jobs), (HERE / "same", self.same)):
             shutil.copytree(source, copy)

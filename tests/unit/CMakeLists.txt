@@ -20,7 +20,7 @@ function(sea_unit_test name)
   set_tests_properties(unit.${name} PROPERTIES LABELS sanitize TIMEOUT 600)
 endfunction()
 
-sea_unit_test(policy SOURCES policy_test.cpp support_test.cpp LIBRARIES sea_policies)
+sea_unit_test(policy SOURCES original_test.cpp policy_test.cpp support_test.cpp LIBRARIES sea_policies)
 target_compile_definitions(policy_test PRIVATE SEA_FORMATS_DIR="${PROJECT_SOURCE_DIR}/tests/formats")
 sea_unit_test(learner SOURCES learner_test.cpp LIBRARIES sea_learner)
 

@@ -1,7 +1,8 @@
 find_package(CLI11 REQUIRED)
 add_executable(sea
   assist.cpp command.cpp doctor.cpp flush.cpp main.cpp output.cpp policy.cpp policy_check.cpp policy_explain.cpp
-  policy_import.cpp policy_learn.cpp policy_presets.cpp policy_simulate.cpp policy_tune.cpp recover.cpp report.cpp run.cpp status.cpp trace.cpp)
+  policy_import.cpp policy_learn.cpp policy_presets.cpp policy_simulate.cpp policy_tune.cpp recover.cpp report.cpp run.cpp
+  launch.cpp original_setup.cpp status.cpp trace.cpp)
 sea_host(sea)
 set_source_files_properties(command.cpp PROPERTIES COMPILE_DEFINITIONS SEA_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sea PRIVATE sea_run sea_policies sea_learner sea_trace_session sea_trace_page CLI11::CLI11)
@@ -12,3 +13,6 @@ file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 file(CREATE_LINK sea ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/sea-trace SYMBOLIC)
 install(TARGETS sea RUNTIME DESTINATION bin)
 install(FILES ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/sea-trace DESTINATION bin)
+
+configure_file(sea_launch.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/sea_launch.sh COPYONLY)
+install(PROGRAMS sea_launch.sh DESTINATION bin)

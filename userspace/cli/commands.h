@@ -15,6 +15,8 @@ void add_report(Command& sea);
 void add_policy(Command& sea);
 // Not for people: a job whose supervisor has died starts this when it needs a mover.
 void add_assist(Command& sea);
+// Nor is this: sea_launch.sh starts it.
+void add_launch(Command& sea);
 
 void add_policy_learn(Command& policy);
 void add_policy_presets(Command& policy);

@@ -17,9 +17,10 @@ long flush_at(view::Location& at, const std::string& path) {
   view::Table& table = at.table;
   const bool tombstone = table.read([&] { return table.alive(at.node.entry) && table[at.node.entry.ref].removed; });
   if (at.node.kind == view::Kind::none && !tombstone) return 1;
-  const bool scratch = at.node.kind == view::Kind::file &&
-                       table.read([&] { return view::action_of(table, at.node.entry.ref) == Action::scratch; });
-  if (scratch) log::warn(printable(path) + " is scratch by the policy, and so is not flushed");
+  const Action action = table.read([&] { return view::action_of(table, at.node.entry.ref); });
+  if (at.node.kind == view::Kind::file && stays_local(action))
+    log::warn(printable(path) + (action == Action::scratch ? " is scratch" : " is left in its tier") +
+              " by the policy, and so is not flushed");
   return view::ask(table, view::Request::flush, at.node.entry);
 }
 

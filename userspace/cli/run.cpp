@@ -1,3 +1,5 @@
+#include "cli/run.h"
+
 #include <unistd.h>
 
 #include <algorithm>
@@ -29,16 +31,15 @@ Environment:
 struct RunOptions {
   const Words& directories;
   const Words& tiers;
+  const std::string& mount;
   const std::string& policy;
   const std::string& stats;
   const Words& command;
 };
 
-void apply_policy(const RunOptions& options, run::RunDescription& description) {
-  if (options.policy.empty()) return;
-  const policy::Policy parsed = policy::load(options.policy);
+void apply_policy(const policy::Policy& parsed, const Words& command, run::RunDescription& description) {
   std::vector<std::string> left_out;
-  description.rules = policy::compile(parsed, policy::variables_for(options.command), &left_out);
+  description.rules = policy::compile(parsed, policy::variables_for(command), &left_out);
   for (const std::string& reason : left_out) log::warn(reason + ". This learned rule is left out.");
   description.caps = {parsed.limits.bandwidth, parsed.limits.requests};
   description.sends_large_files_early = !parsed.flush.delay_is_given;
@@ -47,6 +48,7 @@ void apply_policy(const RunOptions& options, run::RunDescription& description) {
       parsed.prefetch.automatic.value_or(description.reads_ahead && parsed.prefetches_automatically());
   description.has_direct_rule = std::any_of(parsed.rules.begin(), parsed.rules.end(),
                                             [](const policy::Rule& rule) { return rule.action == Action::direct; });
+  description.has_leave_rule = std::ranges::count(parsed.rules, Action::leave, &policy::Rule::action) > 0;
   description.delay = parsed.flush.delay;
   description.checkpoint = parsed.flush.checkpoint;
   for (const std::string& warning : parsed.warnings) log::warn(warning);
@@ -92,43 +94,59 @@ void remark_on_fast_bases(const Words& bases) {
 int run_command(const RunOptions& options) {
   if (options.command.empty()) throw Refusal{"no command to run; write: sea run [OPTIONS] -- COMMAND..."};
   run::leave_enclosing_run();
-  run::RunDescription description{run::choose_bases(options.directories)};
+  return run_job({options.directories, options.tiers, options.mount, options.stats},
+                 options.policy.empty() ? std::nullopt : std::optional{policy::load(options.policy)}, options.command);
+}
+
+}  // namespace
+
+int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy, const Words& command) {
+  run::RunDescription description{run::choose_bases(places.directories)};
   Words passed_over;
-  description.tiers = run::choose_tiers(options.tiers, description.bases, &passed_over);
+  description.tiers = run::choose_tiers(places.tiers, description.bases, &passed_over);
   description.reads_ahead = !std::all_of(description.bases.begin(), description.bases.end(), is_on_this_node);
-  apply_policy(options, description);
+  if (policy) apply_policy(*policy, command, description);
+  const run::MountDirectory mount{places.mount, description.bases, description.tiers};
+  description.mount = mount.path();
   description.library = run::preload_library();
   description.program = run::own_program();
   description.named_visitors = named_visitors();
-  for (const std::string& word : options.command)
+  for (const std::string& word : command)
     description.command += (description.command.empty() ? "" : " ") + shell_word(word);
-  const run::MoverSettings settings{description.tiers, run::engine_choice(), run::patience(),
-                                    writable_stats_path(options.stats),
-                                    std::filesystem::path{description.library}.replace_filename(run::kWitnessName)};
+  const run::MoverSettings settings{description.tiers,
+                                    run::engine_choice(),
+                                    run::patience(),
+                                    mount.on_base(writable_stats_path(places.stats)),
+                                    std::filesystem::path{description.library}.replace_filename(run::kWitnessName),
+                                    mount};
 
+  if (description.tiers.empty() && !mount.path().empty())
+    throw Refusal{
+        "this node has no directory that can be a tier, and a mount directory needs one; free some room, or name one"};
   if (description.tiers.empty()) {
     std::string message =
         "this node has no directory that can be a tier, so the job runs without Sea; name one with --tier";
     for (const std::string& reason : passed_over) message += "\n  " + reason;
     log::warn(message);
-    run::become_job(options.command, nullptr, nullptr);
+    run::become_job(command, nullptr, nullptr);
   }
-  Words tiers = options.tiers.empty() ? run::usual_tiers() : Words{};
+  Words tiers = places.tiers.empty() ? run::usual_tiers() : Words{};
   for (const run::TierChoice& tier : description.tiers) tiers.push_back(tier.path);
   run::mention_dead_runs(tiers);
   for (const std::string& doubt : run::doubts_about(description.tiers, description.bases)) log::warn(doubt);
   remark_on_fast_bases(description.bases);
-  return run::supervise(description, settings, options.command);
+  mount.move_working_directory();
+  return run::supervise(description, settings, command);
 }
-
-}  // namespace
 
 void add_run(Command& sea) {
   Command& command = sea.subcommand("run", "Run a job: sea run [OPTIONS] -- COMMAND...");
   const RunOptions options{command.repeated("--dir", "DIR", kDirHelp),
                            command.repeated("--tier", "DIR[:SIZE]", kTierHelp),
+                           command.value("--mount", "DIR", "An empty directory in which the job sees the managed one"),
                            command.value("--policy", "FILE", "Rules for what is flushed, and when"),
-                           command.value("--stats", "FILE", "Write the summary here as JSON"), command.job()};
+                           command.value("--stats", "FILE", "Write the summary here as JSON"),
+                           command.job()};
   command.starts_job();
   command.footer(kFooter);
   command.does([options] { return run_command(options); });

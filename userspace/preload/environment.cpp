@@ -6,7 +6,7 @@ namespace sea::preload {
 namespace {
 
 // The library comes last, so that other preload libraries see the job's own paths.
-constexpr Variables kVariables{view::kRunVariable, "SEA_RUN_ADDED", false};
+constexpr Variables kVariables{view::kRunVariable, "SEA_RUN_ADDED", false, view::kOriginalLibrary};
 
 }  // namespace
 
@@ -15,7 +15,7 @@ constexpr Variables kVariables{view::kRunVariable, "SEA_RUN_ADDED", false};
   const char* run = find_variable(environment, view::kRunVariable);
   const view::TierPath name = table.name_for_children();
   const bool other_run = run != nullptr && run[0] != '\0' && name.view() != run && table.directory() != run;
-  if (other_run || table.state().phase == view::Phase::over) return use(environment);
+  if (other_run || (table.state().phase == view::Phase::over && !view::has_mount(table))) return use(environment);
   return with_variables(kVariables, name.view(), table[table.settings().library], environment, use);
 }
 

@@ -6,6 +6,7 @@
 
 #include "preload/calls.h"
 #include "preload/environment.h"
+#include "view/mount.h"
 #include "view/program.h"
 #include "view/relocation.h"
 
@@ -54,9 +55,12 @@ long launch_file(const char* path, const Launch& how) {
   view::Table* run = current_run();
   if (run == nullptr) return kNotOurs;
   if (flags == 0 && (path.dir == AT_FDCWD || path.path == nullptr || path.path[0] == '/')) {
-    return exec_path(
-        *run, path.path, [&](char* const* complete) { return sys::call(SYS_execve, path.path, arguments, complete); },
-        arguments, environment);
+    return view::with_kernel_paths(*run, {path.path, arguments, environment}, [&](const view::Execution& real) {
+      return exec_path(
+          *run, real.path,
+          [&](char* const* complete) { return sys::call(SYS_execve, real.path, real.arguments, complete); },
+          real.arguments, real.environment);
+    });
   }
   // By descriptor: the kernel would run the tier's copy, or look in a stand-in, so these go by name.
   PathText real;  // not pooled: after vfork, a buffer held across exec would never be given back

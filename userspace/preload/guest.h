@@ -4,7 +4,7 @@
 #include "preload/next.h"
 #include "preload/symbols.h"
 #include "preload/words.h"
-#include "view/location.h"
+#include "view/mount.h"
 
 namespace sea::preload {
 
@@ -27,6 +27,13 @@ Result or_next(long result, Args... args) {
 // Resolves a path. A managed one goes to `managed`. One that leaves the view by a way that the kernel cannot
 // see goes, rewritten, to `outside`. Any other gives kNotOurs.
 long route(At path, view::Follow follow, FunctionRef<long(view::Location&)> managed, FunctionRef<long(At)> outside);
+
+inline bool has_mount() { return in_run() && view::has_mount(*current_run()); }
+// Calls the next definition with a path that it can hand to the kernel. Only if has_mount().
+template <Symbol Name, class Result, class... Args>
+[[gnu::noinline]] Result next_on_base(const char* path, Args... args) {
+  return next<Name, Result(const char*, Args...)>()(view::KernelPath{*current_run(), path}.c_str(), args...);
+}
 
 inline view::Follow follow_for(int at_flags) {
   return (at_flags & AT_SYMLINK_NOFOLLOW) != 0 ? view::Follow::no : view::Follow::yes;

@@ -21,6 +21,15 @@ constinit std::atomic<bool> has_opened_library{false};
   if (std::strchr(file, '/') != nullptr) view::expose(*run, file, view::Follow::yes, view::Exposure::to_read);
 }
 
+[[gnu::noinline]] bool is_through_mount(const char* file) {
+  return has_mount() && file != nullptr && std::strchr(file, '/') != nullptr &&
+         view::KernelPath{*current_run(), file}.differs();
+}
+
+[[gnu::noinline]] void* dlmopen_on_base(long space, const char* file, int flags) {
+  return next<"dlmopen", void*(long, const char*, int)>()(space, view::KernelPath{*current_run(), file}.c_str(), flags);
+}
+
 // next<>() calls dlsym, so this one is found through dlvsym. That gives glibc's, which then finds any in between.
 [[gnu::noinline]] Lookup* next_dlsym() {
   static constinit std::atomic<Lookup*> found{nullptr};
@@ -96,11 +105,13 @@ void* own_definition(const char* name) {
 // RTLD_DEFAULT from its return address.
 SEA_WRAP(void*, dlopen, (const char* file, int flags)) {
   prepare_library(file);
+  if (is_through_mount(file)) return next_on_base<"dlopen", void*>(file, flags);
   return next<"dlopen", void*(const char*, int)>()(file, flags);
 }
 
 SEA_WRAP(void*, dlmopen, (long space, const char* file, int flags)) {
   prepare_library(file);
+  if (is_through_mount(file)) return dlmopen_on_base(space, file, flags);
   return next<"dlmopen", void*(long, const char*, int)>()(space, file, flags);
 }
 

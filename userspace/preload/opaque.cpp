@@ -29,6 +29,7 @@ void hand_over_locales() {
 template <Symbol Name, class Result, class... Args>
 Result on_base(const char* path, Args... args) {
   hand_over(path);
+  if (has_mount()) return next_on_base<Name, Result>(path, args...);
   return next<Name, Result(const char*, Args...)>()(path, args...);
 }
 

@@ -1,6 +1,8 @@
-// Unix sockets live on the base under the very address that the job gave, so no address needs rewriting.
+// Unix sockets live on the base under the very address that the job gave, unless it names the mount directory.
 #include <sys/socket.h>
 #include <sys/un.h>
+
+#include <utility>
 
 #include "preload/guest.h"
 #include "view/names.h"
@@ -27,6 +29,34 @@ long prepare_peer(const void* address, socklen_t size) {
   return result < 0 ? result : kNotOurs;
 }
 
+// What the kernel must be given in place of the job's address.
+class KernelAddress {
+ public:
+  KernelAddress(const void* given, socklen_t given_size, view::Follow follow = view::Follow::yes)
+      : address{static_cast<const sockaddr*>(given)}, size{given_size} {
+    if (has_mount()) translate(follow);
+  }
+  KernelAddress(const KernelAddress&) = delete;
+  KernelAddress& operator=(const KernelAddress&) = delete;
+
+  const sockaddr* address;
+  socklen_t size;
+
+ private:
+  [[gnu::noinline]] void translate(view::Follow follow) {
+    const SocketPath given = path_in(address, size);
+    const view::KernelPath path{*current_run(), given.c_str(), follow};
+    if (!path.differs()) return;
+    const size_t length = std::strlen(path.c_str());
+    on_base_ = {AF_UNIX};
+    std::memcpy(on_base_.sun_path, path.c_str(), std::min(length, sizeof on_base_.sun_path));
+    address = reinterpret_cast<const sockaddr*>(&on_base_);
+    size = length <= sizeof on_base_.sun_path ? sizeof on_base_ : 0;  // the kernel refuses what does not fit
+  }
+
+  sockaddr_un on_base_;
+};
+
 long bind_in_view(int fd, const sockaddr* address, socklen_t size) {
   const SocketPath path = path_in(address, size);
   const int exposed =
@@ -44,22 +74,30 @@ long bind_in_view(int fd, const sockaddr* address, socklen_t size) {
 }  // namespace
 
 SEA_WRAP(int, bind, (int fd, const sockaddr* address, socklen_t size)) {
-  return or_next<"bind">(bind_in_view(fd, address, size), fd, address, size);
+  const KernelAddress real{address, size, view::Follow::never};
+  return or_next<"bind">(bind_in_view(fd, real.address, real.size), fd, real.address, real.size);
 }
 
 SEA_WRAP(int, connect, (int fd, const sockaddr* address, socklen_t size)) {
-  return or_next<"connect">(prepare_peer(address, size), fd, address, size);
+  const KernelAddress real{address, size};
+  return or_next<"connect">(prepare_peer(address, size), fd, real.address, real.size);
 }
 SEA_ALIAS(__connect, connect);
 
 SEA_WRAP(ssize_t, sendto,
          (int fd, const void* data, size_t length, int flags, const sockaddr* address, socklen_t size)) {
-  return or_next<"sendto", ssize_t>(prepare_peer(address, size), fd, data, length, flags, address, size);
+  const KernelAddress real{address, size};
+  return or_next<"sendto", ssize_t>(prepare_peer(address, size), fd, data, length, flags, real.address, real.size);
 }
 
 SEA_WRAP(ssize_t, sendmsg, (int fd, const msghdr* message, int flags)) {
-  return or_next<"sendmsg", ssize_t>(
-      message != nullptr ? prepare_peer(message->msg_name, message->msg_namelen) : kNotOurs, fd, message, flags);
+  if (message == nullptr) return or_next<"sendmsg", ssize_t>(kNotOurs, fd, message, flags);
+  const KernelAddress real{message->msg_name, message->msg_namelen};
+  msghdr sent = *message;
+  sent.msg_name = const_cast<sockaddr*>(real.address);
+  sent.msg_namelen = real.size;
+  return or_next<"sendmsg", ssize_t>(prepare_peer(message->msg_name, message->msg_namelen), fd, &std::as_const(sent),
+                                     flags);
 }
 
 SEA_WRAP(int, sendmmsg, (int fd, mmsghdr* messages, unsigned count, int flags)) {

@@ -1,4 +1,5 @@
 // Calls that ask about a file: stat, access and readlink.
+#include <linux/magic.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -6,8 +7,10 @@
 
 #include "preload/calls.h"
 #include "preload/growth.h"
+#include "support/fd.h"
 #include "view/attributes.h"
 #include "view/identity.h"
+#include "view/mount.h"
 
 namespace sea::preload {
 namespace {
@@ -97,6 +100,12 @@ bool leads_to_tombstone(view::Table& run, At link, std::string_view text) {
          status.st_nlink == 0;
 }
 
+bool is_in_proc(At link) {
+  const Fd itself{sys::open(link.dir, link.path, O_PATH | O_NOFOLLOW | O_CLOEXEC)};
+  struct statfs device {};
+  return sys::call(SYS_fstatfs, itself.get(), &device) == 0 && device.f_type == PROC_SUPER_MAGIC;
+}
+
 // The links in /proc give away where a file really is. Nothing past the result may reach the caller's buffer.
 long read_outside_link(At link, char* target, size_t size) {
   const Pooled<PathText> real;
@@ -117,6 +126,10 @@ long read_outside_link(At link, char* target, size_t size) {
     text = (*shown << text << view::kDeleted).view();
   }
   if (shown->overflowed()) return -ENAMETOOLONG;
+  if (view::has_mount(run)) {
+    if (shown->size() == 0) *shown << text;
+    if (view::show_in_mount(run, *shown) && is_in_proc(link)) text = shown->view();
+  }
   size = std::min(size, text.size());
   std::memcpy(target, text.data(), size);
   return static_cast<long>(size);

@@ -4,6 +4,7 @@
 
 #include "preload/calls.h"
 #include "view/attributes.h"
+#include "view/mount.h"
 
 namespace sea::preload {
 namespace {
@@ -11,21 +12,34 @@ namespace {
 using view::Entry;
 using view::Ref;
 
+std::string_view shown_name(const view::Table& table, Ref<Entry> entry) {
+  return table[!table[entry].parent && view::has_mount(table) ? table.settings().mount : table[entry].name];
+}
+
 // Unlike path_of, has no limit but the buffer's. Returns the size needed, with the final zero.
 size_t write_path(const view::Table& table, Ref<Entry> directory, char* buffer, size_t room) {
   size_t size = 0;
   int steps = 0;
   for (Ref<Entry> at = directory; at && steps < view::kLongestChain; at = table[at].parent, ++steps)
-    size += table[at].name.size + 1;
+    size += shown_name(table, at).size() + 1;
   if (size > room) return size;
   size_t end = size;
-  for (Ref<Entry> at = directory; at && table[table[at].name].size() < end; at = table[at].parent) {
-    const std::string_view name = table[table[at].name];
+  for (Ref<Entry> at = directory; at && shown_name(table, at).size() < end; at = table[at].parent) {
+    const std::string_view name = shown_name(table, at);
     buffer[end - 1] = end == size ? '\0' : '/';
     end -= name.size() + 1;
     std::copy(name.begin(), name.end(), buffer + end);
   }
   return size;
+}
+
+// For a directory that the view does not manage, such as another file system's below the base.
+long shown_kernel_path(const view::Table& table, char* buffer, size_t room) {
+  const Pooled<PathText> path;
+  path->resize(std::max(sys::call(SYS_getcwd, path->data(), PathText::capacity()) - 1, 0L));
+  if (!view::show_in_mount(table, *path)) return kNotOurs;
+  if (path->size() < room) std::memcpy(buffer, path->c_str(), path->size() + 1);
+  return static_cast<long>(path->size() + 1);
 }
 
 // Returns the size needed, which may be more than there is.
@@ -40,7 +54,9 @@ long working_directory(char* buffer, size_t room) {
   if (const auto directory = view::stand_in_entry(*run, AT_FDCWD)) return write(directory);
   // The kernel's answer is right unless the job has removed the directory, and the base has yet to.
   view::Location at{*run, {AT_FDCWD, "./"}, view::Follow::yes};
-  return at.error == -ENOENT || at.error == view::kRecheck ? -ENOENT : kNotOurs;
+  if (at.error == -ENOENT || at.error == view::kRecheck) return -ENOENT;
+  if (!view::has_mount(*run)) return kNotOurs;
+  return at.managed && at.error == 0 ? write(at.node.entry) : shown_kernel_path(*run, buffer, room);
 }
 
 int after_moving(int result) {

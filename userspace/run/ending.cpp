@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "run/job.h"
+#include "run/left_files.h"
 #include "support/files.h"
 #include "support/log.h"
 #include "support/processes.h"
@@ -122,7 +123,8 @@ Verdict end_run(view::Table& table, mover::Mover& mover, Nanoseconds patience, c
   for (const std::string& path : watch->outcome->still_open)
     log::error(printable(path) +
                " is still being written; what it holds so far is saved. Recover the rest once its writer has ended");
-  return watch->outcome->complete() && save_strays(table) ? Verdict::saved : Verdict::unsaved;
+  const bool saved = watch->outcome->complete() && save_strays(table) && shelve_left_files(table, !mover.compromised());
+  return saved ? Verdict::saved : Verdict::unsaved;
 }
 
 void prepare_to_move() {

@@ -15,6 +15,7 @@
 #include "support/files.h"
 #include "support/log.h"
 #include "support/processes.h"
+#include "view/mount.h"
 #include "view/open.h"
 #include "view/program.h"
 #include "view/relocation.h"
@@ -40,13 +41,29 @@ std::vector<char*> as_arguments(const std::vector<std::string>& words) {
 
 // Returns the error.
 int execute(const std::string& path, std::vector<std::string> command, view::Table* run) {
-  const int prepared = run != nullptr ? view::prepare_exec(*run, path.c_str(), as_arguments(command).data()) : 0;
-  if (prepared < 0) return -prepared;
-  execv(path.c_str(), as_arguments(command).data());
-  if (errno != ENOEXEC || path == "/bin/sh") return errno;
+  const auto replace_process = [&](const view::Execution& real) -> long {
+    const int prepared = run != nullptr ? view::prepare_exec(*run, real.path, real.arguments) : 0;
+    if (prepared < 0) return prepared;
+    execve(real.path, real.arguments, real.environment);
+    return -errno;
+  };
+  const std::vector<char*> arguments = as_arguments(command);
+  const view::Execution wanted{path.c_str(), arguments.data(), environ};
+  const long result = run != nullptr ? view::with_kernel_paths(*run, wanted, replace_process) : replace_process(wanted);
+  if (result != -ENOEXEC || path == "/bin/sh") return static_cast<int>(-result);
   command[0] = path;
   command.insert(command.begin(), "/bin/sh");
   return execute("/bin/sh", command, run);
+}
+
+// What is in a mount directory, or was left in a tier, is only in the view.
+bool exists(const std::string& path, view::Table* run) {
+  if (access(path.c_str(), F_OK) == 0) return true;
+  return run != nullptr &&
+         view::with_location(*run, {AT_FDCWD, path.c_str()}, view::Follow::yes, [](view::Location& at) -> long {
+           return at.managed ? at.node.kind != view::Kind::none
+                             : !at.kernel_agrees && access(at.for_kernel().path, F_OK) == 0;
+         }) == 1;
 }
 
 std::string other_preloads() {
@@ -54,7 +71,9 @@ std::string other_preloads() {
   std::replace(text.begin(), text.end(), ' ', ':');
   std::string others;
   for (const std::string& library : split(text, ':')) {
-    if (!library.empty() && last_component(library) != "libsea.so") others += (others.empty() ? "" : ":") + library;
+    const std::string_view name = last_component(library);
+    if (!library.empty() && name != "libsea.so" && name != view::kOriginalLibrary)
+      others += (others.empty() ? "" : ":") + library;
   }
   return others;
 }
@@ -148,7 +167,7 @@ void become_job(const std::vector<std::string>& command, view::Table* run, const
                                           ? split(getenv("PATH") != nullptr ? variable("PATH") : "/bin:/usr/bin", ':')
                                           : std::vector<std::string>{}) {
     const std::string path = std::string{directory.empty() ? "." : directory}.append("/").append(name);
-    const int refusal = access(path.c_str(), F_OK) == 0 ? execute(path, command, run) : ENOENT;
+    const int refusal = exists(path, run) ? execute(path, command, run) : ENOENT;
     if (refusal != ENOENT) error = refusal;
   }
   log::error(printable(name) + ": " +

@@ -106,7 +106,7 @@ int serve(view::Table& table, const MoverSettings& settings, int channel, mode_t
   const Nanoseconds job_ended = sys::now();
   const Verdict verdict = end_run(table, mover, settings.patience, orders.abandoned);
   const int job_status = orders.finish->job_status;
-  const bool well = verdict == Verdict::saved && !mover.compromised();
+  const bool well = verdict == Verdict::saved && settings.mount.review(mover.visitors()) && !mover.compromised();
   const Ending ending{job_status,
                       well || job_status != 0 ? job_status : kNotAllSaved,
                       orders.finish->job_time,

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "run/mount_directory.h"
 #include "run/places.h"
 #include "support/fd.h"
 #include "view/table.h"
@@ -17,6 +18,7 @@ struct MoverSettings {
   Nanoseconds patience;
   std::string stats_path;
   std::string witness_program;
+  MountDirectory mount;
   std::vector<std::string> inherited;  // files on the base that were open before the job started
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <set>
+#include <utility>
 
 #include "run/memory.h"
 #include "support/error.h"
@@ -79,6 +80,20 @@ TierChoice named_tier(const std::string& named) {
   return {path, file_system, size > 0 ? size : default_budget(file_system), size > 0};
 }
 
+// A comma may also be part of a directory's name.
+std::vector<std::string> equal_tiers(std::string named) {
+  std::vector<std::string> tiers;
+  std::error_code ignored;
+  for (size_t comma = 0; (comma = named.find(',', comma + 1)) != std::string::npos;) {
+    if (tier_directory(named).size() > comma && std::filesystem::is_directory(tier_directory(named), ignored)) break;
+    if (!std::filesystem::is_directory(tier_directory(named.substr(0, comma)), ignored)) continue;
+    tiers.push_back(named.substr(0, comma));
+    named.erase(0, std::exchange(comma, 0) + 1);
+  }
+  tiers.push_back(named);
+  return tiers;
+}
+
 std::vector<TierChoice> found_tiers(const std::vector<std::string>& bases, std::vector<std::string>& passed_over) {
   std::vector<TierChoice> tiers;
   std::set<uint64_t> devices;
@@ -128,11 +143,16 @@ std::vector<TierChoice> choose_tiers(const std::vector<std::string>& named, cons
                                      std::vector<std::string>* passed_over) {
   std::vector<std::string> unheard;
   if (named.empty()) return found_tiers(bases, passed_over != nullptr ? *passed_over : unheard);
-  if (named.size() > view::kMaxTiers)
+  std::vector<std::pair<std::string, size_t>> with_levels;
+  for (size_t level = 0; level < named.size(); ++level) {
+    for (const std::string& tier : equal_tiers(named[level])) with_levels.emplace_back(tier, level);
+  }
+  if (with_levels.size() > view::kMaxTiers)
     throw Refusal{"--tier is given more than " + std::to_string(view::kMaxTiers) + " times; name fewer"};
   std::vector<TierChoice> tiers;
-  for (const std::string& tier : named) {
+  for (const auto& [tier, level] : with_levels) {
     tiers.push_back(named_tier(tier));
+    tiers.back().level = level + 1;
     if (std::count_if(tiers.begin(), tiers.end(),
                       [&](const TierChoice& other) { return other.path == tiers.back().path; }) > 1) {
       throw Refusal{"--tier " + shell_word(tiers.back().path) + " is given twice; name each tier once"};
@@ -144,6 +164,12 @@ std::vector<TierChoice> choose_tiers(const std::vector<std::string>& named, cons
     return !lack.empty();
   });
   return tiers;
+}
+
+std::string objection_to_tier(const std::string& path) {
+  const FileSystem file_system = file_system_at(path).value_or(FileSystem{Medium::disk});
+  const std::string objection = objection_to(path, file_system);
+  return objection.empty() ? lack_of_room(file_system) : objection;
 }
 
 std::vector<std::string> doubts_about(const std::vector<TierChoice>& tiers, const std::vector<std::string>& bases) {

@@ -133,10 +133,11 @@ void fill_settings(view::Table& table, const RunDescription& description, const 
   settings.command = store(description.command.substr(0, PATH_MAX));
   settings.named_visitors = store(description.named_visitors);
   settings.boot_id = store(boot_id());
+  settings.mount = store(description.mount);
   for (const TierChoice& tier : description.tiers) {
     const size_t index = settings.tier_count++;
     const int64_t margin = std::clamp<int64_t>(tier.file_system.size / 16, 1 << 20, 256 << 20);
-    settings.tiers[index] = {store(directories[index]), device_of_files(directories[index]), margin};
+    settings.tiers[index] = {store(directories[index]), device_of_files(directories[index]), margin, tier.level};
     table.header().budget[index] = tier.budget;
   }
   describe_bases(tx, description, directories);

@@ -28,6 +28,8 @@ struct RunDescription {
   bool sends_large_files_early = true;
   int64_t prefetch_budget = 0;
   bool reads_ahead = false;
+  bool has_leave_rule = false;
+  std::string mount;
 };
 
 // Makes the directories and the table, and returns the lock. Throws Refusal, leaving nothing behind.

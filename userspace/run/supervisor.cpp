@@ -11,6 +11,7 @@
 
 #include "run/exit_status.h"
 #include "run/job.h"
+#include "run/left_files.h"
 #include "run/signals.h"
 #include "run/witness.h"
 #include "support/error.h"
@@ -182,6 +183,7 @@ int supervise(const RunDescription& description, MoverSettings settings, const s
   Supervisor supervisor{table, settings};
   try {
     settings.inherited = note_inherited_files(table);
+    if (description.has_leave_rule) adopt_left_files(table);
     supervisor.start(command, inheritance);
   } catch (const Refusal&) {
     remove_run(mover::tier_directories(table));

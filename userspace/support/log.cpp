@@ -4,14 +4,40 @@
 #include <spdlog/sinks/stdout_sinks.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
+
+#include "support/fd.h"
 
 namespace sea::log {
 namespace {
 
 constexpr const char* kClearLine = "\r\033[K";
 bool progress_showing = false;
+spdlog::level::level_enum recorded_level = spdlog::level::off;
+std::string record_path;
+
+spdlog::level::level_enum as_spdlog(Level level) {
+  using namespace spdlog::level;
+  return std::array{off, err, spdlog::level::warn, spdlog::level::info, spdlog::level::debug}.at(
+      static_cast<size_t>(level));
+}
+
+// Opened for each message, since Sea's processes close the descriptors that they inherit.
+Fd open_record(int flags = 0) {
+  return Fd{sys::open(AT_FDCWD, record_path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | flags, 0666)};
+}
+
+void append_to_record(const std::string& message) {
+  const time_t now = time(nullptr);
+  tm parts{};
+  std::array<char, 32> stamp{};
+  strftime(stamp.data(), stamp.size(), "%F %T sea: ", localtime_r(&now, &parts));
+  const std::string line = stamp.data() + message + '\n';
+  sys::call(SYS_write, open_record().get(), line.data(), line.size());
+}
 
 spdlog::logger make_logger() {
   spdlog::logger logger{"sea", std::make_shared<spdlog::sinks::stderr_sink_mt>()};
@@ -31,6 +57,7 @@ spdlog::logger& logger() {
 }
 
 void write(spdlog::level::level_enum level, const std::string& message) {
+  if (level >= recorded_level) append_to_record(message);
   if (!logger().should_log(level)) return;
   if (progress_showing) std::fputs(kClearLine, stderr);
   progress_showing = false;
@@ -38,6 +65,18 @@ void write(spdlog::level::level_enum level, const std::string& message) {
 }
 
 }  // namespace
+
+void show(Level level) {
+  const char* variable = std::getenv("SEA_LOG");
+  if (variable == nullptr || variable[0] == '\0') logger().set_level(as_spdlog(level));
+}
+
+int record(Level level, const std::string& path) {
+  record_path = path;
+  const Fd file = open_record(O_CREAT);
+  if (file) recorded_level = as_spdlog(level);
+  return file ? 0 : -file.get();
+}
 
 void debug(const std::string& message) { write(spdlog::level::debug, message); }
 void info(const std::string& message) { write(spdlog::level::info, message); }

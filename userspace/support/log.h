@@ -1,9 +1,16 @@
 // Sea's messages, all on standard error. SEA_LOG sets the level: debug, info, warning, error or off.
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 namespace sea::log {
+
+enum class Level : uint8_t { none, error, warning, info, debug };
+// For standard error, unless SEA_LOG is set.
+void show(Level level);
+// From now on, also appends messages to a file. Returns errno if it cannot be opened.
+int record(Level level, const std::string& path);
 
 void debug(const std::string& message);
 void info(const std::string& message);

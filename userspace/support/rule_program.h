@@ -15,7 +15,13 @@
 namespace sea {
 
 // Stored in a run's table: never renumber.
-enum class Action : uint8_t { flush, move, defer, scratch, direct };
+enum class Action : uint8_t { flush, move, defer, scratch, direct, leave };
+
+// Whether such a file goes to the base only if it has to.
+constexpr bool stays_local(Action action) { return action == Action::scratch || action == Action::leave; }
+
+// A rule with one of these decides nothing. It adds this to what a later rule decides.
+enum class Also : uint8_t { nothing, prefetch, evict };
 
 // One word of a compiled rule program. Position-independent.
 using RuleWord = uint32_t;
@@ -68,7 +74,8 @@ constexpr Op op_of(RuleWord word) { return static_cast<Op>(word & 0xff); }
 constexpr int32_t operand_of(RuleWord word) { return static_cast<int32_t>(word) >> 8; }
 
 struct Header {
-  uint32_t action : 7;
+  uint32_t action : 5;
+  uint32_t also : 2;
   uint32_t prefetch : 1;
   uint32_t states : 12;
   uint32_t suffix : 12;  // every match ends with this many ASCII characters: the instructions before the last
@@ -230,18 +237,32 @@ struct Decision {
   bool prefetch = false;
   uint32_t rule = kNoRule;
   int64_t expected_size = 0;  // in bytes, or 0 if there is no telling
+  uint32_t prefetch_rule = kNoRule;
 };
 
-// By the first rule that matches `path`, which is relative to the base.
+// By the first rule without `also` that matches `path`, which is relative to the base.
 // Takes time linear in the path's length, allocates nothing, and is safe in a signal handler.
 inline Decision decision_for(std::span<const RuleWord> program, std::string_view path) {
+  Decision decision;
+  bool evicts = false;
   for (rule_program::CompiledRule rule{}; rule_program::take_rule(program, rule);) {
     const rule_program::Header& header = rule.header;
-    if (rule_program::matches(rule.code, header.suffix, path))
-      return {static_cast<Action>(header.action), header.prefetch != 0, header.rule,
-              int64_t{header.expected_kibibytes} << 10};
+    if (!rule_program::matches(rule.code, header.suffix, path)) continue;
+    if (header.prefetch != 0 && !decision.prefetch) {
+      decision.prefetch = true;
+      decision.prefetch_rule = header.rule;
+    }
+    evicts |= static_cast<Also>(header.also) == Also::evict;
+    if (static_cast<Also>(header.also) != Also::nothing) continue;
+    decision.action = static_cast<Action>(header.action);
+    decision.rule = header.rule;
+    decision.expected_size = int64_t{header.expected_kibibytes} << 10;
+    break;
   }
-  return {};
+  if (evicts && decision.action == Action::flush) decision.action = Action::move;
+  if (evicts && decision.action == Action::leave) decision.action = Action::scratch;
+  decision.prefetch &= decision.action != Action::direct;
+  return decision;
 }
 
 inline Action decide(std::span<const RuleWord> program, std::string_view path) {

@@ -64,9 +64,23 @@ void record_new_local(Transaction& tx, Location& at, const NewLocal& wanted, Han
   }
 }
 
+// The tiers of one level take new files in turn.
+uint8_t next_in_level(const Table& table, uint8_t first, int64_t expected_size) {
+  const Settings& settings = table.settings();
+  if (settings.tiers[first].level == 0) return first;
+  size_t end = first + 1;
+  while (end < settings.tier_count && settings.tiers[end].level == settings.tiers[first].level) ++end;
+  const size_t turn = first + table.state().files_created % (end - first);
+  return turn != first && room_in(table, turn) > expected_size ? static_cast<uint8_t>(turn) : first;
+}
+
 // One that is expected to fit nowhere starts in the last tier that has any room, since it may not grow that far.
-std::optional<uint8_t> tier_for_new_file(const Table& table, int64_t expected_size) {
+// Unless it would never be saved from there.
+std::optional<uint8_t> tier_for_new_file(const Table& table, const Decision& decision) {
+  const int64_t expected_size = decision.expected_size;
   std::optional<uint8_t> tier = tier_with_room(table, expected_size);
+  if (tier) return next_in_level(table, *tier, expected_size);
+  if (decision.action == Action::leave) return {};
   for (size_t index = table.settings().tier_count; !tier && expected_size > 0 && index-- > 0;)
     tier = tier_with_room(table, 0, index);
   return tier;
@@ -89,10 +103,9 @@ long try_create_local(Location& at, const NewLocal& wanted, FunctionRef<long(con
   if (!tx.admit()) return kNoRoom;
 
   if (table.alive(table.state().last_written)) measure(tx, table.state().last_written.ref);
-  const auto tier = wanted.existing_tier ? wanted.existing_tier
-                    : wanted.kind == Kind::file
-                        ? tier_for_new_file(table, decision_at(table, at.parent.ref, at.name()).expected_size)
-                        : uint8_t{0};
+  const auto tier = wanted.existing_tier        ? wanted.existing_tier
+                    : wanted.kind == Kind::file ? tier_for_new_file(table, decision_at(table, at.parent.ref, at.name()))
+                                                : uint8_t{0};
   if (!tier) return kNoRoom;
   const Handle<Local> handle{tx.allocate<Local>(), table.new_serial()};
   const TierPath path = path_in_tier(table, handle, *tier, wanted.kind);

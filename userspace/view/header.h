@@ -20,6 +20,9 @@ inline constexpr size_t kMaxTiers = 8;
 inline constexpr size_t kMaxTierPath = 400;
 inline constexpr size_t kMaxCellBytes = 512;
 
+// Scripts written for the original Sea preload this by hand. The run's own library takes its place.
+inline constexpr std::string_view kOriginalLibrary = "sea.so";
+
 // The variable that names the run's directory in its first tier, and what that directory holds.
 inline constexpr const char* kRunVariable = "SEA_RUN";
 inline constexpr std::string_view kTableName = "/table";
@@ -39,6 +42,7 @@ struct Tier {
   Bytes path;  // of the run's directory in it
   uint64_t device;
   int64_t margin;  // free space left to others
+  uint64_t level;  // new files are spread over the tiers that share one, unless it is 0
 };
 
 // Fixed before the job starts.
@@ -68,6 +72,7 @@ struct Settings {
   Bytes command;
   Bytes named_visitors;  // programs that the user says bypass libc, separated by slashes
   Bytes boot_id;
+  Bytes mount;  // where the job sees the first base, if that is not its own path: see mount.h
   std::array<Tier, kMaxTiers> tiers;
   std::array<Base, kMaxBases> bases;
 };

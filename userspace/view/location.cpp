@@ -6,6 +6,7 @@
 #include "view/actors.h"
 #include "view/base_path.h"
 #include "view/identity.h"
+#include "view/mount.h"
 #include "view/relocation.h"
 #include "view/room.h"
 
@@ -67,6 +68,11 @@ Handle<Entry> base_rooted_at(const Table& table, std::string_view path) {
     if (base.path.size == path.size() && table[base.path] == path) return base.root;
   }
   return {};
+}
+
+bool is_mount(const Table& table, std::string_view path) {
+  const Bytes mount = table.settings().mount;
+  return mount.size == path.size() && table[mount] == path;
 }
 
 bool is_stand_ins_directory(const Table& table, std::string_view path) {
@@ -167,8 +173,8 @@ Location::Step Location::start() {
 }
 
 Location::Step Location::find_start() {
-  const bool over = table.state().phase == Phase::over;
-  if (starts_with(rest_, "/")) return over ? Step::done : Step::on;
+  over_ = table.state().phase == Phase::over;
+  if (starts_with(rest_, "/")) return over_ && table.settings().mount.size == 0 ? Step::done : Step::on;
   if (!directory_path(given_.dir, outside_)) {
     directory_ = directory_by_identity(table, given_.dir);
     if (!directory_) return Step::done;
@@ -177,7 +183,7 @@ Location::Step Location::find_start() {
     directory_ = directory_for(table, stand_in);
     if (!directory_) return Step::done;  // removed or not a directory, and the kernel knows it
     kernel_agrees = false;
-  } else if (over) {
+  } else if (over_) {
     return Step::done;
   } else if (const int code = arrive()) {
     if (rest_ == "." || rest_.empty()) return Step::done;
@@ -186,7 +192,7 @@ Location::Step Location::find_start() {
     const bool moved = directory_path(given_.dir, outside_) && hash_bytes(outside_.view(), 0) != asked;
     return fail(moved ? kRetry : code == -ENOENT && fresh.since < fresh.call_start ? kRecheck : code);
   }
-  if (!over) return Step::on;
+  if (!over_) return Step::on;
   leave(directory_.ref);
   return give_up_outside();
 }
@@ -194,10 +200,18 @@ Location::Step Location::find_start() {
 // Enters the base if the canonical path in `outside_` lies in one.
 int Location::arrive() {
   directory_ = {};
+  if (over_) return 0;
   const Base* base = base_holding(table, outside_.view());
-  if (base == nullptr) return 0;
+  const Bytes mount = table.settings().mount;
+  const size_t root_size = base != nullptr ? base->path.size : mount.size;
+  if (base == nullptr) {
+    if (mount.size == 0 || !is_within(outside_.view(), table[mount])) return 0;
+    base = table.settings().bases.data();
+    kernel_agrees = false;
+    through_mount = true;
+  }
   Handle<Entry> directory = base->root;
-  std::string_view below = after(outside_.view(), base->path.size);
+  std::string_view below = after(outside_.view(), root_size);
   for (std::string_view name = take_component(below); !name.empty(); name = take_component(below)) {
     // The kernel vouches for these directories, so neither their age nor their permissions matter.
     Node found = table.read([&] {
@@ -223,7 +237,11 @@ Location::Step Location::step_outside(std::string_view name, bool follow_link) {
   const size_t parent_size = outside_.size();
   outside_ << "/" << name;
   if (outside_.overflowed()) return kernel_agrees ? Step::done : fail(-ENAMETOOLONG);
-  if ((directory_ = base_rooted_at(table, outside_.view()))) return Step::on;
+  if (!over_ && (directory_ = base_rooted_at(table, outside_.view()))) {
+    by_base_path_ = true;
+    return Step::on;
+  }
+  if (is_mount(table, outside_.view())) return enter_mount();
   if (is_stand_ins_directory(table, outside_.view())) {
     // A stand-in's descriptor means a directory of the view, so a job that walks the tier must not get one.
     outside_.resize(outside_.size() - kStandInsName.size());
@@ -245,6 +263,15 @@ Location::Step Location::step_outside(std::string_view name, bool follow_link) {
   if (is_magic_link(outside_.view())) return follow_magic_link({target, static_cast<size_t>(length)});
   outside_.resize(parent_size);
   return enter_link(length);
+}
+
+Location::Step Location::enter_mount() {
+  const Base& base = table.settings().bases[0];
+  kernel_agrees = by_base_path_ = false;
+  through_mount = true;
+  if (over_) return leave(base.root.ref);
+  directory_ = base.root;
+  return Step::on;
 }
 
 Location::Step Location::follow_magic_link(std::string_view target) {
@@ -290,6 +317,7 @@ Location::Step Location::step_inside(std::string_view name, bool is_last, bool f
       length =
           sys::readlink(AT_FDCWD, path_in_tier(table, node.local, node.tier, node.kind).c_str(), target, link_room());
     } else {
+      by_base_path_ |= !table[node.entry.ref].ours;  // whoever made the link did not see the mount directory
       const BasePath path{table, node.entry};
       length = path.error() != 0 ? path.error() : sys::readlink(path.at().dir, path.at().path, target, link_room());
     }
@@ -320,6 +348,10 @@ Location::Step Location::go_up() {
       return Step::on;
     }
     leave(directory_.ref);
+    if (!by_base_path_ && show_in_mount(table, outside_)) {
+      kernel_agrees = false;
+      through_mount = true;
+    }
   }
   if (outside_.size() > 0) outside_.resize(outside_.view().rfind('/'));
   const int code = arrive();

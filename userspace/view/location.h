@@ -38,6 +38,7 @@ class Location {
   bool managed = false;
   bool kernel_agrees = true;  // it would reach the same place from the path as given
   bool met_a_base = false;    // on the way, wherever the path ends
+  bool through_mount = false;  // the way led into or out of the mount directory
   bool trailing_slash = false;
   Last last = Last::name;
   Freshness fresh;
@@ -54,6 +55,7 @@ class Location {
   int arrive();
   Step step_outside(std::string_view name, bool follow_link);
   Step step_inside(std::string_view name, bool is_last, bool follow_link);
+  Step enter_mount();
   Step follow_magic_link(std::string_view target);
   Step go_up();
   Step enter_link(size_t length);
@@ -68,7 +70,9 @@ class Location {
   std::string_view name_;
   Handle<Entry> directory_;  // where the walk is; null while it is outside every base
   int links_ = 0;
-  bool walked_ = false;  // `outside_` is the whole canonical path
+  bool over_ = false;          // the run is, and only its mount directory is left to translate
+  bool by_base_path_ = false;  // so ".." from its root leads to its own parent, and not to the mount directory's
+  bool walked_ = false;        // `outside_` is the whole canonical path
   Pooled<PathText> outside_buffer_;
   Pooled<std::array<char, kPendingBytes>> pending_buffer_;
   PathText& outside_ = *outside_buffer_;

@@ -129,7 +129,7 @@ long open_on_base(Location& at, int flags) {
 // After `touch log`, `>> log` must still append to the file that other nodes share.
 bool is_only_touched(const Location& at) {
   struct stat status {};
-  return at.table[at.node.local.ref].tentative && action_at(at) != Action::scratch &&
+  return at.table[at.node.local.ref].tentative && !stays_local(action_at(at)) &&
          sys::stat(AT_FDCWD, tier_path(at).c_str(), status) == 0 && status.st_size == 0;
 }
 
@@ -168,7 +168,7 @@ long create(Location& at, int flags, mode_t mode) {
   if (has(flags, O_DIRECTORY)) return -EINVAL;
   if (const int error = check_new_name(at, false)) return error;
   // Other nodes may be appending to the same log.
-  const bool shared = has(flags, O_APPEND) && action_at(at) != Action::scratch;
+  const bool shared = has(flags, O_APPEND) && !stays_local(action_at(at));
   if (!shared && !is_direct(at)) {
     const long result = create_local(
         at, {.kind = Kind::file, .tentative = (flags & (O_TRUNC | O_EXCL)) == 0, .mode = mode},

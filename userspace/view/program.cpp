@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "support/fd.h"
+#include "view/descriptors.h"
 #include "view/visitors.h"
 
 namespace sea::view {
@@ -15,13 +16,6 @@ constexpr uint16_t kMachine = EM_X86_64;
 #else
 constexpr uint16_t kMachine = EM_AARCH64;
 #endif
-
-struct Program {
-  int error = 0;
-  bool is_visitor = false;  // it, or what it starts elsewhere, will go to the base without passing through the view
-  Text<256> interpreter;    // for a script
-  bool is_plain = false;    // it needs nothing of Sea, whatever its arguments
-};
 
 bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
   return std::find(names.begin(), names.end(), name) != names.end();
@@ -113,9 +107,13 @@ bool goes_around_glibc(int fd, const Elf64_Ehdr& header) {
          is_go(fd, header);
 }
 
-std::string_view interpreter_in(std::string_view line) {
-  line = after(line, std::min(line.find_first_not_of(" \t", 2), line.size()));
-  return before(line, std::min(line.find_first_of(std::string_view{" \t\n\0", 4}), line.size()));
+// As the kernel reads a "#!" line: all that follows the interpreter is one argument.
+void read_interpreter(std::string_view text, Program& script) {
+  std::string_view line =
+      after(before(text, std::min(text.find_first_of(std::string_view{"\n\0", 2}), text.size())), 2);
+  script.interpreter << take_word(line);
+  line = before(line, line.find_last_not_of(" \t") + 1);
+  script.interpreter_option << after(line, std::min(line.find_first_not_of(" \t"), line.size()));
 }
 
 // The loader needs no permission to execute, and grants no privilege.
@@ -128,15 +126,17 @@ Program examine_program(const Table& table, At path, char* const* arguments, Sta
   program.error = sys::stat(path.dir, path.path, status, 0);
   if (program.error != 0 || !S_ISREG(status.st_mode) || (by_kernel && (status.st_mode & 0111) == 0)) return program;
   const std::string_view name = last_component(path.path);
-  if (is_harmless(name, arguments) || is_glibc_loader(name)) return program;
-  program.is_visitor = is_remote_launcher(name) || is_listed(name, table[table.settings().named_visitors]);
+  program.is_loader = is_glibc_loader(name);
+  if (is_harmless(name, arguments) || program.is_loader) return program;
+  program.works_elsewhere = is_remote_launcher(name);
+  program.is_visitor = program.works_elsewhere || is_listed(name, table[table.settings().named_visitors]);
 
   const Fd file{sys::open(path.dir, path.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
   alignas(Elf64_Ehdr) std::array<char, 255> start{};
   const long size = file ? read_at(file.get(), start.data(), start.size(), 0) : -1;
   const std::string_view text{start.data(), static_cast<size_t>(std::max(size, 0L))};
   if (starts_with(text, "#!")) {
-    program.interpreter << interpreter_in(text);
+    read_interpreter(text, program);
   } else if (starts_with(text, ELFMAG)) {
     Elf64_Ehdr header{};
     std::memcpy(&header, start.data(), sizeof header);
@@ -162,7 +162,6 @@ int prepare_loader_command(Table& table, char* const* arguments) {
 }
 
 [[gnu::noinline]] int prepare_any_program(Table& table, const char* path, char* const* arguments, bool& is_plain) {
-  constexpr int kMostInterpreters = 5;  // as in the kernel
   Text<256> interpreter;
   int managed = 0;
   for (int depth = 0; depth <= kMostInterpreters; ++depth) {
@@ -198,6 +197,10 @@ int prepare_loader_command(Table& table, char* const* arguments) {
 }
 
 }  // namespace
+
+Program examine_program(const Table& table, const char* path, char* const* arguments) {
+  return examine_program(table, {AT_FDCWD, path}, arguments, Starter::kernel);
+}
 
 bool is_beyond_preload(const char* path) {
   struct stat status {};

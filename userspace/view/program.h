@@ -5,6 +5,19 @@
 
 namespace sea::view {
 
+inline constexpr int kMostInterpreters = 5;  // as in the kernel
+
+struct Program {
+  int error = 0;
+  bool is_visitor = false;  // it, or what it starts elsewhere, will go to the base without passing through the view
+  bool works_elsewhere = false;
+  bool is_loader = false;
+  bool is_plain = false;  // it needs nothing of Sea, whatever its arguments
+  Text<256> interpreter;  // for a script
+  Text<256> interpreter_option;
+};
+// What the kernel finds at `path`.
+Program examine_program(const Table& table, const char* path, char* const* arguments);
 // Whether a program's file shows that no preload library will see its calls: it is static, Go, set-uid or foreign.
 bool is_beyond_preload(const char* path);
 

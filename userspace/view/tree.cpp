@@ -186,6 +186,9 @@ Action action_of(const Table& table, Ref<Entry> ref) {
   const Entry& entry = table[ref];
   if (!entry.parent) return Action::flush;
   const Action action = action_at(table, entry.parent, table[entry.name]);
+  // A copy that has reached the base stays there, and so must be kept up to date.
+  if (action == Action::leave && (entry.kept || entry.may_be_on_base() || table[entry.local].kind == Kind::directory))
+    return Action::flush;
   return action == Action::scratch && (entry.kept || entry.precious()) ? Action::flush : action;
 }
 

@@ -16,13 +16,34 @@ bool defines(const char* entry, std::string_view name) {
   return std::strncmp(entry, name.data(), name.size()) == 0 && entry[name.size()] == '=';
 }
 
+std::string_view take_library(std::string_view& list) {
+  const auto* end = std::find_if(list.begin(), list.end(), [](char c) { return c == ':' || c == ' '; });
+  const std::string_view library = before(list, end - list.begin());
+  list = after(list, std::min(library.size() + 1, list.size()));
+  return library;
+}
+
 bool lists(std::string_view list, std::string_view library) {
   while (!list.empty()) {
-    const size_t end = std::min(list.find_first_of(": "), list.size());
-    if (before(list, end) == library) return true;
-    list = after(list, std::min(end + 1, list.size()));
+    if (take_library(list) == library) return true;
   }
   return false;
+}
+
+// Copies `list` to `out`, which is as long, unless it has nothing to leave out.
+std::string_view without_library(std::string_view list, std::string_view name, char* out) {
+  char* end = out;
+  bool found = false;
+  for (std::string_view rest = list; !rest.empty() && !name.empty();) {
+    const std::string_view library = take_library(rest);
+    if (last_component(library) == name) {
+      found = true;
+      continue;
+    }
+    if (end != out) *end++ = ':';
+    end = std::copy(library.begin(), library.end(), end);
+  }
+  return found ? std::string_view{out, end} : list;
 }
 
 char* join(char* out, std::initializer_list<std::string_view> parts) {
@@ -57,10 +78,12 @@ bool drop_library(char* entry, bool first) {
 [[gnu::hot]] long with_variables(const Variables& variables, std::string_view value, std::string_view library,
                                  char* const* environment, FunctionRef<long(char* const*)> use) {
   const char* others = find_variable(environment, kPreload);
-  const std::string_view preloads = others != nullptr ? others : "";
+  const std::string_view listed = others != nullptr ? others : "";
+ auto* const kept = static_cast<char*>(alloca(listed.size() + 1));
+ const std::string_view preloads = without_library(listed, variables.superseded_library, kept);
   const char* given = find_variable(environment, variables.name);
   const bool names_library = lists(preloads, library);
-  if (names_library && given != nullptr && value == given) return use(environment);
+  if (names_library && preloads.size() == listed.size() && given != nullptr && value == given) return use(environment);
 
   size_t count = 0;
   while (environment != nullptr && environment[count] != nullptr) ++count;
