@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <set>
+#include <tuple>
 
 #include "run/shelf.h"
 #include "support/log.h"
@@ -23,7 +24,9 @@ struct LeftFile {
   uint64_t inode;
   std::string base;
   std::string path;
-  auto operator<=>(const LeftFile&) const = default;
+  bool operator<(const LeftFile& other) const {
+    return std::tie(tier, base, path, inode) < std::tie(other.tier, other.base, other.path, other.inode);
+  }
 };
 
 std::string adopted_list(const view::Table& table) { return std::string{table.directory()}.append(kAdoptedName); }
