@@ -88,6 +88,7 @@ void describe_bases(view::Transaction& tx, const RunDescription& description,
     struct stat status {};
     sys::stat(AT_FDCWD, path.c_str(), status);
     base.path = tx.store_for_good(path);
+    settings.root_sizes |= view::size_bit(path);
     base.device = status.st_dev;
     base.root = tx.table().handle(view::add_root(tx, base.path));
     size_t longest = 0;
@@ -134,6 +135,7 @@ void fill_settings(view::Table& table, const RunDescription& description, const 
   settings.named_visitors = store(description.named_visitors);
   settings.boot_id = store(boot_id());
   settings.mount = store(description.mount);
+  settings.root_sizes = view::size_bit(description.mount);
   for (const TierChoice& tier : description.tiers) {
     const size_t index = settings.tier_count++;
     const int64_t margin = std::clamp<int64_t>(tier.file_system.size / 16, 1 << 20, 256 << 20);

@@ -45,6 +45,8 @@ struct Tier {
   uint64_t level;  // new files are spread over the tiers that share one, unless it is 0
 };
 
+constexpr uint64_t size_bit(std::string_view path) { return uint64_t{1} << (path.size() % 64); }
+
 // Fixed before the job starts.
 struct Settings {
   uint64_t run_id;
@@ -72,7 +74,8 @@ struct Settings {
   Bytes command;
   Bytes named_visitors;  // programs that the user says bypass libc, separated by slashes
   Bytes boot_id;
-  Bytes mount;  // where the job sees the first base, if that is not its own path: see mount.h
+  Bytes mount;          // where the job sees the first base, if that is not its own path: see mount.h
+  uint64_t root_sizes;  // size_bit() of that and of each base's path, so that most other paths need no comparing
   std::array<Tier, kMaxTiers> tiers;
   std::array<Base, kMaxBases> bases;
 };

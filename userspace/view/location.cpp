@@ -237,11 +237,13 @@ Location::Step Location::step_outside(std::string_view name, bool follow_link) {
   const size_t parent_size = outside_.size();
   outside_ << "/" << name;
   if (outside_.overflowed()) return kernel_agrees ? Step::done : fail(-ENAMETOOLONG);
-  if (!over_ && (directory_ = base_rooted_at(table, outside_.view()))) {
-    by_base_path_ = true;
-    return Step::on;
+  if ((table.settings().root_sizes & size_bit(outside_.view())) != 0) {
+    if (!over_ && (directory_ = base_rooted_at(table, outside_.view()))) {
+      by_base_path_ = true;
+      return Step::on;
+    }
+    if (is_mount(table, outside_.view())) return enter_mount();
   }
-  if (is_mount(table, outside_.view())) return enter_mount();
   if (is_stand_ins_directory(table, outside_.view())) {
     // A stand-in's descriptor means a directory of the view, so a job that walks the tier must not get one.
     outside_.resize(outside_.size() - kStandInsName.size());
