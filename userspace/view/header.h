@@ -1,4 +1,5 @@
-// The fixed start of a run's table. Part of the stored format: see records.h.
+// The fixed start of a run's table. Part of the stored format: see records.h. What is `reserved` is zero, so a new
+// field that takes zero to mean "none" can go there with no new version.
 #pragma once
 
 #include <pthread.h>
@@ -78,6 +79,7 @@ struct Settings {
   uint64_t root_sizes;  // size_bit() of that and of each base's path, so that most other paths need no comparing
   std::array<Tier, kMaxTiers> tiers;
   std::array<Base, kMaxBases> bases;
+  std::array<uint64_t, 16> reserved;
 };
 
 enum class Phase : uint8_t {
@@ -113,6 +115,7 @@ struct State {
   uint64_t files_never_sent;
   uint64_t bytes_never_sent;
   uint64_t files_written_through;
+  std::array<uint64_t, 4> reserved;
 
   [[nodiscard]] bool writes_through() const { return phase != Phase::caching || visitors > 0; }
 };
@@ -181,6 +184,7 @@ struct Report {
   std::atomic<uint64_t> errors;
   std::array<std::atomic<int64_t>, kMaxTiers> peak;
   std::array<char, 512> last_error;
+  std::array<uint64_t, 16> reserved;
 };
 
 enum class Support : uint8_t { unknown, yes, no };

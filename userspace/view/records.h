@@ -78,7 +78,7 @@ struct Directory;
 struct Entry {
   static constexpr Pool kPool = Pool::entry;
   uint32_t serial;
-  uint32_t hash;
+
   Ref<Entry> parent;  // null for a base's root
   Ref<Entry> next_in_bucket;
   Ref<Entry> next_sibling;      // null at the end
@@ -120,8 +120,14 @@ struct Local {
   uint32_t serial;
   uint32_t links;
   Ref<Entry> first_name;
-  uint32_t changes;   // counts anything that a copy in progress could miss
-  uint32_t rewrites;  // counts truncations, which would make such a copy a mixture
+  union {
+    uint32_t changes;     // counts anything that a copy in progress could miss
+    uint32_t true_owner;  // if `is_copy`
+  };
+  union {
+    uint32_t rewrites;    // counts truncations, which would make such a copy a mixture
+    uint32_t true_group;  // if `is_copy`
+  };
   Kind kind;
   uint8_t tier;
   uint8_t data_unsaved : 1;  // if not set, only the metadata is behind
@@ -139,8 +145,7 @@ struct Local {
   uint8_t used : 1;
   uint8_t outdated : 1;
   uint32_t true_mode;
-  uint32_t true_owner;  // of a copy
-  uint32_t true_group;
+
   Identity real;
   Identity shown;
   int64_t charged;            // bytes counted against the tier
@@ -179,6 +184,9 @@ struct Directory {
   Nanoseconds mtime;
   Nanoseconds ctime;
 };
+
+// Every file costs one of each, and the supervisor maps them all.
+static_assert(sizeof(Entry) == 96 && sizeof(Local) == 96);
 
 // What has become of an inode in a tier that the job holds open.
 enum class Move : uint8_t { none, under_way, done };

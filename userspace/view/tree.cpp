@@ -16,9 +16,10 @@ uint32_t name_hash(Ref<Entry> directory, std::string_view name) {
 // Makes whatever points at `old` in its hash chain point at `replacement`.
 void rechain(Transaction& tx, Ref<Entry> old, Ref<Entry> replacement) {
   const uint32_t buckets = tx.table().settings().name_buckets;
-  Ref<Entry> at{tx.table().bucket(buckets, tx[old].hash)};
+  const uint32_t hash = name_hash(tx[old].parent, tx[tx[old].name]);
+  Ref<Entry> at{tx.table().bucket(buckets, hash)};
   if (at == old) {
-    tx.edit_bucket(buckets, tx[old].hash) = replacement.cell;
+    tx.edit_bucket(buckets, hash) = replacement.cell;
     return;
   }
   while (tx[at].next_in_bucket != old) at = tx[at].next_in_bucket;
@@ -30,7 +31,7 @@ void take_place(Transaction& tx, Ref<Entry> old, Ref<Entry> entry) {
   rechain(tx, old, entry);
   const Entry from = tx[old];
   Entry& to = tx.edit(entry);
-  to.hash = from.hash;
+
   to.parent = from.parent;
   to.next_in_bucket = from.next_in_bucket;
   to.next_sibling = from.next_sibling;
@@ -105,7 +106,7 @@ Ref<Entry> find(const Table& table, Ref<Entry> directory, std::string_view name)
   Ref<Entry> at{table.bucket(table.settings().name_buckets, hash)};
   for (int step = 0; at && step < kLongestChain; ++step) {
     const Entry& entry = table[at];
-    if (entry.hash == hash && entry.parent == directory && table[entry.name] == name) return at;
+    if (entry.parent == directory && table[entry.name] == name) return at;
     at = entry.next_in_bucket;
   }
   return {};
@@ -209,9 +210,10 @@ Ref<Entry> find_or_add(Transaction& tx, Ref<Entry> directory, std::string_view n
   entry.serial = tx.table().new_serial();
   entry.parent = directory;
   entry.name = tx.store(name);
-  entry.hash = name_hash(directory, name);
+
   entry.position = ++parent.last_position;
-  entry.next_in_bucket = {std::exchange(tx.edit_bucket(tx.table().settings().name_buckets, entry.hash), ref.cell)};
+  entry.next_in_bucket = {
+      std::exchange(tx.edit_bucket(tx.table().settings().name_buckets, name_hash(directory, name)), ref.cell)};
   if (parent.first_child) {
     entry.previous_sibling = std::exchange(tx.edit(parent.first_child).previous_sibling, ref);
     tx.edit(entry.previous_sibling).next_sibling = ref;
