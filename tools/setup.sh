@@ -3,7 +3,7 @@
 # Exits with 1 if one is still missing, and with 2 on a wrong argument.
 set -euo pipefail
 
-usage="usage: tools/setup.sh [build] [test] [demo] [lint]    (default: build)"
+usage="usage: tools/setup.sh [build] [test] [demo] [bench] [lint]    (default: build)"
 
 declare -A debian_packages=(
   [build]="g++ cmake ninja-build pkg-config liburing-dev libspdlog-dev libtomlplusplus-dev libcli11-dev
@@ -11,6 +11,7 @@ declare -A debian_packages=(
   [test]="catch2 python3-pytest python3-numpy python3-nibabel mrtrix3 busybox-static rsync strace attr acl git make
           sqlite3 chromium libcap2-bin xfsprogs"
   [demo]="mrtrix3 python3-numpy python3-nibabel"
+  [bench]="mrtrix3 python3-numpy rclone rsync strace"
   [lint]="clang-format clang-tidy shellcheck flake8 mypy git"
 )
 declare -A upstream_names=(
@@ -19,6 +20,7 @@ declare -A upstream_names=(
   [test]="Catch2, pytest, NumPy, NiBabel, MRtrix3, a static BusyBox, rsync, strace, attr, acl, git, make, SQLite,
           Chromium"
   [demo]="MRtrix3, and Python 3 with NumPy and NiBabel"
+  [bench]="MRtrix3, Python 3 with NumPy, rclone, rsync, strace"
   [lint]="clang-format, clang-tidy, ShellCheck, flake8, mypy, git"
 )
 
@@ -58,7 +60,7 @@ install_packages() {
 groups=("${@:-build}")
 for group in "${groups[@]}"; do
   case $group in
-    build | test | demo | lint) ;;
+    build | test | demo | bench | lint) ;;
     -h | --help) echo "$usage" && exit 0 ;;
     *) say "unknown group '$group'; $usage" && exit 2 ;;
   esac

@@ -1,0 +1,71 @@
+"""Draws a table of jobs as a self-contained SVG: a group of bars for each job."""
+from collections.abc import Iterator
+from html import escape
+
+from mounts import BASES
+from report import Report
+from results import Cell, Table
+
+MARGIN, HEADER, FOOTER = 24, 72, 34
+GROUPS_ACROSS, GROUP_WIDTH, GROUP_GAP = 3, 280, 36
+LABEL_WIDTH, BAR_WIDTH, ROW_HEIGHT, BAR_HEIGHT = 104, 128, 20, 14
+
+# It has a background of its own, since a page's theme need not be the one that the browser reports.
+STYLE = """
+svg { --paper: #fff; --edge: #d1d9e0; --ink: #1f2328; --faint: #59636e; --peer: #9aa4af; --sea: #0969da }
+@media (prefers-color-scheme: dark) {
+  svg { --paper: #0d1117; --edge: #3d444d; --ink: #f0f6fc; --faint: #9fa7b1; --peer: #656c76; --sea: #4493f8 }
+}
+text { font: 12px system-ui, "Segoe UI", Helvetica, Arial, sans-serif; fill: var(--faint) }
+.card { fill: var(--paper); stroke: var(--edge) }
+.title, .job, .sea text { font-weight: 600; fill: var(--ink) }
+.title { font-size: 17px }
+.job { font-size: 13px }
+.peer rect { fill: var(--peer) }
+.sea rect { fill: var(--sea) }
+"""
+
+
+def table_to_draw(report: Report) -> Table:
+    """That of the slow base, or else of the first one measured."""
+    tables = [table for table in report.tables if table.name.startswith("jobs/")]
+    if not tables:
+        raise ValueError("the chart needs results from the section `jobs`")
+    return next((table for table in tables if table.name == "jobs/slow"), tables[0])
+
+
+def group(job: str, cells: dict[str, Cell]) -> Iterator[str]:
+    longest = max(cell.median or 0 for cell in cells.values())
+    yield f'<text class="job" y="14">{escape(job)}</text>'
+    for row, (way, cell) in enumerate(cells.items()):
+        yield (f'<g class="{"sea" if way.startswith("Sea") else "peer"}" '
+               f'transform="translate({LABEL_WIDTH} {26 + row * ROW_HEIGHT})">'
+               f'<text x="-8" y="11" text-anchor="end">{escape(way)}</text>')
+        if cell.median is None:
+            yield f'<text y="11">{escape(cell.status)}</text></g>'
+            continue
+        length = max(1, BAR_WIDTH * cell.median / longest)
+        yield (f'<rect width="{length:.1f}" height="{BAR_HEIGHT}" rx="2"/>'
+               f'<text x="{length + 5:.1f}" y="11">{cell.median:.{1 if cell.median >= 10 else 2}f}</text></g>')
+
+
+def svg(report: Report) -> str:
+    table = table_to_draw(report)
+    group_height = GROUP_GAP + ROW_HEIGHT * max(map(len, table.rows.values()))
+    width = 2 * MARGIN + GROUPS_ACROSS * GROUP_WIDTH
+    height = HEADER + group_height * -(-len(table.rows) // GROUPS_ACROSS) + FOOTER
+    title = "Seconds until every output is on shared storage (shorter is better)"
+    storage = f"The storage is an emulated network mount, with {BASES[table.name.split('/')[1]].description}."
+    scale = "" if report.scale == 1 else f" Jobs are at {report.scale:g} of their full size."
+    parts = [f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+             f'viewBox="0 0 {width} {height}" role="img">',
+             f"<title>{title}</title>", f"<style>{STYLE}</style>",
+             f'<rect class="card" x="0.5" y="0.5" width="{width - 1}" height="{height - 1}" rx="8"/>',
+             f'<text class="title" x="{MARGIN}" y="34">{title}</text>', f'<text x="{MARGIN}" y="54">{storage}</text>']
+    for number, (job, cells) in enumerate(table.rows.items()):
+        down, across = divmod(number, GROUPS_ACROSS)
+        parts += [f'<g transform="translate({MARGIN + across * GROUP_WIDTH} {HEADER + down * group_height})">',
+                  *group(job, cells), "</g>"]
+    parts += [f'<text x="{MARGIN}" y="{height - 18}">Each job has its own scale. “In memory” copies nothing, and is '
+              f"the lower bound.{scale}</text>", "</svg>\n"]
+    return "\n".join(parts)
