@@ -10,10 +10,13 @@ if(SEA_WERROR)
 endif()
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/userspace)
 
+# ThreadSanitizer instruments only the targets marked THREADS, whose code runs beside the mover's threads.
 function(sea_host target)
   if(SEA_SANITIZE)
-    target_compile_options(${target} PRIVATE -fsanitize=${SEA_SANITIZE} -fno-sanitize-recover=all)
     target_link_options(${target} PRIVATE -fsanitize=${SEA_SANITIZE})
+  endif()
+  if(SEA_SANITIZE AND (NOT SEA_SANITIZE STREQUAL "thread" OR "THREADS" IN_LIST ARGN))
+    target_compile_options(${target} PRIVATE -O0 -g1 -fsanitize=${SEA_SANITIZE} -fno-sanitize-recover=all)
   endif()
 endfunction()
 

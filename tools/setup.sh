@@ -12,7 +12,7 @@ declare -A debian_packages=(
           sqlite3 chromium libcap2-bin xfsprogs"
   [demo]="mrtrix3 python3-numpy python3-nibabel"
   [bench]="mrtrix3 python3-numpy rclone rsync strace"
-  [lint]="clang-format clang-tidy shellcheck flake8 mypy git"
+  [lint]="clang-format clang-tidy shellcheck flake8 mypy git ccache"
 )
 declare -A upstream_names=(
   [build]="a C++20 compiler, CMake 3.20+, Ninja, pkg-config, liburing, spdlog, toml++ 3, CLI11, nlohmann/json, zstd,
@@ -21,7 +21,7 @@ declare -A upstream_names=(
           Chromium"
   [demo]="MRtrix3, and Python 3 with NumPy and NiBabel"
   [bench]="MRtrix3, Python 3 with NumPy, rclone, rsync, strace"
-  [lint]="clang-format, clang-tidy, ShellCheck, flake8, mypy, git"
+  [lint]="clang-format, clang-tidy, ShellCheck, flake8, mypy, git, ccache"
 )
 
 say() { echo "setup: $*" >&2; }

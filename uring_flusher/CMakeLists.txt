@@ -5,5 +5,5 @@ add_library(sea_mover STATIC
   pleas.cpp prefetch_rules.cpp read_ahead.cpp scout.cpp
   publisher.cpp quiescence.cpp relocator.cpp remover.cpp room_keeper.cpp takeover.cpp temporaries.cpp
   thread_engine.cpp uring_engine.cpp visitor_watch.cpp)
-sea_host(sea_mover)
+sea_host(sea_mover THREADS)
 target_link_libraries(sea_mover PUBLIC sea_view sea_support Threads::Threads PRIVATE PkgConfig::URING)

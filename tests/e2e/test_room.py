@@ -184,7 +184,8 @@ def test_more_names_than_the_tier_can_record_cost_only_speed(rig, names):
     make = "mkdir many; cd many; seq -f '%0200g' 16000 | xargs touch; cd .."
     if names == "listed":
         rig.shell(make)
-    job = rig.sea(f"echo x > first; mkdir new; cd new; echo y > second; cd ..; exec 3< new; {make * (names == 'made')}\n"
+    job = rig.sea("echo x > first; mkdir new; cd new; echo y > second; cd ..; exec 3< new\n"
+                  f"{make * (names == 'made')}\n"
                   "ls many | wc -l; python3 -c 'import os; print(*os.listdir(3))'; cat first", DEFER,
                   tiers=[small_tier(rig, "device", 5)])
     assert job.out.split() == ["16000", "second", "x"] and "stopped caching" in job.err

@@ -114,9 +114,8 @@ GUILTY = {
 
 @pytest.mark.parametrize("kind", GUILTY)
 def test_each_finding_comes_with_evidence_and_a_cure(trace, kind):
-    [finding] = [each for each in trace(GUILTY[kind], env={"SLURM_CPUS_ON_NODE": "1"} if kind == "oversubscription" else {},
-                                        preexec_fn=lambda: os.sched_setaffinity(0, list(os.sched_getaffinity(0))[:2])
-                                        )["findings"] if each["kind"] == kind]
+    report = trace(GUILTY[kind], preexec_fn=lambda: os.sched_setaffinity(0, list(os.sched_getaffinity(0))[:2]))
+    [finding] = [each for each in report["findings"] if each["kind"] == kind]
     assert finding["evidence"] and finding["cure"] and kind in trace.report().out
 
 
@@ -124,13 +123,14 @@ def test_healthy_job_gets_no_finding(rig, trace):
     rig.put("raw", "voxel\n" * 500_000)
     report = trace("""
         for n in 1 2; do (sort raw | gzip -1 > $n.gz; zcat $n.gz | cksum > $n.sum; rm $n.gz) & done; wait
-        python3 -c 'import json, concurrent.futures as f, time; list(f.ThreadPoolExecutor().map(time.sleep, [0.3] * 4))'""")
+        python3 -c 'import json, concurrent.futures as f, time
+list(f.ThreadPoolExecutor().map(time.sleep, [0.3] * 4))'""")
     assert report["kinds"] == set()
 
 
 def test_report_fits_one_screen_whatever_the_names(trace):
     report = trace("""for n in $(seq 50); do mkdir $n; echo $n > $n/$(printf '%0200d' $n); done
-                      for name in $'bad-\\xe9' $'\\e[31m' $'two\\nlines' 'é"'; do head -c 1M /dev/zero > "$name"; done""")
+        for name in $'bad-\\xe9' $'\\e[31m' $'two\\nlines' 'é"'; do head -c 1M /dev/zero > "$name"; done""")
     assert {"bad-\\xe9", "\\x1b[31m", "two\\x0alines", 'é"'} <= report["named"].keys()
     lines = trace.report().out.splitlines()
     assert len(lines) <= 40 and max(map(len, lines)) <= 100 and "\x1b" not in "".join(lines)
