@@ -36,8 +36,8 @@ class Location {
   Table& table;
   int error = 0;
   bool managed = false;
-  bool kernel_agrees = true;  // it would reach the same place from the path as given
-  bool met_a_base = false;    // on the way, wherever the path ends
+  bool kernel_agrees = true;   // it would reach the same place from the path as given
+  bool met_a_base = false;     // on the way, wherever the path ends
   bool through_mount = false;  // the way led into or out of the mount directory
   bool trailing_slash = false;
   Last last = Last::name;

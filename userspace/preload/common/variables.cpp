@@ -79,8 +79,8 @@ bool drop_library(char* entry, bool first) {
                                  char* const* environment, FunctionRef<long(char* const*)> use) {
   const char* others = find_variable(environment, kPreload);
   const std::string_view listed = others != nullptr ? others : "";
- auto* const kept = static_cast<char*>(alloca(listed.size() + 1));
- const std::string_view preloads = without_library(listed, variables.superseded_library, kept);
+  auto* const kept = static_cast<char*>(alloca(listed.size() + 1));
+  const std::string_view preloads = without_library(listed, variables.superseded_library, kept);
   const char* given = find_variable(environment, variables.name);
   const bool names_library = lists(preloads, library);
   if (names_library && preloads.size() == listed.size() && given != nullptr && value == given) return use(environment);

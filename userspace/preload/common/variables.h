@@ -11,7 +11,7 @@ struct Variables {
   std::string_view name;
   std::string_view marker;  // a variable that says that the parent's environment had neither
   bool library_comes_first;
- std::string_view superseded_library;  // the name of one that is taken out of the list, if any
+  std::string_view superseded_library;  // the name of one that is taken out of the list, if any
 };
 
 // Unlike getenv, which the host may have replaced.
