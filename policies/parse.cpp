@@ -238,7 +238,9 @@ toml::table parse_toml(const std::string& text, const std::string& source_name) 
 }  // namespace
 
 Policy parse(std::string_view text, const std::string& source_name) {
-  Policy policy = PolicyReader{source_name}.read(parse_toml(prepare_source(text, source_name), source_name));
+  std::string prepared = prepare_source(text, source_name);
+  Policy policy = PolicyReader{source_name}.read(parse_toml(prepared, source_name));
+  policy.text = std::move(prepared);
   check_patterns(policy);
   return policy;
 }

@@ -56,6 +56,7 @@ struct Policy {
   std::vector<Rule> rules;
   std::vector<std::string> warnings;  // each ready to show: "FILE:LINE: ..."
   std::string source_name;
+  std::string text;  // with plain newlines and no byte-order mark
 
   [[nodiscard]] bool prefetches_automatically() const;
 };

@@ -1,0 +1,51 @@
+// What the models of Sea's parts share, as the real parts share the run's table.
+#pragma once
+
+#include "policies/simulator/base_model.h"
+
+namespace sea::simulator {
+
+inline constexpr size_t kFilesInFlight = 64;
+inline constexpr Nanoseconds kListingsTrustedFor = 1500 * kMillisecond;
+inline constexpr uint8_t kNoTier = UINT8_MAX;
+
+struct FileState {
+  uint8_t tier = kNoTier;
+  bool on_base = false;
+  bool is_precious = false;  // the base had it, or what it replaced, before the job
+  bool is_unsaved = false;
+  bool is_removed = false;
+  bool is_queued = false;  // for the mover
+  bool has_writer = false;
+  bool was_opened = false;   // on the base
+  bool is_copy = false;      // prefetched, or on its way
+  bool is_unused = false;    // a copy that the job has yet to open
+  bool is_arriving = false;  // and the job would wait for it
+  bool is_guess = false;
+  uint8_t misses = 0;  // in this directory, since it was listed
+  uint32_t changes = 0;
+  int64_t charged = 0;
+  Nanoseconds unsaved_since = 0;
+  Nanoseconds listed_until = 0;
+  Gate saving;
+  WaitList arrival;
+};
+
+struct RunModel {
+  Clock& clock;
+  BaseModel& base;
+  const Workload& workload;
+  const Plan& plan;
+  const Settings& settings;
+  Outcome& outcome;
+  std::vector<FileState> files;  // by entry
+  bool is_ending = false;
+
+  [[nodiscard]] const Decision& decision_of(uint32_t entry) const { return plan.decisions[base.path_of(entry)]; }
+  [[nodiscard]] Action action_of(uint32_t entry) const {
+    const Action action = decision_of(entry).action;
+    return action == Action::scratch && files[entry].is_precious ? Action::flush : action;
+  }
+};
+
+}  // namespace sea::simulator
