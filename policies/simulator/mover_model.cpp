@@ -115,6 +115,7 @@ Task<bool> MoverModel::publish(uint32_t entry) {
   const uint32_t directory = run_.base.directory_of(entry);
   co_await run_.base.ask_in(directory, requests::kLookUp + requests::kCreate);
   const bool is_whole = co_await run_.base.write(entry, run_.base.size_of(entry), is_current);
+  if (std::exchange(file.is_spilling, false) && is_whole) run_.outcome.bytes_spilled += run_.base.size_of(entry);
   if (is_whole) co_await run_.base.ask(requests::kAlter + requests::kSync);
   const bool is_wanted = is_current();
   co_await run_.base.ask_in(directory, is_wanted ? requests::kRename : requests::kRemove);
@@ -154,12 +155,12 @@ Task<bool> MoverModel::spill(uint8_t tier, int64_t bytes) {
       int64_t room = tiers_.room_in(tier);
       for (const Action last : {Action::move, Action::defer, Action::scratch}) {
         for (auto each = unsaved_.begin(); each != unsaved_.end() && room < target; ++each) {
-          const FileState& file = run_.files[each->second];
+          FileState& file = run_.files[each->second];
           const Action action = is_timely(each->second) ? Action::move : run_.action_of(each->second);
           if (action != last || file.tier != tier || file.has_writer || file.charged == 0) continue;
           chosen.push_back(each->second);
           room += file.charged;
-          if (!file.is_queued) run_.outcome.bytes_spilled += run_.base.size_of(each->second);
+          file.is_spilling = true;
         }
       }
       if (chosen.empty()) co_return false;

@@ -16,6 +16,10 @@ constexpr Nanoseconds kRemoteOpen = 150'000;
 constexpr double kSlowestByte = 40;
 // Of a call to a remote base, about this much is the processor's work: a fixed part, and a copy at 1 GB/s.
 constexpr Nanoseconds kWorkInCall = 20'000;
+// The processor time of sending one request and being woken by its answer, from a loop of failed lookups.
+constexpr double kWorkInRequest = 20'000;
+constexpr double kRequestsInOpen = 3;
+constexpr double kMostRequestsInCall = 5;
 
 double real(Nanoseconds time) { return static_cast<double>(time); }
 bool opens(const Step& step) { return step.kind == Step::open || step.kind == Step::create; }
@@ -112,6 +116,7 @@ class WaitFinder {
 struct Stretches {
   double own = 0;
   double waiting = 0;
+  double requests = 0;   // that it waited for, roughly
   double explained = 0;  // the most of `own` that was neither computing nor sleeping
 };
 
@@ -139,6 +144,9 @@ Stretches measure(Workload& workload, const Process& process, const std::vector<
     in_calls = std::min(earlier + step.traced_for, std::max<Nanoseconds>(calls_end - now, 0));
     const Nanoseconds added = in_calls - earlier;
     step.computes += remote_open > 0 ? std::min(added, kWorkInCall + step.bytes) : added;
+    if (remote_open > 0 && step.traced_for >= kRemoteOpen)
+      total.requests += std::clamp(real(step.traced_for) / real(remote_open) * kRequestsInOpen, 1.0,
+                                   kMostRequestsInCall * std::max(step.calls, 1U));
     total.own += real(step.computes);
     total.waiting += real(step.computes_meanwhile);
   }
@@ -149,7 +157,8 @@ Stretches measure(Workload& workload, const Process& process, const std::vector<
 void share_out(Workload& workload, Process& process, const Stretches& total) {
   const double runnable = real(process.cpu_time) + real(process.cpu_wait);
   process.parallelism = std::clamp(runnable / std::max(total.own, 1.0), 1.0, static_cast<double>(process.threads));
-  const double computing = real(process.cpu_time) / process.parallelism;
+  const double for_base = std::min(total.requests * kWorkInRequest, real(process.cpu_time) / 2);
+  const double computing = (real(process.cpu_time) - for_base) / process.parallelism;
   const double meanwhile = std::clamp(computing - total.own, 0.0, total.waiting);
   const double sleeping = std::max(total.own - total.explained - runnable / process.parallelism, 0.0);
   const auto share = [](double amount, Nanoseconds part, double whole) {

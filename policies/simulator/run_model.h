@@ -16,6 +16,7 @@ struct FileState {
   bool is_unsaved = false;
   bool is_removed = false;
   bool is_queued = false;  // for the mover
+  bool is_spilling = false;
   bool has_writer = false;
   bool was_opened = false;   // on the base
   bool is_copy = false;      // prefetched, or on its way

@@ -5,9 +5,9 @@ namespace {
 
 // Sea's own work, from timing empty jobs and loops of single calls on tmpfs.
 constexpr Nanoseconds kStartAndEnd = 10 * kMillisecond;
-constexpr Nanoseconds kPerProgram = 250'000;
-constexpr Nanoseconds kPerNewFile = 10'000;
-constexpr Nanoseconds kPerCall = 1'000;
+constexpr Nanoseconds kPerProgram = 400'000;
+constexpr Nanoseconds kPerNewFile = 30'000;
+constexpr Nanoseconds kPerCall = 1'300;
 constexpr int kRequestsToStart = 3;
 constexpr uint8_t kMissesToList = 2;
 

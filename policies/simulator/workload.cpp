@@ -317,18 +317,21 @@ class Builder {
 
   // Rules go by the whole path, so all that a renamed directory holds is decided anew.
   void relabel_below(uint32_t top, const PathCall& call) {
-    constexpr size_t kMostRelabelled = 4'000'000;
+    constexpr size_t kMostRelabelled = 256 << 20;  // bytes
     for (std::vector<uint32_t> pending{top}; !pending.empty() && relabelled_ < kMostRelabelled;) {
       const uint32_t directory = pending.back();
       pending.pop_back();
       std::vector<uint32_t>& children = lives_[directory].children;
-      std::erase_if(children,
-                    [&](uint32_t child) { return !entry(child).remains || directory_of(child) != directory; });
+      std::ranges::sort(children);
+      children.erase(std::unique(children.begin(), children.end()), children.end());
+      std::erase_if(children, [&](uint32_t child) {
+        return child == top || !entry(child).remains || directory_of(child) != directory;
+      });
       for (const uint32_t child : children) {
         const uint32_t path = repath(child, directory, names_[lives_[child].node].name);
         add_step(Step::relabel, call.process, child, call.time).path = path;
         pending.push_back(child);
-        ++relabelled_;
+        relabelled_ += sizeof(Step) + workload_.paths[path].text.size();
       }
     }
   }

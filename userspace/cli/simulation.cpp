@@ -172,9 +172,10 @@ void Simulation::write_outcome(trace::JsonWriter& json, const char* key, const O
 
 std::string comparison(Nanoseconds time, Nanoseconds reference) {
   constexpr double kNoticeable = 1.05;
+  constexpr Nanoseconds kNegligible = 50 * kMillisecond;
   const auto [shorter, longer] = std::minmax(time, reference);
-  const double ratio = static_cast<double>(longer) / static_cast<double>(std::max<Nanoseconds>(shorter, 1));
-  if (ratio < kNoticeable) return "about as fast";
+  const double ratio = static_cast<double>(longer) / static_cast<double>(std::max(shorter, kMillisecond));
+  if (ratio < kNoticeable || longer - shorter < kNegligible) return "about as fast";
   return decimal(ratio, 1) + (time < reference ? " times as fast" : " times as slow");
 }
 
