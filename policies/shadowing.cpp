@@ -2,7 +2,9 @@
 #include "policies/shadowing.h"
 
 #include <algorithm>
+#include <deque>
 #include <set>
+#include <string>
 #include <utility>
 
 namespace sea::policy {
@@ -14,6 +16,7 @@ using rule_program::operand_of;
 
 // In states visited. The subsets can be exponentially many.
 constexpr int64_t kWorkPerRule = 2'000'000;
+constexpr int64_t kWorkForExample = 20'000;
 constexpr int64_t kWorkInAll = 40'000'000;
 
 // Where a path stands in its current name. Only `in_name` may end it or be followed by a slash.
@@ -26,6 +29,7 @@ Shape shape_after(Shape shape, uint32_t character) {
 }
 
 using States = std::vector<uint32_t>;  // places in the joined code, in order
+using Position = std::pair<Shape, States>;
 
 class Product {
  public:
@@ -39,8 +43,24 @@ class Product {
     visited_in_.resize(code_.size());
   }
 
+  // A shortest ASCII path that the rule matches, with odd characters where any will do. Empty if none is found soon.
+  std::string example(size_t rule) {
+    std::set<Position> seen;
+    std::deque<std::pair<Position, std::string>> pending{{{Shape::at_name, {starts_[rule]}}, ""}};
+    for (int64_t work = kWorkForExample; !pending.empty() && work > 0; pending.pop_front()) {
+      const auto& [position, path] = pending.front();
+      if (position.first == Shape::in_name && !accepting_states(position.second, work).empty()) return path;
+      const States live = closure(position.second, path.empty(), false, work);
+      for (const uint32_t character : distinct_characters(live)) {
+        if (character >= 0x80 || (character == '/' && position.first != Shape::in_name)) continue;
+        const Position next{shape_after(position.first, character), step(live, character, work)};
+        if (seen.insert(next).second) pending.emplace_back(next, path + static_cast<char>(character));
+      }
+    }
+    return {};
+  }
+
   Reach search(size_t rule, int64_t& work) {
-    using Position = std::pair<Shape, States>;
     const uint32_t own = starts_[rule];
     const States start(starts_.begin(), starts_.begin() + static_cast<ptrdiff_t>(rule) + 1);
     std::set<Position> seen;
@@ -153,6 +173,12 @@ std::vector<Reach> reach_of(std::span<const std::vector<RuleWord>> programs) {
   std::vector<Reach> verdicts;
   int64_t left = kWorkInAll;
   for (size_t rule = 0; rule < programs.size(); ++rule) {
+    const std::string path = product.example(rule);
+    const auto takes_it = [&](const auto& program) { return decision_for(program, path).rule != Decision::kNoRule; };
+    if (!path.empty() && std::ranges::none_of(programs.first(rule), takes_it)) {
+      verdicts.push_back({Reach::reachable});
+      continue;
+    }
     // Some is kept for each later rule.
     const int64_t allowed =
         std::min(kWorkPerRule, left / std::min<int64_t>(static_cast<int64_t>(programs.size() - rule), 16));
