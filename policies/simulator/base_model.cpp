@@ -7,6 +7,7 @@ namespace {
 
 constexpr Nanoseconds kNamesTrustedFor = kSecond;
 constexpr int64_t kNamesPerRequest = 1000;
+constexpr int64_t kLanes = 4;
 constexpr int64_t kWritesInFlight = 16;
 constexpr int64_t kPage = 4096;
 // Bounds the work of simulating one transfer.
@@ -102,11 +103,15 @@ Task<> BaseModel::read(uint32_t entry, int64_t bytes, int64_t request_size, int6
 }
 
 Task<bool> BaseModel::write(uint32_t entry, int64_t bytes, FunctionRef<bool()> wanted) {
-  const int64_t batch = batch_size(bytes, kLargestRequest * kWritesInFlight);
+  // The mover's lanes, or what keeps a faster link busy, so that a copy which is no longer wanted stops soon.
+  const double on_the_way = static_cast<double>(speed_.bandwidth) * static_cast<double>(speed_.latency) / kSecond;
+  const auto at_once =
+      static_cast<int64_t>(std::clamp<double>(2 + on_the_way / kLargestRequest, kLanes, kWritesInFlight));
+  const int64_t batch = batch_size(bytes, kLargestRequest * at_once);
   Transfer transfer{};
   while (bytes > 0 && wanted()) {
     const int64_t amount = std::min(bytes, batch);
-    transfer = book_link(amount, kLargestRequest, kWritesInFlight);
+    transfer = book_link(amount, kLargestRequest, at_once);
     bytes -= amount;
     outcome_.bytes_written += amount;
     co_await clock_.until(transfer.next);

@@ -233,7 +233,7 @@ Task<> PrefetchModel::begin_beside(uint32_t directory, std::string_view suffix) 
   for (; at != contents.end() && next.size() < kDirectoriesBeside && contents.size() <= kLargestDirectory; ++at) {
     if (run_.workload.entries[*at].type == Entry::directory) next.push_back(*at);
   }
-  for (auto each = next.rbegin(); each != next.rend(); ++each) bring_forward(*each, suffix);
+  for (size_t index = next.size(); index-- > 0;) bring_forward(next[index], suffix);
   bring_forward(directory, suffix);
   for (const uint32_t each : next) run_.clock.spawn(begin(each, suffix));
   co_return {};

@@ -13,10 +13,7 @@ uint8_t TierModel::with_room(int64_t bytes, uint8_t first) const {
   return kNoTier;
 }
 
-int64_t TierModel::footprint(int64_t size) {
-  constexpr int64_t kBlock = 4096;
-  return (size + kBlock - 1) / kBlock * kBlock;
-}
+int64_t TierModel::footprint(int64_t size) { return (size + kBlock - 1) / kBlock * kBlock; }
 
 void TierModel::put(uint32_t entry, uint8_t tier, int64_t size) {
   FileState& file = run_.files[entry];

@@ -7,6 +7,8 @@
 
 namespace sea::simulator {
 
+inline constexpr int64_t kBlock = 4096;
+
 class TierModel {
  public:
   explicit TierModel(RunModel& run);

@@ -71,9 +71,9 @@ class Search {
   void try_delays() {
     Settings settings = best_.settings;
     const Nanoseconds present = settings.flush.delay;
-    for (auto delay = kDelays.rbegin(); delay != kDelays.rend(); ++delay) {
-      settings.flush.delay = *delay;
-      if (*delay < present) consider(settings);
+    for (size_t index = kDelays.size(); index-- > 0;) {
+      settings.flush.delay = kDelays[index];
+      if (kDelays[index] < present) consider(settings);
     }
     for (const Nanoseconds delay : kDelays) {
       settings.flush.delay = delay;

@@ -122,12 +122,15 @@ Task<> ViewModel::grow(const Step& step) {
   if (more > tiers_.room_in(tier)) tiers_.evict(tier, more + tiers_.capacity(tier) / 4);
   if (more > tiers_.room_in(tier)) {
     const uint8_t full = tier;
-    const int64_t reached = file.charged + std::max<int64_t>(tiers_.room_in(full), 0);
-    run_.outcome.peaks[full] = std::max(run_.outcome.peaks[full], tiers_.capacity(full));
+    // The mover decides at the call that does not fit, and knows only the size that this call would reach.
+    const int64_t per_call = std::max<int64_t>(more / std::max(step.calls, 1U), 1);
+    const int64_t fitting = std::max<int64_t>(tiers_.room_in(full), 0) / per_call * per_call;
+    const int64_t reached = file.charged + fitting + per_call;
+    tiers_.put(step.entry, full, file.charged + fitting / kBlock * kBlock);
     for (uint8_t lower = full + 1; lower < tiers_.count(); ++lower) tiers_.evict_saved(lower, size + 1);
     tier = tiers_.with_room(size, full + 1);
     if (tier == kNoTier && reached < tiers_.capacity(full) / 4 && size <= tiers_.capacity(full)) {
-      const bool has_room = co_await mover_.spill(full, more);
+      const bool has_room = co_await mover_.spill(full, size - file.charged);
       if (has_room) tier = full;
     }
   }

@@ -302,6 +302,7 @@ class Builder {
       Step& step = add_step(Step::write, use.process, file, start + span * piece / pieces, use.written.time / pieces,
                             start + span * (piece + 1) / pieces);
       step.bytes = bytes * (piece + 1) / pieces - bytes * piece / pieces;
+      step.calls = bounded_count(use.written.calls / pieces);
       step.size = life.size + growth * (piece + 1) / pieces;
       step.stays_open = true;
     }

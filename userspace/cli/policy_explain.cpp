@@ -88,7 +88,7 @@ int explain(const ExplainOptions& options) {
   // Relative paths are in the first --dir.
   if (bases.size() > 1) {
     const std::string first = run::choose_bases({options.directories[0]})[0];
-    std::ranges::stable_partition(bases, [&](const std::string& base) { return is_within(first, base); });
+    std::stable_partition(bases.begin(), bases.end(), [&](const std::string& base) { return is_within(first, base); });
   }
   std::vector<Answer> answers;
   for (size_t index = first_path; index < options.operands.size(); ++index) {
