@@ -30,7 +30,7 @@ struct Record {
 std::vector<RuleWord> with_variables_as_names(const Rule& rule) {
   const auto translate = rule.kind == PatternKind::glob ? translate_glob : translate_regex;
   std::vector<RuleWord> program;
-  translate(rule.pattern, [](const std::string& name) { return name; }).write_rule({}, program);
+  translate(rule.pattern, [](const std::string& name) { return name; }).write_rule({.rule = 0}, program);
   return program;
 }
 

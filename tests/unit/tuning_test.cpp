@@ -136,6 +136,7 @@ TEST_CASE("a rule is called shadowed exactly when no path reaches it") {
   CHECK(verdict_on({"~a/{2}b"}) == "impossible");
   CHECK(verdict_on({"work/*/**", "work/${UNSET}/log"}) == "unset_variable shadowed");
   CHECK(verdict_on({"work/${ONE}/**", "work/${TWO}/**"}) == "unset_variable");
+  CHECK(verdict_on({"work/${ONE}/**", "work/${ONE}/log"}) == "unset_variable shadowed");
 }
 
 TEST_CASE("shadowing agrees with the matcher on random rules") {
