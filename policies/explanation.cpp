@@ -19,6 +19,7 @@ std::string pattern_of(const Rule& rule) {
 }
 
 std::string effects_of(const Rule& rule) {
+  if (rule.also != Also::nothing) return rule.also == Also::prefetch ? "also prefetch" : "also evict";
   return std::string{name_of(rule.action)} + (rule.prefetch ? ", prefetch" : "") +
          (rule.expected_size > 0 ? ", size " + format_size(rule.expected_size) : "");
 }
@@ -33,6 +34,8 @@ std::string_view meaning_of(Action action) {
       return "is written locally, and copied to the base at the end or when room runs out";
     case Action::scratch:
       return "is written locally, and is gone when the run ends";
+    case Action::leave:
+      return "is written locally, and is left in the tier when the run ends";
     case Action::direct:
       return "is written to the base, as without Sea";
   }

@@ -65,14 +65,16 @@ Variables variables_for(const std::vector<std::string>& command, std::map<std::s
   return variables;
 }
 
-Variables variables_for(const std::vector<std::string>& command) {
+std::map<std::string, std::string> own_environment() {
   std::map<std::string, std::string> environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
     if (const size_t equals = text.find('='); equals != std::string_view::npos)
       environment.emplace(text.substr(0, equals), text.substr(equals + 1));
   }
-  return variables_for(command, std::move(environment));
+  return environment;
 }
+
+Variables variables_for(const std::vector<std::string>& command) { return variables_for(command, own_environment()); }
 
 }  // namespace sea::policy

@@ -13,6 +13,7 @@ std::string read_source(const std::string& path, const char* role, const char* c
 // ${BASENAME_2} and ${BASENAME_DIR} are the last names in ${2} and ${DIR}, where those hold a slash.
 inline constexpr std::string_view kBasenamePrefix = "BASENAME_";
 
+std::map<std::string, std::string> own_environment();
 // What patterns can name in a job. An argument of the form --option=VALUE stands for its VALUE.
 Variables variables_for(const std::vector<std::string>& command, std::map<std::string, std::string> environment);
 // The same, with this process's environment.

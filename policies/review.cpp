@@ -44,6 +44,11 @@ class Reviewer {
     std::vector<size_t> usable;
     for (const Rule& rule : policy_.rules) {
       const size_t place = programs.size();
+      // It is never shadowed, and shadows nothing. Here it stands for a rule that matches no path.
+      if (rule.also != Also::nothing) {
+        programs.push_back(with_variables_as_names({.pattern = "^$", .kind = PatternKind::regex}));
+        continue;
+      }
       try {
         programs.push_back(compile({.rules = {rule}, .source_name = policy_.source_name}, job.variables));
         usable.push_back(place);
@@ -111,6 +116,7 @@ class Reviewer {
   }
 
   void judge(const Rule& rule, const Record& record) {
+    if (rule.also != Also::nothing) return;
     if (!record.lack.empty()) remarks_.push_back({"unset_variable", false, rule.line, record.lack});
     if (record.unreachable_in == jobs_ && record.shadowed_by.empty()) {
       remark("impossible", true, rule,

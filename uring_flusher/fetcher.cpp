@@ -17,6 +17,7 @@ constexpr size_t kMediumFilesAtOnce = 16;
 // The job may want only a part of a larger one.
 constexpr off_t kWorthWaitingFor = 64 << 20;
 constexpr Nanoseconds kLongestPause = kSecond;
+constexpr Nanoseconds kLongestWaitForAllowance = 5 * kSecond;
 
 // Blocks. False if a copy could not stand in for the file.
 bool open_source(const std::string& path, Fd& source, struct stat& status) {
@@ -111,8 +112,8 @@ Task<> Fetcher::fetch(Wish wish) {
     const off_t size = fetch.status.st_size;
     if (fetch.small) context_.loop.governor().note_bytes(size, sys::now());
     suitable = suitable && size <= budget() &&
-               (wish.allowance == nullptr || (size <= *wish.allowance && size <= kWorthWaitingFor));
-    if (suitable && wish.allowance != nullptr) *wish.allowance -= size;
+               (wish.allowance == nullptr || size <= (fetch.small ? *wish.allowance : kWorthWaitingFor));
+    if (suitable && fetch.small && wish.allowance != nullptr) *wish.allowance -= size;
     if (suitable && fetch.small)
       arrived = place(fetch) && sys::call(SYS_pwrite64, fetch.target.get(), fetch.contents.data(), size, 0) == size &&
                 commit(fetch);
@@ -131,6 +132,13 @@ Task<> Fetcher::fetch(Wish wish) {
 Task<bool> Fetcher::transfer(Fetch& fetch) {
   const off_t size = fetch.status.st_size;
   const Gates::Pass turn = co_await (size > kMediumFile ? large_files_ : medium_files_).enter();
+  if (int64_t* allowance = fetch.wish.allowance) {
+    // What the job is reading now may pay for it.
+    while (*allowance < size && is_wanted(fetch) && sys::now() < fetch.started + kLongestWaitForAllowance)
+      co_await context_.loop.sleep(5 * kMillisecond);
+    if (*allowance < size || !is_wanted(fetch)) co_return false;
+    *allowance -= size;
+  }
   if (!has_room_for(size)) co_await wait_for_room(size, &fetch);
   if (!place(fetch)) co_return false;
   const Gates::Pass awaited = co_await worth_waiting_for_.enter(size <= kWorthWaitingFor ? fetch.wish.entry.serial : 0);

@@ -45,7 +45,8 @@ struct RunModel {
   [[nodiscard]] const Decision& decision_of(uint32_t entry) const { return plan.decisions[base.path_of(entry)]; }
   [[nodiscard]] Action action_of(uint32_t entry) const {
     const Action action = decision_of(entry).action;
-    return action == Action::scratch && files[entry].is_precious ? Action::flush : action;
+    if (!stays_local(action)) return action;
+    return files[entry].is_precious ? Action::flush : Action::scratch;
   }
 };
 

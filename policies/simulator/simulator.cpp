@@ -92,7 +92,7 @@ Simulator::Simulator(const Workload& workload, std::span<const RuleWord> rules, 
     plan_.contents[path_of(entry).directory].push_back(entry);
     if (workload.entries[entry].type == Entry::file && decision_of(entry).prefetch) plan_.prefetched.push_back(entry);
   }
-  std::ranges::stable_sort(plan_.prefetched, {}, [&](uint32_t entry) { return decision_of(entry).rule; });
+  std::ranges::stable_sort(plan_.prefetched, {}, [&](uint32_t entry) { return decision_of(entry).prefetch_rule; });
 }
 
 Outcome Simulator::without_sea() const {

@@ -124,3 +124,10 @@ def test_tune_keeps_the_users_text_and_its_gain_is_simulated_again(rig):
     (["a", "b"], "name one trace"), ([], "No such file")])
 def test_simulate_refuses_bad_input(rig, words, cause):
     assert cause in policy(rig, "simulate", "missing.trace", *words, status=2).err
+
+
+def test_rule_that_only_adds_to_a_later_one_shadows_nothing(rig):
+    policy = rig.policy_file('[[rule]]\nglob = "**"\nalso = "evict"\n[[rule]]\nglob = "*.tmp"\naction = "leave"\n')
+    rig.run(["sea", "policy", "check", "--strict", policy])
+    assert "adds to" in (answer := rig.run(["sea", "policy", "explain", "--policy", policy, "a.tmp"]).out)
+    assert "scratch" in answer

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # fMRI preprocessing with MRtrix3, from raw/ to derivatives/ in the working directory. It knows nothing of Sea.
+# Usage: pipeline.sh [SUBJECT...]    (default: all)
 set -euo pipefail
 export MRTRIX_QUIET=1 MRTRIX_NTHREADS=1
 
@@ -23,7 +24,9 @@ preprocess() {
   mrcalc "$work/scaled.nii" "$out/mean.nii" -subtract "$work/std.nii" 1 -max -divide "$work/z.nii"
   mrmath "$work/z.nii" absmax -axis 3 "$out/peak_z.nii"
   mrstats "$out/tsnr.nii" -mask "$out/mask.nii" -output median > "$out/median_tsnr.txt"
+  rm -r "$work"
 }
 
-for subject in raw/sub-*; do preprocess "${subject#raw/}"; done
-rm -r work
+(($# > 0)) || set -- raw/sub-*
+for subject; do preprocess "${subject#raw/}"; done
+rmdir --ignore-fail-on-non-empty work

@@ -51,10 +51,12 @@ void write_text(std::ostream& out, const policy::Policy& policy, const Answer& a
     const policy::Rule& rule = policy.rules[place];
     out << "  " << printable(policy.source_name) << ':' << rule.line << ": " << policy::pattern_of(rule) << " ("
         << policy::effects_of(rule) << ") "
-        << (place == answer.decision.rule ? "is the first rule that matches.\n" : "also matches, but comes later.\n");
+        << (place == answer.decision.rule  ? "is the first rule that matches.\n"
+            : place < answer.decision.rule ? "adds to what a later rule decides.\n"
+                                           : "also matches, but comes later.\n");
   }
   out << "  If the job creates it, it " << policy::meaning_of(answer.decision.action) << ".\n";
-  if (answer.decision.action == Action::scratch) out << "  If the base had it before the run, it is kept.\n";
+  if (stays_local(answer.decision.action)) out << "  If the base had it before the run, it is kept.\n";
   if (answer.decision.prefetch) out << "  If the base has it, it is fetched ahead of the job.\n";
 }
 

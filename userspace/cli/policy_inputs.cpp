@@ -36,9 +36,9 @@ simulator::Workload load_workload(const std::string& trace) {
 }
 
 policy::Variables variables_of(const simulator::Workload& workload, const Words& command) {
-  policy::Variables variables = policy::variables_for(command.empty() ? workload.beginning.command : command);
-  for (const trace::Variable& variable : workload.variables) variables.environment[variable.name] = variable.value;
-  return variables;
+  std::map<std::string, std::string> environment = policy::own_environment();
+  for (const trace::Variable& variable : workload.variables) environment[variable.name] = variable.value;
+  return policy::variables_for(command.empty() ? workload.beginning.command : command, std::move(environment));
 }
 
 void print_json(FunctionRef<void(trace::JsonWriter&)> write) {
