@@ -105,7 +105,8 @@ class PolicyReader {
   [[nodiscard]] int64_t size_of(const toml::node& node, const std::string& key) const {
     constexpr uint64_t kLargest = uint64_t{1} << 60;
     const std::string text = node.is_integer() ? std::to_string(node.value_or(int64_t{0})) : text_of(node, key, "512M");
-    const uint64_t size = parse_size(text).value_or(0);
+    const bool per_second = key == "bandwidth" && text.ends_with("/s");
+    const uint64_t size = parse_size(text.substr(0, text.size() - (per_second ? 2 : 0))).value_or(0);
     if (size > 0 && size <= kLargest) return static_cast<int64_t>(size);
     refuse(node, key + " " + in_quotes(text) + R"( is not a size above zero; write it as in "64K", "512M" or "1.5G")");
   }

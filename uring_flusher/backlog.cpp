@@ -16,6 +16,7 @@ constexpr Nanoseconds kHurriedCheckpoint = 5 * kSecond;
 // A file this large holds up the end if it waits. One that the job has not read back so soon is probably a result.
 constexpr int64_t kLargeFile = 8 << 20;
 constexpr Nanoseconds kDelayForLargeFile = 500 * kMillisecond;
+constexpr int64_t kLargestSignal = 4096;
 // Keeps the job from waiting long for the lock.
 constexpr size_t kMostPerTurn = 4096;
 
@@ -165,7 +166,10 @@ Nanoseconds Backlog::delay_for(const Local& local, const Standing& standing) con
   const view::Table& table = context_.table;
   if (standing.urgency == Urgency::scratch) return kNever;
   if (rushing_ || standing.at_once || table.state().writes_through()) return 0;
-  if (standing.urgency == Urgency::deferred) return kNever;
+  // Another node may be waiting for a marker or a lock file, and a guess must not keep that from it for good.
+  const bool may_be_signal =
+      table.settings().rules_are_learned != 0 && local.kind != Kind::directory && local.charged <= kLargestSignal;
+  if (standing.urgency == Urgency::deferred) return may_be_signal ? table.settings().checkpoint : kNever;
   return local.hurried ? 0 : table.settings().delay;
 }
 

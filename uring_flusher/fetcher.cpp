@@ -246,6 +246,9 @@ bool Fetcher::commit(Fetch& fetch) {
 }
 
 Task<IoError> Fetcher::await(Handle<Entry> entry) {
+  const view::Settings& settings = context_.table.settings();
+  if (settings.most_bytes_a_second > 0 || settings.most_requests_a_second > 0)
+    co_return IoError{};  // the job has no cap
   crew_.copier.yield(true);
   const Gates::Pass pass = co_await worth_waiting_for_.enter(entry.serial);
   crew_.copier.yield(false);

@@ -205,6 +205,9 @@ Task<Outcome> Mover::finish() {
   // Each pass leaves less to do, since processes that outlive the job can make no new local file.
   for (int pass = 0;; ++pass) {
     outcome.still_open = co_await wait_for_writers();
+    if (const size_t count = keep_possible_replacements(table))
+      log::warn("the job deleted something that the base had, so " + counted(count, "file") +
+                " that would have been left in a tier may be what replaced it, and will be saved");
     if (outcome.still_open.empty()) discard_scratch(table);
     write_off_losses(context_);
     const bool wiped_before = context_.files_lost;

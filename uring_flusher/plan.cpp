@@ -129,6 +129,26 @@ std::vector<std::vector<Handle<Entry>>> unfinished_directories(view::Table& tabl
   return levels;
 }
 
+size_t keep_possible_replacements(view::Table& table) {
+  if (table.settings().rules.size == 0) return 0;
+  Transaction tx{table};
+  Nanoseconds last_removal = 0;
+  for_each_entry(table, {}, [&](Ref<Entry> ref) {
+    if (tx[ref].removed && tx[ref].precious()) last_removal = std::max(last_removal, tx[ref].hidden_at);
+  });
+  size_t count = 0;
+  for_each_entry(table, {}, [&](Ref<Entry> ref) {
+    if (last_removal == 0 || !tx[ref].local || view::action_of(table, ref) != Action::leave) return;
+    // If an earlier file has been deleted, what it held may be in any later one.
+    if (tx[tx[ref].local].unsaved_since > last_removal && table.state().files_never_sent == 0) return;
+    tx.edit(ref).kept = true;
+    view::hint(tx, tx[ref].local);
+    tx.commit();
+    ++count;
+  });
+  return count;
+}
+
 void discard_scratch(view::Table& table) {
   if (table.settings().rules.size == 0) return;
   Transaction tx{table};

@@ -61,6 +61,9 @@ std::vector<std::vector<Handle<Entry>>> unfinished_directories(view::Table& tabl
 void for_each_entry(const view::Table& table, Handle<Entry> top, FunctionRef<void(Ref<Entry>)> visit);
 Batch locked_plan(const view::Table& table, const Goal& goal);
 
+// What the base had goes only after what the job wrote earlier has arrived, so this has such files flushed even if
+// their action is `leave`. Returns how many there are.
+size_t keep_possible_replacements(view::Table& table);
 // Removes from the view what the policy calls scratch, leaving tombstones for any that reached the base.
 void discard_scratch(view::Table& table);
 

@@ -5,7 +5,7 @@
 
 namespace sea::simulator {
 
-inline constexpr size_t kFilesInFlight = 64;
+inline constexpr size_t kFilesInFlight = 128;
 inline constexpr Nanoseconds kListingsTrustedFor = 1500 * kMillisecond;
 inline constexpr uint8_t kNoTier = UINT8_MAX;
 

@@ -135,3 +135,11 @@ def test_large_result_goes_before_a_small_one_and_one_that_was_read_back(rig):
     wait_for(lambda: any(not name.startswith(".") for name in os.listdir(rig.base)))
     assert os.listdir(rig.base) == ["large"]
     job.resume().finish()
+
+
+def test_learned_policy_does_not_hide_a_small_file_from_other_nodes_for_good(rig):
+    job = rig.start_sea("head -c 1M /dev/zero > work; echo go > request; pause",
+                        'learned = true\n[flush]\ncheckpoint = "300ms"\n' + DEFER).reach_pause()
+    wait_for((rig.base / "request").exists)
+    assert not (rig.base / "work").exists()
+    job.resume().finish()

@@ -265,3 +265,9 @@ def test_script_gives_the_same_results_in_a_mount_directory(rig, saving, name):
     assert_same_trees({name: str(found[name]).replace(str(mount), str(rig.base)) for name in found},
                       {name: str(expected[name]) for name in expected})
     assert not os.listdir(mount)
+
+
+def test_unlisted_file_is_saved_if_it_may_have_replaced_an_input(rig, setup):
+    rig.put("raw.nii", "irreplaceable")
+    assert "will be saved" in setup.launch("gzip raw.nii; echo x > later").err
+    assert os.listdir(rig.base) == ["raw.nii.gz"]

@@ -167,6 +167,7 @@ TEST_CASE("a decision names its rule, with what that says of prefetching and siz
       parse("[prefetch]\nbudget = '1G'\n[[rule]]\nglob = 'a'\nsize = '3M'\n[[rule]]\nglob = '*'\nprefetch = true", "p");
   const std::vector<RuleWord> program = compile(policy, {});
   CHECK(policy.prefetch.budget == 1 << 30);
+  CHECK(parse("[limits]\nbandwidth = '50MB/s'", "p").limits.bandwidth == 50 << 20);
   CHECK_FALSE(policy.prefetches_automatically());
   CHECK(decision_for(program, "a").expected_size == 3 << 20);
   CHECK_FALSE(decision_for(program, "a").prefetch);

@@ -43,6 +43,7 @@ void apply_policy(const policy::Policy& parsed, const Words& command, run::RunDe
   for (const std::string& reason : left_out) log::warn(reason + ". This learned rule is left out.");
   description.caps = {parsed.limits.bandwidth, parsed.limits.requests};
   description.sends_large_files_early = !parsed.flush.delay_is_given;
+  description.rules_are_learned = parsed.learned;
   description.prefetch_budget = parsed.prefetch.budget;
   description.reads_ahead =
       parsed.prefetch.automatic.value_or(description.reads_ahead && parsed.prefetches_automatically());

@@ -125,6 +125,7 @@ void fill_settings(view::Table& table, const RunDescription& description, const 
   settings.most_bytes_a_second = description.caps.bytes;
   settings.most_requests_a_second = description.caps.requests;
   settings.sends_large_files_early = description.sends_large_files_early ? 1 : 0;
+  settings.rules_are_learned = description.rules_are_learned ? 1 : 0;
   settings.prefetch_budget = description.prefetch_budget;
   settings.reads_ahead = description.reads_ahead ? 1 : 0;
   settings.rules =

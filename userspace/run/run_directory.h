@@ -26,6 +26,7 @@ struct RunDescription {
   std::string named_visitors;
   mover::Caps caps;
   bool sends_large_files_early = true;
+  bool rules_are_learned = false;
   int64_t prefetch_budget = 0;
   bool reads_ahead = false;
   bool has_leave_rule = false;

@@ -67,6 +67,7 @@ struct Settings {
   int64_t most_bytes_a_second;  // or 0
   int64_t most_requests_a_second;
   uint64_t sends_large_files_early;
+  uint64_t rules_are_learned;
   int64_t prefetch_budget;  // or 0
   uint64_t reads_ahead;     // with no rule to say so
   Bytes rules;

@@ -168,7 +168,7 @@ Location::Step Location::start() {
   const Step step = find_start();
   // Keeping it costs a system call, which pays only for a thread that is busy with paths.
   known_directory = {directory_, fresh.call_start, changes, kernel_agrees,
-                     recent && step == Step::on && directory_ && owns_process_state()};
+                     recent && step == Step::on && directory_ && owns_process_state(false)};
   return step;
 }
 

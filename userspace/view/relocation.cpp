@@ -99,10 +99,10 @@ bool fits(Table& table, int tier, const struct stat& status, int64_t bytes) {
 }  // namespace
 
 // libc gives a list of robust locks to every thread and to a child of fork, and the kernel passes none on.
-bool owns_process_state() {
+bool owns_process_state(bool in_doubt) {
   void* list = nullptr;
   size_t size = 0;
-  return sys::call(SYS_get_robust_list, 0, &list, &size) != 0 || list != nullptr;
+  return sys::call(SYS_get_robust_list, 0, &list, &size) == 0 ? list != nullptr : in_doubt;
 }
 
 bool has_been_traded(int fd) { return sys::fcntl(fd, F_GETSIG) == kTradedMark; }
@@ -114,7 +114,7 @@ void trade_moved_descriptors(Table& table) {
     const SignalsHeld signals;
     if (!for_each_descriptor([&](int fd) { trade(table, fd); })) return;
   }
-  if (owns_process_state()) relocations_seen = count;
+  if (owns_process_state(table.header().stale_copies == 0)) relocations_seen = count;
 }
 
 int tier_of_descriptor(Table& table, int fd, struct stat& status) {

@@ -10,7 +10,7 @@
 namespace sea::view {
 
 // False in a child of vfork, whose memory is its parent's.
-bool owns_process_state();
+bool owns_process_state(bool in_doubt = true);
 
 inline constinit std::atomic<uint32_t> relocations_seen{0};
 void trade_moved_descriptors(Table& table);
