@@ -3,6 +3,7 @@ project(sea VERSION 0.1.0 DESCRIPTION "Runs unmodified pipelines on a node's own
 
 option(SEA_WERROR "Treat warnings as errors" OFF)
 option(SEA_TESTS "Build the tests" ON)
+option(SEA_UNITY "Compile each target's files in a few batches, which halves the time of a full build" ON)
 set(SEA_SANITIZE "" CACHE STRING "Sanitizers for all but the preload library, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -5,6 +5,9 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wn
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   string(APPEND CMAKE_CXX_FLAGS " -Wno-restrict") # GCC 12 warns falsely about std::string
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND SEA_UNITY)
+  string(APPEND CMAKE_CXX_FLAGS " -Wno-subobject-linkage") # it takes a batch's files for headers
+endif()
 if(SEA_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -12,6 +15,7 @@ include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/userspace)
 
 # ThreadSanitizer instruments only the targets marked THREADS, whose code runs beside the mover's threads.
 function(sea_host target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${SEA_UNITY} UNITY_BUILD_BATCH_SIZE 10)
   if(SEA_SANITIZE)
     target_link_options(${target} PRIVATE -fsanitize=${SEA_SANITIZE})
   endif()

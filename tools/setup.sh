@@ -7,15 +7,16 @@ usage="usage: tools/setup.sh [build] [test] [demo] [bench] [lint]    (default: b
 
 declare -A debian_packages=(
   [build]="g++ cmake ninja-build pkg-config liburing-dev libspdlog-dev libtomlplusplus-dev libcli11-dev
-           nlohmann-json3-dev libzstd-dev libfuse3-dev fuse3 clang libbpf-dev bpftool"
+           nlohmann-json3-dev libzstd-dev libarchive-dev libxxhash-dev libfuse3-dev fuse3 clang libbpf-dev bpftool"
   [test]="catch2 python3-pytest python3-numpy python3-nibabel mrtrix3 busybox-static rsync strace attr acl git make
-          sqlite3 chromium libcap2-bin xfsprogs"
+          sqlite3 chromium libcap2-bin xfsprogs zstd"
   [demo]="mrtrix3 python3-numpy python3-nibabel"
   [bench]="mrtrix3 python3-numpy rclone rsync strace"
   [lint]="clang-format clang-tidy shellcheck flake8 mypy git ccache"
 )
 declare -A upstream_names=(
   [build]="a C++20 compiler, CMake 3.20+, Ninja, pkg-config, liburing, spdlog, toml++ 3, CLI11, nlohmann/json, zstd,
+           libarchive, xxHash,
            FUSE 3, and for the eBPF tracer Clang, libbpf and bpftool"
   [test]="Catch2, pytest, NumPy, NiBabel, MRtrix3, a static BusyBox, rsync, strace, attr, acl, git, make, SQLite,
           Chromium"

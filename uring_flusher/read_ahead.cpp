@@ -7,7 +7,7 @@ namespace {
 
 constexpr uint32_t kReadsToStart = 2;
 constexpr size_t kMostStreams = 32;
-constexpr size_t kMostNames = 50'000;
+constexpr size_t kLargestDirectory = 50'000;
 constexpr size_t kDirectoriesAhead = 3;
 // Of what the job reads between two opens, this much at most is taken to be the first file.
 constexpr uint64_t kLargestCredit = 64 << 20;
@@ -69,7 +69,7 @@ void ReadAhead::note_read(Handle<Entry> entry, bool was_fetched) {
 Task<> ReadAhead::start(StreamPointer stream) {
   if (std::exchange(stream->started, true)) co_return {};
   view::Table& table = context_.table;
-  std::vector<Scout::Name> names = co_await scout_.list(stream->directory, kMostNames);
+  std::vector<Scout::Name> names = co_await scout_.list(stream->directory, kLargestDirectory);
   std::erase_if(names, [&](const Scout::Name& each) {
     return each.kind != Kind::file || suffix_of(each.name) != stream->suffix ||
            table.read([&] { return view::action_at(table, stream->directory.ref, each.name); }) == Action::direct;
@@ -84,7 +84,7 @@ Task<> ReadAhead::start(StreamPointer stream) {
 Task<> ReadAhead::start_next_directories(StreamPointer stream) {
   const std::optional<Placed> placed = read_entry(context_.table, stream->directory);
   if (!placed) co_return {};
-  std::vector<Scout::Name> names = co_await scout_.list(placed->parent, kMostNames);
+  std::vector<Scout::Name> names = co_await scout_.list(placed->parent, kLargestDirectory);
   std::erase_if(names,
                 [&](const Scout::Name& each) { return each.kind != Kind::directory || each.name <= placed->name; });
   names.resize(std::min(names.size(), kDirectoriesAhead));

@@ -13,7 +13,7 @@ constexpr int64_t kSmall = 256 << 10;
 constexpr int64_t kMedium = 4 * kMebibyte;
 constexpr uint32_t kMediumAtOnce = 16;
 constexpr int64_t kLargestAwaited = 64 * kMebibyte;
-constexpr int64_t kLanes = 8;
+constexpr int64_t kFetchLanes = 8;
 
 constexpr int64_t kFirstFiles = 24;
 constexpr int64_t kFirstBytes = 8 * kMebibyte;
@@ -148,7 +148,7 @@ Task<> PrefetchModel::transfer(uint32_t entry) {
   while (!is_within_budget(size) && can_copy(entry)) co_await tiers_.fewer_unused.wait();
   if (place(entry)) {
     file.is_arriving = size <= kLargestAwaited;
-    co_await run_.base.read(entry, size, BaseModel::kLargestRequest, kLanes);
+    co_await run_.base.read(entry, size, BaseModel::kLargestRequest, kFetchLanes);
   }
   gate.leave(run_.clock);
   co_return {};

@@ -263,12 +263,12 @@ class Builder {
   }
 
   void add_read(const trace::Use& use, uint32_t file) {
-    constexpr int64_t kPage = 4096;
+    constexpr int64_t kPageBytes = 4096;
     Life& life = lives_[file];
     const int64_t mapped = bounded_size(use.mapped_to_read);
     int64_t covered = 0;
     for (const trace::Range& range : use.ranges_read) covered += bounded_size(range.end - range.start);
-    const int64_t moved = bounded_size(use.read.bytes) + mapped + bounded_count(use.read.jumps) * kPage;
+    const int64_t moved = bounded_size(use.read.bytes) + mapped + bounded_count(use.read.jumps) * kPageBytes;
     const trace::Range span = use.ranges_read.empty()
                                   ? trace::Range{}
                                   : trace::Range{use.ranges_read.front().start, use.ranges_read.back().end};
@@ -281,7 +281,7 @@ class Builder {
     const int64_t unread = std::max<int64_t>(step.size - life.bytes_read, 0);
     step.bytes = repeats ? 0 : std::min({covered > 0 ? covered : moved, moved, unread});
     // Page faults are as many small reads.
-    step.calls = bounded_count(use.read.calls + mapped / kPage);
+    step.calls = bounded_count(use.read.calls + mapped / kPageBytes);
     step.jumps = bounded_count(use.read.jumps);
     life.bytes_read += step.bytes;
     entry(file).is_read = true;

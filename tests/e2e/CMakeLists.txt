@@ -21,13 +21,12 @@ file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py
 foreach(file IN LISTS files)
   string(REGEX REPLACE "^test_(.*)\\.py$" "\\1" topic ${file})
   sea_e2e_test(${topic} ${file})
+  file(STRINGS ${file} marks REGEX "mark\\.sanitize")
+  if(SEA_SANITIZE AND marks)
+    sea_e2e_test(${topic}.sanitized ${file} -m sanitize)
+    set_tests_properties(e2e.${topic}.sanitized PROPERTIES LABELS sanitize)
+  endif()
 endforeach()
-
-# Without a sanitizer, this would only repeat tests from the files above.
-if(SEA_SANITIZE)
-  sea_e2e_test(sanitized -m sanitize)
-  set_tests_properties(e2e.sanitized PROPERTIES LABELS sanitize)
-endif()
 
 if(TARGET sea-slowfs)
   add_test(NAME e2e.soak COMMAND ${SEA_PYTHON} ${PROJECT_SOURCE_DIR}/tools/soak.py --runs 10 --build ${PROJECT_BINARY_DIR})

@@ -121,6 +121,7 @@ class Rig:
             "SECOND_GROUP": str(SECOND_GROUP),
             **{f"{name}_OPTIONS": f"log_path={self.reports}/{name}" for name in ("ASAN", "UBSAN", "TSAN")},
         }
+        self.under_ptrace = {"ASAN_OPTIONS": self.env["ASAN_OPTIONS"] + ":detect_leaks=0"}  # which needs ptrace too
 
     @staticmethod
     def own(path):

@@ -170,6 +170,6 @@ def test_what_a_visitor_wrote_is_synced_before_an_input_is_removed(rig):
     need("busybox", "strace")
     rig.put("input", "irreplaceable")
     calls = rig.home / "calls"
-    rig.sea("busybox cp input output; echo x > local; rm input", env={"SEA_ENGINE": "threads"},
+    rig.sea("busybox cp input output; echo x > local; rm input", env={"SEA_ENGINE": "threads", **rig.under_ptrace},
             launcher=["strace", "-f", "-o", calls, "-e", "trace=syncfs,unlinkat"])
     assert -1 < calls.read_text().find("syncfs(") < calls.read_text().find('"input"')

@@ -10,7 +10,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // A tombstone names the version that it removes, here by size and time.
-void seed_base(const fs::path& base) {
+void seed_sample_base(const fs::path& base) {
   for (const char* name : {"removed", "replaced"}) {
     write_file(base / name, "original");
     const std::array<timespec, 2> times{{{1000, 5}, {1000, 5}}};
@@ -41,7 +41,7 @@ void move_table(const fs::path& directory, const fs::path& base, const std::stri
 // Run by hand when the format's version changes: build/tests/run_test '[write-sample]'
 TEST_CASE("write a sample of the current format", "[.write-sample]") {
   Sandbox run{"[[rule]]\nglob = '*.tmp'\naction = 'scratch'\n"};
-  seed_base(run.base);
+  seed_sample_base(run.base);
   run.mkdir("out", 0750);
   run.write("out/result", "voxels");
   run.link("out/result", "out/twin");
@@ -64,7 +64,7 @@ TEST_CASE("a dead run of every format version is recovered") {
     const Scratch scratch;
     const fs::path base = scratch.path() / "base";
     const fs::path directory = scratch.path() / "run";
-    seed_base(base);
+    seed_sample_base(base);
     fs::create_directory(directory);
     const std::string sample = SEA_FORMATS_DIR "/run-v" + std::to_string(version) + ".tar.gz";
     REQUIRE(run_tar("--no-same-owner -xpzf " + shell_word(sample) + " -C " + shell_word(directory.string())) == 0);
