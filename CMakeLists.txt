@@ -31,6 +31,7 @@ add_subdirectory(uring_flusher)
 add_subdirectory(userspace/run)
 add_subdirectory(bpf)
 add_subdirectory(userspace/trace)
+add_subdirectory(userspace/history)
 add_subdirectory(userspace/cli)
 add_subdirectory(tools)
 

@@ -10,5 +10,6 @@ target_include_directories(sea_policies SYSTEM PRIVATE ${TOMLPLUSPLUS_INCLUDE_DI
 target_link_libraries(sea_policies PUBLIC sea_support)
 
 add_subdirectory(learner)
+add_subdirectory(predictor)
 add_subdirectory(presets)
 add_subdirectory(simulator)

@@ -34,10 +34,6 @@ std::string value_of(const std::string& name, const Variables& variables) {
   return value;
 }
 
-bool only_changes_speed(const Rule& rule) {
-  return rule.action == Action::flush || rule.action == Action::move || rule.action == Action::defer;
-}
-
 std::vector<RuleWord> translate(const Policy& policy, const Lookup& lookup, std::vector<std::string>* left_out) {
   std::vector<RuleWord> program;
   for (const Rule& rule : policy.rules) {
@@ -81,7 +77,7 @@ void check_patterns(const Policy& policy) {
 std::vector<RuleWord> compile(const Policy& policy, const Variables& variables, std::vector<std::string>* left_out) {
   std::vector<std::string> unheard;
   // Without an earlier rule, a later one that drops files could match more than its author meant.
-  const bool lenient = policy.learned && std::ranges::all_of(policy.rules, only_changes_speed);
+  const bool lenient = policy.learned && std::ranges::all_of(policy.rules, &Rule::only_changes_speed);
   return translate(
       policy, [&](const std::string& name) { return value_of(name, variables); },
       !lenient              ? nullptr

@@ -46,6 +46,10 @@ struct Rule {
   int64_t expected_size = 0;  // of each file, in bytes
   size_t line = 0;            // of the pattern
   Also also = Also::nothing;  // with Also::prefetch, `prefetch` is set too
+
+  [[nodiscard]] bool only_changes_speed() const {
+    return action == Action::flush || action == Action::move || action == Action::defer;
+  }
 };
 
 struct Policy {

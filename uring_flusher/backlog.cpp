@@ -40,8 +40,10 @@ bool Backlog::read_hints(Transaction& tx) {
   const auto& hints = table.header().hints;
   while (table.state().hints_read != table.state().hints_written) {
     const view::Hint hint = hints[tx.edit_state().hints_read++ % hints.size()];
-    if (hint.is_read) {
+    if (hint.about == view::Hint::read) {
       reads_.push_back(hint);
+    } else if (hint.about == view::Hint::input) {
+      note_input(hint);
     } else {
       hint.local ? review(tx, hint.local) : review_below(tx, hint.entry);
     }
@@ -61,6 +63,13 @@ bool Backlog::read_hints(Transaction& tx) {
   state.abandoned_since = 0;
   tx.commit();
   return true;
+}
+
+void Backlog::note_input(const view::Hint& hint) {
+  ++inputs_.files;
+  inputs_.bytes += hint.size;
+  if (context_.table.alive(hint.entry) && inputs_.first.size() < Inputs::kMostNamed)
+    inputs_.first.emplace_back(locked_relative_path(context_.table, hint.entry.ref), hint.size);
 }
 
 void Backlog::read_everything() {

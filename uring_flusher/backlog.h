@@ -11,6 +11,7 @@
 #include <unordered_map>
 
 #include "uring_flusher/holders.h"
+#include "uring_flusher/inputs.h"
 #include "uring_flusher/plan.h"
 
 namespace sea::mover {
@@ -52,6 +53,7 @@ class Backlog {
   void put_back_saved(size_t tier, const std::vector<Handle<Local>>& locals);
   // The job's first opens of the base's files and of their copies, since the last call.
   std::vector<view::Hint> take_reads() { return std::exchange(reads_, {}); }
+  [[nodiscard]] const Inputs& inputs() const { return inputs_; }
   // Lets a copy be evicted, as a saved file would be.
   void remember_copy(Handle<Local> copy);
   // Names that the job has written in place on the base since the last call.
@@ -86,6 +88,7 @@ class Backlog {
   bool read_hints(Transaction& tx);
   void review(Transaction& tx, Handle<Local> local);
   void review(Transaction& tx, Handle<Entry> entry);
+  void note_input(const view::Hint& hint);
   void review_below(Transaction& tx, Handle<Entry> top);
   void schedule(Item& item, uint32_t serial, Nanoseconds due, Wait wait = not_parked);
   void enlist(Item& item, uint32_t serial, List list, Nanoseconds since);
@@ -106,6 +109,7 @@ class Backlog {
   std::array<std::deque<Handle<Local>>, view::kMaxTiers> saved_;
   std::unordered_map<uint32_t, Handle<Entry>> written_in_place_;
   std::vector<view::Hint> reads_;
+  Inputs inputs_;
   // An unsaved file that a removal was waiting for has been deleted, and what it held may be in any file
   // written up to this time.
   Nanoseconds removals_floor_ = 0;

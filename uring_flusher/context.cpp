@@ -64,6 +64,12 @@ std::string locked_path_of(const view::Table& table, Ref<Entry> entry) {
   return path;
 }
 
+std::string locked_relative_path(const view::Table& table, Ref<Entry> entry) {
+  PathText path;
+  view::path_of(table, entry, {}, view::From::base, path);
+  return std::string{path.view()};
+}
+
 std::string path_of(view::Table& table, Handle<Entry> entry) {
   const Transaction lock{table};
   return table.alive(entry) ? locked_path_of(table, entry.ref) : "(a deleted file)";

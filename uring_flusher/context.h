@@ -59,9 +59,10 @@ struct Placed {
 };
 std::optional<Placed> read_entry(view::Table& table, Handle<Entry> entry);
 std::optional<Local> read_local(view::Table& table, Handle<Local> local);
-// These two need the lock.
+// These three need the lock.
 std::vector<Ref<Entry>> names_of(const view::Table& table, Ref<Local> local);
 std::string locked_path_of(const view::Table& table, Ref<Entry> entry);
+std::string locked_relative_path(const view::Table& table, Ref<Entry> entry);
 
 std::string path_of(view::Table& table, Handle<Entry> entry);
 std::string path_of(view::Table& table, Handle<Local> local);

@@ -78,7 +78,7 @@ bool Fetcher::begin(Fetch& fetch) {
   copy.first_name = entry.ref;
   copy.kind = Kind::file;
   copy.is_copy = copy.arriving = true;
-  copy.guessed = fetch.wish.allowance != nullptr;
+  copy.guessed = fetch.wish.allowance != nullptr || table.settings().doubts_copies != 0;
   tx.edit(entry.ref).copy = fetch.copy.ref;
   fetch.path = locked_path_of(table, entry.ref);
   fetch.started = tx.now();

@@ -1,5 +1,7 @@
 #include "uring_flusher/in_place.h"
 
+#include "view/knowledge.h"
+
 #include "support/log.h"
 
 namespace sea::mover {
@@ -96,6 +98,8 @@ Task<IoError> InPlaceFiles::sync_one(Handle<Entry> entry, const HolderMap& holde
   const OpenDirectory directory = co_await directories_.open(placed->parent, Directories::Purpose::search);
   if (!directory.fd) co_return directory.is_gone() || directory.error.code == EACCES ? IoError{} : directory.error;
 
+  const Nanoseconds started = sys::now();
+  struct stat status {};
   bool still_open = false;
   long synced = 0;
   const long opened = co_await context_.loop.call("sync in place", [&]() -> long {
@@ -106,7 +110,6 @@ Task<IoError> InPlaceFiles::sync_one(Handle<Entry> entry, const HolderMap& holde
     if (file.get() == -EACCES) file = open(O_WRONLY);
     // Another node has removed or replaced it, or nobody may open it.
     const bool out_of_reach = file.get() == -ENOENT || file.get() == -ELOOP || file.get() == -EACCES;
-    struct stat status {};
     if (!file || sys::fstat(file.get(), status) != 0) return out_of_reach ? 0 : file.get();
     still_open = is_being_written(holders, status);
     synced = sys::call(SYS_fsync, file.get());
@@ -124,6 +127,9 @@ Task<IoError> InPlaceFiles::sync_one(Handle<Entry> entry, const HolderMap& holde
     co_return error;
   }
   if (still_open) keep(entry);
+  // Its size is a part of the job's footprint.
+  if (!still_open && status.st_nlink > 0 && placed->entry.ours)
+    view::record_sighting(context_.table, placed->parent, placed->name, status, started);
   if (synced < 0 && synced != -EINVAL) report_loss(error_at(context_.table, synced, "sync", entry));
   co_return IoError{};
 }

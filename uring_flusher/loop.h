@@ -25,7 +25,7 @@ class Loop {
     Loop* loop;
     Operation operation;
     void await_suspend(std::coroutine_handle<> waiter) { loop->submit(operation, waiter); }
-    [[nodiscard]] long await_resume() const { return operation.result; }
+    long await_resume() const { return operation.result; }
   };
   template <class Function>
   struct Call : Io {

@@ -51,6 +51,7 @@ class Mover {
   [[nodiscard]] bool compromised() const { return context_.compromised; }
 
   [[nodiscard]] const std::set<std::string>& visitors() const { return visitors_; }
+  [[nodiscard]] const Inputs& inputs() const { return crew_.backlog.inputs(); }
   [[nodiscard]] const Barrier::Progress& progress() const { return barrier_.progress(); }
   [[nodiscard]] uint64_t bytes_copied() const { return crew_.copier.bytes_copied(); }
   // A file that finish() is waiting for the job to close, if any.

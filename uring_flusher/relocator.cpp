@@ -315,6 +315,7 @@ Task<IoError> Relocator::to_tier(Handle<Local> local, int source, uint8_t tier, 
   record_move(tx, record.real, table.handle(record.first_name), record.shown);
   view::leave_ghost(table, record.real, record.shown);
   tx.delete_later(local, record.tier, Kind::file);
+  tx.edit_state().footprint -= record.charged;
   tx.edit_state().used[record.tier] -= std::exchange(record.charged, 0);
   record.tier = tier;
   record.real = view::Identity::of(status);

@@ -8,6 +8,8 @@ add_executable(composites composites.cpp)
 add_executable(old_kernel old_kernel.cpp)
 add_library(interposer SHARED interposer.cpp)
 add_library(handle_interposer SHARED handle_interposer.cpp)
+add_library(fake_nvml MODULE fake_nvml.cpp)
+set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1)
 
 # Not a job: it is built from Sea's own code, and so needs Sea's sanitizer.
 add_executable(make_trace make_trace.cpp)

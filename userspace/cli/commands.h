@@ -13,6 +13,8 @@ void add_doctor(Command& sea);
 void add_trace(Command& sea);
 void add_report(Command& sea);
 void add_policy(Command& sea);
+void add_predict(Command& sea);
+void add_history(Command& sea);
 // Not for people: a job whose supervisor has died starts this when it needs a mover.
 void add_assist(Command& sea);
 // Nor is this: sea_launch.sh starts it.

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "cli/commands.h"
+#include "history/adviser.h"
 #include "policies/loading.h"
 #include "run/job.h"
 #include "run/recovery.h"
@@ -24,6 +25,7 @@ constexpr const char* kFooter = R"(Example:
 Environment:
   SEA_LOG         debug, info (default), warning, error or off
   SEA_ENGINE      auto (default), io_uring or threads
+  SEA_HISTORY     on (default), or off to neither use nor add to the history
   SEA_PATIENCE    How long to bear with a failing base (default: 50s)
   SEA_STEP_ASIDE  Programs that bypass the C library, separated by commas
 )";
@@ -34,13 +36,15 @@ struct RunOptions {
   const std::string& mount;
   const std::string& policy;
   const std::string& stats;
+  const bool& no_history;
   const Words& command;
 };
 
-void apply_policy(const policy::Policy& parsed, const Words& command, run::RunDescription& description) {
+void apply_policy(const policy::Policy& parsed, const Words& command, run::RunDescription& description,
+                  void (*tell)(const std::string&) = log::warn) {
   std::vector<std::string> left_out;
   description.rules = policy::compile(parsed, policy::variables_for(command), &left_out);
-  for (const std::string& reason : left_out) log::warn(reason + ". This learned rule is left out.");
+  for (const std::string& reason : left_out) tell(reason + ". This learned rule is left out.");
   description.caps = {parsed.limits.bandwidth, parsed.limits.requests};
   description.sends_large_files_early = !parsed.flush.delay_is_given;
   description.rules_are_learned = parsed.learned;
@@ -52,7 +56,27 @@ void apply_policy(const policy::Policy& parsed, const Words& command, run::RunDe
   description.has_leave_rule = std::ranges::count(parsed.rules, Action::leave, &policy::Rule::action) > 0;
   description.delay = parsed.flush.delay;
   description.checkpoint = parsed.flush.checkpoint;
-  for (const std::string& warning : parsed.warnings) log::warn(warning);
+  for (const std::string& warning : parsed.warnings) tell(warning);
+}
+
+run::Foresight take_advice(const history::Adviser& adviser, bool has_policy, const Words& command,
+                           run::RunDescription& description) {
+  const predictor::Prediction& expected = adviser.prediction();
+  run::Foresight foresight{false, name_of(expected.source), expected.memory_bound};
+  if (const auto learned = has_policy ? std::nullopt : adviser.learned_policy()) {
+    // Inputs gain nothing from a copy if they are on this node already.
+    policy::Policy fitted = *learned;
+    if (!description.reads_ahead) std::erase_if(fitted.rules, [](const policy::Rule& rule) { return rule.prefetch; });
+    apply_policy(fitted, command, description, log::debug);
+    foresight.learned_policy = description.doubts_copies = true;
+  }
+  // A guess from other jobs alone, with nothing to check it by, is not worth the risk of having the job killed.
+  if (expected.own_runs > 0 || (expected.similar_runs > 0 && expected.calibrating_runs > 0))
+    run::size_for_job(description.tiers, expected.memory_bound);
+  for (const run::TierChoice& tier : description.tiers)
+    foresight.memory_budget += tier.sized_by_prediction ? tier.budget : 0;
+  description.notes_usage = true;
+  return foresight;
 }
 
 // Found out now, and not after a day's run.
@@ -95,7 +119,7 @@ void remark_on_fast_bases(const Words& bases) {
 int run_command(const RunOptions& options) {
   if (options.command.empty()) throw Refusal{"no command to run; write: sea run [OPTIONS] -- COMMAND..."};
   run::leave_enclosing_run();
-  return run_job({options.directories, options.tiers, options.mount, options.stats},
+  return run_job({options.directories, options.tiers, options.mount, options.stats, options.no_history},
                  options.policy.empty() ? std::nullopt : std::optional{policy::load(options.policy)}, options.command);
 }
 
@@ -114,12 +138,19 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
   description.named_visitors = named_visitors();
   for (const std::string& word : command)
     description.command += (description.command.empty() ? "" : " ") + shell_word(word);
-  const run::MoverSettings settings{description.tiers,
-                                    run::engine_choice(),
-                                    run::patience(),
-                                    mount.on_base(writable_stats_path(places.stats)),
-                                    std::filesystem::path{description.library}.replace_filename(run::kWitnessName),
-                                    mount};
+  run::MoverSettings settings{description.tiers,
+                              run::engine_choice(),
+                              run::patience(),
+                              mount.on_base(writable_stats_path(places.stats)),
+                              std::filesystem::path{description.library}.replace_filename(run::kWitnessName),
+                              mount};
+
+  const auto adviser = history::is_enabled() && !places.no_history ? history::Adviser::consult(command) : std::nullopt;
+  if (adviser) {
+    settings.foresight = take_advice(*adviser, policy.has_value(), command, description);
+    settings.tiers = description.tiers;
+    settings.remember = std::bind_front(&history::Adviser::remember, &*adviser);
+  }
 
   if (description.tiers.empty() && !mount.path().empty())
     throw Refusal{
@@ -147,6 +178,7 @@ void add_run(Command& sea) {
                            command.value("--mount", "DIR", "An empty directory in which the job sees the managed one"),
                            command.value("--policy", "FILE", "Rules for what is flushed, and when"),
                            command.value("--stats", "FILE", "Write the summary here as JSON"),
+                           command.flag("--no-history", "Neither use the history of runs nor add to it"),
                            command.job()};
   command.starts_job();
   command.footer(kFooter);

@@ -14,6 +14,7 @@ struct RunPlaces {
   Words tiers;
   std::string mount;
   std::string stats;
+  bool no_history = false;
 };
 
 // Call run::leave_enclosing_run() first. Returns the exit status, and throws Refusal only before the job has started.

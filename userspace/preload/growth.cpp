@@ -194,6 +194,7 @@ SEA_ALIAS(posix_fallocate64, posix_fallocate);
 SEA_WRAP(void*, mmap, (void* address, size_t size, int protection, int flags, int fd, off_t offset)) {
   if (view::Table* run = (flags & MAP_ANONYMOUS) == 0 ? current_run() : nullptr) {
     view::catch_up(*run);
+    if (size >= (1 << 20)) run->header().bytes_mapped += size;
     if (const Fd original = view::open_original(*run, fd))
       return next<"mmap", Map>()(address, size, protection, flags, original.get(), offset);
     // mprotect can make a shared mapping writable later, if the descriptor allows it.

@@ -58,7 +58,7 @@ struct Watch {
   bool hung = false;
 };
 
-mover::Task<> finish(mover::Mover& mover, std::shared_ptr<Watch> watch) {
+mover::Task<> finish_and_tell(mover::Mover& mover, std::shared_ptr<Watch> watch) {
   watch->outcome = co_await mover.finish();
   co_return {};
 }
@@ -110,7 +110,7 @@ bool save_strays(view::Table& table) {
 
 Verdict end_run(view::Table& table, mover::Mover& mover, Nanoseconds patience, const bool& abandoned) {
   const auto watch = std::make_shared<Watch>();
-  mover.loop().spawn(finish(mover, watch));
+  mover.loop().spawn(finish_and_tell(mover, watch));
   mover.loop().spawn(show_progress(table, mover, patience, watch));
   mover.loop().run_until([&] { return watch->outcome || watch->hung || abandoned; });
   if (!watch->outcome) {

@@ -17,12 +17,6 @@ int64_t number_in(const std::string& text, int64_t otherwise) {
   return end != text.c_str() && value >= 0 ? value : otherwise;
 }
 
-// The number after `name` in a file of "name number" lines.
-int64_t field(const std::string& text, const std::string& name) {
-  const size_t at = ('\n' + text).find('\n' + name + ' ');
-  return at != std::string::npos ? number_in(text.substr(at + name.size(), 40), 0) : 0;
-}
-
 void add_group(const std::string& directory, bool version_two, std::vector<MemoryLimit>& limits) {
   const auto read = [&](const char* name) { return read_file(directory + '/' + name).value_or(""); };
   const int64_t limit =
@@ -31,35 +25,40 @@ void add_group(const std::string& directory, bool version_two, std::vector<Memor
   if (limit >= kNoLimit) return;
   const std::string statistics = read("memory.stat");
   const std::string prefix = version_two ? "" : "total_";
-  const int64_t reclaimable = field(statistics, prefix + "active_file") + field(statistics, prefix + "inactive_file") +
-                              field(statistics, "slab_reclaimable");
+  const int64_t reclaimable = field_of(statistics, prefix + "active_file") +
+                              field_of(statistics, prefix + "inactive_file") + field_of(statistics, "slab_reclaimable");
   const int64_t usage = number_in(read(version_two ? "memory.current" : "memory.usage_in_bytes"), 0);
   limits.push_back({version_two ? "cgroup v2" : "cgroup v1", limit, std::max<int64_t>(usage - reclaimable, 0)});
 }
 
-// Where Slurm has no control groups, it polls and kills all the same.
-void add_slurm(std::vector<MemoryLimit>& limits) {
+}  // namespace
+
+int64_t field_of(const std::string& text, const std::string& name) {
+  const std::string lines = '\n' + text;
+  const size_t at = std::min(lines.find('\n' + name + ' '), lines.find('\n' + name + '\t'));
+  return at != std::string::npos ? number_in(text.substr(at + name.size(), 40), 0) : 0;
+}
+
+Request slurm_request() {
   constexpr int64_t kMost = int64_t{1} << 30;
   const auto read = [&](const char* name, int64_t otherwise) {
     return std::min(number_in(variable(name), otherwise), kMost);
   };
+  const int64_t cpus = read("SLURM_CPUS_ON_NODE", read("SLURM_CPUS_PER_TASK", 0));
   int64_t mebibytes = read("SLURM_MEM_PER_NODE", 0);
-  if (mebibytes == 0)
-    mebibytes =
-        std::min(read("SLURM_MEM_PER_CPU", 0) * read("SLURM_CPUS_ON_NODE", read("SLURM_CPUS_PER_TASK", 1)), kMost);
-  if (mebibytes > 0) limits.push_back({"Slurm", mebibytes << 20, 0});
+  if (mebibytes == 0) mebibytes = std::min(read("SLURM_MEM_PER_CPU", 0) * std::max<int64_t>(cpus, 1), kMost);
+  return {mebibytes << 20, cpus};
 }
 
-}  // namespace
-
-std::vector<MemoryLimit> memory_limits() {
+std::vector<MemoryLimit> memory_limits(int64_t held_by_run) {
   const std::string root = variable("SEA_SYSTEM_ROOT");
   std::vector<MemoryLimit> limits;
   const std::string node = read_file(root + "/proc/meminfo").value_or("");
-  if (const int64_t total = field(node, "MemTotal:") << 10)
-    limits.push_back({"the node", total, total - (field(node, "MemAvailable:") << 10), false});
+  if (const int64_t total = field_of(node, "MemTotal:") << 10)
+    limits.push_back({"the node", total, total - (field_of(node, "MemAvailable:") << 10), false});
   for (const ControlGroup& group : control_groups("memory")) add_group(group.directory, group.version_two, limits);
-  add_slurm(limits);
+  // Where Slurm has no control groups, it polls and kills all the same.
+  if (const int64_t requested = slurm_request().memory) limits.push_back({"Slurm", requested, held_by_run});
   return limits;
 }
 
@@ -70,10 +69,20 @@ int64_t default_memory_budget(const std::vector<MemoryLimit>& limits) {
   return std::max<int64_t>(budget, 0);
 }
 
-int64_t affordable_budget(const std::vector<MemoryLimit>& limits, int64_t used, bool sized_by_user) {
+int64_t predicted_memory_budget(const std::vector<MemoryLimit>& limits, int64_t job_bound) {
   int64_t budget = kNoLimit;
   for (const MemoryLimit& limit : limits) {
-    const int64_t reserve = limit.limit / (sized_by_user || !limit.kills ? 16 : 4);
+    // A little even if the bound is past the limit, since small files gain the most.
+    const int64_t left = std::max(limit.spare() - limit.limit / 16 - job_bound, limit.spare() / 32);
+    budget = std::min({budget, left, limit.kills ? kNoLimit : limit.spare() / 2});
+  }
+  return std::max<int64_t>(budget, 0);
+}
+
+int64_t affordable_budget(const std::vector<MemoryLimit>& limits, int64_t used, bool sized_with_knowledge) {
+  int64_t budget = kNoLimit;
+  for (const MemoryLimit& limit : limits) {
+    const int64_t reserve = limit.limit / (sized_with_knowledge || !limit.kills ? 16 : 4);
     const int64_t beyond_reserve = limit.spare() - reserve;
     // Half, because other runs see the same spare memory. What is owed is owed in full.
     budget = std::min(budget, used + (beyond_reserve > 0 ? beyond_reserve / 2 : beyond_reserve));

@@ -9,6 +9,7 @@
 #include "run/exit_status.h"
 #include "run/job.h"
 #include "run/memory.h"
+#include "run/memory_watch.h"
 #include "run/report.h"
 #include "run/run_directory.h"
 #include "run/witness.h"
@@ -39,14 +40,18 @@ Task<> take_orders(Mover& mover, int channel, Orders& orders) {
 }
 
 // The job and other runs draw on the same memory, so a tier's budget follows what they leave.
-Task<> follow_memory(view::Table& table, Mover& mover, const std::vector<TierChoice>& tiers) {
+Task<> follow_memory(view::Table& table, Mover& mover, const std::vector<TierChoice>& tiers, const MemoryWatch& job) {
   for (;;) {
-    const std::vector<MemoryLimit> limits = memory_limits();
+    int64_t held = job.current();
+    for (size_t index = 0; index < tiers.size(); ++index)
+      held += tiers[index].file_system.medium == Medium::memory ? table.state().used[index] : 0;
+    const std::vector<MemoryLimit> limits = memory_limits(held);
     bool close_to_a_limit = false;
     for (size_t index = 0; index < tiers.size(); ++index) {
       if (tiers[index].file_system.medium != Medium::memory) continue;
       const int64_t used = table.state().used[index];
-      const int64_t affordable = affordable_budget(limits, used, tiers[index].sized_by_user);
+      const int64_t affordable =
+          affordable_budget(limits, used, tiers[index].sized_by_user || tiers[index].sized_by_prediction);
       table.header().budget[index] = std::min(tiers[index].budget, affordable);
 
       close_to_a_limit |= affordable - used < (int64_t{2} << 30);
@@ -92,13 +97,14 @@ void reply(int channel, Reply message) { send(channel, &message, sizeof message,
 
 int serve(view::Table& table, const MoverSettings& settings, int channel, mode_t job_umask) {
   std::string why_threads;
+  MemoryWatch job_memory{table};
   Mover mover{table, make_engine(settings.engine, why_threads), mover::Role::supervisor, settings.patience};
   if (settings.engine == EngineChoice::io_uring && !why_threads.empty())
     log::warn("io_uring is not available (" + why_threads + "), so threads are used");
   mover.watch_writers_in_place([&] { return file_written_by_leftovers(table, settings.inherited); });
   Orders orders;
   mover.loop().spawn(take_orders(mover, channel, orders));
-  mover.loop().spawn(follow_memory(table, mover, settings.tiers));
+  mover.loop().spawn(follow_memory(table, mover, settings.tiers, job_memory));
   const int64_t end_time = std::strtoll(variable("SLURM_JOB_END_TIME").c_str(), nullptr, 10);
   if (end_time > 0) mover.loop().spawn(beat_time_limit(table, mover, end_time));
   mover.loop().run_until([&] { return orders.finish.has_value(); });
@@ -112,7 +118,10 @@ int serve(view::Table& table, const MoverSettings& settings, int channel, mode_t
                       orders.finish->job_time,
                       sys::now() - job_ended,
                       std::string{mover.loop().engine().name()},
-                      mover.visitors()};
+                      mover.visitors(),
+                      settings.foresight};
+  job_memory.note_end(orders.finish->largest_process);
+  complete_footprint(table);
   const RunReport report = RunReport::of(table);
   const bool job_ran = report.files_created > 0 || (job_status != kNotFound && job_status != kCannotExecute);
   if (verdict != Verdict::saved) log_backlog(report);
@@ -126,6 +135,8 @@ int serve(view::Table& table, const MoverSettings& settings, int channel, mode_t
                                       [&](const std::string& base) { return is_within(settings.stats_path, base); });
   if (!settings.stats_path.empty() && reachable) write_stats(settings.stats_path, report, ending);
   if (verdict == Verdict::stuck) leave_stuck(table, channel, ending.exit_status);
+  if (verdict == Verdict::saved && job_ran && settings.remember)
+    settings.remember(report, ending, Usage::of(table, mover.inputs()));
   if (verdict == Verdict::saved) remove_run(mover::tier_directories(table));
   // A prefetch that is still under way is of no use now, and may be waiting for a mount that hangs.
   if (mover.loop().in_flight() > 0) leave_stuck(table, channel, ending.exit_status);

@@ -2,11 +2,13 @@
 // the first must still be able to exit and say what happened.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "run/mount_directory.h"
 #include "run/places.h"
+#include "run/usage.h"
 #include "support/fd.h"
 #include "view/table.h"
 
@@ -20,12 +22,15 @@ struct MoverSettings {
   std::string witness_program;
   MountDirectory mount;
   std::vector<std::string> inherited;  // files on the base that were open before the job started
+  Foresight foresight;
+  std::function<void(const RunReport&, const Ending&, const Usage&)> remember;  // may be empty
 };
 
 struct Order {
   enum Kind : uint8_t { rush, finish, abandon } kind;
   int job_status = 0;
   Nanoseconds job_time = 0;
+  int64_t largest_process = 0;  // its peak memory, by the kernel's count
 };
 
 // What the mover's process sends back: once when it is ready, and once at the end.

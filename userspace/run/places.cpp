@@ -58,8 +58,12 @@ std::string lack_of_room(const FileSystem& file_system) {
              : "";
 }
 
+int64_t room_on_device(const FileSystem& file_system) {
+  return file_system.size > 0 ? file_system.free - file_system.free / 8 : INT64_MAX;
+}
+
 int64_t default_budget(const FileSystem& file_system) {
-  const int64_t on_device = file_system.size > 0 ? file_system.free - file_system.free / 8 : INT64_MAX;
+  const int64_t on_device = room_on_device(file_system);
   return file_system.medium == Medium::memory ? std::min(on_device, default_memory_budget(memory_limits())) : on_device;
 }
 
@@ -164,6 +168,19 @@ std::vector<TierChoice> choose_tiers(const std::vector<std::string>& named, cons
     return !lack.empty();
   });
   return tiers;
+}
+
+void size_for_job(std::vector<TierChoice>& tiers, int64_t job_memory_bound) {
+  int64_t left = predicted_memory_budget(memory_limits(), job_memory_bound);
+  int64_t sharing = 0;
+  for (const TierChoice& tier : tiers) {
+    if (tier.file_system.medium == Medium::memory) tier.sized_by_user ? left -= tier.budget : ++sharing;
+  }
+  for (TierChoice& tier : tiers) {
+    if (tier.file_system.medium != Medium::memory || tier.sized_by_user || left <= 0) continue;
+    tier.budget = std::min(room_on_device(tier.file_system), left / sharing);
+    tier.sized_by_prediction = true;
+  }
 }
 
 std::string objection_to_tier(const std::string& path) {

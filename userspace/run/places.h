@@ -14,6 +14,7 @@ struct TierChoice {
   int64_t budget;
   bool sized_by_user = false;
   size_t level = 0;  // new files are spread over the tiers that share one, unless it is 0
+  bool sized_by_prediction = false;
 };
 
 // Canonical paths, none inside another; the working directory if none is named. Throws Refusal.
@@ -24,6 +25,9 @@ std::vector<std::string> choose_bases(const std::vector<std::string>& named);
 // candidate would not do.
 std::vector<TierChoice> choose_tiers(const std::vector<std::string>& named, const std::vector<std::string>& bases,
                                      std::vector<std::string>* passed_over = nullptr);
+
+// Gives each tier in memory that the user did not size what the job is expected to leave.
+void size_for_job(std::vector<TierChoice>& tiers, int64_t job_memory_bound);
 
 // Why a directory that exists cannot be a tier, or nothing.
 std::string objection_to_tier(const std::string& path);

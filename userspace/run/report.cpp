@@ -62,11 +62,21 @@ RunReport RunReport::of(view::Table& table) {
   report.prefetched_files_used = moved.prefetched_files_used;
   report.prefetched_bytes_used = moved.prefetched_bytes_used;
   report.errors = moved.errors;
+  report.peak_memory = moved.peak_memory;
+  report.peak_gpu_memory = moved.peak_gpu_memory_plus_one - 1;
+  report.footprint = moved.peak_footprint;
   add_backlog(table, report);
   return report;
 }
 
 void log_summary(const RunReport& report, const Ending& ending) {
+  const Foresight& foresight = ending.foresight;
+  if (foresight.learned_policy) log::info("used the policy learned from this script's last run");
+  if (foresight.memory_budget > 0) {
+    log::info("from the history, expected the job to need at most " + format_size(foresight.memory_bound) +
+              " of memory (it used " + format_size(report.peak_memory) + "), and so allowed files " +
+              format_size(foresight.memory_budget));
+  }
   std::string tiers;
   for (const RunReport::Tier& tier : report.tiers) {
     if (tier.peak > 0 || &tier == report.tiers.data())

@@ -36,6 +36,9 @@ struct RunReport {
   uint64_t bytes_prefetched = 0;
   uint64_t prefetched_files_used = 0;
   uint64_t prefetched_bytes_used = 0;
+  int64_t peak_memory = 0;
+  int64_t peak_gpu_memory = -1;  // if it was not measured
+  int64_t footprint = 0;
   // What the base still lacks.
   uint64_t backlog_files = 0;
   uint64_t backlog_bytes = 0;
@@ -47,6 +50,14 @@ struct RunReport {
   static RunReport of(view::Table& table);
 };
 
+// What the history did for a run.
+struct Foresight {
+  bool learned_policy = false;
+  std::string source = "none";
+  int64_t memory_bound = 0;
+  int64_t memory_budget = 0;  // if the bound set it
+};
+
 // What only the run's own mover knows.
 struct Ending {
   int job_status = 0;
@@ -55,6 +66,7 @@ struct Ending {
   Nanoseconds flush_time = 0;
   std::string engine;
   std::set<std::string> visitors;
+  Foresight foresight;
 };
 
 void log_summary(const RunReport& report, const Ending& ending);

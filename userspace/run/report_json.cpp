@@ -40,6 +40,9 @@ void add_run(Json& out, const RunReport& report) {
   out["bytes_prefetched"] = report.bytes_prefetched;
   out["prefetched_files_used"] = report.prefetched_files_used;
   out["prefetched_bytes_used"] = report.prefetched_bytes_used;
+  out["peak_memory_bytes"] = report.peak_memory;
+  out["peak_gpu_memory_bytes"] = report.peak_gpu_memory >= 0 ? Json(report.peak_gpu_memory) : Json{};
+  out["footprint_bytes"] = report.footprint;
   out["deletions"] = report.names_removed;
   out["backlog"] = {
       {"files", report.backlog_files}, {"bytes", report.backlog_bytes}, {"deletions", report.backlog_removals}};
@@ -64,6 +67,10 @@ std::string stats_json(const RunReport& report, const Ending& ending) {
            {"final_flush_seconds", seconds(ending.flush_time)},
            {"engine", ending.engine}};
   out["stepped_aside_for"] = as_text(ending.visitors);
+  out["history"] = {{"learned_policy", ending.foresight.learned_policy},
+                    {"source", ending.foresight.source},
+                    {"peak_memory_bound_bytes", ending.foresight.memory_bound},
+                    {"memory_budget_bytes", ending.foresight.memory_budget}};
   add_run(out, report);
   return text_of(out);
 }

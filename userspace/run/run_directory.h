@@ -31,6 +31,8 @@ struct RunDescription {
   bool reads_ahead = false;
   bool has_leave_rule = false;
   std::string mount;
+  bool notes_usage = false;
+  bool doubts_copies = false;
 };
 
 // Makes the directories and the table, and returns the lock. Throws Refusal, leaving nothing behind.

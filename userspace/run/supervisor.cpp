@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -90,11 +91,12 @@ class Supervisor {
 
   void reap() {
     int status = 0;
-    for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
+    rusage usage{};
+    for (pid_t child = 0; (child = wait4(-1, &status, WNOHANG, &usage)) > 0;) {
       if (child == mover_) mover_status_ = status_of(status);
       if (child != job_) continue;
       if (WIFSIGNALED(status)) note_job_killed(WTERMSIG(status));
-      finish_ = Order{Order::finish, status_of(status), sys::now() - started_};
+      finish_ = Order{Order::finish, status_of(status), sys::now() - started_, int64_t{usage.ru_maxrss} << 10};
       order(*finish_);
     }
   }

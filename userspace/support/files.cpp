@@ -24,6 +24,15 @@ std::optional<std::string> read_file(const std::string& path) {
   }
 }
 
+int write_all(int fd, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const long put = sys::call(SYS_write, fd, bytes.data(), bytes.size());
+    if (put <= 0) return put < 0 ? static_cast<int>(put) : -ENOSPC;
+    bytes.remove_prefix(put);
+  }
+  return 0;
+}
+
 std::vector<std::string> list_directory(const std::string& path) {
   std::vector<std::string> names;
   const std::unique_ptr<DIR, int (*)(DIR*)> stream{opendir(path.c_str()), closedir};

@@ -9,6 +9,9 @@ namespace sea {
 // The whole of a small file, such as one in /proc, or nothing if it cannot be read.
 std::optional<std::string> read_file(const std::string& path);
 
+// Returns 0 or a negative error number.
+int write_all(int fd, std::string_view bytes);
+
 // The names in a directory, without "." and "..". Empty if it cannot be read.
 std::vector<std::string> list_directory(const std::string& path);
 

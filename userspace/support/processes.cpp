@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 #include <sstream>
 
 #include "support/files.h"
@@ -73,6 +74,26 @@ std::vector<pid_t> children_of(pid_t parent) {
     return read_task_status(proc_path(process)).value_or(TaskStatus{}).parent != parent;
   });
   return children;
+}
+
+std::vector<pid_t> descendants_of(pid_t ancestor, pid_t spared) {
+  std::multimap<pid_t, pid_t> by_parent;
+  const bool kernel_lists_them = access("/proc/thread-self/children", F_OK) == 0;
+  for (const pid_t process : kernel_lists_them ? std::vector<pid_t>{} : own_processes())
+    by_parent.emplace(read_task_status(proc_path(process)).value_or(TaskStatus{}).parent, process);
+  std::vector<pid_t> found{ancestor};
+  for (size_t index = 0; index < found.size(); ++index) {
+    const pid_t parent = found[index];
+    for (const std::string& thread : list_directory(proc_path(parent, "/task"))) {
+      std::istringstream words{read_file(proc_path(parent, "/task/" + thread + "/children")).value_or("")};
+      for (pid_t child = 0; words >> child;) by_parent.emplace(parent, child);
+    }
+    while (const auto child = by_parent.extract(parent)) {
+      if (child.mapped() != spared) found.push_back(child.mapped());
+    }
+  }
+  found.erase(found.begin());
+  return found;
 }
 
 }  // namespace sea

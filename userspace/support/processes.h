@@ -27,5 +27,7 @@ bool is_running(pid_t process);
 // This user's processes, but for the caller.
 std::vector<pid_t> own_processes();
 std::vector<pid_t> children_of(pid_t parent);
+// Without `spared` and what is below it.
+std::vector<pid_t> descendants_of(pid_t ancestor, pid_t spared);
 
 }  // namespace sea

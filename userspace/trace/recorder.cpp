@@ -39,6 +39,11 @@ bool holds_word(std::string_view text, std::string_view word) {
 
 }  // namespace
 
+bool shows_in(const Variable& variable, std::string_view paths) {
+  const std::string_view word = variable.value.starts_with('/') ? last_component(variable.value) : variable.value;
+  return could_name_data(variable) && !word.empty() && holds_word(paths, word);
+}
+
 bool is_virtual(std::string_view path) {
   return is_within(path, "/proc") || is_within(path, "/sys") ||
          (is_within(path, "/dev") && !is_within(path, "/dev/shm"));

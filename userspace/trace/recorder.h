@@ -49,6 +49,9 @@ class Recorder {
   uint64_t lost_events_ = 0;
 };
 
+// Whether a variable could name a job's data, and its value is a word in these relative paths.
+bool shows_in(const Variable& variable, std::string_view paths);
+
 // Whether a path leads into /proc, /sys or /dev, where nothing is stored. /dev/shm does not.
 bool is_virtual(std::string_view path);
 

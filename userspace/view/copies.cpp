@@ -28,6 +28,7 @@ void note_used(Location& at, int fd) {
   ++at.table.header().report.prefetched_files_used;
   at.table.header().report.prefetched_bytes_used += status.st_size;
   hint_read(tx, tx[at.node.copy.ref].first_name, at.node.copy.ref);
+  if (at.table.settings().notes_usage != 0) hint_input(tx, at.node.entry, status.st_size);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "view/base_path.h"
 #include "view/identity.h"
 #include "view/room.h"
+#include "view/usage.h"
 
 namespace sea::view {
 namespace {
@@ -52,6 +53,7 @@ void record_new_local(Transaction& tx, Location& at, const NewLocal& wanted, Han
 
   const Ref<Entry> entry = find_or_add(tx, at.parent.ref, at.name());
   if (!tx[entry].may_be_on_base()) tx.edit(entry).checked_at = std::min(at.node.as_of, tx.now());
+  if (wanted.replaces != nullptr && tx[entry].ours) shrink_footprint(tx, wanted.replaces->st_size);
   attach_local(tx, entry, handle.ref);
   local.tentative = wanted.tentative && !tx[entry].may_be_on_base();
   State& state = tx.edit_state();

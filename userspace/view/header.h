@@ -70,6 +70,8 @@ struct Settings {
   uint64_t rules_are_learned;
   int64_t prefetch_budget;  // or 0
   uint64_t reads_ahead;     // with no rule to say so
+  uint64_t doubts_copies;   // nobody chose the rules, so what they fetch is checked as a guess would be
+  uint64_t notes_usage;     // see usage.h
   Bytes rules;
   Bytes library;
   Bytes program;  // `sea` itself
@@ -116,6 +118,7 @@ struct State {
   uint64_t files_never_sent;
   uint64_t bytes_never_sent;
   uint64_t files_written_through;
+  int64_t footprint;  // of the files that the job has written in a tier and not removed
   std::array<uint64_t, 4> reserved;
 
   [[nodiscard]] bool writes_through() const { return phase != Phase::caching || visitors > 0; }
@@ -159,9 +162,15 @@ struct Actor {
 
 // Tells the mover where to look. The tree alone is the truth.
 struct Hint {
+  enum About : uint8_t {
+    change,
+    read,   // the job is opening the entry's file on the base, or its copy, for the first time
+    input,  // ... and has found it to be this large
+  };
   Handle<Local> local;
   Handle<Entry> entry;
-  bool is_read = false;  // the job has opened the entry's file on the base, or its copy, for the first time
+  About about = change;
+  int64_t size = 0;
 };
 
 // Lets a file that was deleted while open keep its identity and its last name.
@@ -170,6 +179,17 @@ struct Ghost {
   Identity shown;
   Handle<Entry> directory;
   std::array<char, 88> name;  // empty if it had none, or a longer one
+};
+
+// A sample of the names that the job has made and given up again.
+struct PassingNames {
+  struct Name {
+    int64_t size;
+    bool is_directory;
+    std::array<char, 247> path;
+  };
+  uint64_t count;
+  std::array<Name, 256> names;
 };
 
 // Kept by the mover, for `sea status` and the summary.
@@ -184,6 +204,9 @@ struct Report {
   std::atomic<uint64_t> prefetched_bytes_used;
   std::atomic<uint64_t> errors;
   std::array<std::atomic<int64_t>, kMaxTiers> peak;
+  std::atomic<int64_t> peak_footprint;
+  std::atomic<int64_t> peak_memory;               // the job's own
+  std::atomic<int64_t> peak_gpu_memory_plus_one;  // 0 if it has not been measured
   std::array<char, 512> last_error;
   std::array<uint64_t, 16> reserved;
 };
@@ -202,6 +225,7 @@ struct Header {
   std::atomic<uint32_t> doorbell;
   std::atomic<uint32_t> mover_wants_hints;
   std::atomic<uint64_t> bytes_read;                       // by the job, from any file, in large steps
+  std::atomic<uint64_t> bytes_mapped;                     // by the job, in large mappings of files
   std::array<std::atomic<uint64_t>, 16> aliased_devices;  // each plus one; a full array stands for all
   std::array<std::atomic<int64_t>, kMaxTiers> budget;
   std::array<std::array<std::atomic<Support>, 2>, kMaxBases> attribute_support;  // user attributes, ACLs
@@ -225,6 +249,7 @@ struct Header {
   std::array<Actor, 128> actors;
   std::array<Ghost, 1024> ghosts;
   std::array<Hint, 8192> hints;
+  PassingNames passing;
   std::array<std::atomic<uint64_t>, 256> code_verdicts;  // a file's fingerprint, then a bit: it makes path calls itself
 };
 

@@ -6,6 +6,7 @@
 
 #include "view/identity.h"
 #include "view/room.h"
+#include "view/usage.h"
 
 namespace sea::view {
 namespace {
@@ -51,6 +52,7 @@ long Cursor::read(Table& table, Handle<Entry> directory, char* buffer, size_t si
     if (error != kTableFull || table.state().phase == Phase::over) return error;
     if (!plead_for_table(table, pleas)) return -ENOSPC;
   }
+  if (offset_ == 0) note_listed(table, directory);
   Cursor moved;
   const long filled = table.read([&]() -> long {
     moved = *this;

@@ -6,6 +6,7 @@
 #include "view/create.h"
 #include "view/identity.h"
 #include "view/room.h"
+#include "view/usage.h"
 
 namespace sea::view {
 namespace {
@@ -46,6 +47,7 @@ long remove_later(Location& at) {
     const Ref<Entry> entry = at.node.entry.ref;
     if (has_visible_children(at.table, entry)) return -ENOTEMPTY;
     if (!tx[entry].may_be_on_base()) clear_children(tx, entry);
+    note_passing(tx, entry);
     unname(tx, entry);
     vacate(tx, entry);
     touch_directory(tx, at.parent.ref, -subdirectories_in(at));
@@ -239,9 +241,12 @@ bool crosses_devices(Location& from, Location& to) {
 
 void unname(Transaction& tx, Ref<Entry> entry) {
   const Ref<Local> local = tx[entry].local;
+  if (!local && tx[entry].ours && !tx[entry].removed && tx[entry].on_base == Kind::file)
+    shrink_footprint(tx, tx[entry].version.size);
   if (!local) return;
   if (tx[local].links == 1) {
     measure(tx, local);
+    shrink_footprint(tx, tx[local].charged);
   } else {
     tx.edit(local).relinked_at = sys::file_time();
     // The base's copy has a link too many until this name goes there, so it must not stand in for ours.

@@ -9,6 +9,7 @@
 #include "view/create.h"
 #include "view/identity.h"
 #include "view/room.h"
+#include "view/usage.h"
 
 namespace sea::view {
 namespace {
@@ -114,6 +115,9 @@ long open_on_base(Location& at, int flags) {
   if (is_file && has(flags, O_TRUNC) && (flags & O_ACCMODE) != O_RDONLY && !has(flags, O_APPEND)) {
     if (const long result = replace_with_local(at, flags); result != kGoDirect) return result;
   }
+  const bool is_new_input = is_file && !writes(flags) && at.table.read([&] {
+    return !at.table[at.node.entry.ref].opened && !at.table[at.node.entry.ref].ours;
+  });
   if (const int error = is_file ? note_opened(at, writes(flags)) : 0) return error;
   Fd file{
       static_cast<int>(on_base(at, [&](At path) -> long { return sys::open(path.dir, path.path, flags & ~O_CREAT); }))};
@@ -123,6 +127,7 @@ long open_on_base(Location& at, int flags) {
     return kRetry;
   // The mover may have taken the mark off, and looked for writers, before this one existed.
   if (file && is_file && writes(flags)) note_opened(at, true);
+  if (file && is_new_input) note_input(at.table, at.node.entry, file.get());
   return file.release();
 }
 

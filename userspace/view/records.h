@@ -174,6 +174,7 @@ struct Directory {
   uint8_t times_unsaved : 1;
   uint8_t held : 1;       // the base's copy has owner permissions beyond `mode`, for the mover
   uint8_t large_acl : 1;  // its default ACL did not fit below
+  uint8_t job_listed : 1;
   Bytes default_acl;
   uint64_t device;
   Nanoseconds examined_at;  // when the fields above were read, or 0

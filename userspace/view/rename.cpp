@@ -8,6 +8,7 @@
 #include "view/create.h"
 #include "view/identity.h"
 #include "view/names.h"
+#include "view/usage.h"
 
 namespace sea::view {
 namespace {
@@ -167,6 +168,7 @@ long rename_locally(Location& from, Location& to) {
       if (has_visible_children(table, target)) return -ENOTEMPTY;
       if (to.node.kind == Kind::none && !tx[target].may_be_on_base())
         tx.edit(target).checked_at = std::min(to.node.as_of, tx.now());
+      note_passing(tx, source);
       is_directory ? move_new_directory(tx, source, target) : move_local_file(tx, source, target);
       touch_directory(tx, from.parent.ref, -directories(from.node.kind));
       touch_directory(tx, to.parent.ref, directories(from.node.kind) - directories(to.node.kind));
@@ -278,6 +280,7 @@ std::optional<long> try_rename_on_base(End& from, End& to, unsigned flags, Obsta
   } else if (exchanges(flags)) {
     record_exchange(tx, from, to);
   } else {
+    note_passing(tx, source.ref);
     if (to.status.st_nlink == 1) remove_alias(tx, Identity::of(to.status));
     record_rename(tx, source.ref, target.ref);
   }

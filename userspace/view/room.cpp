@@ -36,11 +36,13 @@ void charge(Transaction& tx, Ref<Local> ref, const struct stat& status) {
   const int64_t size = std::max<int64_t>(status.st_blocks * 512, tx[ref].mapped ? status.st_size : 0);
   if (size == tx[ref].charged) return;
   Local& local = tx.edit(ref);
-  int64_t& used = tx.edit_state().used[local.tier];
-  used += size - local.charged;
+  State& state = tx.edit_state();
+  state.used[local.tier] += size - local.charged;
+  if (!local.is_copy) state.footprint += size - local.charged;
   local.charged = size;
-  auto& peak = tx.table().header().report.peak[local.tier];
-  if (used > peak) peak = used;
+  Report& report = tx.table().header().report;
+  if (state.used[local.tier] > report.peak[local.tier]) report.peak[local.tier] = state.used[local.tier];
+  if (state.footprint > report.peak_footprint) report.peak_footprint = state.footprint;
 }
 
 void measure(Transaction& tx, Ref<Local> ref) {

@@ -371,10 +371,12 @@ void hint(Transaction& tx, Ref<Local> local) {
 void hint(Transaction& tx, Ref<Entry> entry) { add_hint(tx, {.entry = tx.table().handle(entry)}); }
 
 void hint_read(Transaction& tx, Ref<Entry> entry, Ref<Local> copy) {
-  add_hint(tx, {tx.table().handle(copy), tx.table().handle(entry), true});
+  add_hint(tx, {tx.table().handle(copy), tx.table().handle(entry), Hint::read});
   // What the mover fetches next depends on it.
   if (!copy || tx[copy].guessed) tx.ring_later();
 }
+
+void hint_input(Transaction& tx, Handle<Entry> entry, int64_t size) { add_hint(tx, {{}, entry, Hint::input, size}); }
 
 void freeze_times(Transaction& tx, Ref<Entry> directory) {
   Directory& frozen = edit_directory(tx, directory);

@@ -78,6 +78,7 @@ void mark_unsaved(Transaction& tx, Ref<Local> local, Change change);
 void hint(Transaction& tx, Ref<Local> local);
 void hint(Transaction& tx, Ref<Entry> entry);
 void hint_read(Transaction& tx, Ref<Entry> entry, Ref<Local> copy = {});
+void hint_input(Transaction& tx, Handle<Entry> entry, int64_t size);
 
 // From now on the job sees the directory's recorded times, whatever the mover does in it.
 void freeze_times(Transaction& tx, Ref<Entry> directory);

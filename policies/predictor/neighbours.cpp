@@ -1,0 +1,190 @@
+#include <bit>
+#include <set>
+#include <unordered_map>
+
+#include "policies/predictor/script.h"
+
+namespace sea::predictor {
+namespace {
+
+// The smallest fingerprints are a fair sample of a long script's words, and leave most of a sketch's bits clear.
+constexpr size_t kMostWords = 64;
+// A sketch has one half for words without their numbers, and one for words as they are.
+constexpr size_t kHalf = Sketch{}.size() / 2;
+
+constexpr size_t kNeighbours = 12;
+// A program that has run a thousand times says no more about another than one that has run twice.
+constexpr size_t kMostOfAnotherProgram = 2;
+// A neighbour counts 1/e as much for each unit of distance. These say how many units each difference makes.
+constexpr double kForUnlikeWords = 16;
+constexpr double kForUnlikeNumbers = 4;
+constexpr double kForAnotherProgram = 3;
+constexpr double kForTwiceTheRequest = 0.5;
+constexpr double kForTwiceTheAge = 0.25;
+
+struct Neighbour {
+  const Run* run;
+  double distance;
+  double remoteness;  // the same without its age
+};
+
+// A word that few scripts have says more about those that do.
+class Rarity {
+ public:
+  explicit Rarity(std::span<const Run> past) {
+    const size_t step = 1 + past.size() / kMostSampled;
+    float sampled = 1;
+    for (size_t index = 0; index < past.size(); index += step, ++sampled) {
+      for (size_t word = 0; word < Sketch{}.size(); ++word) {
+        for (uint64_t bits = past[index].task.sketch[word]; bits != 0; bits &= bits - 1)
+          ++weights_[word][std::countr_zero(bits)];
+      }
+    }
+    for (auto& word : weights_) {
+      for (float& weight : word) weight = std::log(1 + sampled / (1 + weight));
+    }
+  }
+
+  // From 0 to 1, in the half of two sketches that begins at `start`.
+  [[nodiscard]] double unlikeness(const Sketch& first, const Sketch& second, size_t start) const {
+    float shared = 0;
+    float apart = 0;
+    for (size_t word = start; word < start + kHalf; ++word) {
+      shared += sum(word, first[word] & second[word]);
+      apart += sum(word, first[word] ^ second[word]);
+    }
+    return apart == 0 ? 0 : apart / (apart + shared);
+  }
+
+ private:
+  static constexpr size_t kMostSampled = 1000;
+
+  [[nodiscard]] float sum(size_t word, uint64_t bits) const {
+    float total = 0;
+    for (; bits != 0; bits &= bits - 1) total += weights_[word][std::countr_zero(bits)];
+    return total;
+  }
+
+  std::array<std::array<float, 64>, Sketch{}.size()> weights_{};
+};
+
+double input_level(const Task& task) { return std::log2(static_cast<double>(task.input_bytes) + 1024); }
+
+double request_gap(int64_t first, int64_t second) {
+  return first > 0 && second > 0 ? std::abs(std::log2(static_cast<double>(first) / static_cast<double>(second))) : 0;
+}
+
+std::vector<Neighbour> nearest(const Task& task, std::span<const Run> past) {
+  const double input = input_level(task);
+  const Rarity rarity{past};
+  std::vector<Neighbour> all;
+  size_t later_of_program = 0;
+  std::unordered_map<uint64_t, size_t> runs_of_others;
+  for (auto run = past.rbegin(); run != past.rend(); ++run) {
+    if (run->status != 0) continue;
+    const Task& other = run->task;
+    const bool same_program = other.program == task.program;
+    if (!same_program && ++runs_of_others[other.program] > kMostOfAnotherProgram) continue;
+    const double gap = std::abs(input_level(other) - input);
+    const double remoteness = kForUnlikeWords * rarity.unlikeness(task.sketch, other.sketch, 0) +
+                              kForUnlikeNumbers * rarity.unlikeness(task.sketch, other.sketch, kHalf) +
+                              (same_program ? 0 : kForAnotherProgram) + std::log2(1 + gap) +
+                              kForTwiceTheRequest * (request_gap(task.requested_memory, other.requested_memory) +
+                                                     request_gap(task.requested_cpus, other.requested_cpus));
+    const size_t age = same_program ? later_of_program++ : runs_of_others.size();
+    all.push_back({&*run, remoteness + kForTwiceTheAge * std::log2(static_cast<double>(1 + age)), remoteness});
+  }
+  const auto last = all.begin() + static_cast<ptrdiff_t>(std::min(kNeighbours, all.size()));
+  std::partial_sort(all.begin(), last, all.end(), [](const Neighbour& a, const Neighbour& b) {
+    return a.distance != b.distance ? a.distance < b.distance : a.run > b.run;
+  });
+  all.erase(last, all.end());
+  return all;
+}
+
+// How a size has followed the input: 0 if not at all, and 1 if in proportion. `prior` holds until the
+// neighbours' inputs differ by a factor of two or so.
+double growth(const Task& task, const std::vector<Neighbour>& neighbours, int64_t Run::*size, double prior) {
+  double weights = 0;
+  double x = 0;
+  double y = 0;
+  double xx = 0;
+  double xy = 0;
+  for (const Neighbour& each : neighbours) {
+    if (each.run->task.program != task.program) continue;
+    const double weight = std::exp((neighbours[0].distance - each.distance) / 2);
+    const double input = input_level(each.run->task);
+    const double level = level_of(each.run->*size);
+    weights += weight;
+    x += weight * input;
+    y += weight * level;
+    xx += weight * input * input;
+    xy += weight * input * level;
+  }
+  if (weights == 0) return prior;
+  return std::clamp((xy - x * y / weights + prior) / (xx - x * x / weights + 1), 0.0, 1.0);
+}
+
+Guess guess_at(const Task& task, const std::vector<Neighbour>& neighbours, int64_t Run::*size, double prior) {
+  const double slope = growth(task, neighbours, size, prior);
+  std::vector<std::pair<double, double>> votes;
+  double weights = 0;
+  for (const Neighbour& each : neighbours) {
+    const double gap = level_of(task.input_bytes) - level_of(each.run->task.input_bytes);
+    const double level = std::log2(static_cast<double>(each.run->*size) + 1) + slope * gap;
+    votes.emplace_back(std::max(level, level_of(0)), std::exp(neighbours[0].distance - each.distance));
+    weights += votes.back().second;
+  }
+  // The median, since one odd run should not move the answer.
+  std::sort(votes.begin(), votes.end());
+  Guess guess;
+  double below = 0;
+  for (const auto& [level, weight] : votes) {
+    if (below <= weights / 2) guess.level = level;
+    below += weight;
+  }
+  for (const auto& [level, weight] : votes) guess.doubt += weight / weights * std::abs(level - guess.level);
+  const double remoteness = neighbours[0].remoteness / kForUnlikeWords;
+  guess.doubt += 0.1 + remoteness * remoteness / 2;
+  return guess;
+}
+
+class NearestNeighbours : public Model {
+ public:
+  [[nodiscard]] Sketch sketch(std::string_view script) const override {
+    std::array<std::set<uint64_t>, 2> halves;
+    for (const std::string_view word : words_of(script)) {
+      halves[0].insert(fingerprint(shape_of(word)));
+      halves[1].insert(fingerprint(word));
+      for (std::set<uint64_t>& words : halves) {
+        while (words.size() > kMostWords) words.erase(std::prev(words.end()));
+      }
+    }
+    Sketch bits{};
+    for (size_t half = 0; half < halves.size(); ++half) {
+      for (const uint64_t word : halves[half]) bits[half * kHalf + word / 64 % kHalf] |= uint64_t{1} << (word % 64);
+    }
+    return bits;
+  }
+
+  [[nodiscard]] std::optional<Guesses> guess(const Task& task, std::span<const Run> past) const override {
+    constexpr double kMemoryGrowth = 0;
+    constexpr double kFootprintGrowth = 0.75;
+    const std::vector<Neighbour> neighbours = nearest(task, past);
+    if (neighbours.empty()) return {};
+    const auto similar = std::ranges::count_if(neighbours, [&](const Neighbour& each) {
+      return each.run->task.program == task.program && each.remoteness < kForUnlikeWords;
+    });
+    return Guesses{guess_at(task, neighbours, &Run::peak_memory, kMemoryGrowth),
+                   guess_at(task, neighbours, &Run::footprint, kFootprintGrowth), static_cast<size_t>(similar)};
+  }
+};
+
+}  // namespace
+
+const Model& nearest_neighbours() {
+  static const NearestNeighbours model;
+  return model;
+}
+
+}  // namespace sea::predictor

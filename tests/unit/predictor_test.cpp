@@ -1,0 +1,99 @@
+#include <filesystem>
+#include <random>
+
+#include "catch.h"
+#include "history/store.h"
+#include "policies/predictor/cascade.h"
+#include "policies/predictor/script.h"
+
+namespace sea::predictor {
+namespace {
+
+constexpr int64_t kMiB = 1 << 20;
+
+Run ran(const std::string& script, int64_t memory, int64_t input = 0) {
+  Run run{task_for(script, nearest_neighbours())};
+  run.task.input_bytes = input * kMiB;
+  run.peak_memory = run.footprint = memory * kMiB;
+  return run;
+}
+
+Prediction expect(const Run& next, const std::vector<Run>& past, int64_t now = 0) {
+  return predict(next.task, past, now, nearest_neighbours());
+}
+
+TEST_CASE("only enough recent, successful runs that agree skip the model") {
+  const Run usual = ran("fit a", 1000, 100);
+  std::vector<Run> past(3, usual);
+  CHECK(expect(usual, past).source == Source::history);
+  CHECK(expect(usual, past, int64_t{365} * 24 * 3600).source == Source::model);
+  CHECK(expect(ran("fit a", 0, 1000), past).source == Source::fused);
+  past[1].peak_memory *= 2;
+  CHECK(expect(usual, past).source == Source::fused);
+  CHECK(expect(usual, past).memory_bound > past[1].peak_memory);
+  past[1] = usual;
+  past[1].status = 1;
+  CHECK(expect(usual, past).source == Source::fused);
+  CHECK(expect(usual, {past[1]}).source == Source::none);
+}
+
+TEST_CASE("a run that was killed raises the bound and not the estimate") {
+  std::vector<Run> past(3, ran("fit a", 1000));
+  past.push_back(ran("fit a", 1500));
+  past.back().status = 137;
+  CHECK(expect(past[0], past).peak_memory == 1000 * kMiB);
+  CHECK(expect(past[0], past).memory_bound == 3000 * kMiB);
+}
+
+TEST_CASE("the model goes by like scripts, and scales with the input as they did") {
+  std::vector<Run> past;
+  for (const int64_t input : {10, 40, 160, 640, 20, 80, 320}) {
+    past.push_back(ran("sort part" + std::to_string(input), 3 * input, input));
+    past.push_back(ran("gzip part" + std::to_string(input), 5, input));
+  }
+  CHECK(expect(ran("gzip part9", 0, 1280), past).peak_memory / kMiB == 5);
+  CHECK(std::abs(level_of(expect(ran("sort part9", 0, 1280), past).peak_memory) - level_of(3840 * kMiB)) < 0.5);
+}
+
+TEST_CASE("the bound comes to cover nearly all runs, however noisy they are") {
+  std::mt19937 random{7};
+  std::lognormal_distribution<double> noise{6, 0.7};
+  std::vector<Run> past;
+  int exceeded = 0;
+  for (int index = 0; index < 400; ++index) {
+    Run run = ran("align " + std::to_string(index), std::llround(noise(random)));
+    const Prediction answer = expect(run, past);
+    run.predicted_memory = answer.memory;
+    past.push_back(run);
+    exceeded += index >= 100 && run.peak_memory > answer.memory_bound ? 1 : 0;
+  }
+  CHECK(exceeded > 0);
+  CHECK(exceeded <= 300 * 7 / 100);
+}
+
+TEST_CASE("any damage to a history's file costs only the records that it touches") {
+  std::string bytes;
+  for (uint64_t id = 1; id <= 3; ++id) bytes += history::encode({.id = id, .run = ran("a", 1)});
+  for (size_t at = 0; at < bytes.size(); ++at) {
+    for (const std::string& damaged :
+         {std::string{bytes}.erase(at, 1), std::string{bytes}.replace(at, 1, 1, static_cast<char>(~bytes[at]))}) {
+      std::vector<history::Record> records;
+      REQUIRE_FALSE(history::decode(damaged, records));
+      REQUIRE(records.size() == 2);
+    }
+  }
+}
+
+TEST_CASE("version 1 of the history opens whole") {
+  const history::Store::Contents contents = history::Store{SEA_FORMATS_DIR "/history-v1"}.read();
+  CHECK(contents.warnings.empty());
+  REQUIRE(contents.records.size() == 3);
+  const history::Record& last = contents.records.back();
+  CHECK(last.name() == "python3 job.py");
+  CHECK(last.run.footprint == 50 * kMiB);
+  CHECK(last.run.peak_memory / kMiB == 357);
+  CHECK(std::filesystem::exists(history::Store{SEA_FORMATS_DIR "/history-v1"}.policy_path(last.family)));
+}
+
+}  // namespace
+}  // namespace sea::predictor

@@ -1,0 +1,180 @@
+#include "history/store.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "policies/mistake.h"
+#include "policies/predictor/cascade.h"
+#include "run/node.h"
+#include "support/fd.h"
+#include "support/files.h"
+#include "support/path.h"
+
+namespace sea::history {
+namespace {
+
+// A later version of the format gets another ending, and this one leaves such files alone.
+constexpr std::string_view kRunsEnding = ".runs-v1";
+constexpr std::string_view kPartEnding = ".part";
+constexpr size_t kMostFiles = 16;
+constexpr size_t kMostPolicies = 1000;
+constexpr off_t kLargestRunsFile = 16 << 20;
+constexpr int64_t kTurnSeconds = 30;
+constexpr int64_t kAbandonedSeconds = 3600;
+
+std::string in_hex(uint64_t number) { return std::string{Text<24>{}.number(number, 16, 16).view()}; }
+
+std::vector<std::string> files_ending(const std::string& directory, std::string_view ending) {
+  std::vector<std::string> paths;
+  for (const std::string& name : list_directory(directory)) {
+    if (name.ends_with(ending)) paths.push_back((directory + '/').append(name));
+  }
+  return paths;
+}
+
+int64_t changed_at(const std::string& path) {
+  struct stat status {};
+  return lstat(path.c_str(), &status) == 0 ? status.st_mtime : 0;
+}
+
+// The user's alone, like any directory that has to be made above it.
+int make_directories(const std::filesystem::path& path) {
+  int result = sys::mkdir(AT_FDCWD, path.c_str(), 0700);
+  if (result == -ENOENT && path.has_relative_path() && (result = make_directories(path.parent_path())) == 0)
+    result = sys::mkdir(AT_FDCWD, path.c_str(), 0700);
+  return result == -EEXIST ? 0 : result;
+}
+
+// False if another run has just merged it into a new one.
+bool read_runs(const std::string& path, Store::Contents& contents) {
+  const Fd file{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC)};
+  struct stat status {};
+  long got = file ? sys::fstat(file.get(), status) : file.get();
+  std::string bytes(std::min(status.st_size, kLargestRunsFile), '\0');
+  size_t size = 0;
+  while (got >= 0 && size < bytes.size() &&
+         (got = sys::call(SYS_read, file.get(), &bytes[size], bytes.size() - size)) > 0)
+    size += got;
+  if (got == -ENOENT || got == -ESTALE) return false;
+  if (got < 0) {
+    contents.warnings.push_back(IoError{static_cast<int>(-got), "read", path}.message() + "; its runs are left out");
+    return true;
+  }
+  contents.files.push_back(path);
+  if (!decode({bytes.data(), size}, contents.records))
+    contents.warnings.push_back("skipped a damaged record in " + printable(path) + "; the next run will drop it");
+  return true;
+}
+
+}  // namespace
+
+std::optional<Store> Store::of_user() {
+  if (const std::string state = run::variable("XDG_STATE_HOME"); state.starts_with('/'))
+    return Store{state + "/sea/history"};
+  if (const std::string home = run::variable("HOME"); home.starts_with('/'))
+    return Store{home + "/.local/state/sea/history"};
+  return {};
+}
+
+Store::Contents Store::read() const {
+  constexpr int kMostAttempts = 5;
+  Contents contents;
+  bool complete = false;
+  for (int attempt = 0; attempt < kMostAttempts && !complete; ++attempt) {
+    complete = true;
+    for (const std::string& path : files_ending(directory_, kRunsEnding)) {
+      if (std::ranges::count(contents.files, path) == 0) complete &= read_runs(path, contents);
+    }
+  }
+  std::vector<Record>& records = contents.records;
+  const auto older = [](const Record& a, const Record& b) { return a.id < b.id; };
+  std::stable_sort(records.begin(), records.end(), older);
+  records.erase(
+      std::unique(records.begin(), records.end(), [](const Record& a, const Record& b) { return a.id == b.id; }),
+      records.end());
+  records.erase(records.begin(),
+                records.end() - static_cast<ptrdiff_t>(std::min(records.size(), predictor::kMostRuns)));
+  return contents;
+}
+
+IoError Store::put(const std::string& path, std::string_view bytes, bool durable) const {
+  const std::string part = directory_ + '/' + in_hex(new_record_id()) + std::string{kPartEnding};
+  int result = make_directories(std::filesystem::path{path}.parent_path());
+  if (result != 0) return {-result, "create", directory_};
+  Fd file{sys::open(AT_FDCWD, part.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
+  if (!file) return {-file.get(), "write in", directory_};
+  result = write_all(file.get(), bytes);
+  if (result == 0 && durable) result = sys::status(SYS_fsync, file.get());
+  if (result == 0) result = sys::status(SYS_close, file.release());
+  if (result == 0 && rename(part.c_str(), path.c_str()) != 0) result = -errno;
+  if (result != 0) unlink(part.c_str());
+  return {-result, "write", path};
+}
+
+IoError Store::replace(const Contents& contents) const {
+  std::string bytes;
+  for (const Record& record : contents.records) bytes += encode(record);
+  IoError error;
+  if (!bytes.empty()) error = put(directory_ + '/' + in_hex(new_record_id()) + std::string{kRunsEnding}, bytes, true);
+  for (const std::string& path : contents.files) {
+    if (!error && unlink(path.c_str()) != 0 && errno != ENOENT && errno != ESTALE) error = {errno, "remove", path};
+  }
+  return error;
+}
+
+IoError Store::add(const Record& record, bool has_damage) const {
+  IoError error = put(directory_ + '/' + in_hex(record.id) + std::string{kRunsEnding}, encode(record), false);
+  if (error || (!has_damage && files_ending(directory_, kRunsEnding).size() <= kMostFiles)) return error;
+  // Nobody waits for this, and two merges at once do no harm. It only keeps a thousand runs from all doing the same.
+  const std::string turn =
+      directory_ + "/merging-" + std::to_string(time(nullptr) / kTurnSeconds) + std::string{kPartEnding};
+  if (mkdir(turn.c_str(), 0700) != 0) return {};
+  error = replace(read());
+  tidy();
+  rmdir(turn.c_str());
+  return error;
+}
+
+void Store::tidy() const {
+  for (const std::string& path : files_ending(directory_, kPartEnding)) {
+    if (changed_at(path) < time(nullptr) - kAbandonedSeconds) std::remove(path.c_str());
+  }
+  const std::vector<std::string> policies = files_ending(directory_ + "/policies", ".toml");
+  if (policies.size() <= kMostPolicies) return;
+  std::set<std::pair<int64_t, std::string>> by_age;
+  for (const std::string& path : policies) by_age.emplace(changed_at(path), path);
+  while (by_age.size() > kMostPolicies * 9 / 10) unlink(by_age.extract(by_age.begin()).value().second.c_str());
+}
+
+IoError Store::forget(FunctionRef<bool(const Record&)> unwanted, size_t& count) const {
+  Contents contents = read();
+  std::set<uint64_t> families;
+  count = std::erase_if(contents.records, [&](const Record& record) {
+    if (unwanted(record)) families.insert(record.family);
+    return unwanted(record);
+  });
+  for (const uint64_t family : families) unlink(policy_path(family).c_str());
+  if (contents.records.empty()) {
+    for (const std::string& path : files_ending(directory_ + "/policies", ".toml")) unlink(path.c_str());
+  }
+  return count > 0 || !contents.warnings.empty() ? replace(contents) : IoError{};
+}
+
+std::string Store::policy_path(uint64_t family) const { return directory_ + "/policies/" + in_hex(family) + ".toml"; }
+
+IoError Store::keep_policy(uint64_t family, const std::string& text) const {
+  return put(policy_path(family), text, false);
+}
+
+bool is_enabled() {
+  const std::string given = run::variable("SEA_HISTORY");
+  const std::string value = policy::lower_case(given);
+  if (value.empty() || value == "on" || value == "1" || value == "yes" || value == "true") return true;
+  if (value == "off" || value == "0" || value == "no" || value == "false") return false;
+  throw Refusal{"SEA_HISTORY is " + shell_word(given) + "; set it to on or off"};
+}
+
+}  // namespace sea::history

@@ -1,0 +1,48 @@
+// A user's history on disk, which a thousand nodes may use at once through NFS.
+//
+// Invariant: a file never changes once it has its name. A run adds a file of its own. When there are many, one run
+// writes them all into a new file and only then removes them, so a reader may see a record twice but never misses one.
+#pragma once
+
+#include <optional>
+
+#include "history/record.h"
+#include "support/error.h"
+#include "support/function_ref.h"
+
+namespace sea::history {
+
+class Store {
+ public:
+  struct Contents {
+    std::vector<Record> records;  // oldest first
+    std::vector<std::string> files;
+    std::vector<std::string> warnings;  // ready to show
+  };
+
+  explicit Store(std::string directory) : directory_{std::move(directory)} {}
+  // Under XDG_STATE_HOME, or else HOME. Nothing if neither is set.
+  static std::optional<Store> of_user();
+
+  [[nodiscard]] const std::string& directory() const { return directory_; }
+  [[nodiscard]] Contents read() const;
+  // `has_damage` has the files rewritten, so that the warning is not given for ever.
+  IoError add(const Record& record, bool has_damage = false) const;
+  // Removes these records, and the policies of their scripts. Gives how many in `count`.
+  IoError forget(FunctionRef<bool(const Record&)> unwanted, size_t& count) const;
+
+  [[nodiscard]] std::string policy_path(uint64_t family) const;
+  IoError keep_policy(uint64_t family, const std::string& text) const;
+
+ private:
+  IoError put(const std::string& path, std::string_view bytes, bool durable) const;
+  IoError replace(const Contents& contents) const;
+  void tidy() const;
+
+  std::string directory_;
+};
+
+// False if SEA_HISTORY turns it off. Throws Refusal.
+bool is_enabled();
+
+}  // namespace sea::history

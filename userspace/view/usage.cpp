@@ -1,0 +1,53 @@
+#include "view/usage.h"
+
+#include <algorithm>
+
+#include "support/pooled.h"
+#include "view/room.h"
+
+namespace sea::view {
+
+void note_passing(Transaction& tx, Ref<Entry> ref) {
+  constexpr int64_t kAlwaysSampled = 1 << 20;
+  const Entry& entry = tx[ref];
+  if (tx.table().settings().notes_usage == 0 || entry.kept || entry.precious() || !(entry.local || entry.ours)) return;
+  PassingNames& sample = tx.table().header().passing;
+  if (entry.local && tx[entry.local].charged == 0) measure(tx, entry.local);
+  const int64_t size = entry.local ? tx[entry.local].charged : std::max<int64_t>(entry.version.size, 0);
+  const uint64_t count = sample.count++;
+  // Each name so far is equally likely to be in the sample.
+  uint64_t slot = count < sample.names.size() ? count : (count * 0x9e3779b97f4a7c15 >> 24) % (count + 1);
+  if (size >= kAlwaysSampled) slot %= sample.names.size();
+  if (slot >= sample.names.size()) return;
+  const Pooled<PathText> path;
+  path_of(tx.table(), ref, {}, From::base, *path);
+  PassingNames::Name& name = sample.names[slot];
+  if (path->overflowed() || path->size() >= name.path.size()) return;
+  std::memcpy(name.path.data(), path->c_str(), path->size() + 1);
+  name.size = size;
+  name.is_directory = kind_in_view(tx.table(), entry) == Kind::directory;
+}
+
+void shrink_footprint(Transaction& tx, int64_t bytes) {
+  if (bytes > 0) tx.edit_state().footprint = std::max<int64_t>(tx.table().state().footprint - bytes, 0);
+}
+
+void note_input(Table& table, Handle<Entry> entry, int fd) {
+  if (table.settings().notes_usage == 0) return;
+  // What the client has cached will do, and costs no round trip.
+  struct statx status {};
+  sys::call(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_SIZE, &status);
+  Transaction tx{table};
+  hint_input(tx, entry, static_cast<int64_t>(status.stx_size));
+}
+
+void note_listed(Table& table, Handle<Entry> directory) {
+  const auto is_news = [&] {
+    return table.alive(directory) && table[directory.ref].directory && !directory_of(table, directory.ref).job_listed;
+  };
+  if (table.settings().notes_usage == 0 || !table.read(is_news)) return;
+  Transaction tx{table};
+  if (is_news()) edit_directory(tx, directory.ref).job_listed = true;
+}
+
+}  // namespace sea::view
