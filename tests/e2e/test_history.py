@@ -56,7 +56,10 @@ def test_memory_leaves_out_files_and_counts_shared_pages_once(rig):
 
 def test_footprint_is_the_peak_wherever_the_files_were(rig):
     script = "for n in 1 2 3 4 5 6; do head -c 4M /dev/zero > $n; done; rm [1-5]; head -c 4M /dev/zero > 7"
-    assert 23 * MIB <= rig.sea(script, tiers=[f"{rig.ram}:10M"]).stats["footprint_bytes"] <= 25 * MIB
+    assert rig.sea(script).stats["footprint_bytes"] == 24 * MIB
+    # A file that is written on the base counts only from when its size is next seen.
+    cramped = rig.sea("mkdir d; cd d; " + script, tiers=[f"{rig.ram}:10M"])
+    assert 16 * MIB <= cramped.stats["footprint_bytes"] <= 25 * MIB
     assert rig.sea("echo > a; head -c 3M /dev/zero >> log").stats["footprint_bytes"] >= 3 * MIB
 
 
@@ -87,9 +90,9 @@ def test_input_fetched_by_a_remembered_policy_still_shows_another_nodes_change(r
     rig.make_slow()
     script = "sleep .3; cat signal > seen; pause; until grep -q go signal; do sleep .1; done"
     for _ in range(2):
-        rig.put("signal", "wait\n")
+        rig.shell("echo wait > signal")
         job = rig.start_sea(script).reach_pause()
-        rig.put("signal", "go\n")
+        rig.shell("echo go > signal")
         job.resume().finish()
     assert job.stats["prefetched_files_used"] >= 1
 
@@ -146,7 +149,7 @@ def test_damaged_record_is_skipped_with_a_warning_and_then_dropped(rig):
 
 def test_runs_can_be_forgotten_by_id_by_command_or_all(rig):
     for name in "aabc":
-        rig.sea(["touch", name])
+        rig.start_sea(["touch", name]).wait()
     assert rig.run(["sea", "history", "forget", runs(rig)[-1]["id"]]).out == "Forgot 1 run.\n"
     assert rig.run(["sea", "history", "forget", "--", "touch", "a"]).out == "Forgot 2 runs.\n"
     assert "no run has the ID" in rig.run(["sea", "history", "forget", "nope"], 2).err

@@ -50,6 +50,7 @@ def test_budget_leaves_the_job_most_of_its_limit(rig, source, files, variables):
 
 
 def test_page_cache_counts_as_spare_and_the_jobs_own_memory_does_not(rig):
+    rig.env["SEA_HISTORY"] = "off"
     describe_system(rig, cgroup_v2(64 * MIB, 40 * MIB, f"active_file {20 * MIB}\ninactive_file {20 * MIB}\n"))
     with_cache = budget_of_a_run(rig)
     describe_system(rig, cgroup_v2(64 * MIB, 40 * MIB, f"anon {40 * MIB}\n"))

@@ -48,7 +48,7 @@ def test_planted_names_are_neither_followed_nor_removed(rig):
     rig.shell(f"mkdir -m 777 {stem}1 {stem}1/files; ln -s ~/private {stem}1/first; ln -s ~/private {stem}2; "
               f"mkfifo {stem}3", user=OTHER_USER)
     planted = trees.snapshot(rig.ram)
-    assert "died" not in rig.sea("echo x > f").err
+    assert "died" not in rig.sea("echo x > f", arguments=["--no-history"]).err
     assert "nothing to recover" in rig.recover().err and rig.status() == []
     assert trees.snapshot(rig.ram) == planted and trees.contents(rig.home) == {"private/thesis": "precious"}
 

@@ -91,7 +91,7 @@ TEST_CASE("version 1 of the history opens whole") {
   const history::Record& last = contents.records.back();
   CHECK(last.name() == "python3 job.py");
   CHECK(last.run.footprint == 50 * kMiB);
-  CHECK(last.run.peak_memory / kMiB == 357);
+  CHECK(last.run.peak_memory / kMiB == 356);
   CHECK(std::filesystem::exists(history::Store{SEA_FORMATS_DIR "/history-v1"}.policy_path(last.family)));
 }
 

@@ -121,7 +121,7 @@ int serve(view::Table& table, const MoverSettings& settings, int channel, mode_t
                       mover.visitors(),
                       settings.foresight};
   job_memory.note_end(orders.finish->largest_process);
-  complete_footprint(table);
+
   const RunReport report = RunReport::of(table);
   const bool job_ran = report.files_created > 0 || (job_status != kNotFound && job_status != kCannotExecute);
   if (verdict != Verdict::saved) log_backlog(report);

@@ -40,15 +40,4 @@ Usage Usage::of(view::Table& table, const mover::Inputs& inputs) {
   return usage;
 }
 
-void complete_footprint(view::Table& table) {
-  if (table.state().files_written_through == 0) return;
-  const view::Transaction lock{table};
-  int64_t kept = 0;
-  mover::for_each_entry(table, {}, [&](view::Ref<view::Entry> ref) {
-    if (is_kept_file(table, table[ref])) kept += size_of_kept(table[ref]);
-  });
-  std::atomic<int64_t>& peak = table.header().report.peak_footprint;
-  peak = std::max(peak.load(), kept);
-}
-
 }  // namespace sea::run

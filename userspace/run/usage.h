@@ -27,7 +27,4 @@ struct Usage {
   static Usage of(view::Table& table, const mover::Inputs& inputs);
 };
 
-// Counts what the job wrote straight to the base too. Call once the run's files are saved.
-void complete_footprint(view::Table& table);
-
 }  // namespace sea::run

@@ -118,7 +118,7 @@ struct State {
   uint64_t files_never_sent;
   uint64_t bytes_never_sent;
   uint64_t files_written_through;
-  int64_t footprint;  // of the files that the job has written in a tier and not removed
+  int64_t footprint;  // of the files that the job has made and not removed
   std::array<uint64_t, 4> reserved;
 
   [[nodiscard]] bool writes_through() const { return phase != Phase::caching || visitors > 0; }

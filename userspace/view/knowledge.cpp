@@ -10,6 +10,7 @@
 #include "view/actors.h"
 #include "view/base_path.h"
 #include "view/identity.h"
+#include "view/usage.h"
 
 namespace sea::view {
 namespace {
@@ -62,6 +63,9 @@ void adopt(Transaction& tx, Ref<Entry> ref, const Sighting& seen) {
   Entry& entry = tx.edit(ref);
   if (entry.copy && !tx[entry.copy].arriving && !entry.version.matches(seen.version))
     tx.edit(entry.copy).outdated = true;
+  if (entry.ours && entry.written && !entry.local && !entry.removed && entry.version.size >= 0 &&
+      seen.version.size >= 0)
+    grow_footprint(tx, seen.version.size - entry.version.size);
   entry.on_base = seen.kind;
   entry.listed_type = seen.type & 15;
   entry.version = seen.version;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "view/actors.h"
+#include "view/usage.h"
 
 namespace sea::view {
 
@@ -38,11 +39,10 @@ void charge(Transaction& tx, Ref<Local> ref, const struct stat& status) {
   Local& local = tx.edit(ref);
   State& state = tx.edit_state();
   state.used[local.tier] += size - local.charged;
-  if (!local.is_copy) state.footprint += size - local.charged;
+  if (!local.is_copy) grow_footprint(tx, size - local.charged);
   local.charged = size;
   Report& report = tx.table().header().report;
   if (state.used[local.tier] > report.peak[local.tier]) report.peak[local.tier] = state.used[local.tier];
-  if (state.footprint > report.peak_footprint) report.peak_footprint = state.footprint;
 }
 
 void measure(Transaction& tx, Ref<Local> ref) {

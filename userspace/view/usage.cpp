@@ -28,7 +28,17 @@ void note_passing(Transaction& tx, Ref<Entry> ref) {
   name.is_directory = kind_in_view(tx.table(), entry) == Kind::directory;
 }
 
+void grow_footprint(Transaction& tx, int64_t bytes) {
+  const int64_t footprint = tx.edit_state().footprint += bytes;
+  std::atomic<int64_t>& peak = tx.table().header().report.peak_footprint;
+  if (footprint > peak) peak = footprint;
+}
+
 void shrink_footprint(Transaction& tx, int64_t bytes) {
+  constexpr int64_t kWorthALook = 64 << 10;
+  // The peak may be now, and the latest file may have grown since it was last measured.
+  const Handle<Local> latest = tx.table().state().last_written;
+  if (bytes >= kWorthALook && tx.table().alive(latest)) measure(tx, latest.ref);
   if (bytes > 0) tx.edit_state().footprint = std::max<int64_t>(tx.table().state().footprint - bytes, 0);
 }
 
