@@ -76,18 +76,22 @@ Automaton Automaton::repeated(size_t least, std::optional<size_t> most) const {
   return row;
 }
 
-void Automaton::write_rule(const Decision& decision, std::vector<RuleWord>& program, Also also) const {
+void Automaton::write_rule(const Decision& decision, std::vector<RuleWord>& program, Also also,
+                           std::span<const RuleWord> ranges) const {
   const rule_program::Header header{.action = static_cast<uint32_t>(decision.action) & 0x1f,
                                     .also = static_cast<uint32_t>(also) & 3,
                                     .prefetch = decision.prefetch,
                                     .states = static_cast<uint32_t>(code_.size() + 1) & kFieldMask,
                                     .suffix = static_cast<uint32_t>(suffix_) & kFieldMask,
-                                    .rule = decision.rule,
+                                    .rule = decision.rule & 0xffff,
+                                    .narrow = decision.narrow,
+                                    .range_words = static_cast<uint32_t>(ranges.size()) & 0x7fff,
                                     .expected_kibibytes = static_cast<uint32_t>(
                                         std::min<int64_t>((decision.expected_size + 1023) >> 10, UINT32_MAX))};
   for (const RuleWord word : std::bit_cast<rule_program::HeaderWords>(header)) program.push_back(word);
   program.insert(program.end(), code_.begin(), code_.end());
   program.push_back(instruction(Op::accept));
+  program.insert(program.end(), ranges.begin(), ranges.end());
 }
 
 }  // namespace sea::policy

@@ -31,7 +31,8 @@ class Automaton {
   [[nodiscard]] Automaton repeated(size_t least, std::optional<size_t> most = {}) const;
 
   // Appends this as a whole rule.
-  void write_rule(const Decision& decision, std::vector<RuleWord>& program, Also also = Also::nothing) const;
+  void write_rule(const Decision& decision, std::vector<RuleWord>& program, Also also = Also::nothing,
+                  std::span<const RuleWord> ranges = {}) const;
 
  private:
   void add(RuleWord word);

@@ -47,9 +47,9 @@ std::vector<RuleWord> translate(const Policy& policy, const Lookup& lookup, std:
     };
     try {
       (is_glob ? translate_glob : translate_regex)(rule.pattern, noting_lookup)
-          .write_rule(
-              {rule.action, rule.prefetch, static_cast<uint32_t>(&rule - policy.rules.data()), rule.expected_size},
-              program, rule.also);
+          .write_rule({rule.action, rule.prefetch, static_cast<uint32_t>(&rule - policy.rules.data()),
+                       rule.expected_size, Decision::kNoRule, rule.narrow},
+                      program, rule.also, rule.ranges);
     } catch (const PatternMistake& mistake) {
       const std::string message =
           located(policy.source_name, rule.line,

@@ -1,6 +1,7 @@
 #include "policies/explanation.h"
 
 #include "policies/mistake.h"
+#include "support/text.h"
 #include "support/units.h"
 
 namespace sea::policy {
@@ -21,6 +22,8 @@ std::string pattern_of(const Rule& rule) {
 std::string effects_of(const Rule& rule) {
   if (rule.also != Also::nothing) return rule.also == Also::prefetch ? "also prefetch" : "also evict";
   return std::string{name_of(rule.action)} + (rule.prefetch ? ", prefetch" : "") +
+         (rule.ranges.empty() ? "" : " " + counted(rule.ranges.size() / 2, "range")) +
+         (rule.narrow ? ", narrow to float16" : "") +
          (rule.expected_size > 0 ? ", size " + format_size(rule.expected_size) : "");
 }
 
@@ -36,6 +39,8 @@ std::string_view meaning_of(Action action) {
       return "is written locally, and is gone when the run ends";
     case Action::leave:
       return "is written locally, and is left in the tier when the run ends";
+    case Action::pack:
+      return "is written locally, and reaches the base in its directory's archive when the run ends";
     case Action::direct:
       return "is written to the base, as without Sea";
   }

@@ -23,14 +23,15 @@ namespace {
 using Words = std::span<const std::string_view>;
 
 constexpr int64_t kVersion = 1;
-constexpr std::array<std::string_view, 6> kActionNames{"flush",   "move",   "defer",
-                                                       "scratch", "direct", "leave"};  // as Action
+constexpr std::array<std::string_view, 7> kActionNames{"flush",  "move",  "defer", "scratch",
+                                                       "direct", "leave", "pack"};  // as Action
 constexpr std::array<std::string_view, 2> kAlsoNames{"prefetch", "evict"};
 constexpr std::array<std::string_view, 6> kTopKeys{"version", "learned", "flush", "prefetch", "limits", "rule"};
 constexpr std::array<std::string_view, 2> kLimitKeys{"bandwidth", "requests"};
 constexpr std::array<std::string_view, 2> kPrefetchKeys{"budget", "automatic"};
 constexpr std::array<std::string_view, 2> kFlushKeys{"delay", "checkpoint"};
-constexpr std::array<std::string_view, 6> kRuleKeys{"glob", "regex", "action", "prefetch", "size", "also"};
+constexpr std::array<std::string_view, 8> kRuleKeys{"glob", "regex", "action", "prefetch",
+                                                    "size", "also",  "narrow", "ranges"};
 
 bool is_among(std::string_view word, Words words) { return std::ranges::find(words, word) != words.end(); }
 size_t line_of(const toml::node& node) { return node.source().begin.line; }
@@ -177,7 +178,7 @@ class PolicyReader {
     const toml::node* action = table.get("action");
     const toml::node* prefetch = table.get("prefetch");
     const toml::node* size = table.get("size");
-    if (action == nullptr && prefetch == nullptr && size == nullptr) {
+    if (table.size() == 1) {
       refuse(table, "the rule has no action; add one, as in action = \"defer\"");
     }
     if (action != nullptr) rule.action = read_action(*action);
@@ -185,7 +186,45 @@ class PolicyReader {
     if (size != nullptr) rule.expected_size = size_of(*size, "size");
     if (rule.prefetch && rule.action == Action::direct)
       refuse(*prefetch, "a direct file is shared with other nodes, and cannot be prefetched; remove one of the two");
+    if (rule.prefetch && rule.action == Action::pack)
+      refuse(*prefetch,
+             "an archive is unpacked when the job first looks inside, and cannot be prefetched; remove one of the two");
+    if (const toml::node* narrow = table.get("narrow")) read_narrow(*narrow, rule);
+    if (const toml::node* ranges = table.get("ranges")) read_ranges(*ranges, rule);
     return rule;
+  }
+
+  void read_narrow(const toml::node& node, Rule& rule) const {
+    constexpr std::array<std::string_view, 1> kTypes{"float16"};
+    const std::string& text = text_of(node, "narrow", "float16");
+    if (!is_among(lower_case(text), kTypes))
+      refuse(node, "narrow cannot be " + in_quotes(text) + "; " + suggestion(text, kTypes));
+    if (!rule.only_changes_speed())
+      refuse(node, "a file is narrowed as it is flushed, and action " + in_quotes(name_of(rule.action)) +
+                       " flushes none; remove one of the two");
+    rule.narrow = true;
+  }
+
+  void read_ranges(const toml::node& node, Rule& rule) const {
+    const std::string cure = R"(; write them as in ranges = ["0-64K", "10M-12M"])";
+    const toml::array* list = node.as_array();
+    if (!rule.prefetch) refuse(node, "ranges says which parts to prefetch; add prefetch = true");
+    if (list == nullptr || list->empty() || list->size() > kMaxRanges)
+      refuse(node, "ranges must be a list of 1 to " + std::to_string(kMaxRanges) + " strings" + cure);
+    std::multimap<RuleWord, RuleWord> sorted;
+    for (const toml::node& each : *list) {
+      const std::string text = each.value_or(std::string{});
+      const size_t dash = std::min(text.find('-'), text.size());
+      const auto start = parse_size(text.substr(0, dash));
+      const auto end = parse_size(text.substr(std::min(dash + 1, text.size())));
+      if (!start || !end || *start >= *end || *end > kFurthestRange)
+        refuse(each, "the range " + in_quotes(text) + " is not a start and a later end, within 2T" + cure);
+      sorted.emplace(*start >> 10, (*end + 1023) >> 10);
+    }
+    for (const auto& [start, end] : sorted) {
+      if (rule.ranges.empty() || start > rule.ranges.back()) rule.ranges.insert(rule.ranges.end(), {start, end});
+      rule.ranges.back() = std::max(rule.ranges.back(), end);
+    }
   }
 
   Rule read_pattern(const toml::table& table) {
@@ -218,7 +257,7 @@ class PolicyReader {
     const std::string word = lower_case(text);
     const auto* const known = std::ranges::find(kActionNames, word);
     if (known != kActionNames.end()) return static_cast<Action>(known - kActionNames.begin());
-    if (word == "pack") refuse(node, R"(action "pack" is not available in this version; use "defer" or "flush")");
+    if (word == "narrow") refuse(node, R"("narrow" is not an action; write narrow = "float16")");
     if (word == "prefetch") refuse(node, "\"prefetch\" is not an action; write prefetch = true");
     refuse(node, "unknown action " + in_quotes(text) + "; " + suggestion(text, kActionNames));
   }

@@ -17,6 +17,8 @@ namespace sea::policy {
 
 inline constexpr size_t kMaxPolicyBytes = 256 * 1024;
 inline constexpr size_t kMaxRules = 1000;
+inline constexpr size_t kMaxRanges = 256;
+inline constexpr uint64_t kFurthestRange = uint64_t{1} << 41;
 inline constexpr size_t kMaxProgramWords = 64 * 1024;  // compile() never returns more
 
 struct FlushSettings {
@@ -46,9 +48,11 @@ struct Rule {
   int64_t expected_size = 0;  // of each file, in bytes
   size_t line = 0;            // of the pattern
   Also also = Also::nothing;  // with Also::prefetch, `prefetch` is set too
+  bool narrow = false;
+  std::vector<RuleWord> ranges;  // the only parts to prefetch: starts and ends in kibibytes, in order and apart
 
   [[nodiscard]] bool only_changes_speed() const {
-    return action == Action::flush || action == Action::move || action == Action::defer;
+    return !narrow && (action == Action::flush || action == Action::move || action == Action::defer);
   }
 };
 

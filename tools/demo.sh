@@ -109,7 +109,7 @@ echo "Running: tools/demo/pipeline.sh"
 run_timed without "${pipeline[@]}"
 without=$milliseconds
 echo "Running: sea run -- tools/demo/pipeline.sh"
-run_timed with "$root/build/bin/sea" run -- "${pipeline[@]}"
+run_timed with "$root/build/bin/sea" run --no-history -- "${pipeline[@]}"
 with=$milliseconds
 
 echo

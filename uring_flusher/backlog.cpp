@@ -103,6 +103,14 @@ void Backlog::review(Transaction& tx, Handle<Local> handle) {
   const bool is_directory = local.kind == Kind::directory;
   const Standing standing = Standing::of(table, handle.ref);
   const bool behind = local.unsaved() || (!is_directory && standing.unpublished);
+  if (!behind && standing.narrowed) {
+    // It can still be spilled, in full.
+    Item& item = items_[handle.serial];
+    item.local = handle;
+    item.measured = true;
+    enlist(item, handle.serial, narrowed, local.touched_at);
+    return schedule(item, handle.serial, kNever);
+  }
   if (!behind && (is_directory || !standing.evicts)) {
     if (!is_directory) remember_saved(tx, handle);
     return forget(handle.serial);
@@ -111,7 +119,7 @@ void Backlog::review(Transaction& tx, Handle<Local> handle) {
   item.local = handle;
   item.measured = local.kind != Kind::file || !behind;
   const List list = !behind || is_directory                 ? unlisted
-                    : standing.urgency == Urgency::scratch  ? scratch
+                    : standing.urgency == Urgency::scratch  ? (standing.packed ? deferred : scratch)
                     : standing.replaces                     ? replacing
                     : standing.urgency == Urgency::deferred ? deferred
                                                             : timely;
@@ -314,7 +322,7 @@ Batch Backlog::select(bool scratch_too, bool with_tombstones, FunctionRef<bool(R
   Batch batch{.scratch_too = scratch_too};
   for (const auto& [serial, item] : items_) {
     if (table.alive(item.local)) {
-      if (item.list != unlisted && (scratch_too || item.list != scratch) && wanted(table[item.local.ref].first_name))
+      if (item.list != unlisted && (scratch_too || item.list < scratch) && wanted(table[item.local.ref].first_name))
         batch.add_local(table, item.local.ref);
     } else if (with_tombstones && table.alive(item.entry) && table[item.entry.ref].removed && wanted(item.entry.ref)) {
       batch.add_tombstone(table, item.entry.ref);

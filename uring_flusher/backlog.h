@@ -63,7 +63,7 @@ class Backlog {
 
  private:
   // The lists of unsaved files, in the order in which they are spilled.
-  enum List : uint8_t { timely, replacing, deferred, scratch, unlisted };
+  enum List : uint8_t { timely, replacing, deferred, scratch, narrowed, unlisted };
   // What a parked item waits for.
   enum Wait : uint8_t { to_replace, to_remove, to_remove_own, not_parked };
   using Timed = std::set<std::pair<Nanoseconds, uint32_t>>;

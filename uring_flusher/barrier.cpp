@@ -50,6 +50,7 @@ Task<IoError> Barrier::run(const Batch& batch, bool insist, Progress* progress) 
   const std::vector<Handle<Entry>> no_directories;
   Tally tally{{}, progress};
   co_await save_all(batch.directories, batch.additions, options, tally);
+  if (batch.packs && !tally.error) tally.error = co_await crew_.packer.pack(batch.packs_top);
   // A wiped tier has lost files for good. What survives is saved beside what it would have replaced.
   if (!tally.error && !batch.replacements.empty()) tally.error = co_await sync();
   if (!tally.error || context_.files_lost) co_await save_all(no_directories, batch.replacements, options, tally);
@@ -66,7 +67,8 @@ Task<IoError> Barrier::sync(Nanoseconds as_of) {
 }
 
 Task<IoError> Barrier::save_earlier() {
-  const Batch batch = crew_.backlog.select(false, false, [](Ref<Entry>) { return true; });
+  Batch batch = crew_.backlog.select(false, false, [](Ref<Entry>) { return true; });
+  batch.packs = true;
   IoError error = co_await run(batch, true);
   if (!error) error = co_await sync();
   if (!error && check_for_wipe(context_))
@@ -137,8 +139,8 @@ bool Barrier::is_handed_over(const Goal& goal) {
   bool level = true;
   for_each_entry(table, goal.top, [&](Ref<Entry> ref) {
     const Entry& entry = tx[ref];
-    level &= !entry.removed && !entry.copy &&
-             !(entry.local && (tx[entry.local].kind != Kind::directory || tx[entry.local].unsaved()));
+    const bool is_local = entry.local && (tx[entry.local].kind != Kind::directory || tx[entry.local].unsaved());
+    level &= !entry.removed && !entry.copy && (!is_local || tx[entry.directory].sealed);
   });
   if (level && !goal.top) tx.edit_state().handed_over = true;
   return level;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "uring_flusher/in_place.h"
+#include "uring_flusher/packer.h"
 #include "uring_flusher/relocator.h"
 #include "uring_flusher/remover.h"
 
@@ -18,7 +19,8 @@ struct Crew {
         remover{context, directories},
         relocator{context, directories, temporaries, copier, publisher},
         backlog{context, openers},
-        in_place{context, directories, backlog} {}
+        in_place{context, directories, backlog},
+        packer{context, directories, temporaries, backlog} {}
 
   Openers openers;
   Copier copier;
@@ -29,6 +31,7 @@ struct Crew {
   Relocator relocator;
   Backlog backlog;
   InPlaceFiles in_place;
+  Packer packer;
 };
 
 class Barrier {

@@ -52,11 +52,30 @@ bool is_fatal(long result) { return result < 0 && result != -EPERM && result != 
 
 }  // namespace
 
+Task<Step> write_whole(Loop& loop, int fd, std::string& bytes, off_t offset) {
+  for (size_t sent = 0; sent < bytes.size();) {
+    const long put =
+        co_await loop.write(fd, &bytes[sent], static_cast<uint32_t>(bytes.size() - sent), offset + sent, false);
+    if (put <= 0) co_return Step{put < 0 ? put : -ENOSPC, "write"};
+    sent += put;
+  }
+  co_return Step{};
+}
+
+long cause_of_lost_write(int fd, off_t size) {
+  constexpr size_t kBlock = 4096;
+  alignas(kBlock) static constexpr std::array<char, kBlock> kZeros{};
+  const Fd direct{sys::open(AT_FDCWD, descriptor_path(fd).c_str(), O_WRONLY | O_DIRECT | O_CLOEXEC)};
+  const long result = sys::call(SYS_pwrite64, direct.get(), kZeros.data(), kBlock, (size / kBlock + 1) * kBlock);
+  return result == -EDQUOT || result == -ENOSPC || result == -ESTALE || result == -EFBIG ? result : -EIO;
+}
+
 struct Copier::Transfer {
   int from;
   int to;
   off_t size;
   FunctionRef<bool()> wanted;
+  Fingerprints* prints;
   off_t next = 0;
   off_t data_end = 0;
   off_t written_end = 0;
@@ -86,6 +105,7 @@ Task<Step> Copier::copy_chunk(Transfer& transfer, off_t offset, uint32_t size) {
         co_await loop_.read(transfer.from, buffer.get(), size - done, offset + done, source_ == Source::tier);
     // Nothing left means that the job has truncated it, which its next copy will show.
     if (got <= 0) co_return Step{got, "read"};
+    if (transfer.prints != nullptr) transfer.prints->add(offset + done, {buffer.get(), static_cast<size_t>(got)});
     for (long sent = 0; sent < got;) {
       const long put = co_await loop_.write(transfer.to, buffer.get() + sent, static_cast<uint32_t>(got - sent),
                                             offset + done + sent, source_ == Source::base);
@@ -119,15 +139,22 @@ Task<> Copier::copy_chunks(Transfer& transfer) {
   co_return {};
 }
 
-Task<Step> Copier::copy(int from, int to, off_t size, FunctionRef<bool()> wanted) {
-  Transfer transfer{from, to, size, wanted};
+Task<Step> Copier::copy(int from, int to, off_t size, FunctionRef<bool()> wanted, Options options) {
+  Transfer transfer{from, to, size, wanted, options.prints, options.start};
   if (source_ == Source::base) transfer.data_end = size;  // asking for its holes would block
-  const size_t lanes = size <= kChunk ? 1 : source_ == Source::base ? 2 * kLanes : kLanes;
+  const size_t lanes = size <= kChunk || options.start > 0 ? 1 : source_ == Source::base ? 2 * kLanes : kLanes;
   auto lane = [&](size_t) { return copy_chunks(transfer); };
   co_await in_parallel(lanes, lanes, lane);
   if (transfer.failure.failed() || transfer.written_end == size) co_return transfer.failure;
   const long extended = co_await loop_.call("extend", [&] { return sys::call(SYS_ftruncate, to, size); });
   co_return Step{extended, "extend"};
+}
+
+Metadata Metadata::read(int fd) {
+  if (sys::call(SYS_flistxattr, fd, nullptr, 0) > 0) return read(descriptor_path(fd).c_str());
+  Metadata metadata;
+  sys::fstat(fd, metadata.status);
+  return metadata;
 }
 
 Metadata Metadata::read(const char* path) {

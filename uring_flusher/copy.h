@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "uring_flusher/concurrency.h"
+#include "uring_flusher/fingerprints.h"
 
 namespace sea::mover {
 
@@ -16,15 +17,26 @@ struct Step {
   [[nodiscard]] bool failed() const { return result < 0; }
 };
 
+// To the base.
+Task<Step> write_whole(Loop& loop, int fd, std::string& bytes, off_t offset);
+// Blocks. The kernel reports most failures of delayed writes as EIO, a full quota among them. This gets the server's
+// own answer, by a direct write past `size`.
+long cause_of_lost_write(int fd, off_t size);
+
 class Copier {
  public:
   enum class Source : uint8_t { tier, base };
+
+  struct Options {
+    off_t start;  // if not 0, the chunks go one at a time, in order
+    Fingerprints* prints;
+  };
 
   explicit Copier(Loop& loop, Source source = Source::tier);
 
   // Copies the first `size` bytes, in chunks leaving a tier's holes as holes. Between chunks it asks `wanted`,
   // and gives ECANCELED once that says no.
-  Task<Step> copy(int from, int to, off_t size, FunctionRef<bool()> wanted);
+  Task<Step> copy(int from, int to, off_t size, FunctionRef<bool()> wanted, Options options = {0, nullptr});
   // Large chunks wait while more calls have asked for that than have ended it, which leaves the link to others.
   void yield(bool begins) { begins ? ++yields_ : --yields_; }
   [[nodiscard]] uint64_t bytes_copied() const { return bytes_copied_; }
@@ -47,6 +59,7 @@ struct Metadata {
 
   // From a file in a tier. `path` may be one in /proc/self/fd.
   static Metadata read(const char* path);
+  static Metadata read(int fd);
 };
 
 struct ApplyOptions {

@@ -14,7 +14,7 @@ bool is_unclaimed(const view::Table& table, Ref<Local> local) {
 
 bool is_evictable(const view::Table& table, Ref<Local> local) {
   if (table[local].is_copy) return true;
-  return !table[local].unsaved() && is_on_base(table, local) && is_unclaimed(table, local);
+  return !table[local].unsaved() && !table[local].narrowed && is_on_base(table, local) && is_unclaimed(table, local);
 }
 
 // If there are no leases, the file is marked as moving, which keeps the job from opening it.

@@ -41,6 +41,7 @@ Fetcher::Fetcher(Context& context, Crew& crew, Barrier& barrier)
       crew_{crew},
       barrier_{barrier},
       copier_{context.loop, Copier::Source::base},
+      warmer_{context},
       worth_waiting_for_{context.loop},
       room_{context.loop},
       medium_files_{context.loop, kMediumFilesAtOnce},

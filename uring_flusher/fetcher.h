@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "uring_flusher/barrier.h"
+#include "uring_flusher/warmer.h"
 
 namespace sea::mover {
 
@@ -14,6 +15,10 @@ class Fetcher {
 
   // `allowance`, for a guess, is the bytes that guesses may still take.
   void add(Handle<Entry> entry, int64_t* allowance = nullptr);
+  // All of it if there are no `ranges`, which a rule has.
+  void add(Handle<Entry> entry, std::span<const RuleWord> ranges) {
+    ranges.empty() ? add(entry) : warmer_.add(entry, ranges, budget());
+  }
   [[nodiscard]] size_t waiting() const { return queue_.size(); }
 
   [[nodiscard]] bool stopped() const { return context_.table.state().phase != view::Phase::caching; }
@@ -60,6 +65,7 @@ class Fetcher {
   Crew& crew_;
   Barrier& barrier_;
   Copier copier_;
+  Warmer warmer_;
   Gates worth_waiting_for_;
   Gates room_;
   Gates medium_files_;

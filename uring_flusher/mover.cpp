@@ -34,6 +34,7 @@ Mover::Mover(view::Table& table, std::unique_ptr<Engine> engine, Role role, Nano
       fetcher_{context_, crew_, barrier_},
       read_ahead_{context_, fetcher_},
       room_{context_, crew_, barrier_, fetcher_},
+      unpacker_{context_, room_},
       alarm_{loop_},
       role_{role},
       patience_{patience},
@@ -66,7 +67,19 @@ Mover::~Mover() {
 void Mover::rush() {
   loop_.governor().set_caps({});
   crew_.backlog.rush();
+  if (context_.table.settings().has_pack_rule != 0 && flushing_) loop_.spawn(pack_now());
   alarm_.ring();
+}
+
+// The job may use all the time that it has left.
+Task<> Mover::pack_now() {
+  if (std::exchange(packing_now_, true)) co_return {};
+  ++workers_;
+  const IoError error = co_await barrier_.save_earlier();
+  if (error) note_error(error);
+  --workers_;
+  packing_now_ = false;
+  co_return {};
 }
 
 void Mover::look_after_tiers() {
@@ -215,9 +228,10 @@ Task<Outcome> Mover::finish() {
     if (outcome.error && context_.files_lost && !wiped_before) continue;
     while (workers_ > 0) co_await loop_.sleep(kMillisecond);
     if (!outcome.complete()) co_return outcome;
+    const bool all_packed = discard_packed(table);
     Transaction tx{table};
     const Batch left = locked_plan(table, everything);
-    if (left.empty() && !table.state().temporaries) {
+    if (all_packed && left.empty() && !table.state().temporaries) {
       tx.edit_state().phase = Phase::over;
       co_return outcome;
     }

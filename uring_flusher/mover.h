@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "uring_flusher/read_ahead.h"
-#include "uring_flusher/room_keeper.h"
+#include "uring_flusher/unpacker.h"
 
 namespace sea::mover {
 
@@ -69,6 +69,7 @@ class Mover {
 
   Task<> hear_doorbell();
   Task<> keep_up();
+  Task<> pack_now();
   Task<> work_off_queue();
   Task<IoError> perform(const Work& work);
   void take_pleas();
@@ -89,6 +90,7 @@ class Mover {
   Fetcher fetcher_;
   ReadAhead read_ahead_;
   RoomKeeper room_;
+  Unpacker unpacker_;
   Alarm alarm_;
   Role role_;
   Nanoseconds patience_;
@@ -97,6 +99,7 @@ class Mover {
   size_t workers_ = 0;
   size_t serving_ = 0;
   uint64_t served_ = 0;
+  bool packing_now_ = false;
   bool flushing_ = false;  // in the background
   std::set<std::string> visitors_;
   std::set<int> errors_shown_;

@@ -29,15 +29,19 @@ Standing Standing::of(const view::Table& table, Ref<Local> local) {
     const Action action = view::action_of(table, name);
     if (stays_local(action)) {
       standing.scratch_unpublished |= !entry.published;
+      standing.packed |= action == Action::pack;
       continue;
     }
     standing.urgency = std::min(standing.urgency, action == Action::defer ? Urgency::deferred : Urgency::timely);
     standing.at_once |= action == Action::direct;
     standing.evicts &= action == Action::move || action == Action::direct;
     standing.unpublished |= !entry.published;
+    standing.unpublished |= table[local].narrowed && !view::decision_at(table, entry.parent, table[entry.name]).narrow;
     standing.replaces |= entry.precious();
     if (entry.precious()) standing.replaced_at = std::max(standing.replaced_at, entry.hidden_at);
   }
+  standing.narrowed = table[local].narrowed;
+  standing.scratch_unpublished |= standing.narrowed;
   standing.evicts &= standing.urgency != Urgency::scratch && !standing.scratch_unpublished;
   return standing;
 }
@@ -45,7 +49,8 @@ Standing Standing::of(const view::Table& table, Ref<Local> local) {
 void Batch::add_local(const view::Table& table, Ref<Local> ref) {
   const Local& local = table[ref];
   if (local.kind == Kind::directory) {
-    if (local.unsaved() && (scratch_too || view::action_of(table, local.first_name) != Action::scratch)) {
+    const bool sealed = view::directory_of(table, local.first_name).sealed;
+    if (local.unsaved() && !sealed && (scratch_too || !stays_local(view::action_of(table, local.first_name)))) {
       directories.push_back(table.handle(local.first_name));
     }
     return;
@@ -85,7 +90,7 @@ void for_each_entry(const view::Table& table, Handle<Entry> top, FunctionRef<voi
 }
 
 Batch locked_plan(const view::Table& table, const Goal& goal) {
-  Batch batch{.scratch_too = goal.scratch_too};
+  Batch batch{.scratch_too = goal.scratch_too, .packs = goal.durable, .packs_top = goal.top};
   for_each_entry(table, goal.top, [&](Ref<Entry> ref) {
     const Entry& entry = table[ref];
     if (entry.removed) {

@@ -16,6 +16,8 @@ struct Standing {
   bool replaces = false;     // saving it destroys something that the base had before the run
   bool unpublished = false;  // under a name that is kept
   bool scratch_unpublished = false;
+  bool packed = false;    // under some name
+  bool narrowed = false;  // the base has less of it than the job may need, which is no matter while it stays local
   Nanoseconds replaced_at = 0;
 
   // Needs the lock.
@@ -38,6 +40,8 @@ struct Batch {
   std::vector<std::vector<Handle<Entry>>> removals;  // by depth; the deepest go first
 
   bool scratch_too = false;
+  bool packs = false;  // brings the archives at or below `packs_top` up to date too
+  Handle<Entry> packs_top;
   bool destroys = false;  // something that the base had before the run
   uint64_t bytes = 0;
 

@@ -29,12 +29,13 @@ void Mover::take_pleas() {
 }
 
 Task<> Mover::serve(Plea plea) {
-  const bool about_room = plea.request == Request::make_room || plea.request == Request::outgrow;
+  const bool only_once =
+      plea.request == Request::make_room || plea.request == Request::outgrow || plea.request == Request::unpack;
   const Nanoseconds patience = plea.request == Request::flush ? patience_ : std::min(patience_, kPatienceInACall);
   const auto attempt = [&] { return grant(plea); };
   IoError error;
-  if (about_room) error = co_await grant(plea);
-  if (!about_room) error = co_await persist(patience, attempt);
+  if (only_once) error = co_await grant(plea);
+  if (!only_once) error = co_await persist(patience, attempt);
   log::debug("request " + std::to_string(static_cast<int>(plea.request)) + (error ? ": " + error.message() : ""));
 
   Actor& actor = context_.table.header().actors[plea.actor];
@@ -66,6 +67,10 @@ Task<IoError> Mover::grant(const Plea& plea) {
       return fetcher_.await(plea.subject);
     case Request::drop_copy:
       return barrier_.drop_copy(plea.subject);
+    case Request::show_archives:
+      return unpacker_.show(plea.subject);
+    case Request::unpack:
+      return unpacker_.unpack(plea.subject);
     case Request::make_room:
       return room_.make_room(plea.amount);
     case Request::outgrow:
@@ -85,7 +90,10 @@ Task<IoError> Mover::grant(const Plea& plea) {
       goal.durable = true;
       break;
     case Request::step_aside:
-      visitors_.insert(plea.note);
+      if (visitors_.insert(plea.note).second && context_.table.settings().has_pack_rule != 0)
+        log::warn(printable(plea.note) +
+                  " is a program that Sea cannot see into, so it finds a packed directory only if the job has looked "
+                  "inside that first, as `ls` does");
       [[fallthrough]];
     case Request::hand_over:
       goal.scratch_too = goal.hand_over = true;

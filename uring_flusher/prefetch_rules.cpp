@@ -44,7 +44,7 @@ class RuleWalk {
   }
 
   Task<> walk() {
-    if (start_.found.kind == Kind::file && decides(start_.path)) fetcher_.add(start_.found.entry);
+    if (start_.found.kind == Kind::file && decides(start_.path)) fetcher_.add(start_.found.entry, rule_.ranges);
     co_await walk(start_.found.entry, start_.path, std::move(start_.names), 0);
     co_return {};
   }
@@ -80,7 +80,7 @@ class RuleWalk {
       co_await in_parallel(count, kDepth, look_at);
       for (size_t index = 0; index < count; ++index) {
         const Scout::Name& each = names[first + index];
-        if (each.kind == Kind::file) fetcher_.add(each.entry);
+        if (each.kind == Kind::file) fetcher_.add(each.entry, rule_.ranges);
         if (!below[index].empty())
           co_await walk(each.entry, path + each.name + '/', std::move(below[index]), depth + 1);
       }

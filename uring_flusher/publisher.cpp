@@ -2,7 +2,10 @@
 
 #include <unistd.h>
 
+#include <bit>
+
 #include "support/files.h"
+#include "support/log.h"
 #include "view/identity.h"
 #include "view/knowledge.h"
 #include "view/room.h"
@@ -15,20 +18,11 @@ using Purpose = Directories::Purpose;
 // The job has changed or removed the file, and this copy is of no use.
 constexpr long kSuperseded = -ECANCELED;
 constexpr long kNothingToDo = 1;
+constexpr off_t kWorthExtending = 1 << 20;
 constexpr Nanoseconds kClockTick = 20 * kMillisecond;
 
 bool may_inherit_acl(view::Table& table, Handle<Entry> directory) {
   return table.read([&] { return view::directory_of(table, directory.ref).default_acl.size != 0; });
-}
-
-// The kernel reports most failures of delayed writes as EIO, a full quota among them. A direct write gets the
-// server's own answer.
-long cause_of_lost_write(int fd, off_t size) {
-  constexpr size_t kBlock = 4096;
-  alignas(kBlock) static constexpr std::array<char, kBlock> kZeros{};
-  const Fd direct{sys::open(AT_FDCWD, descriptor_path(fd).c_str(), O_WRONLY | O_DIRECT | O_CLOEXEC)};
-  const long result = sys::call(SYS_pwrite64, direct.get(), kZeros.data(), kBlock, (size / kBlock + 1) * kBlock);
-  return result == -EDQUOT || result == -ENOSPC || result == -ESTALE || result == -EFBIG ? result : -EIO;
 }
 
 bool could_be_stale(int error) { return error == ENOENT || error == ESTALE || error == EACCES; }
@@ -45,7 +39,10 @@ long Publisher::take_snapshot(Copy& copy) {
     if (!copy.options.scratch_too && stays_local(view::action_of(table, name))) continue;
     copy.targets.push_back({table.handle(name), table.handle(tx[name].parent)});
     copy.all_published &= tx[name].published;
+    copy.may_narrow &= view::decision_at(table, tx[name].parent, tx[tx[name].name]).narrow;
   }
+  // The job may be about to use the base's file in place of this one.
+  if (copy.local.narrowed && (copy.options.scratch_too || !copy.may_narrow)) copy.all_published = false;
   const bool behind = copy.local.unsaved() && copy.local.unsaved_since <= copy.options.as_of;
   if (copy.targets.empty() || (copy.all_published && !behind)) return kNothingToDo;
 
@@ -59,7 +56,7 @@ long Publisher::take_snapshot(Copy& copy) {
   if (!copy.source) return copy.source.get();
   copy.has_writer = openers_.has_writer(copy.local, copy.source.get());
   if (copy.has_writer && !copy.options.insist) return kNothingToDo;
-  copy.metadata = Metadata::read(descriptor_path(copy.source.get()).c_str());
+  copy.metadata = Metadata::read(copy.source.get());
   copy.settled = to_nanoseconds(copy.metadata.status.st_ctim) + kClockTick < sys::file_time();
   view::charge(tx, copy.handle.ref, copy.metadata.status);
   return 0;
@@ -102,15 +99,60 @@ Task<IoError> Publisher::save_once(Copy& copy) {
   Step updated{kSuperseded};
   if (!unchanged && copy.all_published && !copy.local.data_unsaved && copy.local.kind == Kind::file)
     updated = co_await update_metadata(copy);
+  auto sent = extendable_.extract(copy.handle.serial);
+  if (sent && (unchanged || !updated.failed()) && copy.has_writer) {
+    if (!unchanged) sent.mapped().version = view::Version::of(copy.published);
+    extendable_.insert(std::move(sent));
+  } else if (sent && !unchanged && updated.failed() && copy.all_published && (copy.has_writer || !copy.may_narrow)) {
+    updated = co_await extend(copy, std::move(sent.mapped()));
+    copy.sent = !updated.failed();
+  }
   IoError error;
   const bool only_touched = copy.local.tentative && copy.metadata.status.st_size == 0 && !copy.all_published;
   if (only_touched) {
     error = co_await touch(copy);
   } else if (!unchanged && updated.failed()) {
+    co_await choose_precision(copy);
     error = co_await publish(copy);
   }
   if (!error) record_saved(copy);
   co_return error;
+}
+
+Task<> Publisher::choose_precision(Copy& copy) {
+  constexpr size_t kMostWarnings = 10;
+  if (!copy.may_narrow || copy.local.kind != Kind::file || (copy.has_writer && !copy.options.scratch_too)) co_return {};
+  NarrowedArray array{
+      "it had to be on the base while the job could still read it, for lack of room or for a program that Sea cannot "
+      "see into"};
+  if (!copy.options.scratch_too)
+    co_await context_.loop.call_locally(
+        "narrow", [&] { return array = NarrowedArray::of(copy.source.get(), copy.metadata.status.st_size), 0; });
+  if (array.objection.empty()) {
+    copy.narrowed = std::move(array);
+    // First, so that wherever we die nothing takes the base's file for the job's.
+    if (Transaction tx{context_.table}; context_.table.alive(copy.handle)) tx.edit(copy.handle.ref).narrowed = true;
+  } else if (kept_wide_.insert(copy.handle.serial).second) {
+    ++context_.table.header().report.savings.files_not_narrowed;
+    (kept_wide_.size() <= kMostWarnings ? log::warn
+                                        : log::debug)(printable(path_of(context_.table, copy.handle)) +
+                                                      " is flushed unchanged, and not as float16: " + array.objection);
+  }
+  co_return {};
+}
+
+void Publisher::count_published(const Copy& copy) {
+  view::Report& report = context_.table.header().report;
+  view::Savings& savings = report.savings;
+  const struct stat& status = copy.metadata.status;
+  const int64_t size =
+      copy.narrowed ? copy.narrowed->size() : std::min<int64_t>(status.st_size, status.st_blocks * 512);
+  if (!copy.local.travelled) ++report.files_flushed;
+  report.bytes_flushed += size;
+  (copy.narrowed ? savings.bytes_by_narrowing : savings.bytes_in_holes) += status.st_size - size;
+  if (copy.narrowed.has_value() != copy.local.narrowed) savings.files_narrowed += copy.narrowed ? 1 : -1;
+  if (copy.narrowed && copy.narrowed->largest_error > std::bit_cast<double>(savings.largest_error.load()))
+    savings.largest_error = std::bit_cast<int64_t>(copy.narrowed->largest_error);
 }
 
 // Fails, for a whole new copy to be sent, if anything is not as expected.
@@ -223,10 +265,8 @@ Task<IoError> Publisher::publish(Copy& copy) {
     if (error) co_await temporaries_.discard(target.temporary, target.directory);
   }
   if (error) co_return error;
-  view::Report& report = table.header().report;
-  if (copy.local.kind == Kind::file && !copy.local.travelled) ++report.files_flushed;
-  if (copy.local.kind == Kind::file)
-    report.bytes_flushed += std::min<int64_t>(copy.metadata.status.st_size, copy.metadata.status.st_blocks * 512);
+  copy.sent = true;
+  if (copy.local.kind == Kind::file) count_published(copy);
   co_return error;
 }
 
@@ -243,7 +283,11 @@ Task<Step> Publisher::write_file(Copy& copy, Target& target) {
   if (!file) co_return Step{opened, "create"};
 
   const auto wanted = [&] { return table.read([&] { return is_current(copy); }); };
-  Step step = co_await copier_.copy(copy.source.get(), file.get(), source.st_size, wanted);
+  if (copy.has_writer && source.st_size >= kWorthExtending) copy.prints.emplace();
+  const Copier::Options how{0, copy.prints ? &*copy.prints : nullptr};
+  Step step;
+  if (copy.narrowed) step = co_await write_narrowed(loop, *copy.narrowed, copy.source.get(), file.get(), wanted);
+  if (!copy.narrowed) step = co_await copier_.copy(copy.source.get(), file.get(), source.st_size, wanted, how);
   if (!step.failed()) {
     step.result = co_await loop.call("set metadata", [&] {
       return (step = apply_metadata(copy.metadata, file.get(), options, copy.published)).result;
@@ -291,8 +335,11 @@ Task<Step> Publisher::rename_into_place(Copy& copy, Target& target) {
     struct stat there {};
     const long found = co_await context_.loop.stat(target.directory.at(placed->name), there);
     if (found < 0 && found != -ENOENT) co_return Step{found, "stat"};
+    const view::Version& known = placed->entry.version;
+    const bool half_extended = placed->entry.being_extended && there.st_ino == known.inode &&
+                               there.st_size >= known.size && there.st_size <= copy.metadata.status.st_size;
     const bool expected =
-        placed->entry.on_base != Kind::none && placed->entry.version.matches(view::Version::of(there));
+        placed->entry.on_base != Kind::none && (known.matches(view::Version::of(there)) || half_extended);
     if (found == 0 && (!expected || (context_.files_lost && placed->entry.precious()))) {
       if (!set_aside(context_, target.entry)) co_return Step{-EEXIST, "keep both versions of"};
       context_.compromised |= !context_.recovering;
@@ -340,13 +387,14 @@ void Publisher::record_name(Transaction& tx, const Copy& copy, Ref<Entry> ref) {
   alias.shown_mtime = to_nanoseconds(copy.metadata.status.st_mtim);
   Entry& entry = tx.edit(ref);
   entry.published = entry.ours = true;
-  entry.in_doubt = entry.opened = entry.written = entry.unsynced = false;
+  entry.in_doubt = entry.opened = entry.written = entry.unsynced = entry.being_extended = false;
   if (table.alive(copy.handle)) tx.edit(copy.handle.ref).travelled = true;
 }
 
-void Publisher::record_saved(const Copy& copy) {
+void Publisher::record_saved(Copy& copy) {
   view::Table& table = context_.table;
   checkpoints_.erase(copy.handle.serial);
+  if (!copy.has_writer) extendable_.erase(copy.handle.serial);
   Transaction tx{table};
   if (!table.alive(copy.handle)) return;
   for (const Ref<Entry> name : names_of(table, copy.handle.ref)) {
@@ -357,6 +405,9 @@ void Publisher::record_saved(const Copy& copy) {
   }
   Local& local = tx.edit(copy.handle.ref);
   local.hurried = false;
+  if (copy.sent) local.narrowed = copy.narrowed.has_value();
+  if (copy.prints && copy.has_writer)
+    extendable_[copy.handle.serial] = {view::Version::of(copy.published), std::move(*copy.prints)};
   if (local.changes == copy.local.changes && !copy.has_writer) {
     local.unsaved_since = 0;
     local.data_unsaved = local.mapped = false;

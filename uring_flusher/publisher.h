@@ -4,9 +4,11 @@
 // there before. So the order is: temporary name, data, metadata, sync, close, and only then the rename.
 #pragma once
 
+#include <set>
 #include <unordered_map>
 
 #include "uring_flusher/holders.h"
+#include "uring_flusher/narrowing.h"
 #include "uring_flusher/temporaries.h"
 
 namespace sea::mover {
@@ -43,6 +45,11 @@ class Publisher {
     Nanoseconds ctime;
     bool operator==(const Signature&) const = default;
   };
+  // A checkpoint that the next copy may be able to extend.
+  struct Sent {
+    view::Version version;
+    Fingerprints prints;
+  };
   struct Target {
     Handle<Entry> entry;
     Handle<Entry> parent;
@@ -63,6 +70,10 @@ class Publisher {
     bool settled = false;  // its last change is old enough for the next to show in its times
     std::vector<Target> targets;
     struct stat published {};
+    bool may_narrow = true;  // by the rules of all its names
+    std::optional<NarrowedArray> narrowed;
+    std::optional<Fingerprints> prints;
+    bool sent = false;  // its data, and not only its metadata
 
     [[nodiscard]] Signature signature() const {
       return {local.changes, metadata.status.st_size, to_nanoseconds(metadata.status.st_ctim)};
@@ -73,13 +84,16 @@ class Publisher {
   [[nodiscard]] bool is_current(const Copy& copy) const;
   Task<IoError> save_once(Copy& copy);
   Task<Step> update_metadata(Copy& copy);
+  Task<Step> extend(Copy& copy, Sent sent);
+  Task<> choose_precision(Copy& copy);
+  void count_published(const Copy& copy);
   Task<IoError> touch(Copy& copy);
   Task<IoError> publish(Copy& copy);
   Task<Step> write_file(Copy& copy, Target& target);
   Task<Step> write_link(Copy& copy, Target& target);
   Task<Step> rename_into_place(Copy& copy, Target& target);
   void record_name(Transaction& tx, const Copy& copy, Ref<Entry> entry);
-  void record_saved(const Copy& copy);
+  void record_saved(Copy& copy);
 
   Context& context_;
   Directories& directories_;
@@ -89,6 +103,8 @@ class Publisher {
   Gates files_;
   Gates renames_;
   std::unordered_map<uint32_t, Signature> checkpoints_;
+  std::unordered_map<uint32_t, Sent> extendable_;
+  std::set<uint32_t> kept_wide_;
 };
 
 }  // namespace sea::mover

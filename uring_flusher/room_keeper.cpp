@@ -105,6 +105,11 @@ Task<IoError> RoomKeeper::make_room(int64_t bytes) {
   co_return tx.admit() && has_room ? IoError{} : IoError{ENOSPC};
 }
 
+Task<> RoomKeeper::clear_tiers() {
+  for (size_t tier = 0; tier < context_.table.settings().tier_count; ++tier) co_await spill_until(tier, capacity(tier));
+  co_return {};
+}
+
 Task<IoError> RoomKeeper::outgrow(std::string path, int64_t bytes, bool refused) {
   view::Table& table = context_.table;
   const Fd file{sys::open(AT_FDCWD, path.c_str(), O_PATH | O_CLOEXEC)};

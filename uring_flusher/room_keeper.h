@@ -17,6 +17,8 @@ class RoomKeeper {
   void tend_mapped_files();
   // Finishes once a new file has somewhere to go; with `bytes`, once the first tier has that much.
   Task<IoError> make_room(int64_t bytes);
+  // Sends away all that is closed.
+  Task<> clear_tiers();
   // For the open file at `path` in /proc. `refused`: the job's write has already failed.
   Task<IoError> outgrow(std::string path, int64_t bytes, bool refused);
 

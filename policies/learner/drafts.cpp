@@ -43,6 +43,7 @@ void Evidence::add(const Name& name) {
   if (name.fate == Fate::kept) kept.add(name);
   if (name.fate == Fate::passing) passing.add(name);
   if (name.fate == Fate::passing_directory) passing_directories.add(name);
+  if (name.fate == Fate::skimmed) skimmed.add(name);
   if (name.fate != Fate::read) return;
   read.add(name);
   first_read = std::min(first_read, name.first_use);

@@ -11,7 +11,8 @@ struct Draft {
   Nanoseconds first_use = 0;
   Action action = Action::flush;
   bool prefetch = false;
-  bool sized = false;  // is to give the size of its largest file
+  bool sized = false;                // is to give the size of its largest file
+  std::vector<trace::Range> ranges;  // the only parts to prefetch
 
   [[nodiscard]] std::string glob() const { return joined(patterns); }
 };
@@ -30,6 +31,7 @@ struct Tally {
 
 struct Evidence {
   Tally read;
+  Tally skimmed;
   Tally kept;
   Tally passing;
   Tally passing_directories;

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "policies/learner/digits.h"
+#include "policies/learner/ranges.h"
 
 namespace sea::learner {
 namespace {
@@ -104,15 +105,15 @@ std::set<std::string> numbered_directories_in_arguments(const Job& job) {
 }
 
 // The inputs that another run can be expected to read too.
-std::vector<Family> foreseeable_inputs(const Observations& seen) {
+std::vector<Family> foreseeable_inputs(const Observations& seen, Fate fate) {
   std::unordered_map<std::string_view, size_t> readers;
   for (const Name& name : seen.names) {
-    if (seen.jobs.size() > 1 && name.fate == Fate::read) ++readers[name.path];
+    if (seen.jobs.size() > 1 && name.fate == fate) ++readers[name.path];
   }
   const std::set<std::string> tied = numbered_directories_in_arguments(seen.jobs.front());
   return families_of(seen, [&](const Name& name) {
     // A trace has the target of each link, and an annexed file's says nothing of whose data it is.
-    if (name.fate != Fate::read || name.path.find(".git/annex/objects/") != std::string::npos) return false;
+    if (name.fate != fate || name.path.find(".git/annex/objects/") != std::string::npos) return false;
     if (seen.jobs.size() > 1) return 2 * readers[name.path] > seen.jobs.size() || has_variable(tokenize(name, seen));
     if (std::ranges::none_of(tied, [&](const std::string& start) { return name.path.starts_with(start); })) return true;
     const std::vector<Token> tokens = tokenize(name, seen);
@@ -122,10 +123,8 @@ std::vector<Family> foreseeable_inputs(const Observations& seen) {
 
 class Drafter {
  public:
-  explicit Drafter(const Observations& seen)
-      : seen_{seen}, unwanted_{sample_of(families_of(seen, [](const Name& name) {
-          return name.fate != Fate::read;
-        }))} {}
+  Drafter(const Observations& seen, Fate fate)
+      : seen_{seen}, unwanted_{sample_of(families_of(seen, [fate](const Name& name) { return name.fate != fate; }))} {}
 
   std::vector<Draft> draft(std::vector<Family> families) && {
     take_whole_directories(families);
@@ -191,7 +190,30 @@ class Drafter {
 
 }  // namespace
 
-std::vector<Draft> draft_prefetches(const Observations& seen) { return Drafter{seen}.draft(foreseeable_inputs(seen)); }
+std::vector<Draft> draft_prefetches(const Observations& seen) {
+  return Drafter{seen, Fate::read}.draft(foreseeable_inputs(seen, Fate::read));
+}
+
+std::vector<Draft> draft_partial_prefetches(const Observations& seen) {
+  std::vector<Draft> drafts;
+  for (Draft& draft : Drafter{seen, Fate::skimmed}.draft(foreseeable_inputs(seen, Fate::skimmed))) {
+    const Trial trial{draft.patterns[0], seen};
+    std::vector<const Name*> files;
+    for (const Name& name : seen.names) {
+      if (name.fate == Fate::skimmed && trial.matches(name)) files.push_back(&name);
+    }
+    draft.ranges = common_ranges(files);
+    const auto alike = std::ranges::find(drafts, draft.ranges, &Draft::ranges);
+    if (alike != drafts.end() && alike->glob().size() + draft.glob().size() < kLongestGlob) {
+      alike->patterns.push_back(draft.patterns[0]);
+      alike->weight += draft.weight;
+    } else if (!draft.ranges.empty()) {
+      drafts.push_back(draft);
+    }
+  }
+  std::ranges::stable_sort(drafts, std::greater{}, &Draft::weight);
+  return drafts;
+}
 
 Pattern narrow_pattern(const Family& family, const Observations& seen) { return Places{family, seen}.pattern(false); }
 

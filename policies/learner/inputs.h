@@ -8,6 +8,8 @@ namespace sea::learner {
 
 // In order of first use.
 std::vector<Draft> draft_prefetches(const Observations& seen);
+// For inputs of which the job reads only a part. Heaviest first, and each with its own ranges.
+std::vector<Draft> draft_partial_prefetches(const Observations& seen);
 
 // For the numbers that a family's members have, and as few others as a glob allows.
 Pattern narrow_pattern(const Family& family, const Observations& seen);

@@ -31,7 +31,10 @@ class Learner {
   explicit Learner(const Observations& seen) : seen_{seen} {}
 
   Conclusions conclude() && {
-    add(draft_prefetches(seen_), kMostPrefetchRules, {.prefetch = true});
+    std::vector<Draft> partial = draft_partial_prefetches(seen_);
+    partial.resize(std::min(partial.size(), kMostPrefetchRules / 2));
+    add(draft_prefetches(seen_), kMostPrefetchRules - partial.size(), {.prefetch = true});
+    result_.rules.insert(result_.rules.end(), partial.begin(), partial.end());
     add_rules_for_kept_files();
     add_rules_for_passing_names();
     settle_rules();
@@ -90,7 +93,8 @@ class Learner {
       Draft& rule = result_.rules[index];
       const Evidence& evidence = result_.evidence[index];
       if (rule.prefetch && !evidence.reopened && worth_evicting(evidence.read.bytes)) rule.action = Action::move;
-      const uint64_t served = rule.prefetch ? evidence.read.files
+      const uint64_t served = !rule.ranges.empty() ? evidence.skimmed.files
+                              : rule.prefetch      ? evidence.read.files
                               : rule.action == Action::defer
                                   ? evidence.passing.files + evidence.passing_directories.files
                                   : evidence.kept.files;
@@ -124,9 +128,9 @@ class Learner {
   [[nodiscard]] std::optional<bool> automatic_prefetch() const {
     constexpr uint64_t kFewestToGuessAt = 16;
     const auto inputs = static_cast<uint64_t>(std::ranges::count(seen_.names, Fate::read, &Name::fate));
-    if (inputs == 0 && std::ranges::count(seen_.names, Fate::skimmed, &Name::fate) > 1) return false;
-    const uint64_t missed = result_.evidence.back().read.files;
     const bool has_rule = std::ranges::any_of(result_.rules, &Draft::prefetch);
+    if (inputs == 0 && !has_rule && std::ranges::count(seen_.names, Fate::skimmed, &Name::fate) > 1) return false;
+    const uint64_t missed = result_.evidence.back().read.files;
     if (has_rule && missed >= kFewestToGuessAt * seen_.jobs.size() && missed > inputs / 4) return true;
     return {};
   }

@@ -79,7 +79,8 @@ void Observations::add(const std::string& trace_name, const trace::Analysis& ana
                          .first_use = file.first_use,
                          .opens = file.opens,
                          .opens_to_write = file.opens_to_write,
-                         .read_back = file.role == trace::Role::intermediate});
+                         .read_back = file.role == trace::Role::intermediate,
+                         .ranges = fate_of(file) == Fate::skimmed ? file.ranges_read : std::vector<trace::Range>{}});
   }
   for (const trace::PassingName& name : analysis.passing_names)
     add_name(name.path, {.job = index, .fate = name.is_directory ? Fate::passing_directory : Fate::passing});

@@ -24,7 +24,8 @@ struct Name {
   Nanoseconds first_use = 0;
   uint32_t opens = 0;
   uint32_t opens_to_write = 0;
-  bool read_back = false;  // by the job that wrote it
+  bool read_back = false;            // by the job that wrote it
+  std::vector<trace::Range> ranges;  // that were read of one that is skimmed
 
   [[nodiscard]] bool is_input() const { return fate == Fate::read || fate == Fate::skimmed; }
   [[nodiscard]] bool passes() const { return fate == Fate::passing || fate == Fate::passing_directory; }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "policies/learner/ranges.h"
 #include "support/text.h"
 #include "support/units.h"
 
@@ -69,6 +70,7 @@ std::string settings(const Conclusions& conclusions) {
 }
 
 std::string reasons(const Draft& rule, const Evidence& evidence) {
+  if (!rule.ranges.empty()) return "Read only parts of " + amount(evidence.skimmed, "input") + '.';
   if (rule.prefetch) {
     return "Read " + amount(evidence.read, "input") + (rule.action == Action::move ? " once each" : "") + ", from " +
            format_duration(evidence.first_read) + " into the job.";
@@ -87,6 +89,7 @@ std::string rule_text(const Draft& rule, const Evidence& evidence) {
   constexpr uint64_t kMebibyte = 1 << 20;
   std::string text = "\n# " + reasons(rule, evidence) + "\n[[rule]]\nglob = " + toml_string(rule.glob()) + '\n';
   if (rule.prefetch) text += "prefetch = true\n";
+  if (!rule.ranges.empty()) text += "ranges = " + ranges_text(rule.ranges) + '\n';
   if (!rule.prefetch || rule.action != Action::flush)
     text += "action = \"" + std::string{policy::name_of(rule.action)} + "\"\n";
   const uint64_t largest = std::max(evidence.kept.largest, evidence.passing.largest);
@@ -101,7 +104,7 @@ std::string suggestion_text(const Suggestion& suggestion) {
           ? "This looks like a working directory. If nobody needs what is left in it, this DELETES it,\n"
             "# and saves sending " +
                 amount(suggestion.kept, "file")
-          : "If an archive will do, and your Sea has the pack action, this makes one file on the base\n"
+          : "If an archive will do,  this makes one file on the base\n"
             "# in place of " +
                 amount(suggestion.kept, "file");
   return "\n# " + saving +

@@ -121,6 +121,13 @@ Task<bool> BaseModel::write(uint32_t entry, int64_t bytes, FunctionRef<bool()> w
   co_return bytes == 0;
 }
 
+Task<> BaseModel::warm(uint32_t entry, int64_t bytes) {
+  const int64_t lacking = std::max<int64_t>(bytes - nodes_[entry].cached, 0);
+  nodes_[entry].warmed = lacking;
+  co_await read(entry, lacking, kLargestRequest, kLanes);
+  co_return {};
+}
+
 Task<> BaseModel::write_back(uint32_t entry) {
   const int64_t dirty = std::exchange(nodes_[entry].dirty, 0);
   if (dirty == 0) co_return {};
@@ -153,7 +160,11 @@ Task<> BaseModel::read(const Step& step) {
   const int64_t per_stretch = step.bytes / (int64_t{step.jumps} + 1);
   const int64_t request_size =
       std::clamp(std::min(std::max(per_call, kReadAhead), per_stretch), kPage, kLargestRequest);
-  co_await read(step.entry, step.bytes, request_size, per_stretch > request_size + kPage ? 2 : 1);
+  Node& node = nodes_[step.entry];
+  const int64_t warmed = std::min(node.warmed, step.bytes);
+  node.warmed -= warmed;
+  if (warmed > 0) co_await clock_.until(node.arrives_at);
+  co_await read(step.entry, step.bytes - warmed, request_size, per_stretch > request_size + kPage ? 2 : 1);
   co_return {};
 }
 

@@ -40,6 +40,8 @@ class BaseModel {
   Task<> list(uint32_t directory);
   // Of the part that is not in the page cache.
   Task<> read(uint32_t entry, int64_t bytes, int64_t request_size, int64_t in_flight);
+  // Reads those parts that the job is taken to read next.
+  Task<> warm(uint32_t entry, int64_t bytes);
   // Stops early, and then gives false, if `wanted` says so.
   Task<bool> write(uint32_t entry, int64_t bytes, FunctionRef<bool()> wanted);
 
@@ -52,6 +54,7 @@ class BaseModel {
     bool has_changed = false;  // since the client last had its attributes
     int64_t size;
     int64_t cached = 0;
+    int64_t warmed = 0;  // and not yet read by the job
     int64_t dirty = 0;
     Nanoseconds trusted_until = 0;
     Nanoseconds arrives_at = 0;  // the last of what counts as cached

@@ -114,7 +114,11 @@ Task<bool> MoverModel::publish(uint32_t entry) {
   const auto is_current = [&] { return is_checkpoint ? !file.is_removed : file.changes == changes; };
   const uint32_t directory = run_.base.directory_of(entry);
   co_await run_.base.ask_in(directory, requests::kLookUp + requests::kCreate);
-  const bool is_whole = co_await run_.base.write(entry, run_.base.size_of(entry), is_current);
+  const bool narrows = run_.decision_of(entry).narrow && !is_checkpoint && !file.is_spilling &&
+                       run_.workload.paths[run_.base.path_of(entry)].text.ends_with(".npy");
+  const int64_t saved = narrows ? run_.base.size_of(entry) / 2 : 0;
+  const bool is_whole = co_await run_.base.write(entry, run_.base.size_of(entry) - saved, is_current);
+  if (is_whole) run_.outcome.bytes_saved += saved;
   if (std::exchange(file.is_spilling, false) && is_whole) run_.outcome.bytes_spilled += run_.base.size_of(entry);
   if (is_whole) co_await run_.base.ask(requests::kAlter + requests::kSync);
   const bool is_wanted = is_current();
@@ -178,6 +182,38 @@ Task<> MoverModel::hand_over(uint32_t entry) {
   co_return {};
 }
 
+Task<> MoverModel::pack(uint32_t directory, int64_t bytes) {
+  const uint32_t parent = run_.base.directory_of(directory);
+  const auto always = [] { return true; };
+  co_await make_on_base(parent);
+  co_await run_.base.ask_in(parent, requests::kLookUp + requests::kCreate);
+  co_await run_.base.write(directory, bytes, always);
+  co_await run_.base.ask(requests::kAlter + requests::kSync);
+  // With the marker by which nodes take turns.
+  co_await run_.base.ask_in(parent, requests::kLookUp + requests::kCreate + requests::kRename + requests::kRemove);
+  has_changed_base_ = true;
+  co_return {};
+}
+
+Task<> MoverModel::pack_all() {
+  std::map<uint32_t, int64_t> archives;
+  for (uint32_t entry = 0; entry < run_.files.size(); ++entry) {
+    const FileState& file = run_.files[entry];
+    if (!run_.is_packed(entry) || file.is_removed || file.is_precious || file.changes == 0) continue;
+    uint32_t top = entry;
+    for (size_t depth = 0; top != kNone && !run_.decision_of(top).is_top_of_pack; ++depth)
+      top = depth < kDeepest ? run_.base.directory_of(top) : kNone;
+    if (top == kNone) continue;
+    archives[top] += run_.base.size_of(entry);
+    ++run_.outcome.files_saved;
+  }
+  run_.outcome.files_saved -= static_cast<int64_t>(archives.size());
+  Group packers{run_.clock};
+  for (const auto& [top, bytes] : archives) packers.spawn(pack(top, bytes));
+  co_await packers.finished();
+  co_return {};
+}
+
 Task<> MoverModel::finish() {
   run_.is_ending = true;
   std::vector<uint32_t> kept;
@@ -187,6 +223,7 @@ Task<> MoverModel::finish() {
   enqueue_interleaved(kept);
   co_await workers_.finished();
 
+  co_await pack_all();
   std::vector<uint32_t> gone;
   for (uint32_t entry = 0; entry < run_.files.size(); ++entry) {
     FileState& file = run_.files[entry];

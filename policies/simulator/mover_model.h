@@ -45,6 +45,8 @@ class MoverModel {
   Task<> work();
   Task<> save(uint32_t entry);
   Task<bool> publish(uint32_t entry);
+  Task<> pack_all();
+  Task<> pack(uint32_t directory, int64_t bytes);
 
   RunModel& run_;
   TierModel& tiers_;

@@ -94,6 +94,11 @@ Task<> PrefetchModel::work() {
     }
     const std::pair<uint32_t, bool> wish = queue_.front();
     queue_.pop_front();
+    const auto ranges = run_.plan.ranges.find(run_.decision_of(wish.first).prefetch_rule);
+    if (ranges != run_.plan.ranges.end()) {
+      co_await warm(wish.first, ranges->second);
+      continue;
+    }
     if (can_copy(wish.first) && !run_.files[wish.first].is_copy) co_await fetch(wish.first, wish.second);
   }
   co_return {};
@@ -134,6 +139,19 @@ Task<> PrefetchModel::fetch(uint32_t entry, bool is_guess) {
   if (is_affordable && size > kSmall) co_await transfer(entry);
   file.is_copy = file.is_copy && file.tier != kNoTier;
   end_arrival(entry);
+  co_return {};
+}
+
+Task<> PrefetchModel::warm(uint32_t entry, const std::vector<RuleWord>& ranges) {
+  const int64_t size = run_.base.size_of(entry);
+  int64_t bytes = 0;
+  for (size_t index = 0; index + 1 < ranges.size(); index += 2)
+    bytes += std::min(int64_t{ranges[index + 1]} << 10, size) - std::min(int64_t{ranges[index]} << 10, size);
+  co_await run_.base.reach(entry);
+  co_await run_.base.ask(requests::kOpen);
+  co_await run_.base.warm(entry, bytes);
+  run_.outcome.bytes_prefetched += bytes;
+  run_.outcome.bytes_saved += size - bytes;
   co_return {};
 }
 

@@ -34,6 +34,7 @@ class PrefetchModel {
   Task<> work();
   Task<> fetch(uint32_t entry, bool is_guess);
   Task<> transfer(uint32_t entry);
+  Task<> warm(uint32_t entry, const std::vector<RuleWord>& ranges);
   bool place(uint32_t entry);
   void end_arrival(uint32_t entry);
   Task<> drop_later(uint32_t entry);

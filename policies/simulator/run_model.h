@@ -46,7 +46,12 @@ struct RunModel {
   [[nodiscard]] Action action_of(uint32_t entry) const {
     const Action action = decision_of(entry).action;
     if (!stays_local(action)) return action;
-    return files[entry].is_precious ? Action::flush : Action::scratch;
+    return files[entry].is_precious || (action == Action::pack && !is_packed(entry)) ? Action::flush : Action::scratch;
+  }
+  [[nodiscard]] bool is_packed(uint32_t entry) const {
+    const Decision& decision = decision_of(entry);
+    return decision.action == Action::pack &&
+           (!decision.is_top_of_pack || workload.entries[entry].type == Entry::directory);
   }
 };
 

@@ -77,6 +77,11 @@ Simulator::Simulator(const Workload& workload, std::span<const RuleWord> rules, 
   for (const Path& path : workload.paths)
     plan_.decisions.push_back(path.directory == kNone ? Decision{} : decision_for(rules, path.text));
 
+  std::span<const RuleWord> program = rules;
+  for (rule_program::CompiledRule rule{}; rule_program::take_rule(program, rule);) {
+    if (!rule.ranges.empty()) plan_.ranges[rule.header.rule].assign(rule.ranges.begin(), rule.ranges.end());
+  }
+
   std::vector<uint32_t> existing;
   for (uint32_t entry = 0; entry < workload.entries.size(); ++entry) {
     if (workload.entries[entry].existed) existing.push_back(entry);

@@ -34,13 +34,16 @@ struct Outcome {
   int64_t bytes_prefetched = 0;
   int64_t bytes_prefetched_in_vain = 0;
   int64_t bytes_spilled = 0;  // sent to the base early, or written there, for lack of room
+  int64_t files_saved = 0;    // by packing
+  int64_t bytes_saved = 0;    // by narrowing and ranges; no trace says how well files compress
 };
 
 // What the rules make of a workload. It is the same for any settings.
 struct Plan {
-  std::vector<Decision> decisions;              // by path
-  std::vector<uint32_t> prefetched;             // entries, in the order in which the rules ask for them
-  std::vector<std::vector<uint32_t>> contents;  // of each entry before the job, by name
+  std::vector<Decision> decisions;                   // by path
+  std::vector<uint32_t> prefetched;                  // entries, in the order in which the rules ask for them
+  std::map<uint32_t, std::vector<RuleWord>> ranges;  // by rule, for those that have any
+  std::vector<std::vector<uint32_t>> contents;       // of each entry before the job, by name
 };
 
 class Simulator {

@@ -16,6 +16,7 @@ from pathlib import Path
 import chart
 import section_calls
 import section_jobs
+import section_less
 import section_mover
 import section_overhead
 import section_scaling
@@ -31,6 +32,7 @@ BINARIES = Path(__file__).resolve().parents[2] / "build/bin"
 SECTIONS: dict[str, Callable[[Settings], Iterator[Table]]] = {
     "jobs": section_jobs.tables,
     "mover": section_mover.tables,
+    "less": section_less.tables,
     "overhead": section_overhead.tables,
     "tracer": section_tracer.tables,
     "calls": section_calls.tables,

@@ -35,6 +35,13 @@ def sea(space: Workspace, mount: SlowMount, job: Workload) -> float:
     return space.run(space.under_sea(job.command), mount.path)
 
 
+def second_run(space: Workspace, mount: SlowMount, job: Workload) -> float:
+    """The first run, which only teaches the history, is on a copy in memory."""
+    command, directory = job.copy_inputs(space, "first")
+    space.run(space.under_sea(command), directory)
+    return sea(space, mount, job)
+
+
 def learned(space: Workspace, mount: SlowMount, job: Workload) -> float:
     return space.run(space.under_sea(job.command, job.learned_policy), mount.path)
 
@@ -46,5 +53,6 @@ WAYS: dict[str, tuple[str, Callable[[Workspace, SlowMount, Workload], float]]] =
     "overlay": ("overlayfs", overlay),
     "rclone": ("rclone mount", rclone),
     "sea": ("Sea", sea),
+    "second": ("Sea, second run", second_run),
     "learned": ("Sea, learned", learned),
 }

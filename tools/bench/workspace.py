@@ -40,7 +40,8 @@ class Process:
         self.name, self.log = Path(command[0]).name, log
         with open(log, "wb") as messages:
             self.child = subprocess.Popen(command, cwd=cwd, stdin=subprocess.DEVNULL, stdout=messages, stderr=messages,
-                                          env={**os.environ, "LC_ALL": "C"}, start_new_session=True)
+                                          env={**os.environ, "LC_ALL": "C", "XDG_STATE_HOME": str(log.parent / "state")},
+                                          start_new_session=True)
 
     def is_running(self) -> bool:
         return self.child.poll() is None

@@ -56,6 +56,11 @@ void write_text(std::ostream& out, const policy::Policy& policy, const Answer& a
                                            : "also matches, but comes later.\n");
   }
   out << "  If the job creates it, it " << policy::meaning_of(answer.decision.action) << ".\n";
+  if (answer.decision.action == Action::pack) {
+    out << "  The archive is " << printable(answer.path.substr(0, answer.decision.packed_size)) << ".tar.zst"
+        << (answer.decision.is_top_of_pack ? " if this is a directory. A file here is flushed.\n" : ".\n");
+  }
+  if (answer.decision.narrow) out << "  If it is a float32 .npy file, the base gets it as float16.\n";
   if (stays_local(answer.decision.action)) out << "  If the base had it before the run, it is kept.\n";
   if (answer.decision.prefetch) out << "  If the base has it, it is fetched ahead of the job.\n";
 }
@@ -70,6 +75,7 @@ void write_rule(trace::JsonWriter& json, const policy::Policy& policy, uint32_t 
 void write_json(trace::JsonWriter& json, const policy::Policy& policy, const Answer& answer) {
   const Decision& decision = answer.decision;
   json.key("path").bytes(answer.path).key("action").text(policy::name_of(decision.action));
+  json.key("narrow").boolean(decision.narrow);
   json.key("prefetch").boolean(decision.prefetch).key("expected_size_bytes");
   decision.expected_size > 0 ? json.number(decision.expected_size) : json.null();
   json.key("rule");
@@ -96,6 +102,11 @@ int explain(const ExplainOptions& options) {
   for (size_t index = first_path; index < options.operands.size(); ++index) {
     const std::string path = relative_to_base(options.operands[index], bases);
     answers.push_back({path, decision_for(rules, path), policy::matching_rules(rules, path)});
+    // A pack rule may decide a path by matching a directory above it.
+    std::vector<uint32_t>& matches = answers.back().matches;
+    const uint32_t deciding = answers.back().decision.rule;
+    if (deciding != Decision::kNoRule && std::ranges::count(matches, deciding) == 0)
+      matches.insert(std::ranges::upper_bound(matches, deciding), deciding);
   }
   if (!options.json) {
     write_output({}, {}, [&](std::ostream& out) {

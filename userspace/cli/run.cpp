@@ -54,6 +54,7 @@ void apply_policy(const policy::Policy& parsed, const Words& command, run::RunDe
   description.has_direct_rule = std::any_of(parsed.rules.begin(), parsed.rules.end(),
                                             [](const policy::Rule& rule) { return rule.action == Action::direct; });
   description.has_leave_rule = std::ranges::count(parsed.rules, Action::leave, &policy::Rule::action) > 0;
+  description.has_pack_rule = std::ranges::count(parsed.rules, Action::pack, &policy::Rule::action) > 0;
   description.delay = parsed.flush.delay;
   description.checkpoint = parsed.flush.checkpoint;
   for (const std::string& warning : parsed.warnings) tell(warning);

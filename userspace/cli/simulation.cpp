@@ -130,7 +130,9 @@ void Simulation::write_table(std::ostream& out, const std::vector<Column>& colum
       {"  prefetched", [](const Outcome& each) { return format_size(each.bytes_prefetched); }},
       {"  prefetched in vain", [](const Outcome& each) { return format_size(each.bytes_prefetched_in_vain); }},
       {"Written to the base", [](const Outcome& each) { return format_size(each.bytes_written); }},
-      {"  for lack of room", [](const Outcome& each) { return format_size(each.bytes_spilled); }}};
+      {"  for lack of room", [](const Outcome& each) { return format_size(each.bytes_spilled); }},
+      {"Files saved by packing", [](const Outcome& each) { return with_commas(each.files_saved); }},
+      {"Saved by narrowing and ranges", [](const Outcome& each) { return format_size(each.bytes_saved); }}};
   for (size_t tier = 0; tier < tier_names_.size(); ++tier) {
     rows.emplace_back("Peak in " + printable(tier_names_[tier]) + " (" + format_size(settings.tiers[tier]) + ")",
                       [tier](const Outcome& each) { return each.peaks.empty() ? "-" : format_size(each.peaks[tier]); });
@@ -165,6 +167,7 @@ void Simulation::write_outcome(trace::JsonWriter& json, const char* key, const O
   json.key("bytes_read").number(outcome.bytes_read).key("bytes_written").number(outcome.bytes_written);
   json.key("bytes_prefetched").number(outcome.bytes_prefetched);
   json.key("bytes_prefetched_in_vain").number(outcome.bytes_prefetched_in_vain);
+  json.key("files_saved").number(outcome.files_saved).key("bytes_saved").number(outcome.bytes_saved);
   json.key("bytes_spilled").number(outcome.bytes_spilled).key("tiers").open('[');
   for (size_t tier = 0; tier < outcome.peaks.size(); ++tier) {
     json.open('{').key("name").bytes(tier_names_[tier]).key("budget_bytes").number(settings.tiers[tier]);

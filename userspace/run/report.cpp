@@ -1,11 +1,12 @@
 #include "run/report.h"
 
 #include <filesystem>
+#include <sstream>
 
 #include "run/run_directory.h"
 #include "support/log.h"
 #include "support/units.h"
-#include "uring_flusher/plan.h"
+#include "uring_flusher/packer.h"
 
 namespace sea::run {
 namespace {
@@ -25,6 +26,14 @@ void add_backlog(view::Table& table, RunReport& report) {
   for (const auto* files : {&batch.replacements, &batch.additions}) {
     for (const auto local : *files) sample(table[local.ref].first_name, "");
   }
+  for (const auto directory : mover::directories_to_pack(table, {})) {
+    sample(directory.ref, "/ (to be packed)");
+    view::for_each_below(table, directory.ref, [&](view::Ref<view::Entry> entry) {
+      if (!table[entry].local || view::action_of(table, entry) != Action::pack) return;
+      ++report.backlog_files;
+      report.backlog_bytes += table[table[entry].local].charged;
+    });
+  }
   for (const auto directory : batch.directories) sample(directory.ref, "/");
   for (const auto& level : batch.removals) {
     for (const auto tombstone : level) sample(tombstone.ref, " (to be removed)");
@@ -34,6 +43,29 @@ void add_backlog(view::Table& table, RunReport& report) {
 }
 
 std::string amount(uint64_t files, uint64_t bytes) { return counted(files, "file") + " (" + format_size(bytes) + ")"; }
+
+void log_savings(const RunReport& report) {
+  const view::SavingsOf<int64_t>& saved = report.savings;
+  if (saved.archives_unpacked > 0) log::info("unpacked " + counted(saved.archives_unpacked, "archive"));
+  if (saved.archives > 0) {
+    log::info("packed " + counted(saved.names_packed, "name") + " into " + counted(saved.archives, "archive") +
+              ", saving " + amount(report.files_saved(), std::max<int64_t>(saved.bytes_by_packing, 0)));
+  }
+  if (saved.files_narrowed + saved.files_not_narrowed > 0) {
+    std::ostringstream text;
+    text << "narrowed " << counted(saved.files_narrowed, "array") << " to float16, saving "
+         << format_size(saved.bytes_by_narrowing) << "; the largest error is " << report.largest_error();
+    if (saved.files_not_narrowed > 0) text << "; " << counted(saved.files_not_narrowed, "file") << " went unchanged";
+    log::info(text.str());
+  }
+  if (saved.files_warmed > 0) {
+    log::info("prefetched parts of " + amount(saved.files_warmed, saved.bytes_warmed) + ", saving " +
+              format_size(saved.bytes_by_ranges));
+  }
+  if (saved.bytes_in_holes > 0) log::info("saved " + format_size(saved.bytes_in_holes) + " of holes");
+  if (saved.bytes_by_extending > 0)
+    log::info("saved " + format_size(saved.bytes_by_extending) + " by sending only what files had gained");
+}
 
 }  // namespace
 
@@ -62,11 +94,21 @@ RunReport RunReport::of(view::Table& table) {
   report.prefetched_files_used = moved.prefetched_files_used;
   report.prefetched_bytes_used = moved.prefetched_bytes_used;
   report.errors = moved.errors;
+  const view::Savings& saved = moved.savings;
+  report.savings = {saved.archives,       saved.archives_unpacked,  saved.names_packed,       saved.bytes_by_packing,
+                    saved.files_narrowed, saved.files_not_narrowed, saved.bytes_by_narrowing, saved.largest_error,
+                    saved.bytes_in_holes, saved.bytes_by_extending, saved.files_warmed,       saved.bytes_warmed,
+                    saved.bytes_by_ranges};
   report.peak_memory = moved.peak_memory;
   report.peak_gpu_memory = moved.peak_gpu_memory_plus_one - 1;
   report.footprint = moved.peak_footprint;
   add_backlog(table, report);
   return report;
+}
+
+int64_t RunReport::bytes_saved() const {
+  return savings.bytes_by_packing + savings.bytes_by_narrowing + savings.bytes_in_holes + savings.bytes_by_extending +
+         savings.bytes_by_ranges;
 }
 
 void log_summary(const RunReport& report, const Ending& ending) {
@@ -94,6 +136,7 @@ void log_summary(const RunReport& report, const Ending& ending) {
   if (report.files_written_through > 0)
     flushed += "; " + counted(report.files_written_through, "file") + " went straight to the base";
   log::info(flushed);
+  log_savings(report);
   std::string visitors;
   for (const std::string& name : ending.visitors) visitors += (visitors.empty() ? "" : ", ") + printable(name);
   if (!visitors.empty()) log::info("stepped aside, at the base's speed, for what it cannot see into: " + visitors);

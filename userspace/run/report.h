@@ -1,6 +1,7 @@
 // A run in figures, for the summary, `--stats` and `sea status`.
 #pragma once
 
+#include <bit>
 #include <set>
 #include <string>
 #include <vector>
@@ -36,6 +37,7 @@ struct RunReport {
   uint64_t bytes_prefetched = 0;
   uint64_t prefetched_files_used = 0;
   uint64_t prefetched_bytes_used = 0;
+  view::SavingsOf<int64_t> savings{};
   int64_t peak_memory = 0;
   int64_t peak_gpu_memory = -1;  // if it was not measured
   int64_t footprint = 0;
@@ -48,6 +50,10 @@ struct RunReport {
   std::string last_error;
 
   static RunReport of(view::Table& table);
+
+  [[nodiscard]] int64_t files_saved() const { return savings.names_packed - savings.archives; }
+  [[nodiscard]] int64_t bytes_saved() const;
+  [[nodiscard]] double largest_error() const { return std::bit_cast<double>(savings.largest_error); }
 };
 
 // What the history did for a run.

@@ -40,6 +40,24 @@ void add_run(Json& out, const RunReport& report) {
   out["bytes_prefetched"] = report.bytes_prefetched;
   out["prefetched_files_used"] = report.prefetched_files_used;
   out["prefetched_bytes_used"] = report.prefetched_bytes_used;
+  const view::SavingsOf<int64_t>& saved = report.savings;
+  out["saved"] = {
+      {"files", report.files_saved()},
+      {"bytes", report.bytes_saved()},
+      {"packing",
+       {{"archives", saved.archives},
+        {"archives_unpacked", saved.archives_unpacked},
+        {"members", saved.names_packed},
+        {"bytes", saved.bytes_by_packing}}},
+      {"narrowing",
+       {{"files", saved.files_narrowed},
+        {"files_unchanged", saved.files_not_narrowed},
+        {"bytes", saved.bytes_by_narrowing},
+        {"largest_error", report.largest_error()}}},
+      {"ranges",
+       {{"files", saved.files_warmed}, {"bytes_fetched", saved.bytes_warmed}, {"bytes", saved.bytes_by_ranges}}},
+      {"holes", {{"bytes", saved.bytes_in_holes}}},
+      {"growth", {{"bytes", saved.bytes_by_extending}}}};
   out["peak_memory_bytes"] = report.peak_memory;
   out["peak_gpu_memory_bytes"] = report.peak_gpu_memory >= 0 ? Json(report.peak_gpu_memory) : Json{};
   out["footprint_bytes"] = report.footprint;

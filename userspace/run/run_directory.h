@@ -32,6 +32,7 @@ struct RunDescription {
   bool has_leave_rule = false;
   std::string mount;
   bool notes_usage = false;
+  bool has_pack_rule = false;
   bool doubts_copies = false;
 };
 

@@ -15,10 +15,12 @@
 namespace sea {
 
 // Stored in a run's table: never renumber.
-enum class Action : uint8_t { flush, move, defer, scratch, direct, leave };
+enum class Action : uint8_t { flush, move, defer, scratch, direct, leave, pack };
 
-// Whether such a file goes to the base only if it has to.
-constexpr bool stays_local(Action action) { return action == Action::scratch || action == Action::leave; }
+// Whether such a file goes to the base under its own name only if it has to.
+constexpr bool stays_local(Action action) {
+  return action == Action::scratch || action == Action::leave || action == Action::pack;
+}
 
 // A rule with one of these decides nothing. It adds this to what a later rule decides.
 enum class Also : uint8_t { nothing, prefetch, evict };
@@ -79,7 +81,9 @@ struct Header {
   uint32_t prefetch : 1;
   uint32_t states : 12;
   uint32_t suffix : 12;  // every match ends with this many ASCII characters: the instructions before the last
-  uint32_t rule;         // its place in the policy
+  uint32_t rule : 16;    // its place in the policy
+  uint32_t narrow : 1;
+  uint32_t range_words : 15;  // these follow the automaton: each range's start and end, in kibibytes
   uint32_t expected_kibibytes;
 };
 using HeaderWords = std::array<RuleWord, sizeof(Header) / sizeof(RuleWord)>;
@@ -214,6 +218,7 @@ inline bool matches(std::span<const RuleWord> code, size_t suffix, std::string_v
 struct CompiledRule {
   Header header;
   std::span<const RuleWord> code;
+  std::span<const RuleWord> ranges;
 };
 
 // Takes the first rule off a program. False if there is none.
@@ -222,9 +227,11 @@ inline bool take_rule(std::span<const RuleWord>& program, CompiledRule& rule) {
   if (program.size() < words.size()) return false;
   for (size_t index = 0; index < words.size(); ++index) words[index] = program[index];
   rule.header = std::bit_cast<Header>(words);
-  if (rule.header.states > program.size() - words.size() || rule.header.states > kMaxStates) return false;
+  const size_t size = words.size() + rule.header.states + rule.header.range_words;
+  if (size > program.size() || rule.header.states > kMaxStates) return false;
   rule.code = program.subspan(words.size(), rule.header.states);
-  program = program.subspan(words.size() + rule.header.states);
+  rule.ranges = program.subspan(words.size() + rule.header.states, rule.header.range_words);
+  program = program.subspan(size);
   return true;
 }
 
@@ -238,11 +245,14 @@ struct Decision {
   uint32_t rule = kNoRule;
   int64_t expected_size = 0;  // in bytes, or 0 if there is no telling
   uint32_t prefetch_rule = kNoRule;
+  bool narrow = false;
+  uint32_t packed_size = 0;     // with Action::pack, how much of the path names the packed directory
+  bool is_top_of_pack = false;  // that is all of it
 };
 
 // By the first rule without `also` that matches `path`, which is relative to the base.
 // Takes time linear in the path's length, allocates nothing, and is safe in a signal handler.
-inline Decision decision_for(std::span<const RuleWord> program, std::string_view path) {
+inline Decision first_decision_for(std::span<const RuleWord> program, std::string_view path) {
   Decision decision;
   bool evicts = false;
   for (rule_program::CompiledRule rule{}; rule_program::take_rule(program, rule);) {
@@ -256,6 +266,7 @@ inline Decision decision_for(std::span<const RuleWord> program, std::string_view
     if (static_cast<Also>(header.also) != Also::nothing) continue;
     decision.action = static_cast<Action>(header.action);
     decision.rule = header.rule;
+    decision.narrow = header.narrow != 0;
     decision.expected_size = int64_t{header.expected_kibibytes} << 10;
     break;
   }
@@ -263,6 +274,31 @@ inline Decision decision_for(std::span<const RuleWord> program, std::string_view
   if (evicts && decision.action == Action::leave) decision.action = Action::scratch;
   decision.prefetch &= decision.action != Action::direct;
   return decision;
+}
+
+// The shortest start of `path` that a pack rule decides, if there is one.
+inline std::string_view packed_directory_in(std::span<const RuleWord> program, std::string_view path) {
+  bool packs = false;
+  std::span<const RuleWord> rest = program;
+  for (rule_program::CompiledRule rule{}; !packs && rule_program::take_rule(rest, rule);)
+    packs = static_cast<Action>(rule.header.action) == Action::pack;
+  for (size_t end = 1; packs && end <= path.size(); ++end) {
+    const std::string_view start{path.data(), end};
+    if ((end == path.size() || path[end] == '/') && first_decision_for(program, start).action == Action::pack)
+      return start;
+  }
+  return {};
+}
+
+// The same, but a pack rule also decides all that is below a directory which it matches, unless an earlier rule does.
+inline Decision decision_for(std::span<const RuleWord> program, std::string_view path) {
+  const Decision own = first_decision_for(program, path);
+  const std::string_view directory = packed_directory_in(program, path);
+  if (directory.empty()) return own;
+  Decision packed = first_decision_for(program, directory);
+  packed.packed_size = static_cast<uint32_t>(directory.size());
+  packed.is_top_of_pack = directory.size() == path.size();
+  return own.rule < packed.rule && own.action != Action::pack ? own : packed;
 }
 
 inline Action decide(std::span<const RuleWord> program, std::string_view path) {

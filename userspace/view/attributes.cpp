@@ -7,6 +7,7 @@
 #include "view/copies.h"
 #include "view/create.h"
 #include "view/identity.h"
+#include "view/packs.h"
 #include "view/relocation.h"
 #include "view/room.h"
 
@@ -93,6 +94,7 @@ void record_times(Directory& directory, const timespec* times) {
 
 void record_alteration(Transaction& tx, Ref<Entry> entry, const Alteration& alteration) {
   Directory& directory = edit_directory(tx, entry);
+  note_change_below(tx, entry);
   if (!directory.own_times) return;
   directory.ctime = sys::file_time();
   if (alteration.sets_times) record_times(directory, alteration.times);
@@ -140,6 +142,7 @@ long alter_base_directory(Location& at, const Alteration& alteration, FunctionRe
 long alter_directory(Location& at, const Alteration& alteration, FunctionRef<long(const char*)> apply) {
   Table& table = at.table;
   const Handle<Entry> entry = at.node.entry;
+  if (const int error = unseal(table, entry)) return error;
   long result = at.node.in_tier ? check_attribute(table, entry, alteration.attribute) : 0;
   if (result == 0) {
     wait_until_unclaimed(table, entry);

@@ -4,6 +4,7 @@
 #include "view/base_path.h"
 #include "view/descriptors.h"
 #include "view/identity.h"
+#include "view/packs.h"
 #include "view/relocation.h"
 
 namespace sea::view {
@@ -57,11 +58,12 @@ int leave_to_base(Location& at) {
   Table& table = at.table;
   const Handle<Entry> entry = at.node.entry;
   if (at.node.kind != Kind::file || at.node.local) return 0;
-  if (table.read([&] { return table[entry.ref].altered && !table[entry.ref].copy; })) return 0;
+  if (!has_packs(table) && table.read([&] { return table[entry.ref].altered && !table[entry.ref].copy; })) return 0;
   {
     Transaction tx{table};
     if (!table.alive(entry)) return kRetry;
     tx.edit(entry.ref).altered = true;
+    note_change_below(tx, tx[entry.ref].parent);
     if (!tx[entry.ref].copy) return 0;
   }
   ask(table, Request::drop_copy, entry);
@@ -113,7 +115,7 @@ Fd open_original(Table& table, int fd) {
 
 bool may_have_copy(const Table& table, const Entry& entry) {
   return entry.on_base == Kind::file && !entry.local && !entry.removed && !entry.ours && !entry.opened &&
-         !entry.altered && !entry.in_doubt && entry.claim == 0 && !table.state().writes_through();
+         !entry.altered && !entry.is_archive && !entry.in_doubt && entry.claim == 0 && !table.state().writes_through();
 }
 
 }  // namespace sea::view

@@ -1,6 +1,7 @@
 #include "view/create.h"
 
 #include <csignal>
+#include <cstdio>
 
 #include "view/actors.h"
 #include "view/base_path.h"
@@ -189,6 +190,41 @@ long create_local(Location& at, const NewLocal& wanted, FunctionRef<long(const c
     if (result != kNoRoom) return result;
     if (asked || ask(at.table, Request::make_room) != 0) return kGoDirect;
   }
+}
+
+Ref<Entry> adopt_local(Transaction& tx, Ref<Entry> directory, std::string_view name, Kind kind, uint8_t tier,
+                       const char* path) {
+  Table& table = tx.table();
+  const Handle<Local> handle{tx.allocate<Local>(), table.new_serial()};
+  const TierPath place = path_in_tier(table, handle, tier, kind);
+  struct stat status {};
+  // A directory that nobody may write cannot move, since its ".." changes.
+  const bool is_locked =
+      sys::stat(AT_FDCWD, path, status) == 0 && S_ISDIR(status.st_mode) && (status.st_mode & S_IWUSR) == 0;
+  if (is_locked) sys::chmod(AT_FDCWD, path, (status.st_mode & 07777) | S_IWUSR);
+  if (::rename(path, place.c_str()) != 0) {
+    tx.release(handle.ref);
+    return {};
+  }
+  if (is_locked) sys::chmod(AT_FDCWD, place.c_str(), status.st_mode & 07777);
+  Local& local = tx.edit(handle.ref);
+  local.serial = handle.serial;
+  local.kind = kind;
+  local.tier = tier;
+  local.travelled = true;
+  local.real = Identity::of(status);
+  local.shown = {directory_of(table, directory).device, invent_inode(table, handle.serial)};
+  edit_alias(tx, local.real).local = handle.ref;
+  const Ref<Entry> entry = find_or_add(tx, directory, name);
+  tx.edit(entry).checked_at = tx.now();
+  attach_local(tx, entry, handle.ref);
+  ++tx.edit_state().locals;
+  if (kind == Kind::file) charge(tx, handle.ref, status);
+  if (kind != Kind::directory) return entry;
+  describe_new_directory(tx, entry, status, place.c_str());
+  record_default_acl(tx, entry, place.c_str());
+  if (directory_of(table, directory).links >= 2) ++edit_directory(tx, directory).links;
+  return entry;
 }
 
 long create_on_base(Location& at, FunctionRef<long(At)> make) {

@@ -24,6 +24,11 @@ long create_local(Location& at, const NewLocal& wanted, FunctionRef<long(const c
 // The same on the base. `make` must fail with EEXIST if the name is taken.
 long create_on_base(Location& at, FunctionRef<long(At)> make);
 
+// For the mover: gives a free name to what is at `path` in a tier, and moves it to its place there. It counts as
+// no change by the job. Needs a successful admit(). Null if it fails.
+Ref<Entry> adopt_local(Transaction& tx, Ref<Entry> directory, std::string_view name, Kind kind, uint8_t tier,
+                       const char* path);
+
 // Gives something new in a tier the group and ACL that it would have got in this directory.
 bool inherit(const Table& table, const Directory& parent, const char* path, Kind kind, mode_t mode);
 

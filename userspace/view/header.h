@@ -71,7 +71,8 @@ struct Settings {
   int64_t prefetch_budget;  // or 0
   uint64_t reads_ahead;     // with no rule to say so
   uint64_t doubts_copies;   // nobody chose the rules, so what they fetch is checked as a guess would be
-  uint64_t notes_usage;     // see usage.h
+  uint64_t has_pack_rule;
+  uint64_t notes_usage;  // see usage.h
   Bytes rules;
   Bytes library;
   Bytes program;  // `sea` itself
@@ -91,6 +92,8 @@ enum class Phase : uint8_t {
   over,    // the base has everything, and the view is the base
 };
 
+enum class Packing : uint8_t { on, clearing_up, over };
+
 // Changed only in transactions.
 struct State {
   uint32_t top;  // the first cell never used
@@ -101,6 +104,7 @@ struct State {
   uint32_t hints_read;
   uint32_t visitors;  // programs outside the view; while there are any, Sea writes through
   Phase phase;
+  Packing packing;
   bool hints_lost;
   bool handed_over;     // nothing has changed locally since the base was last brought level for a visitor
   bool visit_unsynced;  // a visitor may have written to the base since it was last synced
@@ -142,6 +146,8 @@ enum class Request : uint8_t {
   outgrow,        // an open file, named by its path in /proc, needs room or another home
   retire,         // hand everything over for good
   give_up_table,  // the same, because the table cannot grow
+  show_archives,  // see packs.h
+  unpack,
 };
 
 // A thread that is working on the base or waiting for the mover. The first is the mover itself.
@@ -192,6 +198,25 @@ struct PassingNames {
   std::array<Name, 256> names;
 };
 
+// What did not have to travel, by the means that spared it.
+template <class Number>
+struct SavingsOf {
+  Number archives;
+  Number archives_unpacked;
+  Number names_packed;
+  Number bytes_by_packing;  // negative if the archives are the larger
+  Number files_narrowed;
+  Number files_not_narrowed;
+  Number bytes_by_narrowing;
+  Number largest_error;  // the bits of a double
+  Number bytes_in_holes;
+  Number bytes_by_extending;
+  Number files_warmed;
+  Number bytes_warmed;
+  Number bytes_by_ranges;
+};
+using Savings = SavingsOf<std::atomic<int64_t>>;
+
 // Kept by the mover, for `sea status` and the summary.
 struct Report {
   std::atomic<uint64_t> files_flushed;
@@ -204,6 +229,7 @@ struct Report {
   std::atomic<uint64_t> prefetched_bytes_used;
   std::atomic<uint64_t> errors;
   std::array<std::atomic<int64_t>, kMaxTiers> peak;
+  Savings savings;
   std::atomic<int64_t> peak_footprint;
   std::atomic<int64_t> peak_memory;               // the job's own
   std::atomic<int64_t> peak_gpu_memory_plus_one;  // 0 if it has not been measured

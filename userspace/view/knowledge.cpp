@@ -10,6 +10,7 @@
 #include "view/actors.h"
 #include "view/base_path.h"
 #include "view/identity.h"
+#include "view/packs.h"
 #include "view/usage.h"
 
 namespace sea::view {
@@ -37,7 +38,7 @@ bool is_settled_copy(const Table& table, const Entry& entry) {
 
 // Whether the job's own work decides what is at this name, whatever the base has.
 bool overrides_base(const Table& table, const Entry& entry) {
-  if (entry.claim != 0 || entry.in_doubt || entry.foreign) return true;
+  if (entry.claim != 0 || entry.in_doubt || entry.foreign || entry.is_archive) return true;
   const Local& local = table[entry.local];
   return entry.local && local.kind != Kind::directory && !is_settled_copy(table, entry);
 }
@@ -363,6 +364,15 @@ Node Node::of(const Table& table, Ref<Entry> ref) {
 }
 
 int look_up(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, Node& found) {
+  if (!has_packs(table)) return look_up_plainly(table, directory, name, fresh, found);
+  int error = unseal(table, directory);
+  if (error == 0) error = look_up_plainly(table, directory, name, fresh, found);
+  if (error != 0) return error;
+  error = show_archive(table, directory, name, fresh, found);
+  return error == kRetry ? look_up_plainly(table, directory, name, fresh, found) : error;
+}
+
+int look_up_plainly(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, Node& found) {
   for (bool examined = false, listed = false;;) {
     const Peek seen = table.read([&] { return peek(table, directory, name, fresh); });
     found = seen.node;
@@ -461,7 +471,9 @@ int check_writable(Table& table, Handle<Entry> directory, Freshness fresh) {
 
 int learn_names(Table& table, Handle<Entry> directory, Freshness fresh) {
   if (table.settings().has_direct_rule != 0) fresh.since = fresh.call_start;
-  return complete_directory(table, directory, fresh, UINT32_MAX);
+  int error = unseal(table, directory);
+  if (error == 0) error = complete_directory(table, directory, fresh, UINT32_MAX);
+  return error != 0 ? error : show_archives_in(table, directory);
 }
 
 int record_listing(Table& table, const Listing& listing, std::string_view records) {

@@ -41,6 +41,9 @@ struct Node {
 
 int look_up(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, Node& found);
 
+// The same, but an archive does not show as a directory.
+int look_up_plainly(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, Node& found);
+
 // Brings a directory's mode, owner, times and permissions up to date.
 int examine(Table& table, Handle<Entry> directory, Freshness fresh);
 // The same, and then whether the job may add and remove names in it.

@@ -5,6 +5,7 @@
 #include "view/copies.h"
 #include "view/create.h"
 #include "view/identity.h"
+#include "view/packs.h"
 #include "view/room.h"
 #include "view/usage.h"
 
@@ -48,6 +49,7 @@ long remove_later(Location& at) {
     if (has_visible_children(at.table, entry)) return -ENOTEMPTY;
     if (!tx[entry].may_be_on_base()) clear_children(tx, entry);
     note_passing(tx, entry);
+    give_up_archive(tx, entry);
     unname(tx, entry);
     vacate(tx, entry);
     touch_directory(tx, at.parent.ref, -subdirectories_in(at));
@@ -71,6 +73,7 @@ long remove_now(Location& at, bool last_link) {
   claims.release(tx);
   if (result != 0 || !table.alive(entry)) return result == -ENOENT ? kRecheck : result;
   if (last_link) remove_alias(tx, {directory_of(table, at.parent.ref).device, tx[entry.ref].version.inode});
+  give_up_archive(tx, entry.ref);
   clear_children(tx, entry.ref);
   detach_local(tx, entry.ref);
   forget_base(tx, entry.ref);

@@ -91,19 +91,21 @@ struct Entry {
   Ref<Local> copy;       // of what the base has, fetched for reading: see copies.h
 
   Kind on_base;
-  uint8_t listed_type : 4;  // d_type on the base
-  uint8_t unsynced : 1;     // the job may have written to the base's file since the mover last synced it
-  uint8_t altered : 1;      // the job has changed the base's file by its name, so a copy could be stale
-  uint8_t claim;            // 1 + the actor that is changing this name on the base, or 0
-  uint8_t removed : 1;      // a tombstone
-  uint8_t published : 1;    // the base has a copy of `local` under this name
-  uint8_t ours : 1;         // this run made what the base has here
-  uint8_t kept : 1;         // stands for something that the base had before, so is never scratch
-  uint8_t opened : 1;       // the job may hold the base's file open, so it must keep its inode
-  uint8_t written : 1;      // ... and may be changing it in place
-  uint8_t in_doubt : 1;     // a change to the base began here, and its outcome is not known
-  uint8_t foreign : 1;      // a mount point or a tier: nothing below it is managed
-  uint32_t listed_by;       // the last listing that showed it
+  uint8_t listed_type : 4;     // d_type on the base
+  uint8_t unsynced : 1;        // the job may have written to the base's file since the mover last synced it
+  uint8_t altered : 1;         // the job has changed the base's file by its name, so a copy could be stale
+  uint8_t is_archive : 1;      // of the directory beside it, and `version` is the one that this run knows: see packs.h
+  uint8_t being_extended : 1;  // the mover has begun to add to the base's file, so it may be longer than `version`
+  uint8_t claim;               // 1 + the actor that is changing this name on the base, or 0
+  uint8_t removed : 1;         // a tombstone
+  uint8_t published : 1;       // the base has a copy of `local` under this name
+  uint8_t ours : 1;            // this run made what the base has here
+  uint8_t kept : 1;            // stands for something that the base had before, so is never scratch
+  uint8_t opened : 1;          // the job may hold the base's file open, so it must keep its inode
+  uint8_t written : 1;         // ... and may be changing it in place
+  uint8_t in_doubt : 1;        // a change to the base began here, and its outcome is not known
+  uint8_t foreign : 1;         // a mount point or a tier: nothing below it is managed
+  uint32_t listed_by;          // the last listing that showed it
 
   Version version;         // of what the base has
   Nanoseconds checked_at;  // when that was known to be true
@@ -144,6 +146,7 @@ struct Local {
   uint8_t guessed : 1;  // no rule asked for it
   uint8_t used : 1;
   uint8_t outdated : 1;
+  uint8_t narrowed : 1;  // the base has it with less precision, so this copy must stay
   uint32_t true_mode;
 
   Identity real;
@@ -175,6 +178,10 @@ struct Directory {
   uint8_t held : 1;       // the base's copy has owner permissions beyond `mode`, for the mover
   uint8_t large_acl : 1;  // its default ACL did not fit below
   uint8_t job_listed : 1;
+  uint8_t changed_below : 1;  // since it was packed or unpacked; this and the next three are for packs.h
+  uint8_t sealed : 1;
+  uint8_t being_packed : 1;
+  uint8_t has_archive : 1;
   Bytes default_acl;
   uint64_t device;
   Nanoseconds examined_at;  // when the fields above were read, or 0

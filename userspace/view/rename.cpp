@@ -8,6 +8,7 @@
 #include "view/create.h"
 #include "view/identity.h"
 #include "view/names.h"
+#include "view/packs.h"
 #include "view/usage.h"
 
 namespace sea::view {
@@ -102,7 +103,8 @@ bool can_be_local(const Location& from, const Location& to) {
     if (local.kind == Kind::directory) {
       return !source.may_be_on_base() && (to.node.kind == Kind::none || !table[to.node.entry.ref].may_be_on_base());
     }
-    return !source.published || local.unsaved() || local.links > 1 || local.charged < kWorthRenamingOnBase;
+    return !source.published || local.unsaved() || local.narrowed || local.links > 1 ||
+           local.charged < kWorthRenamingOnBase;
   });
 }
 
@@ -169,6 +171,7 @@ long rename_locally(Location& from, Location& to) {
       if (to.node.kind == Kind::none && !tx[target].may_be_on_base())
         tx.edit(target).checked_at = std::min(to.node.as_of, tx.now());
       note_passing(tx, source);
+      give_up_archive(tx, source);
       is_directory ? move_new_directory(tx, source, target) : move_local_file(tx, source, target);
       touch_directory(tx, from.parent.ref, -directories(from.node.kind));
       touch_directory(tx, to.parent.ref, directories(from.node.kind) - directories(to.node.kind));
@@ -212,6 +215,7 @@ void discard(Transaction& tx, Ref<Entry> entry) {
 
 // One end of a rename was outside: this is the other.
 void record_crossing(Transaction& tx, const End& inside, Ref<Entry> entry, const End* arrival) {
+  give_up_archive(tx, entry);
   discard(tx, entry);
   touch_directory(tx, tx[entry].parent,
                   (arrival != nullptr ? directories(arrival->kind) : 0) - directories(inside.kind));
@@ -222,6 +226,7 @@ void record_crossing(Transaction& tx, const End& inside, Ref<Entry> entry, const
 }
 
 void record_exchange(Transaction& tx, const End& from, const End& to) {
+  for (const End* end : {&from, &to}) give_up_archive(tx, end->at.node.entry.ref);
   swap_places(tx, from.at.node.entry.ref, to.at.node.entry.ref);
   for (const End* end : {&from, &to}) tx.edit(end->at.node.entry.ref).checked_at = tx.now();
   touch_directory(tx, from.at.parent.ref, directories(to.kind) - directories(from.kind));
@@ -298,6 +303,9 @@ long rename(Location& from_location, Location& to_location, unsigned flags) {
   if (is_same_name_or_local_file(from.at, to.at)) return leave_both(from.at, to.at);
   if (const int error = check_permissions(from, to, flags)) return error;
   if (is_same_base_file(from, to)) return leave_both(from.at, to.at);
+  for (const Location* end : {&from.at, &to.at}) {
+    if (const int error = end->managed ? unseal(end->table, end->node.entry) : 0) return error;
+  }
 
   if (!exchanges(flags) && can_be_local(from.at, to.at)) {
     const long result = rename_locally(from.at, to.at);
@@ -318,6 +326,7 @@ void record_rename(Transaction& tx, Ref<Entry> source, Ref<Entry> target) {
   const int replaced = directories(kind_in_view(table, tx[target]));
   const bool source_kept = stands_for_base(tx[source]);
   const bool target_kept = stands_for_base(tx[target]);
+  give_up_archive(tx, source);
   discard(tx, target);
   touch_directory(tx, tx[source].parent, -moved);
   touch_directory(tx, tx[target].parent, moved - replaced);

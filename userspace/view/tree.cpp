@@ -5,6 +5,7 @@
 
 #include "support/pooled.h"
 #include "view/identity.h"
+#include "view/packs.h"
 
 namespace sea::view {
 namespace {
@@ -186,7 +187,14 @@ Decision decision_at(const Table& table, Ref<Entry> directory, std::string_view 
 Action action_of(const Table& table, Ref<Entry> ref) {
   const Entry& entry = table[ref];
   if (!entry.parent) return Action::flush;
-  const Action action = action_at(table, entry.parent, table[entry.name]);
+  if (entry.is_archive) return Action::flush;
+  const Decision decision = decision_at(table, entry.parent, table[entry.name]);
+  const Action action = table[entry.directory].sealed ? Action::pack : decision.action;
+  if (action == Action::pack) {
+    // A rule packs directories, and not the files that it matches beside them.
+    const bool is_lone_file = !entry.directory && entry.on_base != Kind::directory && decision.is_top_of_pack;
+    return has_packs(table) && !is_lone_file && !entry.kept && !entry.precious() ? Action::pack : Action::flush;
+  }
   // A copy that has reached the base stays there, and so must be kept up to date.
   if (action == Action::leave && (entry.kept || entry.may_be_on_base() || table[entry.local].kind == Kind::directory))
     return Action::flush;
@@ -289,7 +297,7 @@ void forget_base(Transaction& tx, Ref<Entry> ref) {
   entry.on_base = Kind::none;
   entry.version = {};
   entry.removed = entry.published = entry.ours = entry.opened = entry.written = entry.unsynced = entry.altered =
-      entry.in_doubt = false;
+      entry.in_doubt = entry.is_archive = entry.being_extended = false;
   entry.checked_at = tx.now();
 }
 
@@ -300,7 +308,8 @@ void attach_local(Transaction& tx, Ref<Entry> ref, Ref<Local> local_ref) {
   count_link(tx, ref, false);
   if (entry.precious()) entry.kept = true;
   if (!entry.removed) entry.hidden_at = tx.now();
-  entry.removed = entry.published = false;
+  entry.removed = entry.published = entry.is_archive = false;
+  note_change_below(tx, entry.parent);
   entry.local = local_ref;
   entry.next_name = std::exchange(local.first_name, ref);
   ++local.links;
@@ -346,6 +355,8 @@ void vacate(Transaction& tx, Ref<Entry> ref) {
 void mark_written_in_place(Transaction& tx, Ref<Entry> ref) {
   Entry& entry = tx.edit(ref);
   entry.opened = entry.written = entry.unsynced = true;
+  entry.is_archive = false;
+  note_change_below(tx, entry.parent);
   hint(tx, ref);
 }
 
@@ -359,6 +370,9 @@ void mark_unsaved(Transaction& tx, Ref<Local> ref, Change change) {
   state.handed_over = false;
   if (local.kind == Kind::symlink && state.library_changes != 0) ++state.library_changes;
   note_library(tx, tx[local.first_name]);
+  if (has_packs(tx.table())) {
+    for (Ref<Entry> name = local.first_name; name; name = tx[name].next_name) note_change_below(tx, tx[name].parent);
+  }
   hint(tx, ref);
 }
 
@@ -385,6 +399,7 @@ void freeze_times(Transaction& tx, Ref<Entry> directory) {
 }
 
 void touch_directory(Transaction& tx, Ref<Entry> directory, int subdirectories) {
+  note_change_below(tx, directory);
   // When writing through, the base's own times are the right ones.
   if (!directory_of(tx.table(), directory).own_times && tx.table().state().writes_through()) return;
   freeze_times(tx, directory);

@@ -28,8 +28,10 @@ int expose_file(Location& at, Exposure exposure) {
   }
   if (exposure == Exposure::to_write) return ask(table, Request::hand_over, at.node.entry);
   if (!at.node.local) return at.node.kind == Kind::file ? note_opened(at, false) : 0;
-  const bool behind =
-      table.read([&] { return table[at.node.local.ref].unsaved() || !table[at.node.entry.ref].published; });
+  const bool behind = table.read([&] {
+    return table[at.node.local.ref].unsaved() || table[at.node.local.ref].narrowed ||
+           !table[at.node.entry.ref].published;
+  });
   return behind ? ask(table, Request::expose, at.node.entry) : 0;
 }
 

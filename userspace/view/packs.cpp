@@ -1,0 +1,98 @@
+#include "view/packs.h"
+
+#include "support/pooled.h"
+#include "view/actors.h"
+
+namespace sea::view {
+namespace {
+
+NameText archive_name(std::string_view name) {
+  NameText text{name};
+  return text << kArchiveEnding;
+}
+
+// A directory that the job has made or changed is its own, whatever another node has packed since.
+bool could_show_archive(const Table& table, const Entry& entry) {
+  if (entry.local || entry.ours || entry.removed || entry.claim != 0 || entry.in_doubt || entry.foreign) return false;
+  return entry.on_base == Kind::none || (entry.on_base == Kind::directory && !table[entry.directory].changed_below);
+}
+
+}  // namespace
+
+bool is_pack_name(const Table& table, Ref<Entry> directory, std::string_view name) {
+  if (name.empty() || name == "." || name == ".." || name.size() + kArchiveEnding.size() > NAME_MAX) return false;
+  const Pooled<PathText> path;
+  path_of(table, directory, name, From::base, *path);
+  return !path->overflowed() && packed_directory_in(rules_of(table), path->view()).size() == path->size();
+}
+
+Ref<Entry> archive_beside(const Table& table, Ref<Entry> directory, std::string_view name) {
+  const NameText text = archive_name(name);
+  return text.overflowed() ? Ref<Entry>{} : find(table, directory, text.view());
+}
+
+bool awaits_showing(const Table& table, Ref<Entry> ref) {
+  const Entry& entry = table[ref];
+  const std::string_view name = table[entry.name];
+  if (name.size() <= kArchiveEnding.size() || after(name, name.size() - kArchiveEnding.size()) != kArchiveEnding ||
+      entry.is_archive || entry.on_base != Kind::file || entry.local || entry.removed || entry.ours || entry.written)
+    return false;
+  const std::string_view stem = before(name, name.size() - kArchiveEnding.size());
+  return could_show_archive(table, table[find(table, entry.parent, stem)]) && is_pack_name(table, entry.parent, stem);
+}
+
+void note_change_below(Transaction& tx, Ref<Entry> directory) {
+  if (!has_packs(tx.table())) return;
+  // One that is marked has all above it marked. From the top, so that this holds at each commit in a deep tree too.
+  const auto is_unmarked = [&](Ref<Entry> ref) { return tx[ref].directory && !tx[tx[ref].directory].changed_below; };
+  for (int marked = 1; is_unmarked(directory); ++marked) {
+    Ref<Entry> top = directory;
+    while (is_unmarked(tx[top].parent)) top = tx[top].parent;
+    edit_directory(tx, top).changed_below = true;
+    if (marked % 64 == 0) tx.commit();
+  }
+}
+
+void give_up_archive(Transaction& tx, Ref<Entry> directory) {
+  if (!has_packs(tx.table()) || !tx[directory].directory) return;
+  Directory& leaving = edit_directory(tx, directory);
+  leaving.changed_below = true;
+  leaving.has_archive = false;
+  const Ref<Entry> archive = archive_beside(tx.table(), tx[directory].parent, tx[tx[directory].name]);
+  if (tx[archive].is_archive && !tx[archive].removed) vacate(tx, archive);
+}
+
+int unseal(Table& table, Handle<Entry> directory) {
+  if (!has_packs(table)) return 0;
+  const bool sealed = table.read([&] { return table.alive(directory) && directory_of(table, directory.ref).sealed; });
+  return sealed ? ask(table, Request::unpack, directory) : 0;
+}
+
+int show_archive(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, const Node& found) {
+  if (!table.read([&] {
+        return could_show_archive(table, table[found.entry.ref]) && is_pack_name(table, directory.ref, name);
+      }))
+    return 0;
+  Node archive;
+  if (const int error = look_up_plainly(table, directory, archive_name(name).view(), fresh, archive)) return error;
+  if (!table.read([&] { return table.alive(archive.entry) && awaits_showing(table, archive.entry.ref); })) return 0;
+  int error = examine(table, directory, fresh);
+  if (error == 0) error = ask(table, Request::show_archives, archive.entry);
+  return error != 0 ? error : kRetry;
+}
+
+int show_archives_in(Table& table, Handle<Entry> directory) {
+  const bool any = has_packs(table) && table.read([&] {
+    Ref<Entry> child = directory_of(table, directory.ref).first_child;
+    for (uint32_t left = directory_of(table, directory.ref).children; child && left > 0; --left) {
+      if (awaits_showing(table, child)) return true;
+      child = table[child].next_sibling;
+    }
+    return false;
+  });
+  if (!any) return 0;
+  const int error = examine(table, directory, Freshness::of(table));
+  return error != 0 ? error : ask(table, Request::show_archives, directory);
+}
+
+}  // namespace sea::view

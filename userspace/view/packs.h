@@ -1,0 +1,36 @@
+// Directories that the base holds as archives. uring_flusher/packer.h has the mover's side.
+//
+// The job sees an archive NAME.tar.zst as a directory NAME, which stays sealed, and empty, until the job looks inside.
+// Its files are then local and unsaved, as scratch is, and any that must go to the base early go as plain files. So a
+// plain file beside an archive is never older than its member, and hides it.
+#pragma once
+
+#include "view/knowledge.h"
+
+namespace sea::view {
+
+inline constexpr std::string_view kArchiveEnding = ".tar.zst";
+
+inline bool has_packs(const Table& table) {
+  return table.settings().has_pack_rule != 0 && table.state().packing != Packing::over;
+}
+
+// Whether a directory with this name would be the top of an archive.
+bool is_pack_name(const Table& table, Ref<Entry> directory, std::string_view name);
+// The entry beside a packed directory that has its archive's name, if there is one.
+Ref<Entry> archive_beside(const Table& table, Ref<Entry> directory, std::string_view name);
+// Whether this is an archive on the base that the job should see as a directory, and does not yet.
+bool awaits_showing(const Table& table, Ref<Entry> entry);
+
+// Something in or below this directory has changed.
+void note_change_below(Transaction& tx, Ref<Entry> directory);
+// The job is removing or renaming this directory, so its archive is to go as well.
+void give_up_archive(Transaction& tx, Ref<Entry> directory);
+
+// These ask the mover, and return 0 or a negative error number.
+int unseal(Table& table, Handle<Entry> directory);
+// For one name, whose lookup gave `found`. Returns kRetry if there is now a directory.
+int show_archive(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, const Node& found);
+int show_archives_in(Table& table, Handle<Entry> directory);
+
+}  // namespace sea::view
