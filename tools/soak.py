@@ -288,7 +288,7 @@ def soak_once(bench: Bench, seed: int) -> bool:
     bench.give_away(backing)
     (bench.root / "policy.toml").write_text("version = 1\n" + POLICIES[policy])
 
-    arguments = ["run", "--dir", str(base), "--policy", "policy.toml"]
+    arguments = ["run", "--no-history", "--dir", str(base), "--policy", "policy.toml"]
     for tier, _, size in (text.partition(":") for text in tiers):
         arguments += ["--tier", f"{bench.tiers[tier]}:{size}"]
     job = [PYTHON, "-IS", SCRIPT.name, "--job", str(base), str(log), str(steps), "--seed", str(seed)]

@@ -14,6 +14,7 @@ constexpr size_t kMostNamesInPlainPart = 5'000'000;
 constexpr off_t kSyncArchiveEvery = 64 << 20;
 // Another node holds its marker for two round trips, so one that stays this long was left by a run that died.
 constexpr Nanoseconds kLongestTurn = 5 * kSecond;
+constexpr Nanoseconds kLongestTurnAfterOwn = 100 * kMillisecond;
 constexpr int kOvertaken = ECANCELED;
 
 bool is_own_work(const Entry& entry) { return !entry.removed && (entry.local || entry.ours); }
@@ -121,6 +122,7 @@ bool Packer::take_stock(Attempt& attempt) {
   {
     Transaction tx{table};
     if (!table.alive(attempt.top) || !is_behind(table, attempt.top.ref)) return false;
+    attempt.is_repeat = view::directory_of(table, attempt.top.ref).being_packed;
     view::edit_directory(tx, attempt.top.ref).being_packed = true;
     forget_changes_below(tx, attempt.top.ref);
   }
@@ -247,7 +249,9 @@ Task<IoError> Packer::publish(Attempt& attempt) {
   const std::string marker{view::temporary_name(hash_bytes(name, 0), 0).view()};
   const At at = attempt.directory.at(marker);
   long made = -EEXIST;
-  for (const Nanoseconds end = sys::now() + kLongestTurn; made == -EEXIST && sys::now() < end;) {
+  // An earlier try of this run's has most likely left the marker itself.
+  const Nanoseconds patience = attempt.is_repeat ? kLongestTurnAfterOwn : kLongestTurn;
+  for (const Nanoseconds end = sys::now() + patience; made == -EEXIST && sys::now() < end;) {
     made = co_await loop.open(at, O_WRONLY | O_CREAT | O_EXCL, 0600);
     if (made == -EEXIST) co_await loop.sleep(20 * kMillisecond);
   }

@@ -30,6 +30,7 @@ class Packer {
     Temporaries::Name temporary;
     ArchiveWriter::Totals totals;
     struct stat written {};
+    bool is_repeat = false;
   };
 
   Task<IoError> pack_one(Handle<Entry> top);

@@ -2,6 +2,7 @@
 #include "catch.h"
 #include "faulty_engine.h"
 #include "sandbox.h"
+#include "support/files.h"
 #include "view/tree.h"
 
 namespace sea::test {
@@ -141,6 +142,32 @@ TEST_CASE("the mover may be killed at any step of a flush or an eviction") {
     check_complete(run);
   }
   CHECK(chosen > 40);
+}
+
+TEST_CASE("any step of a pack may fail or be killed, and the input goes only once one whole archive is there") {
+  const Fault fault = GENERATE(Fault::fails, Fault::fails_but_happens, Fault::dies_before, Fault::dies_after);
+  constexpr int kMostSteps = 32;
+  for (int chosen = 0; chosen < kMostSteps; ++chosen) {
+    CAPTURE(fault, chosen);
+    Sandbox run{"[[rule]]\nglob = 'work'\naction = 'pack'\n"};
+    write_file(run.base / "input", "original");
+    const std::vector<long> results{run.mkdir("work"), run.write("work/result", kLarge), run.unlink("input")};
+    REQUIRE(results == std::vector<long>(results.size(), 0));
+    int steps = 0;
+    const bool survived = survives([&] {
+      static_cast<void>(run.finish(std::make_unique<FaultyEngine>(make_engine("threads"), fault, chosen, steps, EIO)));
+    });
+    if (chosen == kMostSteps - 1) REQUIRE(survived);
+    const auto archive_is_whole = [&] {
+      const std::string unpack = "cd " + shell_word(run.scratch.path().string()) + " && tar -xf " +
+                                 shell_word((run.base / "work.tar.zst").string());
+      return std::system(unpack.c_str()) == 0 && read_file(run.scratch.path() / "work/result") == kLarge;
+    };
+    REQUIRE((read_tree(run.base).contains("input") || archive_is_whole()));
+    REQUIRE(run.finish(make_engine("threads"), Role::recovery).complete());
+    REQUIRE(read_tree(run.base).size() == 1);
+    REQUIRE(archive_is_whole());
+  }
 }
 
 TEST_CASE("recovery may itself be killed at any step, and run again") {

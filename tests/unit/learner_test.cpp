@@ -131,9 +131,12 @@ TEST_CASE("the neighbours of a file that an argument names are not fetched for a
       .fetches({"atlas"}, {"raw/sub-01/t1.nii", "raw/sub-01/t1.json"});
 }
 
-TEST_CASE("inputs are fetched in order of first use, but not those of which little is read") {
+TEST_CASE("inputs are fetched in order of first use, and only in part if little of them is read") {
   const Applied applied{{Run{}.reads({"z/1", "a/1", "a/3"}).uses(Role::input, {"a/2", "huge"}, kMebibyte, 348)}};
-  applied.fetches({"z/1", "a/1", "a/3"}, {"a/2", "huge"});
+  applied.fetches({"z/1", "a/1", "a/3", "a/2", "huge"}, {"a/4"});
+  CHECK(applied.parsed.rules[applied["a/1"].rule].ranges.empty());
+  for (const char* path : {"a/2", "huge"})
+    CHECK(applied.parsed.rules[applied[path].rule].ranges == std::vector<RuleWord>{0, 4});
   CHECK(applied["z/1"].rule < applied["a/1"].rule);
   CHECK_FALSE(Applied{{Run{}.uses(Role::input, {"a", "b"}, kMebibyte, 348)}}.parsed.prefetches_automatically());
 }

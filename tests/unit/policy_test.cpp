@@ -212,7 +212,10 @@ TEST_CASE("a policy of the wrong shape is refused with the cure") {
   check_refused("\n[[rule]]\naction = 'move'", 2, {"no pattern"});
   check_refused(glob("a") + "regex = 'a'", 4, {"both"});
   check_refused("[[rule]]\nglob = ['a', 'b']", 2, {"one string"});
-  check_refused("[[rule]]\nglob = 'a'\naction = 'Pack'", 3, {"not available in this version"});
+  check_refused("[[rule]]\nglob = 'a'\naction = 'Pack'\nnarrow = 'Float16'", 4, {"flushes none"});
+  check_refused("[[rule]]\nglob = 'a'\nnarrow = 'float8'", 3, {"float16"});
+  check_refused("[[rule]]\nglob = 'a'\nranges = ['0-1M']", 3, {"prefetch = true"});
+  check_refused("[[rule]]\nglob = 'a'\nprefetch = true\nranges = ['2M-1M']", 4, {"later end"});
   check_refused("[[rule]]\nglob = 'a'\naction = 'prefetch'", 3, {"prefetch = true"});
   check_refused(glob("a") + "prefetch = 'yes'", 4, {"true or false"});
 }

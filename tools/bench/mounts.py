@@ -13,7 +13,7 @@ from workspace import Command, Workspace, need, program
 RCLONE_OPTIONS = ["--config", os.devnull, "--transfers", "16", "--checkers", "16"]
 RCLONE_WRITE_BACK = "500ms"
 # Positions in sea-slowfs's control file.
-REQUESTS, BYTES_WRITTEN = 3, 6
+REQUESTS, BYTES_READ, BYTES_WRITTEN = 3, 5, 6
 
 
 @dataclass(frozen=True)

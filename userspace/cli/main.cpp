@@ -19,6 +19,7 @@ void reserve_standard_streams() {
 
 int main(int argc, char** argv) {
   using namespace sea::cli;
+  sea::sys::vdso_clock = clock_gettime;
   reserve_standard_streams();
   Command sea{
       "Sea runs an unmodified job on this node's own memory and disk, and flushes its results to shared storage."};

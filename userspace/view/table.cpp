@@ -186,7 +186,13 @@ bool Table::grow(size_t by) {
 
 Transaction::Transaction(Table& table) : table_{table} {
   Header& header = table.header();
-  if (pthread_mutex_lock(&header.lock) == EOWNERDEAD) pthread_mutex_consistent(&header.lock);
+  // It is held for microseconds, which is less than sleeping and being woken would cost.
+  constexpr Nanoseconds kLongestSpin = 30'000;
+  int result = pthread_mutex_trylock(&header.lock);
+  for (const Nanoseconds end = result == EBUSY ? sys::now() + kLongestSpin : 0; result == EBUSY && sys::now() < end;)
+    result = pthread_mutex_trylock(&header.lock);
+  if (result == EBUSY) result = pthread_mutex_lock(&header.lock);
+  if (result == EOWNERDEAD) pthread_mutex_consistent(&header.lock);
   in_transaction = true;
   // Without the address space to see the whole table, this process could only damage it.
   if (!table.fully_mapped() && !table.extend_mapping()) __builtin_trap();
