@@ -7,6 +7,7 @@ import tarfile
 
 import pytest
 import trees
+from prefix import SOURCE
 from rig import need, rule, wait_for
 
 PACK = rule("work/*", "pack")
@@ -150,6 +151,12 @@ def test_archive_that_does_not_fit_is_refused_and_left(rig):
     run(rig, "mkdir -p work/s; head -c 20M /dev/zero > work/s/f")
     assert "larger --tier" in run(rig, "ls work/s", 2, tiers=[f"{rig.ram}:5M"]).err
     assert run(rig, "wc -c < work/s/f", tiers=[f"{rig.ram}:5M", rig.disk]).out == "20971520\n"
+
+
+def test_archive_of_the_first_release_opens(rig):
+    rig.put("work/archive-v1.tar.zst", "").write_bytes((SOURCE / "tests/formats/archive-v1.tar.zst").read_bytes())
+    job = run(rig, "cd work/archive-v1; cat link; stat -c '%a %h %Y' d/f; stat -c %s holes")
+    assert job.out == "voxels\n640 2 1000\n1048576\n"
 
 
 def test_archive_made_by_tar_opens(rig):

@@ -132,7 +132,7 @@ void Simulation::write_table(std::ostream& out, const std::vector<Column>& colum
       {"Written to the base", [](const Outcome& each) { return format_size(each.bytes_written); }},
       {"  for lack of room", [](const Outcome& each) { return format_size(each.bytes_spilled); }},
       {"Files saved by packing", [](const Outcome& each) { return with_commas(each.files_saved); }},
-      {"Saved by narrowing and ranges", [](const Outcome& each) { return format_size(each.bytes_saved); }}};
+      {"Saved by float16, ranges", [](const Outcome& each) { return format_size(each.bytes_saved); }}};
   for (size_t tier = 0; tier < tier_names_.size(); ++tier) {
     rows.emplace_back("Peak in " + printable(tier_names_[tier]) + " (" + format_size(settings.tiers[tier]) + ")",
                       [tier](const Outcome& each) { return each.peaks.empty() ? "-" : format_size(each.peaks[tier]); });
