@@ -34,6 +34,7 @@ add_subdirectory(userspace/trace)
 add_subdirectory(userspace/history)
 add_subdirectory(userspace/cli)
 add_subdirectory(tools)
+add_subdirectory(packaging)
 
 if(SEA_TESTS)
   enable_testing()

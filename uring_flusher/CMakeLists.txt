@@ -7,7 +7,8 @@ add_library(sea_mover STATIC
   pleas.cpp prefetch_rules.cpp read_ahead.cpp scout.cpp
   publisher.cpp quiescence.cpp relocator.cpp remover.cpp room_keeper.cpp takeover.cpp temporaries.cpp
   thread_engine.cpp uring_engine.cpp visitor_watch.cpp
-  archive_reader.cpp archive_writer.cpp extending.cpp fingerprints.cpp narrowing.cpp packer.cpp unpacker.cpp warmer.cpp)
+  archive_reader.cpp archive_writer.cpp extending.cpp fingerprints.cpp narrowing.cpp packer.cpp unpacker.cpp
+  containers.cpp turns.cpp warmer.cpp)
 sea_host(sea_mover THREADS)
 target_link_libraries(sea_mover PUBLIC sea_view sea_support Threads::Threads
                       PRIVATE PkgConfig::URING PkgConfig::ARCHIVE PkgConfig::ZSTD PkgConfig::XXHASH)

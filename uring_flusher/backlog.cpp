@@ -235,7 +235,9 @@ std::optional<Work> Backlog::consider_file(Transaction& tx, Item& item, bool lin
   item.measured = !seen.has_writer;
   const Nanoseconds interval =
       std::min(table.settings().checkpoint, rushing_ || local.hurried ? kHurriedCheckpoint : kNever);
-  const Nanoseconds checkpoint_due = delay == kNever || local.kind != Kind::file
+  // Another node could open a checkpoint, and lose its writes to the next one.
+  const bool is_unsafe = table.settings().spans_nodes != 0 && !rushing_;
+  const Nanoseconds checkpoint_due = delay == kNever || local.kind != Kind::file || is_unsafe
                                          ? kNever
                                          : item.since + std::max(interval, seen.has_writer ? 0 : delay);
   const Nanoseconds quiet_since = std::max(local.touched_at, now - std::clamp<Nanoseconds>(seen.quiet_for, 0, now));

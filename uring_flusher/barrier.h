@@ -55,6 +55,8 @@ class Barrier {
 
   // Leaves a name's file to the base alone, moving any holders of its copy there.
   Task<IoError> drop_copy(Handle<Entry> entry);
+  // The same for saved files.
+  Task<IoError> hand_over_files(std::vector<Handle<Local>> locals);
   // Makes durable all that has reached the base, whoever put it there. The job's own writes count up to `as_of`.
   Task<IoError> sync(Nanoseconds as_of = kNever);
 
@@ -73,7 +75,7 @@ class Barrier {
   Task<> save_all(const std::vector<Handle<Entry>>& directories, const std::vector<Handle<Local>>& files,
                   SaveOptions options, Tally& tally);
   Task<> remove_all(const Batch& batch, Tally& tally);
-  Task<IoError> hand_over_files(std::vector<Handle<Local>> locals);
+
   Task<IoError> finish_directories(const Goal& goal);
   bool is_handed_over(const Goal& goal);
 

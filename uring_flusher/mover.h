@@ -75,6 +75,8 @@ class Mover {
   void take_pleas();
   Task<> serve(Plea plea);
   Task<IoError> grant(const Plea& plea);
+  void admit_container(pid_t engine, pid_t process);
+  Task<IoError> flush_among_nodes(Goal goal);
   Task<IoError> expose(Handle<Entry> entry);
   Task<IoError> expose_libraries();
   Task<IoError> retire(view::Request why);
@@ -102,6 +104,8 @@ class Mover {
   bool packing_now_ = false;
   bool flushing_ = false;  // in the background
   std::set<std::string> visitors_;
+  int engines_outside_ =
+      0;  // container engines that were stepped aside for, and whose containers have not been entered
   std::set<int> errors_shown_;
   std::string waiting_for_;
   std::function<std::string()> written_in_place_ = [] { return std::string{}; };

@@ -4,6 +4,7 @@
 
 #include "support/log.h"
 #include "uring_flusher/scout.h"
+#include "uring_flusher/turns.h"
 #include "view/packs.h"
 
 namespace sea::mover {
@@ -12,9 +13,6 @@ namespace {
 constexpr size_t kArchivesAtOnce = 8;
 constexpr size_t kMostNamesInPlainPart = 5'000'000;
 constexpr off_t kSyncArchiveEvery = 64 << 20;
-// Another node holds its marker for two round trips, so one that stays this long was left by a run that died.
-constexpr Nanoseconds kLongestTurn = 5 * kSecond;
-constexpr Nanoseconds kLongestTurnAfterOwn = 100 * kMillisecond;
 constexpr int kOvertaken = ECANCELED;
 
 bool is_own_work(const Entry& entry) { return !entry.removed && (entry.local || entry.ours); }
@@ -242,24 +240,10 @@ Task<Step> Packer::rename_into_place(Attempt& attempt, const std::string& name) 
   co_return Step{};
 }
 
-// Nodes take turns to look and rename, or two could each find the archive unchanged and the later would win.
 Task<IoError> Packer::publish(Attempt& attempt) {
-  Loop& loop = context_.loop;
   const std::string name = attempt.placed.name + std::string{view::kArchiveEnding};
-  const std::string marker{view::temporary_name(hash_bytes(name, 0), 0).view()};
-  const At at = attempt.directory.at(marker);
-  long made = -EEXIST;
-  // An earlier try of this run's has most likely left the marker itself.
-  const Nanoseconds patience = attempt.is_repeat ? kLongestTurnAfterOwn : kLongestTurn;
-  for (const Nanoseconds end = sys::now() + patience; made == -EEXIST && sys::now() < end;) {
-    made = co_await loop.open(at, O_WRONLY | O_CREAT | O_EXCL, 0600);
-    if (made == -EEXIST) co_await loop.sleep(20 * kMillisecond);
-  }
-  if (made >= 0) co_await loop.close(static_cast<int>(made));
-  Step step{made == -EEXIST ? 0 : made, "take a turn to publish the archive of"};
-  if (!step.failed()) step = co_await rename_into_place(attempt, name);
-  const long removed = co_await loop.unlink(at);
-  if (!step.failed() && removed != -ENOENT) step = {removed, "remove a temporary file beside"};
+  const auto rename = [&] { return rename_into_place(attempt, name); };
+  const Step step = co_await in_turn(context_.loop, attempt.directory, name, attempt.is_repeat, rename);
   co_return error_at(context_.table, step.result, step.name, attempt.top);
 }
 

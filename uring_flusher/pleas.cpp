@@ -1,7 +1,9 @@
 // The mover's answers to what the job asks of it.
 #include "support/log.h"
+#include "uring_flusher/containers.h"
 #include "uring_flusher/mover.h"
 #include "uring_flusher/visitor_watch.h"
+#include "view/container.h"
 
 namespace sea::mover {
 namespace {
@@ -67,6 +69,9 @@ Task<IoError> Mover::grant(const Plea& plea) {
       return fetcher_.await(plea.subject);
     case Request::drop_copy:
       return barrier_.drop_copy(plea.subject);
+    case Request::enter_container:
+      admit_container(static_cast<pid_t>(plea.amount >> 32), static_cast<pid_t>(plea.amount & INT32_MAX));
+      return []() -> Task<IoError> { co_return IoError{}; }();
     case Request::show_archives:
       return unpacker_.show(plea.subject);
     case Request::unpack:
@@ -88,9 +93,11 @@ Task<IoError> Mover::grant(const Plea& plea) {
       break;
     case Request::flush:
       goal.durable = true;
+      if (context_.table.settings().spans_nodes != 0) return flush_among_nodes(goal);
       break;
     case Request::step_aside:
-      if (visitors_.insert(plea.note).second && context_.table.settings().has_pack_rule != 0)
+      if (view::is_container_engine(plea.note)) ++engines_outside_;
+      if (visitors_.insert(plea.note).second && context_.table.settings().has_pack_rule != 0 && engines_outside_ == 0)
         log::warn(printable(plea.note) +
                   " is a program that Sea cannot see into, so it finds a packed directory only if the job has looked "
                   "inside that first, as `ls` does");
@@ -100,6 +107,22 @@ Task<IoError> Mover::grant(const Plea& plea) {
       break;
   }
   return barrier_.reach(goal);
+}
+
+void Mover::admit_container(pid_t engine, pid_t process) {
+  const std::string objection = enter_container(context_.table, engine, process);
+  if (!objection.empty()) return log::warn("a container works straight on the base, since " + objection);
+  if (--engines_outside_ <= 0) std::erase_if(visitors_, view::is_container_engine);
+}
+
+// Another node may open what it finds there, so the base's file must from now on be the only one.
+Task<IoError> Mover::flush_among_nodes(Goal goal) {
+  IoError error = co_await barrier_.reach(goal);
+  std::vector<Handle<Local>> open = crew_.backlog.files_being_written();
+  std::erase_if(open,
+                [&](Handle<Local> local) { return !read_local(context_.table, local).value_or(Local{}).travelled; });
+  if (!error && !open.empty()) error = co_await barrier_.hand_over_files(std::move(open));
+  co_return error.code == EBUSY ? IoError{} : error;
 }
 
 Task<IoError> Mover::expose(Handle<Entry> entry) {

@@ -6,6 +6,7 @@
 
 #include "support/files.h"
 #include "support/log.h"
+#include "uring_flusher/turns.h"
 #include "view/identity.h"
 #include "view/knowledge.h"
 #include "view/room.h"
@@ -23,6 +24,38 @@ constexpr Nanoseconds kClockTick = 20 * kMillisecond;
 
 bool may_inherit_acl(view::Table& table, Handle<Entry> directory) {
   return table.read([&] { return view::directory_of(table, directory.ref).default_acl.size != 0; });
+}
+
+// Blocks. Tasks often each write the same settings or the same compiled module.
+bool have_same_contents(At first, At second) {
+  constexpr size_t kBlock = 1 << 20;
+  std::array<Fd, 2> files;
+  std::array<std::string, 2> blocks;
+  for (size_t index = 0; index < files.size(); ++index) {
+    const At at = index == 0 ? first : second;
+    files[index] = Fd{sys::open(at.dir, at.path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
+  }
+  do {
+    for (size_t index = 0; index < files.size(); ++index) {
+      blocks[index].resize(kBlock);
+      const long got = sys::call(SYS_read, files[index].get(), blocks[index].data(), kBlock);
+      if (got < 0) return false;
+      blocks[index].resize(got);
+    }
+  } while (blocks[0] == blocks[1] && !blocks[0].empty());
+  return blocks[0] == blocks[1];
+}
+
+void report_sharing(view::Table& table, Handle<Entry> entry) {
+  std::string glob;
+  for (const char c : table.read([&] { return locked_relative_path(table, entry.ref); })) {
+    const bool is_plain = c > ' ' && c < 0x7f && std::strchr("*?[]{}$\\'\",", c) == nullptr;
+    if (is_plain || !glob.ends_with('*')) glob += is_plain ? c : '*';
+  }
+  log::error("tasks on several nodes wrote " + printable(path_of(table, entry)) +
+             ", and each node had its own copy, so it may be incomplete. Run again with a --policy that has:\n"
+             "  [[rule]]\n  glob = \"" +
+             glob + "\"\n  action = \"direct\"");
 }
 
 bool could_be_stale(int error) { return error == ENOENT || error == ESTALE || error == EACCES; }
@@ -259,7 +292,7 @@ Task<IoError> Publisher::publish(Copy& copy) {
   }
   for (Target& target : copy.targets) {
     if (!error) {
-      const Step step = co_await rename_into_place(copy, target);
+      const Step step = co_await rename_in_turn(copy, target);
       error = error_at(table, step.result, step.name, target.entry);
     }
     if (error) co_await temporaries_.discard(target.temporary, target.directory);
@@ -322,6 +355,16 @@ Task<Step> Publisher::write_link(Copy& copy, Target& target) {
   co_return Step{result, "create the link"};
 }
 
+Task<Step> Publisher::rename_in_turn(Copy& copy, Target& target) {
+  const auto rename = [&] { return rename_into_place(copy, target); };
+  const std::optional<Placed> placed =
+      context_.table.settings().spans_nodes != 0 ? read_entry(context_.table, target.entry) : std::nullopt;
+  Step step;
+  if (placed) step = co_await in_turn(context_.loop, target.directory, placed->name, context_.recovering, rename);
+  if (!placed) step = co_await rename();
+  co_return step;
+}
+
 Task<Step> Publisher::rename_into_place(Copy& copy, Target& target) {
   view::Table& table = context_.table;
   const Gates::Pass pass = co_await renames_.enter(target.parent.serial);
@@ -331,7 +374,9 @@ Task<Step> Publisher::rename_into_place(Copy& copy, Target& target) {
 
   // Between nodes the last whole write wins, but not over newer work, nor over what a visitor of this job wrote.
   const bool visited = table.state().visitors > 0 || table.state().distrust_before > placed->entry.checked_at;
-  if (context_.recovering || context_.files_lost || (visited && placed->entry.published)) {
+  // Nor among the nodes of one step, which may each have written a part.
+  const bool spans_nodes = table.settings().spans_nodes != 0;
+  if (context_.recovering || context_.files_lost || spans_nodes || (visited && placed->entry.published)) {
     struct stat there {};
     const long found = co_await context_.loop.stat(target.directory.at(placed->name), there);
     if (found < 0 && found != -ENOENT) co_return Step{found, "stat"};
@@ -340,7 +385,15 @@ Task<Step> Publisher::rename_into_place(Copy& copy, Target& target) {
                                there.st_size >= known.size && there.st_size <= copy.metadata.status.st_size;
     const bool expected =
         placed->entry.on_base != Kind::none && (known.matches(view::Version::of(there)) || half_extended);
-    if (found == 0 && (!expected || (context_.files_lost && placed->entry.precious()))) {
+    long is_alike = 0;
+    if (found == 0 && !expected && spans_nodes && there.st_size == copy.published.st_size) {
+      is_alike = co_await context_.loop.call("compare", [&] {
+        return have_same_contents(target.directory.at(placed->name), target.directory.at(target.temporary.text)) ? 1
+                                                                                                                 : 0;
+      });
+    }
+    if (found == 0 && ((!expected && is_alike != 1) || (context_.files_lost && placed->entry.precious()))) {
+      if (spans_nodes && !context_.files_lost) report_sharing(table, target.entry);
       if (!set_aside(context_, target.entry)) co_return Step{-EEXIST, "keep both versions of"};
       context_.compromised |= !context_.recovering;
       placed = read_entry(table, target.entry);

@@ -92,6 +92,7 @@ class Publisher {
   Task<Step> write_file(Copy& copy, Target& target);
   Task<Step> write_link(Copy& copy, Target& target);
   Task<Step> rename_into_place(Copy& copy, Target& target);
+  Task<Step> rename_in_turn(Copy& copy, Target& target);
   void record_name(Transaction& tx, const Copy& copy, Ref<Entry> entry);
   void record_saved(Copy& copy);
 

@@ -13,6 +13,7 @@ constexpr double kMemoryAgreement = 1.3;
 constexpr double kFootprintAgreement = 1.5;
 constexpr double kInputAgreement = 1.5;
 constexpr int64_t kTrifle = 16 << 20;
+constexpr int64_t kTriflingInput = 64 << 10;
 constexpr double kStrongestPull = 0.9;
 constexpr double kFurthestFromHistory = 2;  // in powers of two, beyond what the input's size explains
 
@@ -24,8 +25,8 @@ constexpr double kWidestMargin = 5;  // in powers of two
 
 int64_t with_headroom(int64_t bytes) { return bytes + bytes / 8 + kSmallestSize; }
 
-double factor_between(int64_t least, int64_t most) {
-  return static_cast<double>(most + kTrifle) / static_cast<double>(least + kTrifle);
+double factor_between(int64_t least, int64_t most, int64_t trifle = kTrifle) {
+  return static_cast<double>(most + trifle) / static_cast<double>(least + trifle);
 }
 
 struct Spread {
@@ -65,8 +66,8 @@ struct OwnHistory {
     memory = Spread::of(sizes[0]);
     footprint = Spread::of(sizes[1]);
     const Spread input = Spread::of(sizes[2]);
-    input_factor =
-        std::max({1.0, factor_between(input.most, task.input_bytes), factor_between(task.input_bytes, input.least)});
+    input_factor = std::max({1.0, factor_between(input.most, task.input_bytes, kTriflingInput),
+                             factor_between(task.input_bytes, input.least, kTriflingInput)});
   }
 
   [[nodiscard]] bool is_reliable() const {

@@ -1,10 +1,13 @@
 """An installed Sea works wherever its prefix is moved."""
 import os
+import re
+import shutil
 import subprocess
 
 import pytest
 import trees
 from prefix import BUILD
+from rig import need
 
 
 @pytest.fixture(name="installed")
@@ -19,7 +22,7 @@ def test_moved_prefix_works_through_a_link(rig, installed, place):
     moved = installed.rename(rig.root / place)
     (rig.home / "sea").symlink_to(moved / "bin/sea")
     job = rig.sea("echo local > f; cached local; cat /proc/self/maps", env={"PATH": f"{rig.home}:/usr/bin:/bin"})
-    assert str(moved / "lib/sea/libsea.so") in job.out
+    assert re.search(re.escape(str(moved)) + "/lib/sea/(glibc-2.34/)?libsea.so", job.out)
     assert trees.contents(rig.base) == {"f": "local\n"}
 
 
@@ -27,3 +30,48 @@ def test_program_without_its_library_refuses_to_start(rig, installed):
     (installed / "lib/sea/libsea.so").unlink()
     assert "libsea.so" in rig.run([installed / "bin/sea", "run", "--tier", rig.ram, "--", "touch", "ran"], 125).err
     assert not trees.files_in(rig.base)
+
+
+@pytest.fixture(name="packages", scope="module")
+def built_packages(tmp_path_factory):
+    need("cpack", "dpkg-deb", "dpkg-shlibdeps")
+    directory = tmp_path_factory.mktemp("packages")
+    subprocess.run(["cpack", "--config", BUILD / "CPackConfig.cmake", "-B", directory], check=True, umask=0o022)
+    return directory
+
+
+@pytest.mark.parametrize("pattern, unpack, inside", [("*.tar.gz", ["tar", "-C", "{to}", "-xf", "{package}"], "sea-*"),
+                                                     ("*.deb", ["dpkg-deb", "-x", "{package}", "{to}"], "usr")])
+def test_package_works_where_it_is_unpacked_and_moved(rig, packages, pattern, unpack, inside):
+    [package] = packages.glob(pattern)
+    subprocess.run([word.format(to=rig.outside, package=package) for word in unpack], check=True, umask=0o022)
+    moved = next(rig.outside.glob(inside)).rename(rig.root / "moved")
+    job = rig.sea("echo local > f; cached local; sea --version", env={"PATH": f"{moved}/bin:/usr/bin:/bin"})
+    assert trees.contents(rig.base) == {"f": "local\n"}
+    assert (moved / "share/modulefiles/sea" / job.out.split()[1]).exists()
+
+
+@pytest.mark.parametrize("name", ["libsea.so", "libsea-trace.so"])
+def test_libraries_need_no_glibc_after_2_28(installed, name):
+    need("readelf")
+    needs = subprocess.check_output(["readelf", "-V", installed / "lib/sea" / name], text=True)
+    assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", needs))) <= 28
+
+
+def test_library_for_old_glibc_works_on_this_one(rig, installed):
+    shutil.rmtree(installed / "lib/sea/glibc-2.34", ignore_errors=True)
+    rig.sea("echo local > f; cached local; python3 -c 'import ctypes; open(\"f\")'",
+            env={"PATH": f"{installed}/bin:/usr/bin:/bin"})
+
+
+def test_manual_page_and_completion_know_every_subcommand(rig, installed):
+    need("man")
+
+    def complete(*words):
+        return rig.shell(f". {installed}/share/bash-completion/completions/sea; COMP_WORDS=(sea {' '.join(words)})\n"
+                         f'COMP_CWORD={len(words)}; _sea; echo "${{COMPREPLY[@]}}"').out.split()
+
+    page = rig.run(["man", "--warnings", "-l", installed / "share/man/man1/sea.1"])
+    assert page.err == "" and "predict" in complete("''")
+    assert [name for name in complete("''") if not re.search(rf"^ +{name}\b", page.out, re.M)] == []
+    assert complete("policy", "le") == ["learn"] and complete("run", "--dir", ".", "--st") == ["--stats"]

@@ -17,6 +17,8 @@ void add_predict(Command& sea);
 void add_history(Command& sea);
 // Not for people: a job whose supervisor has died starts this when it needs a mover.
 void add_assist(Command& sea);
+// Nor is this: the job starts it in place of a container engine.
+void add_contain(Command& sea);
 // Nor is this: sea_launch.sh starts it.
 void add_launch(Command& sea);
 

@@ -146,13 +146,6 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
                               std::filesystem::path{description.library}.replace_filename(run::kWitnessName),
                               mount};
 
-  const auto adviser = history::is_enabled() && !places.no_history ? history::Adviser::consult(command) : std::nullopt;
-  if (adviser) {
-    settings.foresight = take_advice(*adviser, policy.has_value(), command, description);
-    settings.tiers = description.tiers;
-    settings.remember = std::bind_front(&history::Adviser::remember, &*adviser);
-  }
-
   if (description.tiers.empty() && !mount.path().empty())
     throw Refusal{
         "this node has no directory that can be a tier, and a mount directory needs one; free some room, or name one"};
@@ -163,13 +156,25 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
     log::warn(message);
     run::become_job(command, nullptr, nullptr);
   }
+  mount.move_working_directory();
+  const run::Step step = run::Step::of_this_task();
+  description.spans_nodes = step.spans_nodes;
+  run::Guests guests;
+  if (const auto status = run::join_step(step, description, settings.witness_program, command, guests)) return *status;
+
+  const auto adviser = history::is_enabled() && !places.no_history ? history::Adviser::consult(command) : std::nullopt;
+  if (adviser) {
+    settings.foresight = take_advice(*adviser, policy.has_value() || step.spans_nodes, command, description);
+    settings.tiers = description.tiers;
+    settings.remember = std::bind_front(&history::Adviser::remember, &*adviser);
+  }
+
   Words tiers = places.tiers.empty() ? run::usual_tiers() : Words{};
   for (const run::TierChoice& tier : description.tiers) tiers.push_back(tier.path);
   run::mention_dead_runs(tiers);
   for (const std::string& doubt : run::doubts_about(description.tiers, description.bases)) log::warn(doubt);
   remark_on_fast_bases(description.bases);
-  mount.move_working_directory();
-  return run::supervise(description, settings, command);
+  return run::supervise(description, settings, command, std::move(guests));
 }
 
 void add_run(Command& sea) {

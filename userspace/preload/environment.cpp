@@ -1,6 +1,7 @@
 #include "preload/environment.h"
 
 #include "preload/guest.h"
+#include "view/container.h"
 
 namespace sea::preload {
 namespace {
@@ -16,7 +17,9 @@ constexpr Variables kVariables{view::kRunVariable, "SEA_RUN_ADDED", false, view:
   const view::TierPath name = table.name_for_children();
   const bool other_run = run != nullptr && run[0] != '\0' && name.view() != run && table.directory() != run;
   if (other_run || (table.state().phase == view::Phase::over && !view::has_mount(table))) return use(environment);
-  return with_variables(kVariables, name.view(), table[table.settings().library], environment, use);
+  const view::Bytes library =
+      view::own_container() != nullptr ? table.settings().portable_library : table.settings().library;
+  return with_variables(kVariables, name.view(), table[library], environment, use);
 }
 
 [[gnu::hot]] void hide_added_variables() { hide_variables(kVariables); }

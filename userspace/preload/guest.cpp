@@ -4,6 +4,7 @@
 
 #include "preload/environment.h"
 #include "preload/streams.h"
+#include "view/container.h"
 #include "view/loaded_code.h"
 #include "view/relocation.h"
 #include "view/visitors.h"
@@ -27,7 +28,8 @@ constinit std::atomic<Membership> membership{Membership::unknown};
   }
   // The run may be over, or on another node.
   const char* directory = find_variable(environ, view::kRunVariable);
-  const bool joined = directory != nullptr && table.attach(directory) == 0;
+  const bool joined = directory != nullptr && table.attach(directory) == 0 &&
+                      view::find_container(table, find_variable(environ, view::kEngineVariable));
   return membership = joined ? Membership::member : Membership::outsider;
 }
 

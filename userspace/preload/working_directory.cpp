@@ -4,6 +4,7 @@
 
 #include "preload/calls.h"
 #include "view/attributes.h"
+#include "view/create.h"
 #include "view/mount.h"
 
 namespace sea::preload {
@@ -81,6 +82,11 @@ long calls::chdir(At path) {
           const view::Directory& directory = view::directory_of(at.table, at.node.entry.ref);
           return directory.held && !directory.searchable;
         });
+        // A container can have one directory at several paths, and only the kernel remembers by which it was entered.
+        const view::Container* container = view::own_container();
+        if (at.node.in_tier && container != nullptr && container->binds.size != 0 &&
+            view::require_on_base(at.table, at.node.entry) == 0)
+          return view::kRecheck;
         return shut ? -EACCES : view::inspect_whole(at, enter);
       },
       [&](At outside) { return enter(outside.path); });

@@ -1,6 +1,6 @@
 find_package(nlohmann_json REQUIRED)
 add_library(sea_run STATIC
-  control_groups.cpp cores.cpp ending.cpp gpu.cpp memory_watch.cpp usage.cpp
+  control_groups.cpp cores.cpp ending.cpp gpu.cpp step.cpp memory_watch.cpp usage.cpp
   job.cpp memory.cpp mover_process.cpp node.cpp places.cpp recovery.cpp report.cpp report_json.cpp
   left_files.cpp mount_directory.cpp run_directory.cpp shelf.cpp signals.cpp speed_probe.cpp supervisor.cpp witness.cpp)
 sea_host(sea_run THREADS)

@@ -216,6 +216,13 @@ std::string enclosing_run() {
   return directory != nullptr ? directory : variable(view::kRunVariable);
 }
 
+int execute_outside_run(const std::vector<std::string>& command) {
+  unsetenv(view::kRunVariable);
+  other_preloads().empty() ? unsetenv("LD_PRELOAD") : setenv("LD_PRELOAD", other_preloads().c_str(), 1);
+  // Not through libc, whose wrapper would put the library back.
+  return static_cast<int>(-sys::call(SYS_execve, command[0].c_str(), as_arguments(command).data(), environ));
+}
+
 void leave_enclosing_run() {
   view::Table outer;
   if (const std::string directory = enclosing_run(); !directory.empty() && outer.attach(directory) == 0) {
@@ -227,12 +234,12 @@ void leave_enclosing_run() {
   }
   unsetenv(view::kRunVariable);
   if (preloaded_library() == nullptr || preloaded_library()() == nullptr) return;
-  other_preloads().empty() ? unsetenv("LD_PRELOAD") : setenv("LD_PRELOAD", other_preloads().c_str(), 1);
   std::vector<std::string> arguments = split(read_file("/proc/self/cmdline").value_or(""), '\0');
   arguments.pop_back();
-  // Not through libc, whose wrapper would put the library back.
-  const long error = sys::call(SYS_execve, own_program().c_str(), as_arguments(arguments).data(), environ);
-  throw Refusal{IoError{static_cast<int>(-error), "restart", own_program()}.message()};
+  // `sea-trace` goes by its name.
+  if (last_component(arguments[0]) == "sea-trace") arguments.insert(arguments.begin() + 1, "trace");
+  arguments[0] = own_program();
+  throw Refusal{IoError{execute_outside_run(arguments), "restart", own_program()}.message()};
 }
 
 }  // namespace sea::run

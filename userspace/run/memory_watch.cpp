@@ -70,7 +70,10 @@ void MemoryWatch::watch() {
       return;
     if (!gpus) gpus.emplace();
     const Nanoseconds before = sys::now();
-    const std::vector<pid_t> processes = descendants_of(header_.settings.supervisor, getpid());
+    std::vector<pid_t> processes = descendants_of(header_.settings.supervisor, getpid());
+    for (const pid_t task : header_.guest_tasks) {
+      if (task != 0) std::ranges::copy(descendants_of(task, 0), std::back_inserter(processes));
+    }
     look(processes);
     if (const auto used = gpus->memory_of(processes)) raise_to(header_.report.peak_gpu_memory_plus_one, *used + 1);
     const Nanoseconds now = sys::now();

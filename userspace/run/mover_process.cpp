@@ -88,14 +88,15 @@ void write_stats(const std::string& path, const RunReport& report, const Ending&
 void reply(int channel, Reply message) { send(channel, &message, sizeof message, MSG_NOSIGNAL); }
 
 // Lets go of everything that the supervisor's caller may be waiting on, since this process may not die.
-[[noreturn]] void leave_stuck(view::Table& table, int channel, int exit_status) {
+[[noreturn]] void leave_stuck(view::Table& table, int channel, Reply outcome) {
   view::resign_as_mover(table);
   close(STDERR_FILENO);
-  reply(channel, {exit_status, true});
-  _exit(exit_status);
+  outcome.stuck = true;
+  reply(channel, outcome);
+  _exit(outcome.exit_status);
 }
 
-int serve(view::Table& table, const MoverSettings& settings, int channel, mode_t job_umask) {
+Reply serve(view::Table& table, const MoverSettings& settings, int channel, mode_t job_umask) {
   std::string why_threads;
   MemoryWatch job_memory{table};
   Mover mover{table, make_engine(settings.engine, why_threads), mover::Role::supervisor, settings.patience};
@@ -128,19 +129,24 @@ int serve(view::Table& table, const MoverSettings& settings, int channel, mode_t
   if (verdict == Verdict::saved && job_ran) log_summary(report, ending);
   if (verdict == Verdict::saved && !well)
     log::error("the job's results may be wrong or incomplete: see the errors above");
+  if (job_status != 0 && table.settings().spans_nodes != 0)
+    log::info(
+        "if a task missed a file that one on another node had just written, give that file a `direct` rule, or have "
+        "its writer call `sea flush`");
   umask(job_umask);
   // The file may be on the very mount that hangs.
   const bool reachable = verdict != Verdict::stuck ||
                          std::none_of(report.bases.begin(), report.bases.end(),
                                       [&](const std::string& base) { return is_within(settings.stats_path, base); });
   if (!settings.stats_path.empty() && reachable) write_stats(settings.stats_path, report, ending);
-  if (verdict == Verdict::stuck) leave_stuck(table, channel, ending.exit_status);
+  const Reply outcome{ending.exit_status, false, well};
+  if (verdict == Verdict::stuck) leave_stuck(table, channel, outcome);
   if (verdict == Verdict::saved && job_ran && settings.remember)
     settings.remember(report, ending, Usage::of(table, mover.inputs()));
   if (verdict == Verdict::saved) remove_run(mover::tier_directories(table));
   // A prefetch that is still under way is of no use now, and may be waiting for a mount that hangs.
-  if (mover.loop().in_flight() > 0) leave_stuck(table, channel, ending.exit_status);
-  return ending.exit_status;
+  if (mover.loop().in_flight() > 0) leave_stuck(table, channel, outcome);
+  return outcome;
 }
 
 }  // namespace
@@ -152,10 +158,10 @@ void be_the_mover(view::Table& table, const MoverSettings& settings, Fd channel,
   witness_socket = Fd{};
   while (!view::become_mover(table)) sys::sleep(10 * kMillisecond);  // an assistant is at work
   reply(channel.get(), {0, false});
-  const int exit_status = serve(table, settings, channel.get(), job_umask);
+  const Reply outcome = serve(table, settings, channel.get(), job_umask);
   view::resign_as_mover(table);
   witness.reset();
-  reply(channel.get(), {exit_status, false});
+  reply(channel.get(), outcome);
   std::exit(0);
 }
 

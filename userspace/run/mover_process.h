@@ -37,6 +37,7 @@ struct Order {
 struct Reply {
   int exit_status;
   bool stuck;
+  bool all_saved = false;
 };
 
 // Runs in the child, until it has finished the run or the other end of `channel` is closed.

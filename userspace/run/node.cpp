@@ -1,5 +1,6 @@
 #include "run/node.h"
 
+#include <gnu/libc-version.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -12,21 +13,7 @@
 #include "uring_flusher/mover.h"
 
 namespace sea::run {
-namespace {
-
-// /proc writes a space, tab, newline or backslash in a path as three octal digits.
-std::string unescaped(std::string_view text) {
-  std::string path;
-  while (!text.empty()) {
-    const bool escaped = text[0] == '\\' && text.size() >= 4;
-    std::string_view digits = text.substr(1, 3);
-    path += escaped ? static_cast<char>(take_number(digits, 8)) : text[0];
-    text.remove_prefix(escaped ? 4 : 1);
-  }
-  return path;
-}
-
-}  // namespace
+namespace {}  // namespace
 
 std::string variable(const char* name) {
   const char* value = std::getenv(name);
@@ -53,19 +40,6 @@ std::optional<FileSystem> file_system_at(const std::string& path) {
                     static_cast<int64_t>(status.f_bavail * status.f_bsize)};
 }
 
-std::vector<Mount> mounts() {
-  std::vector<Mount> found;
-  std::istringstream lines{read_file("/proc/self/mountinfo").value_or("")};
-  for (std::string line; std::getline(lines, line);) {
-    std::istringstream fields{line};
-    uint64_t id = 0;
-    std::string skipped;
-    std::string path;
-    if (fields >> id >> skipped >> skipped >> skipped >> path) found.push_back({id, unescaped(path)});
-  }
-  return found;
-}
-
 std::string boot_id() { return read_file("/proc/sys/kernel/random/boot_id").value_or("unknown"); }
 
 std::string own_program() { return read_link("/proc/self/exe"); }
@@ -79,6 +53,12 @@ std::string preload_library() {
                   "; install Sea again, and move its bin and lib directories together"};
   }
   return library;
+}
+
+std::string quickest_build_of(const std::string& library) {
+  const std::filesystem::path portable{library};
+  const std::filesystem::path quick = portable.parent_path() / "glibc-2.34" / portable.filename();
+  return strverscmp(gnu_get_libc_version(), "2.34") >= 0 && access(quick.c_str(), R_OK) == 0 ? quick : portable;
 }
 
 EngineChoice engine_choice() {

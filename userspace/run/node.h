@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "support/mounts.h"
 #include "support/sys.h"
 #include "uring_flusher/engine.h"
 
@@ -24,16 +25,12 @@ struct FileSystem {
 };
 std::optional<FileSystem> file_system_at(const std::string& path);
 
-struct Mount {
-  uint64_t id;
-  std::string path;
-};
-std::vector<Mount> mounts();
-
 std::string boot_id();
 std::string own_program();
 // Throws Refusal if it is missing.
 std::string preload_library();
+// The build of a preload library that starts soonest with this node's glibc.
+std::string quickest_build_of(const std::string& library);
 
 enum class EngineChoice : uint8_t { automatic, io_uring, threads };
 // From SEA_ENGINE and SEA_PATIENCE. Both throw Refusal.

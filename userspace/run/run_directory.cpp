@@ -133,7 +133,9 @@ void fill_settings(view::Table& table, const RunDescription& description, const 
   settings.notes_usage = description.notes_usage ? 1 : 0;
   settings.rules =
       store({reinterpret_cast<const char*>(description.rules.data()), description.rules.size() * sizeof(RuleWord)});
-  settings.library = store(loadable_path(description.library, directories[0]));
+  settings.library = store(loadable_path(quickest_build_of(description.library), directories[0]));
+  settings.portable_library = store(description.library);
+  settings.spans_nodes = description.spans_nodes ? 1 : 0;
   settings.program = store(description.program);
   settings.command = store(description.command.substr(0, PATH_MAX));
   settings.named_visitors = store(description.named_visitors);

@@ -33,6 +33,7 @@ struct RunDescription {
   std::string mount;
   bool notes_usage = false;
   bool has_pack_rule = false;
+  bool spans_nodes = false;
   bool doubts_copies = false;
 };
 

@@ -35,7 +35,8 @@ void close_all_but(const std::set<int>& kept) {
 
 class Supervisor {
  public:
-  Supervisor(view::Table& table, const MoverSettings& settings) : table_{table}, settings_{settings} {}
+  Supervisor(view::Table& table, const MoverSettings& settings, Guests guests)
+      : table_{table}, settings_{settings}, guests_{std::move(guests)} {}
 
   void start(const std::vector<std::string>& command, const Inheritance& inheritance) {
     const sigset_t signals = handled_signals();
@@ -56,14 +57,18 @@ class Supervisor {
 
   int wait() {
     while (!exit_status_) {
-      std::array<pollfd, 2> watched{{{signals_.get(), POLLIN, 0}, {channel_.get(), POLLIN, 0}}};
+      std::vector<pollfd> watched{{signals_.get(), POLLIN, 0}, {channel_.get(), POLLIN, 0}};
+      for (const int fd : guests_.descriptors()) watched.push_back({fd, POLLIN, 0});
       poll(watched.data(), watched.size(), -1);
       for (signalfd_siginfo signal{}; read(signals_.get(), &signal, sizeof signal) == sizeof signal;) {
         signal.ssi_signo == SIGCHLD ? reap() : pass_on(signal);
       }
+      guests_.hear(table_);
+      if (job_end_ && !finish_ && guests_.close_if_done(table_)) order(*(finish_ = job_end_));
       if (watched[1].revents != 0) hear_mover();
       if (!channel_ && finish_ && !exit_status_) give_up();
     }
+    guests_.tell(all_saved_);
     die_if_interrupted(job_signal_, sent_to_group_);
     return *exit_status_;
   }
@@ -96,8 +101,7 @@ class Supervisor {
       if (child == mover_) mover_status_ = status_of(status);
       if (child != job_) continue;
       if (WIFSIGNALED(status)) note_job_killed(WTERMSIG(status));
-      finish_ = Order{Order::finish, status_of(status), sys::now() - started_, int64_t{usage.ru_maxrss} << 10};
-      order(*finish_);
+      job_end_ = Order{Order::finish, status_of(status), sys::now() - started_, int64_t{usage.ru_maxrss} << 10};
     }
   }
 
@@ -119,12 +123,12 @@ class Supervisor {
     const auto deliver = [&](pid_t process) {
       if (!to_group || came_early || getpgid(process) != getpgrp()) kill(process, signal);
     };
-    if (!finish_) return deliver(job_);
+    if (!job_end_) return deliver(job_);
     // The flush may be waiting for what the job left running.
     for (const pid_t orphan : children_of(getpid())) {
       if (orphan != mover_) deliver(orphan);
     }
-    if (signal != SIGINT) return;
+    if (signal != SIGINT || !finish_) return;
     if (std::exchange(interrupted_, true)) return order({Order::abandon});
     log::warn("the job's files are still being flushed; interrupt again to leave the rest to `sea recover`");
   }
@@ -136,6 +140,7 @@ class Supervisor {
       if (!reply.stuck && !mover_status_ && waitpid(mover_, &status, 0) == mover_) mover_status_ = status_of(status);
       // Only a sanitizer makes it exit with a status of its own once it has replied.
       const bool faulted = !reply.stuck && mover_status_.value_or(0) != 0 && *mover_status_ < kKilledBy;
+      all_saved_ = reply.all_saved && !faulted;
       exit_status_ = faulted && reply.exit_status == 0 ? kNotAllSaved : reply.exit_status;
       return;
     }
@@ -154,6 +159,7 @@ class Supervisor {
 
   view::Table& table_;
   const MoverSettings& settings_;
+  Guests guests_;
   Fd signals_;
   Fd channel_;
   Fd witness_;
@@ -166,14 +172,17 @@ class Supervisor {
   Nanoseconds started_ = 0;
   bool rushed_ = false;
   bool interrupted_ = false;
-  std::optional<Order> finish_;
+  bool all_saved_ = false;
+  std::optional<Order> job_end_;
+  std::optional<Order> finish_;  // the same, once the guests' jobs have ended too
   std::optional<int> mover_status_;
   std::optional<int> exit_status_;
 };
 
 }  // namespace
 
-int supervise(const RunDescription& description, MoverSettings settings, const std::vector<std::string>& command) {
+int supervise(const RunDescription& description, MoverSettings settings, const std::vector<std::string>& command,
+              Guests guests) {
   const Inheritance inheritance = take_over_signals();
 
   view::Table table;
@@ -182,7 +191,7 @@ int supervise(const RunDescription& description, MoverSettings settings, const s
   const Fd kept{
       sys::open(AT_FDCWD, std::string{table.directory()}.append(view::kTableName).c_str(), O_PATH | O_CLOEXEC)};
   table.header().settings.table_descriptor = kept.get();
-  Supervisor supervisor{table, settings};
+  Supervisor supervisor{table, settings, std::move(guests)};
   try {
     settings.inherited = note_inherited_files(table);
     if (description.has_leave_rule) adopt_left_files(table);

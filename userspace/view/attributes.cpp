@@ -197,6 +197,7 @@ long inspect_status(Location& at, FunctionRef<long(At)> use) {
 }
 
 long check_access(Location& at, int how, FunctionRef<long(At)> check) {
+  if (at.read_only && (how & W_OK) != 0 && at.node.kind != Kind::none) return -EROFS;
   const auto held_mode = at.table.read([&]() -> std::optional<mode_t> {
     const Directory& directory = directory_of(at.table, at.node.entry.ref);
     if (at.node.kind != Kind::directory || !directory.held) return {};
@@ -216,6 +217,7 @@ long check_access(Location& at, int how, FunctionRef<long(At)> check) {
 
 long alter(Location& at, const Alteration& alteration, FunctionRef<long(const char*)> apply) {
   if (const int error = check_exists(at)) return error;
+  if (at.read_only) return -EROFS;
   if (at.node.kind == Kind::directory)
     return alteration.change == Change::data ? -EISDIR : alter_directory(at, alteration, apply);
   if (const int error = leave_to_base(at)) return error;

@@ -267,12 +267,15 @@ long create_on_base(Location& at, FunctionRef<long(At)> make) {
 int check_new_name(Location& at, bool is_directory) {
   if (at.node.kind != Kind::none) return -EEXIST;
   if (at.trailing_slash && !is_directory) return -ENOENT;
+  if (at.read_only) return -EROFS;
   return check_writable(at.table, at.parent, at.fresh);
 }
 
 Action action_at(const Location& at) {
   return at.table.read([&] { return action_at(at.table, at.parent.ref, at.name()); });
 }
+
+bool may_be_shared(const Location& at) { return at.table.settings().spans_nodes != 0 && !stays_local(action_at(at)); }
 
 bool is_direct(const Location& at) {
   const Table& table = at.table;

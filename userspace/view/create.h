@@ -37,6 +37,8 @@ int check_new_name(Location& at, bool is_directory);
 // Whether work at this name goes straight to the base: by its rule, or because the whole run does for now.
 bool is_direct(const Location& at);
 Action action_at(const Location& at);
+// Whether tasks of the same step on other nodes may be about to use this name.
+bool may_be_shared(const Location& at);
 
 // Makes sure that the base has this directory.
 int require_on_base(Table& table, Handle<Entry> directory);

@@ -72,10 +72,12 @@ struct Settings {
   uint64_t reads_ahead;     // with no rule to say so
   uint64_t doubts_copies;   // nobody chose the rules, so what they fetch is checked as a guess would be
   uint64_t has_pack_rule;
+  uint64_t spans_nodes;  // other nodes are running other tasks of the same step
   uint64_t notes_usage;  // see usage.h
   Bytes rules;
   Bytes library;
-  Bytes program;  // `sea` itself
+  Bytes portable_library;  // for a container, whose glibc may be older
+  Bytes program;           // `sea` itself
   Bytes command;
   Bytes named_visitors;  // programs that the user says bypass libc, separated by slashes
   Bytes boot_id;
@@ -148,6 +150,7 @@ enum class Request : uint8_t {
   give_up_table,  // the same, because the table cannot grow
   show_archives,  // see packs.h
   unpack,
+  enter_container,  // the amount is the engine's process id, and then the asker's
 };
 
 // A thread that is working on the base or waiting for the mover. The first is the mover itself.
@@ -185,6 +188,14 @@ struct Ghost {
   Identity shown;
   Handle<Entry> directory;
   std::array<char, 88> name;  // empty if it had none, or a longer one
+};
+
+// See container.h.
+struct Container {
+  uint64_t mount_namespace;
+  int32_t engine;
+  bool is_entered;  // or else its engine is still a visitor
+  Bytes binds;      // for each, "ro" or "rw", its path there, and its path in the base, all ending with a zero
 };
 
 // A sample of the names that the job has made and given up again.
@@ -248,6 +259,7 @@ struct Header {
   std::atomic<uint32_t> outside_changes;  // the job made or moved a name outside the bases
   std::atomic<uint32_t> relocations;      // open files have moved
   std::atomic<uint32_t> stale_copies;     // ... and this many are still held where they were
+  std::atomic<uint32_t> containers_entered;
   std::atomic<uint32_t> doorbell;
   std::atomic<uint32_t> mover_wants_hints;
   std::atomic<uint64_t> bytes_read;                       // by the job, from any file, in large steps
@@ -276,6 +288,8 @@ struct Header {
   std::array<Ghost, 1024> ghosts;
   std::array<Hint, 8192> hints;
   PassingNames passing;
+  std::array<Container, 256> containers;
+  std::array<std::atomic<int32_t>, 1024> guest_tasks;    // see run/step.h
   std::array<std::atomic<uint64_t>, 256> code_verdicts;  // a file's fingerprint, then a bit: it makes path calls itself
 };
 

@@ -194,6 +194,10 @@ Peek peek(const Table& table, Handle<Entry> directory, std::string_view name, Fr
   if (entry.copy && !copy.guessed && since < fresh.call_start) return {Need::nothing, node};
   if (entry.on_base != Kind::none) return {entry.checked_at >= since ? Need::nothing : Need::status, node};
   node.as_of = std::max(entry.checked_at, complete_as_of(table, directory.ref));
+  // Another node's task may have made it an instant ago, and told this one.
+  if (table.settings().spans_nodes != 0 && table[directory.ref].on_base != Kind::none &&
+      !stays_local(action_at(table, directory.ref, name)))
+    return {Need::status, node};
   if (node.as_of >= since) return {Need::nothing, node};
   // One listing answers all misses for a while, so it pays once there have been a few.
   const bool worth_listing =
@@ -470,7 +474,7 @@ int check_writable(Table& table, Handle<Entry> directory, Freshness fresh) {
 }
 
 int learn_names(Table& table, Handle<Entry> directory, Freshness fresh) {
-  if (table.settings().has_direct_rule != 0) fresh.since = fresh.call_start;
+  if (table.settings().has_direct_rule != 0 || table.settings().spans_nodes != 0) fresh.since = fresh.call_start;
   int error = unseal(table, directory);
   if (error == 0) error = complete_directory(table, directory, fresh, UINT32_MAX);
   return error != 0 ? error : show_archives_in(table, directory);

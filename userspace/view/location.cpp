@@ -168,7 +168,7 @@ Location::Step Location::start() {
   const Step step = find_start();
   // Keeping it costs a system call, which pays only for a thread that is busy with paths.
   known_directory = {directory_, fresh.call_start, changes, kernel_agrees,
-                     recent && step == Step::on && directory_ && owns_process_state(false)};
+                     recent && step == Step::on && directory_ && !bind_ && owns_process_state(false)};
   return step;
 }
 
@@ -202,8 +202,11 @@ int Location::arrive() {
   directory_ = {};
   if (over_) return 0;
   const Base* base = base_holding(table, outside_.view());
+  bind_ = base == nullptr && own_container() != nullptr ? bind_holding(table, outside_.view()) : std::nullopt;
+  read_only = bind_ && bind_->read_only;
+  if (bind_) base = base_holding(table, bind_->real);
   const Bytes mount = table.settings().mount;
-  const size_t root_size = base != nullptr ? base->path.size : mount.size;
+  const size_t root_size = bind_ ? bind_->shown.size() : base != nullptr ? base->path.size : mount.size;
   if (base == nullptr) {
     if (mount.size == 0 || !is_within(outside_.view(), table[mount])) return 0;
     base = table.settings().bases.data();
@@ -212,7 +215,9 @@ int Location::arrive() {
   }
   Handle<Entry> directory = base->root;
   std::string_view below = after(outside_.view(), root_size);
-  for (std::string_view name = take_component(below); !name.empty(); name = take_component(below)) {
+  std::string_view above = bind_ ? after(bind_->real, base->path.size) : std::string_view{};
+  const auto next_name = [&] { return take_component(only_slashes(above) ? below : above); };
+  for (std::string_view name = next_name(); !name.empty(); name = next_name()) {
     // The kernel vouches for these directories, so neither their age nor their permissions matter.
     Node found = table.read([&] {
       const Ref<Entry> entry = find(table, directory.ref, name);
@@ -224,6 +229,7 @@ int Location::arrive() {
       if (code != 0) return code;
     }
     if (found.foreign) return 0;
+    if (bind_ && found.kind == Kind::file) return 0;  // a single file is bound, and the kernel has it
     if (found.kind != Kind::directory) return found.kind == Kind::none ? -ENOENT : -ENOTDIR;
     directory = found.entry;
   }
@@ -243,6 +249,10 @@ Location::Step Location::step_outside(std::string_view name, bool follow_link) {
       return Step::on;
     }
     if (is_mount(table, outside_.view())) return enter_mount();
+  }
+  if (own_container() != nullptr && !over_ && bind_holding(table, outside_.view())) {
+    const int code = arrive();
+    if (code != 0 || directory_) return code == 0 ? Step::on : fail(code);
   }
   if (is_stand_ins_directory(table, outside_.view())) {
     // A stand-in's descriptor means a directory of the view, so a job that walks the tier must not get one.
@@ -339,7 +349,17 @@ Location::Step Location::step_inside(std::string_view name, bool is_last, bool f
   return Step::on;
 }
 
+void Location::leave_bind_if_at_top() {
+  table.read([&] { return path_of(table, directory_.ref, {}, From::root, outside_), 0; });
+  if (outside_.view() != bind_->real) return;
+  outside_.clear();
+  outside_ << bind_->shown;
+  directory_ = {};
+  node = {};
+}
+
 Location::Step Location::go_up() {
+  if (directory_ && bind_) leave_bind_if_at_top();
   if (directory_) {
     const auto [alive, above] = table.read([&] {
       return std::pair{table.alive(directory_), table.handle(table[directory_.ref].parent)};
@@ -383,6 +403,8 @@ Location::Step Location::enter_link(size_t length) {
   last = Last::root;
   if (start[0] == '/') {
     directory_ = {};
+    bind_.reset();
+    read_only = false;
     outside_.clear();
   }
   return Step::on;
@@ -448,6 +470,8 @@ long with_locations(Table& table, At first, Follow follow_first, At second,
     Location from{table, first, follow_first, recheck};
     if (from.error != 0) return from.error;
     Location to{table, second, Follow::never, recheck};
+    // The kernel will not rename or link from one bind to another.
+    if (own_container() != nullptr && from.managed && to.managed) from.kernel_agrees = to.kernel_agrees = false;
     return to.error != 0 ? to.error : use(from, to);
   });
 }

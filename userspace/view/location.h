@@ -2,6 +2,7 @@
 #pragma once
 
 #include "support/pooled.h"
+#include "view/container.h"
 #include "view/knowledge.h"
 
 namespace sea::view {
@@ -39,6 +40,7 @@ class Location {
   bool kernel_agrees = true;   // it would reach the same place from the path as given
   bool met_a_base = false;     // on the way, wherever the path ends
   bool through_mount = false;  // the way led into or out of the mount directory
+  bool read_only = false;      // a container has it so, by this path
   bool trailing_slash = false;
   Last last = Last::name;
   Freshness fresh;
@@ -56,6 +58,7 @@ class Location {
   Step step_outside(std::string_view name, bool follow_link);
   Step step_inside(std::string_view name, bool is_last, bool follow_link);
   Step enter_mount();
+  void leave_bind_if_at_top();
   Step follow_magic_link(std::string_view target);
   Step go_up();
   Step enter_link(size_t length);
@@ -68,7 +71,8 @@ class Location {
   At given_;
   std::string_view rest_;
   std::string_view name_;
-  Handle<Entry> directory_;  // where the walk is; null while it is outside every base
+  Handle<Entry> directory_;   // where the walk is; null while it is outside every base
+  std::optional<Bind> bind_;  // by which the walk came into the base
   int links_ = 0;
   bool over_ = false;          // the run is, and only its mount directory is left to translate
   bool by_base_path_ = false;  // so ".." from its root leads to its own parent, and not to the mount directory's

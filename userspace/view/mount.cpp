@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "view/container.h"
 #include "view/program.h"
 #include "view/visitors.h"
 
@@ -82,6 +83,16 @@ bool needs_interpreting_here(Table& table, const Program& script, const KernelPa
   return path.differs() || interpreter.differs() || examine_program(table, interpreter.c_str(), nullptr).is_visitor;
 }
 
+long through_sea(const Table& table, const Execution& engine, Execute execute) {
+  const size_t count = count_of(engine.arguments);
+  auto** arguments = static_cast<const char**>(alloca((count + 5) * sizeof(char*)));
+  const char* sea = table[table.settings().program].data();
+  const char** end = std::ranges::copy(std::array{sea, "contain", "--", engine.path}, arguments).out;
+  for (size_t index = 1; index < count; ++index) *end++ = engine.arguments[index];
+  *end = nullptr;
+  return execute({sea, const_cast<char* const*>(arguments), engine.environment});
+}
+
 long translate(Table& table, const Execution& wanted, Execute execute, int interpreters_left) {
   if (interpreters_left < 0) return -ELOOP;
   if (const int error = expose(table, wanted.path, Follow::yes, Exposure::to_read); error < 0) return error;
@@ -134,6 +145,9 @@ KernelPath::KernelPath(Table& table, const char* path, Follow follow) : given_{p
 }
 
 long with_kernel_paths(Table& table, const Execution& wanted, Execute execute) {
+  if (wanted.path != nullptr && is_container_engine(wanted.path) && !has_mount(table) && own_container() == nullptr &&
+      is_beyond_preload(wanted.path) && sys::call(SYS_faccessat, AT_FDCWD, wanted.path, X_OK) == 0)
+    return through_sea(table, wanted, execute);
   return has_mount(table) && wanted.path != nullptr ? translate(table, wanted, execute, kMostInterpreters)
                                                     : execute(wanted);
 }

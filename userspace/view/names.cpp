@@ -127,7 +127,7 @@ long link_at(Location& from, At to, int flags) {
 
 long make_directory(Location& at, mode_t mode) {
   if (const int error = check_new_name(at, true)) return error;
-  if (!is_direct(at)) {
+  if (!is_direct(at) && !may_be_shared(at)) {
     const long result = create_local(at, {.kind = Kind::directory, .mode = mode},
                                      [&](const char* path) -> long { return sys::mkdir(AT_FDCWD, path, mode); });
     if (result != kGoDirect) return result;
@@ -219,6 +219,7 @@ long remove_directory(Location& at) {
 
 int check_removable(Location& at, struct stat& status) {
   Table& table = at.table;
+  if (at.read_only) return -EROFS;
   if (const int error = check_writable(table, at.parent, at.fresh)) return error;
   if (at.node.local) return 0;
   // The tombstone needs the file's version, to spare one that another node puts in its place.

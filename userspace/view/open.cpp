@@ -88,7 +88,8 @@ bool has_own_attributes(const char* path) {
 long replace_with_local(Location& at, int flags) {
   Table& table = at.table;
   const uid_t user = table.settings().user;
-  if (table.read([&] { return bool{table[at.node.entry.ref].opened != 0}; }) || is_direct(at)) return kGoDirect;
+  if (table.read([&] { return bool{table[at.node.entry.ref].opened != 0}; }) || is_direct(at) || may_be_shared(at))
+    return kGoDirect;
   if (check_writable(table, at.parent, at.fresh) != 0) return kGoDirect;
   // Only a directory's owner can put back the times that the mover's rename will change.
   if (user != 0 && table.read([&] { return directory_of(table, at.parent.ref).owner; }) != user) return kGoDirect;
@@ -173,7 +174,10 @@ long create(Location& at, int flags, mode_t mode) {
   if (has(flags, O_DIRECTORY)) return -EINVAL;
   if (const int error = check_new_name(at, false)) return error;
   // Other nodes may be appending to the same log.
-  const bool shared = has(flags, O_APPEND) && !stays_local(action_at(at));
+  // Or writing their own parts of it, if it is not truncated. That is how MPI-IO opens a file, and not how mkstemp
+  // does.
+  const bool is_private = has(flags, O_TRUNC) || (has(flags, O_EXCL) && (mode & 077) == 0);
+  const bool shared = (has(flags, O_APPEND) && !stays_local(action_at(at))) || (!is_private && may_be_shared(at));
   if (!shared && !is_direct(at)) {
     const long result = create_local(
         at, {.kind = Kind::file, .tentative = (flags & (O_TRUNC | O_EXCL)) == 0, .mode = mode},
@@ -199,10 +203,15 @@ long open(Location& at, int flags, mode_t mode) {
   if (has(flags, O_CREAT) && at.trailing_slash && at.last == Last::name) return -EISDIR;
   if (kind == Kind::none) return has(flags, O_CREAT) ? create(at, flags, mode) : -ENOENT;
   if (has(flags, O_CREAT | O_EXCL)) return -EEXIST;
+  if (at.read_only && writes(flags) && (kind == Kind::file || has(flags, O_TMPFILE))) return -EROFS;
   if (kind == Kind::directory) return has(flags, O_TMPFILE) ? open_unnamed(at, flags, mode) : open_directory(at, flags);
   if (at.trailing_slash || has(flags, O_DIRECTORY)) return -ENOTDIR;
   if (!at.node.local) return open_on_base(at, flags);
   if (has(flags, O_APPEND) && !has(flags, O_TRUNC) && is_only_touched(at) &&
+      ask(at.table, Request::hand_over, at.node.entry) == 0)
+    return kRecheck;
+  // Once it is on the base another node may have it open, so it must keep its inode there.
+  if (writes(flags) && may_be_shared(at) && at.table.read([&] { return at.table[at.node.entry.ref].published != 0; }) &&
       ask(at.table, Request::hand_over, at.node.entry) == 0)
     return kRecheck;
   return writes(flags) ? open_local_to_write(at, flags) : open_local_to_read(at, flags);

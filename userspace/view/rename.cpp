@@ -60,6 +60,7 @@ int check_paths(End& from, End& to, unsigned flags) {
 int check_permissions(End& from, End& to, unsigned flags) {
   if (const int error = from.at.managed ? check_removable(from.at, from.status) : 0) return error;
   if (!to.at.managed) return 0;
+  if (to.at.read_only) return -EROFS;
   const bool replaces = to.kind != Kind::none;
   if (const int error =
           replaces ? check_removable(to.at, to.status) : check_writable(to.at.table, to.at.parent, to.at.fresh))

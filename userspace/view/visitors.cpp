@@ -66,8 +66,9 @@ bool is_visitor(Table& table) {
   });
 }
 
-void step_back(Table& table) {
-  const int32_t id = watchable_id(table);
+void step_back(Table& table) { end_visit(table, watchable_id(table)); }
+
+void end_visit(Table& table, int32_t id) {
   Transaction tx{table};
   auto& visitors = table.header().visitors;
   State& state = tx.edit_state();

@@ -11,6 +11,8 @@ int step_aside(Table& table, std::string_view program);
 bool is_visitor(Table& table);
 // Ends this process's visit early.
 void step_back(Table& table);
+// The same for another process.
+void end_visit(Table& table, int32_t id);
 
 // Moves a working directory that is a stand-in to the same directory on the base.
 int settle_working_directory(Table& table);

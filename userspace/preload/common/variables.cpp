@@ -25,7 +25,8 @@ std::string_view take_library(std::string_view& list) {
 
 bool lists(std::string_view list, std::string_view library) {
   while (!list.empty()) {
-    if (take_library(list) == library) return true;
+    // By name alone, since there is a build for each of several glibcs.
+    if (last_component(take_library(list)) == last_component(library)) return true;
   }
   return false;
 }

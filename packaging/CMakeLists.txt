@@ -1,0 +1,17 @@
+# What is installed beside the programs, and the packages that hold it all.
+configure_file(sea.1.in sea.1 @ONLY)
+configure_file(sea.module.in modulefile @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/sea.1 DESTINATION share/man/man1)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/modulefile DESTINATION share/modulefiles/sea RENAME ${PROJECT_VERSION})
+install(FILES sea.bash DESTINATION share/bash-completion/completions RENAME sea)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION share/doc/sea)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/examples DESTINATION share/doc/sea USE_SOURCE_PERMISSIONS)
+
+set(CPACK_GENERATOR TGZ DEB)
+set(CPACK_PACKAGE_FILE_NAME sea-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_PACKAGE_CONTACT "The Sea developers")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+include(CPack)
