@@ -4,6 +4,7 @@ project(sea VERSION 0.1.0 DESCRIPTION "Runs unmodified pipelines on a node's own
 option(SEA_WERROR "Treat warnings as errors" OFF)
 option(SEA_TESTS "Build the tests" ON)
 option(SEA_UNITY "Compile each target's files in a few batches, which halves the time of a full build" ON)
+option(SEA_PORTABLE "Link every library but glibc into the programs; tools/release.sh sets this" OFF)
 set(SEA_SANITIZE "" CACHE STRING "Sanitizers for all but the preload library, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -20,8 +21,7 @@ include(GNUInstallDirs)
 # `sea` finds the preload library here, relative to its own directory's parent, wherever the two are moved.
 set(SEA_LIBRARY_DIR lib/sea)
 include(cmake/SeaTargets.cmake)
-find_package(PkgConfig REQUIRED)
-find_package(Threads REQUIRED)
+include(cmake/SeaLibraries.cmake)
 
 add_subdirectory(userspace/support)
 add_subdirectory(userspace/view)

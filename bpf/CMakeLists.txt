@@ -1,7 +1,6 @@
 # The BPF programs, and sea-collector, which loads them. Without the tools for that, Sea is built without both.
 find_program(SEA_BPF_CLANG clang)
 find_program(SEA_BPFTOOL bpftool PATHS /usr/sbin /sbin)
-pkg_check_modules(LIBBPF IMPORTED_TARGET libbpf>=1.0)
 set(missing)
 if(NOT SEA_BPF_CLANG)
   list(APPEND missing Clang)
@@ -56,7 +55,7 @@ add_executable(sea-collector
   collector/call_table.cpp collector/main.cpp collector/outbox.cpp collector/rights.cpp collector/tracer.cpp
   ${CMAKE_CURRENT_BINARY_DIR}/tracer.skel.h)
 target_include_directories(sea-collector SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(sea-collector PRIVATE PkgConfig::LIBBPF)
+target_link_libraries(sea-collector PRIVATE sea::LIBBPF)
 target_compile_options(sea-collector PRIVATE -fPIE -fstack-protector-strong)
 target_link_options(sea-collector PRIVATE -pie LINKER:--as-needed,-z,relro,-z,now)
 # A search path in the build tree can have an empty entry, which means the caller's working directory.

@@ -1,6 +1,3 @@
-pkg_check_modules(URING REQUIRED IMPORTED_TARGET liburing>=2.1)
-pkg_check_modules(ARCHIVE REQUIRED IMPORTED_TARGET libarchive>=3.3)
-pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd>=1.4)
 add_library(sea_mover STATIC
   backlog.cpp barrier.cpp context.cpp copy.cpp directories.cpp evictor.cpp fetcher.cpp
   governor.cpp holders.cpp in_place.cpp loop.cpp losses.cpp mover.cpp plan.cpp
@@ -11,4 +8,4 @@ add_library(sea_mover STATIC
   containers.cpp turns.cpp warmer.cpp)
 sea_host(sea_mover THREADS)
 target_link_libraries(sea_mover PUBLIC sea_view sea_support Threads::Threads
-                      PRIVATE PkgConfig::URING PkgConfig::ARCHIVE PkgConfig::ZSTD PkgConfig::XXHASH)
+                      PRIVATE sea::URING sea::ARCHIVE sea::ZSTD sea::XXHASH)

@@ -2,6 +2,7 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <unistd.h>
 #include <zstd.h>
 
 #include <map>
@@ -10,6 +11,7 @@
 #include "support/files.h"
 #include "support/path.h"
 #include "uring_flusher/copy.h"
+#include "view/knowledge.h"
 
 namespace sea::mover {
 namespace {
@@ -137,6 +139,13 @@ class ArchiveWriter::Stream {
       metadata = Metadata::read(member.source.c_str());
     }
     struct stat& status = metadata.status;
+    if (result == -ENOENT && index_ == 1 && member.mode && !member.is_local) {
+      // Another node has removed its plain directory.
+      status.st_mode = *member.mode;
+      status.st_uid = geteuid();
+      status.st_gid = getegid();
+      result = 0;
+    }
     if (result == 0 && (status.st_mode & S_IFMT) != member.type) result = -ENOENT;
     if (!member.is_local && index_ > 1 && (result == -ENOENT || result == -ENOTDIR || result == -ELOOP))
       return ++totals.missing, IoError{};
@@ -147,13 +156,24 @@ class ArchiveWriter::Stream {
     // It warns of a name that is not ASCII, and stores its bytes.
     if (archive_write_header(tar_.get(), entry_.get()) < ARCHIVE_WARN) return {EINVAL, "pack", member.name};
     ++totals.members;
-    if ((status.st_mode & S_IRGRP) == 0) totals.readable &= ~S_IRWXG;
-    if ((status.st_mode & S_IROTH) == 0) totals.readable &= ~S_IRWXO;
+    restrict_readers(metadata);
     if (size_ > 0) {
       const bool stores = size_ >= kWorthSampling && !compressor_.is_worth_compressing(file_.get(), size_);
       compressor_.set_level(stores ? kStoringLevel : kUsualLevel);
     }
     return {};
+  }
+
+  void restrict_readers(const Metadata& metadata) {
+    const mode_t mode = metadata.status.st_mode;
+    if (totals.members == 1) totals.group = metadata.status.st_gid;
+    const mode_t needed = S_ISDIR(mode) ? 05 : 04;
+    const bool has_acl =
+        std::ranges::any_of(metadata.attributes, [](const auto& each) { return each.first == view::kAccessAcl; });
+    const bool to_group = !has_acl && (mode >> 3 & needed) == needed;
+    const bool to_all = to_group && (mode & needed) == needed;
+    if (!to_all) totals.readable &= ~S_IRWXO;
+    if (!to_all && (!to_group || metadata.status.st_gid != totals.group)) totals.readable &= ~S_IRWXG;
   }
 
   void describe(const Member& member, const Metadata& metadata) {

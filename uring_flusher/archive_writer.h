@@ -25,6 +25,7 @@ class ArchiveWriter {
  public:
   struct Totals {
     uint64_t members = 0;
+    gid_t group = 0;         // of the first
     uint64_t bytes = 0;      // of their data
     uint64_t missing = 0;    // no longer on the base, and so left out
     mode_t readable = 0666;  // what an archive's mode may be, if it is to show nobody more than its members would

@@ -17,6 +17,7 @@ constexpr Nanoseconds kHurriedCheckpoint = 5 * kSecond;
 constexpr int64_t kLargeFile = 8 << 20;
 constexpr Nanoseconds kDelayForLargeFile = 500 * kMillisecond;
 constexpr int64_t kLargestSignal = 4096;
+constexpr Nanoseconds kUsualDelay = 5 * kSecond;
 // Keeps the job from waiting long for the lock.
 constexpr size_t kMostPerTurn = 4096;
 
@@ -183,6 +184,9 @@ Nanoseconds Backlog::delay_for(const Local& local, const Standing& standing) con
   const view::Table& table = context_.table;
   if (standing.urgency == Urgency::scratch) return kNever;
   if (rushing_ || standing.at_once || table.state().writes_through()) return 0;
+  // It may be a checkpoint, which nobody has agreed to risk.
+  if (standing.urgency == Urgency::deferred && table.settings().rules_are_remembered != 0)
+    return local.hurried ? 0 : kUsualDelay;
   // Another node may be waiting for a marker or a lock file, and a guess must not keep that from it for good.
   const bool may_be_signal =
       table.settings().rules_are_learned != 0 && local.kind != Kind::directory && local.charged <= kLargestSignal;

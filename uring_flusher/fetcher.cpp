@@ -79,7 +79,7 @@ bool Fetcher::begin(Fetch& fetch) {
   copy.first_name = entry.ref;
   copy.kind = Kind::file;
   copy.is_copy = copy.arriving = true;
-  copy.guessed = fetch.wish.allowance != nullptr || table.settings().doubts_copies != 0;
+  copy.guessed = fetch.wish.allowance != nullptr || table.settings().rules_are_remembered != 0;
   tx.edit(entry.ref).copy = fetch.copy.ref;
   fetch.path = locked_path_of(table, entry.ref);
   fetch.started = tx.now();

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "support/log.h"
+#include "support/units.h"
 #include "uring_flusher/scout.h"
 #include "uring_flusher/turns.h"
 #include "view/packs.h"
@@ -63,6 +64,16 @@ std::vector<Handle<Entry>> directories_to_pack(const view::Table& table, Handle<
   return behind;
 }
 
+void expect_changes_by_visitor(view::Table& table) {
+  if (!view::has_packs(table)) return;
+  Transaction tx{table};
+  for_each_entry(table, {}, [&](Ref<Entry> ref) {
+    if (view::directory_of(table, ref).has_archive && !view::directory_of(table, ref).sealed)
+      view::note_change_below(tx, ref);
+    tx.commit();
+  });
+}
+
 void forget_changes_below(Transaction& tx, Ref<Entry> top) {
   view::for_each_below(tx.table(), top, [&](Ref<Entry> ref) {
     if (!view::directory_of(tx.table(), ref).changed_below) return;
@@ -74,13 +85,19 @@ void forget_changes_below(Transaction& tx, Ref<Entry> top) {
 Task<> list_plain_parts(Context& context, Handle<Entry> top) {
   view::Table& table = context.table;
   Scout scout{context};
+  if (table.read([&] { return table.alive(top) && table[top.ref].on_base == Kind::directory; })) {
+    const Nanoseconds started = sys::now();
+    const std::string path = path_of(table, top);
+    struct stat status {};
+    const long found = co_await context.loop.stat({AT_FDCWD, path.c_str()}, status);
+    if (found == -ENOENT) view::record_absence(table, top, started);
+  }
   for (std::vector<Handle<Entry>> level(1, top); !level.empty();) {
     std::vector<Handle<Entry>> below;
     auto list_at = [&](size_t index) -> Task<> {
       if (Transaction tx{table}; table.alive(level[index]) && tx[level[index].ref].directory &&
-                                 tx[level[index].ref].on_base == Kind::directory &&
-                                 view::directory_of(table, level[index].ref).listed_at <= table.state().distrust_before)
-        view::edit_directory(tx, level[index].ref).listed_at = 0;  // a visitor may have added to it
+                                 tx[level[index].ref].on_base == Kind::directory)
+        view::edit_directory(tx, level[index].ref).listed_at = 0;  // a visitor or another node may have changed it
       const std::vector<Scout::Name> names = co_await scout.list(level[index], kMostNamesInPlainPart);
       for (const Scout::Name& name : names) {
         if (name.kind == Kind::directory) below.push_back(name.entry);
@@ -132,6 +149,8 @@ bool Packer::take_stock(Attempt& attempt) {
       view::note_change_below(tx, tx[name].parent);
     tx.commit();
   }
+  if (table.state().visitors > 0 && table.state().phase == view::Phase::caching)
+    view::note_change_below(tx, attempt.top.ref);
   const Entry& top = tx[attempt.top.ref];
   attempt.placed = {top, table.handle(top.parent), std::string{tx[top.name]}};
   const size_t stripped = locked_path_of(table, top.parent).size() + 1;
@@ -170,7 +189,8 @@ Task<IoError> Packer::write(Attempt& attempt) {
   const mode_t mode = (attempt.members[0].mode.value_or(0755) | 0600) & attempt.totals.readable;
   if (!step.failed() && !error) {
     const long synced = co_await loop.call("sync", [&]() -> long {
-      sys::call(SYS_fchmod, file.get(), mode);
+      const bool has_group = sys::call(SYS_fchown, file.get(), -1, attempt.totals.group) == 0;
+      sys::call(SYS_fchmod, file.get(), has_group || (mode & S_IROTH) != 0 ? mode : mode & ~S_IRWXG);
       const long result = sys::call(SYS_fsync, file.get());
       return result == -EIO ? cause_of_lost_write(file.get(), sys::seek(file.get(), 0, SEEK_END)) : result;
     });
@@ -203,11 +223,14 @@ Task<Step> Packer::rename_into_place(Attempt& attempt, const std::string& name) 
         top.parent != attempt.placed.parent.ref || tx[top.name] != attempt.placed.name)
       co_return Step{-kOvertaken};
     Entry& entry = tx.edit(archive.ref);
-    const bool expected = (entry.is_archive || entry.removed) && entry.version.matches(view::Version::of(there));
+    const view::Directory& packed = tx[top.directory];
+    const bool is_successor = entry.removed || (entry.is_archive && packed.has_archive && !packed.is_incomplete);
+    const bool expected = is_successor && entry.version.matches(view::Version::of(there));
     keeps_both = entry.local || (found == 0 && (!expected || context_.files_lost));
     if (!keeps_both) {
       view::free_copy(tx, archive.ref);
       entry.is_archive = entry.kept = entry.in_doubt = true;
+      view::edit_directory(tx, attempt.top.ref).has_archive = true;
       tx.edit(attempt.temporary.record.ref).target = archive;
       tx.edit(attempt.temporary.record.ref).version = view::Version::of(attempt.written);
     }
@@ -258,6 +281,12 @@ void Packer::record_packed(const Attempt& attempt) {
   report.savings.archives += is_first ? 1 : 0;
   report.savings.names_packed += static_cast<int64_t>(now.first - before.first);
   report.savings.bytes_by_packing += now.second - before.second;
+  int64_t room = 0;
+  for (const int64_t budget : context_.table.header().budget) room += budget;
+  if (is_first && static_cast<int64_t>(attempt.totals.bytes) > room) {
+    log::warn(printable(path_of(context_.table, attempt.top)) + " holds " + format_size(attempt.totals.bytes) +
+              ", so a later run needs larger tiers than this one's to unpack it");
+  }
   Transaction tx{context_.table};
   if (!view::is_live_directory(context_.table, attempt.top)) return;
   view::Directory& directory = view::edit_directory(tx, attempt.top.ref);
@@ -281,7 +310,7 @@ Task<IoError> Packer::pack_one(Handle<Entry> top) {
     IoError error = co_await write(attempt);
     // A member is not where it was: the job or the mover has moved it, or the tier has been wiped.
     const bool changed = table.read([&] { return view::directory_of(table, top.ref).changed_below != 0; });
-    if (!error && attempt.totals.missing > 0 && changed) error.code = kOvertaken;
+    if (!error && attempt.totals.missing > 0 && (changed || count == 0)) error.code = kOvertaken;
     if (!error) error = co_await publish(attempt);
     if (!error) {
       record_packed(attempt);

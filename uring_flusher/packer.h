@@ -50,6 +50,8 @@ class Packer {
 
 // Needs the lock. The directories whose archives are behind.
 std::vector<Handle<Entry>> directories_to_pack(const view::Table& table, Handle<Entry> top);
+// A visitor is about to have every packed directory that is open, and may change any of them unseen.
+void expect_changes_by_visitor(view::Table& table);
 void forget_changes_below(Transaction& tx, Ref<Entry> top);
 // Learns all the plain files that the base has below a packed directory.
 Task<> list_plain_parts(Context& context, Handle<Entry> top);

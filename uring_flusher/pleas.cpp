@@ -98,9 +98,10 @@ Task<IoError> Mover::grant(const Plea& plea) {
     case Request::step_aside:
       if (view::is_container_engine(plea.note)) ++engines_outside_;
       if (visitors_.insert(plea.note).second && context_.table.settings().has_pack_rule != 0 && engines_outside_ == 0)
-        log::warn(printable(plea.note) +
+        log::info(printable(plea.note) +
                   " is a program that Sea cannot see into, so it finds a packed directory only if the job has looked "
                   "inside that first, as `ls` does");
+      expect_changes_by_visitor(context_.table);
       [[fallthrough]];
     case Request::hand_over:
       goal.scratch_too = goal.hand_over = true;

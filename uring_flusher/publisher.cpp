@@ -72,7 +72,7 @@ long Publisher::take_snapshot(Copy& copy) {
     if (!copy.options.scratch_too && stays_local(view::action_of(table, name))) continue;
     copy.targets.push_back({table.handle(name), table.handle(tx[name].parent)});
     copy.all_published &= tx[name].published;
-    copy.may_narrow &= view::decision_at(table, tx[name].parent, tx[tx[name].name]).narrow;
+    copy.may_narrow &= !copy.local.unpacked && view::decision_at(table, tx[name].parent, tx[tx[name].name]).narrow;
   }
   // The job may be about to use the base's file in place of this one.
   if (copy.local.narrowed && (copy.options.scratch_too || !copy.may_narrow)) copy.all_published = false;
@@ -183,6 +183,8 @@ void Publisher::count_published(const Copy& copy) {
   if (!copy.local.travelled) ++report.files_flushed;
   report.bytes_flushed += size;
   (copy.narrowed ? savings.bytes_by_narrowing : savings.bytes_in_holes) += status.st_size - size;
+  if (copy.local.narrowed && !copy.narrowed)
+    savings.bytes_by_narrowing = std::max<int64_t>(savings.bytes_by_narrowing - status.st_size / 2, 0);
   if (copy.narrowed.has_value() != copy.local.narrowed) savings.files_narrowed += copy.narrowed ? 1 : -1;
   if (copy.narrowed && copy.narrowed->largest_error > std::bit_cast<double>(savings.largest_error.load()))
     savings.largest_error = std::bit_cast<int64_t>(copy.narrowed->largest_error);

@@ -104,7 +104,9 @@ void Unpacker::adopt(Handle<Entry> directory, Handle<Entry> archive, Extraction&
       return;
     }
     if (is_free && member.same_as != 0 && files[member.same_as]) {
-      view::attach_local(tx, view::find_or_add(tx, parent, member.name), files[member.same_as]);
+      entry = view::find_or_add(tx, parent, member.name);
+      view::attach_local(tx, entry, files[member.same_as]);
+      tx.edit(files[member.same_as]).unpacked = tx.edit(entry).kept = true;
     } else if (is_free) {
       // If a plain file hides its first name, the next one takes the member's place.
       const size_t holder = member.same_as != 0 ? member.same_as : index;

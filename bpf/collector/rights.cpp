@@ -42,7 +42,7 @@ void describe_caller(TracerSettings& settings) {
 }
 
 Fd open_callers_process(pid_t process) {
-  Fd handle{sys::status(SYS_pidfd_open, process, 0)};
+  Fd handle{sys::status(__NR_pidfd_open, process, 0)};
   void* list = nullptr;
   size_t size = 0;
   // This call makes ptrace's check with the real ids, changes nothing, and needs no /proc.

@@ -1,4 +1,3 @@
-pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
 add_library(sea_predictor STATIC cascade.cpp neighbours.cpp script.cpp)
 sea_host(sea_predictor)
-target_link_libraries(sea_predictor PUBLIC sea_support PkgConfig::XXHASH)
+target_link_libraries(sea_predictor PUBLIC sea_support sea::XXHASH)

@@ -3,7 +3,7 @@ import json
 import time
 
 import pytest
-from rig import need
+from rig import need, wait_for
 
 MIB = 1 << 20
 HOLD = "import time\nheld = b'x' * (120 << 20)\nopen('result', 'wb').write(memoryview(held)[:20 << 20])\ntime.sleep(.2)"
@@ -52,6 +52,7 @@ def test_memory_leaves_out_files_and_counts_shared_pages_once(rig):
     assert 200 < peak_of(rig, "import mmap, time\nm = mmap.mmap(-1, 200 << 20)\n" + touch) < 250
     assert 100 < peak_of(rig, "import os, time\nx = b'x' * (100 << 20)\nos.fork(); os.fork()\ntime.sleep(.6)") < 150
     assert 200 < peak_of(rig, "import os, time\nos.fork()\nx = b'x' * (100 << 20)\ntime.sleep(1)") < 250
+    assert 400 < peak_of(rig, "import os, time\nos.fork(); os.fork()\nx = b'x' * (100 << 20)\ntime.sleep(2)") < 470
 
 
 def test_footprint_is_the_peak_wherever_the_files_were(rig):
@@ -95,6 +96,16 @@ def test_input_fetched_by_a_remembered_policy_still_shows_another_nodes_change(r
         rig.shell("echo go > signal")
         job.resume().finish()
     assert job.stats["prefetched_files_used"] >= 1
+
+
+def test_remembered_policy_holds_nothing_back_for_longer_than_usual(rig):
+    for _ in range(2):
+        job = rig.start_sea("head -c 1M /dev/zero > step.checkpoint; pause; rm step.checkpoint; echo > model")
+        job.reach_pause()
+        if list(directory(rig).glob("policies/*")):
+            wait_for((rig.base / "step.checkpoint").exists)
+        job.resume().finish()
+    assert "defer" in next(directory(rig).glob("policies/*")).read_text()
 
 
 def test_stored_policy_that_could_drop_files_is_not_obeyed(rig):

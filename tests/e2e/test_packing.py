@@ -84,6 +84,55 @@ def test_every_kind_of_change_is_there_in_the_next_run(rig, change, probe, expec
     assert all(name.endswith(".tar.zst") for name in trees.files_in(rig.base) if name.startswith("work"))
 
 
+@pytest.mark.parametrize("change, probe, expected", [
+    ("ls work/s; busybox sh -c 'echo 7 > work/s/a/1'; cat work/s/a/1", "cat work/s/a/1", "7"),
+    ("ls work/s; busybox mv work/s/a/1 work/s/one", "ls work/s/a | wc -l; cat work/s/one", "49 1"),
+    ("ls work/s; busybox rm -r work/s", "ls work", ""),
+    ("rm work/s.tar.zst", "cat work/s/a/1", "1"),
+    ("mv work/s.tar.zst backup", "ls . work; cat work/s/a/1", ".: backup work work: s 1"),
+    ("tar --zstd -cf work/s.tar.zst -C work s", "cat work/s/a/1", "1"),
+    ("mv work old; cat old/s/a/1", "ls old; cat old/s/a/1", "s 1"),
+    ("rm work/s/a/1; mv work old; sea flush; mv old work", "ls work/s/a | wc -l", "49"),
+    ("mkdir work/t; sea flush; mv -T work/s work/t", "ls work; cat work/t/a/1", "t 1"),
+    ("mv work/s/a/1 one.tmp", "cat one.tmp", "1"),
+])
+def test_change_that_goes_around_the_directory_loses_nothing(rig, change, probe, expected):
+    need("busybox")
+    run(rig, FILL)
+    run(rig, change, policy=rule("*.tmp", "scratch") + PACK)
+    assert run(rig, probe).out.split() == expected.split()
+
+
+def test_archive_outlives_a_plain_directory_that_another_node_removes(rig):
+    run(rig, FILL)
+    rig.shell("mkdir work/s")
+    job = rig.start_sea("ls work; pause; sleep 1.6; mkdir -p work/s; echo > work/s/b", PACK).reach_pause()
+    rig.shell("rmdir work/s")
+    job.resume().finish()
+    assert len(members(rig)) == 53
+
+
+def test_run_that_may_lack_members_does_not_replace_the_archive(rig):
+    run(rig, FILL)
+    rig.put("work/s/a/1", "another run's copy")
+    job = rig.start_sea("ls work/s/a > /dev/null; echo > work/s/b; pause", PACK).reach_pause()
+    rig.shell("rm -r work/s")
+    assert "Both are kept" in job.resume().finish().err and "s/a/1" in members(rig)
+
+
+def test_later_rules_neither_drop_nor_narrow_old_members(rig):
+    run(rig, "mkdir -p work/s; cd work/s; echo > a.tmp; python3 -c 'import numpy; numpy.save(\"a\", numpy.ones(9, \"f4\"))'")
+    policy = rule("**/*.tmp", "scratch") + '[[rule]]\nglob = "**/*.npy"\nnarrow = "float16"\n' + PACK
+    run(rig, "echo > work/s/b", policy=policy)
+    assert run(rig, "ls work/s; wc -c < work/s/a.npy").out.split() == ["a.npy", "a.tmp", "b", "164"]
+
+
+@pytest.mark.parametrize("mode, expected", [("755", 0o644), ("744", 0o600), ("750", 0o640)])
+def test_archive_is_no_more_readable_than_its_members(rig, mode, expected):
+    run(rig, f"mkdir -pm {mode} work/s/d; echo > work/s/d/f")
+    assert (rig.base / "work/s.tar.zst").stat().st_mode & 0o777 == expected
+
+
 def test_earlier_rules_decide_within_a_packed_directory(rig):
     policy = rule("**/*.tmp", "scratch") + rule("**/*.log", "flush") + PACK
     run(rig, "mkdir -p work/s; touch work/s/{a,b.tmp,c.log}", policy=policy)

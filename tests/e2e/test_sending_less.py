@@ -57,6 +57,14 @@ def test_job_keeps_full_precision_wherever_the_file_goes(rig, then, name, narrow
     assert narrowed is None or numpy.load(rig.base / name).dtype == ("f2" if narrowed else "f4")
 
 
+def test_job_keeps_full_precision_when_another_node_touches_the_file(rig):
+    put_arrays(rig, a=numpy.ones(99, "f4"))
+    job = rig.start_sea("mkdir out; cp ~/a.npy out; sea flush; pause; sleep 1.6; cmp out/a.npy ~/a.npy", NARROW)
+    job.reach_pause()
+    (rig.base / "out/a.npy").touch()
+    job.resume().finish()
+
+
 def test_learned_ranges_fetch_little_and_other_reads_are_right(rig):
     slow = rig.make_slow(200)
     for n in range(4):

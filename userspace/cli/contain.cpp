@@ -29,7 +29,9 @@ std::string in_single_quotes(std::string_view text) {
 // With musl or an old glibc the library would stop every program, so it is tried first.
 std::string entry_script(const view::Table& table) {
   const std::string library = in_single_quotes(table[table.settings().portable_library]);
-  return "if test \"$(LD_PRELOAD=" + library + " /bin/sh -c 'echo loaded' 2>&1)\" = loaded; then\n" +
+  const std::string shell = "LD_PRELOAD=" + library + " /bin/sh -c 'echo ran' 2>&1";
+  // A static shell would run in any image.
+  return "if test \"$(" + shell + ")\" = ran && test \"$(LD_TRACE_LOADED_OBJECTS=1 " + shell + ")\" != ran; then\n" +
          "  export LD_PRELOAD=\"${LD_PRELOAD:+$LD_PRELOAD:}\"" + library + " " + view::kRunVariable + "=" +
          in_single_quotes(table.directory()) + " " + view::kEngineVariable + "=" + std::to_string(getpid()) +
          "\nelse\n  echo 'sea: warning: the library cannot load in this image, which needs /bin/sh and glibc 2.28 or "

@@ -69,7 +69,7 @@ run::Foresight take_advice(const history::Adviser& adviser, bool has_policy, con
     policy::Policy fitted = *learned;
     if (!description.reads_ahead) std::erase_if(fitted.rules, [](const policy::Rule& rule) { return rule.prefetch; });
     apply_policy(fitted, command, description, log::debug);
-    foresight.learned_policy = description.doubts_copies = true;
+    foresight.learned_policy = description.rules_are_remembered = true;
   }
   // A guess from other jobs alone, with nothing to check it by, is not worth the risk of having the job killed.
   if (expected.own_runs > 0 || (expected.similar_runs > 0 && expected.calibrating_runs > 0))

@@ -1,8 +1,8 @@
 add_subdirectory(common)
 add_subdirectory(composite)
 add_subdirectory(old_glibc)
-include(CheckFunctionExists)
-check_function_exists(pthread_mutex_consistent SEA_GLIBC_HAS_THREADS)
+include(CheckCSourceCompiles)
+check_c_source_compiles("#include <features.h>\nint main() { char newer[__GLIBC_PREREQ(2, 34) ? 1 : -1]; }" SEA_GLIBC_HAS_THREADS)
 
 function(sea_link_preload target objects name directory)
   add_library(${target} SHARED $<TARGET_OBJECTS:${objects}>)

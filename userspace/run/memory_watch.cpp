@@ -16,7 +16,7 @@ namespace {
 
 constexpr Nanoseconds kShortestInterval = 50 * kMillisecond;
 constexpr Nanoseconds kLongestInterval = kSecond;
-constexpr int64_t kMostTimeShare = 100;  // looking takes at most this fraction of one core
+constexpr int64_t kMostTimeShare = 25;  // each kind of look takes at most this fraction of one core
 constexpr int64_t kWorthACloserLook = 16 << 20;
 
 // Counts each page by this process's share of it. It walks the page tables, so it is slow for a large process.
@@ -69,16 +69,16 @@ void MemoryWatch::watch() {
     if (std::unique_lock lock{mutex_}; wake_.wait_for(lock, std::chrono::nanoseconds{pause}, [&] { return stopping_; }))
       return;
     if (!gpus) gpus.emplace();
-    const Nanoseconds before = sys::now();
+    const Nanoseconds before = sys::clock(CLOCK_THREAD_CPUTIME_ID);
     std::vector<pid_t> processes = descendants_of(header_.settings.supervisor, getpid());
     for (const pid_t task : header_.guest_tasks) {
       if (task != 0) std::ranges::copy(descendants_of(task, 0), std::back_inserter(processes));
     }
+    const Nanoseconds cost = sys::clock(CLOCK_THREAD_CPUTIME_ID) - before;
     look(processes);
     if (const auto used = gpus->memory_of(processes)) raise_to(header_.report.peak_gpu_memory_plus_one, *used + 1);
-    const Nanoseconds now = sys::now();
-    pause = std::clamp((now - started) / 20, kShortestInterval, kLongestInterval);
-    pause = std::max(pause, std::min((now - before) * kMostTimeShare, 10 * kLongestInterval));
+    pause =
+        std::clamp(std::max((sys::now() - started) / 20, cost * kMostTimeShare), kShortestInterval, kLongestInterval);
   }
 }
 
@@ -98,7 +98,15 @@ void MemoryWatch::look(const std::vector<pid_t>& processes) {
   // Forked processes share pages, and shared memory may be a tier's file. Either matters only at a new peak.
   const int64_t peak = header_.report.peak_memory;
   if (total + shared > peak && (large.size() > 1 || shared >= kWorthACloserLook)) {
-    for (const auto& [process, own] : large) total += proportional_memory(process, tiers_).value_or(0) - own;
+    // Until the next close look, the growth since the last is taken to be the job's own.
+    if (sys::now() >= next_close_look_ || large.size() != closely_seen_) {
+      const Nanoseconds before = sys::clock(CLOCK_THREAD_CPUTIME_ID);
+      correction_ = 0;
+      for (const auto& [process, own] : large) correction_ += proportional_memory(process, tiers_).value_or(0) - own;
+      next_close_look_ = sys::now() + (sys::clock(CLOCK_THREAD_CPUTIME_ID) - before) * kMostTimeShare;
+      closely_seen_ = large.size();
+    }
+    total += correction_;
   }
   current_ = total;
   raise_to(header_.report.peak_memory, total);

@@ -30,6 +30,9 @@ class MemoryWatch {
   std::vector<std::string> tiers_;
   std::atomic<int64_t> current_{0};
   std::atomic<int64_t> most_in_files_{0};  // of any one process
+  Nanoseconds next_close_look_ = 0;
+  int64_t correction_ = 0;  // that it made to the sum of the processes
+  size_t closely_seen_ = 0;
   std::mutex mutex_;
   std::condition_variable wake_;
   bool stopping_ = false;

@@ -53,8 +53,10 @@ void log_savings(const RunReport& report) {
   }
   if (saved.files_narrowed + saved.files_not_narrowed > 0) {
     std::ostringstream text;
-    text << "narrowed " << counted(saved.files_narrowed, "array") << " to float16, saving "
-         << format_size(saved.bytes_by_narrowing) << "; the largest error is " << report.largest_error();
+    text << "narrowed " << counted(saved.files_narrowed, "array") << " to float16";
+    if (saved.files_narrowed > 0)
+      text << ", saving " << format_size(saved.bytes_by_narrowing) << "; the largest error is "
+           << report.largest_error();
     if (saved.files_not_narrowed > 0) text << "; " << counted(saved.files_not_narrowed, "file") << " went unchanged";
     log::info(text.str());
   }

@@ -128,7 +128,7 @@ void fill_settings(view::Table& table, const RunDescription& description, const 
   settings.rules_are_learned = description.rules_are_learned ? 1 : 0;
   settings.prefetch_budget = description.prefetch_budget;
   settings.reads_ahead = description.reads_ahead ? 1 : 0;
-  settings.doubts_copies = description.doubts_copies ? 1 : 0;
+  settings.rules_are_remembered = description.rules_are_remembered ? 1 : 0;
   settings.has_pack_rule = description.has_pack_rule ? 1 : 0;
   settings.notes_usage = description.notes_usage ? 1 : 0;
   settings.rules =

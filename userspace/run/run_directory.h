@@ -34,7 +34,7 @@ struct RunDescription {
   bool notes_usage = false;
   bool has_pack_rule = false;
   bool spans_nodes = false;
-  bool doubts_copies = false;
+  bool rules_are_remembered = false;
 };
 
 // Makes the directories and the table, and returns the lock. Throws Refusal, leaving nothing behind.

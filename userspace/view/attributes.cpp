@@ -220,6 +220,8 @@ long alter(Location& at, const Alteration& alteration, FunctionRef<long(const ch
   if (at.read_only) return -EROFS;
   if (at.node.kind == Kind::directory)
     return alteration.change == Change::data ? -EISDIR : alter_directory(at, alteration, apply);
+  if (const int error = alteration.change == Change::data ? release_archive(at.table, at.parent, at.name()) : 0)
+    return error;
   if (const int error = leave_to_base(at)) return error;
   if (!at.node.local) return inspect_whole(at, apply);
   const long result = alter_local(at.table, at.node.local, alteration, apply);

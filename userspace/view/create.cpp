@@ -219,6 +219,7 @@ Ref<Entry> adopt_local(Transaction& tx, Ref<Entry> directory, std::string_view n
   tx.edit(entry).checked_at = tx.now();
   attach_local(tx, entry, handle.ref);
   ++tx.edit_state().locals;
+  local.unpacked = tx.edit(entry).kept = true;
   if (kind == Kind::file) charge(tx, handle.ref, status);
   if (kind != Kind::directory) return entry;
   describe_new_directory(tx, entry, status, place.c_str());

@@ -68,9 +68,9 @@ struct Settings {
   int64_t most_requests_a_second;
   uint64_t sends_large_files_early;
   uint64_t rules_are_learned;
-  int64_t prefetch_budget;  // or 0
-  uint64_t reads_ahead;     // with no rule to say so
-  uint64_t doubts_copies;   // nobody chose the rules, so what they fetch is checked as a guess would be
+  int64_t prefetch_budget;        // or 0
+  uint64_t reads_ahead;           // with no rule to say so
+  uint64_t rules_are_remembered;  // nobody chose them, so they may not hold a file back or trust a copy
   uint64_t has_pack_rule;
   uint64_t spans_nodes;  // other nodes are running other tasks of the same step
   uint64_t notes_usage;  // see usage.h

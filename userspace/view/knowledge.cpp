@@ -33,7 +33,7 @@ struct Sighting {
 };
 
 bool is_settled_copy(const Table& table, const Entry& entry) {
-  return entry.published && !table[entry.local].unsaved();
+  return entry.published && !table[entry.local].unsaved() && !table[entry.local].narrowed;
 }
 
 // Whether the job's own work decides what is at this name, whatever the base has.
@@ -97,6 +97,7 @@ void confirm(Transaction& tx, Ref<Entry> ref, const Sighting& seen) {
 void replace(Transaction& tx, Ref<Entry> ref, const Sighting& seen) {
   const Table& table = tx.table();
   const Ref<Entry> parent = tx[ref].parent;
+  note_loss(tx, ref);
   if (directory_of(table, parent).own_times && directory_of(table, parent).listed_at != 0) touch_directory(tx, parent);
   if (is_new_directory(table, tx[ref])) {
     // Another node made the same directory, and the two merge. Anything else there is the mover's to report.
@@ -492,6 +493,12 @@ Handle<Entry> record_sighting(Table& table, Handle<Entry> directory, std::string
   const Ref<Entry> entry = find_or_add(tx, directory.ref, name);
   apply(tx, entry, Sighting::of(status, started));
   return table.handle(entry);
+}
+
+void record_absence(Table& table, Handle<Entry> entry, Nanoseconds started) {
+  Transaction tx{table};
+  if (table.alive(entry) && has_stayed_put(table, entry.ref, started) && tx.admit())
+    apply(tx, entry.ref, {.at = started});
 }
 
 void record_status(Transaction& tx, Ref<Entry> ref, const struct stat& status) {

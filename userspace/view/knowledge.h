@@ -69,6 +69,8 @@ int record_listing(Table& table, const Listing& listing, std::string_view record
 Handle<Entry> record_sighting(Table& table, Handle<Entry> directory, std::string_view name, const struct stat& status,
                               Nanoseconds started);
 
+void record_absence(Table& table, Handle<Entry> entry, Nanoseconds started);
+
 // For one who has just made or changed something on the base, under a claim. Needs a successful reserve().
 void record_status(Transaction& tx, Ref<Entry> entry, const struct stat& status);
 // Takes a directory's mode and owner from `status`, and what they allow from the mode alone.

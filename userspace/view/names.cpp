@@ -221,6 +221,7 @@ int check_removable(Location& at, struct stat& status) {
   Table& table = at.table;
   if (at.read_only) return -EROFS;
   if (const int error = check_writable(table, at.parent, at.fresh)) return error;
+  if (const int error = at.node.kind == Kind::file ? release_archive(table, at.parent, at.name()) : 0) return error;
   if (at.node.local) return 0;
   // The tombstone needs the file's version, to spare one that another node puts in its place.
   if (const int error = observe(table, at.parent, at.name(), status)) return error == -ENOENT ? kRecheck : error;

@@ -8,6 +8,7 @@
 #include "view/copies.h"
 #include "view/create.h"
 #include "view/identity.h"
+#include "view/packs.h"
 #include "view/room.h"
 #include "view/usage.h"
 
@@ -109,6 +110,7 @@ long replace_with_local(Location& at, int flags) {
 long open_on_base(Location& at, int flags) {
   const bool is_file = at.node.kind == Kind::file && !has(flags, O_PATH);
   if (is_file && writes(flags)) {
+    if (const int error = release_archive(at.table, at.parent, at.name())) return error;
     if (const int error = leave_to_base(at)) return error;
   } else if (is_file && at.node.copy) {
     if (const long result = open_copy(at, flags); result != kNoCopy) return result;
@@ -142,7 +144,10 @@ bool is_only_touched(const Location& at) {
 long open_directory(Location& at, int flags) {
   if (!has(flags, O_PATH) && (writes(flags) || has(flags, O_CREAT))) return -EISDIR;
   // A directory keeps to its stand-in for as long as it can, so that locks on it go on excluding each other.
-  if (at.node.local && (at.node.in_tier || !at.table.state().writes_through())) return open_local_to_read(at, flags);
+  // But a stand-in would not show that it was reached by a read-only path.
+  if (at.read_only && at.node.in_tier && require_on_base(at.table, at.node.entry) == 0) return kRecheck;
+  if (at.node.local && (at.node.in_tier || (!at.table.state().writes_through() && !at.read_only)))
+    return open_local_to_read(at, flags);
   const bool hidden = at.table.read([&] {
     const Directory& directory = directory_of(at.table, at.node.entry.ref);
     return directory.held && (directory.mode & S_IRUSR) == 0;

@@ -17,6 +17,32 @@ bool could_show_archive(const Table& table, const Entry& entry) {
   return entry.on_base == Kind::none || (entry.on_base == Kind::directory && !table[entry.directory].changed_below);
 }
 
+bool could_hold_packs(const Table& table, Ref<Entry> directory) {
+  const Pooled<PathText> path;
+  path_of(table, directory, {}, From::base, *path);
+  if (!packed_directory_in(rules_of(table), path->view()).empty()) return false;
+  *path << "/";
+  std::span<const RuleWord> program = rules_of(table);
+  for (rule_program::CompiledRule rule{}; rule_program::take_rule(program, rule);) {
+    if (static_cast<Action>(rule.header.action) == Action::pack &&
+        rule_program::Matcher{rule.code, 0}.accepts(path->view(), true, true))
+      return true;
+  }
+  return false;
+}
+
+// The first directory in `directory` after this one, or from the start.
+Handle<Entry> next_subdirectory(Table& table, Handle<Entry> directory, Handle<Entry> last) {
+  return table.read([&] {
+    const bool resumes = table.alive(last) && table[last.ref].parent == directory.ref;
+    Ref<Entry> child = resumes ? table[last.ref].next_sibling : directory_of(table, directory.ref).first_child;
+    for (int step = 0; child && step < kLongestChain; ++step, child = table[child].next_sibling) {
+      if (kind_in_view(table, table[child]) == Kind::directory && !table[child].foreign) return table.handle(child);
+    }
+    return Handle<Entry>{};
+  });
+}
+
 }  // namespace
 
 bool is_pack_name(const Table& table, Ref<Entry> directory, std::string_view name) {
@@ -60,6 +86,50 @@ void give_up_archive(Transaction& tx, Ref<Entry> directory) {
   leaving.has_archive = false;
   const Ref<Entry> archive = archive_beside(tx.table(), tx[directory].parent, tx[tx[directory].name]);
   if (tx[archive].is_archive && !tx[archive].removed) vacate(tx, archive);
+}
+
+void note_loss(Transaction& tx, Ref<Entry> lost) {
+  const Table& table = tx.table();
+  if (!has_packs(table) || tx[lost].on_base == Kind::none) return;
+  Ref<Entry> top = lost;
+  while (top && !directory_of(table, top).has_archive) top = tx[top].parent;
+  if (!top || (top != lost && directory_of(table, top).sealed)) return;
+  // What this run put there was a visitor's to change.
+  if (tx[lost].ours) return top == lost ? give_up_archive(tx, top) : note_change_below(tx, tx[lost].parent);
+  // Anything else may have hidden a member, which this run then lacks, so it may no longer replace the archive.
+  edit_directory(tx, top).is_incomplete = !directory_of(table, top).sealed;
+  const Ref<Entry> archive = archive_beside(table, tx[top].parent, tx[tx[top].name]);
+  if (top == lost && archive) tx.edit(archive).is_archive = false;
+}
+
+int release_archive(Table& table, Handle<Entry> directory, std::string_view name) {
+  if (!has_packs(table) || name.size() <= kArchiveEnding.size() || !name.ends_with(kArchiveEnding)) return 0;
+  Node top;
+  const int error =
+      look_up(table, directory, before(name, name.size() - kArchiveEnding.size()), Freshness::of(table), top);
+  if (error != 0 || !table.read([&] { return table[find(table, directory.ref, name)].is_archive != 0; })) return error;
+  unseal(table, top.entry);  // one that cannot be read has been reported, and removing it is the cure
+  Transaction tx{table};
+  if (const Ref<Entry> archive = find(table, directory.ref, name)) tx.edit(archive).is_archive = false;
+  if (table.alive(top.entry)) note_change_below(tx, top.entry.ref);
+  return 0;
+}
+
+int release_archives_below(Table& table, Handle<Entry> directory, int depth) {
+  constexpr int kDeepest = 64;
+  const auto is_worth_a_look = [&] {
+    return table.alive(directory) && table[directory.ref].on_base == Kind::directory &&
+           could_hold_packs(table, directory.ref);
+  };
+  if (!has_packs(table) || depth == kDeepest || !table.read(is_worth_a_look)) return 0;
+  int error = learn_names(table, directory, Freshness::of(table));
+  if (error == -EACCES) return 0;
+  for (Handle<Entry> child; error == 0 && (child = next_subdirectory(table, directory, child));) {
+    if ((error = unseal(table, child)) == 0) error = release_archives_below(table, child, depth + 1);
+    Transaction tx{table};
+    if (error == 0 && table.alive(child) && directory_of(table, child.ref).has_archive) give_up_archive(tx, child.ref);
+  }
+  return error;
 }
 
 int unseal(Table& table, Handle<Entry> directory) {

@@ -147,6 +147,7 @@ struct Local {
   uint8_t used : 1;
   uint8_t outdated : 1;
   uint8_t narrowed : 1;  // the base has it with less precision, so this copy must stay
+  uint8_t unpacked : 1;  // its data is still an archive's member's, and not the job's
   uint32_t true_mode;
 
   Identity real;
@@ -178,10 +179,11 @@ struct Directory {
   uint8_t held : 1;       // the base's copy has owner permissions beyond `mode`, for the mover
   uint8_t large_acl : 1;  // its default ACL did not fit below
   uint8_t job_listed : 1;
-  uint8_t changed_below : 1;  // since it was packed or unpacked; this and the next three are for packs.h
+  uint8_t changed_below : 1;  // since it was packed or unpacked; this and the next four are for packs.h
   uint8_t sealed : 1;
   uint8_t being_packed : 1;
   uint8_t has_archive : 1;
+  uint8_t is_incomplete : 1;  // it may lack some of its archive's members
   Bytes default_acl;
   uint64_t device;
   Nanoseconds examined_at;  // when the fields above were read, or 0

@@ -173,6 +173,7 @@ long rename_locally(Location& from, Location& to) {
         tx.edit(target).checked_at = std::min(to.node.as_of, tx.now());
       note_passing(tx, source);
       give_up_archive(tx, source);
+      give_up_archive(tx, target);
       is_directory ? move_new_directory(tx, source, target) : move_local_file(tx, source, target);
       touch_directory(tx, from.parent.ref, -directories(from.node.kind));
       touch_directory(tx, to.parent.ref, directories(from.node.kind) - directories(to.node.kind));
@@ -305,7 +306,9 @@ long rename(Location& from_location, Location& to_location, unsigned flags) {
   if (const int error = check_permissions(from, to, flags)) return error;
   if (is_same_base_file(from, to)) return leave_both(from.at, to.at);
   for (const Location* end : {&from.at, &to.at}) {
-    if (const int error = end->managed ? unseal(end->table, end->node.entry) : 0) return error;
+    if (!end->managed || end->node.kind != Kind::directory) continue;
+    if (const int error = unseal(end->table, end->node.entry)) return error;
+    if (const int error = release_archives_below(end->table, end->node.entry)) return error;
   }
 
   if (!exchanges(flags) && can_be_local(from.at, to.at)) {
@@ -327,6 +330,7 @@ void record_rename(Transaction& tx, Ref<Entry> source, Ref<Entry> target) {
   const int replaced = directories(kind_in_view(table, tx[target]));
   const bool source_kept = stands_for_base(tx[source]);
   const bool target_kept = stands_for_base(tx[target]);
+  give_up_archive(tx, target);
   give_up_archive(tx, source);
   discard(tx, target);
   touch_directory(tx, tx[source].parent, -moved);

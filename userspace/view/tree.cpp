@@ -193,7 +193,7 @@ Action action_of(const Table& table, Ref<Entry> ref) {
   if (action == Action::pack) {
     // A rule packs directories, and not the files that it matches beside them.
     const bool is_lone_file = !entry.directory && entry.on_base != Kind::directory && decision.is_top_of_pack;
-    return has_packs(table) && !is_lone_file && !entry.kept && !entry.precious() ? Action::pack : Action::flush;
+    return has_packs(table) && !is_lone_file && !entry.precious() ? Action::pack : Action::flush;
   }
   // A copy that has reached the base stays there, and so must be kept up to date.
   if (action == Action::leave && (entry.kept || entry.may_be_on_base() || table[entry.local].kind == Kind::directory))
@@ -366,6 +366,7 @@ void mark_unsaved(Transaction& tx, Ref<Local> ref, Change change) {
   local.touched_at = tx.now();
   if (!local.unsaved()) local.unsaved_since = tx.now();
   if (change == Change::data) local.data_unsaved = true;
+  if (change == Change::data) local.unpacked = false;
   State& state = tx.edit_state();
   state.handed_over = false;
   if (local.kind == Kind::symlink && state.library_changes != 0) ++state.library_changes;

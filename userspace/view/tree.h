@@ -42,7 +42,8 @@ inline Action action_at(const Table& table, Ref<Entry> directory, std::string_vi
   return decision_at(table, directory, name).action;
 }
 std::span<const RuleWord> rules_of(const Table& table);
-// The same for an entry, which is never scratch, packed or left in a tier if the base had it before.
+// The same for an entry, which is never scratch or left in a tier if the base had it before, nor packed while that
+// stands.
 Action action_of(const Table& table, Ref<Entry> entry);
 
 // These need a successful reserve() in the same transaction.

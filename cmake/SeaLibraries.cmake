@@ -1,0 +1,50 @@
+# Finds the libraries that Sea's programs use. With SEA_PORTABLE they are linked in.
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+# Makes the target sea::NAME, and sets NAME_FOUND. More arguments go to pkg_check_modules.
+function(sea_library name module)
+  pkg_check_modules(${name} ${ARGN} IMPORTED_TARGET GLOBAL ${module})
+  if(NOT ${name}_FOUND)
+    return()
+  endif()
+  add_library(sea::${name} INTERFACE IMPORTED GLOBAL)
+  if(NOT SEA_PORTABLE)
+    target_link_libraries(sea::${name} INTERFACE PkgConfig::${name})
+    return()
+  endif()
+  # Of all that libarchive can use, the tar format needs none.
+  set(parts ${${name}_LIBRARIES})
+  if(name STREQUAL "LIBBPF")
+    list(APPEND parts elf z)
+  endif()
+  foreach(part IN LISTS parts)
+    find_library(SEA_STATIC_${part} lib${part}.a PATHS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE} NO_DEFAULT_PATH REQUIRED)
+    target_link_libraries(sea::${name} INTERFACE ${SEA_STATIC_${part}})
+  endforeach()
+  target_link_libraries(sea::${name} INTERFACE sea_old_glibc_calls)
+endfunction()
+
+if(SEA_PORTABLE)
+  # The libraries' headers are the distribution's, and glibc's are the compiler's own.
+  execute_process(COMMAND gcc -print-multiarch OUTPUT_VARIABLE CMAKE_LIBRARY_ARCHITECTURE OUTPUT_STRIP_TRAILING_WHITESPACE)
+  add_compile_options(-idirafter/usr/include -idirafter/usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
+  add_compile_definitions(_SYS_SINGLE_THREADED_H __libc_single_threaded=0) # libstdc++ would find the newer glibc's header
+  # The kernel's headers are the distribution's too, since Sea tries at run time what an old kernel lacks.
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/kernel)
+  foreach(part linux asm-generic ${CMAKE_LIBRARY_ARCHITECTURE}/asm)
+    get_filename_component(name ${part} NAME)
+    file(CREATE_LINK /usr/include/${part} ${PROJECT_BINARY_DIR}/kernel/${name} SYMBOLIC)
+  endforeach()
+  include_directories(SYSTEM ${PROJECT_BINARY_DIR}/kernel)
+  list(APPEND CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES /usr/include)
+  list(APPEND CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES /usr/include /usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
+  string(APPEND CMAKE_EXE_LINKER_FLAGS " -static-libstdc++ -static-libgcc -pthread -Wl,--gc-sections")
+  add_library(sea_old_glibc_calls STATIC ${PROJECT_SOURCE_DIR}/packaging/old_glibc_calls.c)
+endif()
+
+sea_library(URING liburing>=2.1 REQUIRED)
+sea_library(ARCHIVE libarchive>=3.3 REQUIRED)
+sea_library(ZSTD libzstd>=1.4 REQUIRED)
+sea_library(XXHASH libxxhash>=0.8 REQUIRED)
+sea_library(LIBBPF libbpf>=1.0)
