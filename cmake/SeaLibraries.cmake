@@ -29,7 +29,6 @@ if(SEA_PORTABLE)
   # The libraries' headers are the distribution's, and glibc's are the compiler's own.
   execute_process(COMMAND gcc -print-multiarch OUTPUT_VARIABLE CMAKE_LIBRARY_ARCHITECTURE OUTPUT_STRIP_TRAILING_WHITESPACE)
   add_compile_options(-idirafter/usr/include -idirafter/usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
-  add_compile_definitions(_SYS_SINGLE_THREADED_H __libc_single_threaded=0) # libstdc++ would find the newer glibc's header
   # The kernel's headers are the distribution's too, since Sea tries at run time what an old kernel lacks.
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/kernel)
   foreach(part linux asm-generic ${CMAKE_LIBRARY_ARCHITECTURE}/asm)

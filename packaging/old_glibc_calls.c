@@ -6,6 +6,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+// libstdc++ asks for this once it finds the newer header. Zero is always a safe answer.
+char __libc_single_threaded = 0;
+
 int stat64(const char* path, void* status) { return (int)syscall(SYS_newfstatat, AT_FDCWD, path, status, 0); }
 int fstat64(int fd, void* status) { return (int)syscall(SYS_fstat, fd, status); }
 

@@ -10,7 +10,7 @@ declare -A debian_packages=(
            nlohmann-json3-dev libzstd-dev libarchive-dev libxxhash-dev libfuse3-dev fuse3 clang libbpf-dev bpftool"
   [test]="catch2 python3-pytest python3-numpy python3-nibabel mrtrix3 busybox-static rsync strace attr acl git make
           sqlite3 chromium libcap2-bin xfsprogs zstd man-db file dpkg-dev"
-  [cluster]="slurmctld slurmd slurm-client munge openmpi-bin libopenmpi-dev"
+  [cluster]="slurmctld slurmd slurm-client munge openmpi-bin libopenmpi-dev snakemake python3-nipype"
   [demo]="mrtrix3 python3-numpy python3-nibabel"
   [bench]="mrtrix3 python3-numpy rclone rsync strace"
   [lint]="clang-format clang-tidy shellcheck flake8 mypy git ccache"
@@ -21,7 +21,7 @@ declare -A upstream_names=(
            FUSE 3, and for the eBPF tracer Clang, libbpf and bpftool"
   [test]="Catch2, pytest, NumPy, NiBabel, MRtrix3, a static BusyBox, rsync, strace, attr, acl, git, make, SQLite,
           Chromium"
-  [cluster]="Slurm, MUNGE, Open MPI"
+  [cluster]="Slurm, MUNGE, Open MPI, Snakemake, Nipype"
   [demo]="MRtrix3, and Python 3 with NumPy and NiBabel"
   [bench]="MRtrix3, Python 3 with NumPy, rclone, rsync, strace"
   [lint]="clang-format, clang-tidy, ShellCheck, flake8, mypy, git, ccache"

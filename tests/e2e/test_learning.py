@@ -1,7 +1,9 @@
 """Learned policies and presets, on real traces and real tools."""
 import importlib.util
+import shutil
 
 import pytest
+from prefix import SOURCE
 from rig import IS_ROOT, USER, need, wait_for
 
 PIPELINE = """
@@ -115,6 +117,23 @@ def test_nipype_leaves_its_results_and_its_cache(rig, policy):
     assert (rig.base / "out/sub-02/total.txt").read_text() == "15"
     assert (rig.base / "work/sub-02/count/total/result_total.pklz").exists()
     assert stats["deletions"] == 0 and stats["files_never_sent"] >= 3
+
+
+def test_snakemake_with_sea_around_each_task(rig):
+    need("snakemake")
+    shutil.copy(SOURCE / "examples/bash-in-sea.sh", rig.home)
+    rig.put("Snakefile", f"""shell.executable("{rig.home}/bash-in-sea.sh")
+rule second:
+    input: "a"
+    output: "b"
+    shell: "tac {{input}} > t; cat t > {{output}}; rm t"
+rule first:
+    output: "a"
+    shell: "seq 3 > {{output}}"
+""")
+    job = rig.run(["snakemake", "--cores", "1"])
+    assert (rig.base / "b").read_text() == "3\n2\n1\n" and job.err.count("sea: flushed 1 file") == 2
+    assert "Nothing to be done" in rig.run(["snakemake", "--cores", "1"]).err
 
 
 def test_snakemake_shares_its_locks(rig):

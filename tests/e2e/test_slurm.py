@@ -1,4 +1,5 @@
 """Sea under a real Slurm with two nodes, and under Open MPI."""
+import importlib.util
 import json
 import shutil
 import subprocess
@@ -108,6 +109,16 @@ def test_requeued_job_finds_what_it_wrote(rig):
     rig.run(["scontrol", "requeue", job])
     wait_for_end(rig)
     assert trees.contents(rig.base) == {"result-0": "run 0\n", "resumed": "run 0\n"}
+
+
+def test_nipype_with_sea_around_each_task(rig):
+    if not importlib.util.find_spec("nipype"):
+        pytest.skip("Nipype is not installed")
+    rig.put("raw/sub-01/a.txt", "12345")
+    rig.run(["python3", rig.prefix.jobs / "nipype_workflow.py", "sub-01"],
+            env={"NO_ET": "1", "NIPYPE_NO_ET": "1", "TASK_TEMPLATE": str(rig.home / "examples/nipype-task.sh")})
+    assert (rig.base / "out/sub-01/total.txt").read_text() == "5"
+    assert len(json.loads(rig.run(["sea", "history", "--json"]).out)["runs"]) >= 3
 
 
 def mpi(rig, mode, status=0, sea=()):

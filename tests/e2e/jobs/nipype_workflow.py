@@ -28,4 +28,8 @@ total = Node(Function(["paths"], ["out"], add), "total")
 sink = Node(DataSink(base_directory=os.path.abspath("out"), container=subject), "sink")
 workflow = Workflow("count", base_dir=os.path.abspath(f"work/{subject}"))
 workflow.connect([(lengths, total, [("out", "paths")]), (total, sink, [("out", "@total")])])
-workflow.run()
+workflow.config["execution"]["poll_sleep_duration"] = 0.2
+if template := os.environ.get("TASK_TEMPLATE"):
+    workflow.run("SLURM", {"template": template})
+else:
+    workflow.run()
