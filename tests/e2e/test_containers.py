@@ -83,7 +83,8 @@ def test_sea_steps_aside_where_it_cannot_be_right_and_says_so(rig, image, case):
     need("busybox")
     if case == "no glibc":
         image = make_image(rig, [shutil.which("busybox")])
-    options = {"own process ids": "--pid", "mount inside": f"-B {rig.base}:/data -B {rig.outside}:/data/x"}.get(case, "")
+    nested = f"-B {rig.base}:/data -B {rig.outside}:/data/x"
+    options = {"own process ids": "--pid", "mount inside": nested}.get(case, "")
     job = rig.sea(f"mkdir x; echo local > a; apptainer -q exec {options} {image} /bin/sh -c 'read l < a; echo $l > b'\n"
                   "cat b", DEFER)
     assert job.out == "local\n" and job.stats["stepped_aside_for"] == ["apptainer"]

@@ -121,7 +121,8 @@ def test_run_that_may_lack_members_does_not_replace_the_archive(rig):
 
 
 def test_later_rules_neither_drop_nor_narrow_old_members(rig):
-    run(rig, "mkdir -p work/s; cd work/s; echo > a.tmp; python3 -c 'import numpy; numpy.save(\"a\", numpy.ones(9, \"f4\"))'")
+    run(rig, "mkdir -p work/s; cd work/s; echo > a.tmp\n"
+        "python3 -c 'import numpy; numpy.save(\"a\", numpy.ones(9, \"f4\"))'")
     policy = rule("**/*.tmp", "scratch") + '[[rule]]\nglob = "**/*.npy"\nnarrow = "float16"\n' + PACK
     run(rig, "echo > work/s/b", policy=policy)
     assert run(rig, "ls work/s; wc -c < work/s/a.npy").out.split() == ["a.npy", "a.tmp", "b", "164"]

@@ -116,7 +116,8 @@ def test_nipype_with_sea_around_each_task(rig):
         pytest.skip("Nipype is not installed")
     rig.put("raw/sub-01/a.txt", "12345")
     rig.run(["python3", rig.prefix.jobs / "nipype_workflow.py", "sub-01"],
-            env={"NO_ET": "1", "NIPYPE_NO_ET": "1", "TASK_TEMPLATE": str(rig.home / "examples/nipype-task.sh")})
+            env={"NO_ET": "1", "NIPYPE_NO_ET": "1", "LOGNAME": "nobody",
+                 "TASK_TEMPLATE": str(rig.home / "examples/nipype-task.sh")})
     assert (rig.base / "out/sub-01/total.txt").read_text() == "5"
     assert len(json.loads(rig.run(["sea", "history", "--json"]).out)["runs"]) >= 3
 

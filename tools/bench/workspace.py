@@ -40,7 +40,7 @@ class Process:
         self.name, self.log = Path(command[0]).name, log
         with open(log, "wb") as messages:
             self.child = subprocess.Popen(command, cwd=cwd, stdin=subprocess.DEVNULL, stdout=messages, stderr=messages,
-                                          env={**os.environ, "LC_ALL": "C", "XDG_STATE_HOME": str(log.parent / "state")},
+                                          env={**os.environ, "LC_ALL": "C", "XDG_STATE_HOME": str(log.parent)},
                                           start_new_session=True)
 
     def is_running(self) -> bool:
