@@ -80,7 +80,8 @@ std::vector<Neighbour> nearest(const Task& task, std::span<const Run> past) {
   std::vector<Neighbour> all;
   size_t later_of_program = 0;
   std::unordered_map<uint64_t, size_t> runs_of_others;
-  for (auto run = past.rbegin(); run != past.rend(); ++run) {
+  for (size_t index = past.size(); index-- > 0;) {
+    const Run* run = &past[index];
     if (run->status != 0) continue;
     const Task& other = run->task;
     const bool same_program = other.program == task.program;
@@ -92,7 +93,7 @@ std::vector<Neighbour> nearest(const Task& task, std::span<const Run> past) {
                               kForTwiceTheRequest * (request_gap(task.requested_memory, other.requested_memory) +
                                                      request_gap(task.requested_cpus, other.requested_cpus));
     const size_t age = same_program ? later_of_program++ : runs_of_others.size();
-    all.push_back({&*run, remoteness + kForTwiceTheAge * std::log2(static_cast<double>(1 + age)), remoteness});
+    all.push_back({run, remoteness + kForTwiceTheAge * std::log2(static_cast<double>(1 + age)), remoteness});
   }
   const auto last = all.begin() + static_cast<ptrdiff_t>(std::min(kNeighbours, all.size()));
   std::partial_sort(all.begin(), last, all.end(), [](const Neighbour& a, const Neighbour& b) {
