@@ -78,17 +78,24 @@ def test_parts_of_the_base_are_bound_as_for_a_bids_app(rig, image):
     assert trees.files_in(rig.base) == ["bids/T1", "bids/derivatives/result", "input"]
 
 
-@pytest.mark.parametrize("case", ["no glibc", "own process ids", "mount inside"])
+@pytest.mark.parametrize("case", ["no glibc", "--pid", "mount inside", "--contain", "--writable", "tier hidden"])
 def test_sea_steps_aside_where_it_cannot_be_right_and_says_so(rig, image, case):
     need("busybox")
     if case == "no glibc":
         image = make_image(rig, [shutil.which("busybox")])
     nested = f"-B {rig.base}:/data -B {rig.outside}:/data/x"
-    options = {"own process ids": "--pid", "mount inside": nested}.get(case, "")
+    options = {"no glibc": "", "mount inside": nested, "tier hidden": f"-B {rig.outside}:{rig.disk}",
+               "--contain": f"--contain -B {rig.base} --pwd {rig.base}",
+               "--writable": f"--writable --no-home -B {rig.base}:/tmp --pwd /tmp"}.get(case, case)
     job = rig.sea(f"mkdir x; echo local > a; apptainer -q exec {options} {image} /bin/sh -c 'read l < a; echo $l > b'\n"
-                  "cat b", DEFER)
+                  "cat b", DEFER, tiers=[rig.ram, rig.disk])
     assert job.out == "local\n" and job.stats["stepped_aside_for"] == ["apptainer"]
-    assert {"no glibc": "cannot load", "mount inside": "/data/x"}.get(case, "stepped aside") in job.err
+    assert {"no glibc": "cannot load", "mount inside": "/data/x"}.get(case, "straight on the base") in job.err
+    assert list(rig.outside.iterdir()) == []
+
+
+def test_contained_container_keeps_its_speed_with_a_tier_on_disk(rig, image):
+    check_cached(rig, rig.sea(contained(image, WORK, "--contain", "--pwd", rig.base), tiers=[rig.disk]))
 
 
 def test_sea_run_inside_an_image(rig, image):

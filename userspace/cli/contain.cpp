@@ -3,6 +3,8 @@
 
 #include <filesystem>
 #include <fstream>
+#include <set>
+#include <sstream>
 
 #include "cli/commands.h"
 #include "run/exit_status.h"
@@ -30,42 +32,89 @@ std::string in_single_quotes(std::string_view text) {
 std::string entry_script(const view::Table& table) {
   const std::string library = in_single_quotes(table[table.settings().portable_library]);
   const std::string shell = "LD_PRELOAD=" + library + " /bin/sh -c 'echo ran' 2>&1";
+  std::string hidden = "false";
+  for (const std::string& tier : mover::tier_directories(table)) hidden += " || test ! -d " + in_single_quotes(tier);
   // A static shell would run in any image.
-  return "if test \"$(" + shell + ")\" = ran && test \"$(LD_TRACE_LOADED_OBJECTS=1 " + shell + ")\" != ran; then\n" +
+  return "if " + hidden +
+         "; then\n  echo 'sea: warning: a container works straight on the base, since it has a /dev of its own; "
+         "name only a --tier outside /dev' >&2\nelif test \"$(" +
+         shell + ")\" = ran && test \"$(LD_TRACE_LOADED_OBJECTS=1 " + shell + ")\" != ran; then\n" +
          "  export LD_PRELOAD=\"${LD_PRELOAD:+$LD_PRELOAD:}\"" + library + " " + view::kRunVariable + "=" +
          in_single_quotes(table.directory()) + " " + view::kEngineVariable + "=" + std::to_string(getpid()) +
          "\nelse\n  echo 'sea: warning: the library cannot load in this image, which needs /bin/sh and glibc 2.28 or "
          "later, so the container works straight on the base' >&2\nfi\n";
 }
 
-bool starts_container(const Words& command) {
-  const auto verb =
-      std::find_if(command.begin() + 1, command.end(), [](const std::string& word) { return !word.starts_with('-'); });
-  return verb != command.end() && (*verb == "exec" || *verb == "run" || *verb == "shell") &&
-         std::none_of(verb, command.end(), [](const std::string& word) { return word.starts_with("instance://"); });
+bool takes_a_value(const std::string& option) {
+  constexpr std::string_view kOptions =
+      " -B --bind --mount --no-mount -H --home -o --overlay -S --scratch -W --workdir --pwd --cwd --env --env-file "
+      "--app --hostname --dns --network --network-args --security --add-caps --drop-caps --fusemount "
+      "--apply-cgroups --cpus --memory --authfile --pem-path --blkio-weight --blkio-weight-device --cpu-shares "
+      "--cpuset-cpus --cpuset-mems --docker-host --memory-reservation --memory-swap --netns-path --pids-limit ";
+  return option.starts_with('-') && kOptions.find(' ' + option + ' ') != std::string_view::npos;
 }
 
-// Each at its own path. Adds nothing if the engine's lists, which have no escapes, could not name them.
-void add_binds(const view::Table& table, const std::string& prefix) {
+// Without the image and what follows it. Nothing unless the command starts a container of its own.
+std::optional<Words> engine_options(const Words& command) {
+  auto word =
+      std::find_if(command.begin() + 1, command.end(), [](const std::string& each) { return !each.starts_with('-'); });
+  if (word == command.end() || (*word != "exec" && *word != "run" && *word != "shell")) return {};
+  Words options;
+  for (++word; word != command.end() && (word->starts_with('-') || takes_a_value(word[-1])); ++word)
+    options.push_back(*word);
+  return word != command.end() && !word->starts_with("instance://") ? std::optional{options} : std::nullopt;
+}
+
+// One with which a bind would fail, or the view could not work.
+bool rules_out_the_view(const std::string& option) {
+  static const std::set<std::string_view> kLong{"--writable", "--pid", "--containall", "--compat", "--fakeroot"};
+  const bool is_cluster =
+      option.size() > 1 && option[0] == '-' && option.find_first_of("-BHSWo/", 1) == std::string::npos;
+  return is_cluster ? option.find_first_of("wpCf") != std::string::npos : kLong.contains(option);
+}
+
+// Whether a bind of the user's puts another directory above `path`, where ours would leave its mount point behind.
+bool is_covered(const std::string& path, Words options) {
+  for (const char* name : {"APPTAINER_BIND", "APPTAINER_BINDPATH", "SINGULARITY_BIND", "SINGULARITY_BINDPATH"})
+    options.push_back(run::variable(name));
+  for (const std::string& option : options) {
+    std::istringstream list{option.substr(option.starts_with("--bind=") ? 7 : 0)};
+    for (std::string source, shown; std::getline(list, source, ',');) {
+      std::istringstream parts{source};
+      if (std::getline(parts, source, ':') && std::getline(parts, shown, ':') && shown != source &&
+          is_within(path, shown))
+        return true;
+    }
+  }
+  return false;
+}
+
+// Each at its own path. Returns why there are none, or nothing.
+std::string add_binds(const view::Table& table, const Words& options, const std::string& prefix) {
+  if (const auto option = std::ranges::find_if(options, rules_out_the_view); option != options.end())
+    return "it has the option " + *option;
   const view::Settings& settings = table.settings();
   const std::string script = std::string{table.directory()} + "/container-" + std::to_string(getpid()) + ".sh";
+  const std::string library{table[settings.portable_library]};
   Words paths = mover::tier_directories(table);
-  paths.emplace(paths.begin(), table[settings.portable_library]);
+  paths.push_back(library);
   for (size_t base = 0; base < settings.base_count; ++base) paths.emplace_back(table[settings.bases[base].path]);
   std::string list = script + ':' + kScriptInContainer + ":ro";
   for (const std::string& path : paths) {
-    if (path.find_first_of(&path == &paths[0] ? ",: $" : ",:") != std::string::npos)
-      return log::warn("a container cannot be given " + printable(path) +
-                       ", which has a separator in its path, so it works straight on the base");
-    list += ',' + path;
+    if (path.find_first_of(path == library ? ",: $" : ",:") != std::string::npos)
+      return "the engine cannot be given the path " + printable(path);
+    if (is_covered(path, options))
+      return "one of its binds hides " + printable(path) + "; bind it elsewhere, or name another --tier";
+    // The engine either brings in all of /dev, or refuses a bind there.
+    if (!is_within(path, "/dev")) list += ',' + path;
   }
-  if (!(std::ofstream{script} << entry_script(table) << std::flush)) return;
+  if (!(std::ofstream{script} << entry_script(table) << std::flush)) return "the first tier is full";
   // Apptainer reads Singularity's variable only if its own is not set.
-  std::string given = run::variable((prefix + "_BIND").c_str());
-  if (given.empty()) given = run::variable("SINGULARITY_BIND");
-  const std::string name =
-      getenv((prefix + "_BIND").c_str()) == nullptr && !given.empty() ? "SINGULARITY_BIND" : prefix + "_BIND";
+  std::string name = prefix + "_BIND";
+  if (getenv(name.c_str()) == nullptr && getenv("SINGULARITY_BIND") != nullptr) name = "SINGULARITY_BIND";
+  const std::string given = run::variable(name.c_str());
   setenv(name.c_str(), (given + (given.empty() ? "" : ",") + list).c_str(), 1);
+  return {};
 }
 
 int start_engine(Words command) {
@@ -76,8 +125,10 @@ int start_engine(Words command) {
                     "); see the messages above"};
     std::error_code ignored;
     const bool is_apptainer = std::filesystem::weakly_canonical(command[0], ignored).filename() == "apptainer";
-    if (starts_container(command) && table.state().phase == view::Phase::caching)
-      add_binds(table, is_apptainer ? "APPTAINER" : "SINGULARITY");
+    const std::optional<Words> options =
+        table.state().phase == view::Phase::caching ? engine_options(command) : std::nullopt;
+    const std::string objection = options ? add_binds(table, *options, is_apptainer ? "APPTAINER" : "SINGULARITY") : "";
+    if (!objection.empty()) log::warn("a container works straight on the base, since " + objection);
   }
   log::error(IoError{run::execute_outside_run(command), "start", command[0]}.message());
   return run::kCannotExecute;
