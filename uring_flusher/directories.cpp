@@ -106,6 +106,11 @@ Task<OpenDirectory> Directories::open_once(Handle<Entry> directory, Purpose purp
   // A base's root that is missing is more likely unmounted than removed.
   if (step.result == -ENOENT && placed->parent && may_make && !placed->entry.removed &&
       (is_new || purpose == Purpose::add)) {
+    if (!is_new && table.settings().spans_nodes != 0 && !std::exchange(context_.compromised, true)) {
+      log::error("a task on another node moved or removed " + printable(path_of(table, directory)) +
+                 " before this node's files had reached it. They are saved under that old name. Run again with a "
+                 "`direct` rule for its files, or have each task call `sea flush` first.");
+    }
     step = co_await make(directory, *placed, at, fd);
   }
   if (step.result == -ENOTDIR && is_new && context_.recovering && set_aside(context_, directory))

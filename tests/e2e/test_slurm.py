@@ -80,6 +80,33 @@ def test_each_task_has_its_own_status_and_ends_only_after_the_flush(rig):
     assert sorted(rig.run(["srun", "-N1", "-n3", "bash", "-c", script]).out.splitlines()) == ["0 x", "1 x", "2 x"]
 
 
+@pytest.mark.parametrize("failing", [0, 1])
+def test_task_that_fails_is_flushed_and_ends_the_step(rig, failing):
+    script = f"echo > $SLURM_PROCID; [ $SLURM_PROCID = {failing} ] || sleep 500; sleep .5; exit 3"
+    job = rig.start(["srun", "-K", "-N1", "-n2", "sea", "run", "--tier", rig.ram, "--", "bash", "-c", script])
+    wait_for(lambda: job.process.poll() is not None)
+    assert job.process.returncode != 0 and trees.files_in(rig.base) == ["0", "1"]
+
+
+def test_task_does_not_wait_for_one_that_is_waiting_for_it(rig):
+    script = """if [ $SLURM_PROCID = 0 ]; then sea run --tier "$RAM" -- sh -c 'sleep .5; echo x > a'; touch ~/done
+                else sea run --tier "$RAM" -- sh -c 'until [ -e ~/done ]; do sleep .1; done; cat a'; fi"""
+    assert rig.run(["srun", "-N1", "-n2", "bash", "-c", script]).out == "x\n"
+
+
+@pytest.mark.parametrize("first, second, status, expected", [
+    ("echo x > z; rm f", "echo new >> f", 0, {"f": "new\n", "z": "x\n"}),
+    ("echo new > t; mv t f", "cat f > seen", 0, {"f": "new\n", "seen": "new\n"}),
+    ("mkdir t; echo a > t/0", "mv t d", 74, {"f": "old\n", "t/0": "a\n"}),
+])
+def test_node_sees_anothers_removal_or_rename_or_is_told(rig, first, second, status, expected):
+    rig.put("f", "old\n")
+    script = f"""if [ $SLURM_PROCID = 0 ]; then {first}; touch ~/first; until [ -e ~/second ]; do sleep .05; done
+                 sleep 1.6; else until [ -e ~/first ]; do sleep .05; done; {second}; touch ~/second; fi"""
+    srun(rig, "-N2 -n2", "bash", "-c", script, status=status)
+    assert trees.contents(rig.base) == expected
+
+
 def test_each_node_has_a_run_of_its_own(rig):
     sbatch(rig, "tasks.sbatch", "bash", "-c", "echo $SEA_RUN > $SLURM_PROCID; sleep 1")
     wait_for_end(rig)

@@ -72,7 +72,8 @@ void MemoryWatch::watch() {
     const Nanoseconds before = sys::clock(CLOCK_THREAD_CPUTIME_ID);
     std::vector<pid_t> processes = descendants_of(header_.settings.supervisor, getpid());
     for (const pid_t task : header_.guest_tasks) {
-      if (task != 0) std::ranges::copy(descendants_of(task, 0), std::back_inserter(processes));
+      if (task != 0)
+        std::ranges::copy(descendants_of(task, header_.settings.supervisor), std::back_inserter(processes));
     }
     const Nanoseconds cost = sys::clock(CLOCK_THREAD_CPUTIME_ID) - before;
     look(processes);

@@ -14,9 +14,16 @@
 #include "run/witness.h"
 #include "support/error.h"
 #include "support/log.h"
+#include "view/actors.h"
 
 namespace sea::run {
 namespace {
+
+// A guest says this, or its job's status. It hears a Farewell.
+constexpr int kAboutToBeKilled = -1;
+enum class Farewell : uint8_t { others_remain, all_saved, not_all_saved };
+
+void say(int socket, auto message) { send(socket, &message, sizeof message, MSG_NOSIGNAL); }
 
 int64_t number_from(const char* name) { return std::strtoll(variable(name).c_str(), nullptr, 10); }
 
@@ -38,18 +45,19 @@ sockaddr_un address_for(const Step& step, const RunDescription& description) {
   return address;
 }
 
-int wait_for_job(pid_t job, int witness) {
+int wait_for_job(pid_t job, int witness, int supervisor) {
   const sigset_t signals = handled_signals();
   const Fd arrivals{signalfd(-1, &signals, SFD_CLOEXEC)};
   int status = 0;
   for (signalfd_siginfo signal{}; waitpid(job, &status, arrivals ? WNOHANG : 0) == 0;) {
     if (read(arrivals.get(), &signal, sizeof signal) != sizeof signal || signal.ssi_signo == SIGCHLD) continue;
+    if (signal.ssi_signo == SIGTERM || signal.ssi_signo == SIGXCPU) say(supervisor, kAboutToBeKilled);
     if (!went_to_group(witness, signal) || getpgid(job) != getpgrp()) kill(job, static_cast<int>(signal.ssi_signo));
   }
   return status_of(status);
 }
 
-int be_a_guest(view::Table& table, int leader, const std::string& witness_program,
+int be_a_guest(view::Table& table, int supervisor, const std::string& witness_program,
                const std::vector<std::string>& command) {
   const Inheritance inheritance = take_over_signals();
   Fd ours;
@@ -62,12 +70,22 @@ int be_a_guest(view::Table& table, int leader, const std::string& witness_progra
   if (job == 0) become_job(command, &table, &inheritance);
   if (job < 0) throw Refusal{"cannot start the job: " + std::generic_category().message(errno) + "; check `ulimit -u`"};
   let_go_of_standard_streams();
-  const int status = wait_for_job(job, ours.get());
-  bool all_saved = false;
-  send(leader, &all_saved, sizeof all_saved, MSG_NOSIGNAL);
-  if (recv(leader, &all_saved, sizeof all_saved, 0) != sizeof all_saved)
-    log::error("the task that led this node's run has died. Run on this node: " + recover_command(table.directory()));
-  return status != 0 || all_saved ? status : kNotAllSaved;
+  const int status = wait_for_job(job, ours.get(), supervisor);
+  // It cannot wait for the other tasks: they may be waiting for it, or the launcher for news of its failure.
+  auto& tasks = table.header().guest_tasks;
+  const auto is_another = [](const std::atomic<int32_t>& task) { return task != 0 && task != getpid(); };
+  const bool has_flushed = std::any_of(tasks.begin(), tasks.end(), is_another);
+  const int error = has_flushed ? view::ask(table, view::Request::flush) : 0;
+  if (error != 0) log::error("this task's files are not all on the base: " + std::generic_category().message(-error));
+  say(supervisor, status);
+  Farewell farewell = Farewell::not_all_saved;
+  if (recv(supervisor, &farewell, sizeof farewell, 0) != sizeof farewell)
+    log::error("the supervisor of this node's tasks has died. Run on this node: " + recover_command(table.directory()));
+  bool saved = farewell == Farewell::all_saved || (farewell == Farewell::others_remain && error == 0);
+  // Another task came just as this one was leaving.
+  if (farewell == Farewell::others_remain && !has_flushed)
+    saved = view::ask(table, view::Request::flush) == 0 || table.state().phase == view::Phase::over;
+  return status != 0 || saved ? status : kNotAllSaved;
 }
 
 }  // namespace
@@ -80,21 +98,21 @@ Step Step::of_this_task() {
             number_from("OMPI_COMM_WORLD_SIZE") > here};
   if (const int64_t here = number_from("MPI_LOCALNRANKS"); here > 0)
     return {here > 1 ? job + std::to_string(getppid()) : "", number_from("PMI_SIZE") > here};
-  const int64_t nodes = number_from("SLURM_STEP_NUM_NODES");
+  // A job that was submitted from a step inherits that step's variables.
+  const int64_t in_job = number_from("SLURM_JOB_NUM_NODES");
+  const int64_t nodes = std::min(number_from("SLURM_STEP_NUM_NODES"), in_job > 0 ? in_job : INT64_MAX);
   const bool has_company = number_from("SLURM_STEP_NUM_TASKS") > nodes && nodes > 0;
   return {has_company ? job + variable("SLURM_STEP_ID") + ' ' + variable("SLURMD_NODENAME") : "", nodes > 1};
 }
 
 std::vector<int> Guests::descriptors() const {
-  std::vector<int> descriptors;
-  if (listener_ && !closed_) descriptors.push_back(listener_.get());
-  for (const Guest& guest : guests_) {
-    if (!guest.done) descriptors.push_back(guest.socket.get());
-  }
+  if (!listener_ || closed_) return {};
+  std::vector<int> descriptors{listener_.get()};
+  for (const Guest& guest : guests_) descriptors.push_back(guest.socket.get());
   return descriptors;
 }
 
-void Guests::hear(view::Table& table) {
+bool Guests::hear(view::Table& table) {
   auto& tasks = table.header().guest_tasks;
   while (listener_ && !closed_) {
     Fd socket{accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)};
@@ -105,21 +123,28 @@ void Guests::hear(view::Table& table) {
     send(socket.get(), table.directory().data(), table.directory().size(), MSG_NOSIGNAL);
     guests_.push_back({std::move(socket), process});
   }
-  for (Guest& guest : guests_) {
-    char word = 0;
-    if (guest.done || (recv(guest.socket.get(), &word, 1, MSG_DONTWAIT) < 0 && errno == EAGAIN)) continue;
-    guest.done = true;
-    if (auto* slot = std::find(tasks.begin(), tasks.end(), guest.process); slot != tasks.end()) *slot = 0;
+  bool must_rush = false;
+  for (auto guest = guests_.begin(); guest != guests_.end() && !closed_;) {
+    int status = kKilledBy + SIGKILL;
+    const bool is_silent = recv(guest->socket.get(), &status, sizeof status, MSG_DONTWAIT) < 0 && errno == EAGAIN;
+    must_rush |= status == kAboutToBeKilled;
+    if (is_silent || status == kAboutToBeKilled) {
+      ++guest;
+      continue;
+    }
+    worst_status_ = std::max(worst_status_, status);
+    if (auto* slot = std::find(tasks.begin(), tasks.end(), guest->process); slot != tasks.end()) *slot = 0;
+    closed_ = guests_.size() == 1;
+    if (closed_) break;
+    say(guest->socket.get(), Farewell::others_remain);
+    guest = guests_.erase(guest);
   }
+  return must_rush;
 }
 
-bool Guests::close_if_done(view::Table& table) {
-  hear(table);
-  return closed_ = std::ranges::all_of(guests_, &Guest::done);
-}
-
-void Guests::tell(bool all_saved) const {
-  for (const Guest& guest : guests_) send(guest.socket.get(), &all_saved, sizeof all_saved, MSG_NOSIGNAL);
+void Guests::tell_last(bool all_saved) const {
+  for (const Guest& guest : guests_)
+    say(guest.socket.get(), all_saved && closed_ ? Farewell::all_saved : Farewell::not_all_saved);
 }
 
 std::optional<int> join_step(const Step& step, const RunDescription& description, const std::string& witness_program,
@@ -128,20 +153,25 @@ std::optional<int> join_step(const Step& step, const RunDescription& description
   const sockaddr_un address = address_for(step, description);
   const auto* name = reinterpret_cast<const sockaddr*>(&address);
   for (int attempt = 0; !step.name.empty() && attempt < kMostAttempts; ++attempt, sys::sleep(kMillisecond)) {
-    Fd socket{::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)};
-    if (bind(socket.get(), name, sizeof address) == 0 && listen(socket.get(), SOMAXCONN) == 0) {
-      sys::fcntl(socket.get(), F_SETFL, O_NONBLOCK);
-      guests = Guests{std::move(socket)};
+    Fd listener{socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+    const bool is_first = bind(listener.get(), name, sizeof address) == 0 && listen(listener.get(), SOMAXCONN) == 0;
+    const Fd supervisor{socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)};
+    if (connect(supervisor.get(), name, sizeof address) != 0) continue;
+    const pid_t child = is_first ? fork() : -1;
+    if (child == 0) {
+      setsid();  // a launcher kills the group of a task that fails
+      guests = Guests{std::move(listener)};
       return {};
     }
-    if (connect(socket.get(), name, sizeof address) != 0) continue;
-    if (own_peer(socket.get()) == 0) break;
+    listener = Fd{};
+    if (own_peer(supervisor.get()) == 0) break;
     std::string directory(PATH_MAX, '\0');
-    directory.resize(std::max<ssize_t>(recv(socket.get(), directory.data(), directory.size(), 0), 0));
+    directory.resize(std::max<ssize_t>(recv(supervisor.get(), directory.data(), directory.size(), 0), 0));
+    if (directory.empty() && child > 0) return kCannotStart;  // it has said why
     if (directory.empty()) continue;
     view::Table table;
     if (table.attach(directory) != 0) break;
-    return be_a_guest(table, socket.get(), witness_program, command);
+    return be_a_guest(table, supervisor.get(), witness_program, command);
   }
   if (!step.name.empty())
     log::warn("this task cannot join the others on its node, so it sees their files only once they are flushed");

@@ -1,7 +1,8 @@
-// The tasks of one `srun` or `mpirun` step. Those on a node share a run: the first to start leads it, and the others
-// run their jobs in it as guests and wait for its flush.
+// The tasks of one `srun` or `mpirun` step. Those on a node share a run, whose supervisor the first of them starts.
+// It has no job of its own: each task runs its job as a guest, and may leave before the others.
 #pragma once
 
+#include <list>
 #include <optional>
 #include <string>
 #include <vector>
@@ -18,34 +19,39 @@ struct Step {
   static Step of_this_task();
 };
 
-// The leader's side.
+// The supervisor's side.
 class Guests {
  public:
   Guests() = default;
   explicit Guests(Fd listener) : listener_{std::move(listener)} {}
 
+  explicit operator bool() const { return static_cast<bool>(listener_); }
   // To poll.
   [[nodiscard]] std::vector<int> descriptors() const;
-  // Lets in those who are waiting, and notes whose jobs have ended.
-  void hear(view::Table& table);
-  // True once no guest's job is running. Any who come later wait, and then make a run of their own.
-  bool close_if_done(view::Table& table);
-  void tell(bool all_saved) const;
+  // Lets in those who are waiting, and lets go those whose jobs have ended, but for the last. True if a task has been
+  // told that it is about to be killed.
+  bool hear(view::Table& table);
+  // Once it has one, any who come wait, and then make a run of their own.
+  [[nodiscard]] std::optional<int> worst_status() const {
+    return closed_ ? std::optional{worst_status_} : std::nullopt;
+  }
+  void tell_last(bool all_saved) const;
 
  private:
   struct Guest {
     Fd socket;
     pid_t process;
-    bool done = false;
   };
 
   Fd listener_;
-  std::vector<Guest> guests_;
+  std::list<Guest> guests_;
+  int worst_status_ = 0;
   bool closed_ = false;
 };
 
-// Makes this task the leader, or runs its job as a guest and gives the status to exit with. Tasks share a run only if
-// their bases, tiers and rules are the same.
+// Runs this task's job as a guest, and gives the status to exit with. Gives nothing to a task that is alone, and to the
+// process that is to be the supervisor, which gets `guests`. Tasks share a run only if their bases, tiers and rules are
+// the same.
 std::optional<int> join_step(const Step& step, const RunDescription& description, const std::string& witness_program,
                              const std::vector<std::string>& command, Guests& guests);
 

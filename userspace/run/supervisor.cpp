@@ -46,8 +46,8 @@ class Supervisor {
       throw Refusal{"cannot start the mover: " + std::generic_category().message(errno) +
                     "; check `ulimit -u` and `ulimit -n`"};
     started_ = sys::now();
-    job_ = fork();
-    if (job_ == 0) become_job(command, &table_, &inheritance);
+    if (!guests_) job_ = fork();
+    if (!guests_ && job_ == 0) become_job(command, &table_, &inheritance);
     if (job_ < 0)
       throw Refusal{"cannot start the job: " + std::generic_category().message(errno) + "; check `ulimit -u`"};
     sigpending(&older_than_job_);
@@ -63,12 +63,11 @@ class Supervisor {
       for (signalfd_siginfo signal{}; read(signals_.get(), &signal, sizeof signal) == sizeof signal;) {
         signal.ssi_signo == SIGCHLD ? reap() : pass_on(signal);
       }
-      guests_.hear(table_);
-      if (job_end_ && !finish_ && guests_.close_if_done(table_)) order(*(finish_ = job_end_));
+      hear_guests();
       if (watched[1].revents != 0) hear_mover();
       if (!channel_ && finish_ && !exit_status_) give_up();
     }
-    guests_.tell(all_saved_);
+    guests_.tell_last(all_saved_);
     die_if_interrupted(job_signal_, sent_to_group_);
     return *exit_status_;
   }
@@ -101,8 +100,16 @@ class Supervisor {
       if (child == mover_) mover_status_ = status_of(status);
       if (child != job_) continue;
       if (WIFSIGNALED(status)) note_job_killed(WTERMSIG(status));
-      job_end_ = Order{Order::finish, status_of(status), sys::now() - started_, int64_t{usage.ru_maxrss} << 10};
+      finish_ = Order{Order::finish, status_of(status), sys::now() - started_, int64_t{usage.ru_maxrss} << 10};
+      order(*finish_);
     }
+  }
+
+  void hear_guests() {
+    if (guests_.hear(table_)) order({Order::rush});
+    if (finish_ || !guests_.worst_status()) return;
+    finish_ = Order{Order::finish, guests_.worst_status().value_or(0), sys::now() - started_};
+    order(*finish_);
   }
 
   void note_job_killed(int signal) {
@@ -123,12 +130,13 @@ class Supervisor {
     const auto deliver = [&](pid_t process) {
       if (!to_group || came_early || getpgid(process) != getpgrp()) kill(process, signal);
     };
-    if (!job_end_) return deliver(job_);
+    if (!finish_ && guests_) return;  // each passes on its own
+    if (!finish_) return deliver(job_);
     // The flush may be waiting for what the job left running.
     for (const pid_t orphan : children_of(getpid())) {
       if (orphan != mover_) deliver(orphan);
     }
-    if (signal != SIGINT || !finish_) return;
+    if (signal != SIGINT) return;
     if (std::exchange(interrupted_, true)) return order({Order::abandon});
     log::warn("the job's files are still being flushed; interrupt again to leave the rest to `sea recover`");
   }
@@ -173,8 +181,7 @@ class Supervisor {
   bool rushed_ = false;
   bool interrupted_ = false;
   bool all_saved_ = false;
-  std::optional<Order> job_end_;
-  std::optional<Order> finish_;  // the same, once the guests' jobs have ended too
+  std::optional<Order> finish_;
   std::optional<int> mover_status_;
   std::optional<int> exit_status_;
 };

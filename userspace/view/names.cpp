@@ -195,7 +195,7 @@ long remove_file(Location& at) {
   if (!at.node.local && (direct || status.st_nlink > 1 || kind == Kind::special))
     return remove_now(at, status.st_nlink == 1);
   const long result = remove_later(at);
-  if (result == 0 && direct) pass_on(at);
+  if (result == 0 && (direct || may_be_shared(at))) pass_on(at);
   return result;
 }
 
@@ -207,7 +207,11 @@ long remove_directory(Location& at) {
   if (at.node.kind != Kind::directory) return -ENOTDIR;
   const int emptiness = check_empty(at);
   if (emptiness != 0 && emptiness != -EACCES) return emptiness;
-  if (at.node.in_tier || (emptiness == 0 && !is_direct(at))) return remove_later(at);
+  if (at.node.in_tier || (emptiness == 0 && !is_direct(at))) {
+    const long result = remove_later(at);
+    if (result == 0 && may_be_shared(at)) pass_on(at);
+    return result;
+  }
   // Only the base can say whether a directory that we may not read is empty.
   const bool pending = at.table.read([&] {
     const Directory& directory = directory_of(at.table, at.node.entry.ref);

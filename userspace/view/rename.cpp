@@ -314,8 +314,8 @@ long rename(Location& from_location, Location& to_location, unsigned flags) {
   if (!exchanges(flags) && can_be_local(from.at, to.at)) {
     const long result = rename_locally(from.at, to.at);
     // The replaced file's other names must see their link count drop.
-    if (result == 0 && (to.status.st_nlink > 1 || is_direct(to.at))) pass_on(to.at);
-    if (result == 0 && is_direct(from.at)) pass_on(from.at);
+    if (result == 0 && (to.status.st_nlink > 1 || is_direct(to.at) || may_be_shared(to.at))) pass_on(to.at);
+    if (result == 0 && (is_direct(from.at) || may_be_shared(from.at))) pass_on(from.at);
     return result;
   }
   if (const int error = prepare_base(from, to, flags)) return error;
