@@ -91,7 +91,7 @@ def test_holes_do_not_travel(rig):
 
 @pytest.mark.sanitize
 @pytest.mark.parametrize("meddling, only_grew", [
-    ("", True), ("printf X | dd of=log bs=1 seek=5000 conv=notrunc status=none", False), ("ln log twin", False)])
+    ("", True), ("printf meddled | dd of=log bs=1 seek=5000 conv=notrunc status=none", False), ("ln log twin", False)])
 def test_open_file_that_only_grew_sends_only_its_new_part(rig, meddling, only_grew):
     slow = rig.make_slow()
     job = rig.sea("exec 3> log; head -c 8M /dev/urandom >&3; sea flush\n"

@@ -32,7 +32,7 @@ def cluster(rig, configuration):
     shutil.copytree(SOURCE / "examples", rig.home / "examples")
     rig.own(rig.home / "examples")
     yield
-    rig.shell("squeue -h -o %A | xargs -r scancel -f -s KILL")
+    rig.shell("squeue -h -o %A | xargs -r scancel -f -s KILL || true")  # one may have ended in between
 
 
 def sbatch(rig, example, *command, options=()):
