@@ -4,7 +4,7 @@
 
 #include <array>
 #include <climits>
-#include <memory>
+#include <cstddef>
 #include <string_view>
 
 #include "support/fd.h"
@@ -33,13 +33,17 @@ int write_all(int fd, std::string_view bytes) {
   return 0;
 }
 
+// Not with opendir: ThreadSanitizer misses the closes of an Fd, and takes a reused number for a race.
 std::vector<std::string> list_directory(const std::string& path) {
   std::vector<std::string> names;
-  const std::unique_ptr<DIR, int (*)(DIR*)> stream{opendir(path.c_str()), closedir};
-  if (!stream) return names;
-  while (const dirent* entry = readdir(stream.get())) {
-    const std::string_view name = entry->d_name;
-    if (name != "." && name != "..") names.emplace_back(name);
+  const Fd directory{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+  alignas(dirent64) std::array<char, 8192> records{};
+  for (long size = 0;
+       directory && (size = sys::call(SYS_getdents64, directory.get(), records.data(), records.size())) > 0;) {
+    for (long offset = 0; offset < size; offset += reinterpret_cast<const dirent64*>(&records[offset])->d_reclen) {
+      const std::string_view name = &records[offset + offsetof(dirent64, d_name)];
+      if (name != "." && name != "..") names.emplace_back(name);
+    }
   }
   return names;
 }
