@@ -26,7 +26,7 @@ endfunction()
 
 function(sea_guest target)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden
-                                             VISIBILITY_INLINES_HIDDEN ON)
+                                             VISIBILITY_INLINES_HIDDEN ON UNITY_BUILD ${SEA_UNITY} UNITY_BUILD_BATCH_SIZE 10)
   # Always optimised: wrappers run on small stacks, and dlopen's must end in a jump.
   target_compile_options(${target} PRIVATE -O2 -fno-delete-null-pointer-checks -fno-exceptions -fno-rtti -fno-threadsafe-statics -ftls-model=initial-exec
                                            -ffunction-sections -fdata-sections -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS)

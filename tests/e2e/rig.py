@@ -213,7 +213,7 @@ class Rig:
         return [*self.ram.iterdir(), *self.disk.iterdir()]
 
     def processes(self):
-        """The live processes that this rig started, told by a variable that they inherit."""
+        """The live processes that this rig started, told by a variable that they inherit. Misses one in mid-exec."""
         mark, found = f"OUTSIDE={self.outside}\0".encode(), []
         for pid in filter(str.isdigit, os.listdir("/proc")):
             with contextlib.suppress(OSError):

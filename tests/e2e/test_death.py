@@ -128,7 +128,7 @@ def test_job_outlives_its_supervisor(rig):
     for name in "ab":
         rig.put(name, name)
     job = rig.start_sea("""echo early > early; cached early; pause
-        mkdir d; mv a d/moved; rm b; cat early > late; mv late "$OUTSIDE/"; cp early last; touch ~/done""", DEFER)
+        mkdir d; mv a d/moved; rm b; cat early > late; mv late "$OUTSIDE/"; cp early last; : > ~/done""", DEFER)
     job.reach_pause()
     rig.kill(rig.sea_processes())
     job.resume()

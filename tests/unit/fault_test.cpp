@@ -18,6 +18,15 @@ const Tree kAfter{{"input.gz", "compressed"}, {"state", "new state"},     {"out"
                   {"out/deep", "/"},          {"out/deep/large", kLarge}, {"out/one", "twins"},
                   {"out/two", "twins"},       {"out/link", "-> one"},     {"out/done", ""}};
 
+// Sanitizers are slow, and the steps are the same on either engine, so each takes one.
+#if defined(__SANITIZE_THREAD__)
+const std::vector<std::string> kEngines{"threads"};
+#elif defined(__SANITIZE_ADDRESS__)
+const std::vector<std::string> kEngines{"io_uring"};
+#else
+const std::vector<std::string> kEngines{"io_uring", "threads"};
+#endif
+
 // Every kind of change that the mover makes.
 void do_job(Sandbox& run) {
   for (const auto& [path, contents] : kBefore) {
@@ -87,7 +96,7 @@ bool flush_and_evict(Sandbox& run, std::unique_ptr<mover::Engine> engine, Nanose
 }  // namespace
 
 TEST_CASE("any one step of a flush may fail, and the flush still completes") {
-  const std::string engine = GENERATE("io_uring", "threads");
+  const std::string engine = GENERATE(from_range(kEngines));
   const Fault fault = GENERATE(Fault::fails, Fault::fails_but_happens);
   if (!make_engine(engine)) return;
   for (int chosen = 0, steps = 1; chosen < steps; ++chosen) {
@@ -103,7 +112,7 @@ TEST_CASE("any one step of a flush may fail, and the flush still completes") {
 }
 
 TEST_CASE("a base that fails for good at any step is reported, and recovery finishes the work") {
-  const std::string engine = GENERATE("io_uring", "threads");
+  const std::string engine = GENERATE(from_range(kEngines));
   if (!make_engine(engine)) return;
   for (int chosen = 0, steps = 1; chosen < steps; ++chosen) {
     CAPTURE(engine, chosen);
@@ -123,7 +132,7 @@ TEST_CASE("a base that fails for good at any step is reported, and recovery fini
 }
 
 TEST_CASE("the mover may be killed at any step of a flush or an eviction") {
-  const std::string engine = GENERATE("io_uring", "threads");
+  const std::string engine = GENERATE(from_range(kEngines));
   const Fault fault = GENERATE(Fault::dies_before, Fault::dies_after);
   if (!make_engine(engine)) return;
   int chosen = 0;
@@ -171,7 +180,7 @@ TEST_CASE("any step of a pack may fail or be killed, and the input goes only onc
 }
 
 TEST_CASE("recovery may itself be killed at any step, and run again") {
-  const std::string engine = GENERATE("io_uring", "threads");
+  const std::string engine = GENERATE(from_range(kEngines));
   const Fault fault = GENERATE(Fault::dies_before, Fault::dies_after);
   if (!make_engine(engine)) return;
   constexpr int kMidFlush = 25;

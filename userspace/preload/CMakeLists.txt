@@ -34,4 +34,5 @@ add_library(sea_wrappers OBJECT
   descriptors.cpp environment.cpp exec.cpp file_systems.cpp growth.cpp guest.cpp listings.cpp loader.cpp metadata.cpp
   naming.cpp opaque.cpp opening.cpp raw_calls.cpp shells.cpp sockets.cpp spawn.cpp status.cpp streams.cpp
   working_directory.cpp)
+set_source_files_properties(guest.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON) # its state stays out of the wrappers' reach
 sea_preload_library(sea_preload sea_wrappers sea sea_view)

@@ -70,7 +70,7 @@ FILE* put_under(FILE* stream, const Fd& file, const Mode& mode) {
   return stream;
 }
 
-FILE* fail(int error) {
+FILE* no_stream(int error) {
   errno = -error;
   return nullptr;
 }
@@ -84,7 +84,7 @@ SEA_WRAP(FILE*, fopen, (const char* path, const char* mode_text)) {
   const Mode mode{mode_text};
   Fd file{static_cast<int>(mode.open(path))};
   if (file.get() == kNotOurs) return next_fopen(path, mode_text);
-  if (!file) return fail(file.get());
+  if (!file) return no_stream(file.get());
   if (mode.names_encoding) return put_under(next_fopen(kPlaceholder, mode.shared.c_str()), file, mode);
   FILE* stream = fdopen(file.get(), mode.shared.c_str());
   if (stream != nullptr) static_cast<void>(file.release());
@@ -104,7 +104,7 @@ SEA_WRAP(FILE*, freopen, (const char* path, const char* mode_text, FILE* stream)
   if (file.get() == kNotOurs) return next_freopen(path, mode_text, stream);
   if (!file) {
     next_freopen("", "r", stream);  // fails too, and leaves the stream closed as a failure must
-    return fail(file.get());
+    return no_stream(file.get());
   }
   // The stream's descriptor had been closed, and the new file has taken its number.
   if (file.get() == stream->_fileno) file = Fd{sys::fcntl(file.get(), F_DUPFD_CLOEXEC, file.get() + 1)};

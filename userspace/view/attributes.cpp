@@ -22,8 +22,6 @@ int check_exists(const Location& at) {
   return at.trailing_slash && at.node.kind != Kind::directory ? -ENOTDIR : 0;
 }
 
-TierPath tier_path(const Location& at) { return path_in_tier(at.table, at.node.local, at.node.tier, at.node.kind); }
-
 long inspect_in_tier(Location& at, FunctionRef<long(const char*)> use) {
   const Table& table = at.table;
   const long result = use(tier_path(at).c_str());

@@ -89,6 +89,10 @@ long with_location(Table& table, At path, Follow follow, FunctionRef<long(Locati
 long with_locations(Table& table, At first, Follow follow_first, At second,
                     FunctionRef<long(Location&, Location&)> use);
 
+inline TierPath tier_path(const Location& at) {
+  return path_in_tier(at.table, at.node.local, at.node.tier, at.node.kind);
+}
+
 // Calls `use` with a path that leads the kernel to a managed location on the base.
 long on_base(Location& location, FunctionRef<long(At)> use);
 // The same with a single path, for calls that take no directory.

@@ -21,8 +21,6 @@ bool writes(int flags) { return (flags & O_ACCMODE) != O_RDONLY || has(flags, O_
 // Old kernels' tmpfs refuses O_DIRECT, and the cache it avoids is the point of a tier.
 int for_tier(int flags) { return flags & ~O_DIRECT; }
 
-TierPath tier_path(const Location& at) { return path_in_tier(at.table, at.node.local, at.node.tier, at.node.kind); }
-
 bool still_local(const Location& at) {
   const Table& table = at.table;
   return at.table.read([&] {
