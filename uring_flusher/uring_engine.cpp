@@ -24,9 +24,6 @@ void prepare(io_uring_sqe* entry, Operation& operation) {
     case Kind::open:
       io_uring_prep_openat(entry, fd, path, operation.flags, operation.mode);
       break;
-    case Kind::close:
-      io_uring_prep_close(entry, fd);
-      break;
     case Kind::read:
       io_uring_prep_read(entry, fd, operation.buffer, operation.size, operation.offset);
       break;
@@ -45,6 +42,7 @@ void prepare(io_uring_sqe* entry, Operation& operation) {
     case Kind::mkdir:
       io_uring_prep_mkdirat(entry, fd, path, operation.mode);
       break;
+    case Kind::close:
     case Kind::call:
       break;
   }
@@ -67,6 +65,8 @@ class UringEngine final : public Engine {
     for (size_t kind = 0; kind < kOpcodes.size(); ++kind)
       supported_[kind] = io_uring_opcode_supported(probe, kOpcodes[kind]) != 0;
     io_uring_free_probe(probe);
+    // The ring reports a close before the kernel lets go of the file, whose locks and ETXTBSY then outlast it.
+    supported_[static_cast<size_t>(Kind::close)] = false;
     std::array<unsigned, 2> workers{kKernelWorkers, kKernelWorkers};
     io_uring_register_iowq_max_workers(&ring_, workers.data());  // a kernel that cannot is only slower
     if (const int error = io_uring_register_eventfd(&ring_, notifier())) return error;

@@ -1,3 +1,4 @@
+#include <sys/file.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -237,6 +238,27 @@ TEST_CASE("a directory may be renamed on the base while files are on their way i
   });
   CHECK(status == 0);
   CHECK((read_tree(run.base) == expected));
+}
+
+TEST_CASE("a file's lock has ended by the time the mover has closed it") {
+  auto engine = make_engine(GENERATE("io_uring", "threads"));
+  if (!engine) return;
+  const Sandbox run;
+  const std::string path = run.base / "locked";
+  const Fd other{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0600)};
+  mover::Loop loop{std::move(engine)};
+  const auto count_lingering = [&]() -> mover::Task<int> {
+    int lingering = 0;
+    for (int round = 0; round < 5000; ++round) {
+      const int fd = sys::open(AT_FDCWD, path.c_str(), O_WRONLY | O_CLOEXEC);
+      flock(fd, LOCK_EX);
+      co_await loop.close(fd);
+      lingering += flock(other.get(), LOCK_EX | LOCK_NB) != 0 ? 1 : 0;
+      flock(other.get(), LOCK_UN);
+    }
+    co_return lingering;
+  };
+  CHECK(loop.run(count_lingering()) == 0);
 }
 
 }  // namespace sea::test
