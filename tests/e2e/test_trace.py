@@ -125,7 +125,7 @@ def test_healthy_job_gets_no_finding(rig, trace):
         for n in 1 2; do (sort raw | gzip -1 > $n.gz; zcat $n.gz | cksum > $n.sum; rm $n.gz) & done; wait
         python3 -c 'import json, concurrent.futures as f, time
 list(f.ThreadPoolExecutor().map(time.sleep, [0.3] * 4))'""")
-    assert report["kinds"] == set()
+    assert report["findings"] == []
 
 
 def test_report_fits_one_screen_whatever_the_names(trace):

@@ -201,6 +201,19 @@ TEST_CASE("skew is found among workers, and not in a pipeline or a sequence") {
   CHECK(kinds_in(job.analysis()) == (shape == skewed ? "skew" : ""));
 }
 
+TEST_CASE("a wait for a mutex is no finding when its holder was waiting for a core") {
+  const Nanoseconds cpu_wait = GENERATE(Nanoseconds{0}, 2 * kSecond);
+  Script job;
+  job.start(2, "sort");
+  job.events.emplace_back(Exit{.time = job.now = 4 * kSecond,
+                               .process = 2,
+                               .user_time = kSecond,
+                               .cpu_wait = cpu_wait,
+                               .mutex_wait = 2 * kSecond,
+                               .threads = 2});
+  CHECK(kinds_in(job.analysis()) == (cpu_wait == 0 ? "lock_wait" : ""));
+}
+
 TEST_CASE("a cut trace is read as far as it goes, wherever it is cut") {
   Script job = pipeline();
   job.events.emplace_back(Ending{job.now, 0});

@@ -138,9 +138,15 @@ MaybeFinding find_oversubscription(const Analysis& analysis) {
 }
 
 MaybeFinding find_lock_wait(const Analysis& analysis) {
-  if (!is_noticeable(analysis, analysis.lock_wait)) return {};
   const Tally<File> files{analysis.files, [](const File& file) { return file.lock_wait; }};
-  const Tally<Process> mutexes{analysis.processes, [](const Process& process) { return process.mutex_wait; }};
+  // On a crowded machine, threads wait for a mutex because its holder is waiting for a core.
+  const Tally<Process> mutexes{analysis.processes, [](const Process& process) {
+                                 return process.mutex_wait - std::min(process.mutex_wait, process.cpu_wait);
+                               }};
+  Nanoseconds contention = 0;
+  for (const Process& process : analysis.processes) add_time(contention, process.file_lock_wait);
+  add_time(contention, static_cast<Nanoseconds>(std::min<uint64_t>(mutexes.total, analysis.lock_wait)));
+  if (!is_noticeable(analysis, contention)) return {};
   const std::string total = "The job waited " + format_duration(analysis.lock_wait) + " for locks, ";
   if (files.worst != nullptr && files.total >= mutexes.total) {
     return Finding{
