@@ -53,7 +53,7 @@ bool Backlog::read_hints(Transaction& tx) {
   if (std::exchange(tx.edit_state().hints_lost, false)) {
     std::vector<uint32_t> gone;
     for (const auto& [serial, item] : items_) {
-      if (!table.alive(item.local) && !table.alive(item.entry)) gone.push_back(serial);
+      if (!table.alive(item.local(serial)) && !table.alive(item.entry(serial))) gone.push_back(serial);
     }
     for (const uint32_t serial : gone) forget(serial);
     review_below(tx, {});
@@ -107,7 +107,7 @@ void Backlog::review(Transaction& tx, Handle<Local> handle) {
   if (!behind && standing.narrowed) {
     // It can still be spilled, in full.
     Item& item = items_[handle.serial];
-    item.local = handle;
+    item.cell = handle.ref.cell;
     item.measured = true;
     enlist(item, handle.serial, narrowed, local.touched_at);
     return schedule(item, handle.serial, kNever);
@@ -117,7 +117,7 @@ void Backlog::review(Transaction& tx, Handle<Local> handle) {
     return forget(handle.serial);
   }
   Item& item = items_[handle.serial];
-  item.local = handle;
+  item.cell = handle.ref.cell;
   item.measured = local.kind != Kind::file || !behind;
   const List list = !behind || is_directory                 ? unlisted
                     : standing.urgency == Urgency::scratch  ? (standing.packed ? deferred : scratch)
@@ -136,17 +136,18 @@ void Backlog::review(Transaction& tx, Handle<Entry> handle) {
   if (context_.table.alive(handle) && tx[handle.ref].unsynced) written_in_place_.emplace(handle.serial, handle);
   if (!context_.table.alive(handle) || !tx[handle.ref].removed) return forget(handle.serial);
   Item& item = items_[handle.serial];
-  item.entry = handle;
+  item.cell = handle.ref.cell;
+  item.is_tombstone = true;
   if (tx[handle.ref].precious()) latest_removal_ = std::max(latest_removal_, tx[handle.ref].hidden_at);
   if (!item.busy && (item.failures == 0 || item.due == kNever)) schedule(item, handle.serial, tx.now());
 }
 
 void Backlog::schedule(Item& item, uint32_t serial, Nanoseconds due, Wait wait) {
-  const auto queue = [&]() -> Timed& { return item.wait == not_parked ? timers_ : parked_[item.wait]; };
+  const auto queue = [&]() -> Timeline& { return item.wait == not_parked ? timers_ : parked_[item.wait]; };
   if (item.due != kNever) queue().erase({item.due, serial});
   item.due = due;
   item.wait = wait;
-  if (due != kNever) queue().emplace(due, serial);
+  if (due != kNever) queue().insert({due, serial});
 }
 
 void Backlog::enlist(Item& item, uint32_t serial, List list, Nanoseconds since) {
@@ -154,7 +155,7 @@ void Backlog::enlist(Item& item, uint32_t serial, List list, Nanoseconds since) 
   if (item.list != unlisted) unsaved_[item.list].erase({item.since, serial});
   item.list = list;
   item.since = since;
-  if (list != unlisted) unsaved_[list].emplace(since, serial);
+  if (list != unlisted) unsaved_[list].insert({since, serial});
 }
 
 void Backlog::forget(uint32_t serial) {
@@ -196,7 +197,7 @@ Nanoseconds Backlog::delay_for(const Local& local, const Standing& standing) con
 
 // Changes made before this time need wait no longer.
 Nanoseconds Backlog::cleared_until(Wait wait) const {
-  const auto oldest = [&](List list) { return unsaved_[list].empty() ? kNever : unsaved_[list].begin()->first; };
+  const auto oldest = [&](List list) { return unsaved_[list].empty() ? kNever : unsaved_[list].first().time; };
   if (wait == to_replace) return std::min(oldest(timely), oldest(deferred));
   const Nanoseconds soon = std::min(oldest(timely), oldest(replacing));
   if (wait == to_remove_own) return soon;
@@ -217,25 +218,25 @@ Backlog::Probe Backlog::probe(Transaction& tx, Handle<Local> local) {
           to_nanoseconds(status.st_atim) >= to_nanoseconds(status.st_mtim)};
 }
 
-std::optional<Work> Backlog::consider_file(Transaction& tx, Item& item, bool link_is_idle) {
+std::optional<Work> Backlog::consider_file(Transaction& tx, Item& item, Handle<Local> handle, bool link_is_idle) {
   const view::Table& table = context_.table;
-  const Local& local = tx[item.local.ref];
-  const uint32_t serial = item.local.serial;
-  const Standing standing = Standing::of(table, item.local.ref);
+  const Local& local = tx[handle.ref];
+  const uint32_t serial = handle.serial;
+  const Standing standing = Standing::of(table, handle.ref);
   const Nanoseconds now = tx.now();
-  Work work{Work::Type::save,
-            item.local,
-            table.handle(local.first_name),
-            tx[local.first_name].parent.cell,
-            standing.urgency == Urgency::deferred,
-            standing.replaces,
-            standing.replaced_at};
+  Work work{.type = Work::Type::save,
+            .deferred = standing.urgency == Urgency::deferred,
+            .destroys = standing.replaces,
+            .directory = tx[local.first_name].parent.cell,
+            .local = handle,
+            .entry = table.handle(local.first_name),
+            .destroyed_at = standing.replaced_at};
   if (local.kind != Kind::directory && item.list == unlisted) {
     work.type = Work::Type::evict;
     return work;
   }
   const Nanoseconds delay = delay_for(local, standing);
-  const Probe seen = probe(tx, item.local);
+  const Probe seen = probe(tx, handle);
   item.measured = !seen.has_writer;
   const Nanoseconds interval =
       std::min(table.settings().checkpoint, rushing_ || local.hurried ? kHurriedCheckpoint : kNever);
@@ -264,25 +265,29 @@ std::optional<Work> Backlog::consider_file(Transaction& tx, Item& item, bool lin
   return work;
 }
 
-std::optional<Work> Backlog::consider_tombstone(Transaction& tx, Item& item) {
+std::optional<Work> Backlog::consider_tombstone(Transaction& tx, Item& item, Handle<Entry> handle) {
   const view::Table& table = context_.table;
-  const Entry& entry = tx[item.entry.ref];
+  const Entry& entry = tx[handle.ref];
   const Wait wait = entry.precious() || entry.kept ? to_remove : to_remove_own;
-  const bool spilled = wait == to_remove_own && view::action_of(table, item.entry.ref) == Action::scratch;
+  const bool spilled = wait == to_remove_own && view::action_of(table, handle.ref) == Action::scratch;
   if (!spilled && entry.hidden_at >= cleared_until(wait)) {
-    schedule(item, item.entry.serial, entry.hidden_at, wait);
+    schedule(item, handle.serial, entry.hidden_at, wait);
     return {};
   }
-  if (has_tombstones_below(table, item.entry.ref)) return {};  // the last of them to go leaves a hint
-  return Work{Work::Type::remove, {}, item.entry, entry.parent.cell, false, !spilled, entry.hidden_at};
+  if (has_tombstones_below(table, handle.ref)) return {};  // the last of them to go leaves a hint
+  return Work{.type = Work::Type::remove,
+              .destroys = !spilled,
+              .directory = entry.parent.cell,
+              .entry = handle,
+              .destroyed_at = entry.hidden_at};
 }
 
 std::vector<Work> Backlog::take_due(bool link_is_idle) {
   view::Table& table = context_.table;
   const Nanoseconds now = sys::now();
   for (const Wait wait : {to_replace, to_remove, to_remove_own}) {
-    for (Timed& parked = parked_[wait]; !parked.empty() && parked.begin()->first < cleared_until(wait);) {
-      const uint32_t serial = parked.begin()->second;
+    for (const Timeline& parked = parked_[wait]; !parked.empty() && parked.first().time < cleared_until(wait);) {
+      const uint32_t serial = parked.first().serial;
       schedule(items_.at(serial), serial, now);
     }
   }
@@ -292,14 +297,17 @@ std::vector<Work> Backlog::take_due(bool link_is_idle) {
     Transaction tx{table};
     read_hints(tx);
     if (next_due() > now) break;
-    const uint32_t serial = timers_.begin()->second;
+    const uint32_t serial = timers_.first().serial;
     Item& item = items_.at(serial);
     schedule(item, serial, kNever);
-    if (item.local ? !table.alive(item.local) : !table.alive(item.entry) || !tx[item.entry.ref].removed) {
+    const Handle<Local> local = item.local(serial);
+    const Handle<Entry> entry = item.entry(serial);
+    if (local ? !table.alive(local) : !table.alive(entry) || !tx[entry.ref].removed) {
       forget(serial);
       continue;
     }
-    const std::optional<Work> work = item.local ? consider_file(tx, item, link_is_idle) : consider_tombstone(tx, item);
+    const std::optional<Work> work =
+        local ? consider_file(tx, item, local, link_is_idle) : consider_tombstone(tx, item, entry);
     if (!work) continue;
     item.busy = true;
     due.push_back(*work);
@@ -327,11 +335,13 @@ Batch Backlog::select(bool scratch_too, bool with_tombstones, FunctionRef<bool(R
   const Transaction lock{table};
   Batch batch{.scratch_too = scratch_too};
   for (const auto& [serial, item] : items_) {
-    if (table.alive(item.local)) {
-      if (item.list != unlisted && (scratch_too || item.list < scratch) && wanted(table[item.local.ref].first_name))
-        batch.add_local(table, item.local.ref);
-    } else if (with_tombstones && table.alive(item.entry) && table[item.entry.ref].removed && wanted(item.entry.ref)) {
-      batch.add_tombstone(table, item.entry.ref);
+    const Handle<Local> local = item.local(serial);
+    const Handle<Entry> entry = item.entry(serial);
+    if (table.alive(local)) {
+      if (item.list != unlisted && (scratch_too || item.list < scratch) && wanted(table[local.ref].first_name))
+        batch.add_local(table, local.ref);
+    } else if (with_tombstones && table.alive(entry) && table[entry.ref].removed && wanted(entry.ref)) {
+      batch.add_tombstone(table, entry.ref);
     }
   }
   batch.interleave_directories(table);
@@ -343,13 +353,15 @@ Batch Backlog::select_to_spill(size_t tier, int64_t bytes) {
   view::Table& table = context_.table;
   Transaction tx{table};
   Batch batch{.scratch_too = true};
-  for (const Timed& list : unsaved_) {
-    for (auto at = list.begin(); at != list.end() && static_cast<int64_t>(batch.bytes) < bytes; ++at) {
-      const Handle<Local> local = items_.at(at->second).local;
-      if (!table.alive(local) || tx[local.ref].tier != tier || tx[local.ref].moving) continue;
+  for (const Timeline& list : unsaved_) {
+    list.visit_while([&](Timeline::Mark mark) {
+      if (static_cast<int64_t>(batch.bytes) >= bytes) return false;
+      const Handle<Local> local = items_.at(mark.serial).local(mark.serial);
+      if (!table.alive(local) || tx[local.ref].tier != tier || tx[local.ref].moving) return true;
       if (!probe(tx, local).has_writer) batch.add_local(table, local.ref);
       tx.commit();
-    }
+      return true;
+    });
   }
   batch.interleave_directories(table);
   return batch;
@@ -382,10 +394,11 @@ std::vector<Handle<Local>> Backlog::files_being_written() {
   read_hints();
   std::vector<Handle<Local>> open;
   for (auto& [serial, item] : items_) {
-    if (item.measured || !item.local) continue;
+    if (item.measured || item.is_tombstone) continue;
+    const Handle<Local> local = item.local(serial);
     Transaction tx{context_.table};
-    item.measured = !context_.table.alive(item.local) || !probe(tx, item.local).has_writer;
-    if (!item.measured) open.push_back(item.local);
+    item.measured = !context_.table.alive(local) || !probe(tx, local).has_writer;
+    if (!item.measured) open.push_back(local);
   }
   return open;
 }

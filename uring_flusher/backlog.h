@@ -7,23 +7,23 @@
 
 #include <array>
 #include <deque>
-#include <set>
 #include <unordered_map>
 
 #include "uring_flusher/holders.h"
 #include "uring_flusher/inputs.h"
 #include "uring_flusher/plan.h"
+#include "uring_flusher/timeline.h"
 
 namespace sea::mover {
 
 struct Work {
   enum class Type : uint8_t { make_directory, save, checkpoint, evict, remove };
   Type type;
-  Handle<Local> local;
-  Handle<Entry> entry;
-  uint32_t directory = 0;
   bool deferred = false;
   bool destroys = false;
+  uint32_t directory = 0;
+  Handle<Local> local;
+  Handle<Entry> entry;
   Nanoseconds destroyed_at = 0;  // in the view
 
   [[nodiscard]] uint32_t serial() const { return local ? local.serial : entry.serial; }
@@ -42,7 +42,7 @@ class Backlog {
   // Whatever is due. Each stays busy until done() is called for it.
   std::vector<Work> take_due(bool link_is_idle);
   void done(const Work& work, bool failed);
-  [[nodiscard]] Nanoseconds next_due() const { return timers_.empty() ? kNever : timers_.begin()->first; }
+  [[nodiscard]] Nanoseconds next_due() const { return timers_.empty() ? kNever : timers_.first().time; }
 
   // Unsaved files and tombstones that `wanted` accepts, given their first name, as a batch.
   Batch select(bool scratch_too, bool with_tombstones, FunctionRef<bool(Ref<Entry>)> wanted);
@@ -66,18 +66,26 @@ class Backlog {
   enum List : uint8_t { timely, replacing, deferred, scratch, narrowed, unlisted };
   // What a parked item waits for.
   enum Wait : uint8_t { to_replace, to_remove, to_remove_own, not_parked };
-  using Timed = std::set<std::pair<Nanoseconds, uint32_t>>;
 
+  // There is one for each unsaved file, so it does not repeat the serial that it is kept under.
   struct Item {
-    Handle<Local> local;
-    Handle<Entry> entry;
     Nanoseconds due = kNever;  // or, while it is parked, when the job made the change
     Nanoseconds since = 0;
+    uint32_t cell = 0;
     List list = unlisted;
     Wait wait = not_parked;
     uint8_t failures = 0;
-    bool busy = false;
-    bool measured = false;  // since it was last open to write
+    bool is_tombstone : 1 = false;
+    bool busy : 1 = false;
+    bool measured : 1 = false;  // since it was last open to write
+
+    // One of the two is null.
+    [[nodiscard]] Handle<Local> local(uint32_t serial) const {
+      return is_tombstone ? Handle<Local>{} : Handle<Local>{{cell}, serial};
+    }
+    [[nodiscard]] Handle<Entry> entry(uint32_t serial) const {
+      return is_tombstone ? Handle<Entry>{{cell}, serial} : Handle<Entry>{};
+    }
   };
   struct Probe {
     bool has_writer = false;
@@ -97,15 +105,15 @@ class Backlog {
   [[nodiscard]] Nanoseconds delay_for(const Local& local, const Standing& standing) const;
   [[nodiscard]] Nanoseconds cleared_until(Wait wait) const;
   Probe probe(Transaction& tx, Handle<Local> local);
-  std::optional<Work> consider_file(Transaction& tx, Item& item, bool link_is_idle);
-  std::optional<Work> consider_tombstone(Transaction& tx, Item& item);
+  std::optional<Work> consider_file(Transaction& tx, Item& item, Handle<Local> handle, bool link_is_idle);
+  std::optional<Work> consider_tombstone(Transaction& tx, Item& item, Handle<Entry> handle);
 
   Context& context_;
   Openers& openers_;
   std::unordered_map<uint32_t, Item> items_;
-  Timed timers_;
-  std::array<Timed, unlisted> unsaved_;
-  std::array<Timed, not_parked> parked_;
+  Timeline timers_;
+  std::array<Timeline, unlisted> unsaved_;
+  std::array<Timeline, not_parked> parked_;
   std::array<std::deque<Handle<Local>>, view::kMaxTiers> saved_;
   std::unordered_map<uint32_t, Handle<Entry>> written_in_place_;
   std::vector<view::Hint> reads_;

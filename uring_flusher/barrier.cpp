@@ -1,5 +1,7 @@
 #include "uring_flusher/barrier.h"
 
+#include <malloc.h>
+
 #include "support/log.h"
 #include "uring_flusher/evictor.h"
 
@@ -155,6 +157,7 @@ Task<IoError> Barrier::reach(Goal goal) {
     if (goal.top) {
       error = co_await run_part(std::move(batch), true);
     } else {
+      malloc_trim(0);  // the table grows as files reach the base, and planning has just freed much of the heap
       progress_ = {batch.directories.size() + batch.files() + batch.tombstones(), 0, batch.bytes,
                    crew_.copier.bytes_copied()};
       error = co_await run(batch, true, &progress_);

@@ -1,5 +1,6 @@
 #include "support/deadline.h"
 
+#include <malloc.h>
 #include <poll.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -34,6 +35,7 @@ std::optional<std::string> run_within(Nanoseconds limit, FunctionRef<std::string
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return {};
   const Fd answers{ends[0]};
+  malloc_trim(0);  // or the child is charged for all that this process once held
   const pid_t child = fork();
   if (child == 0) answer_through(ends[1], work);
   close(ends[1]);
