@@ -15,15 +15,17 @@ COLUMNS = {"µs a file, in the job": "job", "In the final flush": "flush", "In a
 BYTES_FOR_A_FILE = 2 * (4096 + 1024)  # a page and an inode, in the tier and on the base
 
 
-def peak_bytes(pid: int, sea: Path) -> int:
-    """The sum of the high-water marks of a process and its descendants, as far as they run Sea's program."""
+def peak_bytes(pid: int, sea: Path, depth: int = 0) -> int:
+    """The high-water marks of the supervisor and its mover, plus what the mover's forks do not share with it."""
     process = Path("/proc", str(pid))
+    source, field = ("status", rb"VmHWM") if depth < 2 else ("smaps_rollup", rb"Private_Dirty")
     with contextlib.suppress(OSError):
-        mark = re.search(rb"VmHWM:\s*(\d+) kB", (process / "status").read_bytes())
-        if mark and (process / "exe").samefile(sea):
+        if (process / "exe").samefile(sea):
+            size = re.search(field + rb":\s*(\d+) kB", (process / source).read_bytes())
             children = [child for task in (process / "task").iterdir()
                         for child in (task / "children").read_text().split()]
-            return int(mark[1]) * 1024 + sum(peak_bytes(int(child), sea) for child in children)
+            own = int(size[1]) * 1024 if size else 0
+            return own + sum(peak_bytes(int(child), sea, depth + 1) for child in children)
     return 0
 
 
@@ -63,6 +65,7 @@ def tables(settings: Settings) -> Iterator[Table]:
               for files in (settings.scaled(100_000), settings.scaled(1_000_000))]
     run_interleaved(trials)
     yield Table("scaling", "Scaling", "Tiny files, a thousand to a directory, written under Sea and flushed to tmpfs. "
-                "Memory is the sum of `VmHWM` over the supervisor's processes.", "Files",
+                "Memory is the sum of `VmHWM` for the supervisor and its mover, plus the private pages of the fork "
+                "that writes the history.", "Files",
                 {trial.label: {column: trial.cell(figure) for column, figure in COLUMNS.items()} for trial in trials},
                 decimals=1)
