@@ -5,7 +5,7 @@ add_library(sea_mover STATIC
   publisher.cpp quiescence.cpp relocator.cpp remover.cpp room_keeper.cpp takeover.cpp temporaries.cpp
   thread_engine.cpp uring_engine.cpp visitor_watch.cpp
   archive_reader.cpp archive_writer.cpp extending.cpp fingerprints.cpp narrowing.cpp packer.cpp unpacker.cpp
-  containers.cpp timeline.cpp turns.cpp warmer.cpp)
+  containers.cpp timeline.cpp turns.cpp waiting_line.cpp warmer.cpp)
 sea_host(sea_mover THREADS)
 target_link_libraries(sea_mover PUBLIC sea_view sea_support Threads::Threads
                       PRIVATE sea::URING sea::ARCHIVE sea::ZSTD sea::XXHASH)

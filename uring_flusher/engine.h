@@ -26,8 +26,9 @@ struct Operation {
   char* buffer = nullptr;
   uint32_t size = 0;
   uint64_t offset = 0;
-  bool is_local = false;  // it does not touch the base
-  bool is_probe = false;  // its time tells how busy the base is
+  bool is_local = false;   // it does not touch the base
+  bool is_probe = false;   // its time tells how busy the base is
+  bool pays_late = false;  // it carries a little data, whose size the governor is told afterwards
   // For Kind::call: the system calls that io_uring has no opcode for.
   long (*function)(void*) = nullptr;
   void* context = nullptr;

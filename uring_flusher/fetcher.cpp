@@ -98,7 +98,7 @@ Task<> Fetcher::fetch(Wish wish) {
   bool suitable = false;
   {
     const Gates::Pass awaited = co_await worth_waiting_for_.enter(wish.entry.serial);
-    co_await context_.loop.probe("fetch", [&] {
+    co_await context_.loop.fetch([&] {
       suitable = open_source(fetch.path, fetch.source, fetch.status);
       fetch.small = suitable && fetch.status.st_size <= kSmallFile;
       if (fetch.small) {

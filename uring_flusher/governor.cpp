@@ -18,8 +18,10 @@ void spend(Nanoseconds& paid_at, int64_t amount, int64_t per_second, Nanoseconds
 
 Nanoseconds Governor::next_start() const {
   if (in_flight_ >= depth_) return INT64_MAX;
-  return std::max(caps_.bytes > 0 ? bytes_paid_at_ : 0, caps_.requests > 0 ? requests_paid_at_ : 0);
+  return caps_.requests > 0 ? requests_paid_at_ : 0;
 }
+
+Nanoseconds Governor::next_transfer() const { return std::max(next_start(), caps_bytes() ? bytes_paid_at_ : 0); }
 
 void Governor::note_start(Nanoseconds now) {
   was_full_ |= ++in_flight_ >= depth_;

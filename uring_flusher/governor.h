@@ -27,6 +27,9 @@ class Governor {
   [[nodiscard]] size_t depth() const { return depth_; }
   // When the next request may start. INT64_MAX: not before another has finished.
   [[nodiscard]] Nanoseconds next_start() const;
+  // The same for one that carries data.
+  [[nodiscard]] Nanoseconds next_transfer() const;
+  [[nodiscard]] bool caps_bytes() const { return caps_.bytes > 0; }
 
   void note_start(Nanoseconds now);
   // For a transfer whose size was not known in advance, it may come late.

@@ -11,7 +11,7 @@ void Loop::submit(Operation& operation, std::coroutine_handle<> waiter) {
   operation.waiter = waiter;
   const Nanoseconds now = sys::now();
   if (operation.is_local) return start(operation, now);
-  (operation.kind == Kind::open && (operation.flags & O_CREAT) != 0 ? creating_ : continuing_).push_back(&operation);
+  waiting_.add(operation);
   start_waiting(now);
 }
 
@@ -22,14 +22,7 @@ void Loop::start(Operation& operation, Nanoseconds now) {
 }
 
 void Loop::start_waiting(Nanoseconds now) {
-  while ((!continuing_.empty() || !creating_.empty()) && governor_.next_start() <= now) {
-    std::deque<Operation*>& queue = continuing_.empty() ? creating_ : continuing_;
-    Operation& operation = *queue.front();
-    queue.pop_front();
-    governor_.note_start(now);
-    governor_.note_bytes(operation.size, now);
-    start(operation, now);
-  }
+  while (Operation* operation = waiting_.take(now)) start(*operation, now);
 }
 
 // Gives each task that can go on one turn. False if there was none.
@@ -69,8 +62,7 @@ bool Loop::run_ready() {
 void Loop::wait(bool block) {
   std::vector<pollfd> watched{{engine_->notifier(), POLLIN, 0}};
   for (const auto& reader : readers_) watched.push_back({reader.first, POLLIN, 0});
-  const Nanoseconds next = std::min(timers_.empty() ? kNever : timers_.begin()->first,
-                                    continuing_.empty() && creating_.empty() ? kNever : governor_.next_start());
+  const Nanoseconds next = std::min(timers_.empty() ? kNever : timers_.begin()->first, waiting_.next_start());
   const timespec timeout = to_timespec(block ? std::max<Nanoseconds>(next - sys::now(), 0) : 0);
   if (ppoll(watched.data(), watched.size(), block && next == kNever ? nullptr : &timeout, nullptr) <= 0) return;
   eventfd_t count = 0;
@@ -92,8 +84,7 @@ void Loop::run_until(FunctionRef<bool()> done) {
 
 void Loop::abandon_tasks() {
   timers_.clear();
-  continuing_.clear();
-  creating_.clear();
+  waiting_.clear();
   readers_.clear();
   for (; in_flight_ > 0; finished_.clear()) {
     engine_->collect(finished_);

@@ -11,6 +11,7 @@
 #include "uring_flusher/engine.h"
 #include "uring_flusher/governor.h"
 #include "uring_flusher/task.h"
+#include "uring_flusher/waiting_line.h"
 
 namespace sea::mover {
 
@@ -77,10 +78,11 @@ class Loop {
   Call<Function> call_locally(const char* name, Function function) {
     return {{{}, this, {.kind = Kind::call, .name = name, .is_local = true}}, function};
   }
-  // The same for one that takes about as long each time, unless the base is busy.
+  // The same for opening a file and reading it if it is small, which takes about as long each time unless the base is
+  // busy.
   template <class Function>
-  Call<Function> probe(const char* name, Function function) {
-    return {{{}, this, {.kind = Kind::call, .name = name, .is_probe = true}}, function};
+  Call<Function> fetch(Function function) {
+    return {{{}, this, {.kind = Kind::call, .name = "fetch", .is_probe = true, .pays_late = true}}, function};
   }
   auto stat(At at, struct stat& status) {
     return call("stat",
@@ -120,9 +122,7 @@ class Loop {
 
   std::unique_ptr<Engine> engine_;
   Governor governor_;
-  // Files that are under way go before new ones, whose creation may only queue for their directory.
-  std::deque<Operation*> continuing_;
-  std::deque<Operation*> creating_;
+  WaitingLine waiting_{governor_};
   std::vector<Task<>> starting_;
   std::vector<Task<>> running_;
   size_t next_sweep_ = 0;

@@ -129,6 +129,17 @@ def test_cap_holds_the_flush_back_until_the_job_is_about_to_be_killed(rig, cap):
     job.resume().finish()
 
 
+def test_large_file_under_a_cap_does_not_keep_a_small_one_waiting(rig):
+    job = rig.start_sea("trap '' TERM; head -c 64M /dev/zero > large; pause; mkdir new; echo x > new/small; "
+                        "sea flush new/small; pause", '[limits]\nbandwidth = "1M"\n' + AT_ONCE).reach_pause()
+    wait_for(lambda: os.listdir(rig.base))
+    job.resume().reach_pause()
+    assert (rig.base / "new/small").read_text() == "x\n" and not (rig.base / "large").exists()
+    os.kill(job.pid, signal.SIGTERM)
+    job.resume().finish()
+    assert (rig.base / "large").stat().st_size == 64 << 20
+
+
 def test_large_result_goes_before_a_small_one_and_one_that_was_read_back(rig):
     job = rig.start_sea("""echo x > small; head -c 9M /dev/zero > reread; sleep 0.05; cksum reread
                            head -c 9M /dev/zero > large; sleep 0.05; echo >> large; pause""").reach_pause()

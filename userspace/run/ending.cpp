@@ -40,6 +40,7 @@ std::string waiting_line(view::Table& table, const std::string& file) {
 std::string progress_line(const mover::Mover& mover) {
   constexpr size_t kBarWidth = 20;
   const mover::Barrier::Progress& progress = mover.progress();
+  if (progress.changes == 0) return "flushing archives and directories";
   const uint64_t bytes = std::min(mover.bytes_copied() - progress.copied_before, progress.bytes);
   // A file costs about as much in round trips as this many bytes do in transfer.
   constexpr uint64_t kBytesPerFile = 64 << 10;
