@@ -15,7 +15,7 @@ class Timeline {
   struct Mark {
     Nanoseconds time;
     uint32_t serial;
-    auto operator<=>(const Mark&) const = default;
+    auto operator<=>(const Mark&) const = default;  // NOLINT(modernize-use-nullptr): Clang 14 sees a 0 in the default
   };
 
   // As for a set: nothing happens if the mark is already there, or already gone.
