@@ -25,7 +25,7 @@ include(cmake/SeaLibraries.cmake)
 
 add_subdirectory(userspace/support)
 add_subdirectory(userspace/view)
-add_subdirectory(userspace/preload)
+add_subdirectory(userspace/intercept)
 add_subdirectory(policies)
 add_subdirectory(uring_flusher)
 add_subdirectory(userspace/run)

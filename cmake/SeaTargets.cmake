@@ -31,3 +31,11 @@ function(sea_guest target)
   target_compile_options(${target} PRIVATE -O2 -fno-delete-null-pointer-checks -fno-exceptions -fno-rtti -fno-threadsafe-statics -ftls-model=initial-exec
                                            -ffunction-sections -fdata-sections -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS)
 endfunction()
+
+# A static library of every source file in and below these folders.
+function(sea_folders target)
+  list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  list(FILTER sources EXCLUDE REGEX "_main\\.cpp$")
+  add_library(${target} STATIC ${sources})
+endfunction()

@@ -3,11 +3,11 @@
 #include <sys/eventfd.h>
 
 #include "support/log.h"
-#include "uring_flusher/evictor.h"
-#include "uring_flusher/losses.h"
-#include "uring_flusher/prefetch_rules.h"
-#include "uring_flusher/takeover.h"
-#include "uring_flusher/visitor_watch.h"
+#include "uring_flusher/prefetch/prefetch_rules.h"
+#include "uring_flusher/recovery/failover.h"
+#include "uring_flusher/recovery/losses.h"
+#include "uring_flusher/requests/unintercepted.h"
+#include "uring_flusher/space/evictor.h"
 
 namespace sea::mover {
 namespace {

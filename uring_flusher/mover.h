@@ -1,5 +1,5 @@
 // A run's mover: flushes in the background, answers the job's requests, and finishes the run.
-// Whoever makes one must have become the table's mover (view/actors.h), on the same thread.
+// Whoever makes one must have become the table's mover (view/clients.h), on the same thread.
 #pragma once
 
 #include <atomic>
@@ -7,8 +7,8 @@
 #include <set>
 #include <thread>
 
-#include "uring_flusher/read_ahead.h"
-#include "uring_flusher/unpacker.h"
+#include "uring_flusher/pack/unpacker.h"
+#include "uring_flusher/prefetch/read_ahead.h"
 
 namespace sea::mover {
 

@@ -4,7 +4,7 @@
 
 #include <initializer_list>
 
-#include "trace/events.h"
+#include "trace/format/events.h"
 
 namespace sea::collector {
 namespace {

@@ -14,7 +14,7 @@
 #include "bpf/collector/call_table.h"
 #include "bpf/collector/rights.h"
 #include "support/error.h"
-#include "trace/events.h"
+#include "trace/format/events.h"
 #include "tracer.skel.h"
 
 namespace sea::collector {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "policies/compile.h"
+#include "policies/match/compile.h"
 #include "support/error.h"
 #include "support/text.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "policies/loading.h"
+#include "policies/rules/loading.h"
 #include "support/path.h"
 #include "support/text.h"
 

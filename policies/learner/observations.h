@@ -3,8 +3,8 @@
 
 #include <set>
 
-#include "policies/policy.h"
-#include "trace/analysis.h"
+#include "policies/rules/policy.h"
+#include "trace/analysis/analysis.h"
 
 namespace sea::learner {
 

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <optional>
 
-#include "policies/mistake.h"
+#include "policies/rules/parse_error.h"
 #include "support/error.h"
 #include "support/units.h"
 

@@ -2,8 +2,8 @@
 
 #include <sstream>
 
-#include "policies/mistake.h"
-#include "policies/source_text.h"
+#include "policies/rules/parse_error.h"
+#include "policies/rules/source_text.h"
 #include "support/error.h"
 
 namespace sea::policy::original {

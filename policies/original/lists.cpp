@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "policies/mistake.h"
+#include "policies/rules/parse_error.h"
 #include "support/error.h"
 #include "support/path.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "policies/original/lines.h"
-#include "policies/policy.h"
+#include "policies/rules/policy.h"
 
 namespace sea::policy::original {
 

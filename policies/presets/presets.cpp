@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "policies/mistake.h"
+#include "policies/rules/parse_error.h"
 #include "preset_texts.h"
 
 namespace sea::policy {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "support/sys.h"
-#include "uring_flusher/task.h"
+#include "support/task.h"
 
 namespace sea::simulator {
 

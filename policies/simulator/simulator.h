@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "policies/policy.h"
+#include "policies/rules/policy.h"
 #include "policies/simulator/workload.h"
 
 namespace sea::simulator {

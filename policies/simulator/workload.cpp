@@ -5,7 +5,7 @@
 
 #include "policies/simulator/pacing.h"
 #include "support/text.h"
-#include "trace/names.h"
+#include "trace/analysis/names.h"
 
 namespace sea::simulator {
 namespace {

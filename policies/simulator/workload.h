@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "support/function_ref.h"
-#include "trace/analysis.h"
-#include "trace/collector.h"
+#include "trace/analysis/analysis.h"
+#include "trace/collect/collector.h"
 
 namespace sea::simulator {
 

@@ -6,7 +6,7 @@ import pytest
 from prefix import HERE, LIBRARY, SOURCE
 from rig import need
 
-EXCUSED = SOURCE / "userspace/preload/excused.txt"
+EXCUSED = SOURCE / "userspace/intercept/libc/excused.txt"
 
 
 def names_in(text):

@@ -5,7 +5,7 @@
 #include <random>
 #include <unordered_map>
 
-#include "trace/trace_file.h"
+#include "trace/format/trace_file.h"
 
 namespace {
 

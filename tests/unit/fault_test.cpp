@@ -3,7 +3,7 @@
 #include "faulty_engine.h"
 #include "sandbox.h"
 #include "support/files.h"
-#include "view/tree.h"
+#include "table/tree.h"
 
 namespace sea::test {
 namespace {

@@ -10,7 +10,7 @@
 #include <random>
 
 #include "support/fd.h"
-#include "uring_flusher/engine.h"
+#include "uring_flusher/io/engine.h"
 
 namespace sea::test {
 

@@ -1,6 +1,6 @@
 // What a dead run of each released version left must still be recovered.
 #include "catch.h"
-#include "run/recovery.h"
+#include "run/recovery/recovery.h"
 #include "sandbox.h"
 #include "support/files.h"
 

@@ -4,8 +4,8 @@
 
 #include "catch.h"
 #include "policies/learner/digits.h"
-#include "policies/loading.h"
 #include "policies/presets/presets.h"
+#include "policies/rules/loading.h"
 #include "support/error.h"
 
 namespace sea::learner {

@@ -1,4 +1,4 @@
-#include "uring_flusher/narrowing.h"
+#include "uring_flusher/encode/narrowing.h"
 
 #include <bit>
 

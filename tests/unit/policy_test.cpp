@@ -1,4 +1,4 @@
-#include "policies/policy.h"
+#include "policies/rules/policy.h"
 
 #include <fnmatch.h>
 #include <regex.h>

@@ -7,16 +7,16 @@
 #include <fstream>
 #include <iostream>
 
-#include "policies/policy.h"
+#include "policies/rules/policy.h"
 #include "run/ending.h"
 #include "support/files.h"
-#include "view/actors.h"
-#include "view/attributes.h"
-#include "view/identity.h"
-#include "view/listing.h"
-#include "view/names.h"
-#include "view/open.h"
-#include "view/rename.h"
+#include "table/inode_map.h"
+#include "view/clients.h"
+#include "view/operations/attributes.h"
+#include "view/operations/listing.h"
+#include "view/operations/names.h"
+#include "view/operations/open.h"
+#include "view/operations/rename.h"
 
 namespace sea::test {
 

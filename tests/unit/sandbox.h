@@ -6,9 +6,9 @@
 #include <map>
 #include <string>
 
-#include "run/run_directory.h"
+#include "run/tiers/run_directory.h"
 #include "uring_flusher/mover.h"
-#include "view/location.h"
+#include "view/resolve/location.h"
 
 namespace sea::test {
 

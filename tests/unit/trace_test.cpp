@@ -8,9 +8,9 @@
 #include "catch.h"
 #include "support/files.h"
 #include "support/path.h"
-#include "trace/encoding.h"
-#include "trace/recorder.h"
-#include "trace/reports.h"
+#include "trace/format/encoding.h"
+#include "trace/format/recorder.h"
+#include "trace/report/reports.h"
 
 namespace sea::test {
 namespace {

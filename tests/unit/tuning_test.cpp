@@ -1,12 +1,12 @@
 #include <random>
 
 #include "catch.h"
-#include "policies/editing.h"
-#include "policies/review.h"
+#include "policies/lint/review.h"
+#include "policies/rules/editing.h"
 #include "policies/simulator/run_model.h"
 #include "policies/simulator/tuning.h"
-#include "uring_flusher/context.h"
-#include "view/knowledge.h"
+#include "uring_flusher/common/context.h"
+#include "view/resolve/metadata_cache.h"
 
 namespace sea::test {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "catch.h"
 #include "sandbox.h"
-#include "view/rename.h"
-#include "view/tree.h"
+#include "table/tree.h"
+#include "view/operations/rename.h"
 
 namespace sea::test {
 namespace {

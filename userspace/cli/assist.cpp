@@ -1,9 +1,9 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "launch/exit_status.h"
 #include "run/ending.h"
-#include "run/exit_status.h"
-#include "run/recovery.h"
+#include "run/recovery/recovery.h"
 #include "support/files.h"
 
 namespace sea::cli {

@@ -3,8 +3,8 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
-#include "policies/mistake.h"
-#include "run/exit_status.h"
+#include "launch/exit_status.h"
+#include "policies/rules/parse_error.h"
 #include "support/error.h"
 #include "support/log.h"
 

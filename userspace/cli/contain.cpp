@@ -1,4 +1,4 @@
-// Starts a container engine from inside a run. view/container.h says what happens next.
+// Starts a container engine from inside a run. view/resolve/container.h says what happens next.
 #include <unistd.h>
 
 #include <filesystem>
@@ -7,14 +7,14 @@
 #include <sstream>
 
 #include "cli/commands.h"
-#include "run/exit_status.h"
-#include "run/job.h"
-#include "run/node.h"
+#include "launch/exit_status.h"
+#include "launch/job.h"
+#include "launch/node.h"
 #include "support/error.h"
 #include "support/log.h"
-#include "uring_flusher/holders.h"
-#include "view/container.h"
-#include "view/visitors.h"
+#include "uring_flusher/common/holders.h"
+#include "view/pass_through.h"
+#include "view/resolve/container.h"
 
 namespace sea::cli {
 namespace {

@@ -8,13 +8,13 @@
 #include <filesystem>
 
 #include "cli/commands.h"
-#include "run/memory.h"
-#include "run/recovery.h"
-#include "run/run_directory.h"
+#include "run/recovery/recovery.h"
+#include "run/resources/memory.h"
+#include "run/tiers/run_directory.h"
 #include "support/error.h"
 #include "support/units.h"
-#include "trace/collector.h"
-#include "view/knowledge.h"
+#include "trace/collect/collector.h"
+#include "view/resolve/metadata_cache.h"
 
 namespace sea::cli {
 namespace {

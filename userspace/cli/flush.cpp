@@ -2,12 +2,12 @@
 #include <filesystem>
 
 #include "cli/commands.h"
-#include "run/exit_status.h"
-#include "run/job.h"
+#include "launch/exit_status.h"
+#include "launch/job.h"
 #include "support/error.h"
 #include "support/log.h"
-#include "view/actors.h"
-#include "view/location.h"
+#include "view/clients.h"
+#include "view/resolve/location.h"
 
 namespace sea::cli {
 namespace {

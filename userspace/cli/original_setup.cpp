@@ -3,11 +3,11 @@
 #include <filesystem>
 #include <set>
 
-#include "policies/loading.h"
-#include "run/places.h"
+#include "policies/rules/loading.h"
+#include "run/tiers/places.h"
 #include "support/error.h"
 #include "support/path.h"
-#include "view/header.h"
+#include "table/header.h"
 
 namespace sea::cli {
 namespace {

@@ -4,9 +4,9 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/policy_inputs.h"
-#include "policies/explanation.h"
-#include "policies/loading.h"
-#include "run/places.h"
+#include "policies/match/explanation.h"
+#include "policies/rules/loading.h"
+#include "run/tiers/places.h"
 #include "support/error.h"
 #include "support/path.h"
 

@@ -1,10 +1,10 @@
 #include "cli/policy_inputs.h"
 
 #include "cli/output.h"
-#include "policies/loading.h"
+#include "policies/rules/loading.h"
 #include "support/error.h"
 #include "support/log.h"
-#include "trace/trace_file.h"
+#include "trace/format/trace_file.h"
 
 namespace sea::cli {
 

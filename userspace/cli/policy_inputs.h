@@ -2,9 +2,9 @@
 #pragma once
 
 #include "cli/command.h"
-#include "policies/policy.h"
+#include "policies/rules/policy.h"
 #include "policies/simulator/workload.h"
-#include "trace/json_writer.h"
+#include "trace/report/json_writer.h"
 
 namespace sea::cli {
 

@@ -2,8 +2,8 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "policies/mistake.h"
 #include "policies/presets/presets.h"
+#include "policies/rules/parse_error.h"
 #include "support/error.h"
 
 namespace sea::cli {

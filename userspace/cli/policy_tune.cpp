@@ -2,7 +2,7 @@
 #include "cli/output.h"
 #include "cli/policy_inputs.h"
 #include "cli/simulation.h"
-#include "policies/editing.h"
+#include "policies/rules/editing.h"
 #include "policies/simulator/tuning.h"
 #include "support/error.h"
 #include "support/units.h"

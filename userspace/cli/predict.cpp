@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
-#include "history/adviser.h"
+#include "history/history_client.h"
 #include "policies/predictor/script.h"
 #include "support/log.h"
 #include "support/units.h"

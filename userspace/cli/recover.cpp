@@ -1,11 +1,11 @@
 #include <filesystem>
 
 #include "cli/commands.h"
+#include "launch/exit_status.h"
+#include "launch/job.h"
 #include "run/ending.h"
-#include "run/exit_status.h"
-#include "run/job.h"
-#include "run/recovery.h"
-#include "run/run_directory.h"
+#include "run/recovery/recovery.h"
+#include "run/tiers/run_directory.h"
 #include "support/error.h"
 #include "support/log.h"
 

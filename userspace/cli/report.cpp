@@ -5,7 +5,7 @@
 #include "cli/output.h"
 #include "support/error.h"
 #include "support/log.h"
-#include "trace/reports.h"
+#include "trace/report/reports.h"
 
 namespace sea::cli {
 namespace {

@@ -6,12 +6,12 @@
 #include <filesystem>
 
 #include "cli/commands.h"
-#include "history/adviser.h"
-#include "policies/loading.h"
-#include "run/job.h"
-#include "run/recovery.h"
+#include "history/history_client.h"
+#include "launch/job.h"
+#include "launch/signal_sentinel.h"
+#include "policies/rules/loading.h"
+#include "run/recovery/recovery.h"
 #include "run/supervisor.h"
-#include "run/witness.h"
 #include "support/error.h"
 #include "support/log.h"
 #include "support/units.h"

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "cli/command.h"
-#include "policies/policy.h"
+#include "policies/rules/policy.h"
 
 namespace sea::cli {
 

@@ -5,13 +5,13 @@
 
 #include "cli/base_survey.h"
 #include "cli/policy_inputs.h"
-#include "policies/mistake.h"
-#include "run/places.h"
-#include "run/speed_probe.h"
+#include "policies/rules/parse_error.h"
+#include "run/tiers/places.h"
+#include "run/tiers/speed_probe.h"
 #include "support/error.h"
 #include "support/log.h"
 #include "support/units.h"
-#include "view/header.h"
+#include "table/header.h"
 
 namespace sea::cli {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "cli/command.h"
 #include "policies/simulator/simulator.h"
-#include "trace/json_writer.h"
+#include "trace/report/json_writer.h"
 
 namespace sea::cli {
 

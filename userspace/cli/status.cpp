@@ -2,9 +2,9 @@
 #include <set>
 
 #include "cli/commands.h"
-#include "run/recovery.h"
-#include "run/report.h"
-#include "run/run_directory.h"
+#include "run/recovery/recovery.h"
+#include "run/summary/report.h"
+#include "run/tiers/run_directory.h"
 #include "support/log.h"
 #include "support/text.h"
 #include "support/units.h"

@@ -1,8 +1,8 @@
 #include "cli/commands.h"
-#include "policies/mistake.h"
-#include "run/job.h"
-#include "run/places.h"
-#include "trace/session.h"
+#include "launch/job.h"
+#include "policies/rules/parse_error.h"
+#include "run/tiers/places.h"
+#include "trace/collect/session.h"
 
 namespace sea::cli {
 namespace {

@@ -5,9 +5,9 @@
 #include <set>
 #include <sstream>
 
+#include "launch/node.h"
 #include "policies/predictor/script.h"
-#include "run/memory.h"
-#include "run/node.h"
+#include "run/resources/memory.h"
 #include "support/fd.h"
 #include "support/path.h"
 

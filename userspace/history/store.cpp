@@ -6,9 +6,9 @@
 #include <filesystem>
 #include <set>
 
-#include "policies/mistake.h"
+#include "launch/node.h"
 #include "policies/predictor/cascade.h"
-#include "run/node.h"
+#include "policies/rules/parse_error.h"
 #include "support/fd.h"
 #include "support/files.h"
 #include "support/path.h"

@@ -7,13 +7,13 @@
 #include <csignal>
 #include <filesystem>
 
-#include "run/job.h"
-#include "run/left_files.h"
+#include "launch/job.h"
+#include "run/tiers/left_files.h"
 #include "support/files.h"
 #include "support/log.h"
 #include "support/processes.h"
 #include "support/units.h"
-#include "view/location.h"
+#include "view/resolve/location.h"
 
 namespace sea::run {
 namespace {

@@ -5,16 +5,16 @@
 
 #include <fstream>
 
+#include "launch/exit_status.h"
+#include "launch/job.h"
+#include "launch/signal_sentinel.h"
 #include "run/ending.h"
-#include "run/exit_status.h"
-#include "run/job.h"
-#include "run/memory.h"
-#include "run/memory_watch.h"
-#include "run/report.h"
-#include "run/run_directory.h"
-#include "run/witness.h"
+#include "run/resources/memory.h"
+#include "run/resources/memory_watch.h"
+#include "run/summary/report.h"
+#include "run/tiers/run_directory.h"
 #include "support/log.h"
-#include "view/actors.h"
+#include "view/clients.h"
 
 namespace sea::run {
 namespace {

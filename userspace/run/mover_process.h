@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "run/mount_directory.h"
-#include "run/places.h"
-#include "run/usage.h"
+#include "run/summary/usage.h"
+#include "run/tiers/mount_directory.h"
+#include "run/tiers/places.h"
 #include "support/fd.h"
-#include "view/table.h"
+#include "table/table.h"
 
 namespace sea::run {
 

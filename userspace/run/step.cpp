@@ -8,13 +8,13 @@
 
 #include <algorithm>
 
-#include "run/exit_status.h"
-#include "run/job.h"
-#include "run/signals.h"
-#include "run/witness.h"
+#include "launch/exit_status.h"
+#include "launch/job.h"
+#include "launch/signal_sentinel.h"
+#include "launch/signals.h"
 #include "support/error.h"
 #include "support/log.h"
-#include "view/actors.h"
+#include "view/clients.h"
 
 namespace sea::run {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "run/run_directory.h"
+#include "run/tiers/run_directory.h"
 
 namespace sea::run {
 

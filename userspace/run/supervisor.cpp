@@ -10,16 +10,16 @@
 
 #include <set>
 
-#include "run/exit_status.h"
-#include "run/job.h"
-#include "run/left_files.h"
-#include "run/signals.h"
-#include "run/witness.h"
+#include "launch/exit_status.h"
+#include "launch/job.h"
+#include "launch/signal_sentinel.h"
+#include "launch/signals.h"
+#include "run/tiers/left_files.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/log.h"
 #include "support/processes.h"
-#include "uring_flusher/holders.h"
+#include "uring_flusher/common/holders.h"
 
 namespace sea::run {
 namespace {

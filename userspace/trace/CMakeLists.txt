@@ -1,15 +1,14 @@
 # Reading and explaining traces.
-add_library(sea_trace STATIC
-  analysis.cpp encoding.cpp file_tracker.cpp findings.cpp json_report.cpp json_writer.cpp names.cpp process_tracker.cpp recorder.cpp
-  screen_report.cpp trace_file.cpp)
+sea_folders(sea_trace format analysis)
+target_sources(sea_trace PRIVATE report/json_report.cpp report/json_writer.cpp report/screen_report.cpp)
 sea_host(sea_trace)
 target_link_libraries(sea_trace PUBLIC sea_support PRIVATE sea::ZSTD)
 
-add_subdirectory(ebpf)
-add_subdirectory(page)
-add_subdirectory(preload)
+add_subdirectory(collect/ebpf)
+add_subdirectory(report/page)
+add_subdirectory(collect/preload)
 
 # Making them.
-add_library(sea_trace_session STATIC session.cpp)
+add_library(sea_trace_session STATIC collect/session.cpp)
 sea_host(sea_trace_session)
 target_link_libraries(sea_trace_session PUBLIC sea_trace sea_trace_ebpf sea_trace_preload sea_run)

@@ -1,7 +1,7 @@
 #include "view/packs.h"
 
 #include "support/pooled.h"
-#include "view/actors.h"
+#include "view/clients.h"
 
 namespace sea::view {
 namespace {

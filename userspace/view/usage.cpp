@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "support/pooled.h"
-#include "view/room.h"
+#include "view/space.h"
 
 namespace sea::view {
 

@@ -1,0 +1,2 @@
+sea_folders(sea_schedule .)
+sea_host(sea_schedule THREADS)

@@ -1,0 +1,292 @@
+#include "uring_flusher/flush/directories.h"
+
+#include <unistd.h>
+
+#include "support/log.h"
+#include "view/resolve/metadata_cache.h"
+
+namespace sea::mover {
+namespace {
+
+using Purpose = Directories::Purpose;
+
+constexpr size_t kMostOpen = 256;
+constexpr int kReach = O_PATH | O_DIRECTORY;
+constexpr uint32_t kSyncKey = 0;  // no entry has this serial
+
+mode_t permissions_for(Purpose purpose) {
+  return purpose == Purpose::itself ? 0 : purpose == Purpose::search ? S_IXUSR : S_IWUSR | S_IXUSR;
+}
+
+// Whether the job has taken from a directory of its own a permission that the mover needs.
+bool needs_holding(const view::Table& table, Ref<Entry> entry, Purpose purpose) {
+  const view::Directory& directory = view::directory_of(table, entry);
+  const mode_t needed = permissions_for(purpose);
+  const uid_t user = table.settings().user;
+  return user != 0 && directory.mode != 0 && directory.owner == user && !directory.held &&
+         (directory.mode & needed) != needed;
+}
+
+// An entry outlives its directory if the job gives the name to a file.
+bool stands_for_directory(const view::Table& table, const Entry& entry) {
+  if (entry.local) return table[entry.local].kind == Kind::directory;
+  return entry.on_base == Kind::directory || (entry.in_doubt && entry.directory);
+}
+
+// What a new directory should be like, read under the lock since the job changes its stand-in under it.
+Metadata wanted_for(view::Table& table, Handle<Entry> entry) {
+  const Transaction lock{table};
+  const Entry& found = table[entry.ref];
+  const view::Directory& directory = table[found.directory];
+  Metadata wanted;
+  if (found.local)
+    wanted = Metadata::read(view::path_in_tier(table, table.handle(found.local), 0, Kind::directory).c_str());
+  wanted.status.st_mode = directory.mode != 0 ? directory.mode : S_IFDIR | S_IRWXU;
+  wanted.status.st_uid = directory.mode != 0 && geteuid() == 0 ? directory.owner : geteuid();
+  wanted.status.st_gid = directory.mode != 0 ? directory.group : getegid();
+  return wanted;
+}
+
+}  // namespace
+
+std::shared_ptr<Fd> Directories::usable(Handle<Entry> directory, Purpose purpose) {
+  view::Table& table = context_.table;
+  const auto cached = open_.find(directory.serial);
+  if (cached == open_.end()) return nullptr;
+  const bool ready = table.read([&] {
+    return table.alive(directory) && table[directory.ref].on_base == Kind::directory &&
+           !view::is_new_directory(table, table[directory.ref]) && !needs_holding(table, directory.ref, purpose) &&
+           cached->second.opened_at > std::max(sys::now() - view::kTrustFor, table.state().distrust_before);
+  });
+  return ready ? cached->second.fd : nullptr;
+}
+
+Task<OpenDirectory> Directories::open(Handle<Entry> directory, Purpose purpose) {
+  OpenDirectory opened{usable(directory, purpose)};
+  if (opened.fd) co_return opened;
+  const Gates::Pass pass = co_await gates_.enter(directory.serial);
+  do {
+    opened = {usable(directory, purpose)};
+    if (!opened.fd) opened = co_await open_once(directory, purpose);
+  } while (opened.error.code == EAGAIN);
+  co_return opened;
+}
+
+// Gives EAGAIN if the job renamed the directory meanwhile.
+Task<OpenDirectory> Directories::open_once(Handle<Entry> directory, Purpose purpose) {
+  view::Table& table = context_.table;
+  const std::optional<Placed> before = read_entry(table, directory);
+  if (!before) co_return OpenDirectory{};
+  const bool may_make = purpose != Purpose::remove && !before->entry.removed;
+  const bool is_new = table.read([&] { return view::is_new_directory(table, table[directory.ref]); });
+  OpenDirectory parent;
+  if (before->parent) {
+    co_await context_.loop.sleep(0);  // a new turn for each level keeps a deep tree off the stack
+    const Purpose above = is_new ? Purpose::add : Purpose::search;
+    parent = co_await open(before->parent, above);
+    co_await context_.loop.sleep(0);
+    if (!parent.fd && parent.error.code == ENOENT && purpose == Purpose::add)
+      parent = co_await open(before->parent, Purpose::add);
+    if (!parent.fd) co_return parent;
+  }
+
+  Claim claimed = co_await claim(context_, directory);
+  const std::optional<Placed> placed = read_entry(table, directory);
+  if (!claimed || !placed || !table.read([&] { return stands_for_directory(table, placed->entry); }))
+    co_return OpenDirectory{};
+  if (placed->parent != before->parent) co_return OpenDirectory{nullptr, IoError{EAGAIN}};
+  const At at = parent.fd ? parent.at(placed->name) : At{AT_FDCWD, placed->name.c_str()};
+  const Nanoseconds started = sys::now();
+  Fd fd;
+  Step step{-ENOENT, "open"};
+  if (!is_new) {
+    step.result = co_await context_.loop.open(at, kReach);
+    fd = Fd{static_cast<int>(step.result)};
+  }
+  // A base's root that is missing is more likely unmounted than removed.
+  if (step.result == -ENOENT && placed->parent && may_make && !placed->entry.removed &&
+      (is_new || purpose == Purpose::add)) {
+    if (!is_new && table.settings().spans_nodes != 0 && !std::exchange(context_.compromised, true)) {
+      log::error("a task on another node moved or removed " + printable(path_of(table, directory)) +
+                 " before this node's files had reached it. They are saved under that old name. Run again with a "
+                 "`direct` rule for its files, or have each task call `sea flush` first.");
+    }
+    step = co_await make(directory, *placed, at, fd);
+  }
+  if (step.result == -ENOTDIR && is_new && context_.recovering && set_aside(context_, directory))
+    co_return OpenDirectory{nullptr, IoError{EAGAIN}};
+  if (!step.failed()) step = co_await hold(directory, fd.get(), purpose);
+  if (step.failed()) co_return OpenDirectory{nullptr, error_at(table, step.result, step.name, directory)};
+
+  if (open_.size() >= kMostOpen) open_.clear();
+  Cached& cached = open_[directory.serial];
+  cached = {std::make_shared<Fd>(std::move(fd)), started};
+  co_return OpenDirectory{cached.fd};
+}
+
+Task<Step> Directories::make(Handle<Entry> directory, const Placed& placed, At at, Fd& fd) {
+  view::Table& table = context_.table;
+  Loop& loop = context_.loop;
+  Metadata wanted = wanted_for(table, directory);
+  const mode_t true_mode = wanted.status.st_mode;
+  wanted.status.st_mode |= S_IRWXU;
+  ApplyOptions options{.times = false};
+  bool altered = false;
+  {
+    Transaction tx{table};
+    if (!table.alive(directory)) co_return Step{-ENOENT, "mkdir"};
+    tx.edit(directory.ref).in_doubt = true;
+    options.may_have_acl = view::directory_of(table, placed.parent.ref).default_acl.size != 0;
+    altered = tx[placed.entry.local].changes > 1;
+  }
+  const Nanoseconds started = sys::now();
+  const long made = co_await loop.mkdir(at, wanted.status.st_mode & 01777);
+  if (made < 0 && made != -EEXIST) co_return Step{made, "mkdir"};
+  const long opened = co_await loop.open(at, kReach);
+  fd = Fd{static_cast<int>(opened)};
+  if (!fd) co_return Step{opened, "open"};
+
+  // Where another node made it first the two merge, and it keeps its metadata unless this job set some.
+  const bool ours = made == 0 || placed.entry.in_doubt;
+  struct stat status {};
+  Step step{0, "stat"};
+  bool applied = false;
+  const long result = co_await loop.call("set up a directory", [&] {
+    step.result = ours ? 0 : sys::fstat(fd.get(), status);
+    applied = ours || (altered && !step.failed() && status.st_uid == geteuid());
+    if (applied) step = apply_metadata(wanted, fd.get(), options, status);
+    return step.result;
+  });
+  if (result < 0) co_return Step{result, step.name};
+
+  Transaction tx{table};
+  if (!table.alive(directory) || !tx.reserve()) co_return Step{-ENOSPC, "record"};
+  view::Directory& record = view::edit_directory(tx, directory.ref);
+  record.held = applied && true_mode != wanted.status.st_mode;
+  view::record_status(tx, directory.ref, status);
+  record.examined_at = applied ? tx.now() : 1;
+  record.examined_ctime = applied ? to_nanoseconds(status.st_ctim) : -1;
+  record.listed_at = made == 0 ? started : 0;
+  record.times_unsaved = record.own_times;
+  Entry& entry = tx.edit(directory.ref);
+  entry.in_doubt = false;
+  entry.ours = ours;
+  if (entry.local) tx.edit(entry.local).unsaved_since = 0;
+  note_change(tx, entry.parent);
+  co_return Step{};
+}
+
+Task<Step> Directories::hold(Handle<Entry> directory, int fd, Purpose purpose) {
+  view::Table& table = context_.table;
+  mode_t mode = 0;
+  {
+    // Recorded first, so that recovery puts the mode back.
+    Transaction tx{table};
+    if (!table.alive(directory) || !needs_holding(table, directory.ref, purpose)) co_return Step{};
+    view::Directory& record = view::edit_directory(tx, directory.ref);
+    record.held = true;
+    mode = (record.mode & 07777) | S_IRWXU;
+    tx.edit_state().handed_over = false;
+  }
+  const long result =
+      co_await context_.loop.call("chmod", [&] { return sys::chmod(AT_FDCWD, descriptor_path(fd).c_str(), mode); });
+  Transaction tx{table};
+  if (result < 0 && table.alive(directory)) view::edit_directory(tx, directory.ref).held = false;
+  co_return Step{result, "chmod"};
+}
+
+void Directories::note_change(Transaction& tx, Ref<Entry> directory) {
+  if (view::directory_of(tx.table(), directory).own_times) view::freeze_times(tx, directory);
+  unsynced_.emplace(tx[directory].serial, tx.table().handle(directory));
+}
+
+Task<> Directories::sync_one(Handle<Entry> directory, IoError& first_error) {
+  const OpenDirectory opened = co_await open(directory, Purpose::remove);
+  IoError error = opened.error;
+  if (opened.fd) {
+    const long result = co_await context_.loop.call("sync a directory", [&]() -> long {
+      const Fd readable{sys::open(opened.fd->get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+      return readable ? sys::call(SYS_fsync, readable.get()) : readable.get();
+    });
+    error = error_at(context_.table, result, "sync", directory);
+  }
+  // Not every file system can sync a directory, and only a reader can ask it to.
+  const bool excused = opened.is_gone() || error.code == ENOENT || error.code == EINVAL || error.code == EACCES ||
+                       error.code == EOPNOTSUPP;
+  if (!error || excused) co_return {};
+  unsynced_.emplace(directory.serial, directory);
+  if (!first_error) first_error = error;
+  co_return {};
+}
+
+Task<IoError> Directories::sync() {
+  const Gates::Pass pass = co_await gates_.enter(kSyncKey);  // so that a caller also waits for syncs under way
+  std::vector<Handle<Entry>> directories;
+  for (const auto& entry : std::exchange(unsynced_, {})) directories.push_back(entry.second);
+  IoError error;
+  auto sync_at = [&](size_t index) { return sync_one(directories[index], error); };
+  co_await in_parallel(directories.size(), kDepth, sync_at);
+  co_return error;
+}
+
+Task<IoError> Directories::finish(Handle<Entry> directory, bool let_go) {
+  view::Table& table = context_.table;
+  const OpenDirectory opened = co_await open(directory, Purpose::itself);
+  if (opened.error && !opened.is_gone()) co_return opened.error;
+  Claim claimed = co_await claim(context_, directory);
+  if (!claimed) co_return IoError{};
+  const view::Directory wanted = table.read([&] { return view::directory_of(table, directory.ref); });
+  long result = 0;
+  if (opened.fd && (wanted.times_unsaved || wanted.held)) {
+    result = co_await context_.loop.call("finish a directory", [&]() -> long {
+      const auto path = descriptor_path(opened.fd->get());
+      const std::array<timespec, 2> times{to_timespec(wanted.atime), to_timespec(wanted.mtime)};
+      // Anyone who may write in a directory may say that it has changed, but only its owner may say when.
+      if (wanted.times_unsaved && sys::call(SYS_utimensat, AT_FDCWD, path.c_str(), times.data(), 0) == -EPERM) {
+        sys::call(SYS_utimensat, AT_FDCWD, path.c_str(), nullptr, 0);
+      }
+      return wanted.held ? sys::chmod(AT_FDCWD, path.c_str(), wanted.mode & 07777) : 0;
+    });
+  }
+  if (result < 0) co_return error_at(table, result, "set the mode of", directory);
+
+  Transaction tx{table};
+  claimed.release(tx);
+  if (!table.alive(directory) || !tx[directory.ref].directory) co_return IoError{};
+  view::Directory& record = view::edit_directory(tx, directory.ref);
+  record.held = false;
+  if (wanted.held) record.examined_at = tx.now();  // voids a look at the base that is under way
+  if (record.ctime != wanted.ctime && record.own_times) co_return IoError{};
+  record.times_unsaved = false;
+  if (let_go) record.own_times = false;
+  co_return IoError{};
+}
+
+bool set_aside(Context& context, Handle<Entry> handle) {
+  constexpr size_t kLongestStem = 200;
+  view::Table& table = context.table;
+  std::string from;
+  std::string to;
+  {
+    Transaction tx{table};
+    if (!table.alive(handle) || !tx.reserve()) return false;
+    from = locked_path_of(table, handle.ref);
+    NameText name{table[tx[handle.ref].name].substr(0, kLongestStem)};
+    name << ".sea-recovered-";
+    name.number((table.settings().run_id + table.new_serial()) & 0xffffffff, 16, 8);
+    const Ref<Entry> vacated = view::find_or_add(tx, tx[handle.ref].parent, name.view());
+    view::swap_places(tx, handle.ref, vacated);
+    view::free_entry(tx, vacated);
+    view::edit_directory(tx, tx[handle.ref].parent).listed_at = 0;
+    Entry& entry = tx.edit(handle.ref);
+    entry.on_base = Kind::none;
+    entry.in_doubt = entry.published = false;
+    entry.kept = true;
+    to = locked_path_of(table, handle.ref);
+  }
+  log::warn(printable(from) + " changed on the base while this run had its own version. Both are kept: this run's is " +
+            printable(to));
+  return true;
+}
+
+}  // namespace sea::mover

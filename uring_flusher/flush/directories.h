@@ -1,0 +1,67 @@
+// The base's directories, as the mover needs them: made, open, writable, and at last as the job left them.
+//
+// The mover works relative to open directories, so the job can rename one while files are on their way into it.
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+
+#include "support/fd.h"
+#include "uring_flusher/common/context.h"
+#include "uring_flusher/io/copier.h"
+
+namespace sea::mover {
+
+struct OpenDirectory {
+  std::shared_ptr<Fd> fd;  // null after an error, or with none if the job has removed the directory
+  IoError error;
+
+  // Another node has removed it, and perhaps put a file in its place.
+  [[nodiscard]] bool is_gone() const { return error.code == ENOENT || error.code == ENOTDIR; }
+  [[nodiscard]] At at(const std::string& name) const { return {fd->get(), name.c_str()}; }
+};
+
+class Directories {
+ public:
+  enum class Purpose : uint8_t {
+    itself,  // made if it is new, and otherwise left alone
+    search,  // to reach what is in it
+    remove,  // to remove names; never made
+    add,     // to add names; made again if the base has lost it
+  };
+
+  explicit Directories(Context& context) : context_{context}, gates_{context.loop} {}
+
+  Task<OpenDirectory> open(Handle<Entry> directory, Purpose purpose);
+  // After an error that a stale descriptor could explain.
+  void close_all() { open_.clear(); }
+
+  // The mover has added or removed a name in it.
+  void note_change(Transaction& tx, Ref<Entry> directory);
+  // Makes those changes durable.
+  Task<IoError> sync();
+  // Gives a directory the mode and times that the job sees. With `let_go`, the base's are shown from then on.
+  Task<IoError> finish(Handle<Entry> directory, bool let_go);
+
+ private:
+  struct Cached {
+    std::shared_ptr<Fd> fd;
+    Nanoseconds opened_at;
+  };
+
+  std::shared_ptr<Fd> usable(Handle<Entry> directory, Purpose purpose);
+  Task<OpenDirectory> open_once(Handle<Entry> directory, Purpose purpose);
+  Task<Step> make(Handle<Entry> directory, const Placed& placed, At at, Fd& fd);
+  Task<Step> hold(Handle<Entry> directory, int fd, Purpose purpose);
+  Task<> sync_one(Handle<Entry> directory, IoError& first_error);
+
+  Context& context_;
+  Gates gates_;
+  std::unordered_map<uint32_t, Cached> open_;
+  std::unordered_map<uint32_t, Handle<Entry>> unsynced_;
+};
+
+// Something else has this name on the base: gives the job's file or directory another, and says so.
+bool set_aside(Context& context, Handle<Entry> entry);
+
+}  // namespace sea::mover

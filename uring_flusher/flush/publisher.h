@@ -1,0 +1,111 @@
+// Puts a local file on the base.
+//
+// Invariant: wherever we die, each of its names on the base leads to a whole version of it, or to what was
+// there before. So the order is: temporary name, data, metadata, sync, close, and only then the rename.
+#pragma once
+
+#include <set>
+#include <unordered_map>
+
+#include "uring_flusher/common/holders.h"
+#include "uring_flusher/encode/narrowing.h"
+#include "uring_flusher/flush/temporaries.h"
+
+namespace sea::mover {
+
+struct SaveOptions {
+  bool scratch_too = false;
+  // Saves what the file holds now even if the job is still changing it. Otherwise such a copy is dropped.
+  bool insist = false;
+  // Nothing need be done for changes made after this time.
+  Nanoseconds as_of = kNever;
+};
+
+class Publisher {
+ public:
+  Publisher(Context& context, Directories& directories, Temporaries& temporaries, Copier& copier, Openers& openers)
+      : context_{context},
+        directories_{directories},
+        temporaries_{temporaries},
+        copier_{copier},
+        openers_{openers},
+        files_{context.loop},
+        renames_{context.loop, kRenamesPerDirectory} {}
+
+  Task<IoError> save(Handle<Local> local, SaveOptions options);
+
+ private:
+  // The kernel takes them one at a time, and the job may be waiting for any name that is claimed.
+  static constexpr size_t kRenamesPerDirectory = 2;
+
+  // Tells, for a file that stays open, whether it has changed since its last copy.
+  struct Signature {
+    uint32_t changes;
+    off_t size;
+    Nanoseconds ctime;
+    bool operator==(const Signature&) const = default;
+  };
+  // A checkpoint that the next copy may be able to extend.
+  struct Sent {
+    view::Version version;
+    Fingerprints prints;
+  };
+  struct Target {
+    Handle<Entry> entry;
+    Handle<Entry> parent;
+    OpenDirectory directory;
+    Temporaries::Name temporary;
+  };
+  // A file as it was at one instant, and its way to the base.
+  struct Copy {
+    Handle<Local> handle;
+    SaveOptions options;
+    Local local{};
+    Nanoseconds taken_at = 0;
+    Fd source;
+    std::string link_target;
+    Metadata metadata;
+    bool has_writer = false;
+    bool all_published = true;
+    bool settled = false;  // its last change is old enough for the next to show in its times
+    std::vector<Target> targets;
+    struct stat published {};
+    bool may_narrow = true;  // by the rules of all its names
+    std::optional<NarrowedArray> narrowed;
+    std::optional<Fingerprints> prints;
+    bool sent = false;  // its data, and not only its metadata
+
+    [[nodiscard]] Signature signature() const {
+      return {local.changes, metadata.status.st_size, to_nanoseconds(metadata.status.st_ctim)};
+    }
+  };
+
+  long take_snapshot(Copy& copy);
+  [[nodiscard]] bool is_current(const Copy& copy) const;
+  Task<IoError> save_once(Copy& copy);
+  Task<Step> update_metadata(Copy& copy);
+  Task<Step> extend(Copy& copy, Sent sent);
+  Task<> choose_precision(Copy& copy);
+  void count_published(const Copy& copy);
+  Task<IoError> touch(Copy& copy);
+  Task<IoError> publish(Copy& copy);
+  Task<Step> write_file(Copy& copy, Target& target);
+  Task<Step> write_link(Copy& copy, Target& target);
+  Task<Step> rename_into_place(Copy& copy, Target& target);
+  Task<Step> rename_in_turn(Copy& copy, Target& target);
+  void record_name(Transaction& tx, const Copy& copy, Ref<Entry> entry);
+  void record_saved(Copy& copy);
+
+  Context& context_;
+  Directories& directories_;
+  Temporaries& temporaries_;
+  Copier& copier_;
+  Openers& openers_;
+  Gates files_;
+  Gates renames_;
+  std::unordered_map<uint32_t, Signature> checkpoints_;
+  std::unordered_map<uint32_t, Sent> extendable_;
+  std::set<uint32_t> kept_wide_;
+};
+
+}  // namespace sea::mover

@@ -1,0 +1,36 @@
+// The mover's temporary names on the base. Each is in the table before it exists and until it is gone.
+#pragma once
+
+#include <set>
+
+#include "uring_flusher/flush/directories.h"
+
+namespace sea::mover {
+
+class Temporaries {
+ public:
+  struct Name {
+    Handle<view::Temporary> record;  // null if the directory is gone, or the table is full
+    std::string text;
+    bool table_is_full = false;
+  };
+
+  Temporaries(Context& context, Directories& directories) : context_{context}, directories_{directories} {}
+
+  Name begin(Handle<Entry> directory);
+  // It has been renamed, or was never made.
+  void end(Transaction& tx, const Name& name);
+  // Removes it. One that cannot be removed now is left for sweep().
+  Task<> discard(const Name& name, const OpenDirectory& directory);
+  // Removes those that no task is using, and learns the outcome of any rename that a dead mover had begun.
+  Task<IoError> sweep();
+
+ private:
+  Task<IoError> sweep_one(Name name);
+
+  Context& context_;
+  Directories& directories_;
+  std::set<uint32_t> in_use_;
+};
+
+}  // namespace sea::mover

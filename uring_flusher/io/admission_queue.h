@@ -1,0 +1,42 @@
+// The requests that the governor has yet to let through, and which of them goes next.
+//
+// Files that are under way go before new ones, whose creation may only queue for their directory, but never so far that
+// one large file keeps all others out. Under a cap on bandwidth, only requests that carry data wait for it, and small
+// transfers share it evenly with large ones.
+#pragma once
+
+#include <deque>
+
+#include "policies/schedule/concurrency_limiter.h"
+#include "uring_flusher/io/engine.h"
+
+namespace sea::mover {
+
+class WaitingLine {
+ public:
+  explicit WaitingLine(Governor& governor) : governor_{governor} {}
+
+  void add(Operation& operation);
+  // One that may start now, charged to the governor, or null.
+  Operation* take(Nanoseconds now);
+  // When take() may next have one. INT64_MAX: not before one has been added, or has finished.
+  [[nodiscard]] Nanoseconds next_start() const;
+  void clear();
+
+ private:
+  using Queue = std::deque<Operation*>;
+
+  Queue* choose(Nanoseconds now);
+
+  Governor& governor_;
+  Queue continuing_;
+  Queue creating_;
+  // These two are filled only under a cap on bandwidth.
+  Queue small_transfers_;
+  Queue large_transfers_;
+  bool is_transfers_turn_ = false;
+  int64_t owed_to_small_ = 0;
+  size_t since_last_creation_ = 0;
+};
+
+}  // namespace sea::mover

@@ -1,0 +1,92 @@
+// How the mover's tasks share work and keep out of each other's way.
+#pragma once
+
+#include <algorithm>
+#include <deque>
+#include <unordered_map>
+#include <vector>
+
+#include "uring_flusher/io/loop.h"
+
+namespace sea::mover {
+
+// Lets at most so many tasks through at a time for each key, in the order in which they came.
+class Gates {
+ public:
+  class [[nodiscard]] Pass {
+   public:
+    Pass(Gates* gates, uint32_t key) : gates_{gates}, key_{key} {}
+    Pass(Pass&& other) noexcept : gates_{std::exchange(other.gates_, nullptr)}, key_{other.key_} {}
+    ~Pass() {
+      if (gates_ != nullptr) gates_->leave(key_);
+    }
+
+   private:
+    Gates* gates_;
+    uint32_t key_;
+  };
+  struct Entering {
+    Gates* gates;
+    uint32_t key;
+    [[nodiscard]] bool await_ready() const { return ++gates->lines_[key].count <= gates->width_; }
+    void await_suspend(std::coroutine_handle<> waiter) const { gates->lines_[key].waiting.push_back(waiter); }
+    Pass await_resume() const { return {gates, key}; }
+  };
+
+  explicit Gates(Loop& loop, size_t width = 1) : loop_{loop}, width_{width} {}
+  Entering enter(uint32_t key = 0) { return {this, key}; }
+
+ private:
+  struct Line {
+    size_t count = 0;  // inside and waiting
+    std::vector<std::coroutine_handle<>> waiting;
+  };
+
+  void leave(uint32_t key) {
+    Line& line = lines_[key];
+    if (!line.waiting.empty()) {
+      loop_.post(line.waiting.front());
+      line.waiting.erase(line.waiting.begin());
+    }
+    if (--line.count == 0) lines_.erase(key);
+  }
+
+  Loop& loop_;
+  size_t width_;
+  std::unordered_map<uint32_t, Line> lines_;
+};
+
+template <class Work>
+Task<> work_through(size_t& next, size_t count, Work& work) {
+  while (next < count) {
+    Task<> task = work(next++);
+    co_await task;
+  }
+  co_return {};
+}
+
+// Awaits work(index) for each index below `count`, in order and at most `width` at a time.
+template <class Work>
+Task<> in_parallel(size_t count, size_t width, Work& work) {
+  size_t next = 0;
+  std::vector<Task<>> workers;
+  while (next < count && workers.size() < width) {
+    workers.push_back(work_through(next, count, work));
+    workers.back().start();
+  }
+  for (Task<>& worker : workers) co_await worker;
+  co_return {};
+}
+
+// Reorders items so that neighbours are in different directories: within one, creates and renames are serial.
+template <class Item, class DirectoryOf>
+void interleave(std::vector<Item>& items, const DirectoryOf& directory_of) {
+  std::unordered_map<uint32_t, uint32_t> seen;
+  std::vector<std::pair<uint32_t, Item>> ranked;
+  ranked.reserve(items.size());
+  for (const Item& item : items) ranked.emplace_back(seen[directory_of(item)]++, item);
+  std::stable_sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
+  std::transform(ranked.begin(), ranked.end(), items.begin(), [](const auto& entry) { return entry.second; });
+}
+
+}  // namespace sea::mover

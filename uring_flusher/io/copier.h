@@ -1,0 +1,73 @@
+// Copies a file's bytes and its metadata from one open file to another.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "uring_flusher/io/concurrency.h"
+#include "uring_flusher/io/fingerprints.h"
+
+namespace sea::mover {
+
+// What failed, as a kernel-style result and the name of the step.
+struct Step {
+  long result = 0;
+  const char* name = "";
+  [[nodiscard]] bool failed() const { return result < 0; }
+};
+
+// To the base.
+Task<Step> write_whole(Loop& loop, int fd, std::string& bytes, off_t offset);
+// Blocks. The kernel reports most failures of delayed writes as EIO, a full quota among them. This gets the server's
+// own answer, by a direct write past `size`.
+long cause_of_lost_write(int fd, off_t size);
+
+class Copier {
+ public:
+  enum class Source : uint8_t { tier, base };
+
+  struct Options {
+    off_t start;  // if not 0, the chunks go one at a time, in order
+    Fingerprints* prints;
+  };
+
+  explicit Copier(Loop& loop, Source source = Source::tier);
+
+  // Copies the first `size` bytes, in chunks leaving a tier's holes as holes. Between chunks it asks `wanted`,
+  // and gives ECANCELED once that says no.
+  Task<Step> copy(int from, int to, off_t size, FunctionRef<bool()> wanted, Options options = {0, nullptr});
+  // Large chunks wait while more calls have asked for that than have ended it, which leaves the link to others.
+  void yield(bool begins) { begins ? ++yields_ : --yields_; }
+  [[nodiscard]] uint64_t bytes_copied() const { return bytes_copied_; }
+
+ private:
+  struct Transfer;
+  Task<> copy_chunks(Transfer& transfer);
+  Task<Step> copy_chunk(Transfer& transfer, off_t offset, uint32_t size);
+
+  Loop& loop_;
+  Source source_;
+  Gates large_buffers_;
+  size_t yields_ = 0;
+  uint64_t bytes_copied_ = 0;
+};
+
+struct Metadata {
+  struct stat status {};
+  std::vector<std::pair<std::string, std::string>> attributes;
+
+  // From a file in a tier. `path` may be one in /proc/self/fd.
+  static Metadata read(const char* path);
+  static Metadata read(int fd);
+};
+
+struct ApplyOptions {
+  bool may_have_acl = false;    // it may have inherited one that the source lacks
+  bool has_attributes = false;  // it is not new, and may have others that the source no longer has
+  bool times = true;
+};
+// Blocks. Makes only the calls that are needed, and leaves the file's final status in `status`.
+Step apply_metadata(const Metadata& wanted, int fd, ApplyOptions options, struct stat& status);
+
+}  // namespace sea::mover

@@ -1,0 +1,353 @@
+#include "uring_flusher/pack/packer.h"
+
+#include <unistd.h>
+
+#include "support/log.h"
+#include "support/units.h"
+#include "uring_flusher/flush/lock_file.h"
+#include "uring_flusher/prefetch/directory_scanner.h"
+#include "view/packs.h"
+
+namespace sea::mover {
+namespace {
+
+constexpr size_t kArchivesAtOnce = 8;
+constexpr size_t kMostNamesInPlainPart = 5'000'000;
+constexpr off_t kSyncArchiveEvery = 64 << 20;
+constexpr int kOvertaken = ECANCELED;
+
+bool is_own_work(const Entry& entry) { return !entry.removed && (entry.local || entry.ours); }
+
+bool is_behind(const view::Table& table, Ref<Entry> ref) {
+  const Entry& entry = table[ref];
+  const view::Directory& directory = table[entry.directory];
+  if (!entry.parent || view::kind_in_view(table, entry) != Kind::directory || directory.sealed) return false;
+  const bool is_new = !directory.has_archive && is_own_work(entry);
+  return (directory.changed_below || directory.being_packed || is_new) &&
+         view::is_pack_name(table, entry.parent, table[entry.name]);
+}
+
+bool belongs_in_archive(const view::Table& table, Ref<Entry> ref) {
+  const Entry& entry = table[ref];
+  const Kind kind = view::kind_in_view(table, entry);
+  return kind != Kind::none && kind != Kind::special && !entry.foreign &&
+         view::action_at(table, entry.parent, table[entry.name]) == Action::pack;
+}
+
+Member member_for(const view::Table& table, Ref<Entry> ref, size_t stripped) {
+  const Entry& entry = table[ref];
+  const Local& local = table[entry.local];
+  const Kind kind = view::kind_in_view(table, entry);
+  Member member{.source = locked_path_of(table, ref)};
+  member.name = member.source.substr(stripped);
+  member.type = kind == Kind::file ? S_IFREG : kind == Kind::directory ? S_IFDIR : S_IFLNK;
+  member.is_local = entry.local && (kind != Kind::directory || local.unsaved());
+  member.is_linked = local.links > 1;
+  if (member.is_local) member.source = view::path_in_tier(table, table.handle(entry.local), local.tier, kind).view();
+  const view::Directory& directory = table[entry.directory];
+  if (kind == Kind::directory && directory.mode != 0) member.mode = directory.mode;
+  if (kind == Kind::directory && directory.own_times) member.mtime = directory.mtime;
+  return member;
+}
+
+}  // namespace
+
+std::vector<Handle<Entry>> directories_to_pack(const view::Table& table, Handle<Entry> top) {
+  std::vector<Handle<Entry>> behind;
+  if (table.settings().has_pack_rule == 0 || table.state().packing != view::Packing::on) return behind;
+  const auto consider = [&](Ref<Entry> ref) {
+    if (table[ref].directory && is_behind(table, ref)) behind.push_back(table.handle(ref));
+  };
+  for_each_entry(table, top, consider);
+  for (Ref<Entry> above = table.alive(top) ? table[top.ref].parent : Ref<Entry>{}; above; above = table[above].parent)
+    consider(above);
+  return behind;
+}
+
+void expect_changes_by_visitor(view::Table& table) {
+  if (!view::has_packs(table)) return;
+  Transaction tx{table};
+  for_each_entry(table, {}, [&](Ref<Entry> ref) {
+    if (view::directory_of(table, ref).has_archive && !view::directory_of(table, ref).sealed)
+      view::note_change_below(tx, ref);
+    tx.commit();
+  });
+}
+
+void forget_changes_below(Transaction& tx, Ref<Entry> top) {
+  view::for_each_below(tx.table(), top, [&](Ref<Entry> ref) {
+    if (!view::directory_of(tx.table(), ref).changed_below) return;
+    view::edit_directory(tx, ref).changed_below = false;
+    tx.commit();
+  });
+}
+
+Task<> list_plain_parts(Context& context, Handle<Entry> top) {
+  view::Table& table = context.table;
+  Scout scout{context};
+  if (table.read([&] { return table.alive(top) && table[top.ref].on_base == Kind::directory; })) {
+    const Nanoseconds started = sys::now();
+    const std::string path = path_of(table, top);
+    struct stat status {};
+    const long found = co_await context.loop.stat({AT_FDCWD, path.c_str()}, status);
+    if (found == -ENOENT) view::record_absence(table, top, started);
+  }
+  for (std::vector<Handle<Entry>> level(1, top); !level.empty();) {
+    std::vector<Handle<Entry>> below;
+    auto list_at = [&](size_t index) -> Task<> {
+      if (Transaction tx{table}; table.alive(level[index]) && tx[level[index].ref].directory &&
+                                 tx[level[index].ref].on_base == Kind::directory)
+        view::edit_directory(tx, level[index].ref).listed_at = 0;  // a visitor or another node may have changed it
+      const std::vector<Scout::Name> names = co_await scout.list(level[index], kMostNamesInPlainPart);
+      for (const Scout::Name& name : names) {
+        if (name.kind == Kind::directory) below.push_back(name.entry);
+      }
+      co_return {};
+    };
+    co_await in_parallel(level.size(), kDepth, list_at);
+    level = std::move(below);
+  }
+  co_return {};
+}
+
+bool discard_packed(view::Table& table) {
+  if (!view::has_packs(table)) return true;
+  Transaction tx{table};
+  if (!directories_to_pack(table, {}).empty()) return false;
+  // From here on a recovery must not pack what is left.
+  tx.edit_state().packing = view::Packing::clearing_up;
+  tx.commit();
+  for_each_entry(table, {}, [&](Ref<Entry> ref) {
+    const Entry& entry = tx[ref];
+    if (entry.is_archive || !is_own_work(entry) || view::kind_in_view(table, entry) == Kind::special ||
+        view::action_of(table, ref) != Action::pack || view::has_visible_children(table, ref))
+      return;
+    if (entry.local) tx.edit(entry.local).travelled = true;
+    if (!entry.may_be_on_base()) view::clear_children(tx, ref);
+    view::vacate(tx, ref);
+    tx.commit();
+  });
+  tx.edit_state().packing = view::Packing::over;
+  return true;
+}
+
+// In this order, so that any change which the archive could miss leaves the directory marked.
+bool Packer::take_stock(Attempt& attempt) {
+  view::Table& table = context_.table;
+  {
+    Transaction tx{table};
+    if (!table.alive(attempt.top) || !is_behind(table, attempt.top.ref)) return false;
+    attempt.is_repeat = view::directory_of(table, attempt.top.ref).being_packed;
+    view::edit_directory(tx, attempt.top.ref).being_packed = true;
+    forget_changes_below(tx, attempt.top.ref);
+  }
+  const std::vector<Handle<Local>> open = backlog_.files_being_written();
+  Transaction tx{table};
+  if (!view::is_live_directory(table, attempt.top)) return false;
+  for (const Handle<Local> local : open) {
+    for (const Ref<Entry> name : table.alive(local) ? names_of(table, local.ref) : std::vector<Ref<Entry>>{})
+      view::note_change_below(tx, tx[name].parent);
+    tx.commit();
+  }
+  if (table.state().visitors > 0 && table.state().phase == view::Phase::caching)
+    view::note_change_below(tx, attempt.top.ref);
+  const Entry& top = tx[attempt.top.ref];
+  attempt.placed = {top, table.handle(top.parent), std::string{tx[top.name]}};
+  const size_t stripped = locked_path_of(table, top.parent).size() + 1;
+  std::set<uint32_t> needed;  // directories that another rule decides, and that hold a member
+  view::for_each_below(table, attempt.top.ref, [&](Ref<Entry> ref) {
+    if (needed.erase(ref.cell) == 0 && !belongs_in_archive(table, ref)) return;
+    needed.insert(tx[ref].parent.cell);
+    attempt.members.push_back(member_for(table, ref, stripped));
+    if (tx[ref].written && table.state().phase == view::Phase::caching) view::note_change_below(tx, tx[ref].parent);
+    tx.commit();
+  });
+  std::ranges::reverse(attempt.members);
+  return !attempt.members.empty();
+}
+
+Task<IoError> Packer::write(Attempt& attempt) {
+  Loop& loop = context_.loop;
+  const long opened =
+      co_await loop.open(attempt.directory.at(attempt.temporary.text), O_WRONLY | O_CREAT | O_EXCL, 0600);
+  Fd file{static_cast<int>(opened)};
+  Step step{opened, "create the archive of"};
+  IoError error;
+  ArchiveWriter writer{attempt.members};
+  std::string piece;
+  for (off_t offset = 0, unsynced = 0; !step.failed();) {
+    step.result = co_await loop.call("pack", [&] { return error = writer.next(piece), 0; });
+    if (step.failed() || error || piece.empty()) break;
+    step = co_await write_whole(loop, file.get(), piece, offset);
+    step.name = "write the archive of";
+    offset += static_cast<off_t>(piece.size());
+    if (step.failed() || (unsynced += static_cast<off_t>(piece.size())) < kSyncArchiveEvery) continue;
+    unsynced = 0;
+    step.result = co_await loop.sync(file.get());
+  }
+  attempt.totals = writer.totals();
+  const mode_t mode = (attempt.members[0].mode.value_or(0755) | 0600) & attempt.totals.readable;
+  if (!step.failed() && !error) {
+    const long synced = co_await loop.call("sync", [&]() -> long {
+      const bool has_group = sys::call(SYS_fchown, file.get(), -1, attempt.totals.group) == 0;
+      sys::call(SYS_fchmod, file.get(), has_group || (mode & S_IROTH) != 0 ? mode : mode & ~S_IRWXG);
+      const long result = sys::call(SYS_fsync, file.get());
+      return result == -EIO ? cause_of_lost_write(file.get(), sys::seek(file.get(), 0, SEEK_END)) : result;
+    });
+    step = {synced == -EINVAL ? 0 : synced, "write the archive of"};
+  }
+  if (file) {
+    const long closed = co_await loop.close(file.release());
+    if (!step.failed()) step = {closed, "close the archive of"};
+  }
+  // Only now, since a network file system sets the time when the last of the data arrives.
+  if (!step.failed() && !error)
+    step.result = co_await loop.stat(attempt.directory.at(attempt.temporary.text), attempt.written);
+  co_return error ? error : error_at(context_.table, step.result, step.name, attempt.top);
+}
+
+Task<Step> Packer::rename_into_place(Attempt& attempt, const std::string& name) {
+  view::Table& table = context_.table;
+  Handle<Entry> archive;
+  if (Transaction tx{table}; view::is_live_directory(table, attempt.placed.parent) && tx.reserve())
+    archive = table.handle(view::find_or_add(tx, attempt.placed.parent.ref, name));
+  Claim claimed = co_await claim(context_, archive);
+  struct stat there {};
+  const long found = co_await context_.loop.stat(attempt.directory.at(name), there);
+  if (found < 0 && found != -ENOENT) co_return Step{found, "stat the archive of"};
+  bool keeps_both = false;
+  {
+    Transaction tx{table};
+    const Entry& top = tx[attempt.top.ref];
+    if (!claimed || !table.alive(archive) || !view::is_live_directory(table, attempt.top) ||
+        top.parent != attempt.placed.parent.ref || tx[top.name] != attempt.placed.name)
+      co_return Step{-kOvertaken};
+    Entry& entry = tx.edit(archive.ref);
+    const view::Directory& packed = tx[top.directory];
+    const bool is_successor = entry.removed || (entry.is_archive && packed.has_archive && !packed.is_incomplete);
+    const bool expected = is_successor && entry.version.matches(view::Version::of(there));
+    keeps_both = entry.local || (found == 0 && (!expected || context_.files_lost));
+    if (!keeps_both) {
+      view::free_copy(tx, archive.ref);
+      entry.is_archive = entry.kept = entry.in_doubt = true;
+      view::edit_directory(tx, attempt.top.ref).has_archive = true;
+      tx.edit(attempt.temporary.record.ref).target = archive;
+      tx.edit(attempt.temporary.record.ref).version = view::Version::of(attempt.written);
+    }
+  }
+  NameText other{name.substr(0, 200)};
+  (other << ".sea-recovered-").number((table.settings().run_id + attempt.top.serial) & 0xffffffff, 16, 8);
+  const std::string target{keeps_both ? other.view() : name};
+  const long renamed =
+      co_await context_.loop.rename(attempt.directory.at(attempt.temporary.text), attempt.directory.at(target));
+  if (renamed < 0) co_return Step{renamed, "rename a finished archive of"};
+
+  Transaction tx{table};
+  if (!tx.reserve()) co_return Step{-ENOSPC, "record the archive of"};
+  claimed.release(tx);
+  temporaries_.end(tx, attempt.temporary);
+  if (keeps_both && !counted_.contains(attempt.top.serial)) {
+    log::warn(printable(locked_path_of(table, attempt.placed.parent.ref) + '/' + name) +
+              " changed on the base while this run had its own version. Both are kept: this run's is " +
+              printable(target));
+  }
+  if (keeps_both || !table.alive(archive)) co_return Step{};
+  view::record_status(tx, archive.ref, attempt.written);
+  Entry& entry = tx.edit(archive.ref);
+  entry.in_doubt = false;
+  // The job may have removed the directory meanwhile.
+  entry.removed =
+      view::kind_in_view(table, tx[view::find(table, entry.parent, attempt.placed.name)]) != Kind::directory;
+  entry.hidden_at = tx.now();
+  view::hint(tx, archive.ref);
+  co_return Step{};
+}
+
+Task<IoError> Packer::publish(Attempt& attempt) {
+  const std::string name = attempt.placed.name + std::string{view::kArchiveEnding};
+  const auto rename = [&] { return rename_into_place(attempt, name); };
+  const Step step = co_await in_turn(context_.loop, attempt.directory, name, attempt.is_repeat, rename);
+  co_return error_at(context_.table, step.result, step.name, attempt.top);
+}
+
+void Packer::record_packed(const Attempt& attempt) {
+  view::Report& report = context_.table.header().report;
+  const std::pair<uint64_t, int64_t> now{attempt.totals.members,
+                                         static_cast<int64_t>(attempt.totals.bytes) - attempt.written.st_size};
+  const bool is_first = !counted_.contains(attempt.top.serial);
+  const std::pair<uint64_t, int64_t> before = std::exchange(counted_[attempt.top.serial], now);
+  report.files_flushed += is_first ? 1 : 0;
+  report.bytes_flushed += attempt.written.st_size;
+  report.savings.archives += is_first ? 1 : 0;
+  report.savings.names_packed += static_cast<int64_t>(now.first - before.first);
+  report.savings.bytes_by_packing += now.second - before.second;
+  int64_t room = 0;
+  for (const int64_t budget : context_.table.header().budget) room += budget;
+  if (is_first && static_cast<int64_t>(attempt.totals.bytes) > room) {
+    log::warn(printable(path_of(context_.table, attempt.top)) + " holds " + format_size(attempt.totals.bytes) +
+              ", so a later run needs larger tiers than this one's to unpack it");
+  }
+  Transaction tx{context_.table};
+  if (!view::is_live_directory(context_.table, attempt.top)) return;
+  view::Directory& directory = view::edit_directory(tx, attempt.top.ref);
+  directory.being_packed = false;
+  directory.has_archive = true;
+}
+
+Task<IoError> Packer::pack_one(Handle<Entry> top) {
+  constexpr int kMostAttempts = 20;
+  view::Table& table = context_.table;
+  const Gates::Pass pass = co_await gates_.enter(top.serial);
+  for (int count = 0; count < kMostAttempts; ++count) {
+    co_await list_plain_parts(context_, top);
+    Attempt attempt{top};
+    if (!take_stock(attempt)) co_return IoError{};
+    attempt.directory = co_await directories_.open(attempt.placed.parent, Directories::Purpose::add);
+    if (attempt.directory.error) co_return attempt.directory.error;
+    if (attempt.directory.fd) attempt.temporary = temporaries_.begin(attempt.placed.parent);
+    if (attempt.temporary.table_is_full) co_return error_at(table, -ENOSPC, "record the archive of", top);
+    if (!attempt.temporary.record) continue;
+    IoError error = co_await write(attempt);
+    // A member is not where it was: the job or the mover has moved it, or the tier has been wiped.
+    const bool changed = table.read([&] { return view::directory_of(table, top.ref).changed_below != 0; });
+    if (!error && attempt.totals.missing > 0 && (changed || count == 0)) error.code = kOvertaken;
+    if (!error) error = co_await publish(attempt);
+    if (!error) {
+      record_packed(attempt);
+      co_return error;
+    }
+    co_await temporaries_.discard(attempt.temporary, attempt.directory);
+    directories_.close_all();
+    if (error.code == ENOENT && table.state().phase != view::Phase::caching && count > 0) report_wipe(context_);
+    if (error.code != kOvertaken && (error.code != ENOENT || context_.files_lost)) co_return error;
+  }
+  co_return error_at(table, -EBUSY, "take a whole copy of", top);
+}
+
+Task<IoError> Packer::pack(Handle<Entry> top) {
+  view::Table& table = context_.table;
+  // New archives first, since they may hold what the job has moved out of old ones.
+  std::array<std::vector<Handle<Entry>>, 2> phases;
+  {
+    const Transaction lock{table};
+    for (const Handle<Entry> each : directories_to_pack(table, top)) {
+      const Entry& entry = table[each.ref];
+      phases[table[view::archive_beside(table, entry.parent, table[entry.name])].may_be_on_base() ? 1 : 0].push_back(
+          each);
+    }
+  }
+  IoError first_error;
+  for (const std::vector<Handle<Entry>>& phase : phases) {
+    if (!first_error && !phase.empty() && &phase == &phases[1]) first_error = co_await directories_.sync();
+    if (first_error) break;
+    auto pack_at = [&](size_t index) -> Task<> {
+      const IoError error = co_await pack_one(phase[index]);
+      if (!first_error) first_error = error;
+      co_return {};
+    };
+    co_await in_parallel(phase.size(), kArchivesAtOnce, pack_at);
+  }
+  co_return first_error;
+}
+
+}  // namespace sea::mover

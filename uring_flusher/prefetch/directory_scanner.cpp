@@ -1,0 +1,94 @@
+#include "uring_flusher/prefetch/directory_scanner.h"
+
+#include <filesystem>
+
+#include "support/fd.h"
+#include "view/resolve/metadata_cache.h"
+
+namespace sea::mover {
+namespace {
+
+using Status = struct stat;
+
+constexpr size_t kBytesPerName = 48;
+
+Kind kind_on_both(const view::Table& table, const Entry& entry) {
+  return !entry.foreign && view::kind_in_view(table, entry) == entry.on_base ? entry.on_base : Kind::none;
+}
+
+// Blocks.
+bool read_records(const std::string& path, size_t most_names, std::string& records) {
+  constexpr size_t kStep = 64 << 10;
+  const Fd directory{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
+  for (size_t filled = 0; directory && filled / kBytesPerName <= most_names;) {
+    records.resize(filled + kStep);
+    const long size = sys::call(SYS_getdents64, directory.get(), &records[filled], kStep);
+    records.resize(filled += std::max(size, 0L));
+    if (size <= 0) return size == 0;
+  }
+  return false;
+}
+
+}  // namespace
+
+Task<std::vector<Scout::Name>> Scout::list(Handle<Entry> directory, size_t most_names) {
+  view::Table& table = context_.table;
+  std::vector<Name> names;
+  const std::optional<Placed> placed = read_entry(table, directory);
+  if (!placed || table.read([&] { return kind_on_both(table, placed->entry); }) != Kind::directory) co_return names;
+  const view::Listing listing{directory, sys::now(), table.new_serial()};
+  // Names that have come since an earlier listing are not worth another.
+  if (table.read([&] { return view::directory_of(table, directory.ref).listed_at; }) == 0) {
+    const std::string path = path_of(table, directory);
+    std::string records;
+    const long whole =
+        co_await context_.loop.call("list", [&] { return read_records(path, most_names, records) ? 1 : 0; });
+    if (whole == 0) co_return names;
+    view::record_listing(table, listing, records);
+  }
+  {
+    const Transaction lock{table};
+    const view::Directory& known = view::directory_of(table, directory.ref);
+    if (!table.alive(directory) || known.children > most_names) co_return names;
+    for (Ref<Entry> child = known.first_child; child; child = table[child].next_sibling) {
+      const Kind kind = kind_on_both(table, table[child]);
+      if (kind != Kind::none) names.push_back({std::string{table[table[child].name]}, table.handle(child), kind});
+    }
+  }
+  std::sort(names.begin(), names.end(), [](const Name& a, const Name& b) { return a.name < b.name; });
+  co_return names;
+}
+
+Task<Scout::Name> Scout::follow(Handle<Entry> directory, std::string path) {
+  view::Table& table = context_.table;
+  const view::Settings& settings = table.settings();
+  const Nanoseconds started = sys::now();
+  path.insert(0, path_of(table, directory) + '/');
+  Name found{{}, {}, Kind::directory};
+  std::vector<std::pair<std::string, struct stat>> steps;
+  co_await context_.loop.call("follow", [&] {
+    std::error_code error;
+    const std::string real = std::filesystem::canonical(path, error);
+    for (size_t base = 0; base < settings.base_count && !error; ++base) {
+      std::string at{table[settings.bases[base].path]};
+      if (!is_within(real, at)) continue;
+      found.entry = settings.bases[base].root;
+      std::string_view rest = after(real, at.size());
+      for (std::string_view name = take_component(rest); !name.empty(); name = take_component(rest)) {
+        if (sys::stat(AT_FDCWD, at.append("/").append(name).c_str(), steps.emplace_back(name, Status{}).second) != 0)
+          found.entry = {};
+      }
+    }
+    return 0;
+  });
+  for (const auto& step : steps) {
+    found.entry = found.kind == Kind::directory
+                      ? view::record_sighting(table, found.entry, step.first, step.second, started)
+                      : Handle<Entry>{};
+    found.kind = table.read([&] { return kind_on_both(table, table[found.entry.ref]); });
+  }
+  if (!found.entry) found.kind = Kind::none;
+  co_return found;
+}
+
+}  // namespace sea::mover

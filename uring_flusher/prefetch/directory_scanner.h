@@ -1,0 +1,27 @@
+// Looks through the base's directories ahead of the job, and leaves what it learns in the table for the job too.
+#pragma once
+
+#include "uring_flusher/common/context.h"
+
+namespace sea::mover {
+
+class Scout {
+ public:
+  struct Name {
+    std::string name;
+    Handle<Entry> entry;
+    Kind kind;
+  };
+
+  explicit Scout(Context& context) : context_{context} {}
+
+  // What both the base and the job have in a directory, by name. Empty if it has more than `most_names`.
+  Task<std::vector<Name>> list(Handle<Entry> directory, size_t most_names);
+  // Where a path below a directory leads on the base, through any symbolic links. Null if that is outside the bases.
+  Task<Name> follow(Handle<Entry> directory, std::string path);
+
+ private:
+  Context& context_;
+};
+
+}  // namespace sea::mover

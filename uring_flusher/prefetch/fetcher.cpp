@@ -1,0 +1,313 @@
+#include "uring_flusher/prefetch/fetcher.h"
+
+#include "table/inode_map.h"
+#include "uring_flusher/space/evictor.h"
+#include "view/read_cache.h"
+#include "view/resolve/base_path.h"
+#include "view/space.h"
+
+namespace sea::mover {
+namespace {
+
+// Read in the same step as it is opened.
+constexpr off_t kSmallFile = 256 << 10;
+// Larger files go one at a time, so that the first to be needed is the first to arrive.
+constexpr off_t kMediumFile = 4 << 20;
+constexpr size_t kMediumFilesAtOnce = 16;
+// The job may want only a part of a larger one.
+constexpr off_t kWorthWaitingFor = 64 << 20;
+constexpr Nanoseconds kLongestPause = kSecond;
+constexpr Nanoseconds kLongestWaitForAllowance = 5 * kSecond;
+
+// Blocks. False if a copy could not stand in for the file.
+bool open_source(const std::string& path, Fd& source, struct stat& status) {
+  source = Fd{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
+  if (!source || sys::fstat(source.get(), status) != 0 || !S_ISREG(status.st_mode) || status.st_nlink != 1)
+    return false;
+  sys::fcntl(source.get(), F_SETFL, 0);
+  const bool may_have_holes = status.st_blocks * 512 < status.st_size && status.st_size > kSmallFile;
+  return !may_have_holes || sys::seek(source.get(), 0, SEEK_HOLE) == status.st_size;
+}
+
+bool is_unchanged(int fd, const struct stat& before) {
+  struct stat after {};
+  return sys::fstat(fd, after) == 0 && view::Version::of(after).matches(view::Version::of(before));
+}
+
+}  // namespace
+
+Fetcher::Fetcher(Context& context, Crew& crew, Barrier& barrier)
+    : context_{context},
+      crew_{crew},
+      barrier_{barrier},
+      copier_{context.loop, Copier::Source::base},
+      warmer_{context},
+      worth_waiting_for_{context.loop},
+      room_{context.loop},
+      medium_files_{context.loop, kMediumFilesAtOnce},
+      large_files_{context.loop} {}
+
+void Fetcher::add(Handle<Entry> entry, int64_t* allowance) {
+  queue_.push_back({entry, allowance});
+  if (workers_ == kDepth) return;
+  ++workers_;
+  context_.loop.spawn(work());
+}
+
+Task<> Fetcher::work() {
+  while (!queue_.empty() && !stopped()) {
+    if (!has_room_for(0)) co_await wait_for_room(0, nullptr);
+    if (queue_.empty()) break;
+    const Wish wish = queue_.front();
+    queue_.pop_front();
+    co_await fetch(wish);
+  }
+  --workers_;
+  co_return {};
+}
+
+bool Fetcher::begin(Fetch& fetch) {
+  view::Table& table = context_.table;
+  const Handle<Entry> entry = fetch.wish.entry;
+  Transaction tx{table};
+  if (!table.alive(entry) || tx[entry.ref].copy || !view::may_have_copy(table, tx[entry.ref]) || !tx.admit())
+    return false;
+  fetch.copy = {tx.allocate<Local>(), table.new_serial()};
+  Local& copy = tx.edit(fetch.copy.ref);
+  copy.serial = fetch.copy.serial;
+  copy.links = 1;
+  copy.first_name = entry.ref;
+  copy.kind = Kind::file;
+  copy.is_copy = copy.arriving = true;
+  copy.guessed = fetch.wish.allowance != nullptr || table.settings().rules_are_remembered != 0;
+  tx.edit(entry.ref).copy = fetch.copy.ref;
+  fetch.path = locked_path_of(table, entry.ref);
+  fetch.started = tx.now();
+  return true;
+}
+
+bool Fetcher::is_wanted(const Fetch& fetch) const {
+  view::Table& table = context_.table;
+  return table.read([&] { return table.alive(fetch.copy) && view::may_have_copy(table, table[fetch.wish.entry.ref]); });
+}
+
+Task<> Fetcher::fetch(Wish wish) {
+  Fetch fetch{wish};
+  if (!begin(fetch)) co_return {};
+  bool arrived = false;
+  bool suitable = false;
+  {
+    const Gates::Pass awaited = co_await worth_waiting_for_.enter(wish.entry.serial);
+    co_await context_.loop.fetch([&] {
+      suitable = open_source(fetch.path, fetch.source, fetch.status);
+      fetch.small = suitable && fetch.status.st_size <= kSmallFile;
+      if (fetch.small) {
+        // A byte to spare shows whether it has grown.
+        fetch.contents.resize(fetch.status.st_size + 1);
+        suitable = sys::call(SYS_pread64, fetch.source.get(), fetch.contents.data(), fetch.contents.size(), 0) ==
+                   fetch.status.st_size;
+      }
+      if (fetch.small || !suitable) fetch.source = Fd{};
+      return 0;
+    });
+    const off_t size = fetch.status.st_size;
+    if (fetch.small) context_.loop.governor().note_bytes(size, sys::now());
+    suitable = suitable && size <= budget() &&
+               (wish.allowance == nullptr || size <= (fetch.small ? *wish.allowance : kWorthWaitingFor));
+    if (suitable && fetch.small && wish.allowance != nullptr) *wish.allowance -= size;
+    if (suitable && fetch.small)
+      arrived = place(fetch) && sys::call(SYS_pwrite64, fetch.target.get(), fetch.contents.data(), size, 0) == size &&
+                commit(fetch);
+  }
+  if (suitable && !fetch.small) arrived = co_await transfer(fetch);
+  if (!arrived) {
+    forget_unused(fetch.copy.serial);
+    Transaction tx{context_.table};
+    if (context_.table.alive(fetch.copy)) view::free_copy(tx, wish.entry.ref);
+    if (fetch.target_path.size() > 0) sys::unlink(AT_FDCWD, fetch.target_path.c_str());
+  }
+  if (fetch.source) co_await context_.loop.close(fetch.source.release());
+  co_return {};
+}
+
+Task<bool> Fetcher::transfer(Fetch& fetch) {
+  const off_t size = fetch.status.st_size;
+  const Gates::Pass turn = co_await (size > kMediumFile ? large_files_ : medium_files_).enter();
+  if (int64_t* allowance = fetch.wish.allowance) {
+    // What the job is reading now may pay for it.
+    while (*allowance < size && is_wanted(fetch) && sys::now() < fetch.started + kLongestWaitForAllowance)
+      co_await context_.loop.sleep(5 * kMillisecond);
+    if (*allowance < size || !is_wanted(fetch)) co_return false;
+    *allowance -= size;
+  }
+  if (!has_room_for(size)) co_await wait_for_room(size, &fetch);
+  if (!place(fetch)) co_return false;
+  const Gates::Pass awaited = co_await worth_waiting_for_.enter(size <= kWorthWaitingFor ? fetch.wish.entry.serial : 0);
+  // Once the job has opened the base's file instead, what is read here still spares it the wait.
+  const auto wanted = [&] {
+    return !stopped() && context_.table.read([&] { return context_.table.alive(fetch.copy); });
+  };
+  const Step step = co_await copier_.copy(fetch.source.get(), fetch.target.get(), size, wanted);
+  if (step.failed()) co_return false;
+  const long unchanged =
+      co_await context_.loop.call("stat", [&] { return is_unchanged(fetch.source.get(), fetch.status) ? 1 : 0; });
+  co_return unchanged == 1 && commit(fetch);
+}
+
+int64_t Fetcher::budget() const {
+  const view::Table& table = context_.table;
+  int64_t half = 0;
+  for (size_t tier = 0; tier < table.settings().tier_count; ++tier) half += table.header().budget[tier] / 2;
+  return table.settings().prefetch_budget > 0 ? std::min(table.settings().prefetch_budget, half / 2 * 3) : half;
+}
+
+bool Fetcher::has_room_for(int64_t size) {
+  const view::Table& table = context_.table;
+  if (table.state().visitors > 0) return false;
+  if (unused_bytes_ + size >= budget() && sys::now() > swept_at_ + kLongestPause / 10) {
+    swept_at_ = sys::now();
+    std::vector<uint32_t> gone;
+    for (const auto& [serial, copy] : unused_) {
+      const std::optional<Local> local = read_local(context_.table, copy.first);
+      if (!local || local->used) gone.push_back(serial);
+    }
+    for (const uint32_t serial : gone) forget_unused(serial);
+  }
+  return unused_bytes_ == 0 || unused_bytes_ + size < budget();
+}
+
+Task<> Fetcher::wait_for_room(int64_t size, const Fetch* fetch) {
+  const Gates::Pass pass = co_await room_.enter(fetch != nullptr ? 1 : 0);
+  for (Nanoseconds pause = kMillisecond; !has_room_for(size) && !stopped() && (fetch == nullptr || is_wanted(*fetch));
+       pause = std::min(pause + pause / 4, kLongestPause)) {
+    co_await context_.loop.sleep(pause);
+  }
+  co_return {};
+}
+
+// Takes only what the job can spare: a quarter of each tier stays free for what it writes.
+bool Fetcher::place(Fetch& fetch) {
+  view::Table& table = context_.table;
+  const int64_t size = fetch.status.st_size;
+  if (!is_wanted(fetch)) return false;
+  for (uint8_t tier = 0; tier < table.settings().tier_count; ++tier) {
+    const int64_t room = view::room_in(table, tier);
+    const int64_t needed = size + (table.state().used[tier] + room) / 4;
+    if (room < needed)
+      crew_.backlog.put_back_saved(tier, evict(context_, crew_.backlog.take_saved(tier, needed - room)));
+    if (room < needed && view::room_in(table, tier) < needed) continue;
+    Transaction tx{table};
+    if (!table.alive(fetch.copy)) return false;
+    fetch.target_path = view::path_in_tier(table, fetch.copy, tier, Kind::file);
+    fetch.target = Fd{sys::open(AT_FDCWD, fetch.target_path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                                (fetch.status.st_mode & 0777) | S_IRUSR)};
+    tx.edit(fetch.copy.ref).tier = tier;
+    struct stat full {};
+    full.st_blocks = (size + 4095) / 4096 * 8;
+    view::charge(tx, fetch.copy.ref, full);
+    unused_.emplace(fetch.copy.serial, std::pair{fetch.copy, size});
+    unused_bytes_ += size;
+    return static_cast<bool>(fetch.target);
+  }
+  return false;
+}
+
+bool Fetcher::commit(Fetch& fetch) {
+  view::Table& table = context_.table;
+  const std::array<timespec, 2> times{fetch.status.st_atim, fetch.status.st_mtim};
+  struct stat local {};
+  if (sys::call(SYS_utimensat, fetch.target.get(), nullptr, times.data(), 0) != 0 ||
+      sys::fstat(fetch.target.get(), local) != 0)
+    return false;
+  fetch.target = Fd{};
+  const Ref<Entry> ref = fetch.wish.entry.ref;
+  Transaction tx{table};
+  if (!table.alive(fetch.copy) || !view::may_have_copy(table, tx[ref]) || !tx.admit()) return false;
+  // The path that was opened must still be this name's, and nothing newer may be known of the file.
+  const view::Version version = view::Version::of(fetch.status);
+  const bool overtaken = tx[ref].checked_at > fetch.started && !tx[ref].version.matches(version);
+  if (overtaken || table.state().distrust_before >= fetch.started || locked_path_of(table, ref) != fetch.path ||
+      !view::has_stayed_put(table, ref, fetch.started))
+    return false;
+  Entry& entry = tx.edit(ref);
+  entry.version = version;
+  entry.checked_at = std::max(entry.checked_at, fetch.started);
+  Local& copy = tx.edit(fetch.copy.ref);
+  copy.real = view::Identity::of(local);
+  copy.shown = {fetch.status.st_dev, view::shown_inode(table, view::Identity::of(fetch.status))};
+  copy.true_mode = fetch.status.st_mode;
+  copy.true_owner = fetch.status.st_uid;
+  copy.true_group = fetch.status.st_gid;
+  copy.relinked_at = to_nanoseconds(fetch.status.st_ctim);
+  copy.arriving = false;
+  view::edit_alias(tx, copy.real).local = fetch.copy.ref;
+  ++table.header().report.files_prefetched;
+  table.header().report.bytes_prefetched += fetch.status.st_size;
+  return true;
+}
+
+Task<IoError> Fetcher::await(Handle<Entry> entry) {
+  const view::Settings& settings = context_.table.settings();
+  if (settings.most_bytes_a_second > 0 || settings.most_requests_a_second > 0)
+    co_return IoError{};  // the job has no cap
+  crew_.copier.yield(true);
+  const Gates::Pass pass = co_await worth_waiting_for_.enter(entry.serial);
+  crew_.copier.yield(false);
+  co_return IoError{};
+}
+
+void Fetcher::forget_unused(uint32_t serial) {
+  if (const auto copy = unused_.extract(serial)) unused_bytes_ -= copy.mapped().second;
+}
+
+void Fetcher::note_used(Handle<Local> copy) {
+  view::Table& table = context_.table;
+  const std::optional<Local> local = read_local(table, copy);
+
+  forget_unused(copy.serial);
+  if (!local) return;
+  crew_.backlog.remember_copy(copy);
+  if (!local->guessed && table.read([&] { return view::action_of(table, local->first_name); }) != Action::move) return;
+  short_lived_.push_back(copy);
+  if (!std::exchange(watching_, true)) context_.loop.spawn(watch_used());
+}
+
+bool Fetcher::give_back(size_t tier, int64_t bytes) {
+  std::vector<Handle<Local>> chosen;
+  for (auto copy = unused_.rbegin(); copy != unused_.rend() && bytes > 0; ++copy) {
+    const std::optional<Local> local = read_local(context_.table, copy->second.first);
+    if (!local || local->tier != tier) continue;
+    chosen.push_back(copy->second.first);
+    bytes -= local->charged;
+  }
+  for (const Handle<Local> copy : chosen) forget_unused(copy.serial);
+  const std::vector<Handle<Local>> open = evict(context_, chosen);
+  return open.size() < chosen.size();
+}
+
+// Nobody promised that a guessed file would not change, so whoever keeps its copy open must come to see that.
+Task<> Fetcher::watch_used() {
+  view::Table& table = context_.table;
+  while (!short_lived_.empty() && !stopped()) {
+    co_await context_.loop.sleep(view::kTrustFor);
+    const std::vector<Handle<Local>> open = evict(context_, std::exchange(short_lived_, {}));
+    short_lived_.insert(short_lived_.end(), open.begin(), open.end());
+    auto check = [&](size_t index) -> Task<> {
+      const std::optional<Local> local = read_local(table, open[index]);
+      if (!local || !local->guessed) co_return {};
+      const Handle<Entry> entry = table.handle(local->first_name);
+      const std::optional<Placed> placed = read_entry(table, entry);
+      const std::string path = path_of(table, entry);
+      struct stat status {};
+      const long found = co_await context_.loop.stat({AT_FDCWD, path.c_str()}, status);
+      if (placed && found == 0 && (local->outdated || !placed->entry.version.matches(view::Version::of(status))))
+        static_cast<void>(co_await barrier_.drop_copy(entry));
+      co_return {};
+    };
+    co_await in_parallel(open.size(), kDepth, check);
+  }
+  watching_ = false;
+  co_return {};
+}
+
+}  // namespace sea::mover

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "uring_flusher/common/context.h"
+
+namespace sea::mover {
+
+// Looks for unsaved files that have vanished from their tier. If there are any, or the tier is already known
+// to be wiped, names them, forgets them, and cancels every deletion that has yet to reach the base.
+void write_off_losses(Context& context);
+
+}  // namespace sea::mover

@@ -1,0 +1,86 @@
+// Moves a file that the job has open, to another tier or to the base. view/migration/descriptor_swap.h has the job's
+// side.
+#pragma once
+
+#include <map>
+
+#include "uring_flusher/flush/publisher.h"
+
+namespace sea::mover {
+
+class Relocator {
+ public:
+  struct Subject {
+    view::Identity real;
+    Handle<Local> local;     // null for a file with no name ...
+    int unnamed = -1;        // ... which is known by a descriptor
+    pid_t lock_carrier = 0;  // a process that will take its locks again on the new copy
+  };
+
+  Relocator(Context& context, Directories& directories, Temporaries& temporaries, Copier& copier, Publisher& publisher)
+      : context_{context},
+        directories_{directories},
+        temporaries_{temporaries},
+        copier_{copier},
+        publisher_{publisher},
+        one_at_a_time_{context.loop} {}
+
+  // Answers the job's requests for new descriptors.
+  Task<> serve();
+
+  // Moves each to `tier`, or to the base. EBUSY: one is mapped, held by a process outside the view, or has locks
+  // that its holder is not carrying.
+  // With `free_room`, the old copy is emptied at once and not when its last holder lets go.
+  Task<IoError> move(std::vector<Subject> subjects, std::optional<uint8_t> tier, bool free_room);
+
+  // Closes the replacements that no holder of an old copy can still ask for.
+  Task<IoError> review_moves();
+
+  [[nodiscard]] const std::string& last_obstacle() const { return last_obstacle_; }
+  [[nodiscard]] bool idle() const { return moved_.empty(); }
+  // Stops waiting for holders that only read a copy which is still whole.
+  void let_readers_go() { letting_readers_go_ = true; }
+
+ private:
+  struct Trade {
+    Fd old;
+    Fd replacement;
+  };
+  struct Moved {
+    Fd old;
+    Fd home;                       // keeps a file in a tier from being taken for closed
+    view::Identity home_identity;  // if that is in a tier
+    std::string path;
+    struct stat left_as {};
+    bool emptied = false;
+    std::vector<Trade> trades;
+    Nanoseconds next_look = 0;
+  };
+
+  bool begin(const Subject& subject, Fd& source);
+  void abandon(const Subject& subject);
+  // For each, what keeps it from moving, or nothing.
+  Task<std::vector<std::string>> obstacles(const std::vector<Subject>& subjects);
+  Task<IoError> move_one(Subject subject, Fd source, std::optional<uint8_t> tier, bool free_room);
+  Task<Step> copy_to(int source, int target);
+  Task<IoError> to_base(Handle<Local> local, Fd& home);
+  Task<IoError> to_tier(Handle<Local> local, int source, uint8_t tier, Fd& home);
+  Task<IoError> to_unnamed(const Subject& subject, int source, std::optional<uint8_t> tier, Fd& home);
+  Task<std::shared_ptr<Moved>> take_over_move(int old);
+  Task<> trade(Fd connection);
+  Task<> drop_spent_trades(Moved& moved, const std::vector<Holder>& left);
+  Task<> retire(view::Identity real);
+
+  Context& context_;
+  Directories& directories_;
+  Temporaries& temporaries_;
+  Copier& copier_;
+  Publisher& publisher_;
+  Gates one_at_a_time_;
+  std::map<std::pair<uint64_t, uint64_t>, std::shared_ptr<Moved>> moved_;
+  std::string last_obstacle_;
+  bool can_trade_ = false;
+  bool letting_readers_go_ = false;
+};
+
+}  // namespace sea::mover

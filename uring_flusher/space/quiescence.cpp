@@ -1,0 +1,51 @@
+#include "uring_flusher/space/quiescence.h"
+
+#include <map>
+#include <string>
+
+#include "support/files.h"
+#include "support/processes.h"
+#include "support/sys.h"
+
+namespace sea::mover {
+namespace {
+
+constexpr Nanoseconds kPatience = 5 * kSecond;
+
+// The parent of a vfork sleeps uninterruptibly, as a thread in the middle of a write may.
+bool is_waiting_for_child(const std::string& thread) {
+  const std::string call = read_file(thread + "/syscall").value_or("");
+  const long number = std::strtol(call.c_str(), nullptr, 10);
+  constexpr long kClone3 = 435;
+#ifdef SYS_vfork
+  if (number == SYS_vfork) return true;
+#endif
+  if (number == SYS_clone || number == kClone3) return true;
+  const std::string place = read_file(thread + "/wchan").value_or("");
+  return place.find("clone") != std::string::npos || place.find("fork") != std::string::npos;
+}
+
+bool has_moved_on(const std::string& thread, uint64_t ticks_at_start) {
+  const auto status = read_task_status(thread);
+  if (!status || status->has_ended() || status->state == 'S' || status->user_ticks >= ticks_at_start + 3) return true;
+  return status->state == 'D' && is_waiting_for_child(thread);
+}
+
+}  // namespace
+
+bool wait_for_quiescence(const std::vector<pid_t>& processes) {
+  std::map<std::string, uint64_t> threads;
+  for (const pid_t process : processes) {
+    for (const std::string& id : list_directory(proc_path(process, "/task"))) {
+      const std::string thread = proc_path(process, "/task/" + id);
+      threads[thread] = read_task_status(thread).value_or(TaskStatus{}).user_ticks;
+    }
+  }
+  for (const Nanoseconds deadline = sys::now() + kPatience; sys::now() < deadline; sys::sleep(kMillisecond)) {
+    std::erase_if(threads, [](const auto& thread) { return has_moved_on(thread.first, thread.second); });
+    if (threads.empty()) return true;
+  }
+  return false;
+}
+
+}  // namespace sea::mover

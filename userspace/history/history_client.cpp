@@ -1,0 +1,96 @@
+#include "history/history_client.h"
+
+#include <cstring>
+#include <sstream>
+
+#include "history/learned_policy.h"
+#include "policies/rules/loading.h"
+#include "support/deadline.h"
+#include "support/log.h"
+
+namespace sea::history {
+namespace {
+
+constexpr Nanoseconds kPatienceToRead = 3 * kSecond;
+constexpr Nanoseconds kPatienceToWrite = 5 * kSecond;
+constexpr const char* kWayOut = "; set XDG_STATE_HOME to another directory, or SEA_HISTORY=off";
+
+std::string stored_policy(const std::string& path) {
+  try {
+    return policy::read_source(path, "", "");
+  } catch (const Refusal&) {
+    return {};
+  }
+}
+
+}  // namespace
+
+predictor::Prediction predict(const predictor::Task& task, const std::vector<Record>& records, predictor::Use use) {
+  std::vector<predictor::Run> past(records.size());
+  std::ranges::transform(records, past.begin(), &Record::run);
+  return predictor::predict(task, past, time(nullptr), predictor::nearest_neighbours(), use);
+}
+
+// The findings as they are in memory, then the policy, then a warning on each line.
+std::string Adviser::look_up() const {
+  const JobIdentity job = JobIdentity::of(command_, predictor::nearest_neighbours());
+  const Store::Contents contents = store_.read();
+  const std::string policy = stored_policy(store_.policy_path(job.family));
+  const Findings findings{job, predict(job.task, contents.records), policy.size()};
+  std::string answer = std::string{reinterpret_cast<const char*>(&findings), sizeof findings} + policy;
+  for (const std::string& warning : contents.warnings) answer += warning + '\n';
+  return answer;
+}
+
+std::optional<Adviser> Adviser::consult(const std::vector<std::string>& command) {
+  std::optional<Store> store = Store::of_user();
+  if (!store) return {};
+  Adviser adviser{std::move(*store), command};
+  const std::optional<std::string> answer = run_within(kPatienceToRead, [&] { return adviser.look_up(); });
+  if (!answer) {
+    log::warn("the history in " + printable(adviser.store_.directory()) +
+              ", or a file that the command names, could not be read in time; this run goes without the history");
+    return {};
+  }
+  std::memcpy(static_cast<void*>(&adviser.findings_), answer->data(), sizeof(Findings));
+  adviser.policy_ = answer->substr(sizeof(Findings), adviser.findings_.policy_size);
+  std::istringstream warnings{answer->substr(sizeof(Findings) + adviser.policy_.size())};
+  for (std::string warning; std::getline(warnings, warning); adviser.has_damage_ = true) log::warn(warning);
+  return adviser;
+}
+
+std::optional<policy::Policy> Adviser::learned_policy() const {
+  if (policy_.empty()) return {};
+  try {
+    return parse_lesson(policy_, store_.policy_path(findings_.job.family));
+  } catch (const Refusal& refusal) {
+    log::warn(std::string{"a damaged policy in the history is ignored, and will be learned again: "} + refusal.what());
+    return {};
+  }
+}
+
+void Adviser::remember(const run::RunReport& report, const run::Ending& ending, const run::Usage& usage) const {
+  const JobIdentity& job = findings_.job;
+  const Record record{new_record_id(),
+                      job.family,
+                      {job.task, time(nullptr), ending.job_status, report.peak_memory, report.footprint,
+                       report.peak_gpu_memory, findings_.prediction.memory},
+                      ending.job_time,
+                      usage.input_files,
+                      usage.input_bytes,
+                      usage.kept_files,
+                      usage.passing_names,
+                      job.label};
+  const std::optional<std::string> problem = run_within(kPatienceToWrite, [&] {
+    IoError error = store_.add(record, has_damage_);
+    const std::string lesson = !error && ending.exit_status == 0 ? policy_from(usage, command_, report.bases) : "";
+    if (!lesson.empty() && lesson != policy_) error = store_.keep_policy(job.family, lesson);
+    return error ? error.message() : "";
+  });
+  if (problem != "") {
+    log::warn("this run may be missing from the history: " +
+              problem.value_or(printable(store_.directory()) + " could not be written in time") + kWayOut);
+  }
+}
+
+}  // namespace sea::history

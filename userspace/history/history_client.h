@@ -1,0 +1,42 @@
+// The history's part in one `sea run`. Whatever is wrong with it costs a warning and a few seconds at most.
+#pragma once
+
+#include "history/job_identity.h"
+#include "history/store.h"
+#include "policies/predictor/cascade.h"
+#include "policies/rules/policy.h"
+#include "run/summary/usage.h"
+
+namespace sea::history {
+
+predictor::Prediction predict(const predictor::Task& task, const std::vector<Record>& records,
+                              predictor::Use use = predictor::Use::both);
+
+class Adviser {
+ public:
+  // Nothing if there is no history to be had.
+  static std::optional<Adviser> consult(const std::vector<std::string>& command);
+
+  [[nodiscard]] const predictor::Prediction& prediction() const { return findings_.prediction; }
+  // From this script's last good run.
+  [[nodiscard]] std::optional<policy::Policy> learned_policy() const;
+  void remember(const run::RunReport& report, const run::Ending& ending, const run::Usage& usage) const;
+
+ private:
+  struct Findings {
+    JobIdentity job;
+    predictor::Prediction prediction;
+    size_t policy_size = 0;
+  };
+
+  Adviser(Store store, std::vector<std::string> command) : store_{std::move(store)}, command_{std::move(command)} {}
+  [[nodiscard]] std::string look_up() const;
+
+  Store store_;
+  std::vector<std::string> command_;
+  Findings findings_;
+  std::string policy_;
+  bool has_damage_ = false;
+};
+
+}  // namespace sea::history

@@ -1,0 +1,115 @@
+// Calls that go to the kernel unchanged, once this process has caught up with any file that moved.
+#include <sys/resource.h>
+#include <sys/uio.h>
+
+#include <csignal>
+#include <cstdarg>
+
+#include "intercept/libc/growth.h"
+#include "view/migration/locks.h"
+#include "view/operations/attributes.h"
+
+namespace sea::preload {
+namespace {
+
+template <Symbol Name, class Result, class... Args>
+Result use(Args... args) {
+  before_use();
+  return or_next<Name, Result>(kNotOurs, args...);
+}
+
+template <Symbol Name, class... Args>
+ssize_t count_read(Args... args) {
+  return after_read(use<Name, ssize_t>(args...));
+}
+
+// A child is the likeliest to have moved a file that this process also holds.
+template <Symbol Name, class... Args>
+int wait_for_child(Args... args) {
+  const int result = or_next<Name>(kNotOurs, args...);
+  before_use();
+  return result;
+}
+
+int lock(int fd, FunctionRef<int()> call) {
+  view::Table* run = current_run();
+  if (run == nullptr) return call();
+  const int saved = errno;
+  const long result = view::take_lock(*run, fd, [&]() -> long { return call() >= 0 ? 0 : -errno; });
+  errno = saved;
+  return static_cast<int>(answer(result));
+}
+
+template <Symbol Name>
+int sync(int fd) {
+  const int result = use<Name, int>(fd);
+  if (view::Table* run = current_run()) view::hurry(*run, fd);
+  return result;
+}
+
+}  // namespace
+
+SEA_WRAP(ssize_t, read, (int fd, void* data, size_t size)) { return count_read<"read">(fd, data, size); }
+SEA_WRAP(ssize_t, __read_chk, (int fd, void* data, size_t size, size_t room)) {
+  return count_read<"__read_chk">(fd, data, size, room);
+}
+SEA_WRAP(ssize_t, pread, (int fd, void* data, size_t size, off_t at)) {
+  return count_read<"pread">(fd, data, size, at);
+}
+SEA_ALIAS(pread64, pread);
+SEA_WRAP(ssize_t, __pread_chk, (int fd, void* data, size_t size, off_t at, size_t room)) {
+  return use<"__pread_chk", ssize_t>(fd, data, size, at, room);
+}
+SEA_ALIAS(__pread64_chk, __pread_chk);
+SEA_WRAP(ssize_t, readv, (int fd, const iovec* parts, int count)) { return use<"readv", ssize_t>(fd, parts, count); }
+SEA_WRAP(ssize_t, preadv, (int fd, const iovec* parts, int count, off_t at)) {
+  return use<"preadv", ssize_t>(fd, parts, count, at);
+}
+SEA_ALIAS(preadv64, preadv);
+SEA_WRAP(ssize_t, preadv2, (int fd, const iovec* parts, int count, off_t at, int flags)) {
+  return use<"preadv2", ssize_t>(fd, parts, count, at, flags);
+}
+SEA_ALIAS(preadv64v2, preadv2);
+SEA_WRAP(off_t, lseek, (int fd, off_t offset, int whence)) { return use<"lseek", off_t>(fd, offset, whence); }
+SEA_ALIAS(lseek64, lseek);
+
+SEA_WRAP(int, flock, (int fd, int operation)) {
+  return lock(fd, [&] { return or_next<"flock">(kNotOurs, fd, operation); });
+}
+SEA_WRAP(int, lockf, (int fd, int command, off_t size)) {
+  return lock(fd, [&] { return or_next<"lockf">(kNotOurs, fd, command, size); });
+}
+SEA_ALIAS(lockf64, lockf);
+
+SEA_WRAP(int, fcntl, (int fd, int command, ...)) {
+  va_list rest;
+  va_start(rest, command);
+  void* argument = va_arg(rest, void*);
+  va_end(rest);
+  const auto call = [&] { return next<"fcntl", int(int, int, ...)>()(fd, command, argument); };
+  if (command == F_SETLK || command == F_SETLKW || command == F_OFD_SETLK || command == F_OFD_SETLKW ||
+      command == F_GETLK || command == F_OFD_GETLK)
+    return lock(fd, call);
+  before_use();
+  return call();
+}
+SEA_ALIAS(fcntl64, fcntl);
+
+SEA_WRAP(int, fsync, (int fd)) { return sync<"fsync">(fd); }
+SEA_WRAP(int, fdatasync, (int fd)) { return sync<"fdatasync">(fd); }
+
+SEA_WRAP(pid_t, wait, (int* status)) { return wait_for_child<"wait">(status); }
+SEA_WRAP(pid_t, waitpid, (pid_t child, int* status, int options)) {
+  return wait_for_child<"waitpid">(child, status, options);
+}
+SEA_WRAP(pid_t, wait3, (int* status, int options, rusage* usage)) {
+  return wait_for_child<"wait3">(status, options, usage);
+}
+SEA_WRAP(pid_t, wait4, (pid_t child, int* status, int options, rusage* usage)) {
+  return wait_for_child<"wait4">(child, status, options, usage);
+}
+SEA_WRAP(int, waitid, (int kind, id_t id, siginfo_t* information, int options)) {
+  return wait_for_child<"waitid">(kind, id, information, options);
+}
+
+}  // namespace sea::preload

@@ -1,0 +1,121 @@
+// The exec family.
+#include "intercept/libc/exec.h"
+
+#include <alloca.h>
+#include <unistd.h>
+
+#include "intercept/libc/calls.h"
+#include "intercept/libc/environment.h"
+#include "intercept/programs/program.h"
+#include "view/migration/descriptor_swap.h"
+#include "view/resolve/mount.h"
+
+namespace sea::preload {
+namespace {
+
+constexpr const char* kShell = "/bin/sh";
+
+[[gnu::hot]] long exec_path(view::Table& table, const char* path, FunctionRef<long(char* const*)> replace_process,
+                            char* const* arguments, char* const* environment) {
+  const int prepared = path != nullptr ? view::prepare_exec(table, path, arguments) : -EFAULT;
+  if (prepared < 0) return prepared;
+  view::catch_up(table);
+  return with_run_variables(environment, [&](char* const* complete) {
+    long result = replace_process(complete);
+    // The kernel lets go of a file that the mover has closed a moment later.
+    for (int attempt = 0; result == -ETXTBSY && prepared == 1 && attempt < 20; ++attempt) {
+      sys::sleep(5 * kMillisecond);
+      result = replace_process(complete);
+    }
+    return result;
+  });
+}
+
+size_t count_of(char* const* list) {
+  size_t count = 0;
+  while (list != nullptr && list[count] != nullptr) ++count;
+  return count;
+}
+
+long launch_file(const char* path, const Launch& how) {
+  const long result = calls::exec(here(path), how.arguments, how.environment, 0);
+  if (result != -ENOEXEC || !how.falls_back_to_shell) return result;
+  const size_t count = std::max<size_t>(count_of(how.arguments), 1);
+  auto** arguments = static_cast<const char**>(alloca((count + 2) * sizeof(char*)));
+  arguments[0] = kShell;
+  arguments[1] = path;
+  for (size_t index = 1; index < count; ++index) arguments[index + 1] = how.arguments[index];
+  arguments[count + 1] = nullptr;
+  return calls::exec(here(kShell), const_cast<char* const*>(arguments), how.environment, 0);
+}
+
+}  // namespace
+
+[[gnu::hot]] long calls::exec(At path, char* const* arguments, char* const* environment, int flags) {
+  view::Table* run = current_run();
+  if (run == nullptr) return kNotOurs;
+  if (flags == 0 && (path.dir == AT_FDCWD || path.path == nullptr || path.path[0] == '/')) {
+    return view::with_kernel_paths(*run, {path.path, arguments, environment}, [&](const view::Execution& real) {
+      return exec_path(
+          *run, real.path,
+          [&](char* const* complete) { return sys::call(SYS_execve, real.path, real.arguments, complete); },
+          real.arguments, real.environment);
+    });
+  }
+  // By descriptor: the kernel would run the tier's copy, or look in a stand-in, so these go by name.
+  PathText real;  // not pooled: after vfork, a buffer held across exec would never be given back
+  const auto name = descriptor_path(path.dir);
+  const bool whole = names_descriptor(path, flags);
+  const long found = route(
+      whole ? here(name.c_str()) : path, whole ? view::Follow::yes : follow_for(flags),
+      [&](view::Location& at) -> long {
+        if (at.node.kind == view::Kind::none || at.node.kind == view::Kind::symlink)
+          return at.node.entry && at.node.kind != view::Kind::none ? -ELOOP : -ENOENT;
+        return run->read([&] { return view::path_of(*run, at.node.entry.ref, {}, view::From::root, real), 0; });
+      },
+      [&](At outside) -> long { return real << outside.path, 0; });
+  if (found == 0) return exec(here(real.c_str()), arguments, environment, 0);
+  if (found != kNotOurs) return found;
+  if (path.dir != AT_FDCWD && (whole || path.path[0] != '/')) real << name.view() << (whole ? "" : "/");
+  if (!whole) real << path.path;
+  return exec_path(
+      *run, real.c_str(),
+      [&](char* const* complete) { return sys::call(SYS_execveat, path.dir, path.path, arguments, complete, flags); },
+      arguments, environment);
+}
+
+long launch(const char* file, const Launch& how) {
+  if (!how.searches_path || file == nullptr || std::strchr(file, '/') != nullptr) return launch_file(file, how);
+  if (file[0] == '\0') return -ENOENT;
+  const char* variable = find_variable(environ, "PATH");
+  std::string_view directories = variable != nullptr ? variable : "/bin:/usr/bin";
+  long result = -ENOENT;
+  for (bool denied = false;; directories = after(directories, directories.find(':') + 1)) {
+    const std::string_view directory = before(directories, std::min(directories.find(':'), directories.size()));
+    PathText candidate{directory};
+    candidate << (directory.empty() ? "" : "/") << file;
+    if (!candidate.overflowed()) result = launch_file(candidate.c_str(), how);
+    denied |= result == -EACCES;
+    const bool elsewhere = result == -EACCES || result == -ENOENT || result == -ENOTDIR || result == -ESTALE ||
+                           result == -ENODEV || result == -ETIMEDOUT;
+    if (!elsewhere) return result;
+    if (directory.size() == directories.size()) return denied ? -EACCES : result;
+  }
+}
+
+SEA_WRAP(int, execve, (const char* path, char* const* arguments, char* const* environment)) {
+  return or_next<"execve">(calls::exec(here(path), arguments, environment, 0), path, arguments, environment);
+}
+SEA_WRAP(int, execveat, (int dir, const char* path, char* const* arguments, char* const* environment, int flags)) {
+  return or_next<"execveat">(calls::exec({dir, path}, arguments, environment, flags), dir, path, arguments, environment,
+                             flags);
+}
+SEA_WRAP(int, fexecve, (int fd, char* const* arguments, char* const* environment)) {
+  return or_next<"fexecve">(fd < 0 ? kNotOurs : calls::exec({fd, ""}, arguments, environment, AT_EMPTY_PATH), fd,
+                            arguments, environment);
+}
+SEA_WRAP(int, execvpe, (const char* file, char* const* arguments, char* const* environment)) {
+  return or_next<"execvpe">(in_run() ? launch(file, {arguments, environment, true, true}) : kNotOurs, file, arguments,
+                            environment);
+}
+}  // namespace sea::preload

@@ -1,0 +1,226 @@
+// Calls that make a file larger. None may fail because a tier is full.
+#include "intercept/libc/growth.h"
+
+#include <linux/falloc.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstdarg>
+
+#include "intercept/libc/calls.h"
+#include "view/migration/mappings.h"
+#include "view/read_cache.h"
+
+namespace sea::preload {
+namespace {
+
+constexpr size_t kCheckEvery = 1 << 20;
+// A copy of "everything" is cut into pieces, between which its room is checked.
+constexpr size_t kLargestCopy = 8 << 20;
+
+constinit thread_local size_t written_since_check = 0;
+
+int64_t as_amount(size_t size) { return static_cast<int64_t>(std::min<size_t>(size, INT64_MAX / 4)); }
+
+bool is_in_tier(int fd) {
+  struct stat status {};
+  view::Table* run = current_run();
+  return run != nullptr && view::tier_of_descriptor(*run, fd, status) >= 0;
+}
+
+// Runs `write`, which is told how much has been written already, until the tier is not what stops it.
+template <class Write>
+ssize_t write_all(int fd, size_t size, bool can_resume, const Write& write) {
+  before_write(fd, size);
+  const int saved = errno;
+  size_t done = 0;
+  for (int rescues = 0;;) {
+    const ssize_t result = write(done);
+    if (result < 0) {
+      if (rescues++ == kMostRescues || !rescue(fd, size - done)) return done > 0 ? static_cast<ssize_t>(done) : result;
+      errno = saved;
+      continue;
+    }
+    done += result;
+    // Many programs take a short write to a file for a failure.
+    if (done >= size || result == 0 || !can_resume || !is_in_tier(fd)) return static_cast<ssize_t>(done);
+  }
+}
+
+// Writes from a vector, resuming inside a part if need be. `write` gets parts and the bytes written so far.
+template <class Write>
+ssize_t write_parts(int fd, const iovec* parts, int count, const Write& write) {
+  size_t size = 0;
+  for (int index = 0; parts != nullptr && count <= IOV_MAX && index < count; ++index) size += parts[index].iov_len;
+  return write_all(fd, size, true, [&](size_t done) {
+    int first = 0;
+    size_t skipped = done;
+    for (; skipped > 0 && skipped >= parts[first].iov_len; ++first) skipped -= parts[first].iov_len;
+    if (skipped == 0) return write(parts + first, count - first, done);
+    const iovec rest{static_cast<char*>(parts[first].iov_base) + skipped, parts[first].iov_len - skipped};
+    return write(&rest, 1, done);
+  });
+}
+
+template <class Copy>
+ssize_t copy_into(int fd, size_t size, const Copy& copy) {
+  before_use();
+  if (size > kLargestCopy && is_in_tier(fd)) size = kLargestCopy;
+  return after_read(write_all(fd, std::min(size, kCheckEvery), false, [&](size_t) { return copy(size); }));
+}
+
+// Between a tier and the base the kernel refuses, though the job sees one file system.
+ssize_t copy_by_hand(int in, off_t* in_offset, int out, off_t* out_offset, size_t size) {
+  const off_t resume_at = out_offset != nullptr ? sys::seek(out, 0, SEEK_CUR) : 0;
+  if (out_offset != nullptr) sys::seek(out, *out_offset, SEEK_SET);
+  const long copied = sys::call(SYS_sendfile, out, in, in_offset, std::min<size_t>(size, INT_MAX));
+  if (out_offset != nullptr) {
+    *out_offset += std::max(copied, 0L);
+    sys::seek(out, resume_at, SEEK_SET);
+  }
+  return copied;
+}
+
+void before_allocating(int fd, off_t size) {
+  before_use();
+  if (size > 0 && in_run()) view::make_room_for(*current_run(), fd, size, view::Urgency::foreseen);
+}
+
+using Map = void*(void*, size_t, int, int, int, off_t);
+using Remap = void*(void*, size_t, size_t, int, ...);
+
+off_t advanced(off_t offset, size_t done) { return offset < 0 ? offset : offset + static_cast<off_t>(done); }
+
+}  // namespace
+
+void before_write(int fd, size_t size) {
+  view::Table* run = current_run();
+  if (run == nullptr) return;
+  view::catch_up(*run);
+  if ((written_since_check += size) < kCheckEvery) return;
+  written_since_check = 0;
+  view::make_room_for(*run, fd, as_amount(size), view::Urgency::foreseen);
+}
+
+bool rescue(int fd, size_t size) {
+  view::Table* run = errno == ENOSPC || errno == EDQUOT ? current_run() : nullptr;
+  return run != nullptr && view::make_room_for(*run, fd, as_amount(size), view::Urgency::refused);
+}
+
+SEA_WRAP(ssize_t, write, (int fd, const void* data, size_t size)) {
+  return write_all(fd, size, true, [&](size_t done) {
+    return next<"write", ssize_t(int, const void*, size_t)>()(fd, static_cast<const char*>(data) + done, size - done);
+  });
+}
+SEA_ALIAS(__write, write);
+
+SEA_WRAP(ssize_t, pwrite, (int fd, const void* data, size_t size, off_t offset)) {
+  return write_all(fd, size, true, [&](size_t done) {
+    return or_next<"pwrite", ssize_t>(kNotOurs, fd, static_cast<const char*>(data) + done, size - done,
+                                      advanced(offset, done));
+  });
+}
+SEA_ALIAS(pwrite64, pwrite);
+
+SEA_WRAP(ssize_t, writev, (int fd, const iovec* parts, int count)) {
+  return write_parts(fd, parts, count, [&](const iovec* rest, int left, size_t) {
+    return or_next<"writev", ssize_t>(kNotOurs, fd, rest, left);
+  });
+}
+
+SEA_WRAP(ssize_t, pwritev, (int fd, const iovec* parts, int count, off_t offset)) {
+  return write_parts(fd, parts, count, [&](const iovec* rest, int left, size_t done) {
+    return or_next<"pwritev", ssize_t>(kNotOurs, fd, rest, left, advanced(offset, done));
+  });
+}
+SEA_ALIAS(pwritev64, pwritev);
+
+SEA_WRAP(ssize_t, pwritev2, (int fd, const iovec* parts, int count, off_t offset, int flags)) {
+  return write_parts(fd, parts, count, [&](const iovec* rest, int left, size_t done) {
+    return or_next<"pwritev2", ssize_t>(kNotOurs, fd, rest, left, advanced(offset, done), flags);
+  });
+}
+SEA_ALIAS(pwritev64v2, pwritev2);
+
+SEA_WRAP(ssize_t, sendfile, (int out, int in, off_t* offset, size_t size)) {
+  return copy_into(out, size,
+                   [&](size_t piece) { return or_next<"sendfile", ssize_t>(kNotOurs, out, in, offset, piece); });
+}
+SEA_ALIAS(sendfile64, sendfile);
+
+SEA_WRAP(ssize_t, splice, (int in, off_t* in_offset, int out, off_t* out_offset, size_t size, unsigned flags)) {
+  // Waits for the pipe here: the mover takes a sleeping thread to be one that is not about to write.
+  if ((flags & SPLICE_F_NONBLOCK) == 0 && size > 0 && is_in_tier(out) && (sys::fcntl(in, F_GETFL) & O_NONBLOCK) == 0) {
+    pollfd source{in, POLLIN, 0};
+    if (poll(&source, 1, -1) < 0) return -1;
+  }
+  return copy_into(out, size, [&](size_t piece) {
+    return or_next<"splice", ssize_t>(kNotOurs, in, in_offset, out, out_offset, piece, flags);
+  });
+}
+
+long calls::copy_range(int in, off_t* in_offset, int out, off_t* out_offset, size_t size, unsigned flags) {
+  before_use();
+  if (!is_in_tier(in) && !is_in_tier(out)) return kNotOurs;
+  const ssize_t copied = copy_into(out, size, [&](size_t piece) {
+    const long result = sys::call(SYS_copy_file_range, in, in_offset, out, out_offset, piece, flags);
+    return answer(result == -EXDEV ? copy_by_hand(in, in_offset, out, out_offset, piece) : result);
+  });
+  return copied >= 0 ? copied : -errno;
+}
+
+SEA_WRAP(ssize_t, copy_file_range,
+         (int in, off_t* in_offset, int out, off_t* out_offset, size_t size, unsigned flags)) {
+  return or_next<"copy_file_range", ssize_t>(calls::copy_range(in, in_offset, out, out_offset, size, flags), in,
+                                             in_offset, out, out_offset, size, flags);
+}
+
+SEA_WRAP(int, fallocate, (int fd, int mode, off_t offset, off_t size)) {
+  before_allocating(fd, (mode & FALLOC_FL_PUNCH_HOLE) != 0 ? 0 : size);
+  const int result = or_next<"fallocate">(kNotOurs, fd, mode, offset, size);
+  return result != 0 && rescue(fd, size) ? or_next<"fallocate">(kNotOurs, fd, mode, offset, size) : result;
+}
+SEA_ALIAS(fallocate64, fallocate);
+
+SEA_WRAP(int, posix_fallocate, (int fd, off_t offset, off_t size)) {
+  before_allocating(fd, size);
+  return or_next<"posix_fallocate">(kNotOurs, fd, offset, size);
+}
+SEA_ALIAS(posix_fallocate64, posix_fallocate);
+
+SEA_WRAP(void*, mmap, (void* address, size_t size, int protection, int flags, int fd, off_t offset)) {
+  if (view::Table* run = (flags & MAP_ANONYMOUS) == 0 ? current_run() : nullptr) {
+    view::catch_up(*run);
+    if (size >= (1 << 20)) run->header().bytes_mapped += size;
+    if (const Fd original = view::open_original(*run, fd))
+      return next<"mmap", Map>()(address, size, protection, flags, original.get(), offset);
+    // mprotect can make a shared mapping writable later, if the descriptor allows it.
+    const bool writable = (flags & MAP_SHARED) != 0 && (sys::fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDWR;
+    view::prepare_mapping(*run, fd, offset, offset + as_amount(size), writable);
+  }
+  return next<"mmap", Map>()(address, size, protection, flags, fd, offset);
+}
+SEA_ALIAS(mmap64, mmap);
+
+SEA_WRAP(void*, mremap, (void* address, size_t old_size, size_t new_size, int flags, ...)) {
+  va_list rest;
+  va_start(rest, flags);
+  void* target = va_arg(rest, void*);
+  va_end(rest);
+  if (view::Table* run = (flags & MREMAP_MAYMOVE) != 0 ? current_run() : nullptr)
+    view::prepare_remapping(*run, address, old_size, new_size);
+  if ((flags & MREMAP_FIXED) == 0) target = nullptr;
+  return next<"mremap", Remap>()(address, old_size, new_size, flags, target);
+}
+
+SEA_WRAP(int, ftruncate, (int fd, off_t size)) {
+  before_use();
+  if (view::Table* run = current_run()) view::prepare_resize(*run, fd, size);
+  return or_next<"ftruncate">(kNotOurs, fd, size);
+}
+SEA_ALIAS(ftruncate64, ftruncate);
+
+}  // namespace sea::preload

@@ -1,0 +1,31 @@
+// The checks around a descriptor's use, which let a file outgrow its tier. They cost a few loads per call.
+#pragma once
+
+#include <utility>
+
+#include "intercept/libc/membership.h"
+#include "view/migration/descriptor_swap.h"
+
+namespace sea::preload {
+
+inline constexpr int kMostRescues = 4;
+
+inline void before_use() {
+  if (view::Table* run = current_run()) view::catch_up(*run);
+}
+
+// Tells the mover, in large steps, how much the job reads, which bounds what it may fetch on a guess.
+inline ssize_t after_read(ssize_t size) {
+  constexpr ssize_t kStep = 256 << 10;
+  static constinit thread_local ssize_t untold = 0;
+  if (size > 0 && (untold += size) >= kStep && in_run())
+    current_run()->header().bytes_read.fetch_add(std::exchange(untold, 0), std::memory_order_relaxed);  // only a tally
+  return size;
+}
+
+// Looks at the file's room once for every mebibyte that this thread writes.
+void before_write(int fd, size_t size);
+// After a write has failed: true if it was for want of room in a tier, and there is room now.
+bool rescue(int fd, size_t size);
+
+}  // namespace sea::preload

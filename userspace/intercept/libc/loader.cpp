@@ -1,0 +1,125 @@
+// dlopen and dlsym. The loader opens a library by name, so the base must have it first.
+#include <link.h>
+
+#include "intercept/libc/environment.h"
+#include "intercept/libc/membership.h"
+#include "intercept/programs/loaded_code.h"
+#include "view/pass_through.h"
+
+namespace sea::preload {
+namespace {
+
+using Lookup = void*(void*, const char*);
+
+constinit std::atomic<bool> has_opened_library{false};
+
+[[gnu::noinline]] void prepare_library(const char* file) {
+  view::Table* run = current_run();
+  if (run == nullptr || file == nullptr) return;
+  has_opened_library = true;
+  view::expose_libraries(*run);
+  if (std::strchr(file, '/') != nullptr) view::expose(*run, file, view::Follow::yes, view::Exposure::to_read);
+}
+
+[[gnu::noinline]] bool is_through_mount(const char* file) {
+  return has_mount() && file != nullptr && std::strchr(file, '/') != nullptr &&
+         view::KernelPath{*current_run(), file}.differs();
+}
+
+[[gnu::noinline]] void* dlmopen_on_base(long space, const char* file, int flags) {
+  return next<"dlmopen", void*(long, const char*, int)>()(space, view::KernelPath{*current_run(), file}.c_str(), flags);
+}
+
+// next<>() calls dlsym, so this one is found through dlvsym. That gives glibc's, which then finds any in between.
+[[gnu::noinline]] Lookup* next_dlsym() {
+  static constinit std::atomic<Lookup*> found{nullptr};
+  Lookup* lookup = found.load(std::memory_order_relaxed);  // racing threads store the same value
+  if (lookup == nullptr) {
+    lookup = reinterpret_cast<Lookup*>(next<"dlsym", Lookup, SEA_FIRST_GLIBC>()(RTLD_NEXT, "dlsym"));
+    found.store(lookup, std::memory_order_relaxed);
+  }
+  return lookup;
+}
+
+// The path of the library that holds an address. Empty for the program, and for another of dlmopen's name spaces.
+const char* library_at(const void* address) {
+  struct Search {
+    uintptr_t address;
+    const char* path;
+  } search{reinterpret_cast<uintptr_t>(address), ""};
+  const auto look_in = [](dl_phdr_info* object, size_t, void* argument) {
+    auto& wanted = *static_cast<Search*>(argument);
+    const bool holds = std::any_of(object->dlpi_phdr, object->dlpi_phdr + object->dlpi_phnum, [&](const auto& segment) {
+      return segment.p_type == PT_LOAD && wanted.address - object->dlpi_addr - segment.p_vaddr < segment.p_memsz;
+    });
+    if (holds) wanted.path = object->dlpi_name;
+    return holds ? 1 : 0;
+  };
+  dl_iterate_phdr(look_in, &search);
+  return search.path;
+}
+
+// Before 2.34, glibc came in several parts.
+bool is_in_glibc(const void* address) {
+  const std::string_view name = last_component(library_at(address));
+  return name == "libc.so.6" || name == "libpthread.so.0" || name == "libdl.so.2";
+}
+
+bool is_in_preload_library(const void* address) {
+  const char* preloads = find_variable(environ, "LD_PRELOAD");
+  const std::string_view name = last_component(library_at(address));
+  return preloads != nullptr && !name.empty() && std::string_view{preloads}.find(name) != std::string_view::npos;
+}
+
+// Our definition of a name that glibc has, or null.
+void* own_definition(const char* name) {
+  static constinit std::atomic<void*> own_handle{nullptr};
+  const char* own_path = library_at(&own_handle);
+  if (own_handle == nullptr) own_handle = next<"dlopen", void*(const char*, int)>()(own_path, RTLD_LAZY | RTLD_NOLOAD);
+  void* address = own_handle != nullptr ? next_dlsym()(own_handle, name) : nullptr;
+  return library_at(address) == own_path ? address : nullptr;
+}
+
+// A handle leads past the preload libraries to glibc's own function, so the wrapper is given in its place. But whoever
+// wraps a function too may be asking for the real one, and would be called back by ours without end.
+[[gnu::noinline]] void* look_up_in_library(void* handle, const char* name, const void* caller) {
+  void* found = next_dlsym()(handle, name);
+  if (found == nullptr || !in_run() || !is_in_glibc(found) || is_in_preload_library(caller)) return found;
+  const int saved = errno;
+  void* wrapper = own_definition(name);
+  if (wrapper != nullptr && !is_in_glibc(next_dlsym()(RTLD_NEXT, name))) wrapper = nullptr;
+  dlerror();  // callers take an error here for the failure of their own lookup
+  errno = saved;
+  return wrapper != nullptr ? wrapper : found;
+}
+
+// dlopen cannot act once the library is in, but its caller needs dlsym to reach any of the new code.
+[[gnu::noinline]] void review_libraries() {
+  if (!has_opened_library) return;
+  if (view::Table* run = current_run()) view::review_loaded_code(*run);
+}
+
+}  // namespace
+
+// These must end in a jump, not a call: the loader takes $ORIGIN, the search path and the meaning of RTLD_NEXT and
+// RTLD_DEFAULT from its return address.
+SEA_WRAP(void*, dlopen, (const char* file, int flags)) {
+  prepare_library(file);
+  if (is_through_mount(file)) return next_on_base<"dlopen", void*>(file, flags);
+  return next<"dlopen", void*(const char*, int)>()(file, flags);
+}
+
+SEA_WRAP(void*, dlmopen, (long space, const char* file, int flags)) {
+  prepare_library(file);
+  if (is_through_mount(file)) return dlmopen_on_base(space, file, flags);
+  return next<"dlmopen", void*(long, const char*, int)>()(space, file, flags);
+}
+
+SEA_WRAP(void*, dlsym, (void* handle, const char* name)) {
+  // Allocators and sanitizers ask for RTLD_NEXT while they start, when little else may be called.
+  if (handle != RTLD_NEXT) review_libraries();
+  if (handle == RTLD_NEXT || handle == RTLD_DEFAULT) return next_dlsym()(handle, name);
+  return look_up_in_library(handle, name, __builtin_return_address(0));
+}
+
+}  // namespace sea::preload

@@ -1,0 +1,134 @@
+// Calls whose work on a path is beyond the view's reach. The base is made ready, and they go there unchanged.
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "intercept/libc/environment.h"
+#include "intercept/libc/membership.h"
+#include "view/operations/attributes.h"
+#include "view/pass_through.h"
+
+namespace sea::preload {
+namespace {
+
+void hand_over(const char* path) {
+  if (view::Table* run = current_run()) view::expose(*run, path, view::Follow::yes, view::Exposure::to_write);
+}
+
+// The job may have compiled locales of its own.
+void hand_over_locales() {
+  const char* list = find_variable(environ, "LOCPATH");
+  for (std::string_view rest = list != nullptr ? list : ""; !rest.empty();) {
+    const std::string_view directory = before(rest, std::min(rest.find(':'), rest.size()));
+    const Pooled<PathText> path;
+    hand_over((*path << directory).c_str());
+    rest = after(rest, std::min(directory.size() + 1, rest.size()));
+  }
+}
+
+template <Symbol Name, class Result, class... Args>
+Result on_base(const char* path, Args... args) {
+  hand_over(path);
+  if (has_mount()) return next_on_base<Name, Result>(path, args...);
+  return next<Name, Result(const char*, Args...)>()(path, args...);
+}
+
+// After these, the process's paths or permissions are no longer those of the run.
+template <Symbol Name, class... Args>
+int leaving(Args... args) {
+  leave_run(Name.text);
+  return or_next<Name>(kNotOurs, args...);
+}
+
+template <Symbol Name, class... Args>
+int changing_user(uid_t effective, Args... args) {
+  const view::Table* run = current_run();
+  const bool changes =
+      run != nullptr && run->settings().user == 0 && effective != 0 && effective != static_cast<uid_t>(-1);
+  return changes ? leaving<Name>(args...) : or_next<Name>(kNotOurs, args...);
+}
+
+// A file is watched where it is. A directory's events happen only if the run writes through.
+long watch(At path, view::Follow follow, FunctionRef<long(const char*)> add) {
+  return route(
+      path, follow,
+      [&](view::Location& at) -> long {
+        if (at.node.kind != view::Kind::directory || view::is_visitor(at.table)) return view::inspect_whole(at, add);
+        const int error = view::step_aside(at.table, "a directory watcher");
+        return error != 0 ? error : view::kRetry;
+      },
+      [&](At outside) { return add(outside.path); });
+}
+
+}  // namespace
+
+SEA_WRAP(FILE*, setmntent, (const char* path, const char* mode)) { return on_base<"setmntent", FILE*>(path, mode); }
+SEA_ALIAS(__setmntent, setmntent);
+SEA_WRAP(void*, catopen, (const char* path, int flags)) { return on_base<"catopen", void*>(path, flags); }
+SEA_WRAP(int, utmpname, (const char* path)) { return on_base<"utmpname", int>(path); }
+SEA_ALIAS(utmpxname, utmpname);
+SEA_WRAP(void, updwtmp, (const char* path, const void* record)) { on_base<"updwtmp", void>(path, record); }
+SEA_ALIAS(updwtmpx, updwtmp);
+SEA_WRAP(int, swapon, (const char* path, int flags)) { return on_base<"swapon", int>(path, flags); }
+SEA_WRAP(int, acct, (const char* path)) { return on_base<"acct", int>(path); }
+
+SEA_WRAP(char*, bindtextdomain, (const char* domain, const char* directory)) {
+  hand_over(directory);
+  return next<"bindtextdomain", char*(const char*, const char*)>()(domain, directory);
+}
+
+SEA_WRAP(char*, setlocale, (int category, const char* name)) {
+  if (name != nullptr) hand_over_locales();
+  return next<"setlocale", char*(int, const char*)>()(category, name);
+}
+SEA_WRAP(void*, newlocale, (int categories, const char* name, void* from)) {
+  hand_over_locales();
+  return next<"newlocale", void*(int, const char*, void*)>()(categories, name, from);
+}
+SEA_ALIAS(__newlocale, newlocale);
+
+SEA_WRAP(int, name_to_handle_at, (int dir, const char* path, void* handle, int* mount_id, int flags)) {
+  const auto name = [&](At real) {
+    return sys::call(SYS_name_to_handle_at, real.dir, real.path, handle, mount_id, flags);
+  };
+  // A handle is for life, and a tier's would not be. Callers know that not every file system has them.
+  const long result = route(
+      {dir, path}, (flags & AT_SYMLINK_FOLLOW) != 0 ? view::Follow::yes : view::Follow::no,
+      [&](view::Location& at) { return at.node.in_tier ? -EOPNOTSUPP : view::inspect(at, name); }, name);
+  return or_next<"name_to_handle_at">(result, dir, path, handle, mount_id, flags);
+}
+
+SEA_WRAP(int, inotify_add_watch, (int fd, const char* path, uint32_t mask)) {
+  constexpr uint32_t kDontFollow = 0x02000000;
+  const long result = watch(here(path), (mask & kDontFollow) != 0 ? view::Follow::no : view::Follow::yes,
+                            [&](const char* real) { return sys::call(SYS_inotify_add_watch, fd, real, mask); });
+  return or_next<"inotify_add_watch">(result, fd, path, mask);
+}
+
+SEA_WRAP(int, fanotify_mark, (int fd, unsigned flags, uint64_t mask, int dir, const char* path)) {
+  constexpr unsigned kDontFollow = 0x04;
+  const long result =
+      watch({dir, path}, (flags & kDontFollow) != 0 ? view::Follow::no : view::Follow::yes,
+            [&](const char* real) { return sys::call(SYS_fanotify_mark, fd, flags, mask, AT_FDCWD, real); });
+  return or_next<"fanotify_mark">(result, fd, flags, mask, dir, path);
+}
+
+SEA_WRAP(int, chroot, (const char* path)) { return leaving<"chroot">(path); }
+SEA_WRAP(int, pivot_root, (const char* root, const char* old)) { return leaving<"pivot_root">(root, old); }
+SEA_WRAP(int, mount,
+         (const char* source, const char* target, const char* type, unsigned long flags, const void* data)) {
+  return leaving<"mount">(source, target, type, flags, data);
+}
+SEA_WRAP(int, open_tree, (int dir, const char* path, unsigned flags)) { return leaving<"open_tree">(dir, path, flags); }
+SEA_WRAP(int, move_mount, (int from_dir, const char* from, int to_dir, const char* to, unsigned flags)) {
+  return leaving<"move_mount">(from_dir, from, to_dir, to, flags);
+}
+
+SEA_WRAP(int, setuid, (uid_t user)) { return changing_user<"setuid">(user, user); }
+SEA_WRAP(int, seteuid, (uid_t user)) { return changing_user<"seteuid">(user, user); }
+SEA_WRAP(int, setreuid, (uid_t real, uid_t effective)) { return changing_user<"setreuid">(effective, real, effective); }
+SEA_WRAP(int, setresuid, (uid_t real, uid_t effective, uid_t saved)) {
+  return changing_user<"setresuid">(effective, real, effective, saved);
+}
+
+}  // namespace sea::preload

@@ -1,0 +1,51 @@
+// system, popen and wordexp start a shell from inside libc, with the process's own environment.
+#include <unistd.h>
+#include <wordexp.h>
+
+#include <cstdio>
+
+#include "intercept/libc/environment.h"
+#include "intercept/libc/growth.h"
+#include "view/pass_through.h"
+
+namespace sea::preload {
+namespace {
+
+void with_complete_environ(FunctionRef<void()> start_shell) {
+  view::Table* run = current_run();
+  if (run == nullptr) return start_shell();
+  if (run->state().phase != view::Phase::caching) view::settle_working_directory(*run);
+  with_run_variables(environ, [&](char* const* complete) -> long {
+    with_environ(complete, start_shell);
+    return 0;
+  });
+  view::catch_up(*run);
+}
+
+}  // namespace
+
+SEA_WRAP(int, system, (const char* command)) {
+  int status = 0;
+  with_complete_environ([&] { status = or_next<"system">(kNotOurs, command); });
+  return status;
+}
+
+SEA_WRAP(FILE*, popen, (const char* command, const char* mode)) {
+  FILE* stream = nullptr;
+  with_complete_environ([&] { stream = next<"popen", FILE*(const char*, const char*)>()(command, mode); });
+  return stream;
+}
+SEA_ALIAS(_IO_popen, popen);
+
+SEA_WRAP(int, wordexp, (const char* words, wordexp_t* result, int flags)) {
+  // Its patterns are matched inside libc, against the base.
+  view::Table* run = std::strpbrk(words, "*?[") != nullptr ? current_run() : nullptr;
+  const bool visits = run != nullptr && !view::is_visitor(*run);
+  if (visits) view::step_aside(*run, "wordexp");
+  int status = 0;
+  with_complete_environ([&] { status = or_next<"wordexp">(kNotOurs, words, result, flags); });
+  if (visits) view::step_back(*run);
+  return status;
+}
+
+}  // namespace sea::preload

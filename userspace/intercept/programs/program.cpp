@@ -1,0 +1,232 @@
+#include "intercept/programs/program.h"
+
+#include <elf.h>
+
+#include <algorithm>
+
+#include "support/fd.h"
+#include "view/migration/descriptors.h"
+#include "view/pass_through.h"
+
+namespace sea::view {
+namespace {
+
+#ifdef __x86_64__
+constexpr uint16_t kMachine = EM_X86_64;
+#else
+constexpr uint16_t kMachine = EM_AARCH64;
+#endif
+
+bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+// These have other nodes do the work.
+bool is_remote_launcher(std::string_view name) {
+  return is_one_of(name, {"srun", "sbatch", "salloc", "sbcast", "qsub", "bsub", "mpirun", "mpiexec", "mpirun.openmpi",
+                          "mpiexec.hydra", "orterun", "prterun", "ssh", "pdsh"});
+}
+
+bool is_listed(std::string_view name, std::string_view list) {
+  for (std::string_view listed = take_component(list); !listed.empty(); listed = take_component(list)) {
+    if (listed == name) return true;
+  }
+  return false;
+}
+
+// Static or set-uid, but libraries run them just to ask a question: Nipype runs mount, and ctypes ldconfig.
+bool is_harmless(std::string_view name, char* const* arguments) {
+  const bool has_arguments = arguments != nullptr && arguments[0] != nullptr && arguments[1] != nullptr;
+  if (name == "mount") return !has_arguments;
+  if (name == "ldconfig" || name == "ldconfig.real") return has_arguments && std::string_view{arguments[1]} == "-p";
+  return is_one_of(name, {"ping", "nvidia-modprobe", "ssh-keysign"});
+}
+
+bool is_glibc_loader(std::string_view name) {
+  return starts_with(name, "ld-linux") || starts_with(name, "ld-lsb") || starts_with(name, "ld-2.") || name == "ld.so";
+}
+
+// What the loader is asked to do when it is run as a command, as ldd runs it.
+struct LoaderCommand {
+  char* const* program = nullptr;  // its path, then its arguments
+  bool only_inspects = false;
+};
+
+LoaderCommand parse_loader_command(char* const* arguments) {
+  LoaderCommand command;
+  if (arguments == nullptr || arguments[0] == nullptr) return command;
+  for (++arguments; *arguments != nullptr && starts_with(*arguments, "--"); ++arguments) {
+    command.only_inspects |= is_one_of(*arguments, {"--list", "--verify"});
+    const bool takes_value = is_one_of(*arguments, {"--library-path", "--inhibit-rpath", "--audit", "--preload",
+                                                    "--argv0", "--glibc-hwcaps-prepend", "--glibc-hwcaps-mask"});
+    if (takes_value && arguments[1] != nullptr) ++arguments;
+  }
+  if (*arguments != nullptr) command.program = arguments;
+  return command;
+}
+
+long read_at(int fd, void* out, size_t size, uint64_t offset) { return sys::call(SYS_pread64, fd, out, size, offset); }
+
+// The loader ignores LD_PRELOAD in a program that gains privilege.
+bool gains_privilege(int fd, const struct stat& status) {
+  const auto user = sys::call(SYS_getuid);
+  if ((status.st_mode & S_ISUID) != 0 && status.st_uid != user) return true;
+  if ((status.st_mode & S_ISGID) != 0 && (status.st_mode & S_IXGRP) != 0 && status.st_gid != sys::call(SYS_getgid))
+    return true;
+  return user != 0 && status.st_uid == 0 && sys::call(SYS_fgetxattr, fd, "security.capability", nullptr, 0) > 0;
+}
+
+bool uses_glibc_loader(int fd, const Elf64_Ehdr& header) {
+  std::array<Elf64_Phdr, 16> segments;  // the loader's comes before any that is loaded
+  const long size = read_at(fd, segments.data(), sizeof segments, header.e_phoff);
+  const size_t count = std::min<size_t>(header.e_phnum, std::max(size, 0L) / sizeof(Elf64_Phdr));
+  for (size_t index = 0; index < count; ++index) {
+    if (segments[index].p_type != PT_INTERP) continue;
+    std::array<char, 512> loader{};
+    read_at(fd, loader.data(), std::min<size_t>(segments[index].p_filesz, loader.size() - 1), segments[index].p_offset);
+    return is_glibc_loader(last_component(loader.data()));
+  }
+  return header.e_phnum > count;  // patchelf may have moved it out of sight, and static programs have few
+}
+
+// Go makes its own system calls, even when it links libc.
+bool is_go(int fd, const Elf64_Ehdr& header) {
+  Elf64_Shdr table{};
+  if (header.e_shstrndx == SHN_UNDEF ||
+      read_at(fd, &table, sizeof table, header.e_shoff + header.e_shstrndx * sizeof table) != sizeof table)
+    return false;
+  std::array<char, 1024> bytes;
+  const long size = read_at(fd, bytes.data(), std::min<size_t>(table.sh_size, bytes.size()), table.sh_offset);
+  const std::string_view names{bytes.data(), static_cast<size_t>(std::max(size, 0L))};
+  return names.find(".go.buildinfo") != std::string_view::npos ||
+         names.find(".note.go.buildid") != std::string_view::npos || names.find(".gopclntab") != std::string_view::npos;
+}
+
+bool goes_around_glibc(int fd, const Elf64_Ehdr& header) {
+  return header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != kMachine || !uses_glibc_loader(fd, header) ||
+         is_go(fd, header);
+}
+
+// As the kernel reads a "#!" line: all that follows the interpreter is one argument.
+void read_interpreter(std::string_view text, Program& script) {
+  std::string_view line =
+      after(before(text, std::min(text.find_first_of(std::string_view{"\n\0", 2}), text.size())), 2);
+  script.interpreter << take_word(line);
+  line = before(line, line.find_last_not_of(" \t") + 1);
+  script.interpreter_option << after(line, std::min(line.find_first_not_of(" \t"), line.size()));
+}
+
+// The loader needs no permission to execute, and grants no privilege.
+enum class Starter : uint8_t { kernel, loader };
+
+Program examine_program(const Table& table, At path, char* const* arguments, Starter starter) {
+  const bool by_kernel = starter == Starter::kernel;
+  Program program;
+  struct stat status {};
+  program.error = sys::stat(path.dir, path.path, status, 0);
+  if (program.error != 0 || !S_ISREG(status.st_mode) || (by_kernel && (status.st_mode & 0111) == 0)) return program;
+  const std::string_view name = last_component(path.path);
+  program.is_loader = is_glibc_loader(name);
+  if (is_harmless(name, arguments) || program.is_loader) return program;
+  program.works_elsewhere = is_remote_launcher(name);
+  program.is_visitor = program.works_elsewhere || is_listed(name, table[table.settings().named_visitors]);
+
+  const Fd file{sys::open(path.dir, path.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+  alignas(Elf64_Ehdr) std::array<char, 255> start{};
+  const long size = file ? read_at(file.get(), start.data(), start.size(), 0) : -1;
+  const std::string_view text{start.data(), static_cast<size_t>(std::max(size, 0L))};
+  if (starts_with(text, "#!")) {
+    read_interpreter(text, program);
+  } else if (starts_with(text, ELFMAG)) {
+    Elf64_Ehdr header{};
+    std::memcpy(&header, start.data(), sizeof header);
+    program.is_visitor |= (by_kernel && gains_privilege(file.get(), status)) || goes_around_glibc(file.get(), header);
+    program.is_plain = !program.is_visitor;
+  } else if (size < 0) {
+    program.is_visitor = true;  // one that may be run but not read could be anything
+  }
+  return program;
+}
+
+// The loader itself reports a program that it cannot open.
+int prepare_loader_command(Table& table, char* const* arguments) {
+  const LoaderCommand command = parse_loader_command(arguments);
+  if (command.program == nullptr) return 0;
+  const char* path = command.program[0];
+  if (expose(table, path, Follow::yes, Exposure::to_read) < 0 || command.only_inspects) return 0;
+  // A library names no loader, and so would pass for a static program.
+  const std::string_view name = last_component(path);
+  if (name.ends_with(".so") || name.find(".so.") != std::string_view::npos) return 0;
+  const bool is_visitor = examine_program(table, {AT_FDCWD, path}, command.program, Starter::loader).is_visitor;
+  return is_visitor ? step_aside(table, name) : 0;
+}
+
+[[gnu::noinline]] int prepare_any_program(Table& table, const char* path, char* const* arguments, bool& is_plain) {
+  Text<256> interpreter;
+  int managed = 0;
+  for (int depth = 0; depth <= kMostInterpreters; ++depth) {
+    const int exposed = expose(table, path, Follow::yes, Exposure::to_read);
+    if (exposed < 0) return exposed;
+    managed |= exposed;
+    const Program program = examine_program(table, {AT_FDCWD, path}, arguments, Starter::kernel);
+    if (program.error != 0) return program.error;
+    is_plain = depth == 0 && program.is_plain;
+    if (program.is_visitor) {
+      const int error = step_aside(table, last_component(path));
+      return error != 0 ? error : managed;
+    }
+    if (depth == 0 && is_glibc_loader(last_component(path))) {
+      if (const int error = prepare_loader_command(table, arguments)) return error;
+    }
+    if (program.interpreter.size() == 0) break;
+    interpreter = program.interpreter;
+    path = interpreter.c_str();
+  }
+  return managed;
+}
+
+// Stands for one version of a program under one path outside the bases, for as long as the job makes no link outside
+// them. Zero if there is no such thing.
+[[gnu::hot]] uint64_t fingerprint_of(const Table& table, const char* path) {
+  struct stat status {};
+  if (path[0] != '/' || sys::stat(AT_FDCWD, path, status, 0) != 0) return 0;
+  const std::array<uint64_t, 5> version{status.st_dev, status.st_ino,
+                                        static_cast<uint64_t>(to_nanoseconds(status.st_ctim)),
+                                        static_cast<uint64_t>(status.st_size), table.header().outside_changes};
+  return hash_bytes(path, hash_bytes({reinterpret_cast<const char*>(version.data()), sizeof version}, 0));
+}
+
+}  // namespace
+
+Program examine_program(const Table& table, const char* path, char* const* arguments) {
+  return examine_program(table, {AT_FDCWD, path}, arguments, Starter::kernel);
+}
+
+bool is_beyond_preload(const char* path) {
+  struct stat status {};
+  if (is_glibc_loader(last_component(path)) || sys::stat(AT_FDCWD, path, status, 0) != 0 || !S_ISREG(status.st_mode))
+    return false;
+  const Fd file{sys::open(AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+  Elf64_Ehdr header{};
+  return read_at(file.get(), &header, sizeof header, 0) == sizeof header &&
+         std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
+         (gains_privilege(file.get(), status) || goes_around_glibc(file.get(), header));
+}
+
+[[gnu::hot]] int prepare_exec(Table& table, const char* path, char* const* arguments) {
+  // A pipeline starts the same few programs again and again, so the run remembers those that need nothing.
+  const uint64_t fingerprint = fingerprint_of(table, path);
+  std::atomic<uint64_t>& slot = table.header().plain_programs[fingerprint % table.header().plain_programs.size()];
+  int managed = 0;
+  if (fingerprint == 0 || slot.load(std::memory_order_relaxed) != fingerprint) {  // the word is all that it says
+    bool is_plain = false;
+    if ((managed = prepare_any_program(table, path, arguments, is_plain)) < 0) return managed;
+    if (is_plain && managed == 0 && fingerprint != 0 && !Location{table, {AT_FDCWD, path}, Follow::yes}.met_a_base)
+      slot = fingerprint;
+  }
+  // Once the run is over, the new program will not know what a stand-in is.
+  const int error = table.state().phase != Phase::caching ? settle_working_directory(table) : expose_libraries(table);
+  return error != 0 ? error : managed;
+}
+
+}  // namespace sea::view

@@ -1,0 +1,88 @@
+#include "launch/node.h"
+
+#include <gnu/libc-version.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <map>
+#include <sstream>
+
+#include "support/error.h"
+#include "support/files.h"
+#include "support/units.h"
+#include "uring_flusher/mover.h"
+
+namespace sea::run {
+namespace {}  // namespace
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+std::optional<FileSystem> file_system_at(const std::string& path) {
+  static const std::map<uint32_t, std::pair<Medium, const char*>> known{
+      {0x01021994, {Medium::memory, "tmpfs"}},     {0x858458f6, {Medium::memory, "ramfs"}},
+      {0x0000ef53, {Medium::disk, "ext4"}},        {0x58465342, {Medium::disk, "XFS"}},
+      {0x9123683e, {Medium::disk, "Btrfs"}},       {0x2fc12fc1, {Medium::disk, "ZFS"}},
+      {0x794c7630, {Medium::disk, "overlay"}},     {0x0bd00bd0, {Medium::network, "Lustre"}},
+      {0x47504653, {Medium::network, "GPFS"}},     {0x00006969, {Medium::network, "NFS"}},
+      {0x19830326, {Medium::network, "BeeGFS"}},   {0x00c36400, {Medium::network, "CephFS"}},
+      {0xaad7aaea, {Medium::network, "PanFS"}},    {0x18031977, {Medium::network, "WekaFS"}},
+      {0xff534d42, {Medium::network, "CIFS"}},     {0xfe534d42, {Medium::network, "SMB"}},
+      {0x5346414f, {Medium::network, "AFS"}},      {0x01021997, {Medium::network, "9P"}},
+      {0x20030528, {Medium::network, "OrangeFS"}}, {0x65735546, {Medium::network, "FUSE"}}};
+  struct statfs status {};
+  if (statfs(path.c_str(), &status) != 0) return {};
+  const auto found = known.find(static_cast<uint32_t>(status.f_type));
+  const auto [medium, type] = found != known.end() ? found->second : std::pair{Medium::disk, "local"};
+  return FileSystem{medium, type, static_cast<int64_t>(status.f_blocks * status.f_bsize),
+                    static_cast<int64_t>(status.f_bavail * status.f_bsize)};
+}
+
+std::string boot_id() { return read_file("/proc/sys/kernel/random/boot_id").value_or("unknown"); }
+
+std::string own_program() { return read_link("/proc/self/exe"); }
+
+std::string preload_library() {
+  if (own_program().empty()) throw Refusal{"/proc is not mounted, and Sea cannot work without it"};
+  std::string library =
+      std::filesystem::path{own_program()}.parent_path().parent_path() / SEA_LIBRARY_DIR / "libsea.so";
+  if (access(library.c_str(), R_OK) != 0) {
+    throw Refusal{IoError{errno, "read", library}.message() +
+                  "; install Sea again, and move its bin and lib directories together"};
+  }
+  return library;
+}
+
+std::string quickest_build_of(const std::string& library) {
+  const std::filesystem::path portable{library};
+  const std::filesystem::path quick = portable.parent_path() / "glibc-2.34" / portable.filename();
+  return strverscmp(gnu_get_libc_version(), "2.34") >= 0 && access(quick.c_str(), R_OK) == 0 ? quick : portable;
+}
+
+EngineChoice engine_choice() {
+  const std::string name = variable("SEA_ENGINE");
+  if (name.empty() || name == "auto") return EngineChoice::automatic;
+  if (name == "io_uring") return EngineChoice::io_uring;
+  if (name == "threads") return EngineChoice::threads;
+  throw Refusal{"SEA_ENGINE is '" + printable(name) + "'; use auto, io_uring or threads"};
+}
+
+Nanoseconds patience() {
+  const std::string text = variable("SEA_PATIENCE");
+  const auto duration = text.empty() ? mover::kDefaultPatience : parse_duration(text);
+  if (!duration || *duration <= 0)
+    throw Refusal{"SEA_PATIENCE is '" + printable(text) + "'; use a time such as 30s or 10m"};
+  return *duration;
+}
+
+std::unique_ptr<mover::Engine> make_engine(EngineChoice choice, std::string& why_not) {
+  int error = 0;
+  auto engine = choice != EngineChoice::threads ? mover::make_uring_engine(error) : nullptr;
+  if (engine) return engine;
+  why_not = error != 0 ? std::generic_category().message(error) : "SEA_ENGINE=threads";
+  return mover::make_thread_engine();
+}
+
+}  // namespace sea::run

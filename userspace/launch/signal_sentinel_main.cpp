@@ -1,0 +1,81 @@
+// The witness's program: see witness.h. It ends when the supervisor's end of the socket is closed.
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <ctime>
+
+#include "launch/signal_sentinel.h"
+
+namespace sea::run {
+namespace {
+
+// Slurm signals a job's processes one by one, so ours may come before or after the supervisor's.
+constexpr int64_t kMillisecondsBefore = 1000;
+constexpr int64_t kMillisecondsAfter = 100;
+
+int64_t milliseconds_now() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
+}
+
+class Sightings {
+ public:
+  explicit Sightings(int signals) : signals_{signals} {}
+
+  void note_arrivals() {
+    for (signalfd_siginfo signal{}; read(signals_, &signal, sizeof signal) == sizeof signal;)
+      latest_[signal.ssi_signo] = {signal.ssi_pid, milliseconds_now() + kMillisecondsBefore};
+  }
+
+  // Each sighting answers one question.
+  bool confirm(WitnessQuestion question) {
+    if (question.signal >= latest_.size()) return false;
+    Sighting& sighting = latest_[question.signal];
+    const int64_t asked = milliseconds_now();
+    for (note_arrivals(); sighting.sender != question.sender || sighting.expires <= asked; note_arrivals()) {
+      const int64_t left = asked + kMillisecondsAfter - milliseconds_now();
+      if (left <= 0) return false;
+      pollfd arrival{signals_, POLLIN, 0};
+      poll(&arrival, 1, static_cast<int>(left));
+    }
+    sighting = {};
+    return true;
+  }
+
+ private:
+  struct Sighting {
+    uint32_t sender = 0;
+    int64_t expires = 0;
+  };
+
+  int signals_;
+  std::array<Sighting, NSIG> latest_{};
+};
+
+int bear_witness() {
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_BLOCK, &all, nullptr);
+  const int signals = signalfd(-1, &all, SFD_NONBLOCK);
+  if (signals < 0) return 1;
+  for (Sightings sightings{signals};;) {
+    std::array<pollfd, 2> watched{{{signals, POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}}};
+    poll(watched.data(), watched.size(), -1);
+    sightings.note_arrivals();
+    if (watched[1].revents == 0) continue;
+    WitnessQuestion question{};
+    if (recv(STDIN_FILENO, &question, sizeof question, 0) != sizeof question) return 0;
+    const bool seen = sightings.confirm(question);
+    send(STDIN_FILENO, &seen, sizeof seen, MSG_NOSIGNAL);
+  }
+}
+
+}  // namespace
+}  // namespace sea::run
+
+int main() { return sea::run::bear_witness(); }

@@ -1,0 +1,160 @@
+#include "run/summary/report.h"
+
+#include <filesystem>
+#include <sstream>
+
+#include "run/tiers/run_directory.h"
+#include "support/log.h"
+#include "support/units.h"
+#include "uring_flusher/pack/packer.h"
+
+namespace sea::run {
+namespace {
+
+constexpr size_t kSampleSize = 10;
+
+void add_backlog(view::Table& table, RunReport& report) {
+  const view::Transaction lock{table};
+  const mover::Batch batch = mover::locked_plan(table, {});
+  report.backlog_files = batch.files() + batch.directories.size();
+  report.backlog_bytes = batch.bytes;
+  report.backlog_removals = batch.tombstones();
+  const auto sample = [&](view::Ref<view::Entry> entry, const char* remark) {
+    if (report.backlog_sample.size() < kSampleSize)
+      report.backlog_sample.push_back(printable(mover::locked_path_of(table, entry)) + remark);
+  };
+  for (const auto* files : {&batch.replacements, &batch.additions}) {
+    for (const auto local : *files) sample(table[local.ref].first_name, "");
+  }
+  for (const auto directory : mover::directories_to_pack(table, {})) {
+    sample(directory.ref, "/ (to be packed)");
+    view::for_each_below(table, directory.ref, [&](view::Ref<view::Entry> entry) {
+      if (!table[entry].local || view::action_of(table, entry) != Action::pack) return;
+      ++report.backlog_files;
+      report.backlog_bytes += table[table[entry].local].charged;
+    });
+  }
+  for (const auto directory : batch.directories) sample(directory.ref, "/");
+  for (const auto& level : batch.removals) {
+    for (const auto tombstone : level) sample(tombstone.ref, " (to be removed)");
+  }
+  const auto& last_error = table.header().report.last_error;
+  report.last_error.assign(last_error.data(), strnlen(last_error.data(), last_error.size()));
+}
+
+std::string amount(uint64_t files, uint64_t bytes) { return counted(files, "file") + " (" + format_size(bytes) + ")"; }
+
+void log_savings(const RunReport& report) {
+  const view::SavingsOf<int64_t>& saved = report.savings;
+  if (saved.archives_unpacked > 0) log::info("unpacked " + counted(saved.archives_unpacked, "archive"));
+  if (saved.archives > 0) {
+    log::info("packed " + counted(saved.names_packed, "name") + " into " + counted(saved.archives, "archive") +
+              ", saving " + amount(report.files_saved(), std::max<int64_t>(saved.bytes_by_packing, 0)));
+  }
+  if (saved.files_narrowed + saved.files_not_narrowed > 0) {
+    std::ostringstream text;
+    text << "narrowed " << counted(saved.files_narrowed, "array") << " to float16";
+    if (saved.files_narrowed > 0)
+      text << ", saving " << format_size(saved.bytes_by_narrowing) << "; the largest error is "
+           << report.largest_error();
+    if (saved.files_not_narrowed > 0) text << "; " << counted(saved.files_not_narrowed, "file") << " went unchanged";
+    log::info(text.str());
+  }
+  if (saved.files_warmed > 0) {
+    log::info("prefetched parts of " + amount(saved.files_warmed, saved.bytes_warmed) + ", saving " +
+              format_size(saved.bytes_by_ranges));
+  }
+  if (saved.bytes_in_holes > 0) log::info("saved " + format_size(saved.bytes_in_holes) + " of holes");
+  if (saved.bytes_by_extending > 0)
+    log::info("saved " + format_size(saved.bytes_by_extending) + " by sending only what files had gained");
+}
+
+}  // namespace
+
+RunReport RunReport::of(view::Table& table) {
+  const view::Settings& settings = table.settings();
+  const view::State state = table.read([&] { return table.state(); });
+  const view::Report& moved = table.header().report;
+  RunReport report{std::string{table.directory()}, std::string{table[settings.command]}, settings.supervisor,
+                   settings.started_at};
+  for (size_t base = 0; base < settings.base_count; ++base) report.bases.emplace_back(table[settings.bases[base].path]);
+  for (size_t tier = 0; tier < settings.tier_count; ++tier) {
+    report.tiers.push_back({std::filesystem::path{table[settings.tiers[tier].path]}.parent_path(),
+                            table.header().budget[tier], state.used[tier], moved.peak[tier]});
+  }
+  report.writes_through = state.visitors > 0;
+  report.files_created = state.files_created;
+  report.files_flushed = moved.files_flushed;
+  report.bytes_flushed = moved.bytes_flushed;
+  report.files_never_sent = state.files_never_sent;
+  report.bytes_never_sent = state.bytes_never_sent;
+  report.files_written_through = state.files_written_through;
+  report.files_evicted = moved.files_evicted;
+  report.names_removed = moved.names_removed;
+  report.files_prefetched = moved.files_prefetched;
+  report.bytes_prefetched = moved.bytes_prefetched;
+  report.prefetched_files_used = moved.prefetched_files_used;
+  report.prefetched_bytes_used = moved.prefetched_bytes_used;
+  report.errors = moved.errors;
+  const view::Savings& saved = moved.savings;
+  report.savings = {saved.archives,       saved.archives_unpacked,  saved.names_packed,       saved.bytes_by_packing,
+                    saved.files_narrowed, saved.files_not_narrowed, saved.bytes_by_narrowing, saved.largest_error,
+                    saved.bytes_in_holes, saved.bytes_by_extending, saved.files_warmed,       saved.bytes_warmed,
+                    saved.bytes_by_ranges};
+  report.peak_memory = moved.peak_memory;
+  report.peak_gpu_memory = moved.peak_gpu_memory_plus_one - 1;
+  report.footprint = moved.peak_footprint;
+  add_backlog(table, report);
+  return report;
+}
+
+int64_t RunReport::bytes_saved() const {
+  return savings.bytes_by_packing + savings.bytes_by_narrowing + savings.bytes_in_holes + savings.bytes_by_extending +
+         savings.bytes_by_ranges;
+}
+
+void log_summary(const RunReport& report, const Ending& ending) {
+  const Foresight& foresight = ending.foresight;
+  if (foresight.learned_policy) log::info("used the policy learned from this script's last run");
+  if (foresight.memory_budget > 0) {
+    log::info("from the history, expected the job to need at most " + format_size(foresight.memory_bound) +
+              " of memory (it used " + format_size(report.peak_memory) + "), and so allowed files " +
+              format_size(foresight.memory_budget));
+  }
+  std::string tiers;
+  for (const RunReport::Tier& tier : report.tiers) {
+    if (tier.peak > 0 || &tier == report.tiers.data())
+      tiers += (tiers.empty() ? "" : ", ") + format_size(tier.peak) + " in " + printable(tier.path);
+  }
+  log::info("wrote " + counted(report.files_created, "file") + " locally (at most " + tiers + "); " +
+            amount(report.files_never_sent, report.bytes_never_sent) + " never had to travel");
+  if (report.files_prefetched > 0) {
+    log::info("prefetched " + amount(report.files_prefetched, report.bytes_prefetched) + ", of which the job opened " +
+              amount(report.prefetched_files_used, report.prefetched_bytes_used));
+  }
+  std::string flushed = "flushed " + amount(report.files_flushed, report.bytes_flushed);
+  if (report.names_removed > 0) flushed += " and " + counted(report.names_removed, "deletion");
+  flushed += " with " + ending.engine + ", done " + format_duration(ending.flush_time) + " after the job";
+  if (report.files_written_through > 0)
+    flushed += "; " + counted(report.files_written_through, "file") + " went straight to the base";
+  log::info(flushed);
+  log_savings(report);
+  std::string visitors;
+  for (const std::string& name : ending.visitors) visitors += (visitors.empty() ? "" : ", ") + printable(name);
+  if (!visitors.empty()) log::info("stepped aside, at the base's speed, for what it cannot see into: " + visitors);
+}
+
+void log_backlog(const RunReport& report) {
+  const uint64_t total = report.backlog_files + report.backlog_removals;
+  std::string message = "not yet on the base: " + amount(report.backlog_files, report.backlog_bytes);
+  if (report.backlog_removals > 0) message += " and " + counted(report.backlog_removals, "deletion");
+  for (const std::string& path : report.backlog_sample) message += "\n  " + path;
+  if (total > report.backlog_sample.size())
+    message += "\n  and " + counted(total - report.backlog_sample.size(), "other");
+
+  log::error(
+      message + "\nThe local copies are in " + printable(report.directory) +
+      ".\nBefore this node's temporary space is cleared, run on this node: " + recover_command(report.directory));
+}
+
+}  // namespace sea::run

@@ -1,0 +1,30 @@
+// What a finished run needed, and how it used its files.
+#pragma once
+
+#include "run/summary/report.h"
+#include "uring_flusher/mover.h"
+
+namespace sea::run {
+
+struct Usage {
+  struct Name {
+    std::string path;  // relative to its base
+    int64_t size = 0;
+    uint32_t changes = 0;
+    bool is_directory = false;
+  };
+  // Each list is a sample of at most a few thousand.
+  std::vector<Name> inputs;  // in order of first use
+  std::vector<Name> kept;
+  std::vector<Name> passing;
+  std::vector<std::string> listed;
+  uint64_t input_files = 0;
+  uint64_t input_bytes = 0;
+  uint64_t kept_files = 0;
+  uint64_t passing_names = 0;
+  uint64_t bytes_read = 0;  // from any file, roughly
+
+  static Usage of(view::Table& table, const mover::Inputs& inputs);
+};
+
+}  // namespace sea::run

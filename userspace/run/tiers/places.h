@@ -1,0 +1,43 @@
+// The directories of a run: which are managed, and which are its tiers.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "launch/node.h"
+
+namespace sea::run {
+
+struct TierChoice {
+  std::string path;
+  FileSystem file_system;
+  int64_t budget;
+  bool sized_by_user = false;
+  size_t level = 0;  // new files are spread over the tiers that share one, unless it is 0
+  bool sized_by_prediction = false;
+};
+
+// Canonical paths, none inside another; the working directory if none is named. Throws Refusal.
+std::vector<std::string> choose_bases(const std::vector<std::string>& named);
+
+// `named` holds DIR or DIR:SIZE, or several with commas between if they are equals.
+// Any mistake in it throws Refusal. If it is empty Sea finds tiers, and may find none; `passed_over` then says why each
+// candidate would not do.
+std::vector<TierChoice> choose_tiers(const std::vector<std::string>& named, const std::vector<std::string>& bases,
+                                     std::vector<std::string>* passed_over = nullptr);
+
+// Gives each tier in memory that the user did not size what the job is expected to leave.
+void size_for_job(std::vector<TierChoice>& tiers, int64_t job_memory_bound);
+
+// Why a directory that exists cannot be a tier, or nothing.
+std::string objection_to_tier(const std::string& path);
+
+// What is allowed about these tiers, but probably not meant.
+std::vector<std::string> doubts_about(const std::vector<TierChoice>& tiers, const std::vector<std::string>& bases);
+
+// Where Sea looks for tiers, and so for dead runs.
+std::vector<std::string> usual_tiers();
+// The DIR of DIR:SIZE.
+std::string tier_directory(const std::string& named);
+
+}  // namespace sea::run

@@ -1,0 +1,58 @@
+// A run's private directory in each of its tiers. The first holds the table, and its lock says that the run
+// has someone looking after it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "policies/schedule/concurrency_limiter.h"
+#include "run/tiers/places.h"
+#include "support/fd.h"
+#include "support/rule_program.h"
+#include "table/table.h"
+
+namespace sea::run {
+
+struct RunDescription {
+  std::vector<std::string> bases;
+  std::vector<TierChoice> tiers;
+  std::vector<RuleWord> rules;
+  bool has_direct_rule = false;
+  Nanoseconds delay = 5 * kSecond;
+  Nanoseconds checkpoint = 30 * kSecond;
+  std::string library;
+  std::string program;
+  std::string command;
+  std::string named_visitors;
+  mover::Caps caps;
+  bool sends_large_files_early = true;
+  bool rules_are_learned = false;
+  int64_t prefetch_budget = 0;
+  bool reads_ahead = false;
+  bool has_leave_rule = false;
+  std::string mount;
+  bool notes_usage = false;
+  bool has_pack_rule = false;
+  bool spans_nodes = false;
+  bool rules_are_remembered = false;
+};
+
+// Makes the directories and the table, and returns the lock. Throws Refusal, leaving nothing behind.
+Fd create_run(const RunDescription& description, view::Table& table);
+// The lock of a run that nobody is looking after. EWOULDBLOCK if somebody is.
+Fd lock_run(const std::string& directory);
+
+// Whether this is a real directory of this user's, closed to others. Nothing else is ever trusted.
+bool is_private_directory(const std::string& path);
+// This user's runs with a directory in one of these tiers, each by its first directory.
+std::vector<std::string> runs_in(const std::vector<std::string>& tiers);
+// Those that a process of Sea's is serving, wherever their tiers are.
+std::vector<std::string> served_runs();
+
+// The first goes last, so that a run which is killed meanwhile can still be found and finished.
+void remove_run(const std::vector<std::string>& directories);
+
+// The `sea recover` command for a run.
+std::string recover_command(std::string_view directory);
+
+}  // namespace sea::run

@@ -1,0 +1,296 @@
+// The fixed start of a run's table. Part of the stored format: see records.h. What is `reserved` is zero, so a new
+// field that takes zero to mean "none" can go there with no new version.
+#pragma once
+
+#include <pthread.h>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "support/path.h"
+#include "table/records.h"
+
+namespace sea::view {
+
+inline constexpr uint64_t kMagic = 0x0a6e7572'20616573;  // "sea run\n"
+inline constexpr uint32_t kFormatVersion = 1;
+
+inline constexpr size_t kMaxBases = 32;
+inline constexpr size_t kMaxTiers = 8;
+inline constexpr size_t kMaxTierPath = 400;
+inline constexpr size_t kMaxCellBytes = 512;
+
+// Scripts written for the original Sea preload this by hand. The run's own library takes its place.
+inline constexpr std::string_view kOriginalLibrary = "sea.so";
+
+// The variable that names the run's directory in its first tier, and what that directory holds.
+inline constexpr const char* kRunVariable = "SEA_RUN";
+inline constexpr std::string_view kTableName = "/table";
+inline constexpr std::string_view kFilesName = "/files";
+inline constexpr std::string_view kStandInsName = "/directories";
+inline constexpr std::string_view kEmptyName = "/empty";
+inline constexpr std::string_view kSocketName = "/socket";
+
+struct Base {
+  Handle<Entry> root;
+  Bytes path;
+  uint64_t device;
+  uint64_t mount_id;
+};
+
+struct Tier {
+  Bytes path;  // of the run's directory in it
+  uint64_t device;
+  int64_t margin;  // free space left to others
+  uint64_t level;  // new files are spread over the tiers that share one, unless it is 0
+};
+
+constexpr uint64_t size_bit(std::string_view path) { return uint64_t{1} << (path.size() % 64); }
+
+// Fixed before the job starts.
+struct Settings {
+  uint64_t run_id;
+  uint32_t user;
+  uint32_t bucket_mask;
+  uint32_t name_buckets;  // the cell where each array starts
+  uint32_t alias_buckets;
+  uint32_t base_count;
+  uint32_t tier_count;
+  uint32_t has_direct_rule;
+  int32_t supervisor;
+  int32_t table_descriptor;  // the supervisor's
+  uint64_t pid_namespace;
+  int64_t started_at;  // seconds since the epoch
+  Nanoseconds delay;
+  Nanoseconds checkpoint;
+  int64_t most_bytes_a_second;  // or 0
+  int64_t most_requests_a_second;
+  uint64_t sends_large_files_early;
+  uint64_t rules_are_learned;
+  int64_t prefetch_budget;        // or 0
+  uint64_t reads_ahead;           // with no rule to say so
+  uint64_t rules_are_remembered;  // nobody chose them, so they may not hold a file back or trust a copy
+  uint64_t has_pack_rule;
+  uint64_t spans_nodes;  // other nodes are running other tasks of the same step
+  uint64_t notes_usage;  // see usage.h
+  Bytes rules;
+  Bytes library;
+  Bytes portable_library;  // for a container, whose glibc may be older
+  Bytes program;           // `sea` itself
+  Bytes command;
+  Bytes named_visitors;  // programs that the user says bypass libc, separated by slashes
+  Bytes boot_id;
+  Bytes mount;          // where the job sees the first base, if that is not its own path: see mount.h
+  uint64_t root_sizes;  // size_bit() of that and of each base's path, so that most other paths need no comparing
+  std::array<Tier, kMaxTiers> tiers;
+  std::array<Base, kMaxBases> bases;
+  std::array<uint64_t, 16> reserved;
+};
+
+enum class Phase : uint8_t {
+  caching,
+  ending,  // new work goes straight to the base
+  over,    // the base has everything, and the view is the base
+};
+
+enum class Packing : uint8_t { on, clearing_up, over };
+
+// Changed only in transactions.
+struct State {
+  uint32_t top;  // the first cell never used
+  std::array<uint32_t, 12> free_cells;
+  uint32_t entries;
+  uint32_t locals;
+  uint32_t hints_written;
+  uint32_t hints_read;
+  uint32_t visitors;  // programs outside the view; while there are any, Sea writes through
+  Phase phase;
+  Packing packing;
+  bool hints_lost;
+  bool handed_over;     // nothing has changed locally since the base was last brought level for a visitor
+  bool visit_unsynced;  // a visitor may have written to the base since it was last synced
+                        // While these differ, the dynamic loader may not find on the base what the job expects.
+  uint32_t library_changes;
+  uint32_t library_changes_saved;
+  Ref<Temporary> temporaries;
+  Handle<Local> last_written;
+  Nanoseconds distrust_before;  // anything learned of the base earlier is void
+  // Unsaved files have been deleted: the oldest of their changes, and when the last one went.
+  Nanoseconds abandoned_since;
+  Nanoseconds abandoned_at;
+  std::array<int64_t, kMaxTiers> used;
+  uint64_t files_created;
+  uint64_t files_never_sent;
+  uint64_t bytes_never_sent;
+  uint64_t files_written_through;
+  int64_t footprint;  // of the files that the job has made and not removed
+  std::array<uint64_t, 4> reserved;
+
+  [[nodiscard]] bool writes_through() const { return phase != Phase::caching || visitors > 0; }
+};
+
+// What the job may ask of the mover. Most concern the entry that goes with them, and all below it.
+enum class Request : uint8_t {
+  make_directory,    // so that something can be made in it on the base
+  clear,             // apply the tombstones
+  save_earlier,      // something that the base had is about to go
+  flush,             // `sea flush`
+  expose,            // the kernel is about to open it by name
+  expose_libraries,  // the dynamic loader is about to search
+  hand_over,         // leave it on the base alone
+  step_aside,        // hand everything over, for a visitor
+  review_visitors,
+  review_moves,  // let go of descriptors that nobody will ask for, since they keep their locks
+  await_copy,    // which is on its way
+  drop_copy,
+  make_room,
+  outgrow,        // an open file, named by its path in /proc, needs room or another home
+  retire,         // hand everything over for good
+  give_up_table,  // the same, because the table cannot grow
+  show_archives,  // see packs.h
+  unpack,
+  enter_container,  // the amount is the engine's process id, and then the asker's
+};
+
+// A thread that is working on the base or waiting for the mover. The first is the mover itself.
+struct Actor {
+  enum Progress : uint32_t { idle, asked, taken, answered };
+
+  pthread_mutex_t alive;  // robust, and held throughout: this is how a death is noticed
+  std::array<Handle<Entry>, 2> claims;
+  uint32_t renaming;  // the first claim, to the second
+  std::atomic<uint32_t> progress;
+  uint32_t ticket;
+  Request request;
+  Handle<Entry> subject;
+  int64_t amount;
+  int32_t result;
+  std::array<char, 256> note;
+};
+
+// Tells the mover where to look. The tree alone is the truth.
+struct Hint {
+  enum About : uint8_t {
+    change,
+    read,   // the job is opening the entry's file on the base, or its copy, for the first time
+    input,  // ... and has found it to be this large
+  };
+  Handle<Local> local;
+  Handle<Entry> entry;
+  About about = change;
+  int64_t size = 0;
+};
+
+// Lets a file that was deleted while open keep its identity and its last name.
+struct Ghost {
+  Identity real;
+  Identity shown;
+  Handle<Entry> directory;
+  std::array<char, 88> name;  // empty if it had none, or a longer one
+};
+
+// See container.h.
+struct Container {
+  uint64_t mount_namespace;
+  int32_t engine;
+  bool is_entered;  // or else its engine is still a visitor
+  Bytes binds;      // for each, "ro" or "rw", its path there, and its path in the base, all ending with a zero
+};
+
+// A sample of the names that the job has made and given up again.
+struct PassingNames {
+  struct Name {
+    int64_t size;
+    bool is_directory;
+    std::array<char, 247> path;
+  };
+  uint64_t count;
+  std::array<Name, 256> names;
+};
+
+// What did not have to travel, by the means that spared it.
+template <class Number>
+struct SavingsOf {
+  Number archives;
+  Number archives_unpacked;
+  Number names_packed;
+  Number bytes_by_packing;  // negative if the archives are the larger
+  Number files_narrowed;
+  Number files_not_narrowed;
+  Number bytes_by_narrowing;
+  Number largest_error;  // the bits of a double
+  Number bytes_in_holes;
+  Number bytes_by_extending;
+  Number files_warmed;
+  Number bytes_warmed;
+  Number bytes_by_ranges;
+};
+using Savings = SavingsOf<std::atomic<int64_t>>;
+
+// Kept by the mover, for `sea status` and the summary.
+struct Report {
+  std::atomic<uint64_t> files_flushed;
+  std::atomic<uint64_t> bytes_flushed;
+  std::atomic<uint64_t> names_removed;
+  std::atomic<uint64_t> files_evicted;
+  std::atomic<uint64_t> files_prefetched;
+  std::atomic<uint64_t> bytes_prefetched;
+  std::atomic<uint64_t> prefetched_files_used;
+  std::atomic<uint64_t> prefetched_bytes_used;
+  std::atomic<uint64_t> errors;
+  std::array<std::atomic<int64_t>, kMaxTiers> peak;
+  Savings savings;
+  std::atomic<int64_t> peak_footprint;
+  std::atomic<int64_t> peak_memory;               // the job's own
+  std::atomic<int64_t> peak_gpu_memory_plus_one;  // 0 if it has not been measured
+  std::array<char, 512> last_error;
+  std::array<uint64_t, 16> reserved;
+};
+
+enum class Support : uint8_t { unknown, yes, no };
+
+struct Header {
+  uint64_t magic;
+  uint32_t format_version;
+  std::atomic<uint32_t> sequence;  // odd while a transaction is writing
+  std::atomic<uint64_t> capacity;  // bytes of the file that have storage
+  std::atomic<uint32_t> last_serial;
+  std::atomic<uint32_t> outside_changes;  // the job made or moved a name outside the bases
+  std::atomic<uint32_t> relocations;      // open files have moved
+  std::atomic<uint32_t> stale_copies;     // ... and this many are still held where they were
+  std::atomic<uint32_t> containers_entered;
+  std::atomic<uint32_t> doorbell;
+  std::atomic<uint32_t> mover_wants_hints;
+  std::atomic<uint64_t> bytes_read;                       // by the job, from any file, in large steps
+  std::atomic<uint64_t> bytes_mapped;                     // by the job, in large mappings of files
+  std::array<std::atomic<uint64_t>, 16> aliased_devices;  // each plus one; a full array stands for all
+  std::array<std::atomic<int64_t>, kMaxTiers> budget;
+  std::array<std::array<std::atomic<Support>, 2>, kMaxBases> attribute_support;  // user attributes, ACLs
+  State state;
+  Settings settings;
+  // Every process reads these as it starts, and each further page would cost it a fault.
+  alignas(kCellBytes) std::array<char, 4096> texts;  // the first that the settings point to
+  uint32_t texts_used;
+  std::array<std::atomic<uint64_t>, 128> plain_programs;  // see program.cpp
+  Report report;
+
+  pthread_mutex_t lock;
+  std::atomic<uint32_t> undo_size;
+  alignas(8) std::array<char, 32 * 1024> undo;
+
+  // Held, with its id here, by a process that is moving a file which it has locked. See locks.h.
+  pthread_mutex_t carrying_locks;
+  std::atomic<int32_t> lock_carrier;
+
+  std::array<int32_t, 256> visitors;  // process ids; negative for one that cannot be watched
+  std::array<Actor, 128> actors;
+  std::array<Ghost, 1024> ghosts;
+  std::array<Hint, 8192> hints;
+  PassingNames passing;
+  std::array<Container, 256> containers;
+  std::array<std::atomic<int32_t>, 1024> guest_tasks;    // see run/step.h
+  std::array<std::atomic<uint64_t>, 256> code_verdicts;  // a file's fingerprint, then a bit: it makes path calls itself
+};
+
+}  // namespace sea::view

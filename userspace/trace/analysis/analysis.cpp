@@ -1,0 +1,97 @@
+#include "trace/analysis/analysis.h"
+
+#include <numeric>
+
+#include "support/text.h"
+#include "trace/analysis/file_tracker.h"
+#include "trace/analysis/findings.h"
+#include "trace/analysis/sums.h"
+#include "trace/format/trace_file.h"
+
+namespace sea::trace {
+namespace {
+
+class Analyser {
+ public:
+  explicit Analyser(Analysis& analysis) : analysis_{analysis}, processes_{analysis}, files_{analysis, processes_} {}
+
+  void operator()(Beginning& beginning) { analysis_.beginning = std::move(beginning); }
+  void operator()(Variable& variable) { analysis_.variables.push_back(std::move(variable)); }
+  void operator()(Lost& lost) { analysis_.lost_events += lost.count; }
+  void operator()(Fork& fork) { rebase(fork.time), processes_.add(fork); }
+  void operator()(Exec& exec) { rebase(exec.time), processes_.add(exec); }
+  void operator()(Exit& exit) { rebase(exit.time), processes_.add(exit); }
+  void operator()(Open& open) { rebase(open.time), files_.add(open); }
+  void operator()(Use& use) { rebase(use.first_time), rebase(use.last_time), files_.add(use); }
+  void operator()(PathCall& call) { rebase(call.time), files_.add(call); }
+  void operator()(Ending& ending) {
+    rebase(ending.time);
+    analysis_.exit_status = ending.exit_status;
+  }
+
+  void finish() {
+    files_.finish();
+    processes_.finish();
+  }
+
+ private:
+  void rebase(Nanoseconds& time) {
+    time = std::max<Nanoseconds>(time - analysis_.beginning.time, 0);
+    analysis_.duration = std::max(analysis_.duration, time);
+  }
+
+  Analysis& analysis_;
+  ProcessTracker processes_;
+  FileTracker files_;
+};
+
+}  // namespace
+
+Traffic& Traffic::operator+=(const Traffic& other) {
+  bytes_read += other.bytes_read;
+  bytes_written += other.bytes_written;
+  calls += other.calls;
+  add_time(time, other.time);
+  return *this;
+}
+
+uint64_t File::distinct_bytes_read() const {
+  const uint64_t covered =
+      std::accumulate(ranges_read.begin(), ranges_read.end(), uint64_t{0},
+                      [](uint64_t sum, const Range& range) { return sum + range.end - range.start; });
+  return std::min(covered, traffic.bytes_read);
+}
+
+std::string Analysis::blind_spots() const {
+  constexpr size_t kMostNamed = 5;
+
+  std::string names;
+  size_t count = 0;
+  for (const Program& program : programs) {
+    if (program.unseen && ++count <= kMostNamed) names += (names.empty() ? "" : ", ") + printable(program.name);
+  }
+  if (beginning.backend != "preload")
+    return names.empty()
+               ? ""
+               : "The eBPF collector cannot see into 32-bit programs, or those that gain privilege: " + names +
+                     (count > kMostNamed ? ", ..." : ".");
+  return "The preload collector cannot see static, Go or set-uid programs" +
+         (names.empty() ? "" : " (here: " + names + (count > kMostNamed ? ", ...)" : ")")) +
+         ", the loader, or calls that bypass the C library.";
+}
+
+Analysis analyse(const std::string& path) {
+  Analysis analysis;
+  {
+    Analyser analyser{analysis};
+    analysis.warning = read_trace(path, [&](Event event) {
+      ++analysis.events;
+      std::visit(analyser, event);
+    });
+    analyser.finish();
+  }
+  analysis.findings = find_problems(analysis);
+  return analysis;
+}
+
+}  // namespace sea::trace

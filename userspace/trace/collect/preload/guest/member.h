@@ -1,0 +1,57 @@
+// This process's place in a trace. The rules at the top of intercept/libc/next.h hold in this library too, and one
+// more: whatever becomes of the collector, each call reaches the next definition and gives the job its answer.
+#pragma once
+
+#include "intercept/common/variables.h"
+#include "trace/collect/preload/channel.h"
+#include "trace/collect/preload/guest/lookup.h"
+
+namespace sea::trace::preload {
+
+inline constexpr unsigned kMostDescriptors = 1 << 17;
+
+// Reads as zeros again in the child of a fork. A child of vfork sees its parent's.
+struct ProcessState {
+  std::atomic<uint32_t> id;
+  uint32_t parent;
+  std::atomic<uint64_t> sharings;  // times that its descriptors have gone to another process
+  std::atomic<Nanoseconds> unreported_mutex_wait;
+  std::atomic<unsigned> descriptors_end;
+
+  std::atomic<bool> has_threads;
+  std::atomic<bool> exiting;
+  std::array<std::atomic<uint64_t>, kMostDescriptors> descriptors;
+};
+
+// Whether calls are being recorded. The rest of this file is only for when they are.
+bool is_tracing();
+Channel& channel();
+ProcessState& process_state();
+// False after vfork, when the state must be left as the parent had it.
+bool owns_state();
+
+Nanoseconds now();
+
+// A call, from the next definition, with libc's kind of result.
+using Call = FunctionRef<long()>;
+
+struct Outcome {
+  long result;
+  Nanoseconds start;
+  Nanoseconds duration;
+};
+
+inline Outcome timed(Call call) {
+  const Nanoseconds start = now();
+  const long result = call();
+  return {result, start, now() - start};
+}
+
+// Each counts a lost event if there is no room.
+bool send(Message message, const Texts& texts = {});
+uint32_t claim_slot();
+
+// As with_variables, unless the environment belongs to another trace.
+long with_trace_variables(char* const* environment, FunctionRef<long(char* const*)> use);
+
+}  // namespace sea::trace::preload

@@ -1,0 +1,192 @@
+#include "trace/collect/session.h"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "launch/cores.h"
+#include "launch/exit_status.h"
+#include "launch/job.h"
+#include "launch/node.h"
+#include "launch/signal_sentinel.h"
+#include "launch/signals.h"
+#include "support/log.h"
+#include "support/processes.h"
+#include "support/units.h"
+#include "trace/format/recorder.h"
+
+namespace sea::trace {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kDrainEveryMilliseconds = 10;
+constexpr Nanoseconds kFlushEvery = kSecond;
+
+// A child that starts the command when it is told to, and otherwise ends with nothing run.
+class WaitingJob {
+ public:
+  WaitingJob(Collector& collector, const std::vector<std::string>& command, const run::Inheritance& inheritance) {
+    Fd theirs;
+    if (run::connect_pair(go_, theirs)) process_ = fork();
+    if (process_ < 0)
+      throw Refusal{"cannot start the job: " + std::generic_category().message(errno) + "; check `ulimit -u`"};
+    if (process_ > 0) return;
+    go_ = Fd{};
+    char word = 0;
+    if (read(theirs.get(), &word, 1) != 1) _exit(run::kCannotStart);
+    collector.prepare_job();
+    run::become_job(command, nullptr, &inheritance);
+  }
+  WaitingJob(const WaitingJob&) = delete;
+  WaitingJob& operator=(const WaitingJob&) = delete;
+  ~WaitingJob() {
+    if (!go_) return;
+    go_ = Fd{};
+    waitpid(process_, nullptr, 0);
+  }
+
+  [[nodiscard]] pid_t process() const { return process_; }
+  void start() {
+    send(go_.get(), "", 1, MSG_NOSIGNAL);
+    go_ = Fd{};
+  }
+
+ private:
+  Fd go_;
+  pid_t process_ = -1;
+};
+
+class Session {
+ public:
+  explicit Session(const SessionSettings& settings)
+      : settings_{settings}, helpers_{fs::path{run::preload_library()}.parent_path()}, writer_{settings.output} {}
+
+  int run() {
+    inheritance_ = run::take_over_signals();
+    const sigset_t handled = run::handled_signals();
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    signals_ = Fd{signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK)};
+    choose_collector();
+    Fd for_witness;
+    run::connect_pair(witness_, for_witness);
+    std::optional<run::Witness> witness{std::in_place, (helpers_ / run::kWitnessName).c_str(), for_witness.get()};
+    for_witness = Fd{};
+    Recorder recorder{writer_, beginning(), environment()};
+    for (const pid_t child : children_of(getpid())) {
+      if (child != job_->process()) own_children_.insert(child);
+    }
+    job_->start();
+    run::let_go_of_standard_streams();
+    const int wait_status = record_until_job_ends(recorder);
+    const int status = finish(recorder, run::status_of(wait_status));
+    witness.reset();
+    if (WIFSIGNALED(wait_status)) run::die_if_interrupted(WTERMSIG(wait_status), sent_to_group_);
+    return status;
+  }
+
+ private:
+  void follow_with(std::unique_ptr<Collector> collector) {
+    job_.reset();
+    collector_ = std::move(collector);
+    job_.emplace(*collector_, settings_.command, inheritance_);
+    collector_->follow(job_->process());
+  }
+
+  void choose_collector() {
+    try {
+      if (settings_.backend != Backend::preload) return follow_with(make_ebpf_collector(helpers_));
+    } catch (const Refusal& refusal) {
+      if (settings_.backend == Backend::ebpf) throw;
+      log::info("eBPF is not available, so a preload library traces the job; `sea doctor` says why");
+      log::debug(refusal.what());
+    }
+    follow_with(make_preload_collector(helpers_));
+  }
+
+  [[nodiscard]] Beginning beginning() const {
+    std::error_code ignored;
+    return {sys::now(),      time(nullptr),        collector_->name(), settings_.command, fs::current_path(ignored),
+            settings_.bases, run::allotted_cores()};
+  }
+
+  static std::vector<std::string> environment() {
+    std::vector<std::string> entries;
+    for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
+    return entries;
+  }
+
+  void pass_on(const signalfd_siginfo& information) {
+    const int signal = static_cast<int>(information.ssi_signo);
+    if (signal == SIGCHLD || static_cast<pid_t>(information.ssi_pid) == getpid()) return;
+    const bool to_group = run::went_to_group(witness_.get(), information);
+    if (to_group) sent_to_group_.insert(signal);
+    if (!to_group || getpgid(job_->process()) != getpgrp()) kill(job_->process(), signal);
+  }
+
+  int record_until_job_ends(Recorder& recorder) {
+    const auto record = [&](Event event) { recorder.record(std::move(event)); };
+    for (Nanoseconds flushed_at = sys::now();;) {
+      const int events = collector_->descriptor();
+      std::array<pollfd, 2> watched{{{signals_.get(), POLLIN, 0}, {events, POLLIN, 0}}};
+      poll(watched.data(), watched.size(), events < 0 ? kDrainEveryMilliseconds : 20 * kDrainEveryMilliseconds);
+      collector_->drain(record);
+      if (sys::now() > flushed_at + kFlushEvery) {
+        writer_.flush();
+        flushed_at = sys::now();
+      }
+      if (watched[0].revents == 0) continue;
+      for (signalfd_siginfo signal{}; read(signals_.get(), &signal, sizeof signal) == sizeof signal;) pass_on(signal);
+      for (const pid_t orphan : children_of(getpid())) {
+        if (!own_children_.contains(orphan) && orphan != job_->process()) waitpid(orphan, nullptr, WNOHANG);
+      }
+      if (int status = 0; waitpid(job_->process(), &status, WNOHANG) > 0) return status;
+    }
+  }
+
+  int finish(Recorder& recorder, int job_status) {
+    const Nanoseconds ended = sys::now();
+    collector_->finish([&](Event event) { recorder.record(std::move(event)); });
+    recorder.record(Ending{ended, job_status});
+    if (const IoError error = writer_.close()) {
+      log::error(error.message() + "; the trace is incomplete, so name another place with -o and trace the job again");
+      return job_status != 0 ? job_status : run::kNotAllSaved;
+    }
+    const std::vector<pid_t> children = children_of(getpid());
+    const auto left = std::count_if(children.begin(), children.end(),
+                                    [&](pid_t child) { return !own_children_.contains(child) && is_running(child); });
+    if (left > 0)
+      log::warn("the command left " + counted(left, "process", "processes") +
+                " running, and the trace ends here; end the script with `wait` to include the rest");
+    if (recorder.lost_events() > 0)
+      log::warn(counted(recorder.lost_events(), "event") +
+                " came too fast to be recorded, so the report's figures will be too low");
+    log::info("traced " + counted(recorder.events(), "event") + " with " + collector_->name() + " (" +
+              format_size(writer_.bytes_written()) + "); next: sea report " + shell_word(settings_.output));
+    return job_status;
+  }
+
+  const SessionSettings& settings_;
+  fs::path helpers_;
+  TraceWriter writer_;
+  run::Inheritance inheritance_{};
+  Fd signals_;
+  Fd witness_;
+  std::set<int> sent_to_group_;
+  std::set<pid_t> own_children_;  // that are no part of the job
+  std::unique_ptr<Collector> collector_;
+  std::optional<WaitingJob> job_;
+};
+
+}  // namespace
+
+int trace_job(const SessionSettings& settings) { return Session{settings}.run(); }
+
+}  // namespace sea::trace

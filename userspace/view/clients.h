@@ -1,0 +1,61 @@
+// Who may change a name on the base, and how the job asks the mover for things.
+//
+// A claim on an entry gives its holder the sole right to change that name on the base. It lasts for a round
+// trip or two, and nobody waits for the mover while holding one. If its holder dies, the next thread that
+// needs the entry finds out what happened on the base and releases it.
+#pragma once
+
+#include "table/table.h"
+
+namespace sea::view {
+
+inline constexpr uint8_t kMoverClaim = 1;
+
+inline bool claimed_by_job(const Entry& entry) { return entry.claim > kMoverClaim; }
+
+// One of the table's actors, held by this thread.
+class Acting {
+ public:
+  explicit Acting(Table& table);
+  Acting(const Acting&) = delete;
+  Acting& operator=(const Acting&) = delete;
+  ~Acting();
+
+  [[nodiscard]] Actor& actor() const { return table_.header().actors[index_]; }
+
+ protected:
+  Table& table_;
+  size_t index_ = 1;
+};
+
+class Claims : public Acting {
+ public:
+  using Acting::Acting;
+  ~Claims();
+
+  // Up to two entries that nobody has claimed.
+  void add(Transaction& tx, Ref<Entry> entry);
+  // Records that the first is being renamed to the second.
+  void intend_rename(Transaction& tx);
+  void release(Transaction& tx);
+
+ private:
+  SignalsHeld signals_;
+};
+
+void wait_until_unclaimed(Table& table, Handle<Entry> entry);
+// Releases the claim if its holder is dead. Never waits for a living one.
+void release_if_abandoned(Table& table, Handle<Entry> entry);
+
+// Makes the calling thread the run's mover, unless there is one. It stays so until it resigns or dies.
+bool become_mover(Table& table);
+void resign_as_mover(Table& table);
+bool mover_is_alive(Table& table);
+
+// Has the mover do something, and returns its answer: 0 or a negative error number.
+// Starts a mover if the supervisor has died.
+int ask(Table& table, Request request, Handle<Entry> subject = {}, int64_t amount = 0, std::string_view note = {});
+// False if the run has no mover and none can be started.
+bool ensure_mover(Table& table);
+
+}  // namespace sea::view

@@ -1,0 +1,115 @@
+#include "view/migration/mappings.h"
+
+#include <linux/falloc.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "table/inode_map.h"
+#include "view/migration/descriptor_swap.h"
+#include "view/migration/descriptors.h"
+#include "view/resolve/location.h"
+#include "view/space.h"
+
+namespace sea::view {
+namespace {
+
+// Spares allocators, which remap all the time, a look at /proc.
+constinit std::atomic<bool> has_mapped_local_file{false};
+
+struct Mapping {
+  uint64_t inode;
+  int protection;
+  off_t offset;
+};
+
+// The shared mapping of a local file that takes exactly these addresses.
+std::optional<Mapping> mapping_at(const Table& table, uintptr_t address, size_t size) {
+  constexpr size_t kLargestPage = 64 << 10;
+  std::optional<Mapping> found;
+  for_each_line("/proc/self/maps", [&](std::string_view line) {
+    const uint64_t start = take_number(line, 16);
+    if (start != address) return start < address;
+    line = after(line, 1);
+    const uint64_t length = take_number(line, 16) - start;
+    const std::string_view access = take_word(line);
+    std::string_view offset = take_word(line);
+    take_word(line);
+    std::string_view inode = take_word(line);
+    if (is_in_a_tier(table, after(line, std::min(line.find('/'), line.size()))) && length >= size &&
+        length - size < kLargestPage && (access == "rw-s" || access == "r--s"))
+      found = Mapping{take_number(inode), access[1] == 'w' ? PROT_READ | PROT_WRITE : PROT_READ,
+                      static_cast<off_t>(take_number(offset, 16))};
+    return false;
+  });
+  return found;
+}
+
+int64_t unfilled(const struct stat& status, int64_t end) {
+  return std::min<int64_t>(end, status.st_size) - status.st_blocks * 512;
+}
+
+// Takes the space from the device, where other runs see that it is gone. What is never written still reads as a hole.
+// False if the device is full.
+bool set_aside_space(int fd, const struct stat& status, int64_t start, int64_t end) {
+  end = std::min<int64_t>(end, status.st_size);
+  if (end <= start || unfilled(status, end) <= 0) return true;
+  const long result = sys::call(SYS_fallocate, fd, FALLOC_FL_KEEP_SIZE, start, end - start);
+  const std::array<timespec, 2> times{{{0, UTIME_OMIT}, status.st_mtim}};
+  sys::call(SYS_utimensat, fd, nullptr, times.data(), 0);
+  return result != -ENOSPC && result != -EDQUOT;
+}
+
+}  // namespace
+
+void prepare_mapping(Table& table, int fd, int64_t start, int64_t end, bool writable) {
+  struct stat status {};
+  if (tier_of_descriptor(table, fd, status) < 0) return;
+  constexpr int kMostAttempts = 3;  // another run may take the room first
+  for (int attempt = 0; writable && unfilled(status, end) > 0 && attempt < kMostAttempts; ++attempt) {
+    const bool has_room = make_room_for(table, fd, unfilled(status, end), Urgency::last_chance);
+    if (tier_of_descriptor(table, fd, status) < 0) return;
+    if (!has_room || set_aside_space(fd, status, start, end)) break;
+  }
+  if (writable) has_mapped_local_file = true;
+  const Handle<Local> local = find_local(table, Identity::of(status));
+  if (!local || (!writable && table[local.ref].ever_mapped)) return;
+  Transaction tx{table};
+  if (!table.alive(local)) return;
+  Local& mapped = tx.edit(local.ref);
+  mapped.ever_mapped = true;
+  mapped.mapped |= writable;
+  charge(tx, local.ref, status);
+}
+
+void prepare_resize(Table& table, int fd, int64_t size) {
+  struct stat status {};
+  if (!has_mapped_local_file || tier_of_descriptor(table, fd, status) < 0 || size <= status.st_size) return;
+  const Handle<Local> local = find_local(table, Identity::of(status));
+  if (local && table[local.ref].mapped) make_room_for(table, fd, size - status.st_blocks * 512, Urgency::foreseen);
+}
+
+void prepare_remapping(Table& table, void* address, size_t old_size, size_t new_size) {
+  if (!has_mapped_local_file || new_size <= old_size || old_size == 0) return;
+  const std::optional<Mapping> mapping = mapping_at(table, reinterpret_cast<uintptr_t>(address), old_size);
+  if (!mapping) return;
+  // Closing a descriptor of our own would drop the job's POSIX locks, so one of the job's is needed.
+  int fd = -1;
+  struct stat status {};
+  for_each_descriptor([&](int candidate) {
+    Identity real;
+    if (quick_identity(candidate, real) && real.inode == mapping->inode &&
+        tier_of_descriptor(table, candidate, status) >= 0 && (sys::fcntl(candidate, F_GETFL) & O_ACCMODE) == O_RDWR)
+      fd = candidate;
+  });
+  const int64_t end = mapping->offset + static_cast<int64_t>(std::min<size_t>(new_size, INT64_MAX / 4));
+  if (fd < 0 || tier_of_descriptor(table, fd, status) < 0) return;
+  if (has_room_for(table, fd, unfilled(status, end)) && set_aside_space(fd, status, mapping->offset, end)) return;
+  const SignalsHeld signals;
+  if (sys::call(SYS_mmap, address, old_size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) < 0) return;
+  prepare_mapping(table, fd, mapping->offset, end, true);
+  sys::call(SYS_mmap, address, old_size, mapping->protection, MAP_SHARED | MAP_FIXED, fd, mapping->offset);
+}
+
+}  // namespace sea::view

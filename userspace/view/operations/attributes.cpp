@@ -1,0 +1,281 @@
+#include "view/operations/attributes.h"
+
+#include <unistd.h>
+
+#include "table/inode_map.h"
+#include "view/clients.h"
+#include "view/migration/descriptor_swap.h"
+#include "view/operations/create.h"
+#include "view/packs.h"
+#include "view/read_cache.h"
+#include "view/resolve/base_path.h"
+#include "view/space.h"
+
+namespace sea::view {
+namespace {
+
+// The base must take over, since the tier cannot hold what is asked of it.
+constexpr int kNeedsBase = -5005;
+
+int check_exists(const Location& at) {
+  if (at.node.kind == Kind::none) return -ENOENT;
+  return at.trailing_slash && at.node.kind != Kind::directory ? -ENOTDIR : 0;
+}
+
+long inspect_in_tier(Location& at, FunctionRef<long(const char*)> use) {
+  const Table& table = at.table;
+  const long result = use(tier_path(at).c_str());
+  if (!at.table.read([&] { return table.alive(at.node.local) && table[at.node.local.ref].tier == at.node.tier; }))
+    return kRetry;
+  return result == -ENOENT ? -EIO : result;  // someone has wiped the tier
+}
+
+enum class Namespace : uint8_t { user, acl, other };
+
+Namespace namespace_of(std::string_view attribute) {
+  if (starts_with(attribute, "user.")) return Namespace::user;
+  return attribute == kAccessAcl || attribute == kDefaultAcl ? Namespace::acl : Namespace::other;
+}
+
+bool base_supports(Table& table, Handle<Entry> entry, Namespace space) {
+  const size_t base = table.read([&] { return base_of(table, entry.ref); });
+  auto& support = table.header().attribute_support[base][static_cast<size_t>(space)];
+  if (support == Support::unknown) {
+    const char* root = table[table.settings().bases[base].path].data();
+    const long result = sys::call(SYS_getxattr, root, space == Namespace::acl ? kAccessAcl : "user.sea", nullptr, 0);
+    support = result == -EOPNOTSUPP ? Support::no : Support::yes;
+  }
+  return support == Support::yes;
+}
+
+// Why a tier should not even try to store this attribute, or 0.
+int check_attribute(Table& table, Handle<Entry> entry, const char* attribute) {
+  if (attribute == nullptr) return 0;
+  const Namespace space = namespace_of(attribute);
+  if (space == Namespace::other) return std::string_view{attribute} == "security.selinux" ? 0 : kNeedsBase;
+  return base_supports(table, entry, space) ? 0 : -EOPNOTSUPP;
+}
+
+long checked_for_tier(const Alteration& alteration, long result) {
+  return alteration.attribute != nullptr && (result == -EOPNOTSUPP || result == -ENOSPC) ? kNeedsBase : result;
+}
+
+long alter_local(Table& table, Handle<Local> local, const Alteration& alteration,
+                 FunctionRef<long(const char*)> apply) {
+  const Handle<Entry> name = table.read([&] { return table.handle(table[local.ref].first_name); });
+  long result = check_attribute(table, name, alteration.attribute);
+  if (result == 0) {
+    Transaction tx{table};
+    if (!table.alive(local) || tx[local.ref].moving) return kRetry;
+    result =
+        checked_for_tier(alteration, apply(path_in_tier(table, local, tx[local.ref].tier, tx[local.ref].kind).c_str()));
+    if (result >= 0) mark_unsaved(tx, local.ref, alteration.change);
+    if (result >= 0 && alteration.change == Change::data) ++tx.edit(local.ref).rewrites;
+  }
+  if (result != kNeedsBase) return result;
+  const int error = ask(table, Request::hand_over, name);
+  return error == 0 ? kRetry : error == -EBUSY ? -EOPNOTSUPP : error;
+}
+
+void record_times(Directory& directory, const timespec* times) {
+  const Nanoseconds now = sys::file_time();
+  const auto set = [&](Nanoseconds& field, size_t index) {
+    if (times == nullptr || times[index].tv_nsec == UTIME_NOW) {
+      field = now;
+    } else if (times[index].tv_nsec != UTIME_OMIT) {
+      field = to_nanoseconds(times[index]);
+    }
+  };
+  set(directory.atime, 0);
+  set(directory.mtime, 1);
+}
+
+void record_alteration(Transaction& tx, Ref<Entry> entry, const Alteration& alteration) {
+  Directory& directory = edit_directory(tx, entry);
+  note_change_below(tx, entry);
+  if (!directory.own_times) return;
+  directory.ctime = sys::file_time();
+  if (alteration.sets_times) record_times(directory, alteration.times);
+  freeze_times(tx, entry);
+}
+
+long alter_new_directory(Transaction& tx, Location& at, const Alteration& alteration,
+                         FunctionRef<long(const char*)> apply) {
+  const TierPath path = tier_path(at);
+  const long result = checked_for_tier(alteration, apply(path.c_str()));
+  struct stat status {};
+  if (result < 0 || sys::stat(AT_FDCWD, path.c_str(), status) != 0) return result;
+  record_ownership(tx, at.node.entry.ref, status);
+  if (alteration.attribute != nullptr) record_default_acl(tx, at.node.entry.ref, path.c_str());
+  record_alteration(tx, at.node.entry.ref, alteration);
+  if (!alteration.sets_times) mark_unsaved(tx, at.node.local.ref, Change::metadata);
+  return result;
+}
+
+// Runs under a claim, so the mover is not changing the directory's mode.
+long alter_base_directory(Location& at, const Alteration& alteration, FunctionRef<long(const char*)> apply) {
+  Table& table = at.table;
+  const Directory before = table.read([&] { return directory_of(table, at.node.entry.ref); });
+  struct stat status {};
+  int stat_error = -ENOENT;
+  const long result = on_base_whole(at, [&](const char* path) {
+    if (before.held) sys::chmod(AT_FDCWD, path, before.mode & 07777);
+    const long applied = apply(path);
+    stat_error = sys::stat(AT_FDCWD, path, status, 0);
+    return applied;
+  });
+  if (result >= 0 && at.node.local) apply(tier_path(at).c_str());  // for those who have the stand-in open
+  Transaction tx{table};
+  if (!table.alive(at.node.entry) || !tx.reserve()) return result;
+  Directory& directory = edit_directory(tx, at.node.entry.ref);
+  directory.held = false;
+  if (stat_error == 0) record_status(tx, at.node.entry.ref, status);
+  if (result >= 0) record_alteration(tx, at.node.entry.ref, alteration);
+  // Too old to trust, yet not zero, so that a lost search permission counts at once.
+  directory.examined_at = 1;
+  directory.examined_ctime = -1;
+  return result == -ENOENT ? kRecheck : result;
+}
+
+long alter_directory(Location& at, const Alteration& alteration, FunctionRef<long(const char*)> apply) {
+  Table& table = at.table;
+  const Handle<Entry> entry = at.node.entry;
+  if (const int error = unseal(table, entry)) return error;
+  long result = at.node.in_tier ? check_attribute(table, entry, alteration.attribute) : 0;
+  if (result == 0) {
+    wait_until_unclaimed(table, entry);
+    Claims claims{table};
+    {
+      Transaction tx{table};
+      if (!at.still_holds() || tx[entry.ref].claim != 0 || is_new_directory(table, tx[entry.ref]) != at.node.in_tier)
+        return kRetry;
+      if (!tx.admit()) return kTableFull;
+      if (at.node.in_tier) {
+        result = alter_new_directory(tx, at, alteration, apply);
+      } else {
+        claims.add(tx, entry.ref);
+      }
+    }
+    if (!at.node.in_tier) return alter_base_directory(at, alteration, apply);
+  }
+  if (result != kNeedsBase) return result;
+  const int error = require_on_base(table, entry);
+  return error != 0 ? error : kRetry;
+}
+
+}  // namespace
+
+long inspect(Location& at, FunctionRef<long(At)> use) {
+  if (const int error = check_exists(at)) return error;
+  if (at.node.in_tier) return inspect_in_tier(at, [&](const char* path) { return use({AT_FDCWD, path}); });
+  const long result = on_base(at, use);
+  return result == -ENOENT ? kRecheck : result;
+}
+
+long inspect_whole(Location& at, FunctionRef<long(const char*)> use) {
+  if (const int error = check_exists(at)) return error;
+  if (at.node.in_tier) return inspect_in_tier(at, use);
+  const long result = on_base_whole(at, use);
+  return result == -ENOENT ? kRecheck : result;
+}
+
+long inspect_status(Location& at, FunctionRef<long(At)> use) {
+  if (at.node.kind == Kind::directory) {
+    // While the job sees its own times for a directory, only a listing can show what other nodes did there.
+    const bool needs_listing = at.table.read([&] {
+      const Directory& directory = directory_of(at.table, at.node.entry.ref);
+      return directory.own_times && !directory.unlistable && directory.listed_at < at.fresh.since;
+    });
+    if (needs_listing && at.fresh.since < at.fresh.call_start) notice_changes(at.table, at.node.entry, at.fresh);
+  }
+  if (at.node.copy && !at.trailing_slash) {
+    if (const long result = inspect_copy(at, use); result != kNoCopy) return result;
+  }
+  return inspect(at, use);
+}
+
+long check_access(Location& at, int how, FunctionRef<long(At)> check) {
+  if (at.read_only && (how & W_OK) != 0 && at.node.kind != Kind::none) return -EROFS;
+  const auto held_mode = at.table.read([&]() -> std::optional<mode_t> {
+    const Directory& directory = directory_of(at.table, at.node.entry.ref);
+    if (at.node.kind != Kind::directory || !directory.held) return {};
+    return directory.mode;
+  });
+  if (held_mode && (how & ~(*held_mode >> 6) & 7) != 0) return -EACCES;
+  return inspect(at, [&](At path) -> long {
+    const long result = check(path);
+    if (result != -EACCES || !at.node.in_tier || at.node.kind != Kind::file || (how & X_OK) == 0) return result;
+    // The tier may be mounted noexec, but a program runs from the base.
+    struct stat status {};
+    const bool executable = sys::stat(path.dir, path.path, status) == 0 &&
+                            (status.st_mode & (at.table.settings().user == 0 ? 0111 : S_IXUSR)) != 0;
+    return executable ? sys::call(SYS_faccessat, path.dir, path.path, how & ~X_OK) : result;
+  });
+}
+
+long alter(Location& at, const Alteration& alteration, FunctionRef<long(const char*)> apply) {
+  if (const int error = check_exists(at)) return error;
+  if (at.read_only) return -EROFS;
+  if (at.node.kind == Kind::directory)
+    return alteration.change == Change::data ? -EISDIR : alter_directory(at, alteration, apply);
+  if (const int error = alteration.change == Change::data ? release_archive(at.table, at.parent, at.name()) : 0)
+    return error;
+  if (const int error = leave_to_base(at)) return error;
+  if (!at.node.local) return inspect_whole(at, apply);
+  const long result = alter_local(at.table, at.node.local, alteration, apply);
+  if (result == kRetry) catch_up(at.table);
+  return result;
+}
+
+long alter_descriptor(Table& table, int fd, const Alteration& alteration, FunctionRef<long(const char*)> by_path,
+                      FunctionRef<long()> by_descriptor) {
+  exchange_for_original(table, fd);
+  for (;;) {
+    catch_up(table);
+    struct stat status {};
+    if (sys::fstat(fd, status) != 0 || table.state().phase == Phase::over) return by_descriptor();
+    if (S_ISDIR(status.st_mode)) {
+      return with_location(table, {fd, kItself.data()}, Follow::yes,
+                           [&](Location& at) { return at.managed ? alter(at, alteration, by_path) : by_descriptor(); });
+    }
+    const Handle<Local> local = find_local(table, Identity::of(status));
+    if (!local || table[local.ref].is_copy) return by_descriptor();
+    const long result = alter_local(table, local, alteration, [&](const char*) { return by_descriptor(); });
+    if (result != kRetry) return result;
+  }
+}
+
+long as_the_base_would(Table& table, Handle<Entry> entry, const char* attribute, long result) {
+  if ((result != -EOPNOTSUPP && result != -ENODATA) || attribute == nullptr) return result;
+  const Namespace space = namespace_of(attribute);
+  if (space == Namespace::other) return result;
+  return base_supports(table, entry, space) ? -ENODATA : -EOPNOTSUPP;
+}
+
+Handle<Entry> nearest_on_base(Table& table, Handle<Entry> entry) {
+  return table.read([&] {
+    Ref<Entry> at = table.alive(entry) ? entry.ref : table.settings().bases[0].root.ref;
+    for (int step = 0; table[at].parent && table[at].on_base != Kind::directory && step < kLongestChain; ++step)
+      at = table[at].parent;
+    return table.handle(at);
+  });
+}
+
+Handle<Entry> entry_of_descriptor(Table& table, int fd) {
+  struct stat status {};
+  const Handle<Local> local = sys::fstat(fd, status) == 0 ? find_local(table, Identity::of(status)) : Handle<Local>{};
+  if (!local) return {};
+  return table.read([&] { return table.alive(local) ? table.handle(table[local.ref].first_name) : Handle<Entry>{}; });
+}
+
+void hurry(Table& table, int fd) {
+  struct stat status {};
+  const Handle<Local> local = sys::fstat(fd, status) == 0 ? find_local(table, Identity::of(status)) : Handle<Local>{};
+  if (!local || table.read([&] { return table[local.ref].hurried || !table[local.ref].unsaved(); })) return;
+  Transaction tx{table};
+  if (!table.alive(local)) return;
+  tx.edit(local.ref).hurried = true;
+  hint(tx, local.ref);
+}
+
+}  // namespace sea::view

@@ -1,0 +1,41 @@
+// Reading and changing what is known about a file, wherever it is.
+#pragma once
+
+#include "view/resolve/location.h"
+
+namespace sea::view {
+
+// Calls `use` with a path to whatever holds this location's metadata now.
+long inspect(Location& at, FunctionRef<long(At)> use);
+long inspect_whole(Location& at, FunctionRef<long(const char*)> use);
+// For stat: `use` fills in the status and calls present() on it.
+long inspect_status(Location& at, FunctionRef<long(At)> use);
+
+// faccessat(2): `check` makes the call on the path that it is given.
+long check_access(Location& at, int how, FunctionRef<long(At)> check);
+
+struct Alteration {
+  Change change = Change::metadata;
+  bool sets_times = false;
+  const timespec* times = nullptr;  // as for utimensat
+  const char* attribute = nullptr;  // the extended attribute that is set or removed
+};
+
+// Has `apply` change a file through a path to it, and tells the mover.
+long alter(Location& at, const Alteration& alteration, FunctionRef<long(const char*)> apply);
+// The same for an open file. A directory is changed through `by_path`, and any other through `by_descriptor`.
+long alter_descriptor(Table& table, int fd, const Alteration& alteration, FunctionRef<long(const char*)> by_path,
+                      FunctionRef<long()> by_descriptor);
+
+// The answer that the base would have given, when a tier has refused to read an extended attribute.
+long as_the_base_would(Table& table, Handle<Entry> entry, const char* attribute, long result);
+
+// The nearest directory that the base has, for questions about the file system.
+Handle<Entry> nearest_on_base(Table& table, Handle<Entry> entry);
+// A name of the local file or stand-in that is open on `fd`, if it is one.
+Handle<Entry> entry_of_descriptor(Table& table, int fd);
+
+// fsync on a local file asks for it to be flushed soon.
+void hurry(Table& table, int fd);
+
+}  // namespace sea::view

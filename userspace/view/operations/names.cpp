@@ -1,0 +1,269 @@
+#include "view/operations/names.h"
+
+#include "table/inode_map.h"
+#include "view/clients.h"
+#include "view/operations/create.h"
+#include "view/packs.h"
+#include "view/read_cache.h"
+#include "view/resolve/base_path.h"
+#include "view/space.h"
+#include "view/usage.h"
+
+namespace sea::view {
+namespace {
+
+uint64_t device_of(Location& at) {
+  if (!at.managed) return at.outside_device();
+  const Handle<Entry> directory = at.parent ? at.parent : at.node.entry;
+  if (examine(at.table, directory, at.fresh) != 0) return 0;
+  return at.table.read([&] { return directory_of(at.table, directory.ref).device; });
+}
+
+// A claimed name in a directory, or the directory itself: it cannot go until they are done.
+Ref<Entry> claim_in_the_way(const Table& table, Ref<Entry> entry) {
+  if (table[entry].claim != 0) return entry;
+  for (Ref<Entry> child = directory_of(table, entry).first_child; child; child = table[child].next_sibling) {
+    if (claimed_by_job(table[child])) return child;
+  }
+  return {};
+}
+
+// Runs `change` under the lock once the location is as it was found and nobody has a claim on it.
+long when_unclaimed(Location& at, FunctionRef<long(Transaction&)> change) {
+  Handle<Entry> busy;
+  {
+    Transaction tx{at.table};
+    if (!at.still_holds()) return kRetry;
+    busy = at.table.handle(claim_in_the_way(at.table, at.node.entry.ref));
+    if (!busy) return change(tx);
+  }
+  wait_until_unclaimed(at.table, busy);
+  return kRetry;
+}
+
+int subdirectories_in(const Location& at) { return at.node.kind == Kind::directory ? 1 : 0; }
+
+long remove_later(Location& at) {
+  return when_unclaimed(at, [&](Transaction& tx) -> long {
+    const Ref<Entry> entry = at.node.entry.ref;
+    if (has_visible_children(at.table, entry)) return -ENOTEMPTY;
+    if (!tx[entry].may_be_on_base()) clear_children(tx, entry);
+    note_passing(tx, entry);
+    give_up_archive(tx, entry);
+    unname(tx, entry);
+    vacate(tx, entry);
+    touch_directory(tx, at.parent.ref, -subdirectories_in(at));
+    return 0;
+  });
+}
+
+long remove_now(Location& at, bool last_link) {
+  Table& table = at.table;
+  const Handle<Entry> entry = at.node.entry;
+  Claims claims{table};
+  const long claimed = when_unclaimed(at, [&](Transaction& tx) -> long {
+    if (has_visible_children(table, entry.ref)) return -ENOTEMPTY;
+    claims.add(tx, entry.ref);
+    return 0;
+  });
+  if (claimed != 0) return claimed;
+  const long result = on_base(
+      at, [&](At path) -> long { return sys::unlink(path.dir, path.path, subdirectories_in(at) * AT_REMOVEDIR); });
+  Transaction tx{table};
+  claims.release(tx);
+  if (result != 0 || !table.alive(entry)) return result == -ENOENT ? kRecheck : result;
+  if (last_link) remove_alias(tx, {directory_of(table, at.parent.ref).device, tx[entry.ref].version.inode});
+  give_up_archive(tx, entry.ref);
+  clear_children(tx, entry.ref);
+  detach_local(tx, entry.ref);
+  forget_base(tx, entry.ref);
+  touch_directory(tx, at.parent.ref, -subdirectories_in(at));
+  return 0;
+}
+
+long link_locally(Location& from, Location& to) {
+  Table& table = to.table;
+  Handle<Entry> busy;
+  {
+    Transaction tx{table};
+    if (!from.still_holds() || !to.still_holds() || table.state().phase == Phase::over) return kRetry;
+    const Entry& existing = tx[find(table, to.parent.ref, to.name())];
+    if (existing.claim == 0 && !existing.directory && existing.on_base != Kind::directory) {
+      if (!tx.admit()) return kTableFull;
+      const Ref<Entry> entry = find_or_add(tx, to.parent.ref, to.name());
+      attach_local(tx, entry, from.node.local.ref);
+      tx.edit(from.node.local.ref).relinked_at = sys::file_time();
+      touch_directory(tx, to.parent.ref);
+      return 0;
+    }
+    busy = table.handle(find(table, to.parent.ref, to.name()));
+  }
+  wait_until_unclaimed(table, busy);
+  const int error = ask(table, Request::clear, busy);
+  return error != 0 ? error : kRetry;
+}
+
+// The tier that holds a file made with O_TMPFILE, if that is what `from` is.
+std::optional<uint8_t> tier_of_unnamed(Location& from, int flags) {
+  struct stat status {};
+  const At path = from.for_kernel();
+  const int how = (flags & AT_EMPTY_PATH) | ((flags & AT_SYMLINK_FOLLOW) != 0 ? 0 : AT_SYMLINK_NOFOLLOW);
+  if (sys::stat(path.dir, path.path, status, how) != 0 || status.st_nlink != 0) return {};
+  const uint64_t device = status.st_dev;
+  const Settings& settings = from.table.settings();
+  if (!present(from.table, status)) return {};
+  for (uint8_t tier = 0; tier < settings.tier_count; ++tier) {
+    if (settings.tiers[tier].device == device) return tier;
+  }
+  return {};
+}
+
+long link_at(Location& from, At to, int flags) {
+  return on_base(from,
+                 [&](At source) { return sys::call(SYS_linkat, source.dir, source.path, to.dir, to.path, flags); });
+}
+
+}  // namespace
+
+long make_directory(Location& at, mode_t mode) {
+  if (const int error = check_new_name(at, true)) return error;
+  if (!is_direct(at) && !may_be_shared(at)) {
+    const long result = create_local(at, {.kind = Kind::directory, .mode = mode},
+                                     [&](const char* path) -> long { return sys::mkdir(AT_FDCWD, path, mode); });
+    if (result != kGoDirect) return result;
+  }
+  return create_on_base(at, [&](At path) -> long { return sys::mkdir(path.dir, path.path, mode); });
+}
+
+long make_symlink(Location& at, const char* target) {
+  if (target == nullptr || target[0] == '\0') return target == nullptr ? -EFAULT : -ENOENT;
+  if (const int error = check_new_name(at, false)) return error;
+  const auto make = [&](At path) { return sys::call(SYS_symlinkat, target, path.dir, path.path); };
+  if (!is_direct(at)) {
+    const long result = create_local(at, {.kind = Kind::symlink}, [&](const char* path) {
+      return make({AT_FDCWD, path});
+    });
+    if (result != kGoDirect) return result;
+  }
+  return create_on_base(at, make);
+}
+
+long make_special(Location& at, FunctionRef<long(At)> make) {
+  const int error = check_new_name(at, false);
+  return error != 0 ? error : create_on_base(at, make);
+}
+
+long make_link(Location& from, Location& to, int flags) {
+  if (from.managed && from.node.kind == Kind::none) return -ENOENT;
+  if (from.managed && from.trailing_slash && from.node.kind != Kind::directory) return -ENOTDIR;
+  if (const int error = to.managed ? check_new_name(to, false) : 0) return error;
+  if (const auto tier = !from.managed && to.managed ? tier_of_unnamed(from, flags) : std::nullopt) {
+    const long result = create_local(to, {.kind = Kind::file, .existing_tier = tier}, [&](const char* path) {
+      return link_at(from, {AT_FDCWD, path}, flags);
+    });
+    return result == kGoDirect ? -EXDEV : result;
+  }
+  if (from.managed && crosses_devices(from, to)) return -EXDEV;
+  if (from.node.kind == Kind::directory) return -EPERM;
+  if (const int error = from.managed ? leave_to_base(from) : 0) return error;
+  if (from.node.local && to.managed) {
+    const long result = link_locally(from, to);
+    if (result == 0 && is_direct(to)) pass_on(to);
+    return result;
+  }
+  if (from.node.local) {
+    const int error = ask(from.table, Request::hand_over, from.node.entry);
+    return error == 0 ? kRetry : error == -EBUSY ? -EXDEV : error;
+  }
+  if (!to.managed) {
+    const long result = link_at(from, to.for_kernel(), flags);
+    note_outside_change(to.table);
+    return result;
+  }
+  return create_on_base(to, [&](At path) { return link_at(from, path, flags); });
+}
+
+long remove_file(Location& at) {
+  const Kind kind = at.node.kind;
+  if (kind == Kind::none) return -ENOENT;
+  if (at.last != Last::name || at.trailing_slash) return kind == Kind::directory ? -EISDIR : -ENOTDIR;
+  struct stat status {};
+  if (const int error = check_removable(at, status)) return error;
+  if (kind == Kind::directory) return -EISDIR;
+  const bool direct = is_direct(at);
+  // The other names of a linked file must see the count drop, and lose nothing when it does.
+  if (!at.node.local && (direct || status.st_nlink > 1 || kind == Kind::special))
+    return remove_now(at, status.st_nlink == 1);
+  const long result = remove_later(at);
+  if (result == 0 && (direct || may_be_shared(at))) pass_on(at);
+  return result;
+}
+
+long remove_directory(Location& at) {
+  if (at.last != Last::name) return at.last == Last::dot ? -EINVAL : at.last == Last::dot_dot ? -ENOTEMPTY : -EBUSY;
+  if (at.node.kind == Kind::none) return -ENOENT;
+  struct stat status {};
+  if (const int error = check_removable(at, status)) return error;
+  if (at.node.kind != Kind::directory) return -ENOTDIR;
+  const int emptiness = check_empty(at);
+  if (emptiness != 0 && emptiness != -EACCES) return emptiness;
+  if (at.node.in_tier || (emptiness == 0 && !is_direct(at))) {
+    const long result = remove_later(at);
+    if (result == 0 && may_be_shared(at)) pass_on(at);
+    return result;
+  }
+  // Only the base can say whether a directory that we may not read is empty.
+  const bool pending = at.table.read([&] {
+    const Directory& directory = directory_of(at.table, at.node.entry.ref);
+    return (directory.children > 0 && !at.table.state().handed_over) || directory.temporaries > 0;
+  });
+  if (const int error = pending ? ask(at.table, Request::clear, at.node.entry) : 0) return error;
+  return remove_now(at, false);
+}
+
+int check_removable(Location& at, struct stat& status) {
+  Table& table = at.table;
+  if (at.read_only) return -EROFS;
+  if (const int error = check_writable(table, at.parent, at.fresh)) return error;
+  if (const int error = at.node.kind == Kind::file ? release_archive(table, at.parent, at.name()) : 0) return error;
+  if (at.node.local) return 0;
+  // The tombstone needs the file's version, to spare one that another node puts in its place.
+  if (const int error = observe(table, at.parent, at.name(), status)) return error == -ENOENT ? kRecheck : error;
+  const uid_t user = table.settings().user;
+  const bool protected_by_sticky_bit = table.read([&] {
+    const Directory& parent = directory_of(table, at.parent.ref);
+    return (parent.mode & S_ISVTX) != 0 && user != 0 && parent.owner != user && status.st_uid != user;
+  });
+  return protected_by_sticky_bit ? -EPERM : 0;
+}
+
+int check_empty(Location& at) {
+  if (const int error = learn_names(at.table, at.node.entry, at.fresh)) return error;
+  return at.table.read([&] { return has_visible_children(at.table, at.node.entry.ref); }) ? -ENOTEMPTY : 0;
+}
+
+bool crosses_devices(Location& from, Location& to) {
+  const uint64_t source = device_of(from);
+  const uint64_t target = device_of(to);
+  return source != 0 && target != 0 && source != target;
+}
+
+void unname(Transaction& tx, Ref<Entry> entry) {
+  const Ref<Local> local = tx[entry].local;
+  if (!local && tx[entry].ours && !tx[entry].removed && tx[entry].on_base == Kind::file)
+    shrink_footprint(tx, tx[entry].version.size);
+  if (!local) return;
+  if (tx[local].links == 1) {
+    measure(tx, local);
+    shrink_footprint(tx, tx[local].charged);
+  } else {
+    tx.edit(local).relinked_at = sys::file_time();
+    // The base's copy has a link too many until this name goes there, so it must not stand in for ours.
+    if (tx[entry].published) mark_unsaved(tx, local, Change::data);
+  }
+  detach_local(tx, entry);
+}
+
+void note_outside_change(Table& table) { ++table.header().outside_changes; }
+
+}  // namespace sea::view

@@ -1,0 +1,239 @@
+#include "view/operations/open.h"
+
+#include <unistd.h>
+
+#include "support/fd.h"
+#include "table/inode_map.h"
+#include "view/clients.h"
+#include "view/operations/create.h"
+#include "view/packs.h"
+#include "view/read_cache.h"
+#include "view/resolve/base_path.h"
+#include "view/space.h"
+#include "view/usage.h"
+
+namespace sea::view {
+namespace {
+
+bool has(int flags, int flag) { return (flags & flag) == flag; }
+bool writes(int flags) { return (flags & O_ACCMODE) != O_RDONLY || has(flags, O_TRUNC); }
+
+// Old kernels' tmpfs refuses O_DIRECT, and the cache it avoids is the point of a tier.
+int for_tier(int flags) { return flags & ~O_DIRECT; }
+
+bool still_local(const Location& at) {
+  const Table& table = at.table;
+  return at.table.read([&] {
+    return table.alive(at.node.local) && table[at.node.local.ref].tier == at.node.tier &&
+           !table[at.node.local.ref].moving;
+  });
+}
+
+long wait_for_move(const Location& at) {
+  const bool moving =
+      at.table.read([&] { return at.table.alive(at.node.local) && at.table[at.node.local.ref].moving; });
+  if (!moving) return kRetry;
+  sys::sleep(kMillisecond);
+  return ensure_mover(at.table) ? kRetry : -EIO;
+}
+
+long open_local_to_read(Location& at, int flags) {
+  Fd file{sys::open(AT_FDCWD, tier_path(at).c_str(), for_tier(flags) & ~O_CREAT)};
+  // The mover evicts under a lease, which an open either prevents or waits for. So a file that is still
+  // local now will stay so, and one that is not may have been opened on its way out.
+  if (!still_local(at) || file.get() == -EWOULDBLOCK) return wait_for_move(at);
+  return file.get() == -ENOENT ? -EIO : file.release();
+}
+
+long open_local_to_write(Location& at, int flags) {
+  // Truncation can take a while, so it waits until the lock is free if the descriptor can do it.
+  const bool truncates_later = has(flags, O_TRUNC) && (flags & O_ACCMODE) != O_RDONLY;
+  Fd file;
+  {
+    // The mover looks for writers under this lock, so it sees the descriptor and the mark together.
+    Transaction tx{at.table};
+    if (!at.still_holds() || at.table.state().phase == Phase::over) return kRetry;
+    const Ref<Local> local = at.node.local.ref;
+    if (!tx[local].moving) {
+      file = Fd{
+          sys::open(AT_FDCWD, tier_path(at).c_str(), for_tier(flags) & ~(O_CREAT | (truncates_later ? O_TRUNC : 0)))};
+      if (!file) return file.get() == -ENOENT ? -EIO : file.get();
+      mark_unsaved(tx, local, Change::data);
+      if (has(flags, O_TRUNC)) {
+        ++tx.edit(local).rewrites;
+        tx.edit(local).tentative = false;
+      }
+      note_written(tx, local);
+    }
+  }
+  if (!file) return wait_for_move(at);
+  const int error = truncates_later ? sys::status(SYS_ftruncate, file.get(), 0) : 0;
+  return error != 0 ? error : file.release();
+}
+
+// Whether a new file could not carry all that this one does.
+bool has_own_attributes(const char* path) {
+  std::array<char, 512> names;
+  const long size = sys::call(SYS_llistxattr, path, names.data(), names.size());
+  if (size < 0) return size != -EOPNOTSUPP;
+  for (long at = 0; at < size; at += static_cast<long>(strlen(&names[at])) + 1) {
+    const std::string_view name = &names[at];
+    if (name != "security.selinux" && !starts_with(name, "lustre.")) return true;
+  }
+  return false;
+}
+
+// Truncating a file that nothing else depends on is making a new one, which can be done in a tier.
+long replace_with_local(Location& at, int flags) {
+  Table& table = at.table;
+  const uid_t user = table.settings().user;
+  if (table.read([&] { return bool{table[at.node.entry.ref].opened != 0}; }) || is_direct(at) || may_be_shared(at))
+    return kGoDirect;
+  if (check_writable(table, at.parent, at.fresh) != 0) return kGoDirect;
+  // Only a directory's owner can put back the times that the mover's rename will change.
+  if (user != 0 && table.read([&] { return directory_of(table, at.parent.ref).owner; }) != user) return kGoDirect;
+  struct stat old {};
+  if (observe(table, at.parent, at.name(), old) != 0) return kRecheck;
+  if (!S_ISREG(old.st_mode) || old.st_nlink != 1 || old.st_uid != user || (old.st_mode & 07600) != 0600)
+    return kGoDirect;
+  const long suitable = on_base_whole(at, [](const char* path) -> long {
+    return sys::call(SYS_faccessat, AT_FDCWD, path, W_OK) == 0 && !has_own_attributes(path) ? 1 : 0;
+  });
+  if (suitable != 1) return kGoDirect;
+  return create_local(at, {.kind = Kind::file, .replaces = &old}, [&](const char* path) -> long {
+    return sys::open(AT_FDCWD, path, for_tier(flags) | O_CREAT | O_EXCL, 0600);
+  });
+}
+
+long open_on_base(Location& at, int flags) {
+  const bool is_file = at.node.kind == Kind::file && !has(flags, O_PATH);
+  if (is_file && writes(flags)) {
+    if (const int error = release_archive(at.table, at.parent, at.name())) return error;
+    if (const int error = leave_to_base(at)) return error;
+  } else if (is_file && at.node.copy) {
+    if (const long result = open_copy(at, flags); result != kNoCopy) return result;
+  }
+  if (is_file && has(flags, O_TRUNC) && (flags & O_ACCMODE) != O_RDONLY && !has(flags, O_APPEND)) {
+    if (const long result = replace_with_local(at, flags); result != kGoDirect) return result;
+  }
+  const bool is_new_input = is_file && !writes(flags) && at.table.read([&] {
+    return !at.table[at.node.entry.ref].opened && !at.table[at.node.entry.ref].ours;
+  });
+  if (const int error = is_file ? note_opened(at, writes(flags)) : 0) return error;
+  Fd file{
+      static_cast<int>(on_base(at, [&](At path) -> long { return sys::open(path.dir, path.path, flags & ~O_CREAT); }))};
+  if (file.get() == -ENOENT) return kRecheck;
+  // Had the name become local meanwhile, this might be the mover's copy, where writes would be lost.
+  if (is_file && at.table.read([&] { return at.table.alive(at.node.entry) && at.table[at.node.entry.ref].local; }))
+    return kRetry;
+  // The mover may have taken the mark off, and looked for writers, before this one existed.
+  if (file && is_file && writes(flags)) note_opened(at, true);
+  if (file && is_new_input) note_input(at.table, at.node.entry, file.get());
+  return file.release();
+}
+
+// After `touch log`, `>> log` must still append to the file that other nodes share.
+bool is_only_touched(const Location& at) {
+  struct stat status {};
+  return at.table[at.node.local.ref].tentative && !stays_local(action_at(at)) &&
+         sys::stat(AT_FDCWD, tier_path(at).c_str(), status) == 0 && status.st_size == 0;
+}
+
+long open_directory(Location& at, int flags) {
+  if (!has(flags, O_PATH) && (writes(flags) || has(flags, O_CREAT))) return -EISDIR;
+  // A directory keeps to its stand-in for as long as it can, so that locks on it go on excluding each other.
+  // But a stand-in would not show that it was reached by a read-only path.
+  if (at.read_only && at.node.in_tier && require_on_base(at.table, at.node.entry) == 0) return kRecheck;
+  if (at.node.local && (at.node.in_tier || (!at.table.state().writes_through() && !at.read_only)))
+    return open_local_to_read(at, flags);
+  const bool hidden = at.table.read([&] {
+    const Directory& directory = directory_of(at.table, at.node.entry.ref);
+    return directory.held && (directory.mode & S_IRUSR) == 0;
+  });
+  return hidden && !has(flags, O_PATH) ? -EACCES : open_on_base(at, flags);
+}
+
+long open_unnamed(Location& at, int flags, mode_t mode) {
+  Table& table = at.table;
+  if (const int error = check_writable(table, at.node.entry, at.fresh)) return error;
+  if (const auto tier = table.state().writes_through() ? std::nullopt : tier_with_room(table, 0)) {
+    TierPath directory{table[table.settings().tiers[*tier].path]};
+    directory << kFilesName;
+    Fd file{sys::open(AT_FDCWD, directory.c_str(), for_tier(flags), mode)};
+    struct stat status {};
+    const Transaction tx{table};
+    const Directory& parent = directory_of(table, at.node.entry.ref);
+    if (file && inherit(table, parent, descriptor_path(file.get()).c_str(), Kind::file, mode) &&
+        sys::fstat(file.get(), status) == 0) {
+      leave_ghost(table, Identity::of(status), {parent.device, invent_inode(table, table.new_serial())}, at.node.entry);
+      return file.release();
+    }
+  }
+  if (const int error = require_on_base(table, at.node.entry)) return error;
+  return on_base(at, [&](At path) -> long { return sys::open(path.dir, path.path, flags, mode); });
+}
+
+long create(Location& at, int flags, mode_t mode) {
+  if (has(flags, O_DIRECTORY)) return -EINVAL;
+  if (const int error = check_new_name(at, false)) return error;
+  // Other nodes may be appending to the same log.
+  // Or writing their own parts of it, if it is not truncated. That is how MPI-IO opens a file, and not how mkstemp
+  // does.
+  const bool is_private = has(flags, O_TRUNC) || (has(flags, O_EXCL) && (mode & 077) == 0);
+  const bool shared = (has(flags, O_APPEND) && !stays_local(action_at(at))) || (!is_private && may_be_shared(at));
+  if (!shared && !is_direct(at)) {
+    const long result = create_local(
+        at, {.kind = Kind::file, .tentative = (flags & (O_TRUNC | O_EXCL)) == 0, .mode = mode},
+        [&](const char* path) -> long { return sys::open(AT_FDCWD, path, for_tier(flags) | O_EXCL, mode); });
+    if (result != kGoDirect) return result;
+  }
+  const long result =
+      create_on_base(at, [&](At path) -> long { return sys::open(path.dir, path.path, flags | O_EXCL, mode); });
+  if (result != -EEXIST || has(flags, O_EXCL)) return result;
+  return on_base(at, [&](At path) -> long { return sys::open(path.dir, path.path, flags, mode); });
+}
+
+}  // namespace
+
+Follow follow_for_open(int flags) {
+  if (has(flags, O_CREAT | O_EXCL) && !has(flags, O_PATH)) return Follow::never;
+  return has(flags, O_NOFOLLOW) ? Follow::no : Follow::yes;
+}
+
+long open(Location& at, int flags, mode_t mode) {
+  if (has(flags, O_PATH)) flags &= O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+  const Kind kind = at.node.kind;
+  if (has(flags, O_CREAT) && at.trailing_slash && at.last == Last::name) return -EISDIR;
+  if (kind == Kind::none) return has(flags, O_CREAT) ? create(at, flags, mode) : -ENOENT;
+  if (has(flags, O_CREAT | O_EXCL)) return -EEXIST;
+  if (at.read_only && writes(flags) && (kind == Kind::file || has(flags, O_TMPFILE))) return -EROFS;
+  if (kind == Kind::directory) return has(flags, O_TMPFILE) ? open_unnamed(at, flags, mode) : open_directory(at, flags);
+  if (at.trailing_slash || has(flags, O_DIRECTORY)) return -ENOTDIR;
+  if (!at.node.local) return open_on_base(at, flags);
+  if (has(flags, O_APPEND) && !has(flags, O_TRUNC) && is_only_touched(at) &&
+      ask(at.table, Request::hand_over, at.node.entry) == 0)
+    return kRecheck;
+  // Once it is on the base another node may have it open, so it must keep its inode there.
+  if (writes(flags) && may_be_shared(at) && at.table.read([&] { return at.table[at.node.entry.ref].published != 0; }) &&
+      ask(at.table, Request::hand_over, at.node.entry) == 0)
+    return kRecheck;
+  return writes(flags) ? open_local_to_write(at, flags) : open_local_to_read(at, flags);
+}
+
+int note_opened(Location& at, bool for_writing) {
+  Table& table = at.table;
+  const bool noted = table.read([&] {
+    const Entry& entry = table[at.node.entry.ref];
+    return entry.opened && (entry.unsynced || !for_writing);
+  });
+  if (noted) return 0;
+  Transaction tx{table};
+  if (!at.still_holds()) return kRetry;
+  const bool is_first_read = !for_writing && !tx[at.node.entry.ref].opened && !tx[at.node.entry.ref].ours;
+  if (is_first_read && table.settings().reads_ahead != 0) hint_read(tx, at.node.entry.ref);
+  tx.edit(at.node.entry.ref).opened = true;
+  if (for_writing) mark_written_in_place(tx, at.node.entry.ref);
+  return 0;
+}
+
+}  // namespace sea::view

@@ -1,0 +1,121 @@
+#include "view/read_cache.h"
+
+#include "table/inode_map.h"
+#include "view/clients.h"
+#include "view/migration/descriptor_swap.h"
+#include "view/migration/descriptors.h"
+#include "view/packs.h"
+#include "view/resolve/base_path.h"
+
+namespace sea::view {
+namespace {
+
+Local copy_at(const Location& at) {
+  return at.table.read([&] { return at.table.alive(at.node.copy) ? at.table[at.node.copy.ref] : Local{}; });
+}
+
+bool is_ready(const Local& copy) { return copy.serial != 0 && !copy.arriving && !copy.outdated && !copy.moving; }
+
+TierPath tier_path(const Location& at, const Local& copy) {
+  return path_in_tier(at.table, at.node.copy, copy.tier, Kind::file);
+}
+
+void note_used(Location& at, int fd) {
+  struct stat status {};
+  sys::fstat(fd, status);
+  Transaction tx{at.table};
+  if (!at.table.alive(at.node.copy) || tx[at.node.copy.ref].used) return;
+  tx.edit(at.node.copy.ref).used = true;
+  ++at.table.header().report.prefetched_files_used;
+  at.table.header().report.prefetched_bytes_used += status.st_size;
+  hint_read(tx, tx[at.node.copy.ref].first_name, at.node.copy.ref);
+  if (at.table.settings().notes_usage != 0) hint_input(tx, at.node.entry, status.st_size);
+}
+
+}  // namespace
+
+long open_copy(Location& at, int flags) {
+  if (copy_at(at).arriving) ask(at.table, Request::await_copy, at.node.entry);
+  const Local copy = copy_at(at);
+  // Only the base can say whether this user may keep its access time.
+  if (!is_ready(copy) || (flags & O_NOATIME) != 0) return kNoCopy;
+  Fd file{sys::open(AT_FDCWD, tier_path(at, copy).c_str(), flags & ~(O_CREAT | O_DIRECT))};
+  // As for a local file, one that is still there after the open will not be evicted.
+  if (!file || !is_ready(copy_at(at))) return kNoCopy;
+  if (!copy.used) note_used(at, file.get());
+  return file.release();
+}
+
+// A guessed copy does not speak for the file, whose owner and mode may have changed since.
+long inspect_copy(Location& at, FunctionRef<long(At)> use) {
+  const Local copy = copy_at(at);
+  if (!is_ready(copy) || copy.guessed) return kNoCopy;
+  const long result = use({AT_FDCWD, tier_path(at, copy).c_str()});
+  return result >= 0 && is_ready(copy_at(at)) ? result : kNoCopy;
+}
+
+int leave_to_base(Location& at) {
+  Table& table = at.table;
+  const Handle<Entry> entry = at.node.entry;
+  if (at.node.kind != Kind::file || at.node.local) return 0;
+  if (!has_packs(table) && table.read([&] { return table[entry.ref].altered && !table[entry.ref].copy; })) return 0;
+  {
+    Transaction tx{table};
+    if (!table.alive(entry)) return kRetry;
+    tx.edit(entry.ref).altered = true;
+    note_change_below(tx, tx[entry.ref].parent);
+    if (!tx[entry.ref].copy) return 0;
+  }
+  ask(table, Request::drop_copy, entry);
+  catch_up(table);
+  return 0;
+}
+
+Handle<Entry> copy_on(Table& table, int fd) {
+  Identity real;
+  if (table.header().report.files_prefetched == 0 || !quick_identity(fd, real)) return {};
+  const Handle<Local> local = find_local(table, real);
+  return table.read([&] {
+    return table.alive(local) && table[local.ref].is_copy ? table.handle(table[local.ref].first_name) : Handle<Entry>{};
+  });
+}
+
+void exchange_for_original(Table& table, int fd) {
+  const Handle<Entry> entry = copy_on(table, fd);
+  if (!entry) return;
+  ask(table, Request::drop_copy, entry);
+  catch_up(table);
+}
+
+Fd open_original(Table& table, int fd) {
+  const Handle<Entry> entry = copy_on(table, fd);
+  if (!entry) return Fd{};
+  uint64_t inode = 0;
+  {
+    Transaction tx{table};
+    if (!table.alive(entry) || !tx[entry.ref].copy) return Fd{};
+    tx.edit(entry.ref).opened = true;
+    inode = tx[entry.ref].version.inode;
+  }
+  for (;; wait_until_still(table, entry)) {
+    const Nanoseconds started = sys::now();
+    const BasePath path{table, entry};
+    Fd file{path.error() != 0
+                ? path.error()
+                : sys::open(path.at().dir, path.at().path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
+    Identity real;
+    if (file && quick_identity(file.get(), real) && real.inode == inode) return file;
+    const bool renamed = table.read([&] {
+      return table.alive(entry) &&
+             (table[entry.ref].checked_at >= started || !has_stayed_put(table, entry.ref, started));
+    });
+    if (!renamed) return Fd{};
+  }
+}
+
+bool may_have_copy(const Table& table, const Entry& entry) {
+  return entry.on_base == Kind::file && !entry.local && !entry.removed && !entry.ours && !entry.opened &&
+         !entry.altered && !entry.is_archive && !entry.in_doubt && entry.claim == 0 && !table.state().writes_through();
+}
+
+}  // namespace sea::view

@@ -1,0 +1,64 @@
+#include "view/resolve/container.h"
+
+#include "view/clients.h"
+
+namespace sea::view {
+namespace {
+
+constinit Container joined{};
+
+uint64_t namespace_at(const char* path) {
+  struct stat status {};
+  return sys::stat(AT_FDCWD, path, status, 0) == 0 ? status.st_ino : 0;
+}
+
+Container recorded(Table& table, uint64_t mount_namespace) {
+  return table.read([&] {
+    for (const Container& each : table.header().containers) {
+      if (each.mount_namespace == mount_namespace) return each;
+    }
+    return Container{};
+  });
+}
+
+std::string_view take_text(std::string_view& texts) {
+  const std::string_view text = before(texts, std::min(texts.find('\0'), texts.size()));
+  texts = after(texts, std::min(text.size() + 1, texts.size()));
+  return text;
+}
+
+}  // namespace
+
+bool find_container(Table& table, const char* engine) {
+  if (engine == nullptr && table.header().containers_entered == 0) return true;
+  const uint64_t mount_namespace = namespace_at("/proc/self/ns/mnt");
+  Container found = recorded(table, mount_namespace);
+  if (engine != nullptr) {
+    // The table's locks, and the mover, know processes and users by the node's own numbers.
+    if (namespace_at("/proc/self/ns/pid") != table.settings().pid_namespace ||
+        sys::call(SYS_geteuid) != table.settings().user)
+      return false;
+    std::string_view digits = engine;
+    const auto process = static_cast<int32_t>(take_number(digits));
+    // A namespace's number is given out again once its container has ended.
+    if (found.engine != process) ask(table, Request::enter_container, {}, int64_t{process} << 32 | sys::process_id());
+    found = recorded(table, mount_namespace);
+    if (found.engine != process) return false;
+  }
+  joined = found;
+  return found.engine == 0 || found.is_entered;
+}
+
+const Container* own_container() { return joined.engine != 0 ? &joined : nullptr; }
+
+std::optional<Bind> bind_holding(const Table& table, std::string_view path) {
+  std::optional<Bind> deepest;
+  for (std::string_view texts = table[joined.binds]; !texts.empty();) {
+    const bool read_only = take_text(texts) == "ro";
+    const Bind bind{take_text(texts), take_text(texts), read_only};
+    if (is_within(path, bind.shown) && (!deepest || bind.shown.size() > deepest->shown.size())) deepest = bind;
+  }
+  return deepest;
+}
+
+}  // namespace sea::view

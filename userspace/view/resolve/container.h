@@ -1,0 +1,33 @@
+// A job's processes inside an Apptainer container.
+//
+// Sea steps aside for the engine as for any program that it cannot enter. If the library then loads in the container's
+// first process, the mover ends that visit, and records under which other paths the container sees the bases.
+#pragma once
+
+#include <optional>
+
+#include "table/table.h"
+
+namespace sea::view {
+
+// Inside a container, the engine's process id.
+inline constexpr const char* kEngineVariable = "SEA_ENGINE_PID";
+
+inline bool is_container_engine(std::string_view path) {
+  return last_component(path) == "apptainer" || last_component(path) == "singularity";
+}
+
+// As a process joins the run. `engine` is that variable's value, or null. False if it must stay outside the run.
+bool find_container(Table& table, const char* engine);
+// Null outside a container.
+const Container* own_container();
+
+struct Bind {
+  std::string_view shown;  // where the container has it
+  std::string_view real;   // the same directory by its base's own path
+  bool read_only;
+};
+// The deepest that holds this path.
+std::optional<Bind> bind_holding(const Table& table, std::string_view path);
+
+}  // namespace sea::view

@@ -1,0 +1,534 @@
+#include "view/resolve/location.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "table/inode_map.h"
+#include "view/clients.h"
+#include "view/migration/descriptor_swap.h"
+#include "view/resolve/base_path.h"
+#include "view/resolve/mount.h"
+#include "view/space.h"
+
+namespace sea::view {
+namespace {
+
+constexpr int kMostLinks = 40;  // as in the kernel
+
+// Remembers, for about a second, paths outside the bases that are not symbolic links. One word for each,
+// so that threads and signal handlers can share it.
+class PlainPaths {
+ public:
+  PlainPaths(const Table& table, Freshness fresh, std::string_view path) {
+    const uint64_t changes = table.header().outside_changes.load(std::memory_order_relaxed);  // a hint of its own
+    const uint64_t epoch =
+        fresh.since == fresh.call_start ? fresh.since : (fresh.call_start >> 30) + table.state().distrust_before;
+    const uint64_t hash = hash_bytes(path, 0);
+    slot_ = &slots_[hash % slots_.size()];
+    key_ = hash + (epoch + (changes << 40)) * 0x9e3779b97f4a7c15;
+  }
+  [[nodiscard]] bool known() const { return slot_->load(std::memory_order_relaxed) == key_; }
+  void remember() { slot_->store(key_, std::memory_order_relaxed); }
+
+ private:
+  static inline constinit std::array<std::atomic<uint64_t>, 256> slots_{};
+  std::atomic<uint64_t>* slot_;
+  uint64_t key_;
+};
+
+// Where this thread last found the working directory. It expires, in case something has changed it behind libc's back.
+struct KnownDirectory {
+  static constexpr Nanoseconds kLife = 10 * kMillisecond;
+  Handle<Entry> directory;
+  Nanoseconds found_at = 0;
+  uint32_t changes = 0;
+  bool kernel_agrees = false;
+  bool kept = false;
+};
+constinit thread_local KnownDirectory known_directory;
+constinit std::atomic<uint32_t> directory_changes{0};
+
+bool only_slashes(std::string_view text) { return text.find_first_not_of('/') == std::string_view::npos; }
+
+const Base* base_holding(const Table& table, std::string_view path) {
+  const Settings& settings = table.settings();
+  const Base* deepest = nullptr;
+  for (size_t index = 0; index < settings.base_count; ++index) {
+    const Base& base = settings.bases[index];
+    if (is_within(path, table[base.path]) && (deepest == nullptr || base.path.size > deepest->path.size))
+      deepest = &base;
+  }
+  return deepest;
+}
+
+Handle<Entry> base_rooted_at(const Table& table, std::string_view path) {
+  const Settings& settings = table.settings();
+  for (size_t index = 0; index < settings.base_count; ++index) {
+    const Base& base = settings.bases[index];
+    if (base.path.size == path.size() && table[base.path] == path) return base.root;
+  }
+  return {};
+}
+
+bool is_mount(const Table& table, std::string_view path) {
+  const Bytes mount = table.settings().mount;
+  return mount.size == path.size() && table[mount] == path;
+}
+
+bool is_stand_ins_directory(const Table& table, std::string_view path) {
+  const Bytes run = table.settings().tiers[0].path;
+  return path.size() == run.size + kStandInsName.size() && starts_with(path, table[run]) &&
+         after(path, run.size) == kStandInsName;
+}
+
+// /proc/self and its kin are ordinary links. Those deeper in /proc lead to an inode, whatever they say.
+bool is_magic_link(std::string_view path) { return starts_with(path, "/proc/") && path.rfind('/') > 5; }
+
+bool directory_path(int dir, PathText& out) {
+  const long size = dir == AT_FDCWD
+                        ? sys::call(SYS_getcwd, out.data(), PathText::capacity()) - 1
+                        : sys::readlink(AT_FDCWD, descriptor_path(dir).c_str(), out.data(), PathText::capacity());
+  const bool usable = size > 0 && static_cast<size_t>(size) < PathText::capacity() && out.data()[0] == '/';
+  out.resize(usable && size > 1 ? size : 0);  // the root is the empty path
+  return usable;
+}
+
+// For a directory whose path the kernel will not give: too deep, deleted, or with no /proc to ask.
+Handle<Entry> directory_by_identity(Table& table, int dir) {
+  struct stat status {};
+  if (sys::fstat(dir, status) != 0 || !S_ISDIR(status.st_mode)) return {};
+  return table.read([&] {
+    const Alias& alias = table[find_alias(table, Identity::of(status))];
+    return alias.local ? table.handle(table[alias.local].first_name) : alias.entry;
+  });
+}
+
+Handle<Entry> name_of(Table& table, Handle<Local> local) {
+  return table.read([&] { return table.alive(local) ? table.handle(table[local.ref].first_name) : Handle<Entry>{}; });
+}
+
+Handle<Entry> directory_for(Table& table, Handle<Local> stand_in) {
+  return table[stand_in.ref].kind == Kind::directory ? name_of(table, stand_in) : Handle<Entry>{};
+}
+
+long repeat(Table& table, FunctionRef<long(bool)> attempt) {
+  constexpr int kMostRechecks = 3;
+  for (int rechecks = 0, pleas = 0;;) {
+    const long result = attempt(rechecks > 0);
+    if (result == kRecheck) {
+      if (++rechecks > kMostRechecks) return -ENOENT;
+    } else if (result == kTableFull) {
+      if (!plead_for_table(table, pleas++)) return -ENOSPC;
+    } else if (result != kRetry) {
+      return result;
+    }
+  }
+}
+
+}  // namespace
+
+Location::Location(Table& run, At given, Follow follow, bool recheck) : table{run}, given_{given} {
+  if (given.path == nullptr || (given.path[0] == '\0' && given.path != kItself.data())) return;
+  rest_ = {given.path, strnlen(given.path, PATH_MAX)};
+  if (rest_.size() == PATH_MAX) return;
+  fresh = Freshness::of(table, recheck);
+  if (start() == Step::done) return;
+
+  for (std::string_view name = take_component(rest_); !name.empty(); name = take_component(rest_)) {
+    const bool is_last = only_slashes(rest_);
+    const bool slash = is_last && !rest_.empty();
+    const bool follow_link = !is_last || follow == Follow::yes || (slash && follow == Follow::no);
+    trailing_slash = slash;
+    last = name == "." ? Last::dot : name == ".." ? Last::dot_dot : Last::root;
+    met_a_base |= static_cast<bool>(directory_);
+    const Step step = directory_ ? step_inside(name, is_last, follow_link) : step_outside(name, follow_link);
+    if (step == Step::done) return;
+  }
+  walked_ = true;
+  if (!directory_) {
+    if (!kernel_agrees && (trailing_slash || outside_.size() == 0)) outside_ << "/";
+    return;
+  }
+  managed = true;
+  if (given.path == kItself.data()) kernel_agrees = false;
+  node = table.read([&] { return is_live_directory(table, directory_) ? Node::of(table, directory_.ref) : Node{}; });
+  if (node.kind != Kind::directory) error = -ENOENT;
+}
+
+Location::Step Location::start() {
+  if (given_.dir != AT_FDCWD || starts_with(rest_, "/") || fresh.since == fresh.call_start) return find_start();
+  const KnownDirectory known = known_directory;
+  const uint32_t changes = directory_changes;
+  const bool recent = known.changes == changes && fresh.call_start - known.found_at < KnownDirectory::kLife;
+  if (recent && known.kept && table.read([&] { return is_live_directory(table, known.directory); })) {
+    directory_ = known.directory;
+    kernel_agrees = known.kernel_agrees;
+    return Step::on;
+  }
+  const Step step = find_start();
+  // Keeping it costs a system call, which pays only for a thread that is busy with paths.
+  known_directory = {directory_, fresh.call_start, changes, kernel_agrees,
+                     recent && step == Step::on && directory_ && !bind_ && owns_process_state(false)};
+  return step;
+}
+
+Location::Step Location::find_start() {
+  over_ = table.state().phase == Phase::over;
+  if (starts_with(rest_, "/")) return over_ && table.settings().mount.size == 0 ? Step::done : Step::on;
+  if (!directory_path(given_.dir, outside_)) {
+    directory_ = directory_by_identity(table, given_.dir);
+    if (!directory_) return Step::done;
+    kernel_agrees = false;
+  } else if (const Handle<Local> stand_in = local_at_path(table, outside_.view())) {
+    directory_ = directory_for(table, stand_in);
+    if (!directory_) return Step::done;  // removed or not a directory, and the kernel knows it
+    kernel_agrees = false;
+  } else if (over_) {
+    return Step::done;
+  } else if (const int code = arrive()) {
+    if (rest_ == "." || rest_.empty()) return Step::done;
+    // The directory may have been renamed since the kernel gave its path.
+    const uint64_t asked = hash_bytes(outside_.view(), 0);
+    const bool moved = directory_path(given_.dir, outside_) && hash_bytes(outside_.view(), 0) != asked;
+    return fail(moved ? kRetry : code == -ENOENT && fresh.since < fresh.call_start ? kRecheck : code);
+  }
+  if (!over_) return Step::on;
+  leave(directory_.ref);
+  return give_up_outside();
+}
+
+// Enters the base if the canonical path in `outside_` lies in one.
+int Location::arrive() {
+  directory_ = {};
+  if (over_) return 0;
+  const Base* base = base_holding(table, outside_.view());
+  bind_ = base == nullptr && own_container() != nullptr ? bind_holding(table, outside_.view()) : std::nullopt;
+  read_only = bind_ && bind_->read_only;
+  if (bind_) base = base_holding(table, bind_->real);
+  const Bytes mount = table.settings().mount;
+  const size_t root_size = bind_ ? bind_->shown.size() : base != nullptr ? base->path.size : mount.size;
+  if (base == nullptr) {
+    if (mount.size == 0 || !is_within(outside_.view(), table[mount])) return 0;
+    base = table.settings().bases.data();
+    kernel_agrees = false;
+    through_mount = true;
+  }
+  Handle<Entry> directory = base->root;
+  std::string_view below = after(outside_.view(), root_size);
+  std::string_view above = bind_ ? after(bind_->real, base->path.size) : std::string_view{};
+  const auto next_name = [&] { return take_component(only_slashes(above) ? below : above); };
+  for (std::string_view name = next_name(); !name.empty(); name = next_name()) {
+    // The kernel vouches for these directories, so neither their age nor their permissions matter.
+    Node found = table.read([&] {
+      const Ref<Entry> entry = find(table, directory.ref, name);
+      return table.alive(directory) && !claimed_by_job(table[entry]) ? Node::of(table, entry) : Node{};
+    });
+    if (found.kind != Kind::directory && !found.foreign) {
+      const int code = look_up(table, directory, name, fresh, found);
+      if (code == -EACCES) return 0;  // left to the kernel, which need not search that far up
+      if (code != 0) return code;
+    }
+    if (found.foreign) return 0;
+    if (bind_ && found.kind == Kind::file) return 0;  // a single file is bound, and the kernel has it
+    if (found.kind != Kind::directory) return found.kind == Kind::none ? -ENOENT : -ENOTDIR;
+    directory = found.entry;
+  }
+  directory_ = directory;
+  return 0;
+}
+
+Location::Step Location::step_outside(std::string_view name, bool follow_link) {
+  if (name == ".") return Step::on;
+  if (name == "..") return go_up();
+  const size_t parent_size = outside_.size();
+  outside_ << "/" << name;
+  if (outside_.overflowed()) return kernel_agrees ? Step::done : fail(-ENAMETOOLONG);
+  if ((table.settings().root_sizes & size_bit(outside_.view())) != 0) {
+    if (!over_ && (directory_ = base_rooted_at(table, outside_.view()))) {
+      by_base_path_ = true;
+      return Step::on;
+    }
+    if (is_mount(table, outside_.view())) return enter_mount();
+  }
+  if (own_container() != nullptr && !over_ && bind_holding(table, outside_.view())) {
+    const int code = arrive();
+    if (code != 0 || directory_) return code == 0 ? Step::on : fail(code);
+  }
+  if (is_stand_ins_directory(table, outside_.view())) {
+    // A stand-in's descriptor means a directory of the view, so a job that walks the tier must not get one.
+    outside_.resize(outside_.size() - kStandInsName.size());
+    outside_ << kEmptyName;
+    kernel_agrees = false;
+    return Step::on;
+  }
+  if (!follow_link) return Step::on;
+
+  PlainPaths plain{table, fresh, outside_.view()};
+  if (plain.known()) return Step::on;
+  char* target = room_for_link();
+  const long length = sys::readlink(AT_FDCWD, outside_.c_str(), target, link_room());
+  if (length == -EINVAL) {
+    plain.remember();
+    return Step::on;
+  }
+  if (length <= 0) return give_up_outside();
+  if (is_magic_link(outside_.view())) return follow_magic_link({target, static_cast<size_t>(length)});
+  outside_.resize(parent_size);
+  return enter_link(length);
+}
+
+Location::Step Location::enter_mount() {
+  const Base& base = table.settings().bases[0];
+  kernel_agrees = by_base_path_ = false;
+  through_mount = true;
+  if (over_) return leave(base.root.ref);
+  directory_ = base.root;
+  return Step::on;
+}
+
+Location::Step Location::follow_magic_link(std::string_view target) {
+  if (const Handle<Entry> entry = name_of(table, local_at_path(table, target))) {
+    PathText& path = outside_;
+    table.read([&] {
+      path_of(table, entry.ref, {}, From::root, path);
+      return 0;
+    });
+    kernel_agrees = false;
+    if (path.overflowed() || path.size() >= link_room()) return fail(-ENAMETOOLONG);
+    std::memcpy(pending_.data(), path.c_str(), path.size());
+    return enter_link(path.size());
+  }
+  struct stat status {};
+  const bool is_directory =
+      target[0] == '/' && sys::stat(AT_FDCWD, outside_.c_str(), status, 0) == 0 && S_ISDIR(status.st_mode);
+  const bool deleted = target.size() > kDeleted.size() && after(target, target.size() - kDeleted.size()) == kDeleted;
+  return is_directory && !deleted ? enter_link(target.size()) : give_up_outside();
+}
+
+Location::Step Location::step_inside(std::string_view name, bool is_last, bool follow_link) {
+  if (name == "." || name == "..") {
+    const bool denied = table.read([&] {
+      const Directory& directory = directory_of(table, directory_.ref);
+      return directory.examined_at != 0 && !directory.searchable;
+    });
+    if (denied) return fail(-EACCES);
+    return name == "." ? Step::on : go_up();
+  }
+  if (name.size() > NAME_MAX) return fail(-ENAMETOOLONG);
+  if (const int code = look_up(table, directory_, name, fresh, node)) return fail(code);
+  if (node.foreign) return leave(node.entry.ref);
+  if (node.in_tier && !first_unsaved && (!is_last || (node.kind == Kind::symlink && follow_link))) {
+    if (table[node.local.ref].unsaved()) first_unsaved = node.entry;
+  }
+
+  if (node.kind == Kind::symlink && follow_link) {
+    char* target = room_for_link();
+    long length = 0;
+    if (node.local) {
+      kernel_agrees = false;
+      length =
+          sys::readlink(AT_FDCWD, path_in_tier(table, node.local, node.tier, node.kind).c_str(), target, link_room());
+    } else {
+      by_base_path_ |= !table[node.entry.ref].ours;  // whoever made the link did not see the mount directory
+      const BasePath path{table, node.entry};
+      length = path.error() != 0 ? path.error() : sys::readlink(path.at().dir, path.at().path, target, link_room());
+    }
+    if (length == -ENOENT || length == -EINVAL) return fail(kRecheck);
+    return length > 0 ? enter_link(length) : fail(static_cast<int>(length));
+  }
+  if (is_last) {
+    managed = true;
+    last = Last::name;
+    parent = directory_;
+    name_ = name;
+    return Step::done;
+  }
+  if (node.kind != Kind::directory) return fail(node.kind == Kind::none ? -ENOENT : -ENOTDIR);
+  if (node.in_tier) kernel_agrees = false;
+  directory_ = node.entry;
+  return Step::on;
+}
+
+void Location::leave_bind_if_at_top() {
+  table.read([&] { return path_of(table, directory_.ref, {}, From::root, outside_), 0; });
+  if (outside_.view() != bind_->real) return;
+  outside_.clear();
+  outside_ << bind_->shown;
+  directory_ = {};
+  node = {};
+}
+
+Location::Step Location::go_up() {
+  if (directory_ && bind_) leave_bind_if_at_top();
+  if (directory_) {
+    const auto [alive, above] = table.read([&] {
+      return std::pair{table.alive(directory_), table.handle(table[directory_.ref].parent)};
+    });
+    if (!alive) return fail(-ENOENT);
+    if (above) {
+      directory_ = above;
+      return Step::on;
+    }
+    leave(directory_.ref);
+    if (!by_base_path_ && show_in_mount(table, outside_)) {
+      kernel_agrees = false;
+      through_mount = true;
+    }
+  }
+  if (outside_.size() > 0) outside_.resize(outside_.view().rfind('/'));
+  const int code = arrive();
+  return code == 0 ? Step::on : fail(code);
+}
+
+// Moves the rest of the path to the end of `pending_`, and returns its start, where a link's target can go.
+char* Location::room_for_link() {
+  char* end = pending_.data() + pending_.size();
+  if (rest_.data() + rest_.size() != end) {
+    std::memcpy(end - rest_.size(), rest_.data(), rest_.size());
+    rest_ = {end - rest_.size(), rest_.size()};
+  }
+  return pending_.data();
+}
+
+size_t Location::link_room() const { return pending_.size() - rest_.size(); }
+
+Location::Step Location::enter_link(size_t length) {
+  const bool cut_short = length >= link_room();
+  if (cut_short || ++links_ > kMostLinks) {
+    return kernel_agrees && !directory_ ? Step::done : fail(cut_short ? -ENAMETOOLONG : -ELOOP);
+  }
+  char* start = pending_.data() + link_room() - length;
+  std::memmove(start, pending_.data(), length);
+  rest_ = {start, length + rest_.size()};
+  last = Last::root;
+  if (start[0] == '/') {
+    directory_ = {};
+    bind_.reset();
+    read_only = false;
+    outside_.clear();
+  }
+  return Step::on;
+}
+
+Location::Step Location::leave(Ref<Entry> entry) {
+  table.read([&] {
+    path_of(table, entry, {}, From::root, outside_);
+    return 0;
+  });
+  directory_ = {};
+  node = {};
+  return outside_.overflowed() ? fail(-ENAMETOOLONG) : Step::on;
+}
+
+// Leaves the rest of the path to the kernel.
+Location::Step Location::give_up_outside() {
+  if (kernel_agrees) return Step::done;
+  if (!rest_.empty() && rest_[0] != '/') outside_ << "/";
+  outside_ << rest_;
+  return outside_.overflowed() ? fail(-ENAMETOOLONG) : Step::done;
+}
+
+Location::Step Location::fail(int code) {
+  error = code;
+  managed = true;
+  return Step::done;
+}
+
+bool Location::holds_a_base() const {
+  if (managed) return last == Last::root;
+  if (!walked_ || last != Last::root) return false;
+  const Settings& settings = table.settings();
+  return std::any_of(settings.bases.begin(), settings.bases.begin() + settings.base_count,
+                     [&](const Base& base) { return is_within(table[base.path], outside_.view()); });
+}
+
+uint64_t Location::outside_device() {
+  if (!walked_ || last != Last::root || outside_.size() == 0) return 0;
+  char& cut = outside_.data()[outside_.view().rfind('/', outside_.size() - 2) + 1];
+  const char saved = std::exchange(cut, '\0');
+  struct stat status {};
+  const int code = sys::stat(AT_FDCWD, outside_.c_str(), status, 0);
+  cut = saved;
+  return code == 0 ? status.st_dev : 0;
+}
+
+bool Location::still_holds() const {
+  if (!parent) return is_live_directory(table, node.entry);
+  return is_live_directory(table, parent) && Node::of(table, find(table, parent.ref, name_)).same_as(node);
+}
+
+long with_location(Table& table, At path, Follow follow, FunctionRef<long(Location&)> use) {
+  return repeat(table, [&](bool recheck) -> long {
+    Location location{table, path, follow, recheck};
+    return location.error != 0 ? location.error : use(location);
+  });
+}
+
+long with_locations(Table& table, At first, Follow follow_first, At second,
+                    FunctionRef<long(Location&, Location&)> use) {
+  return repeat(table, [&](bool recheck) -> long {
+    Location from{table, first, follow_first, recheck};
+    if (from.error != 0) return from.error;
+    Location to{table, second, Follow::never, recheck};
+    // The kernel will not rename or link from one bind to another.
+    if (own_container() != nullptr && from.managed && to.managed) from.kernel_agrees = to.kernel_agrees = false;
+    return to.error != 0 ? to.error : use(from, to);
+  });
+}
+
+long on_base(Location& location, FunctionRef<long(At)> use) {
+  if (location.kernel_agrees || !location.managed) return use(location.for_kernel());
+  const BasePath path{location.table, location.parent ? location.parent : location.node.entry, location.name()};
+  return path.error() != 0 ? path.error() : use(path.at());
+}
+
+long on_base_whole(Location& location, FunctionRef<long(const char*)> use) {
+  const At given = location.for_kernel();
+  if (location.kernel_agrees && (given.dir == AT_FDCWD || given.path[0] == '/')) return use(given.path);
+  BasePath path{location.table, location.parent ? location.parent : location.node.entry, location.name()};
+  return path.error() != 0 ? path.error() : use(path.whole());
+}
+
+void forget_working_directory() { ++directory_changes; }
+
+Handle<Entry> stand_in_entry(Table& table, int dir) {
+  Text<TierPath::capacity()> path;
+  const long size = dir == AT_FDCWD
+                        ? sys::call(SYS_getcwd, path.data(), path.capacity()) - 1
+                        : sys::readlink(AT_FDCWD, descriptor_path(dir).c_str(), path.data(), path.capacity() - 1);
+  if (size > 0) return directory_for(table, local_at_path(table, {path.data(), static_cast<size_t>(size)}));
+  // The kernel gives no path for it once the run is over and its tier is gone.
+  const Handle<Entry> entry = size == -ENOENT - 1 ? directory_by_identity(table, dir) : Handle<Entry>{};
+  return entry && table[entry.ref].local ? entry : Handle<Entry>{};
+}
+
+bool is_in_a_tier(const Table& table, std::string_view path) {
+  const Settings& settings = table.settings();
+  return std::any_of(settings.tiers.begin(), settings.tiers.begin() + settings.tier_count,
+                     [&](const Tier& tier) { return is_within(path, table[tier.path]); });
+}
+
+Handle<Local> local_at_path(const Table& table, std::string_view path) {
+  const Settings& settings = table.settings();
+  for (size_t index = 0; index < settings.tier_count; ++index) {
+    if (!is_within(path, table[settings.tiers[index].path])) continue;
+    std::string_view rest = after(path, settings.tiers[index].path.size);
+    take_component(rest);
+    std::string_view name = take_component(rest);
+    const auto cell = static_cast<uint32_t>(take_number(name, 16));
+    if (!rest.empty() || !starts_with(name, "-")) return {};
+    name = after(name, 1);
+    return {{cell}, static_cast<uint32_t>(take_number(name, 16))};
+  }
+  return {};
+}
+
+bool path_in_view(Table& table, std::string_view tier_path, PathText& out) {
+  const Handle<Local> local = local_at_path(table, tier_path);
+  return local && table.read([&] {
+    if (table.alive(local)) path_of(table, table[local.ref].first_name, {}, From::root, out);
+    return table.alive(local);
+  });
+}
+
+}  // namespace sea::view

@@ -1,0 +1,112 @@
+// Follows a path as the kernel would, one component at a time, across the job's files and the base.
+#pragma once
+
+#include "support/pooled.h"
+#include "view/resolve/container.h"
+#include "view/resolve/metadata_cache.h"
+
+namespace sea::view {
+
+enum class Follow : uint8_t {
+  no,  // a last symbolic link is the subject, unless a slash comes after it
+  yes,
+  never,  // the name itself is the subject, as for mkdir, unlink and rename
+};
+
+enum class Last : uint8_t { name, dot, dot_dot, root };
+
+// As a path, the directory descriptor itself. Unlike ".", it needs no permission to search.
+inline constexpr std::array<char, 1> kItself{};
+
+class Location {
+ public:
+  Location(Table& table, At given, Follow follow, bool recheck = false);
+  Location(const Location&) = delete;
+  Location& operator=(const Location&) = delete;
+
+  // The path as the kernel should get it: for one that is not managed, and for one where it agrees with us.
+  [[nodiscard]] At for_kernel() const { return kernel_agrees || managed ? given_ : At{AT_FDCWD, outside_.c_str()}; }
+  // Whether this is a base's root, or a directory above one.
+  [[nodiscard]] bool holds_a_base() const;
+  // Whether nothing has changed here since the path was followed. Call under the lock.
+  [[nodiscard]] bool still_holds() const;
+  // For a path that is not managed: the device of the directory that holds it, or 0 if that is not known.
+  uint64_t outside_device();
+  [[nodiscard]] std::string_view name() const { return name_; }
+
+  Table& table;
+  int error = 0;
+  bool managed = false;
+  bool kernel_agrees = true;   // it would reach the same place from the path as given
+  bool met_a_base = false;     // on the way, wherever the path ends
+  bool through_mount = false;  // the way led into or out of the mount directory
+  bool read_only = false;      // a container has it so, by this path
+  bool trailing_slash = false;
+  Last last = Last::name;
+  Freshness fresh;
+  Handle<Entry> parent;  // null unless `last` is a name
+  Node node;
+  Handle<Entry> first_unsaved;  // the first directory or link on the way that the base lacks
+
+ private:
+  enum class Step : uint8_t { on, done };
+  static constexpr size_t kPendingBytes = PATH_MAX + 1024;
+
+  Step start();
+  Step find_start();
+  int arrive();
+  Step step_outside(std::string_view name, bool follow_link);
+  Step step_inside(std::string_view name, bool is_last, bool follow_link);
+  Step enter_mount();
+  void leave_bind_if_at_top();
+  Step follow_magic_link(std::string_view target);
+  Step go_up();
+  Step enter_link(size_t length);
+  Step leave(Ref<Entry> entry);
+  Step give_up_outside();
+  Step fail(int code);
+  char* room_for_link();
+  [[nodiscard]] size_t link_room() const;
+
+  At given_;
+  std::string_view rest_;
+  std::string_view name_;
+  Handle<Entry> directory_;   // where the walk is; null while it is outside every base
+  std::optional<Bind> bind_;  // by which the walk came into the base
+  int links_ = 0;
+  bool over_ = false;          // the run is, and only its mount directory is left to translate
+  bool by_base_path_ = false;  // so ".." from its root leads to its own parent, and not to the mount directory's
+  bool walked_ = false;        // `outside_` is the whole canonical path
+  Pooled<PathText> outside_buffer_;
+  Pooled<std::array<char, kPendingBytes>> pending_buffer_;
+  PathText& outside_ = *outside_buffer_;
+  std::array<char, kPendingBytes>& pending_ =
+      *pending_buffer_;  // once a link is met, `rest_` is kept at the end of this
+};
+
+// Resolves a path and hands it to `use`, as often as other threads and nodes make that necessary.
+long with_location(Table& table, At path, Follow follow, FunctionRef<long(Location&)> use);
+long with_locations(Table& table, At first, Follow follow_first, At second,
+                    FunctionRef<long(Location&, Location&)> use);
+
+inline TierPath tier_path(const Location& at) {
+  return path_in_tier(at.table, at.node.local, at.node.tier, at.node.kind);
+}
+
+// Calls `use` with a path that leads the kernel to a managed location on the base.
+long on_base(Location& location, FunctionRef<long(At)> use);
+// The same with a single path, for calls that take no directory.
+long on_base_whole(Location& location, FunctionRef<long(const char*)> use);
+
+// Comes after anything that may have changed the working directory.
+void forget_working_directory();
+
+// The directory that `dir` stands in for, if it is a stand-in. `dir` may be AT_FDCWD.
+Handle<Entry> stand_in_entry(Table& table, int dir);
+bool is_in_a_tier(const Table& table, std::string_view path);
+// The local file or stand-in at this path in a tier, if it is one.
+Handle<Local> local_at_path(const Table& table, std::string_view path);
+// The view's path for one in a tier. False if it is not a live local file or stand-in.
+bool path_in_view(Table& table, std::string_view tier_path, PathText& out);
+
+}  // namespace sea::view

@@ -1,0 +1,536 @@
+#include "view/resolve/metadata_cache.h"
+
+#include <dirent.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "table/inode_map.h"
+#include "view/clients.h"
+#include "view/packs.h"
+#include "view/resolve/base_path.h"
+#include "view/usage.h"
+
+namespace sea::view {
+namespace {
+
+// A listing is not worth reading, just to answer misses, past this many names.
+constexpr uint32_t kLargestHelpfulListing = 50'000;
+constexpr size_t kListingBufferBytes = 256 << 10;
+
+struct Sighting {
+  Kind kind = Kind::none;
+  uint8_t type = DT_UNKNOWN;
+  Version version;
+  Nanoseconds at = 0;
+
+  static Sighting of(const struct stat& status, Nanoseconds at) {
+    return {kind_of(status.st_mode), static_cast<uint8_t>(IFTODT(status.st_mode)), Version::of(status), at};
+  }
+  [[nodiscard]] bool from_listing() const { return kind != Kind::none && version.size < 0; }
+};
+
+bool is_settled_copy(const Table& table, const Entry& entry) {
+  return entry.published && !table[entry.local].unsaved() && !table[entry.local].narrowed;
+}
+
+// Whether the job's own work decides what is at this name, whatever the base has.
+bool overrides_base(const Table& table, const Entry& entry) {
+  if (entry.claim != 0 || entry.in_doubt || entry.foreign || entry.is_archive) return true;
+  const Local& local = table[entry.local];
+  return entry.local && local.kind != Kind::directory && !is_settled_copy(table, entry);
+}
+
+// The base has lost a directory. Drops what is known below it, but for work that has yet to be saved.
+bool keep_only_unsaved(Transaction& tx, Ref<Entry> directory) {
+  const Table& table = tx.table();
+  for_each_below(table, directory, [&](Ref<Entry> ref) {
+    if (ref == directory) return;
+    const Entry& entry = tx[ref];
+    const bool needed = entry.claim != 0 || tx[entry.local].unsaved() || tx[entry.directory].first_child;
+    if (!needed) {
+      free_entry(tx, ref);
+    } else if (kind_in_view(table, entry) != Kind::directory && entry.claim == 0) {
+      forget_base(tx, ref);
+    }
+    tx.commit();
+  });
+  return directory_of(table, directory).children > 0;
+}
+
+void adopt(Transaction& tx, Ref<Entry> ref, const Sighting& seen) {
+  Entry& entry = tx.edit(ref);
+  if (entry.copy && !tx[entry.copy].arriving && !entry.version.matches(seen.version))
+    tx.edit(entry.copy).outdated = true;
+  if (entry.ours && entry.written && !entry.local && !entry.removed && entry.version.size >= 0 &&
+      seen.version.size >= 0)
+    grow_footprint(tx, seen.version.size - entry.version.size);
+  entry.on_base = seen.kind;
+  entry.listed_type = seen.type & 15;
+  entry.version = seen.version;
+  // Without a type, a listing has only shown that the name exists.
+  entry.checked_at = seen.kind != Kind::none && seen.type == DT_UNKNOWN ? 0 : seen.at;
+}
+
+// Whether `seen` shows the thing that the entry already stands for, perhaps changed in place.
+bool is_same_thing(const Entry& entry, const Sighting& seen) {
+  if (entry.on_base != seen.kind) return false;
+  if (seen.kind == Kind::directory || seen.kind == Kind::none) return true;
+  if (entry.version.matches(seen.version)) return true;
+  const bool may_differ = !entry.local && (!entry.removed || entry.written);
+  return may_differ && entry.version.inode == seen.version.inode;
+}
+
+void confirm(Transaction& tx, Ref<Entry> ref, const Sighting& seen) {
+  const Entry& entry = tx[ref];
+  if (seen.kind == Kind::directory && entry.directory && entry.version.inode != seen.version.inode) {
+    remove_alias(tx, {tx[entry.directory].device, entry.version.inode});
+    Directory& directory = edit_directory(tx, ref);
+    directory.examined_at = directory.listed_at = 0;
+  }
+  adopt(tx, ref, seen);
+}
+
+// Someone outside the run has changed this name.
+void replace(Transaction& tx, Ref<Entry> ref, const Sighting& seen) {
+  const Table& table = tx.table();
+  const Ref<Entry> parent = tx[ref].parent;
+  note_loss(tx, ref);
+  if (directory_of(table, parent).own_times && directory_of(table, parent).listed_at != 0) touch_directory(tx, parent);
+  if (is_new_directory(table, tx[ref])) {
+    // Another node made the same directory, and the two merge. Anything else there is the mover's to report.
+    if (seen.kind == Kind::directory || seen.kind == Kind::none) adopt(tx, ref, seen);
+    tx.edit(ref).checked_at = seen.at;
+    return;
+  }
+  if (tx[ref].directory && keep_only_unsaved(tx, ref)) {
+    tx.edit(ref).checked_at = seen.at;  // the mover will make it again
+    return;
+  }
+  detach_local(tx, ref);
+  // A different inode under the name may still be the one that the job has open under another.
+  const bool opened = tx[ref].opened && seen.kind == Kind::file;
+  forget_base(tx, ref);
+  tx.edit(ref).opened = opened;
+  adopt(tx, ref, seen);
+}
+
+void apply(Transaction& tx, Ref<Entry> ref, const Sighting& seen) {
+  const Entry& entry = tx[ref];
+  if (entry.checked_at > seen.at || overrides_base(tx.table(), entry)) return;
+  const bool knows_more = entry.on_base != Kind::none && entry.version.size >= 0;
+  if (seen.from_listing() && (knows_more || entry.directory) && entry.on_base != Kind::none &&
+      (entry.on_base == seen.kind || seen.type == DT_UNKNOWN)) {
+    // A listing shows neither size nor time, so it can vouch only for a name that nothing local depends on.
+    const bool vouches = entry.version.inode == seen.version.inode && entry.on_base == seen.kind;
+    if (vouches && (seen.kind == Kind::directory || (!entry.local && !entry.removed)))
+      tx.edit(ref).checked_at = seen.at;
+  } else if (is_same_thing(entry, seen)) {
+    confirm(tx, ref, seen);
+  } else {
+    replace(tx, ref, seen);
+  }
+}
+
+// The topmost directory, from this one up, that the base is not known to have. Null if it has this one.
+Ref<Entry> top_of_new_directories(const Table& table, Ref<Entry> directory) {
+  Ref<Entry> top;
+  for (int step = 0; directory && table[directory].on_base == Kind::none && step < kLongestChain; ++step) {
+    top = std::exchange(directory, table[directory].parent);
+  }
+  return top;
+}
+
+// When it was last known that the base has no name in this directory beyond its entries.
+Nanoseconds complete_as_of(const Table& table, Ref<Entry> directory) {
+  const Ref<Entry> top = top_of_new_directories(table, directory);
+  if (!top) return directory_of(table, directory).listed_at;
+  return table[top].claim != 0 || table[top].in_doubt ? INT64_MAX : table[top].checked_at;
+}
+
+// Checks whether another node has made the new directories above this one. False if it is not new.
+bool recheck_new_directories(Table& table, Handle<Entry> directory) {
+  NameText name;
+  const Handle<Entry> parent = table.read([&] {
+    const Entry& top = table[top_of_new_directories(table, directory.ref)];
+    name.clear();
+    name << table[top.name];
+    return table.handle(top.parent);
+  });
+  if (!parent) return false;
+  struct stat status {};
+  const Nanoseconds started = sys::now();
+  const int error = observe(table, parent, name.view(), status);
+  if (error != 0 && error != -ENOENT) {
+    // The base cannot say, and the job's own directory must stay usable.
+    Transaction tx{table};
+    const Ref<Entry> top = table.alive(parent) ? find(table, parent.ref, name.view()) : Ref<Entry>{};
+    if (top) tx.edit(top).checked_at = started;
+  }
+  return true;
+}
+
+enum class Need : uint8_t { nothing, directory_gone, permission, claim_released, status, listing };
+
+struct Peek {
+  Need need;
+  Node node;
+};
+
+Peek peek(const Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh) {
+  if (!is_live_directory(table, directory)) return {Need::directory_gone};
+  const Directory& parent = directory_of(table, directory.ref);
+  if (parent.examined_at != 0 && !parent.searchable) return {Need::permission};
+  const Ref<Entry> ref = find(table, directory.ref, name);
+  const Entry& entry = table[ref];
+  Node node = Node::of(table, ref);
+  if (claimed_by_job(entry)) return {Need::claim_released, node};
+  if (ref && (overrides_base(table, entry) || is_new_directory(table, entry))) return {Need::nothing, node};
+
+  const bool shared = table.settings().has_direct_rule != 0 && action_at(table, directory.ref, name) == Action::direct;
+  const Nanoseconds since = shared ? fresh.call_start : fresh.since;
+  const Local& copy = table[entry.copy];
+  if (entry.copy && !copy.guessed && since < fresh.call_start) return {Need::nothing, node};
+  if (entry.on_base != Kind::none) return {entry.checked_at >= since ? Need::nothing : Need::status, node};
+  node.as_of = std::max(entry.checked_at, complete_as_of(table, directory.ref));
+  // Another node's task may have made it an instant ago, and told this one.
+  if (table.settings().spans_nodes != 0 && table[directory.ref].on_base != Kind::none &&
+      !stays_local(action_at(table, directory.ref, name)))
+    return {Need::status, node};
+  if (node.as_of >= since) return {Need::nothing, node};
+  // One listing answers all misses for a while, so it pays once there have been a few.
+  const bool worth_listing =
+      !parent.unlistable && parent.misses >= 1 + parent.children / 500 && since < fresh.call_start;
+  return {worth_listing || table[directory.ref].on_base == Kind::none ? Need::listing : Need::status, node};
+}
+
+// Memory for a listing, which is too large for a guest's stack.
+class ListingBuffer {
+ public:
+  ListingBuffer()
+      : address_{sys::call(SYS_mmap, nullptr, kListingBufferBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+                           -1, 0)} {}
+  ListingBuffer(const ListingBuffer&) = delete;
+  ListingBuffer& operator=(const ListingBuffer&) = delete;
+  ~ListingBuffer() {
+    if (address_ > 0) sys::call(SYS_munmap, address_, kListingBufferBytes);
+  }
+  [[nodiscard]] char* data() const { return address_ > 0 ? reinterpret_cast<char*>(address_) : nullptr; }
+
+ private:
+  long address_;
+};
+
+bool is_still_wanted(const Table& table, const Listing& listing) {
+  return is_live_directory(table, listing.directory) && has_stayed_put(table, listing.directory.ref, listing.started) &&
+         directory_of(table, listing.directory.ref).listed_at <= listing.started;
+}
+
+int merge_names(Table& table, const Listing& listing, const char* records, long size) {
+  Transaction tx{table};
+  if (!is_still_wanted(table, listing)) return kRetry;
+  for (long at = 0; at < size; tx.commit()) {
+    const auto& record = *reinterpret_cast<const dirent64*>(records + at);
+    at += record.d_reclen;
+    const std::string_view name = record.d_name;
+    if (name == "." || name == ".." || name.size() > NAME_MAX || is_temporary_name(name)) continue;
+    if (!tx.admit()) return kTableFull;
+    const Ref<Entry> entry = find_or_add(tx, listing.directory.ref, name);
+    tx.edit(entry).listed_by = std::max(tx[entry].listed_by, listing.serial);
+    apply(tx, entry, {kind_of(DTTOIF(record.d_type)), record.d_type, {.inode = record.d_ino}, listing.started});
+  }
+  return 0;
+}
+
+int drop_unlisted_names(Table& table, const Listing& listing) {
+  Transaction tx{table};
+  if (!is_still_wanted(table, listing)) return kRetry;
+  if (!tx.admit()) return kTableFull;
+  uint32_t subdirectories = 0;
+  for (Ref<Entry> next = directory_of(table, listing.directory.ref).first_child; next; tx.commit()) {
+    const Ref<Entry> ref = std::exchange(next, tx[next].next_sibling);
+    if (tx[ref].listed_by < listing.serial) apply(tx, ref, {.at = listing.started});
+    const Entry& entry = tx[ref];
+    if (kind_in_view(table, entry) == Kind::directory) ++subdirectories;
+    const bool says_nothing = !entry.may_be_on_base() && !entry.local && !entry.kept && entry.claim == 0;
+    if (says_nothing && entry.checked_at <= listing.started) free_entry(tx, ref);
+  }
+  Directory& directory = edit_directory(tx, listing.directory.ref);
+  directory.listed_at = listing.started;
+  directory.misses = 0;
+  if (directory.links >= 2) directory.links = 2 + subdirectories;
+  return 0;
+}
+
+Fd open_on_base(Table& table, Handle<Entry> directory) {
+  const BasePath path{table, directory};
+  if (path.error() != 0) return Fd{path.error()};
+  return Fd{sys::open(path.at().dir, path.at().path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
+}
+
+int list_base(Table& table, Handle<Entry> directory, uint32_t most_names) {
+  const Listing listing{directory, sys::now(), table.new_serial()};
+  const Fd stream = open_on_base(table, directory);
+  // A directory that another node removed may still hold the job's files.
+  if (stream.get() == -ENOENT) return drop_unlisted_names(table, listing);
+  if (!stream) return stream.get();
+  const ListingBuffer buffer;
+  if (buffer.data() == nullptr) return -ENOMEM;
+  for (size_t bytes_read = 0; bytes_read / 32 <= most_names;) {
+    const long size = sys::call(SYS_getdents64, stream.get(), buffer.data(), kListingBufferBytes);
+    if (size <= 0) return size < 0 ? static_cast<int>(size) : drop_unlisted_names(table, listing);
+    if (const int error = merge_names(table, listing, buffer.data(), size)) return error;
+    bytes_read += size;
+  }
+  return -EOVERFLOW;
+}
+
+int complete_directory(Table& table, Handle<Entry> directory, Freshness fresh, uint32_t most_names) {
+  for (;;) {
+    const int state = table.read([&] {
+      return !is_live_directory(table, directory)                  ? -ENOENT
+             : complete_as_of(table, directory.ref) >= fresh.since ? 0
+                                                                   : kRetry;
+    });
+    if (state != kRetry) return state;
+    if (recheck_new_directories(table, directory)) continue;
+    int result = examine(table, directory, fresh);
+    if (result == 0 || result == -ENOENT) result = list_base(table, directory, most_names);
+    if (result != 0 && result != kRetry) return result;
+    wait_until_still(table, directory);
+  }
+}
+
+int look_on_base(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, Node& found) {
+  struct stat status {};
+  const int error = observe(table, directory, name, status);
+  if (error != 0 && error != -ENOENT) return error;
+  // A miss leaves no entry, so that memory does not grow with the names that a job tries.
+  const bool in_flux = table.read([&] {
+    const Ref<Entry> entry = find(table, directory.ref, name);
+    found = Node::of(table, entry);
+    return claimed_by_job(table[entry]);
+  });
+  found.as_of = fresh.call_start;
+  return in_flux ? kRetry : 0;
+}
+
+struct Examination {
+  struct stat status;
+  bool permissions_read;
+  int write_error;
+  bool searchable;
+  long acl_size;
+  std::array<char, kMaxCellBytes> acl;
+};
+
+void store_default_acl(Transaction& tx, Ref<Entry> entry, const char* acl, long size) {
+  Directory& directory = edit_directory(tx, entry);
+  tx.release(directory.default_acl);
+  directory.default_acl = size > 0 ? tx.store({acl, static_cast<size_t>(size)}) : Bytes{};
+  directory.large_acl = size == -ERANGE;
+}
+
+int examine_base(Table& table, Handle<Entry> directory, Nanoseconds known_ctime, Examination& out) {
+  BasePath path{table, directory};
+  if (path.error() != 0) return path.error();
+  if (const int error = sys::stat(path.at().dir, path.at().path, out.status)) return error;
+  if (!S_ISDIR(out.status.st_mode)) return -ENOTDIR;
+  out.permissions_read = to_nanoseconds(out.status.st_ctim) != known_ctime;
+  if (!out.permissions_read) return 0;
+  out.write_error = -sys::status(SYS_faccessat, path.at().dir, path.at().path, W_OK | X_OK);
+  out.searchable = out.write_error == 0 || sys::call(SYS_faccessat, path.at().dir, path.at().path, X_OK) != -EACCES;
+  out.acl_size = sys::call(SYS_getxattr, path.whole(), kDefaultAcl, out.acl.data(), out.acl.size());
+  return 0;
+}
+
+}  // namespace
+
+Freshness Freshness::of(const Table& table, bool recheck) {
+  const Nanoseconds now = sys::now();
+  // Read without the sequence check: any value that these fields have held lately will do.
+  const State& state = table.state();
+  if (recheck || state.writes_through()) return {now, now};
+  return {now, std::min(now, std::max({now - kTrustFor, state.distrust_before, Nanoseconds{1}}))};
+}
+
+Node Node::of(const Table& table, Ref<Entry> ref) {
+  const Entry& entry = table[ref];
+  const Local& local = table[entry.local];
+  return {.entry = {ref, entry.serial},
+          .local = {entry.local, local.serial},
+          .copy = table.handle(entry.copy),
+          .kind = kind_in_view(table, entry),
+          .tier = local.tier,
+          .in_tier = entry.local && (local.kind != Kind::directory || local.unsaved()),
+          .foreign = static_cast<bool>(entry.foreign)};
+}
+
+int look_up(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, Node& found) {
+  if (!has_packs(table)) return look_up_plainly(table, directory, name, fresh, found);
+  int error = unseal(table, directory);
+  if (error == 0) error = look_up_plainly(table, directory, name, fresh, found);
+  if (error != 0) return error;
+  error = show_archive(table, directory, name, fresh, found);
+  return error == kRetry ? look_up_plainly(table, directory, name, fresh, found) : error;
+}
+
+int look_up_plainly(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, Node& found) {
+  for (bool examined = false, listed = false;;) {
+    const Peek seen = table.read([&] { return peek(table, directory, name, fresh); });
+    found = seen.node;
+    switch (seen.need) {
+      case Need::nothing:
+        return 0;
+      case Need::directory_gone:
+        return -ENOENT;
+      case Need::permission:
+        if (std::exchange(examined, true)) return -EACCES;
+        if (const int error = examine(table, directory, fresh)) return error;
+        break;
+      case Need::claim_released:
+        wait_until_unclaimed(table, found.entry);
+        break;
+      case Need::listing:
+        if (recheck_new_directories(table, directory)) break;
+        if (std::exchange(listed, true)) return look_on_base(table, directory, name, fresh, found);
+        notice_changes(table, directory, fresh);
+        break;
+      case Need::status:
+        return look_on_base(table, directory, name, fresh, found);
+    }
+  }
+}
+
+void notice_changes(Table& table, Handle<Entry> directory, Freshness fresh) {
+  if (complete_directory(table, directory, fresh, kLargestHelpfulListing) == 0) return;
+  Transaction tx{table};
+  if (table.alive(directory) && tx.reserve()) edit_directory(tx, directory.ref).unlistable = true;
+}
+
+int observe(Table& table, Handle<Entry> directory, std::string_view name, struct stat& status) {
+  for (;; wait_until_still(table, directory)) {
+    const Nanoseconds started = sys::now();
+    const BasePath path{table, directory, name};
+    if (path.error() != 0) return path.error();
+    int error = sys::stat(path.at().dir, path.at().path, status);
+    if (error == -ENOTDIR) error = -ENOENT;
+    Transaction tx{table};
+    if (!table.alive(directory)) return -ENOENT;
+    if (!has_stayed_put(table, directory.ref, started)) continue;
+    if (error != 0 && error != -ENOENT) return error;
+    if (!tx.admit()) return kTableFull;
+    if (error == 0) {
+      apply(tx, find_or_add(tx, directory.ref, name), Sighting::of(status, started));
+    } else if (const Ref<Entry> entry = find(table, directory.ref, name)) {
+      apply(tx, entry, {.at = started});
+    } else {
+      ++edit_directory(tx, directory.ref).misses;
+    }
+    return error;
+  }
+}
+
+int examine(Table& table, Handle<Entry> directory, Freshness fresh) {
+  for (;; wait_until_still(table, directory)) {
+    Nanoseconds known_ctime = 0;
+    const int state = table.read([&] {
+      if (!is_live_directory(table, directory)) return -ENOENT;
+      const Directory& known = directory_of(table, directory.ref);
+      known_ctime = known.examined_at > table.state().distrust_before && fresh.since < fresh.call_start
+                        ? known.examined_ctime
+                        : -1;
+      return known.examined_at >= fresh.since || is_new_directory(table, table[directory.ref]) ? 0 : kRetry;
+    });
+    if (state != kRetry) return state;
+
+    const Nanoseconds started = sys::now();
+    Examination seen;
+    const int error = examine_base(table, directory, known_ctime, seen);
+    Transaction tx{table};
+    if (!is_live_directory(table, directory)) return -ENOENT;
+    if (!has_stayed_put(table, directory.ref, started)) continue;
+    if (error != 0) return error;
+    if (!tx.admit()) return kTableFull;
+    const Directory before = directory_of(table, directory.ref);
+    if (before.examined_at > started) return 0;
+    record_status(tx, directory.ref, seen.status);
+    Directory& known = edit_directory(tx, directory.ref);
+    known.examined_at = started;
+    known.examined_ctime = to_nanoseconds(seen.status.st_ctim);
+    if (seen.permissions_read) store_default_acl(tx, directory.ref, seen.acl.data(), seen.acl_size);
+    if (known.held) return 0;
+    known.write_error = seen.permissions_read ? static_cast<uint8_t>(seen.write_error) : before.write_error;
+    known.searchable = seen.permissions_read ? seen.searchable : before.searchable;
+    return 0;
+  }
+}
+
+int check_writable(Table& table, Handle<Entry> directory, Freshness fresh) {
+  if (const int error = examine(table, directory, fresh))
+    return error == -ENOENT || error == -ENOTDIR ? kRecheck : error;
+  return -table.read([&] { return int{directory_of(table, directory.ref).write_error}; });
+}
+
+int learn_names(Table& table, Handle<Entry> directory, Freshness fresh) {
+  if (table.settings().has_direct_rule != 0 || table.settings().spans_nodes != 0) fresh.since = fresh.call_start;
+  int error = unseal(table, directory);
+  if (error == 0) error = complete_directory(table, directory, fresh, UINT32_MAX);
+  return error != 0 ? error : show_archives_in(table, directory);
+}
+
+int record_listing(Table& table, const Listing& listing, std::string_view records) {
+  const int error = merge_names(table, listing, records.data(), static_cast<long>(records.size()));
+  return error != 0 ? error : drop_unlisted_names(table, listing);
+}
+
+Handle<Entry> record_sighting(Table& table, Handle<Entry> directory, std::string_view name, const struct stat& status,
+                              Nanoseconds started) {
+  Transaction tx{table};
+  if (!is_live_directory(table, directory) || !has_stayed_put(table, directory.ref, started) || !tx.admit()) return {};
+  const Ref<Entry> entry = find_or_add(tx, directory.ref, name);
+  apply(tx, entry, Sighting::of(status, started));
+  return table.handle(entry);
+}
+
+void record_absence(Table& table, Handle<Entry> entry, Nanoseconds started) {
+  Transaction tx{table};
+  if (table.alive(entry) && has_stayed_put(table, entry.ref, started) && tx.admit())
+    apply(tx, entry.ref, {.at = started});
+}
+
+void record_status(Transaction& tx, Ref<Entry> ref, const struct stat& status) {
+  confirm(tx, ref, Sighting::of(status, tx.now()));
+  if (!S_ISDIR(status.st_mode)) return;
+  Alias& alias = edit_alias(tx, Identity::of(status));
+  alias.entry = tx.table().handle(ref);
+  alias.unlinked = false;
+  if (tx[ref].local) alias.shown_inode = tx[tx[ref].local].shown.inode;
+  Directory& directory = edit_directory(tx, ref);
+  directory.device = status.st_dev;
+  if (!directory.held) record_ownership(tx, ref, status);
+  if (directory.own_times) return;
+  directory.links = static_cast<uint32_t>(status.st_nlink);
+  directory.atime = to_nanoseconds(status.st_atim);
+  directory.mtime = to_nanoseconds(status.st_mtim);
+  directory.ctime = to_nanoseconds(status.st_ctim);
+}
+
+void record_ownership(Transaction& tx, Ref<Entry> ref, const struct stat& status) {
+  const bool root = tx.table().settings().user == 0;
+  Directory& directory = edit_directory(tx, ref);
+  directory.mode = status.st_mode;
+  directory.owner = status.st_uid;
+  directory.group = status.st_gid;
+  directory.searchable = root || (status.st_mode & S_IXUSR) != 0;
+  directory.write_error = directory.searchable && (root || (status.st_mode & S_IWUSR) != 0) ? 0 : EACCES;
+}
+
+void record_default_acl(Transaction& tx, Ref<Entry> directory, const char* path) {
+  std::array<char, kMaxCellBytes> acl;
+  store_default_acl(tx, directory, acl.data(), sys::call(SYS_getxattr, path, kDefaultAcl, acl.data(), acl.size()));
+}
+
+}  // namespace sea::view

@@ -1,0 +1,84 @@
+// What the view knows of the base. It is learned on use and expires: nothing polls.
+#pragma once
+
+#include "table/tree.h"
+
+namespace sea::view {
+
+// With the second for which a network file system's client caches names, this stays under three.
+inline constexpr Nanoseconds kTrustFor = 1500 * kMillisecond;
+
+// Results, beside minus an error number, that mean "resolve the path again".
+inline constexpr int kRetry = -5000;      // another thread changed it
+inline constexpr int kRecheck = -5001;    // the base is not as we thought
+inline constexpr int kTableFull = -5002;  // after asking for room
+
+// How recent knowledge must be for one call.
+struct Freshness {
+  Nanoseconds call_start;
+  Nanoseconds since;
+
+  static Freshness of(const Table& table, bool recheck = false);
+};
+
+// What the job sees at a name, at one instant.
+struct Node {
+  Handle<Entry> entry;  // may be null if there is nothing
+  Handle<Local> local;
+  Handle<Local> copy;
+  Kind kind = Kind::none;
+  uint8_t tier = 0;
+  bool in_tier = false;  // false for a directory whose stand-in is no longer the truth
+  bool foreign = false;
+  Nanoseconds as_of = 0;  // when the base was known to have nothing
+
+  static Node of(const Table& table, Ref<Entry> entry);
+  [[nodiscard]] bool same_as(const Node& other) const {
+    return kind == other.kind &&
+           (kind == Kind::none || (entry == other.entry && local == other.local && tier == other.tier));
+  }
+};
+
+int look_up(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, Node& found);
+
+// The same, but an archive does not show as a directory.
+int look_up_plainly(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, Node& found);
+
+// Brings a directory's mode, owner, times and permissions up to date.
+int examine(Table& table, Handle<Entry> directory, Freshness fresh);
+// The same, and then whether the job may add and remove names in it.
+int check_writable(Table& table, Handle<Entry> directory, Freshness fresh);
+
+// Makes sure that every name the base has in a directory has an entry.
+int learn_names(Table& table, Handle<Entry> directory, Freshness fresh);
+
+// The same if that is cheap, and otherwise nothing.
+void notice_changes(Table& table, Handle<Entry> directory, Freshness fresh);
+
+// Asks the base about one name now, and records the answer.
+int observe(Table& table, Handle<Entry> directory, std::string_view name, struct stat& status);
+
+// For the mover, which reads the base on other threads. Each does nothing if the directory has moved since `started`.
+struct Listing {
+  Handle<Entry> directory;
+  Nanoseconds started;
+  uint32_t serial;  // a new one, taken before the listing began
+};
+// `records` is all that getdents64 gave.
+int record_listing(Table& table, const Listing& listing, std::string_view records);
+Handle<Entry> record_sighting(Table& table, Handle<Entry> directory, std::string_view name, const struct stat& status,
+                              Nanoseconds started);
+
+void record_absence(Table& table, Handle<Entry> entry, Nanoseconds started);
+
+// For one who has just made or changed something on the base, under a claim. Needs a successful reserve().
+void record_status(Transaction& tx, Ref<Entry> entry, const struct stat& status);
+// Takes a directory's mode and owner from `status`, and what they allow from the mode alone.
+void record_ownership(Transaction& tx, Ref<Entry> directory, const struct stat& status);
+// Reads the default ACL of the directory at `path`, which is in a tier.
+void record_default_acl(Transaction& tx, Ref<Entry> directory, const char* path);
+
+inline constexpr const char* kAccessAcl = "system.posix_acl_access";
+inline constexpr const char* kDefaultAcl = "system.posix_acl_default";
+
+}  // namespace sea::view
