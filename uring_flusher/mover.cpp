@@ -14,9 +14,9 @@ namespace {
 
 using view::Phase;
 
-// While the job is busy its hints are read in batches, and it need not ring for each.
-constexpr Nanoseconds kHintInterval = 20 * kMillisecond;
-constexpr Nanoseconds kVisitorInterval = 100 * kMillisecond;
+// While the job is busy its events are read in batches, and it need not ring for each.
+constexpr Nanoseconds kEventInterval = 20 * kMillisecond;
+constexpr Nanoseconds kReviewInterval = 100 * kMillisecond;
 
 // A full, failing or unreachable base may get better. A forbidden one is given only a moment.
 bool may_pass(int error) {
@@ -26,25 +26,25 @@ bool may_pass(int error) {
 
 }  // namespace
 
-Mover::Mover(view::Table& table, std::unique_ptr<Engine> engine, Role role, Nanoseconds patience)
+Mover::Mover(view::Table& table, std::unique_ptr<Engine> engine, Role role, Nanoseconds retry_timeout)
     : loop_{std::move(engine)},
       context_{table, loop_, role == Role::recovery},
       crew_{context_},
       barrier_{context_, crew_},
       fetcher_{context_, crew_, barrier_},
       read_ahead_{context_, fetcher_},
-      room_{context_, crew_, barrier_, fetcher_},
-      unpacker_{context_, room_},
+      space_{context_, crew_, barrier_, fetcher_},
+      unpacker_{context_, space_},
       alarm_{loop_},
       role_{role},
-      patience_{patience},
+      retry_timeout_{retry_timeout},
       flushing_{role == Role::supervisor},
       doorbell_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)} {
   if (role != Role::recovery)
-    loop_.governor().set_caps({table.settings().most_bytes_a_second, table.settings().most_requests_a_second});
+    loop_.limiter().set_caps({table.settings().most_bytes_a_second, table.settings().most_requests_a_second});
   clean_up_after_dead_mover(table);
-  crew_.backlog.read_everything();
-  loop_.spawn(crew_.relocator.serve());
+  crew_.scheduler.read_everything();
+  loop_.spawn(crew_.migrator.serve());
   loop_.spawn(hear_doorbell());
   loop_.spawn(keep_up());
   if (role == Role::supervisor) loop_.spawn(prefetch_by_rules(context_, fetcher_));
@@ -64,9 +64,9 @@ Mover::~Mover() {
   loop_.abandon_tasks();
 }
 
-void Mover::rush() {
-  loop_.governor().set_caps({});
-  crew_.backlog.rush();
+void Mover::drain() {
+  loop_.limiter().set_caps({});
+  crew_.scheduler.drain();
   if (context_.table.settings().has_pack_rule != 0 && flushing_) loop_.spawn(pack_now());
   alarm_.ring();
 }
@@ -75,7 +75,7 @@ void Mover::rush() {
 Task<> Mover::pack_now() {
   if (std::exchange(packing_now_, true)) co_return {};
   ++workers_;
-  const IoError error = co_await barrier_.save_earlier();
+  const IoError error = co_await barrier_.flush_earlier();
   if (error) note_error(error);
   --workers_;
   packing_now_ = false;
@@ -84,8 +84,8 @@ Task<> Mover::pack_now() {
 
 void Mover::look_after_tiers() {
   check_for_wipe(context_);
-  room_.tend_mapped_files();
-  room_.tend();
+  space_.tend_mapped_files();
+  space_.tend();
 }
 
 void Mover::distrust_tiers() { context_.files_lost = context_.compromised = true; }
@@ -100,30 +100,30 @@ Task<> Mover::hear_doorbell() {
 
 Task<> Mover::keep_up() {
   view::Table& table = context_.table;
-  for (Nanoseconds visitors_due = 0; !stopping_;) {
-    // Set first: a hint that comes after the reading below then rings.
-    table.header().mover_wants_hints = 1;
-    const bool job_is_busy = crew_.backlog.read_hints();
-    if (job_is_busy) table.header().mover_wants_hints = 0;
-    take_pleas();
-    for (const view::Hint& read : crew_.backlog.take_reads()) {
+  for (Nanoseconds review_due = 0; !stopping_;) {
+    // Set first: an event that comes after the reading below then rings.
+    table.header().mover_wants_events = 1;
+    const bool job_is_busy = crew_.scheduler.read_events();
+    if (job_is_busy) table.header().mover_wants_events = 0;
+    take_requests();
+    for (const view::Event& read : crew_.scheduler.take_reads()) {
       if (read.local) fetcher_.note_used(read.local);
       if (role_ == Role::supervisor) read_ahead_.note_read(read.entry, static_cast<bool>(read.local));
     }
     if (flushing_) {
-      for (const Work& work : crew_.backlog.take_due(workers_ == 0 && loop_.in_flight() == 0)) queue_.push_back(work);
+      for (const Work& work : crew_.scheduler.take_due(workers_ == 0 && loop_.in_flight() == 0)) queue_.push_back(work);
       for (size_t wanted = std::min(queue_.size() + workers_, kDepth); workers_ < wanted; ++workers_)
         loop_.spawn(work_off_queue());
-      room_.tend();
+      space_.tend();
     }
-    const bool visited = table.state().visitors > 0;
-    if (visited && sys::now() >= visitors_due) {
-      review_visitors(table);
-      visitors_due = sys::now() + kVisitorInterval;
+    const bool visited = table.state().unintercepted > 0;
+    if (visited && sys::now() >= review_due) {
+      review_unintercepted(table);
+      review_due = sys::now() + kReviewInterval;
     }
     const Nanoseconds next =
-        std::min({flushing_ ? crew_.backlog.next_due() : kNever, job_is_busy ? sys::now() + kHintInterval : kNever,
-                  visited ? visitors_due : kNever});
+        std::min({flushing_ ? crew_.scheduler.next_due() : kNever, job_is_busy ? sys::now() + kEventInterval : kNever,
+                  visited ? review_due : kNever});
     co_await alarm_.until(next);
   }
   co_return {};
@@ -136,7 +136,7 @@ Task<> Mover::work_off_queue() {
     IoError error;
     if (flushing_) error = co_await perform(work);
     if (error && work.type != Work::Type::evict) note_error(error);
-    crew_.backlog.done(work, static_cast<bool>(error));
+    crew_.scheduler.done(work, static_cast<bool>(error));
     alarm_.ring();
   }
   --workers_;
@@ -155,13 +155,13 @@ Task<IoError> Mover::perform(const Work& work) {
   } else if (work.type == Work::Type::evict) {
     if (!evict(context_, std::vector(1, work.local)).empty()) error.code = EBUSY;
   } else {
-    const SaveOptions options{.insist = work.type == Work::Type::checkpoint};
-    error = co_await crew_.publisher.save(work.local, options);
+    const FlushOptions options{.insist = work.type == Work::Type::checkpoint};
+    error = co_await crew_.flusher.flush(work.local, options);
   }
   co_return error;
 }
 
-Task<IoError> Mover::persist(Nanoseconds patience, FunctionRef<Task<IoError>()> attempt) {
+Task<IoError> Mover::retry_flush(Nanoseconds retry_timeout, FunctionRef<Task<IoError>()> attempt) {
   constexpr Nanoseconds kBriefly = 2 * kSecond;
   const view::Report& report = context_.table.header().report;
   Nanoseconds last_success = sys::now();
@@ -172,7 +172,7 @@ Task<IoError> Mover::persist(Nanoseconds patience, FunctionRef<Task<IoError>()> 
       co_return error;
     note_error(error);
     if (report.files_flushed != flushed) last_success = sys::now();
-    if (sys::now() + pause > last_success + (may_pass(error.code) ? patience : std::min(patience, kBriefly)))
+    if (sys::now() + pause > last_success + (may_pass(error.code) ? retry_timeout : std::min(retry_timeout, kBriefly)))
       co_return error;
     co_await loop_.sleep(pause);
   }
@@ -180,9 +180,9 @@ Task<IoError> Mover::persist(Nanoseconds patience, FunctionRef<Task<IoError>()> 
 
 Task<std::vector<std::string>> Mover::wait_for_writers() {
   std::vector<std::string> paths;
-  crew_.relocator.let_readers_go();
+  crew_.migrator.let_readers_go();
   for (Nanoseconds pause = 2 * kMillisecond;; pause = std::min(2 * pause, 200 * kMillisecond)) {
-    const std::vector<Handle<Local>> open = crew_.backlog.files_being_written();
+    const std::vector<Handle<Local>> open = crew_.scheduler.files_being_written();
     if (role_ == Role::recovery) {
       for (const Handle<Local> local : open) paths.push_back(path_of(context_.table, local));
       break;
@@ -193,7 +193,7 @@ Task<std::vector<std::string>> Mover::wait_for_writers() {
                    : !elsewhere.empty() ? elsewhere
                                         : "a file that moved";
     if ((!open.empty() || !elsewhere.empty()) && !std::exchange(flushing_, true)) {
-      crew_.backlog.rush();
+      crew_.scheduler.drain();
       alarm_.ring();
     }
     co_await loop_.sleep(pause);
@@ -206,12 +206,12 @@ Task<std::vector<std::string>> Mover::wait_for_writers() {
 Task<Outcome> Mover::finish() {
   view::Table& table = context_.table;
   const Goal everything{.durable = true};
-  const auto save_everything = [&] { return barrier_.reach(everything); };
+  const auto flush_everything = [&] { return barrier_.reach(everything); };
   if (table.state().phase == Phase::over) {
     const IoError error = co_await barrier_.sync();
     co_return Outcome{error};
   }
-  room_.tend_mapped_files();
+  space_.tend_mapped_files();
   set_phase(Phase::ending);
   flushing_ = false;
   Outcome outcome;
@@ -224,7 +224,7 @@ Task<Outcome> Mover::finish() {
     if (outcome.still_open.empty()) discard_scratch(table);
     write_off_losses(context_);
     const bool wiped_before = context_.files_lost;
-    outcome.error = co_await persist(patience_, save_everything);
+    outcome.error = co_await retry_flush(retry_timeout_, flush_everything);
     if (outcome.error && context_.files_lost && !wiped_before) continue;
     while (workers_ > 0) co_await loop_.sleep(kMillisecond);
     if (!outcome.complete()) co_return outcome;

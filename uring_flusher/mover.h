@@ -13,11 +13,11 @@
 namespace sea::mover {
 
 // Just under a minute, counted from the last success.
-inline constexpr Nanoseconds kDefaultPatience = 50 * kSecond;
+inline constexpr Nanoseconds kDefaultRetryTimeout = 50 * kSecond;
 
 enum class Role : uint8_t {
   supervisor,
-  assistant,  // stands in for a dead supervisor, and does only what the job asks
+  standby,  // stands in for a dead supervisor, and does only what the job asks
   recovery,
 };
 
@@ -29,14 +29,15 @@ struct Outcome {
 
 class Mover {
  public:
-  Mover(view::Table& table, std::unique_ptr<Engine> engine, Role role, Nanoseconds patience = kDefaultPatience);
+  Mover(view::Table& table, std::unique_ptr<Engine> engine, Role role,
+        Nanoseconds retry_timeout = kDefaultRetryTimeout);
   ~Mover();
 
   // Nothing happens but while someone runs the loop.
   Loop& loop() { return loop_; }
   // The job is about to be killed: saves each file as soon as it is closed, deferred ones too, with no cap on its
   // speed.
-  void rush();
+  void drain();
   // Notices a budget that has shrunk or a tier that has been wiped, even while the job is quiet.
   void look_after_tiers();
   // Their files may be incomplete: they are saved, but nothing on the base is removed or replaced.
@@ -46,22 +47,22 @@ class Mover {
   // Waits for writers, discards scratch, and brings the base level for good.
   Task<Outcome> finish();
 
-  [[nodiscard]] bool idle() const { return serving_ == 0 && crew_.relocator.idle(); }
+  [[nodiscard]] bool idle() const { return serving_ == 0 && crew_.migrator.idle(); }
   [[nodiscard]] uint64_t requests_served() const { return served_; }
   [[nodiscard]] bool compromised() const { return context_.compromised; }
 
-  [[nodiscard]] const std::set<std::string>& visitors() const { return visitors_; }
-  [[nodiscard]] const Inputs& inputs() const { return crew_.backlog.inputs(); }
+  [[nodiscard]] const std::set<std::string>& unintercepted() const { return unintercepted_; }
+  [[nodiscard]] const Inputs& inputs() const { return crew_.scheduler.inputs(); }
   [[nodiscard]] const Barrier::Progress& progress() const { return barrier_.progress(); }
   [[nodiscard]] uint64_t bytes_copied() const { return crew_.copier.bytes_copied(); }
   // A file that finish() is waiting for the job to close, if any.
   [[nodiscard]] const std::string& waiting_for() const { return waiting_for_; }
 
  private:
-  struct Plea {
-    size_t actor;
+  struct Request {
+    size_t slot;
     uint32_t ticket;
-    view::Request request;
+    view::RequestType type;
     Handle<Entry> subject;
     int64_t amount;
     std::string note;
@@ -72,15 +73,15 @@ class Mover {
   Task<> pack_now();
   Task<> work_off_queue();
   Task<IoError> perform(const Work& work);
-  void take_pleas();
-  Task<> serve(Plea plea);
-  Task<IoError> grant(const Plea& plea);
+  void take_requests();
+  Task<> serve(Request request);
+  Task<IoError> handle(const Request& request);
   void admit_container(pid_t engine, pid_t process);
   Task<IoError> flush_among_nodes(Goal goal);
-  Task<IoError> expose(Handle<Entry> entry);
-  Task<IoError> expose_libraries();
-  Task<IoError> retire(view::Request why);
-  Task<IoError> persist(Nanoseconds patience, FunctionRef<Task<IoError>()> attempt);
+  Task<IoError> flush_for_kernel(Handle<Entry> entry);
+  Task<IoError> flush_libraries();
+  Task<IoError> stop_caching(view::RequestType why);
+  Task<IoError> retry_flush(Nanoseconds retry_timeout, FunctionRef<Task<IoError>()> attempt);
   Task<std::vector<std::string>> wait_for_writers();
   void set_phase(view::Phase phase);
   void note_error(const IoError& error);
@@ -91,11 +92,11 @@ class Mover {
   Barrier barrier_;
   Fetcher fetcher_;
   ReadAhead read_ahead_;
-  RoomKeeper room_;
+  SpaceManager space_;
   Unpacker unpacker_;
   Alarm alarm_;
   Role role_;
-  Nanoseconds patience_;
+  Nanoseconds retry_timeout_;
 
   std::deque<Work> queue_;
   size_t workers_ = 0;
@@ -103,9 +104,9 @@ class Mover {
   uint64_t served_ = 0;
   bool packing_now_ = false;
   bool flushing_ = false;  // in the background
-  std::set<std::string> visitors_;
+  std::set<std::string> unintercepted_;
   int engines_outside_ =
-      0;  // container engines that were stepped aside for, and whose containers have not been entered
+      0;  // container engines that were passed through for, and whose containers have not been entered
   std::set<int> errors_shown_;
   std::string waiting_for_;
   std::function<std::string()> written_in_place_ = [] { return std::string{}; };

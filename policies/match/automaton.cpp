@@ -38,8 +38,8 @@ Automaton::Automaton(const CharacterSet& set) : Automaton{Op::ranges, static_cas
 void Automaton::add(RuleWord word) {
   // One state is kept for the final `accept`.
   if (code_.size() + 1 >= rule_program::kMaxStates) {
-    throw PatternMistake{"it needs more than " + std::to_string(rule_program::kMaxStates) +
-                         " states; split it into several rules, or use fewer repeats"};
+    throw PatternError{"it needs more than " + std::to_string(rule_program::kMaxStates) +
+                       " states; split it into several rules, or use fewer repeats"};
   }
   code_.push_back(word);
 }

@@ -14,13 +14,13 @@ const std::string& argument(const std::string& digits, const Variables& variable
   size_t index = 0;
   const bool fits = std::from_chars(digits.data(), digits.data() + digits.size(), index).ec == std::errc{};
   if (fits && index < variables.arguments.size()) return variables.arguments[index];
-  throw PatternMistake{"the command has no argument ${" + digits + "}; pass one, or count again: ${0} is the program"};
+  throw PatternError{"the command has no argument ${" + digits + "}; pass one, or count again: ${0} is the program"};
 }
 
 const std::string& environment_variable(const std::string& name, const Variables& variables) {
   const auto found = variables.environment.find(name);
   if (found != variables.environment.end()) return found->second;
-  throw PatternMistake{"${" + name + "} is not set; export it before `sea run`"};
+  throw PatternError{"${" + name + "} is not set; export it before `sea run`"};
 }
 
 std::string value_of(const std::string& name, const Variables& variables) {
@@ -28,8 +28,8 @@ std::string value_of(const std::string& name, const Variables& variables) {
   const std::string& value = is_argument ? argument(name, variables) : environment_variable(name, variables);
   // Otherwise "work/${SUBJECT}/**" could make scratch of every subject's work.
   if (value.find_first_not_of("./") == std::string::npos) {
-    throw PatternMistake{"${" + name + "} is " + (value.empty() ? "empty" : in_quotes(value)) +
-                         ", which could widen the rule; give it a name as its value"};
+    throw PatternError{"${" + name + "} is " + (value.empty() ? "empty" : in_quotes(value)) +
+                       ", which could widen the rule; give it a name as its value"};
   }
   return value;
 }
@@ -50,10 +50,10 @@ std::vector<RuleWord> translate(const Policy& policy, const Lookup& lookup, std:
           .write_rule({rule.action, rule.prefetch, static_cast<uint32_t>(&rule - policy.rules.data()),
                        rule.expected_size, Decision::kNoRule, rule.narrow},
                       program, rule.also, rule.ranges);
-    } catch (const PatternMistake& mistake) {
+    } catch (const PatternError& parse_error) {
       const std::string message =
           located(policy.source_name, rule.line,
-                  (is_glob ? "glob " : "regex ") + in_quotes(rule.pattern) + values + ": " + mistake.what());
+                  (is_glob ? "glob " : "regex ") + in_quotes(rule.pattern) + values + ": " + parse_error.what());
       if (left_out == nullptr) throw Refusal{message};
       left_out->push_back(message);
     }

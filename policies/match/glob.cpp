@@ -36,14 +36,14 @@ Token take_token(PatternReader& reader, bool in_braces) {
   if (reader.skip("{")) return {Symbol::open};
   if (in_braces && reader.skip(",")) return {Symbol::comma};
   if (!reader.skip("}")) return literal(reader.skip("\\") ? reader.take_escaped() : reader.take_character());
-  if (!in_braces) throw PatternMistake{"a } closes nothing; add the {, or write \\} to match one"};
+  if (!in_braces) throw PatternError{"a } closes nothing; add the {, or write \\} to match one"};
   return {Symbol::close};
 }
 
 std::vector<Token> tokenize(PatternReader reader) {
   if (reader.skip("~/")) refuse_absolute();
   if (reader.skip("!")) {
-    throw PatternMistake{"! does not negate; put a rule for the exceptions first, or write \\! to match one"};
+    throw PatternError{"! does not negate; put a rule for the exceptions first, or write \\! to match one"};
   }
   std::vector<Token> tokens;
   size_t depth = 0;
@@ -57,9 +57,9 @@ std::vector<Token> tokenize(PatternReader reader) {
       if (tokens.back().symbol == Symbol::open) check_depth(++depth);
       if (tokens.back().symbol == Symbol::close) --depth;
     }
-    if (tokens.size() > kMaxPatternBytes) throw PatternMistake{"its variables make it too long; check their values"};
+    if (tokens.size() > kMaxPatternBytes) throw PatternError{"its variables make it too long; check their values"};
   }
-  if (depth > 0) throw PatternMistake{"a { is never closed; add the }, or write \\{ to match one"};
+  if (depth > 0) throw PatternError{"a { is never closed; add the }, or write \\{ to match one"};
   tokens.push_back({Symbol::end});
   return tokens;
 }
@@ -102,7 +102,7 @@ class GlobTranslator {
     while (symbol() == Symbol::slash || (symbol() == Symbol::dot && symbol(1) == Symbol::slash)) ++at_;
     if (symbol() == Symbol::dot && symbol(1) == Symbol::dot && name_ends(2)) refuse_parent();
     if (symbol() == Symbol::dot && name_ends(1)) {
-      throw PatternMistake{"no file is named \".\"; write ** for everything in a directory"};
+      throw PatternError{"no file is named \".\"; write ** for everything in a directory"};
     }
     return at_ > start;
   }
@@ -129,7 +129,7 @@ class GlobTranslator {
   Automaton double_star(Place place) {
     if (place != Place::in_name && upcoming() == Symbol::end) return anything_below();
     if (place == Place::in_name || symbol() != Symbol::slash) {
-      throw PatternMistake{
+      throw PatternError{
           "** must be a whole name, before a / or at the end; write **/*.nii for any depth, or *.nii for one "
           "directory"};
     }
@@ -140,7 +140,7 @@ class GlobTranslator {
   Automaton alternatives(Place place) {
     Automaton either = sequence(place);
     if (symbol() != Symbol::comma) {
-      throw PatternMistake{"braces need a comma; write {a,b} for a choice, ${NAME} for a variable, or \\{ for a brace"};
+      throw PatternError{"braces need a comma; write {a,b} for a choice, ${NAME} for a variable, or \\{ for a brace"};
     }
     while (tokens_[at_++].symbol == Symbol::comma) either = either.or_else(sequence(place));
     return either;

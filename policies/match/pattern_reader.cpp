@@ -26,7 +26,7 @@ bool is_variable_name(std::string_view name) {
 }
 
 [[noreturn]] void refuse_shorthand() {
-  throw PatternMistake{
+  throw PatternError{
       "POSIX regular expressions have no \\d, \\w, \\s, back-references or the like; write [0-9], [[:alnum:]_] or "
       "[[:space:]]"};
 }
@@ -35,27 +35,26 @@ bool is_variable_name(std::string_view name) {
 
 void check_depth(size_t depth) {
   if (depth <= kMaxPatternDepth) return;
-  throw PatternMistake{"it nests more than " + std::to_string(kMaxPatternDepth) + " deep; split it into several rules"};
+  throw PatternError{"it nests more than " + std::to_string(kMaxPatternDepth) + " deep; split it into several rules"};
 }
 
 void refuse_absolute() {
-  throw PatternMistake{"it is an absolute path; write it relative to the base (--dir), as in \"work/**\""};
+  throw PatternError{"it is an absolute path; write it relative to the base (--dir), as in \"work/**\""};
 }
 
 void refuse_parent() {
-  throw PatternMistake{"paths are matched with \"..\" resolved; name the path from the base (--dir) down"};
+  throw PatternError{"paths are matched with \"..\" resolved; name the path from the base (--dir) down"};
 }
 
 PatternReader::PatternReader(std::string_view pattern, PatternKind kind, Lookup lookup)
     : rest_{pattern}, kind_{kind}, lookup_{std::move(lookup)} {
-  if (pattern.empty()) throw PatternMistake{"it is empty; to match every file, write glob = \"**\""};
+  if (pattern.empty()) throw PatternError{"it is empty; to match every file, write glob = \"**\""};
   if (pattern.size() > kMaxPatternBytes) {
-    throw PatternMistake{"it is longer than " + std::to_string(kMaxPatternBytes) +
-                         " bytes; split it into several rules"};
+    throw PatternError{"it is longer than " + std::to_string(kMaxPatternBytes) + " bytes; split it into several rules"};
   }
   // Such as "work\tmp" or a multi-line string: a rule that looks right and never matches.
   if (std::ranges::any_of(pattern, [](unsigned char c) { return c < ' '; })) {
-    throw PatternMistake{
+    throw PatternError{
         "it holds a control character; keep it on one line, in 'single quotes', with / between directories"};
   }
 }
@@ -73,23 +72,22 @@ bool PatternReader::skip(std::string_view text) {
 uint32_t PatternReader::take_character() { return rule_program::take_character(rest_); }
 
 uint32_t PatternReader::take_escaped() {
-  if (done()) throw PatternMistake{"it ends with a backslash; remove it, or double it to match one"};
+  if (done()) throw PatternError{"it ends with a backslash; remove it, or double it to match one"};
   if (!sees_one_of(kLettersAndDigits)) return take_character();
   if (kind_ == PatternKind::regex) refuse_shorthand();
-  throw PatternMistake{"a backslash only escapes punctuation; write / between directories"};
+  throw PatternError{"a backslash only escapes punctuation; write / between directories"};
 }
 
 std::optional<std::string> PatternReader::take_variable() {
   if (!skip("${")) {
     if (rest_.size() < 2 || rest_[0] != '$' || kNameCharacters.find(rest_[1]) == std::string_view::npos) return {};
     const std::string name{rest_.substr(1, rest_.find_first_not_of(kNameCharacters, 1) - 1)};
-    throw PatternMistake{"a variable needs braces; write " + in_quotes("${" + name + "}") +
-                         ", or \\$ for a dollar sign"};
+    throw PatternError{"a variable needs braces; write " + in_quotes("${" + name + "}") + ", or \\$ for a dollar sign"};
   }
   const size_t end = rest_.find('}');
   const std::string name{rest_.substr(0, end)};
   if (end == std::string_view::npos || !is_variable_name(name)) {
-    throw PatternMistake{"\"${\" does not start a variable; write ${NAME} or ${1}, or \\$ for a dollar sign"};
+    throw PatternError{"\"${\" does not start a variable; write ${NAME} or ${1}, or \\$ for a dollar sign"};
   }
   rest_.remove_prefix(end + 1);
   std::string value = lookup_(name);
@@ -112,7 +110,7 @@ CharacterSet PatternReader::take_set() {
     }
     const uint32_t first = take_set_member();
     const uint32_t last = !rest_.starts_with("-]") && skip("-") ? take_set_member() : first;
-    if (last < first) throw PatternMistake{"a range in [...] runs backwards; put its lower end first, or the - last"};
+    if (last < first) throw PatternError{"a range in [...] runs backwards; put its lower end first, or the - last"};
     set.push_back({first, last});
   } while (!skip("]"));
   CharacterSet excluded = negated ? set : complement(set);
@@ -121,10 +119,10 @@ CharacterSet PatternReader::take_set() {
 }
 
 uint32_t PatternReader::take_set_member() {
-  if (done()) throw PatternMistake{"a [ is never closed; add the ], or write \\[ to match one"};
-  if (skip("${")) throw PatternMistake{"a variable cannot stand in [...]; move it out"};
+  if (done()) throw PatternError{"a [ is never closed; add the ], or write \\[ to match one"};
+  if (skip("${")) throw PatternError{"a variable cannot stand in [...]; move it out"};
   if (skip("[.") || skip("[=") || skip("[:")) {
-    throw PatternMistake{"[.x.], [=x=] and ranges that end in a class are not supported; list the characters"};
+    throw PatternError{"[.x.], [=x=] and ranges that end in a class are not supported; list the characters"};
   }
   if (!skip("\\")) return take_character();
   if (kind_ == PatternKind::glob) return take_escaped();
@@ -136,9 +134,9 @@ CharacterSet PatternReader::take_named_class() {
   const std::string_view name = rest_.substr(0, rest_.find(":]"));
   const auto* const known = std::ranges::find(kClassNames, name);
   rest_.remove_prefix(name.size());
-  if (!skip(":]")) throw PatternMistake{"a [: is never closed; write a class as in [[:digit:]]"};
+  if (!skip(":]")) throw PatternError{"a [: is never closed; write a class as in [[:digit:]]"};
   if (known == kClassNames.end()) {
-    throw PatternMistake{"unknown character class " + in_quotes(name) + "; " + suggestion(name, kClassNames)};
+    throw PatternError{"unknown character class " + in_quotes(name) + "; " + suggestion(name, kClassNames)};
   }
   const std::string_view ranges = kClassRanges[known - kClassNames.begin()];
   CharacterSet set;

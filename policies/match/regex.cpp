@@ -20,7 +20,7 @@ class RegexTranslator {
 
   Automaton translate() {
     Automaton whole = alternatives(0, true);
-    if (!reader_.done()) throw PatternMistake{"a ) closes nothing; add the (, or write \\) to match one"};
+    if (!reader_.done()) throw PatternError{"a ) closes nothing; add the (, or write \\) to match one"};
     return whole;
   }
 
@@ -56,13 +56,13 @@ class RegexTranslator {
       return text;
     }
     if (reader_.sees_one_of(kRepeatSigns)) {
-      throw PatternMistake{in_quotes(reader_.rest().substr(0, 1)) +
-                           " has nothing to repeat; write .* for any text, put a backslash before it, or use a glob"};
+      throw PatternError{in_quotes(reader_.rest().substr(0, 1)) +
+                         " has nothing to repeat; write .* for any text, put a backslash before it, or use a glob"};
     }
     if (reader_.skip("(")) {
       // Not checked for a leading slash, since the group may be optional, as in "(/)?work".
       Automaton group = alternatives(depth + 1, false);
-      if (!reader_.skip(")")) throw PatternMistake{"a ( is never closed; add the ), or write \\( to match one"};
+      if (!reader_.skip(")")) throw PatternError{"a ( is never closed; add the ), or write \\( to match one"};
       return group;
     }
     if (reader_.skip("[")) return Automaton{reader_.take_set()};
@@ -75,7 +75,7 @@ class RegexTranslator {
   static void check_relative(std::string_view text, const std::string& dot) {
     if (text.starts_with('/')) refuse_absolute();
     if (text.starts_with(dot + dot + "/")) refuse_parent();
-    if (text.starts_with(dot + "/")) throw PatternMistake{"paths are matched without a leading \"./\"; remove it"};
+    if (text.starts_with(dot + "/")) throw PatternError{"paths are matched without a leading \"./\"; remove it"};
   }
 
   Automaton repetition(const Automaton& part) {
@@ -86,7 +86,7 @@ class RegexTranslator {
     const std::optional<size_t> least = take_count();
     const std::optional<size_t> most = reader_.skip(",") ? take_count() : least;
     if (!least || !reader_.skip("}") || most.value_or(kMaxRepeats) < *least) {
-      throw PatternMistake{"a { does not start a count; write {2}, {2,} or {2,5}, (a|b) for a choice, or \\{"};
+      throw PatternError{"a { does not start a count; write {2}, {2,} or {2,5}, (a|b) for a choice, or \\{"};
     }
     return part.repeated(*least, most);
   }
@@ -97,7 +97,7 @@ class RegexTranslator {
     reader_.skip(digits);
     size_t count = 0;
     if (std::from_chars(digits.data(), digits.data() + digits.size(), count).ec != std::errc{} || count > kMaxRepeats) {
-      throw PatternMistake{"a count is above " + std::to_string(kMaxRepeats) + "; use * or + instead"};
+      throw PatternError{"a count is above " + std::to_string(kMaxRepeats) + "; use * or + instead"};
     }
     return count;
   }

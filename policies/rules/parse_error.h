@@ -10,7 +10,7 @@
 namespace sea::policy {
 
 // "cause; cure", from code that does not know the file and line.
-class PatternMistake : public std::runtime_error {
+class PatternError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };

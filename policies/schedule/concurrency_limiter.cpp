@@ -16,21 +16,23 @@ void spend(Nanoseconds& paid_at, int64_t amount, int64_t per_second, Nanoseconds
 
 }  // namespace
 
-Nanoseconds Governor::next_start() const {
+Nanoseconds ConcurrencyLimiter::next_start() const {
   if (in_flight_ >= depth_) return INT64_MAX;
   return caps_.requests > 0 ? requests_paid_at_ : 0;
 }
 
-Nanoseconds Governor::next_transfer() const { return std::max(next_start(), caps_bytes() ? bytes_paid_at_ : 0); }
+Nanoseconds ConcurrencyLimiter::next_transfer() const {
+  return std::max(next_start(), caps_bytes() ? bytes_paid_at_ : 0);
+}
 
-void Governor::note_start(Nanoseconds now) {
+void ConcurrencyLimiter::note_start(Nanoseconds now) {
   was_full_ |= ++in_flight_ >= depth_;
   spend(requests_paid_at_, 1, caps_.requests, now);
 }
 
-void Governor::note_bytes(int64_t bytes, Nanoseconds now) { spend(bytes_paid_at_, bytes, caps_.bytes, now); }
+void ConcurrencyLimiter::note_bytes(int64_t bytes, Nanoseconds now) { spend(bytes_paid_at_, bytes, caps_.bytes, now); }
 
-void Governor::note_latency(std::string_view kind, Nanoseconds latency) {
+void ConcurrencyLimiter::note_latency(std::string_view kind, Nanoseconds latency) {
   auto& [recent, unloaded] = latencies_[kind];
   recent.push_back(latency);
   if (recent.size() < kSamples) return;

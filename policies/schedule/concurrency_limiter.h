@@ -18,7 +18,7 @@ struct Caps {
   int64_t requests = 0;
 };
 
-class Governor {
+class ConcurrencyLimiter {
  public:
   static constexpr size_t kLeastDepth = 8;
   static constexpr size_t kMostDepth = 128;

@@ -8,44 +8,44 @@
 namespace sea::test {
 namespace {
 
-using mover::Governor;
+using mover::ConcurrencyLimiter;
 
-// Keeps the governor as full as it allows against a server that answers `capacity` requests at a time.
-size_t depth_against(Governor& governor, Nanoseconds latency, size_t capacity) {
+// Keeps the limiter as full as it allows against a server that answers `capacity` requests at a time.
+size_t depth_against(ConcurrencyLimiter& limiter, Nanoseconds latency, size_t capacity) {
   for (int round = 0; round < 200; ++round) {
     size_t started = 0;
-    for (; governor.next_start() == 0; ++started) governor.note_start(0);
+    for (; limiter.next_start() == 0; ++started) limiter.note_start(0);
     for (size_t index = 0; index < started; ++index) {
-      governor.note_finish();
-      governor.note_latency(
+      limiter.note_finish();
+      limiter.note_latency(
           "sync", latency * static_cast<Nanoseconds>(std::max(started, capacity)) / static_cast<Nanoseconds>(capacity));
     }
   }
-  return governor.depth();
+  return limiter.depth();
 }
 
 }  // namespace
 
 TEST_CASE("depth grows while the base keeps up, backs off when it is overloaded, and recovers") {
-  Governor governor;
-  CHECK(depth_against(governor, 2 * kMillisecond, 1000) == Governor::kMostDepth);
-  CHECK(depth_against(governor, 2 * kMillisecond, 3) <= 15);
-  CHECK(depth_against(governor, 2 * kMillisecond, 1000) == Governor::kMostDepth);
+  ConcurrencyLimiter limiter;
+  CHECK(depth_against(limiter, 2 * kMillisecond, 1000) == ConcurrencyLimiter::kMostDepth);
+  CHECK(depth_against(limiter, 2 * kMillisecond, 3) <= 15);
+  CHECK(depth_against(limiter, 2 * kMillisecond, 1000) == ConcurrencyLimiter::kMostDepth);
   // Slow for everyone, with room to spare.
-  CHECK(depth_against(governor, 50 * kMillisecond, 1000) == Governor::kMostDepth);
+  CHECK(depth_against(limiter, 50 * kMillisecond, 1000) == ConcurrencyLimiter::kMostDepth);
 }
 
 TEST_CASE("caps spread requests and bytes over time") {
   const auto [caps, expected] =
       GENERATE(std::pair{mover::Caps{0, 100}, 10 * kSecond}, std::pair{mover::Caps{1 << 20, 100}, 250 * kSecond});
-  Governor governor;
-  governor.set_caps(caps);
+  ConcurrencyLimiter limiter;
+  limiter.set_caps(caps);
   Nanoseconds now = kSecond;
   for (int request = 0; request <= 1000; ++request) {
-    now = std::max(now, governor.next_transfer());
-    governor.note_start(now);
-    governor.note_bytes(256 << 10, now);
-    governor.note_finish();
+    now = std::max(now, limiter.next_transfer());
+    limiter.note_start(now);
+    limiter.note_bytes(256 << 10, now);
+    limiter.note_finish();
   }
   CHECK(std::abs(now - kSecond - expected) < 50 * kMillisecond);
 }
@@ -59,9 +59,9 @@ TEST_CASE("under either cap, work that never ends keeps no other request waiting
   const Operation endless = GENERATE(Operation{.kind = Operation::Kind::write, .name = "write", .size = 1 << 20},
                                      Operation{.kind = Operation::Kind::unlink, .name = "remove"});
   CAPTURE(caps.bytes, caps.requests, other.name, endless.name);
-  Governor governor;
-  governor.set_caps(caps);
-  mover::WaitingLine line{governor};
+  ConcurrencyLimiter limiter;
+  limiter.set_caps(caps);
+  mover::AdmissionQueue line{limiter};
   std::vector<Operation> crowd(24, endless);
   for (Operation& operation : crowd) line.add(operation);
   line.add(other);
@@ -71,7 +71,7 @@ TEST_CASE("under either cap, work that never ends keeps no other request waiting
     now = std::max(now, line.next_start());
     started = line.take(now);
     REQUIRE(started != nullptr);
-    governor.note_finish();
+    limiter.note_finish();
     line.add(*started);
   }
   CHECK(started == &other);
@@ -80,9 +80,9 @@ TEST_CASE("under either cap, work that never ends keeps no other request waiting
 
 TEST_CASE("small and large transfers share a cap on bandwidth evenly, and keep to it") {
   using mover::Operation;
-  Governor governor;
-  governor.set_caps({4 << 20, 0});
-  mover::WaitingLine line{governor};
+  ConcurrencyLimiter limiter;
+  limiter.set_caps({4 << 20, 0});
+  mover::AdmissionQueue line{limiter};
   Operation small{.kind = Operation::Kind::write, .name = "write", .size = 32 << 10};
   Operation large{.kind = Operation::Kind::write, .name = "write", .size = 1 << 20};
   line.add(small);
@@ -92,7 +92,7 @@ TEST_CASE("small and large transfers share a cap on bandwidth evenly, and keep t
     Operation* started = line.take(now);
     REQUIRE(started != nullptr);
     sent[started] += started->size;
-    governor.note_finish();
+    limiter.note_finish();
     line.add(*started);
   }
   CHECK(std::abs(sent[&small] - (20 << 20)) <= 1 << 20);

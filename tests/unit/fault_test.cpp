@@ -80,7 +80,7 @@ void check_complete(const Sandbox& run) {
 }
 
 // In the background, evicting each file, and then to the end. True if all of it worked.
-bool flush_and_evict(Sandbox& run, std::unique_ptr<mover::Engine> engine, Nanoseconds patience) {
+bool flush_and_evict(Sandbox& run, std::unique_ptr<mover::Engine> engine, Nanoseconds retry_timeout) {
   bool complete = false;
   run.with_mover(
       std::move(engine), Role::supervisor,
@@ -89,7 +89,7 @@ bool flush_and_evict(Sandbox& run, std::unique_ptr<mover::Engine> engine, Nanose
         run_until(mover, [&] { return report.errors > 0 || (report.files_evicted == 5 && report.names_removed == 3); });
         complete = mover.loop().run(mover.finish()).complete();
       },
-      patience);
+      retry_timeout);
   return complete;
 }
 

@@ -151,12 +151,12 @@ std::vector<std::string> Sandbox::list(const std::string& path) {
 }
 
 void Sandbox::with_mover(std::unique_ptr<mover::Engine> engine, mover::Role role,
-                         const std::function<void(mover::Mover&)>& use, Nanoseconds patience) {
+                         const std::function<void(mover::Mover&)>& use, Nanoseconds retry_timeout) {
   if (!view::become_mover(table)) throw std::runtime_error{"the run has a mover already"};
   // A failed REQUIRE must not leave a robust lock held in memory that is about to be unmapped.
   const std::unique_ptr<view::Table, void (*)(view::Table*)> resign{
       &table, [](view::Table* run) { view::resign_as_mover(*run); }};
-  mover::Mover mover{table, std::move(engine), role, patience};
+  mover::Mover mover{table, std::move(engine), role, retry_timeout};
   use(mover);
 }
 

@@ -52,7 +52,7 @@ class Sandbox {
 
   // Runs `use` with a mover on this thread.
   void with_mover(std::unique_ptr<mover::Engine> engine, mover::Role role,
-                  const std::function<void(mover::Mover&)>& use, Nanoseconds patience = 5 * kSecond);
+                  const std::function<void(mover::Mover&)>& use, Nanoseconds retry_timeout = 5 * kSecond);
   mover::Outcome finish(std::unique_ptr<mover::Engine> engine, mover::Role role = mover::Role::supervisor);
 
   Scratch scratch;

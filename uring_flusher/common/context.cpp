@@ -5,39 +5,39 @@
 
 namespace sea::mover {
 
-Claim& Claim::operator=(Claim&& other) noexcept {
+NameLock& NameLock::operator=(NameLock&& other) noexcept {
   std::swap(table_, other.table_);
   std::swap(entry_, other.entry_);
   return *this;
 }
 
-Claim::~Claim() {
+NameLock::~NameLock() {
   if (table_ == nullptr) return;
   Transaction tx{*table_};
   release(tx);
 }
 
-void Claim::release(Transaction& tx) {
-  if (std::exchange(table_, nullptr) != nullptr && tx.table().alive(entry_)) tx.edit(entry_.ref).claim = 0;
+void NameLock::release(Transaction& tx) {
+  if (std::exchange(table_, nullptr) != nullptr && tx.table().alive(entry_)) tx.edit(entry_.ref).lock_name = 0;
 }
 
-Task<Claim> claim(Context& context, Handle<Entry> entry) {
+Task<NameLock> lock_name(Context& context, Handle<Entry> entry) {
   view::Table& table = context.table;
   for (;;) {
     bool job_has_it = false;
     {
       Transaction tx{table};
-      if (!table.alive(entry)) co_return Claim{};
-      if (tx[entry.ref].claim == 0) {
-        tx.edit(entry.ref).claim = view::kMoverClaim;
+      if (!table.alive(entry)) co_return NameLock{};
+      if (tx[entry.ref].lock_name == 0) {
+        tx.edit(entry.ref).lock_name = view::kMoverLock;
         break;
       }
-      job_has_it = view::claimed_by_job(tx[entry.ref]);
+      job_has_it = view::locked_by_job(tx[entry.ref]);
     }
     co_await context.loop.sleep(kMillisecond);
     if (job_has_it) view::release_if_abandoned(table, entry);
   }
-  co_return Claim{table, entry};
+  co_return NameLock{table, entry};
 }
 
 std::optional<Placed> read_entry(view::Table& table, Handle<Entry> entry) {
@@ -58,13 +58,13 @@ std::vector<Ref<Entry>> names_of(const view::Table& table, Ref<Local> local) {
   return names;
 }
 
-std::string locked_path_of(const view::Table& table, Ref<Entry> entry) {
+std::string absolute_path(const view::Table& table, Ref<Entry> entry) {
   std::string path{table[table[entry].name]};
   while ((entry = table[entry].parent)) path.insert(0, std::string{table[table[entry].name]} + '/');
   return path;
 }
 
-std::string locked_relative_path(const view::Table& table, Ref<Entry> entry) {
+std::string relative_path(const view::Table& table, Ref<Entry> entry) {
   PathText path;
   view::path_of(table, entry, {}, view::From::base, path);
   return std::string{path.view()};
@@ -72,7 +72,7 @@ std::string locked_relative_path(const view::Table& table, Ref<Entry> entry) {
 
 std::string path_of(view::Table& table, Handle<Entry> entry) {
   const Transaction lock{table};
-  return table.alive(entry) ? locked_path_of(table, entry.ref) : "(a deleted file)";
+  return table.alive(entry) ? absolute_path(table, entry.ref) : "(a deleted file)";
 }
 
 std::string path_of(view::Table& table, Handle<Local> local) {

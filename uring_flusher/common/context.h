@@ -17,8 +17,8 @@ using view::Local;
 using view::Ref;
 using view::Transaction;
 
-// Files under way in one batch. The governor decides how many of them have a request in flight.
-inline constexpr size_t kDepth = Governor::kMostDepth;
+// Files under way in one batch. The limiter decides how many of them have a request in flight.
+inline constexpr size_t kDepth = ConcurrencyLimiter::kMostDepth;
 
 struct Context {
   view::Table& table;
@@ -31,16 +31,16 @@ struct Context {
   bool compromised = false;
 };
 
-// The mover's claim on an entry: see view/clients.h.
-class [[nodiscard]] Claim {
+// The mover's name lock on an entry: see view/clients.h.
+class [[nodiscard]] NameLock {
  public:
-  Claim() = default;
-  Claim(view::Table& table, Handle<Entry> entry) : table_{&table}, entry_{entry} {}
-  Claim(Claim&& other) noexcept : table_{std::exchange(other.table_, nullptr)}, entry_{other.entry_} {}
-  Claim& operator=(Claim&& other) noexcept;
-  ~Claim();
+  NameLock() = default;
+  NameLock(view::Table& table, Handle<Entry> entry) : table_{&table}, entry_{entry} {}
+  NameLock(NameLock&& other) noexcept : table_{std::exchange(other.table_, nullptr)}, entry_{other.entry_} {}
+  NameLock& operator=(NameLock&& other) noexcept;
+  ~NameLock();
 
-  // False if the entry was freed before it could be claimed.
+  // False if the entry was freed before it could be locked.
   explicit operator bool() const { return table_ != nullptr; }
   void release(Transaction& tx);
 
@@ -49,7 +49,7 @@ class [[nodiscard]] Claim {
   Handle<Entry> entry_;
 };
 
-Task<Claim> claim(Context& context, Handle<Entry> entry);
+Task<NameLock> lock_name(Context& context, Handle<Entry> entry);
 
 // A copy of an entry, and where it is.
 struct Placed {
@@ -61,8 +61,8 @@ std::optional<Placed> read_entry(view::Table& table, Handle<Entry> entry);
 std::optional<Local> read_local(view::Table& table, Handle<Local> local);
 // These three need the lock.
 std::vector<Ref<Entry>> names_of(const view::Table& table, Ref<Local> local);
-std::string locked_path_of(const view::Table& table, Ref<Entry> entry);
-std::string locked_relative_path(const view::Table& table, Ref<Entry> entry);
+std::string absolute_path(const view::Table& table, Ref<Entry> entry);
+std::string relative_path(const view::Table& table, Ref<Entry> entry);
 
 std::string path_of(view::Table& table, Handle<Entry> entry);
 std::string path_of(view::Table& table, Handle<Local> local);

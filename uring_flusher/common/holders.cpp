@@ -156,12 +156,12 @@ Fd open_local(Transaction& tx, Handle<Local> local) {
   return file;
 }
 
-Openers::Lease Openers::take_lease(int fd, int type) {
+WriterProbe::Lease WriterProbe::take_lease(int fd, int type) {
   const int result = sys::fcntl(fd, F_SETLEASE, type);
   return result == 0 ? Lease::granted : result == -EAGAIN ? Lease::refused : Lease::unsupported;
 }
 
-bool Openers::has_writer(const Local& local, int fd) {
+bool WriterProbe::has_writer(const Local& local, int fd) {
   constexpr Nanoseconds kScanLife = 200 * kMillisecond;
   const Lease lease = take_lease(fd, F_RDLCK);
   if (lease == Lease::granted) sys::fcntl(fd, F_SETLEASE, F_UNLCK);

@@ -41,9 +41,9 @@ bool any_shares_description(const std::vector<Holder>& holders, int fd);
 Fd open_local(Transaction& tx, Handle<Local> local);
 
 // Asks about files, and remembers enough to make that cheap without leases.
-class Openers {
+class WriterProbe {
  public:
-  explicit Openers(view::Table& table) : table_{table} {}
+  explicit WriterProbe(view::Table& table) : table_{table} {}
 
   // Both need the lock, which keeps the job from opening the file to write, and a descriptor from open_local.
   bool has_writer(const Local& local, int fd);

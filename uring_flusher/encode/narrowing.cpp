@@ -117,16 +117,16 @@ NarrowedArray NarrowedArray::of(int fd, off_t size) {
   return array;
 }
 
-Task<Step> write_narrowed(Loop& loop, const NarrowedArray& array, int from, int to, FunctionRef<bool()> wanted) {
+Task<StepResult> write_narrowed(Loop& loop, const NarrowedArray& array, int from, int to, FunctionRef<bool()> wanted) {
   constexpr size_t kPiecesAtOnce = 4;
   constexpr size_t kPiecesToASync = 64;
-  Step failure;
+  StepResult failure;
   auto write_piece = [&](size_t index) -> Task<> {
     if (!failure.failed() && !wanted()) failure = {-ECANCELED, "copy"};
     if (failure.failed()) co_return {};
     const off_t first = static_cast<off_t>(index) * kValuesAtOnce;
     std::string bytes = index == 0 ? array.header : "";
-    Step step{0, "narrow"};
+    StepResult step{0, "narrow"};
     step.result = co_await loop.call_locally("narrow", [&] {
       std::vector<uint32_t> values;
       if (!read_values(from, array, first, values)) return -ECANCELED;

@@ -21,6 +21,6 @@ struct NarrowedArray {
 };
 
 // Gives ECANCELED once `wanted` says no.
-Task<Step> write_narrowed(Loop& loop, const NarrowedArray& array, int from, int to, FunctionRef<bool()> wanted);
+Task<StepResult> write_narrowed(Loop& loop, const NarrowedArray& array, int from, int to, FunctionRef<bool()> wanted);
 
 }  // namespace sea::mover

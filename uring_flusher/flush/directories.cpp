@@ -33,7 +33,7 @@ bool stands_for_directory(const view::Table& table, const Entry& entry) {
   return entry.on_base == Kind::directory || (entry.in_doubt && entry.directory);
 }
 
-// What a new directory should be like, read under the lock since the job changes its stand-in under it.
+// What a new directory should be like, read under the lock since the job changes its placeholder under it.
 Metadata wanted_for(view::Table& table, Handle<Entry> entry) {
   const Transaction lock{table};
   const Entry& found = table[entry.ref];
@@ -64,7 +64,7 @@ std::shared_ptr<Fd> Directories::usable(Handle<Entry> directory, Purpose purpose
 Task<OpenDirectory> Directories::open(Handle<Entry> directory, Purpose purpose) {
   OpenDirectory opened{usable(directory, purpose)};
   if (opened.fd) co_return opened;
-  const Gates::Pass pass = co_await gates_.enter(directory.serial);
+  const KeyedSemaphore::Permit pass = co_await semaphore_.enter(directory.serial);
   do {
     opened = {usable(directory, purpose)};
     if (!opened.fd) opened = co_await open_once(directory, purpose);
@@ -90,15 +90,15 @@ Task<OpenDirectory> Directories::open_once(Handle<Entry> directory, Purpose purp
     if (!parent.fd) co_return parent;
   }
 
-  Claim claimed = co_await claim(context_, directory);
+  NameLock locked = co_await lock_name(context_, directory);
   const std::optional<Placed> placed = read_entry(table, directory);
-  if (!claimed || !placed || !table.read([&] { return stands_for_directory(table, placed->entry); }))
+  if (!locked || !placed || !table.read([&] { return stands_for_directory(table, placed->entry); }))
     co_return OpenDirectory{};
   if (placed->parent != before->parent) co_return OpenDirectory{nullptr, IoError{EAGAIN}};
   const At at = parent.fd ? parent.at(placed->name) : At{AT_FDCWD, placed->name.c_str()};
   const Nanoseconds started = sys::now();
   Fd fd;
-  Step step{-ENOENT, "open"};
+  StepResult step{-ENOENT, "open"};
   if (!is_new) {
     step.result = co_await context_.loop.open(at, kReach);
     fd = Fd{static_cast<int>(step.result)};
@@ -124,7 +124,7 @@ Task<OpenDirectory> Directories::open_once(Handle<Entry> directory, Purpose purp
   co_return OpenDirectory{cached.fd};
 }
 
-Task<Step> Directories::make(Handle<Entry> directory, const Placed& placed, At at, Fd& fd) {
+Task<StepResult> Directories::make(Handle<Entry> directory, const Placed& placed, At at, Fd& fd) {
   view::Table& table = context_.table;
   Loop& loop = context_.loop;
   Metadata wanted = wanted_for(table, directory);
@@ -134,22 +134,22 @@ Task<Step> Directories::make(Handle<Entry> directory, const Placed& placed, At a
   bool altered = false;
   {
     Transaction tx{table};
-    if (!table.alive(directory)) co_return Step{-ENOENT, "mkdir"};
+    if (!table.alive(directory)) co_return StepResult{-ENOENT, "mkdir"};
     tx.edit(directory.ref).in_doubt = true;
     options.may_have_acl = view::directory_of(table, placed.parent.ref).default_acl.size != 0;
     altered = tx[placed.entry.local].changes > 1;
   }
   const Nanoseconds started = sys::now();
   const long made = co_await loop.mkdir(at, wanted.status.st_mode & 01777);
-  if (made < 0 && made != -EEXIST) co_return Step{made, "mkdir"};
+  if (made < 0 && made != -EEXIST) co_return StepResult{made, "mkdir"};
   const long opened = co_await loop.open(at, kReach);
   fd = Fd{static_cast<int>(opened)};
-  if (!fd) co_return Step{opened, "open"};
+  if (!fd) co_return StepResult{opened, "open"};
 
   // Where another node made it first the two merge, and it keeps its metadata unless this job set some.
   const bool ours = made == 0 || placed.entry.in_doubt;
   struct stat status {};
-  Step step{0, "stat"};
+  StepResult step{0, "stat"};
   bool applied = false;
   const long result = co_await loop.call("set up a directory", [&] {
     step.result = ours ? 0 : sys::fstat(fd.get(), status);
@@ -157,10 +157,10 @@ Task<Step> Directories::make(Handle<Entry> directory, const Placed& placed, At a
     if (applied) step = apply_metadata(wanted, fd.get(), options, status);
     return step.result;
   });
-  if (result < 0) co_return Step{result, step.name};
+  if (result < 0) co_return StepResult{result, step.name};
 
   Transaction tx{table};
-  if (!table.alive(directory) || !tx.reserve()) co_return Step{-ENOSPC, "record"};
+  if (!table.alive(directory) || !tx.reserve()) co_return StepResult{-ENOSPC, "record"};
   view::Directory& record = view::edit_directory(tx, directory.ref);
   record.held = applied && true_mode != wanted.status.st_mode;
   view::record_status(tx, directory.ref, status);
@@ -171,18 +171,18 @@ Task<Step> Directories::make(Handle<Entry> directory, const Placed& placed, At a
   Entry& entry = tx.edit(directory.ref);
   entry.in_doubt = false;
   entry.ours = ours;
-  if (entry.local) tx.edit(entry.local).unsaved_since = 0;
+  if (entry.local) tx.edit(entry.local).dirty_since = 0;
   note_change(tx, entry.parent);
-  co_return Step{};
+  co_return StepResult{};
 }
 
-Task<Step> Directories::hold(Handle<Entry> directory, int fd, Purpose purpose) {
+Task<StepResult> Directories::hold(Handle<Entry> directory, int fd, Purpose purpose) {
   view::Table& table = context_.table;
   mode_t mode = 0;
   {
     // Recorded first, so that recovery puts the mode back.
     Transaction tx{table};
-    if (!table.alive(directory) || !needs_holding(table, directory.ref, purpose)) co_return Step{};
+    if (!table.alive(directory) || !needs_holding(table, directory.ref, purpose)) co_return StepResult{};
     view::Directory& record = view::edit_directory(tx, directory.ref);
     record.held = true;
     mode = (record.mode & 07777) | S_IRWXU;
@@ -192,7 +192,7 @@ Task<Step> Directories::hold(Handle<Entry> directory, int fd, Purpose purpose) {
       co_await context_.loop.call("chmod", [&] { return sys::chmod(AT_FDCWD, descriptor_path(fd).c_str(), mode); });
   Transaction tx{table};
   if (result < 0 && table.alive(directory)) view::edit_directory(tx, directory.ref).held = false;
-  co_return Step{result, "chmod"};
+  co_return StepResult{result, "chmod"};
 }
 
 void Directories::note_change(Transaction& tx, Ref<Entry> directory) {
@@ -220,7 +220,8 @@ Task<> Directories::sync_one(Handle<Entry> directory, IoError& first_error) {
 }
 
 Task<IoError> Directories::sync() {
-  const Gates::Pass pass = co_await gates_.enter(kSyncKey);  // so that a caller also waits for syncs under way
+  const KeyedSemaphore::Permit pass =
+      co_await semaphore_.enter(kSyncKey);  // so that a caller also waits for syncs under way
   std::vector<Handle<Entry>> directories;
   for (const auto& entry : std::exchange(unsynced_, {})) directories.push_back(entry.second);
   IoError error;
@@ -233,8 +234,8 @@ Task<IoError> Directories::finish(Handle<Entry> directory, bool let_go) {
   view::Table& table = context_.table;
   const OpenDirectory opened = co_await open(directory, Purpose::itself);
   if (opened.error && !opened.is_gone()) co_return opened.error;
-  Claim claimed = co_await claim(context_, directory);
-  if (!claimed) co_return IoError{};
+  NameLock locked = co_await lock_name(context_, directory);
+  if (!locked) co_return IoError{};
   const view::Directory wanted = table.read([&] { return view::directory_of(table, directory.ref); });
   long result = 0;
   if (opened.fd && (wanted.times_unsaved || wanted.held)) {
@@ -251,7 +252,7 @@ Task<IoError> Directories::finish(Handle<Entry> directory, bool let_go) {
   if (result < 0) co_return error_at(table, result, "set the mode of", directory);
 
   Transaction tx{table};
-  claimed.release(tx);
+  locked.release(tx);
   if (!table.alive(directory) || !tx[directory.ref].directory) co_return IoError{};
   view::Directory& record = view::edit_directory(tx, directory.ref);
   record.held = false;
@@ -270,7 +271,7 @@ bool set_aside(Context& context, Handle<Entry> handle) {
   {
     Transaction tx{table};
     if (!table.alive(handle) || !tx.reserve()) return false;
-    from = locked_path_of(table, handle.ref);
+    from = absolute_path(table, handle.ref);
     NameText name{table[tx[handle.ref].name].substr(0, kLongestStem)};
     name << ".sea-recovered-";
     name.number((table.settings().run_id + table.new_serial()) & 0xffffffff, 16, 8);
@@ -282,7 +283,7 @@ bool set_aside(Context& context, Handle<Entry> handle) {
     entry.on_base = Kind::none;
     entry.in_doubt = entry.published = false;
     entry.kept = true;
-    to = locked_path_of(table, handle.ref);
+    to = absolute_path(table, handle.ref);
   }
   log::warn(printable(from) + " changed on the base while this run had its own version. Both are kept: this run's is " +
             printable(to));

@@ -30,7 +30,7 @@ class Directories {
     add,     // to add names; made again if the base has lost it
   };
 
-  explicit Directories(Context& context) : context_{context}, gates_{context.loop} {}
+  explicit Directories(Context& context) : context_{context}, semaphore_{context.loop} {}
 
   Task<OpenDirectory> open(Handle<Entry> directory, Purpose purpose);
   // After an error that a stale descriptor could explain.
@@ -51,12 +51,12 @@ class Directories {
 
   std::shared_ptr<Fd> usable(Handle<Entry> directory, Purpose purpose);
   Task<OpenDirectory> open_once(Handle<Entry> directory, Purpose purpose);
-  Task<Step> make(Handle<Entry> directory, const Placed& placed, At at, Fd& fd);
-  Task<Step> hold(Handle<Entry> directory, int fd, Purpose purpose);
+  Task<StepResult> make(Handle<Entry> directory, const Placed& placed, At at, Fd& fd);
+  Task<StepResult> hold(Handle<Entry> directory, int fd, Purpose purpose);
   Task<> sync_one(Handle<Entry> directory, IoError& first_error);
 
   Context& context_;
-  Gates gates_;
+  KeyedSemaphore semaphore_;
   std::unordered_map<uint32_t, Cached> open_;
   std::unordered_map<uint32_t, Handle<Entry>> unsynced_;
 };

@@ -1,29 +1,30 @@
-// How the publisher brings a checkpoint up to date by adding to it.
+// How the flusher brings a checkpoint up to date by adding to it.
 //
 // This is the one case in which a file changes in place. It is safe because the base's file is already a part of one
 // that was still open, and it grows from its end, in order: wherever we die, it is still the start of the job's file.
-#include "uring_flusher/flush/publisher.h"
+#include "uring_flusher/flush/flusher.h"
 
 namespace sea::mover {
 
 // Fails, for a whole new copy to be sent, if anything is not as expected.
-Task<Step> Publisher::extend(Copy& copy, Sent sent) {
+Task<StepResult> Flusher::extend(Snapshot& copy, Sent sent) {
   constexpr long kCannot = -ECANCELED;
   view::Table& table = context_.table;
   Loop& loop = context_.loop;
   const Target& target = copy.targets[0];
   const off_t size = copy.metadata.status.st_size;
-  if (size < sent.version.size || copy.local.links != 1) co_return Step{kCannot};
+  if (size < sent.version.size || copy.local.links != 1) co_return StepResult{kCannot};
   const long only_grew = co_await loop.call_locally(
       "compare", [&] { return sent.prints.match(copy.source.get(), sent.version.size) ? 1 : 0; });
-  if (only_grew != 1) co_return Step{kCannot};
+  if (only_grew != 1) co_return StepResult{kCannot};
 
   const OpenDirectory directory = co_await directories_.open(target.parent, Directories::Purpose::search);
-  Claim claimed = co_await claim(context_, target.entry);
+  NameLock locked = co_await lock_name(context_, target.entry);
   const std::optional<Placed> placed = read_entry(table, target.entry);
-  if (!directory.fd || !placed || placed->parent != target.parent || !placed->entry.published) co_return Step{kCannot};
+  if (!directory.fd || !placed || placed->parent != target.parent || !placed->entry.published)
+    co_return StepResult{kCannot};
   Fd file;
-  Step step{0, "open"};
+  StepResult step{0, "open"};
   step.result = co_await loop.call("open", [&]() -> long {
     file = Fd{sys::open(directory.fd->get(), placed->name.c_str(), O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
     struct stat there {};
@@ -33,7 +34,7 @@ Task<Step> Publisher::extend(Copy& copy, Sent sent) {
   });
   if (Transaction tx{table}; !step.failed() && table.alive(target.entry)) {
     tx.edit(target.entry.ref).being_extended = tx.edit(target.entry.ref).written = true;
-    claimed.release(tx);
+    locked.release(tx);
   }
   const auto wanted = [&] { return table.read([&] { return is_current(copy); }); };
   const Copier::Options options{.start = sent.version.size, .prints = &sent.prints};
@@ -50,17 +51,17 @@ Task<Step> Publisher::extend(Copy& copy, Sent sent) {
   }
   if (step.failed()) co_return step;
 
-  claimed = co_await claim(context_, target.entry);
+  locked = co_await lock_name(context_, target.entry);
   Transaction tx{table};
-  claimed.release(tx);
+  locked.release(tx);
   if (!table.alive(target.entry) || tx[target.entry.ref].local != copy.handle.ref || !tx[target.entry.ref].published ||
       !tx.reserve())
-    co_return Step{kCannot};
+    co_return StepResult{kCannot};
   record_name(tx, copy, target.entry.ref);
   table.header().report.bytes_flushed += size - sent.version.size;
   table.header().report.savings.bytes_by_extending += sent.version.size;
   copy.prints = std::move(sent.prints);
-  co_return Step{};
+  co_return StepResult{};
 }
 
 }  // namespace sea::mover

@@ -26,12 +26,12 @@ bool is_being_written(const HolderMap& holders, const struct stat& status) {
 Task<IoError> InPlaceFiles::sync(Nanoseconds as_of) {
   view::Table& table = context_.table;
   as_of = std::min(as_of, sys::now());
-  const Gates::Pass pass = co_await one_at_a_time_.enter();
+  const KeyedSemaphore::Permit pass = co_await one_at_a_time_.enter();
   if (as_of < synced_as_of_) co_return IoError{};
   const Nanoseconds started = sys::now();
-  const IoError unvisited = co_await sync_after_visitors();
-  if (unvisited) co_return unvisited;
-  const std::vector<Handle<Entry>> entries = backlog_.take_written_in_place();
+  const IoError unsynced = co_await sync_after_pass_through();
+  if (unsynced) co_return unsynced;
+  const std::vector<Handle<Entry>> entries = scheduler_.take_written_in_place();
   if (entries.empty()) {
     synced_as_of_ = started;
     co_return IoError{};
@@ -56,10 +56,10 @@ Task<IoError> InPlaceFiles::sync(Nanoseconds as_of) {
 }
 
 // Nobody knows which files they wrote, so the whole file system is synced.
-Task<IoError> InPlaceFiles::sync_after_visitors() {
+Task<IoError> InPlaceFiles::sync_after_pass_through() {
   view::Table& table = context_.table;
   const view::State before = table.read([&] { return table.state(); });
-  if (!before.visit_unsynced) co_return IoError{};
+  if (!before.pass_through_unsynced) co_return IoError{};
   for (const std::string& base : base_directories(table)) {
     const long result = co_await context_.loop.call("sync the base", [&]() -> long {
       const Fd root{sys::open(AT_FDCWD, base.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
@@ -73,9 +73,9 @@ Task<IoError> InPlaceFiles::sync_after_visitors() {
   }
   Transaction tx{table};
   // The end of a visit moves `distrust_before`.
-  if (before.phase != view::Phase::over && before.visitors == 0 && table.state().visitors == 0 &&
+  if (before.phase != view::Phase::over && before.unintercepted == 0 && table.state().unintercepted == 0 &&
       table.state().distrust_before == before.distrust_before)
-    tx.edit_state().visit_unsynced = false;
+    tx.edit_state().pass_through_unsynced = false;
   co_return IoError{};
 }
 
@@ -118,9 +118,9 @@ Task<IoError> InPlaceFiles::sync_one(Handle<Entry> entry, const HolderMap& holde
     return 0;
   });
   if (opened < 0) co_return error_at(context_.table, opened, "sync", entry);
-  Claim renames_recorded = co_await claim(context_, entry);
+  NameLock renames_recorded = co_await lock_name(context_, entry);
   const std::optional<Placed> now = read_entry(context_.table, entry);
-  renames_recorded = Claim{};
+  renames_recorded = NameLock{};
   const bool renamed = now && (now->parent != placed->parent || now->name != placed->name);
   if (renamed) {
     const IoError error = co_await sync_one(entry, holders);
@@ -129,7 +129,7 @@ Task<IoError> InPlaceFiles::sync_one(Handle<Entry> entry, const HolderMap& holde
   if (still_open) keep(entry);
   // Its size is a part of the job's footprint.
   if (!still_open && status.st_nlink > 0 && placed->entry.ours)
-    view::record_sighting(context_.table, placed->parent, placed->name, status, started);
+    view::record_observation(context_.table, placed->parent, placed->name, status, started);
   if (synced < 0 && synced != -EINVAL) report_loss(error_at(context_.table, synced, "sync", entry));
   co_return IoError{};
 }

@@ -2,8 +2,8 @@
 
 namespace sea::mover {
 
-Task<Step> in_turn(Loop& loop, const OpenDirectory& directory, std::string name, bool is_repeat,
-                   FunctionRef<Task<Step>()> act) {
+Task<StepResult> with_lock_file(Loop& loop, const OpenDirectory& directory, std::string name, bool is_repeat,
+                                FunctionRef<Task<StepResult>()> act) {
   // A turn takes two round trips, so a marker that stays this long was left by a run that died.
   const Nanoseconds longest = is_repeat ? 100 * kMillisecond : 5 * kSecond;
   const std::string marker{view::temporary_name(hash_bytes(name, 0), 0).view()};
@@ -14,7 +14,7 @@ Task<Step> in_turn(Loop& loop, const OpenDirectory& directory, std::string name,
     if (made == -EEXIST) co_await loop.sleep(20 * kMillisecond);
   }
   if (made >= 0) co_await loop.close(static_cast<int>(made));
-  Step step{made == -EEXIST ? 0 : made, "take a turn to publish"};
+  StepResult step{made == -EEXIST ? 0 : made, "take a turn to publish"};
   if (!step.failed()) step = co_await act();
   const long removed = co_await loop.unlink(at);
   if (!step.failed() && removed != -ENOENT) step = {removed, "remove a temporary file beside"};

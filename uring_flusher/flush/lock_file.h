@@ -8,7 +8,7 @@
 namespace sea::mover {
 
 // Runs `act` in this node's turn. With `is_repeat`, a marker that is there was most likely left by this very run.
-Task<Step> in_turn(Loop& loop, const OpenDirectory& directory, std::string name, bool is_repeat,
-                   FunctionRef<Task<Step>()> act);
+Task<StepResult> with_lock_file(Loop& loop, const OpenDirectory& directory, std::string name, bool is_repeat,
+                                FunctionRef<Task<StepResult>()> act);
 
 }  // namespace sea::mover

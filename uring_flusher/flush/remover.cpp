@@ -55,7 +55,7 @@ Task<long> Remover::remove_directory(At at) {
 
 Task<IoError> Remover::remove(Handle<Entry> handle) {
   view::Table& table = context_.table;
-  const Gates::Pass pass = co_await gates_.enter(handle.serial);
+  const KeyedSemaphore::Permit pass = co_await semaphore_.enter(handle.serial);
   const std::optional<Placed> before = read_entry(table, handle);
   if (!before || !before->entry.removed) co_return IoError{};
   if (check_for_wipe(context_)) co_return IoError{ECANCELED, "remove", path_of(table, handle)};
@@ -68,7 +68,7 @@ Task<IoError> Remover::remove(Handle<Entry> handle) {
   const OpenDirectory directory = co_await directories_.open(before->parent, Directories::Purpose::remove);
   if (directory.error && !directory.is_gone()) co_return directory.error;
 
-  Claim claimed = co_await claim(context_, handle);
+  NameLock locked = co_await lock_name(context_, handle);
   const std::optional<Placed> placed = read_entry(table, handle);
   // The job may have made the name again, or even removed that too, which is then not yet due.
   if (!placed || !placed->entry.removed || placed->entry.hidden_at != before->entry.hidden_at) co_return IoError{};
@@ -88,16 +88,16 @@ Task<IoError> Remover::remove(Handle<Entry> handle) {
   }
 
   Transaction tx{table};
-  claimed.release(tx);
+  locked.release(tx);
   if (!table.alive(handle)) co_return IoError{};
   const Ref<Entry> parent = tx[handle.ref].parent;
-  if (last_link) view::remove_alias(tx, {view::directory_of(table, parent).device, placed->entry.version.inode});
+  if (last_link) view::remove_mapping(tx, {view::directory_of(table, parent).device, placed->entry.version.inode});
   view::clear_children(tx, handle.ref);
   view::forget_base(tx, handle.ref);
   if (result == kNotTheJobs) tx.edit(handle.ref).checked_at = view::edit_directory(tx, parent).listed_at = 0;
   if (result == 0) directories_.note_change(tx, parent);
   if (result == 0 && placed->entry.precious()) ++table.header().report.names_removed;
-  if (tx[parent].removed) view::hint(tx, parent);
+  if (tx[parent].removed) view::post_event(tx, parent);
   co_return IoError{};
 }
 

@@ -8,7 +8,7 @@ namespace sea::mover {
 class Remover {
  public:
   Remover(Context& context, Directories& directories)
-      : context_{context}, directories_{directories}, gates_{context.loop} {}
+      : context_{context}, directories_{directories}, semaphore_{context.loop} {}
 
   // A directory's tombstone must have none left below it, or it stays.
   Task<IoError> remove(Handle<Entry> entry);
@@ -19,7 +19,7 @@ class Remover {
 
   Context& context_;
   Directories& directories_;
-  Gates gates_;
+  KeyedSemaphore semaphore_;
 };
 
 bool has_tombstones_below(const view::Table& table, Ref<Entry> directory);

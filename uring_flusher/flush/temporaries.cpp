@@ -63,7 +63,7 @@ Task<IoError> Temporaries::sweep_one(Name name) {
   if (result < 0 && result != -ENOENT)
     co_return error_at(table, result, "remove a temporary file in", record.directory);
 
-  Claim claimed = co_await claim(context_, record.target);
+  NameLock locked = co_await lock_name(context_, record.target);
   const std::optional<Placed> target = read_entry(table, record.target);
   struct stat status {};
   long found = -ENOENT;
@@ -80,7 +80,7 @@ Task<IoError> Temporaries::sweep_one(Name name) {
     entry.in_doubt = false;
     if (entry.on_base == Kind::none) entry.removed = false;
   }
-  claimed.release(tx);
+  locked.release(tx);
   end(tx, name);
   co_return IoError{};
 }

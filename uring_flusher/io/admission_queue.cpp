@@ -11,8 +11,8 @@ constexpr size_t kMostBetweenCreations = 16;
 
 }  // namespace
 
-void WaitingLine::add(Operation& operation) {
-  if (governor_.caps_bytes() && (operation.size > 0 || operation.pays_late)) {
+void AdmissionQueue::add(Operation& operation) {
+  if (limiter_.caps_bytes() && (operation.size > 0 || operation.pays_late)) {
     (operation.size > kSmallTransfer ? large_transfers_ : small_transfers_).push_back(&operation);
   } else {
     const bool creates = operation.kind == Operation::Kind::open && (operation.flags & O_CREAT) != 0;
@@ -20,10 +20,10 @@ void WaitingLine::add(Operation& operation) {
   }
 }
 
-WaitingLine::Queue* WaitingLine::choose(Nanoseconds now) {
-  if (governor_.next_start() > now) return nullptr;
+AdmissionQueue::Queue* AdmissionQueue::choose(Nanoseconds now) {
+  if (limiter_.next_start() > now) return nullptr;
   if (!creating_.empty() && since_last_creation_ >= kMostBetweenCreations) return &creating_;
-  if (governor_.next_transfer() <= now && (continuing_.empty() || is_transfers_turn_)) {
+  if (limiter_.next_transfer() <= now && (continuing_.empty() || is_transfers_turn_)) {
     if (!small_transfers_.empty() && (owed_to_small_ > 0 || large_transfers_.empty())) return &small_transfers_;
     if (!large_transfers_.empty()) return &large_transfers_;
   }
@@ -31,7 +31,7 @@ WaitingLine::Queue* WaitingLine::choose(Nanoseconds now) {
   return creating_.empty() ? nullptr : &creating_;
 }
 
-Operation* WaitingLine::take(Nanoseconds now) {
+Operation* AdmissionQueue::take(Nanoseconds now) {
   Queue* queue = choose(now);
   if (queue == nullptr) return nullptr;
   Operation* operation = queue->front();
@@ -40,17 +40,17 @@ Operation* WaitingLine::take(Nanoseconds now) {
   if (queue != &creating_) is_transfers_turn_ = queue == &continuing_;
   if (queue == &large_transfers_) owed_to_small_ = operation->size;
   if (queue == &small_transfers_) owed_to_small_ -= operation->pays_late ? kSmallTransfer : operation->size;
-  governor_.note_start(now);
-  governor_.note_bytes(operation->size, now);
+  limiter_.note_start(now);
+  limiter_.note_bytes(operation->size, now);
   return operation;
 }
 
-Nanoseconds WaitingLine::next_start() const {
-  if (!continuing_.empty() || !creating_.empty()) return governor_.next_start();
-  return small_transfers_.empty() && large_transfers_.empty() ? INT64_MAX : governor_.next_transfer();
+Nanoseconds AdmissionQueue::next_start() const {
+  if (!continuing_.empty() || !creating_.empty()) return limiter_.next_start();
+  return small_transfers_.empty() && large_transfers_.empty() ? INT64_MAX : limiter_.next_transfer();
 }
 
-void WaitingLine::clear() {
+void AdmissionQueue::clear() {
   for (Queue* queue : {&continuing_, &creating_, &small_transfers_, &large_transfers_}) queue->clear();
 }
 

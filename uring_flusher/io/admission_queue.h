@@ -1,4 +1,4 @@
-// The requests that the governor has yet to let through, and which of them goes next.
+// The requests that the limiter has yet to let through, and which of them goes next.
 //
 // Files that are under way go before new ones, whose creation may only queue for their directory, but never so far that
 // one large file keeps all others out. Under a cap on bandwidth, only requests that carry data wait for it, and small
@@ -12,12 +12,12 @@
 
 namespace sea::mover {
 
-class WaitingLine {
+class AdmissionQueue {
  public:
-  explicit WaitingLine(Governor& governor) : governor_{governor} {}
+  explicit AdmissionQueue(ConcurrencyLimiter& limiter) : limiter_{limiter} {}
 
   void add(Operation& operation);
-  // One that may start now, charged to the governor, or null.
+  // One that may start now, charged to the limiter, or null.
   Operation* take(Nanoseconds now);
   // When take() may next have one. INT64_MAX: not before one has been added, or has finished.
   [[nodiscard]] Nanoseconds next_start() const;
@@ -28,7 +28,7 @@ class WaitingLine {
 
   Queue* choose(Nanoseconds now);
 
-  Governor& governor_;
+  ConcurrencyLimiter& limiter_;
   Queue continuing_;
   Queue creating_;
   // These two are filled only under a cap on bandwidth.

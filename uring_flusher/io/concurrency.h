@@ -11,29 +11,29 @@
 namespace sea::mover {
 
 // Lets at most so many tasks through at a time for each key, in the order in which they came.
-class Gates {
+class KeyedSemaphore {
  public:
-  class [[nodiscard]] Pass {
+  class [[nodiscard]] Permit {
    public:
-    Pass(Gates* gates, uint32_t key) : gates_{gates}, key_{key} {}
-    Pass(Pass&& other) noexcept : gates_{std::exchange(other.gates_, nullptr)}, key_{other.key_} {}
-    ~Pass() {
-      if (gates_ != nullptr) gates_->leave(key_);
+    Permit(KeyedSemaphore* semaphore, uint32_t key) : semaphore_{semaphore}, key_{key} {}
+    Permit(Permit&& other) noexcept : semaphore_{std::exchange(other.semaphore_, nullptr)}, key_{other.key_} {}
+    ~Permit() {
+      if (semaphore_ != nullptr) semaphore_->leave(key_);
     }
 
    private:
-    Gates* gates_;
+    KeyedSemaphore* semaphore_;
     uint32_t key_;
   };
   struct Entering {
-    Gates* gates;
+    KeyedSemaphore* semaphore;
     uint32_t key;
-    [[nodiscard]] bool await_ready() const { return ++gates->lines_[key].count <= gates->width_; }
-    void await_suspend(std::coroutine_handle<> waiter) const { gates->lines_[key].waiting.push_back(waiter); }
-    Pass await_resume() const { return {gates, key}; }
+    [[nodiscard]] bool await_ready() const { return ++semaphore->lines_[key].count <= semaphore->width_; }
+    void await_suspend(std::coroutine_handle<> waiter) const { semaphore->lines_[key].waiting.push_back(waiter); }
+    Permit await_resume() const { return {semaphore, key}; }
   };
 
-  explicit Gates(Loop& loop, size_t width = 1) : loop_{loop}, width_{width} {}
+  explicit KeyedSemaphore(Loop& loop, size_t width = 1) : loop_{loop}, width_{width} {}
   Entering enter(uint32_t key = 0) { return {this, key}; }
 
  private:

@@ -30,7 +30,7 @@ std::vector<std::string> attribute_names(const char* path) {
   return names;
 }
 
-Step apply_attributes(const Metadata& wanted, const char* path, ApplyOptions options, mode_t mode_now) {
+StepResult apply_attributes(const Metadata& wanted, const char* path, ApplyOptions options, mode_t mode_now) {
   std::vector<std::string> unwanted =
       options.has_attributes || options.may_have_acl ? attribute_names(path) : std::vector<std::string>{};
   for (const auto& attribute : wanted.attributes) std::erase(unwanted, attribute.first);
@@ -52,14 +52,14 @@ bool is_fatal(long result) { return result < 0 && result != -EPERM && result != 
 
 }  // namespace
 
-Task<Step> write_whole(Loop& loop, int fd, std::string& bytes, off_t offset) {
+Task<StepResult> write_whole(Loop& loop, int fd, std::string& bytes, off_t offset) {
   for (size_t sent = 0; sent < bytes.size();) {
     const long put =
         co_await loop.write(fd, &bytes[sent], static_cast<uint32_t>(bytes.size() - sent), offset + sent, false);
-    if (put <= 0) co_return Step{put < 0 ? put : -ENOSPC, "write"};
+    if (put <= 0) co_return StepResult{put < 0 ? put : -ENOSPC, "write"};
     sent += put;
   }
-  co_return Step{};
+  co_return StepResult{};
 }
 
 long cause_of_lost_write(int fd, off_t size) {
@@ -80,7 +80,7 @@ struct Copier::Transfer {
   off_t data_end = 0;
   off_t written_end = 0;
   off_t unsynced = 0;
-  Step failure;
+  StepResult failure;
 
   // The next stretch of data, or an empty one at the end.
   std::pair<off_t, uint32_t> take_chunk() {
@@ -98,48 +98,48 @@ struct Copier::Transfer {
 
 Copier::Copier(Loop& loop, Source source) : loop_{loop}, source_{source}, large_buffers_{loop, kLargeBuffers} {}
 
-Task<Step> Copier::copy_chunk(Transfer& transfer, off_t offset, uint32_t size) {
+Task<StepResult> Copier::copy_chunk(Transfer& transfer, off_t offset, uint32_t size) {
   const auto buffer = std::make_unique_for_overwrite<char[]>(size);
   for (uint32_t done = 0; done < size;) {
     const long got =
         co_await loop_.read(transfer.from, buffer.get(), size - done, offset + done, source_ == Source::tier);
     // Nothing left means that the job has truncated it, which its next copy will show.
-    if (got <= 0) co_return Step{got, "read"};
+    if (got <= 0) co_return StepResult{got, "read"};
     if (transfer.prints != nullptr) transfer.prints->add(offset + done, {buffer.get(), static_cast<size_t>(got)});
     for (long sent = 0; sent < got;) {
       const long put = co_await loop_.write(transfer.to, buffer.get() + sent, static_cast<uint32_t>(got - sent),
                                             offset + done + sent, source_ == Source::base);
-      if (put <= 0) co_return Step{put < 0 ? put : -ENOSPC, "write"};
+      if (put <= 0) co_return StepResult{put < 0 ? put : -ENOSPC, "write"};
       sent += put;
     }
     done += static_cast<uint32_t>(got);
     bytes_copied_ += got;
     transfer.written_end = std::max<off_t>(transfer.written_end, offset + done);
   }
-  if (source_ == Source::base || (transfer.unsynced += size) < kSyncEvery) co_return Step{};
+  if (source_ == Source::base || (transfer.unsynced += size) < kSyncEvery) co_return StepResult{};
   transfer.unsynced = 0;
   const long synced = co_await loop_.sync(transfer.to);
-  co_return Step{synced, "sync"};
+  co_return StepResult{synced, "sync"};
 }
 
 Task<> Copier::copy_chunks(Transfer& transfer) {
   while (!transfer.failure.failed()) {
     const std::pair<off_t, uint32_t> chunk = transfer.take_chunk();
     if (chunk.second == 0) break;
-    std::optional<Gates::Pass> buffer;
+    std::optional<KeyedSemaphore::Permit> buffer;
     if (chunk.second > kSmallChunk) {
-      Gates::Pass pass = co_await large_buffers_.enter();
+      KeyedSemaphore::Permit pass = co_await large_buffers_.enter();
       buffer.emplace(std::move(pass));
       while (yields_ > 0) co_await loop_.sleep(kMillisecond);
     }
-    Step step{-ECANCELED, "copy"};
+    StepResult step{-ECANCELED, "copy"};
     if (transfer.wanted()) step = co_await copy_chunk(transfer, chunk.first, chunk.second);
     if (step.failed()) transfer.failure = step;
   }
   co_return {};
 }
 
-Task<Step> Copier::copy(int from, int to, off_t size, FunctionRef<bool()> wanted, Options options) {
+Task<StepResult> Copier::copy(int from, int to, off_t size, FunctionRef<bool()> wanted, Options options) {
   Transfer transfer{from, to, size, wanted, options.prints, options.start};
   if (source_ == Source::base) transfer.data_end = size;  // asking for its holes would block
   const size_t lanes = size <= kChunk || options.start > 0 ? 1 : source_ == Source::base ? 2 * kLanes : kLanes;
@@ -147,7 +147,7 @@ Task<Step> Copier::copy(int from, int to, off_t size, FunctionRef<bool()> wanted
   co_await in_parallel(lanes, lanes, lane);
   if (transfer.failure.failed() || transfer.written_end == size) co_return transfer.failure;
   const long extended = co_await loop_.call("extend", [&] { return sys::call(SYS_ftruncate, to, size); });
-  co_return Step{extended, "extend"};
+  co_return StepResult{extended, "extend"};
 }
 
 Metadata Metadata::read(int fd) {
@@ -171,7 +171,7 @@ Metadata Metadata::read(const char* path) {
   return metadata;
 }
 
-Step apply_metadata(const Metadata& wanted, int fd, ApplyOptions options, struct stat& status) {
+StepResult apply_metadata(const Metadata& wanted, int fd, ApplyOptions options, struct stat& status) {
   const auto path = descriptor_path(fd);  // works for O_PATH too
   const struct stat& source = wanted.status;
   // First, because a network file system sends its cached writes now, and would then set the time itself.
@@ -187,7 +187,7 @@ Step apply_metadata(const Metadata& wanted, int fd, ApplyOptions options, struct
     const long result = sys::call(SYS_fchownat, fd, "", new_owner ? source.st_uid : -1, source.st_gid, AT_EMPTY_PATH);
     if (is_fatal(result) && result != -EINVAL) return {result, "set the owner of"};
   }
-  const Step attributes = apply_attributes(wanted, path.c_str(), options, status.st_mode);
+  const StepResult attributes = apply_attributes(wanted, path.c_str(), options, status.st_mode);
   if (attributes.failed()) return attributes;
   if (!new_owner && !new_group && attributes.result == 0 && status.st_mode == source.st_mode) return {};
   const long result = sys::chmod(AT_FDCWD, path.c_str(), source.st_mode & 07777);

@@ -11,14 +11,14 @@
 namespace sea::mover {
 
 // What failed, as a kernel-style result and the name of the step.
-struct Step {
+struct StepResult {
   long result = 0;
   const char* name = "";
   [[nodiscard]] bool failed() const { return result < 0; }
 };
 
 // To the base.
-Task<Step> write_whole(Loop& loop, int fd, std::string& bytes, off_t offset);
+Task<StepResult> write_whole(Loop& loop, int fd, std::string& bytes, off_t offset);
 // Blocks. The kernel reports most failures of delayed writes as EIO, a full quota among them. This gets the server's
 // own answer, by a direct write past `size`.
 long cause_of_lost_write(int fd, off_t size);
@@ -36,7 +36,7 @@ class Copier {
 
   // Copies the first `size` bytes, in chunks leaving a tier's holes as holes. Between chunks it asks `wanted`,
   // and gives ECANCELED once that says no.
-  Task<Step> copy(int from, int to, off_t size, FunctionRef<bool()> wanted, Options options = {0, nullptr});
+  Task<StepResult> copy(int from, int to, off_t size, FunctionRef<bool()> wanted, Options options = {0, nullptr});
   // Large chunks wait while more calls have asked for that than have ended it, which leaves the link to others.
   void yield(bool begins) { begins ? ++yields_ : --yields_; }
   [[nodiscard]] uint64_t bytes_copied() const { return bytes_copied_; }
@@ -44,11 +44,11 @@ class Copier {
  private:
   struct Transfer;
   Task<> copy_chunks(Transfer& transfer);
-  Task<Step> copy_chunk(Transfer& transfer, off_t offset, uint32_t size);
+  Task<StepResult> copy_chunk(Transfer& transfer, off_t offset, uint32_t size);
 
   Loop& loop_;
   Source source_;
-  Gates large_buffers_;
+  KeyedSemaphore large_buffers_;
   size_t yields_ = 0;
   uint64_t bytes_copied_ = 0;
 };
@@ -68,6 +68,6 @@ struct ApplyOptions {
   bool times = true;
 };
 // Blocks. Makes only the calls that are needed, and leaves the file's final status in `status`.
-Step apply_metadata(const Metadata& wanted, int fd, ApplyOptions options, struct stat& status);
+StepResult apply_metadata(const Metadata& wanted, int fd, ApplyOptions options, struct stat& status);
 
 }  // namespace sea::mover

@@ -28,7 +28,7 @@ struct Operation {
   uint64_t offset = 0;
   bool is_local = false;   // it does not touch the base
   bool is_probe = false;   // its time tells how busy the base is
-  bool pays_late = false;  // it carries a little data, whose size the governor is told afterwards
+  bool pays_late = false;  // it carries a little data, whose size the limiter is told afterwards
   // For Kind::call: the system calls that io_uring has no opcode for.
   long (*function)(void*) = nullptr;
   void* context = nullptr;

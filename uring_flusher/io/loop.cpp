@@ -33,8 +33,8 @@ bool Loop::run_ready() {
   in_flight_ -= finished_.size();
   for (const Operation* operation : finished_) {
     ready_.push_back(operation->waiter);
-    if (!operation->is_local) governor_.note_finish();
-    if (operation->is_probe) governor_.note_latency(operation->name, now - operation->started_at);
+    if (!operation->is_local) limiter_.note_finish();
+    if (operation->is_probe) limiter_.note_latency(operation->name, now - operation->started_at);
   }
   finished_.clear();
   const size_t already_in_flight = in_flight_;

@@ -105,7 +105,7 @@ class Loop {
   // Waits for the operations in flight, then destroys every task where it stands.
   void abandon_tasks();
 
-  Governor& governor() { return governor_; }
+  ConcurrencyLimiter& limiter() { return limiter_; }
   [[nodiscard]] const Engine& engine() const { return *engine_; }
   [[nodiscard]] size_t in_flight() const { return in_flight_; }
   // How long operations have been waiting with none finishing.
@@ -121,8 +121,8 @@ class Loop {
   void wait(bool block);
 
   std::unique_ptr<Engine> engine_;
-  Governor governor_;
-  WaitingLine waiting_{governor_};
+  ConcurrencyLimiter limiter_;
+  AdmissionQueue waiting_{limiter_};
   std::vector<Task<>> starting_;
   std::vector<Task<>> running_;
   size_t next_sweep_ = 0;

@@ -8,8 +8,6 @@
 namespace sea::mover {
 namespace {
 
-using Kind = Operation::Kind;
-
 constexpr unsigned kRingEntries = 256;
 // The kernel's default is four for each core, which suits a disk and not a network.
 constexpr unsigned kKernelWorkers = 128;
@@ -21,33 +19,33 @@ constexpr std::array kOpcodes{IORING_OP_OPENAT, IORING_OP_CLOSE,    IORING_OP_RE
 void prepare(io_uring_sqe* entry, Operation& operation) {
   const auto [fd, path] = operation.at;
   switch (operation.kind) {
-    case Kind::open:
+    case Operation::Kind::open:
       io_uring_prep_openat(entry, fd, path, operation.flags, operation.mode);
       break;
-    case Kind::read:
+    case Operation::Kind::read:
       io_uring_prep_read(entry, fd, operation.buffer, operation.size, operation.offset);
       break;
-    case Kind::write:
+    case Operation::Kind::write:
       io_uring_prep_write(entry, fd, operation.buffer, operation.size, operation.offset);
       break;
-    case Kind::sync:
+    case Operation::Kind::sync:
       io_uring_prep_fsync(entry, fd, 0);
       break;
-    case Kind::rename:
+    case Operation::Kind::rename:
       io_uring_prep_renameat(entry, fd, path, operation.to.dir, operation.to.path, 0);
       break;
-    case Kind::unlink:
+    case Operation::Kind::unlink:
       io_uring_prep_unlinkat(entry, fd, path, operation.flags);
       break;
-    case Kind::mkdir:
+    case Operation::Kind::mkdir:
       io_uring_prep_mkdirat(entry, fd, path, operation.mode);
       break;
-    case Kind::close:
-    case Kind::call:
+    case Operation::Kind::close:
+    case Operation::Kind::call:
       break;
   }
   // Otherwise the kernel tries first on our thread, and a network file system may block it.
-  if (operation.kind != Kind::read || !operation.is_local) io_uring_sqe_set_flags(entry, IOSQE_ASYNC);
+  if (operation.kind != Operation::Kind::read || !operation.is_local) io_uring_sqe_set_flags(entry, IOSQE_ASYNC);
   io_uring_sqe_set_data(entry, &operation);
 }
 
@@ -66,7 +64,7 @@ class UringEngine final : public Engine {
       supported_[kind] = io_uring_opcode_supported(probe, kOpcodes[kind]) != 0;
     io_uring_free_probe(probe);
     // The ring reports a close before the kernel lets go of the file, whose locks and ETXTBSY then outlast it.
-    supported_[static_cast<size_t>(Kind::close)] = false;
+    supported_[static_cast<size_t>(Operation::Kind::close)] = false;
     std::array<unsigned, 2> workers{kKernelWorkers, kKernelWorkers};
     io_uring_register_iowq_max_workers(&ring_, workers.data());  // a kernel that cannot is only slower
     if (const int error = io_uring_register_eventfd(&ring_, notifier())) return error;

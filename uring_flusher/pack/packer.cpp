@@ -38,10 +38,10 @@ Member member_for(const view::Table& table, Ref<Entry> ref, size_t stripped) {
   const Entry& entry = table[ref];
   const Local& local = table[entry.local];
   const Kind kind = view::kind_in_view(table, entry);
-  Member member{.source = locked_path_of(table, ref)};
+  Member member{.source = absolute_path(table, ref)};
   member.name = member.source.substr(stripped);
   member.type = kind == Kind::file ? S_IFREG : kind == Kind::directory ? S_IFDIR : S_IFLNK;
-  member.is_local = entry.local && (kind != Kind::directory || local.unsaved());
+  member.is_local = entry.local && (kind != Kind::directory || local.dirty());
   member.is_linked = local.links > 1;
   if (member.is_local) member.source = view::path_in_tier(table, table.handle(entry.local), local.tier, kind).view();
   const view::Directory& directory = table[entry.directory];
@@ -64,7 +64,7 @@ std::vector<Handle<Entry>> directories_to_pack(const view::Table& table, Handle<
   return behind;
 }
 
-void expect_changes_by_visitor(view::Table& table) {
+void expect_unintercepted_changes(view::Table& table) {
   if (!view::has_packs(table)) return;
   Transaction tx{table};
   for_each_entry(table, {}, [&](Ref<Entry> ref) {
@@ -84,7 +84,7 @@ void forget_changes_below(Transaction& tx, Ref<Entry> top) {
 
 Task<> list_plain_parts(Context& context, Handle<Entry> top) {
   view::Table& table = context.table;
-  Scout scout{context};
+  DirectoryScanner scanner{context};
   if (table.read([&] { return table.alive(top) && table[top.ref].on_base == Kind::directory; })) {
     const Nanoseconds started = sys::now();
     const std::string path = path_of(table, top);
@@ -97,9 +97,10 @@ Task<> list_plain_parts(Context& context, Handle<Entry> top) {
     auto list_at = [&](size_t index) -> Task<> {
       if (Transaction tx{table}; table.alive(level[index]) && tx[level[index].ref].directory &&
                                  tx[level[index].ref].on_base == Kind::directory)
-        view::edit_directory(tx, level[index].ref).listed_at = 0;  // a visitor or another node may have changed it
-      const std::vector<Scout::Name> names = co_await scout.list(level[index], kMostNamesInPlainPart);
-      for (const Scout::Name& name : names) {
+        view::edit_directory(tx, level[index].ref).listed_at =
+            0;  // an unintercepted process or another node may have changed it
+      const std::vector<DirectoryScanner::Name> names = co_await scanner.list(level[index], kMostNamesInPlainPart);
+      for (const DirectoryScanner::Name& name : names) {
         if (name.kind == Kind::directory) below.push_back(name.entry);
       }
       co_return {};
@@ -141,7 +142,7 @@ bool Packer::take_stock(Attempt& attempt) {
     view::edit_directory(tx, attempt.top.ref).being_packed = true;
     forget_changes_below(tx, attempt.top.ref);
   }
-  const std::vector<Handle<Local>> open = backlog_.files_being_written();
+  const std::vector<Handle<Local>> open = scheduler_.files_being_written();
   Transaction tx{table};
   if (!view::is_live_directory(table, attempt.top)) return false;
   for (const Handle<Local> local : open) {
@@ -149,11 +150,11 @@ bool Packer::take_stock(Attempt& attempt) {
       view::note_change_below(tx, tx[name].parent);
     tx.commit();
   }
-  if (table.state().visitors > 0 && table.state().phase == view::Phase::caching)
+  if (table.state().unintercepted > 0 && table.state().phase == view::Phase::caching)
     view::note_change_below(tx, attempt.top.ref);
   const Entry& top = tx[attempt.top.ref];
   attempt.placed = {top, table.handle(top.parent), std::string{tx[top.name]}};
-  const size_t stripped = locked_path_of(table, top.parent).size() + 1;
+  const size_t stripped = absolute_path(table, top.parent).size() + 1;
   std::set<uint32_t> needed;  // directories that another rule decides, and that hold a member
   view::for_each_below(table, attempt.top.ref, [&](Ref<Entry> ref) {
     if (needed.erase(ref.cell) == 0 && !belongs_in_archive(table, ref)) return;
@@ -171,7 +172,7 @@ Task<IoError> Packer::write(Attempt& attempt) {
   const long opened =
       co_await loop.open(attempt.directory.at(attempt.temporary.text), O_WRONLY | O_CREAT | O_EXCL, 0600);
   Fd file{static_cast<int>(opened)};
-  Step step{opened, "create the archive of"};
+  StepResult step{opened, "create the archive of"};
   IoError error;
   ArchiveWriter writer{attempt.members};
   std::string piece;
@@ -206,29 +207,29 @@ Task<IoError> Packer::write(Attempt& attempt) {
   co_return error ? error : error_at(context_.table, step.result, step.name, attempt.top);
 }
 
-Task<Step> Packer::rename_into_place(Attempt& attempt, const std::string& name) {
+Task<StepResult> Packer::rename_into_place(Attempt& attempt, const std::string& name) {
   view::Table& table = context_.table;
   Handle<Entry> archive;
   if (Transaction tx{table}; view::is_live_directory(table, attempt.placed.parent) && tx.reserve())
     archive = table.handle(view::find_or_add(tx, attempt.placed.parent.ref, name));
-  Claim claimed = co_await claim(context_, archive);
+  NameLock locked = co_await lock_name(context_, archive);
   struct stat there {};
   const long found = co_await context_.loop.stat(attempt.directory.at(name), there);
-  if (found < 0 && found != -ENOENT) co_return Step{found, "stat the archive of"};
+  if (found < 0 && found != -ENOENT) co_return StepResult{found, "stat the archive of"};
   bool keeps_both = false;
   {
     Transaction tx{table};
     const Entry& top = tx[attempt.top.ref];
-    if (!claimed || !table.alive(archive) || !view::is_live_directory(table, attempt.top) ||
+    if (!locked || !table.alive(archive) || !view::is_live_directory(table, attempt.top) ||
         top.parent != attempt.placed.parent.ref || tx[top.name] != attempt.placed.name)
-      co_return Step{-kOvertaken};
+      co_return StepResult{-kOvertaken};
     Entry& entry = tx.edit(archive.ref);
     const view::Directory& packed = tx[top.directory];
     const bool is_successor = entry.removed || (entry.is_archive && packed.has_archive && !packed.is_incomplete);
     const bool expected = is_successor && entry.version.matches(view::Version::of(there));
     keeps_both = entry.local || (found == 0 && (!expected || context_.files_lost));
     if (!keeps_both) {
-      view::free_copy(tx, archive.ref);
+      view::free_cache_file(tx, archive.ref);
       entry.is_archive = entry.kept = entry.in_doubt = true;
       view::edit_directory(tx, attempt.top.ref).has_archive = true;
       tx.edit(attempt.temporary.record.ref).target = archive;
@@ -240,18 +241,18 @@ Task<Step> Packer::rename_into_place(Attempt& attempt, const std::string& name) 
   const std::string target{keeps_both ? other.view() : name};
   const long renamed =
       co_await context_.loop.rename(attempt.directory.at(attempt.temporary.text), attempt.directory.at(target));
-  if (renamed < 0) co_return Step{renamed, "rename a finished archive of"};
+  if (renamed < 0) co_return StepResult{renamed, "rename a finished archive of"};
 
   Transaction tx{table};
-  if (!tx.reserve()) co_return Step{-ENOSPC, "record the archive of"};
-  claimed.release(tx);
+  if (!tx.reserve()) co_return StepResult{-ENOSPC, "record the archive of"};
+  locked.release(tx);
   temporaries_.end(tx, attempt.temporary);
   if (keeps_both && !counted_.contains(attempt.top.serial)) {
-    log::warn(printable(locked_path_of(table, attempt.placed.parent.ref) + '/' + name) +
+    log::warn(printable(absolute_path(table, attempt.placed.parent.ref) + '/' + name) +
               " changed on the base while this run had its own version. Both are kept: this run's is " +
               printable(target));
   }
-  if (keeps_both || !table.alive(archive)) co_return Step{};
+  if (keeps_both || !table.alive(archive)) co_return StepResult{};
   view::record_status(tx, archive.ref, attempt.written);
   Entry& entry = tx.edit(archive.ref);
   entry.in_doubt = false;
@@ -259,14 +260,14 @@ Task<Step> Packer::rename_into_place(Attempt& attempt, const std::string& name) 
   entry.removed =
       view::kind_in_view(table, tx[view::find(table, entry.parent, attempt.placed.name)]) != Kind::directory;
   entry.hidden_at = tx.now();
-  view::hint(tx, archive.ref);
-  co_return Step{};
+  view::post_event(tx, archive.ref);
+  co_return StepResult{};
 }
 
 Task<IoError> Packer::publish(Attempt& attempt) {
   const std::string name = attempt.placed.name + std::string{view::kArchiveEnding};
   const auto rename = [&] { return rename_into_place(attempt, name); };
-  const Step step = co_await in_turn(context_.loop, attempt.directory, name, attempt.is_repeat, rename);
+  const StepResult step = co_await with_lock_file(context_.loop, attempt.directory, name, attempt.is_repeat, rename);
   co_return error_at(context_.table, step.result, step.name, attempt.top);
 }
 
@@ -297,7 +298,7 @@ void Packer::record_packed(const Attempt& attempt) {
 Task<IoError> Packer::pack_one(Handle<Entry> top) {
   constexpr int kMostAttempts = 20;
   view::Table& table = context_.table;
-  const Gates::Pass pass = co_await gates_.enter(top.serial);
+  const KeyedSemaphore::Permit pass = co_await semaphore_.enter(top.serial);
   for (int count = 0; count < kMostAttempts; ++count) {
     co_await list_plain_parts(context_, top);
     Attempt attempt{top};

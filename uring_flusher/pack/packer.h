@@ -11,12 +11,12 @@ namespace sea::mover {
 
 class Packer {
  public:
-  Packer(Context& context, Directories& directories, Temporaries& temporaries, Backlog& backlog)
+  Packer(Context& context, Directories& directories, Temporaries& temporaries, FlushScheduler& scheduler)
       : context_{context},
         directories_{directories},
         temporaries_{temporaries},
-        backlog_{backlog},
-        gates_{context.loop} {}
+        scheduler_{scheduler},
+        semaphore_{context.loop} {}
 
   // Brings up to date the archives that hold `top` or lie below it, or all if it is null. Gives the first error.
   Task<IoError> pack(Handle<Entry> top);
@@ -37,21 +37,21 @@ class Packer {
   bool take_stock(Attempt& attempt);
   Task<IoError> write(Attempt& attempt);
   Task<IoError> publish(Attempt& attempt);
-  Task<Step> rename_into_place(Attempt& attempt, const std::string& name);
+  Task<StepResult> rename_into_place(Attempt& attempt, const std::string& name);
   void record_packed(const Attempt& attempt);
 
   Context& context_;
   Directories& directories_;
   Temporaries& temporaries_;
-  Backlog& backlog_;
-  Gates gates_;
+  FlushScheduler& scheduler_;
+  KeyedSemaphore semaphore_;
   std::unordered_map<uint32_t, std::pair<uint64_t, int64_t>> counted_;  // each directory's members and bytes saved
 };
 
 // Needs the lock. The directories whose archives are behind.
 std::vector<Handle<Entry>> directories_to_pack(const view::Table& table, Handle<Entry> top);
-// A visitor is about to have every packed directory that is open, and may change any of them unseen.
-void expect_changes_by_visitor(view::Table& table);
+// An unintercepted process is about to have every packed directory that is open, and may change any of them unseen.
+void expect_unintercepted_changes(view::Table& table);
 void forget_changes_below(Transaction& tx, Ref<Entry> top);
 // Learns all the plain files that the base has below a packed directory.
 Task<> list_plain_parts(Context& context, Handle<Entry> top);

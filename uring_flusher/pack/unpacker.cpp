@@ -13,7 +13,7 @@ std::string stem_of(std::string_view archive_name) {
 }
 
 void record_archive(Transaction& tx, Ref<Entry> ref, const struct stat& status) {
-  view::free_copy(tx, ref);
+  view::free_cache_file(tx, ref);
   if (status.st_nlink > 0) view::record_status(tx, ref, status);
   tx.edit(ref).is_archive = tx.edit(ref).kept = true;
 }
@@ -36,7 +36,7 @@ Task<> Unpacker::read(Handle<Entry> archive, bool top_only, Extraction& result) 
 
 Task<IoError> Unpacker::show_one(Handle<Entry> archive) {
   view::Table& table = context_.table;
-  const Gates::Pass pass = co_await gates_.enter(archive.serial);
+  const KeyedSemaphore::Permit pass = co_await semaphore_.enter(archive.serial);
   const auto is_wanted = [&] { return table.alive(archive) && view::awaits_showing(table, archive.ref); };
   if (!table.read(is_wanted)) co_return IoError{};
   Extraction top;
@@ -54,7 +54,7 @@ Task<IoError> Unpacker::show_one(Handle<Entry> archive) {
   if (top.error == 0 && tx[directory].on_base == Kind::none)
     directory = view::adopt_local(tx, parent, name, Kind::directory, 0, top.members[0].path.c_str());
   if (top.error != 0 || !directory)
-    co_return IoError{top.error != 0 ? top.error : EIO, "open", locked_path_of(table, archive.ref)};
+    co_return IoError{top.error != 0 ? top.error : EIO, "open", absolute_path(table, archive.ref)};
   view::Directory& shown = view::edit_directory(tx, directory);
   shown.sealed = shown.has_archive = true;
   if (tx[directory].local) shown.links = 1;  // as a file system says that it has not counted
@@ -130,7 +130,8 @@ void Unpacker::adopt(Handle<Entry> directory, Handle<Entry> archive, Extraction&
 
 Task<IoError> Unpacker::unpack(Handle<Entry> directory) {
   view::Table& table = context_.table;
-  const Gates::Pass pass = co_await gates_.enter();  // one at a time, since each counts on the room that it sees
+  const KeyedSemaphore::Permit pass =
+      co_await semaphore_.enter();  // one at a time, since each counts on the room that it sees
   const std::optional<Placed> placed = read_entry(table, directory);
   if (!placed || !table.read([&] { return view::directory_of(table, directory.ref).sealed != 0; })) co_return IoError{};
   if (refused_.contains(directory.serial)) co_return IoError{refused_[directory.serial]};
@@ -146,7 +147,7 @@ Task<IoError> Unpacker::unpack(Handle<Entry> directory) {
   co_await read(archive, false, *extraction);
   if (extraction->error == ENOSPC) {
     extraction.emplace();
-    co_await room_.clear_tiers();
+    co_await space_.clear_tiers();
     co_await read(archive, false, *extraction);
   }
   if (extraction->error == 0) adopt(directory, archive, *extraction);

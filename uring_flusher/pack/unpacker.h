@@ -10,7 +10,7 @@ namespace sea::mover {
 
 class Unpacker {
  public:
-  Unpacker(Context& context, RoomKeeper& room) : context_{context}, room_{room}, gates_{context.loop} {}
+  Unpacker(Context& context, SpaceManager& room) : context_{context}, space_{room}, semaphore_{context.loop} {}
 
   // `subject` is an archive, or a directory that holds some.
   Task<IoError> show(Handle<Entry> subject);
@@ -23,8 +23,8 @@ class Unpacker {
   void adopt(Handle<Entry> directory, Handle<Entry> archive, Extraction& extraction);
 
   Context& context_;
-  RoomKeeper& room_;
-  Gates gates_;
+  SpaceManager& space_;
+  KeyedSemaphore semaphore_;
   std::unordered_map<uint32_t, int> refused_;
 };
 

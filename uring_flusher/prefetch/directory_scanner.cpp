@@ -31,7 +31,7 @@ bool read_records(const std::string& path, size_t most_names, std::string& recor
 
 }  // namespace
 
-Task<std::vector<Scout::Name>> Scout::list(Handle<Entry> directory, size_t most_names) {
+Task<std::vector<DirectoryScanner::Name>> DirectoryScanner::list(Handle<Entry> directory, size_t most_names) {
   view::Table& table = context_.table;
   std::vector<Name> names;
   const std::optional<Placed> placed = read_entry(table, directory);
@@ -59,7 +59,7 @@ Task<std::vector<Scout::Name>> Scout::list(Handle<Entry> directory, size_t most_
   co_return names;
 }
 
-Task<Scout::Name> Scout::follow(Handle<Entry> directory, std::string path) {
+Task<DirectoryScanner::Name> DirectoryScanner::follow(Handle<Entry> directory, std::string path) {
   view::Table& table = context_.table;
   const view::Settings& settings = table.settings();
   const Nanoseconds started = sys::now();
@@ -83,7 +83,7 @@ Task<Scout::Name> Scout::follow(Handle<Entry> directory, std::string path) {
   });
   for (const auto& step : steps) {
     found.entry = found.kind == Kind::directory
-                      ? view::record_sighting(table, found.entry, step.first, step.second, started)
+                      ? view::record_observation(table, found.entry, step.first, step.second, started)
                       : Handle<Entry>{};
     found.kind = table.read([&] { return kind_on_both(table, table[found.entry.ref]); });
   }

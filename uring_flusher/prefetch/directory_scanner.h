@@ -5,7 +5,7 @@
 
 namespace sea::mover {
 
-class Scout {
+class DirectoryScanner {
  public:
   struct Name {
     std::string name;
@@ -13,7 +13,7 @@ class Scout {
     Kind kind;
   };
 
-  explicit Scout(Context& context) : context_{context} {}
+  explicit DirectoryScanner(Context& context) : context_{context} {}
 
   // What both the base and the job have in a directory, by name. Empty if it has more than `most_names`.
   Task<std::vector<Name>> list(Handle<Entry> directory, size_t most_names);

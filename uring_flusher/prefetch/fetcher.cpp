@@ -41,9 +41,9 @@ Fetcher::Fetcher(Context& context, Crew& crew, Barrier& barrier)
       crew_{crew},
       barrier_{barrier},
       copier_{context.loop, Copier::Source::base},
-      warmer_{context},
+      range_reader_{context},
       worth_waiting_for_{context.loop},
-      room_{context.loop},
+      space_{context.loop},
       medium_files_{context.loop, kMediumFilesAtOnce},
       large_files_{context.loop} {}
 
@@ -58,9 +58,9 @@ Task<> Fetcher::work() {
   while (!queue_.empty() && !stopped()) {
     if (!has_room_for(0)) co_await wait_for_room(0, nullptr);
     if (queue_.empty()) break;
-    const Wish wish = queue_.front();
+    const FetchRequest request = queue_.front();
     queue_.pop_front();
-    co_await fetch(wish);
+    co_await fetch(request);
   }
   --workers_;
   co_return {};
@@ -68,9 +68,9 @@ Task<> Fetcher::work() {
 
 bool Fetcher::begin(Fetch& fetch) {
   view::Table& table = context_.table;
-  const Handle<Entry> entry = fetch.wish.entry;
+  const Handle<Entry> entry = fetch.request.entry;
   Transaction tx{table};
-  if (!table.alive(entry) || tx[entry.ref].copy || !view::may_have_copy(table, tx[entry.ref]) || !tx.admit())
+  if (!table.alive(entry) || tx[entry.ref].copy || !view::may_be_cached(table, tx[entry.ref]) || !tx.admit())
     return false;
   fetch.copy = {tx.allocate<Local>(), table.new_serial()};
   Local& copy = tx.edit(fetch.copy.ref);
@@ -79,25 +79,26 @@ bool Fetcher::begin(Fetch& fetch) {
   copy.first_name = entry.ref;
   copy.kind = Kind::file;
   copy.is_copy = copy.arriving = true;
-  copy.guessed = fetch.wish.allowance != nullptr || table.settings().rules_are_remembered != 0;
+  copy.guessed = fetch.request.allowance != nullptr || table.settings().rules_are_remembered != 0;
   tx.edit(entry.ref).copy = fetch.copy.ref;
-  fetch.path = locked_path_of(table, entry.ref);
+  fetch.path = absolute_path(table, entry.ref);
   fetch.started = tx.now();
   return true;
 }
 
 bool Fetcher::is_wanted(const Fetch& fetch) const {
   view::Table& table = context_.table;
-  return table.read([&] { return table.alive(fetch.copy) && view::may_have_copy(table, table[fetch.wish.entry.ref]); });
+  return table.read(
+      [&] { return table.alive(fetch.copy) && view::may_be_cached(table, table[fetch.request.entry.ref]); });
 }
 
-Task<> Fetcher::fetch(Wish wish) {
-  Fetch fetch{wish};
+Task<> Fetcher::fetch(FetchRequest request) {
+  Fetch fetch{request};
   if (!begin(fetch)) co_return {};
   bool arrived = false;
   bool suitable = false;
   {
-    const Gates::Pass awaited = co_await worth_waiting_for_.enter(wish.entry.serial);
+    const KeyedSemaphore::Permit awaited = co_await worth_waiting_for_.enter(request.entry.serial);
     co_await context_.loop.fetch([&] {
       suitable = open_source(fetch.path, fetch.source, fetch.status);
       fetch.small = suitable && fetch.status.st_size <= kSmallFile;
@@ -111,10 +112,10 @@ Task<> Fetcher::fetch(Wish wish) {
       return 0;
     });
     const off_t size = fetch.status.st_size;
-    if (fetch.small) context_.loop.governor().note_bytes(size, sys::now());
+    if (fetch.small) context_.loop.limiter().note_bytes(size, sys::now());
     suitable = suitable && size <= budget() &&
-               (wish.allowance == nullptr || size <= (fetch.small ? *wish.allowance : kWorthWaitingFor));
-    if (suitable && fetch.small && wish.allowance != nullptr) *wish.allowance -= size;
+               (request.allowance == nullptr || size <= (fetch.small ? *request.allowance : kWorthWaitingFor));
+    if (suitable && fetch.small && request.allowance != nullptr) *request.allowance -= size;
     if (suitable && fetch.small)
       arrived = place(fetch) && sys::call(SYS_pwrite64, fetch.target.get(), fetch.contents.data(), size, 0) == size &&
                 commit(fetch);
@@ -123,7 +124,7 @@ Task<> Fetcher::fetch(Wish wish) {
   if (!arrived) {
     forget_unused(fetch.copy.serial);
     Transaction tx{context_.table};
-    if (context_.table.alive(fetch.copy)) view::free_copy(tx, wish.entry.ref);
+    if (context_.table.alive(fetch.copy)) view::free_cache_file(tx, request.entry.ref);
     if (fetch.target_path.size() > 0) sys::unlink(AT_FDCWD, fetch.target_path.c_str());
   }
   if (fetch.source) co_await context_.loop.close(fetch.source.release());
@@ -132,8 +133,8 @@ Task<> Fetcher::fetch(Wish wish) {
 
 Task<bool> Fetcher::transfer(Fetch& fetch) {
   const off_t size = fetch.status.st_size;
-  const Gates::Pass turn = co_await (size > kMediumFile ? large_files_ : medium_files_).enter();
-  if (int64_t* allowance = fetch.wish.allowance) {
+  const KeyedSemaphore::Permit turn = co_await (size > kMediumFile ? large_files_ : medium_files_).enter();
+  if (int64_t* allowance = fetch.request.allowance) {
     // What the job is reading now may pay for it.
     while (*allowance < size && is_wanted(fetch) && sys::now() < fetch.started + kLongestWaitForAllowance)
       co_await context_.loop.sleep(5 * kMillisecond);
@@ -142,12 +143,13 @@ Task<bool> Fetcher::transfer(Fetch& fetch) {
   }
   if (!has_room_for(size)) co_await wait_for_room(size, &fetch);
   if (!place(fetch)) co_return false;
-  const Gates::Pass awaited = co_await worth_waiting_for_.enter(size <= kWorthWaitingFor ? fetch.wish.entry.serial : 0);
+  const KeyedSemaphore::Permit awaited =
+      co_await worth_waiting_for_.enter(size <= kWorthWaitingFor ? fetch.request.entry.serial : 0);
   // Once the job has opened the base's file instead, what is read here still spares it the wait.
   const auto wanted = [&] {
     return !stopped() && context_.table.read([&] { return context_.table.alive(fetch.copy); });
   };
-  const Step step = co_await copier_.copy(fetch.source.get(), fetch.target.get(), size, wanted);
+  const StepResult step = co_await copier_.copy(fetch.source.get(), fetch.target.get(), size, wanted);
   if (step.failed()) co_return false;
   const long unchanged =
       co_await context_.loop.call("stat", [&] { return is_unchanged(fetch.source.get(), fetch.status) ? 1 : 0; });
@@ -163,7 +165,7 @@ int64_t Fetcher::budget() const {
 
 bool Fetcher::has_room_for(int64_t size) {
   const view::Table& table = context_.table;
-  if (table.state().visitors > 0) return false;
+  if (table.state().unintercepted > 0) return false;
   if (unused_bytes_ + size >= budget() && sys::now() > swept_at_ + kLongestPause / 10) {
     swept_at_ = sys::now();
     std::vector<uint32_t> gone;
@@ -177,7 +179,7 @@ bool Fetcher::has_room_for(int64_t size) {
 }
 
 Task<> Fetcher::wait_for_room(int64_t size, const Fetch* fetch) {
-  const Gates::Pass pass = co_await room_.enter(fetch != nullptr ? 1 : 0);
+  const KeyedSemaphore::Permit pass = co_await space_.enter(fetch != nullptr ? 1 : 0);
   for (Nanoseconds pause = kMillisecond; !has_room_for(size) && !stopped() && (fetch == nullptr || is_wanted(*fetch));
        pause = std::min(pause + pause / 4, kLongestPause)) {
     co_await context_.loop.sleep(pause);
@@ -194,7 +196,7 @@ bool Fetcher::place(Fetch& fetch) {
     const int64_t room = view::room_in(table, tier);
     const int64_t needed = size + (table.state().used[tier] + room) / 4;
     if (room < needed)
-      crew_.backlog.put_back_saved(tier, evict(context_, crew_.backlog.take_saved(tier, needed - room)));
+      crew_.scheduler.put_back_clean(tier, evict(context_, crew_.scheduler.take_clean(tier, needed - room)));
     if (room < needed && view::room_in(table, tier) < needed) continue;
     Transaction tx{table};
     if (!table.alive(fetch.copy)) return false;
@@ -220,13 +222,13 @@ bool Fetcher::commit(Fetch& fetch) {
       sys::fstat(fetch.target.get(), local) != 0)
     return false;
   fetch.target = Fd{};
-  const Ref<Entry> ref = fetch.wish.entry.ref;
+  const Ref<Entry> ref = fetch.request.entry.ref;
   Transaction tx{table};
-  if (!table.alive(fetch.copy) || !view::may_have_copy(table, tx[ref]) || !tx.admit()) return false;
+  if (!table.alive(fetch.copy) || !view::may_be_cached(table, tx[ref]) || !tx.admit()) return false;
   // The path that was opened must still be this name's, and nothing newer may be known of the file.
   const view::Version version = view::Version::of(fetch.status);
   const bool overtaken = tx[ref].checked_at > fetch.started && !tx[ref].version.matches(version);
-  if (overtaken || table.state().distrust_before >= fetch.started || locked_path_of(table, ref) != fetch.path ||
+  if (overtaken || table.state().distrust_before >= fetch.started || absolute_path(table, ref) != fetch.path ||
       !view::has_stayed_put(table, ref, fetch.started))
     return false;
   Entry& entry = tx.edit(ref);
@@ -240,7 +242,7 @@ bool Fetcher::commit(Fetch& fetch) {
   copy.true_group = fetch.status.st_gid;
   copy.relinked_at = to_nanoseconds(fetch.status.st_ctim);
   copy.arriving = false;
-  view::edit_alias(tx, copy.real).local = fetch.copy.ref;
+  view::edit_mapping(tx, copy.real).local = fetch.copy.ref;
   ++table.header().report.files_prefetched;
   table.header().report.bytes_prefetched += fetch.status.st_size;
   return true;
@@ -251,7 +253,7 @@ Task<IoError> Fetcher::await(Handle<Entry> entry) {
   if (settings.most_bytes_a_second > 0 || settings.most_requests_a_second > 0)
     co_return IoError{};  // the job has no cap
   crew_.copier.yield(true);
-  const Gates::Pass pass = co_await worth_waiting_for_.enter(entry.serial);
+  const KeyedSemaphore::Permit pass = co_await worth_waiting_for_.enter(entry.serial);
   crew_.copier.yield(false);
   co_return IoError{};
 }
@@ -266,7 +268,7 @@ void Fetcher::note_used(Handle<Local> copy) {
 
   forget_unused(copy.serial);
   if (!local) return;
-  crew_.backlog.remember_copy(copy);
+  crew_.scheduler.remember_cache_file(copy);
   if (!local->guessed && table.read([&] { return view::action_of(table, local->first_name); }) != Action::move) return;
   short_lived_.push_back(copy);
   if (!std::exchange(watching_, true)) context_.loop.spawn(watch_used());
@@ -301,7 +303,7 @@ Task<> Fetcher::watch_used() {
       struct stat status {};
       const long found = co_await context_.loop.stat({AT_FDCWD, path.c_str()}, status);
       if (placed && found == 0 && (local->outdated || !placed->entry.version.matches(view::Version::of(status))))
-        static_cast<void>(co_await barrier_.drop_copy(entry));
+        static_cast<void>(co_await barrier_.drop_cache_file(entry));
       co_return {};
     };
     co_await in_parallel(open.size(), kDepth, check);

@@ -18,7 +18,7 @@ class Fetcher {
   void add(Handle<Entry> entry, int64_t* allowance = nullptr);
   // All of it if there are no `ranges`, which a rule has.
   void add(Handle<Entry> entry, std::span<const RuleWord> ranges) {
-    ranges.empty() ? add(entry) : warmer_.add(entry, ranges, budget());
+    ranges.empty() ? add(entry) : range_reader_.add(entry, ranges, budget());
   }
   [[nodiscard]] size_t waiting() const { return queue_.size(); }
 
@@ -32,12 +32,12 @@ class Fetcher {
   bool give_back(size_t tier, int64_t bytes);
 
  private:
-  struct Wish {
+  struct FetchRequest {
     Handle<Entry> entry;
     int64_t* allowance;
   };
   struct Fetch {
-    Wish wish;
+    FetchRequest request;
     Handle<Local> copy;
     std::string path;
     Nanoseconds started = 0;
@@ -50,7 +50,7 @@ class Fetcher {
   };
 
   Task<> work();
-  Task<> fetch(Wish wish);
+  Task<> fetch(FetchRequest request);
   bool begin(Fetch& fetch);
   [[nodiscard]] bool is_wanted(const Fetch& fetch) const;
   [[nodiscard]] int64_t budget() const;
@@ -66,12 +66,12 @@ class Fetcher {
   Crew& crew_;
   Barrier& barrier_;
   Copier copier_;
-  Warmer warmer_;
-  Gates worth_waiting_for_;
-  Gates room_;
-  Gates medium_files_;
-  Gates large_files_;
-  std::deque<Wish> queue_;
+  RangeReader range_reader_;
+  KeyedSemaphore worth_waiting_for_;
+  KeyedSemaphore space_;
+  KeyedSemaphore medium_files_;
+  KeyedSemaphore large_files_;
+  std::deque<FetchRequest> queue_;
   size_t workers_ = 0;
   std::map<uint32_t, std::pair<Handle<Local>, int64_t>> unused_;  // by serial, and so in order; with their sizes
   int64_t unused_bytes_ = 0;

@@ -24,12 +24,12 @@ std::pair<std::string, bool> literal_start(const CompiledRule& rule) {
 class RuleWalk {
  public:
   RuleWalk(Context& context, Fetcher& fetcher, const CompiledRule& rule)
-      : context_{context}, fetcher_{fetcher}, scout_{context}, rule_{rule} {}
+      : context_{context}, fetcher_{fetcher}, scanner_{context}, rule_{rule} {}
 
   struct Start {
     std::string path;  // relative to the base; a directory's is empty or ends with a slash
-    Scout::Name found;
-    std::vector<Scout::Name> names;
+    DirectoryScanner::Name found;
+    std::vector<DirectoryScanner::Name> names;
   };
 
   // The part that need not wait for earlier rules.
@@ -37,9 +37,9 @@ class RuleWalk {
     const std::pair<std::string, bool> literal = literal_start(rule_);
     start_.path = literal.second ? literal.first : literal.first.substr(0, literal.first.rfind('/') + 1);
     start_.found = {{}, root, Kind::directory};
-    if (!start_.path.empty()) start_.found = co_await scout_.follow(root, start_.path);
+    if (!start_.path.empty()) start_.found = co_await scanner_.follow(root, start_.path);
     if (!literal.second && start_.found.kind == Kind::directory)
-      start_.names = co_await scout_.list(start_.found.entry, kMostNames);
+      start_.names = co_await scanner_.list(start_.found.entry, kMostNames);
     co_return {};
   }
 
@@ -58,20 +58,20 @@ class RuleWalk {
     return rule_program::Matcher{rule_.code, 0}.accepts(path, true, true);
   }
 
-  Task<> walk(Handle<Entry> directory, std::string path, std::vector<Scout::Name> names, size_t depth) {
-    std::erase_if(names, [&](const Scout::Name& each) {
+  Task<> walk(Handle<Entry> directory, std::string path, std::vector<DirectoryScanner::Name> names, size_t depth) {
+    std::erase_if(names, [&](const DirectoryScanner::Name& each) {
       return each.kind == Kind::directory ? depth == kDeepest || !could_match_below(path + each.name + '/')
                                           : !decides(path + each.name);
     });
     for (size_t first = 0; first < names.size() && !fetcher_.stopped(); first += kDepth) {
       const size_t count = std::min(kDepth, names.size() - first);
-      std::vector<std::vector<Scout::Name>> below(count);
+      std::vector<std::vector<DirectoryScanner::Name>> below(count);
       auto look_at = [&](size_t index) -> Task<> {
-        Scout::Name& each = names[first + index];
+        DirectoryScanner::Name& each = names[first + index];
         if (each.kind == Kind::directory) {
-          below[index] = co_await scout_.list(each.entry, kMostNames);
+          below[index] = co_await scanner_.list(each.entry, kMostNames);
         } else if (each.kind != Kind::file) {
-          const Scout::Name target = co_await scout_.follow(directory, each.name);
+          const DirectoryScanner::Name target = co_await scanner_.follow(directory, each.name);
           each.entry = target.entry;
           each.kind = target.kind == Kind::file ? Kind::file : Kind::none;
         }
@@ -79,7 +79,7 @@ class RuleWalk {
       };
       co_await in_parallel(count, kDepth, look_at);
       for (size_t index = 0; index < count; ++index) {
-        const Scout::Name& each = names[first + index];
+        const DirectoryScanner::Name& each = names[first + index];
         if (each.kind == Kind::file) fetcher_.add(each.entry, rule_.ranges);
         if (!below[index].empty())
           co_await walk(each.entry, path + each.name + '/', std::move(below[index]), depth + 1);
@@ -93,7 +93,7 @@ class RuleWalk {
 
   Context& context_;
   Fetcher& fetcher_;
-  Scout scout_;
+  DirectoryScanner scanner_;
   CompiledRule rule_;
   Start start_;
 };

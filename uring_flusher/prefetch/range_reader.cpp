@@ -13,7 +13,7 @@ constexpr off_t kLargestRead = 1 << 20;
 
 }  // namespace
 
-void Warmer::add(Handle<Entry> entry, std::span<const RuleWord> ranges, int64_t budget) {
+void RangeReader::add(Handle<Entry> entry, std::span<const RuleWord> ranges, int64_t budget) {
   budget_ = budget;
   queue_.emplace_back(entry, ranges);
   if (workers_ == kFilesWarmedAtOnce) return;
@@ -21,7 +21,7 @@ void Warmer::add(Handle<Entry> entry, std::span<const RuleWord> ranges, int64_t 
   context_.loop.spawn(work());
 }
 
-bool Warmer::is_too_far_ahead() {
+bool RangeReader::is_too_far_ahead() {
   view::Table& table = context_.table;
   std::erase_if(unopened_, [&](const auto& each) {
     return table.read([&] { return !table.alive(each.first) || table[each.first.ref].opened; });
@@ -32,22 +32,22 @@ bool Warmer::is_too_far_ahead() {
   return bytes > budget_ || unopened_.size() > kMostFilesAhead;
 }
 
-Task<> Warmer::work() {
+Task<> RangeReader::work() {
   for (Nanoseconds pause = kMillisecond; !queue_.empty() && context_.table.state().phase == view::Phase::caching;) {
     if (is_too_far_ahead()) {
       co_await context_.loop.sleep(pause = std::min(2 * pause, kSecond));
       continue;
     }
     pause = kMillisecond;
-    const std::pair<Handle<Entry>, std::span<const RuleWord>> wish = queue_.front();
+    const std::pair<Handle<Entry>, std::span<const RuleWord>> request = queue_.front();
     queue_.pop_front();
-    co_await warm(wish.first, wish.second);
+    co_await read_ranges(request.first, request.second);
   }
   --workers_;
   co_return {};
 }
 
-Task<> Warmer::warm(Handle<Entry> entry, std::span<const RuleWord> ranges) {
+Task<> RangeReader::read_ranges(Handle<Entry> entry, std::span<const RuleWord> ranges) {
   view::Table& table = context_.table;
   const std::string path = path_of(table, entry);
   Fd file;

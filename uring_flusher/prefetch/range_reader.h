@@ -5,9 +5,9 @@
 
 namespace sea::mover {
 
-class Warmer {
+class RangeReader {
  public:
-  explicit Warmer(Context& context) : context_{context} {}
+  explicit RangeReader(Context& context) : context_{context} {}
 
   // In the order asked, and never more than `budget` bytes ahead of the files that the job has opened.
   void add(Handle<Entry> entry, std::span<const RuleWord> ranges, int64_t budget);
@@ -19,7 +19,7 @@ class Warmer {
   };
 
   Task<> work();
-  Task<> warm(Handle<Entry> entry, std::span<const RuleWord> ranges);
+  Task<> read_ranges(Handle<Entry> entry, std::span<const RuleWord> ranges);
   bool is_too_far_ahead();
 
   Context& context_;

@@ -69,14 +69,14 @@ void ReadAhead::note_read(Handle<Entry> entry, bool was_fetched) {
 Task<> ReadAhead::start(StreamPointer stream) {
   if (std::exchange(stream->started, true)) co_return {};
   view::Table& table = context_.table;
-  std::vector<Scout::Name> names = co_await scout_.list(stream->directory, kLargestDirectory);
-  std::erase_if(names, [&](const Scout::Name& each) {
+  std::vector<DirectoryScanner::Name> names = co_await scanner_.list(stream->directory, kLargestDirectory);
+  std::erase_if(names, [&](const DirectoryScanner::Name& each) {
     return each.kind != Kind::file || suffix_of(each.name) != stream->suffix ||
            table.read([&] { return view::action_at(table, stream->directory.ref, each.name); }) == Action::direct;
   });
   std::stable_partition(names.begin(), names.end(),
-                        [&](const Scout::Name& each) { return each.name > stream->last_name; });
-  for (const Scout::Name& each : names) stream->pending.push_back(each.entry);
+                        [&](const DirectoryScanner::Name& each) { return each.name > stream->last_name; });
+  for (const DirectoryScanner::Name& each : names) stream->pending.push_back(each.entry);
   spend();
   co_return {};
 }
@@ -84,13 +84,14 @@ Task<> ReadAhead::start(StreamPointer stream) {
 Task<> ReadAhead::start_next_directories(StreamPointer stream) {
   const std::optional<Placed> placed = read_entry(context_.table, stream->directory);
   if (!placed) co_return {};
-  std::vector<Scout::Name> names = co_await scout_.list(placed->parent, kLargestDirectory);
-  std::erase_if(names,
-                [&](const Scout::Name& each) { return each.kind != Kind::directory || each.name <= placed->name; });
+  std::vector<DirectoryScanner::Name> names = co_await scanner_.list(placed->parent, kLargestDirectory);
+  std::erase_if(names, [&](const DirectoryScanner::Name& each) {
+    return each.kind != Kind::directory || each.name <= placed->name;
+  });
   names.resize(std::min(names.size(), kDirectoriesAhead));
   // Each goes just behind the one before, so the nearest is served first.
   std::vector<StreamPointer> ahead{stream};
-  for (const Scout::Name& each : names) ahead.push_back(stream_for(each.entry, stream->suffix));
+  for (const DirectoryScanner::Name& each : names) ahead.push_back(stream_for(each.entry, stream->suffix));
   for (size_t index = ahead.size(); index-- > 0;) {
     streams_.remove(ahead[index]);
     streams_.push_front(ahead[index]);
@@ -105,7 +106,7 @@ void ReadAhead::spend() {
     for (; files_allowed_ > 0 && !stream->pending.empty(); stream->pending.pop_front()) {
       const Handle<Entry> entry = stream->pending.front();
       if (!table.read([&] {
-            return table.alive(entry) && !table[entry.ref].copy && view::may_have_copy(table, table[entry.ref]);
+            return table.alive(entry) && !table[entry.ref].copy && view::may_be_cached(table, table[entry.ref]);
           }))
         continue;
       --files_allowed_;

@@ -13,7 +13,7 @@ namespace sea::mover {
 
 class ReadAhead {
  public:
-  ReadAhead(Context& context, Fetcher& fetcher) : context_{context}, fetcher_{fetcher}, scout_{context} {}
+  ReadAhead(Context& context, Fetcher& fetcher) : context_{context}, fetcher_{fetcher}, scanner_{context} {}
 
   // The job has opened this file for the first time, on the base or as a copy.
   void note_read(Handle<Entry> entry, bool was_fetched);
@@ -37,7 +37,7 @@ class ReadAhead {
 
   Context& context_;
   Fetcher& fetcher_;
-  Scout scout_;
+  DirectoryScanner scanner_;
   std::list<StreamPointer> streams_;  // the most recently read first
   int64_t files_allowed_ = 24;
   int64_t bytes_allowed_ = 8 << 20;

@@ -9,7 +9,7 @@ namespace {
 bool is_lost(const view::Table& table, Ref<Local> ref) {
   const Local& local = table[ref];
   struct stat status {};
-  return local.unsaved() && local.kind != Kind::directory &&
+  return local.dirty() && local.kind != Kind::directory &&
          sys::stat(AT_FDCWD, view::path_in_tier(table, table.handle(ref), local.tier, local.kind).c_str(), status) ==
              -ENOENT;
 }
@@ -25,7 +25,7 @@ void write_off_losses(Context& context) {
   for_each_entry(table, {}, [&](Ref<Entry> entry) {
     if (!is_lost(table, tx[entry].local)) return;
     if (view::action_of(table, entry) != Action::scratch && ++lost <= kMostNamed)
-      names += "\n  " + printable(locked_path_of(table, entry));
+      names += "\n  " + printable(absolute_path(table, entry));
     report_wipe(context);
     view::detach_local(tx, entry);
     tx.commit();

@@ -4,7 +4,7 @@
 
 namespace sea::mover {
 
-// Looks for unsaved files that have vanished from their tier. If there are any, or the tier is already known
+// Looks for dirty files that have vanished from their tier. If there are any, or the tier is already known
 // to be wiped, names them, forgets them, and cancels every deletion that has yet to reach the base.
 void write_off_losses(Context& context);
 

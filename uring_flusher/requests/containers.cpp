@@ -83,7 +83,7 @@ std::string enter_container(view::Table& table, pid_t engine, pid_t process) {
     tx.edit_field(*slot) = {space.st_ino, engine, objection.empty(), stored};
     ++table.header().containers_entered;
   }
-  if (objection.empty()) view::end_visit(table, engine);
+  if (objection.empty()) view::end_pass_through_for(table, engine);
   return objection;
 }
 

@@ -4,7 +4,8 @@
 
 namespace sea::mover {
 
-// Drops the visitors that have ended, unless they left background processes that are outside the view too.
-void review_visitors(view::Table& table);
+// Drops the unintercepted processes that have ended, unless they left background processes that are outside the view
+// too.
+void review_unintercepted(view::Table& table);
 
 }  // namespace sea::mover

@@ -12,20 +12,20 @@ void Barrier::Tally::add(const IoError& outcome) {
   if (!outcome && progress != nullptr) ++progress->changes_done;
 }
 
-Task<> Barrier::save_all(const std::vector<Handle<Entry>>& directories, const std::vector<Handle<Local>>& files,
-                         SaveOptions options, Tally& tally) {
-  auto save_at = [&](size_t index) -> Task<> {
+Task<> Barrier::flush_all(const std::vector<Handle<Entry>>& directories, const std::vector<Handle<Local>>& files,
+                          FlushOptions options, Tally& tally) {
+  auto flush_at = [&](size_t index) -> Task<> {
     IoError error;
     if (index < directories.size()) {
       const OpenDirectory made = co_await crew_.directories.open(directories[index], Directories::Purpose::itself);
       error = made.error;
     } else {
-      error = co_await crew_.publisher.save(files[index - directories.size()], options);
+      error = co_await crew_.flusher.flush(files[index - directories.size()], options);
     }
     tally.add(error);
     co_return {};
   };
-  co_await in_parallel(directories.size() + files.size(), kDepth, save_at);
+  co_await in_parallel(directories.size() + files.size(), kDepth, flush_at);
   co_return {};
 }
 
@@ -48,14 +48,14 @@ Task<> Barrier::remove_all(const Batch& batch, Tally& tally) {
 
 Task<IoError> Barrier::run(const Batch& batch, bool insist, Progress* progress) {
   // A dead run's times may be from before the node restarted.
-  const SaveOptions options{batch.scratch_too, insist, context_.recovering ? kNever : sys::now()};
+  const FlushOptions options{batch.scratch_too, insist, context_.recovering ? kNever : sys::now()};
   const std::vector<Handle<Entry>> no_directories;
   Tally tally{{}, progress};
-  co_await save_all(batch.directories, batch.additions, options, tally);
+  co_await flush_all(batch.directories, batch.additions, options, tally);
   if (batch.packs && !tally.error) tally.error = co_await crew_.packer.pack(batch.packs_top);
   // A wiped tier has lost files for good. What survives is saved beside what it would have replaced.
   if (!tally.error && !batch.replacements.empty()) tally.error = co_await sync();
-  if (!tally.error || context_.files_lost) co_await save_all(no_directories, batch.replacements, options, tally);
+  if (!tally.error || context_.files_lost) co_await flush_all(no_directories, batch.replacements, options, tally);
   if (!tally.error && batch.destroys) tally.error = co_await sync();
   co_await remove_all(batch, tally);
 
@@ -68,8 +68,8 @@ Task<IoError> Barrier::sync(Nanoseconds as_of) {
   co_return error;
 }
 
-Task<IoError> Barrier::save_earlier() {
-  Batch batch = crew_.backlog.select(false, false, [](Ref<Entry>) { return true; });
+Task<IoError> Barrier::flush_earlier() {
+  Batch batch = crew_.scheduler.select(false, false, [](Ref<Entry>) { return true; });
   batch.packs = true;
   IoError error = co_await run(batch, true);
   if (!error) error = co_await sync();
@@ -80,23 +80,23 @@ Task<IoError> Barrier::save_earlier() {
 
 Task<IoError> Barrier::run_part(Batch batch, bool insist) {
   IoError error;
-  if (batch.destroys) error = co_await save_earlier();
+  if (batch.destroys) error = co_await flush_earlier();
   if (!error) error = co_await run(batch, insist);
   co_return error;
 }
 
-Task<IoError> Barrier::hand_over_files(std::vector<Handle<Local>> locals) {
+Task<IoError> Barrier::evict_or_migrate(std::vector<Handle<Local>> locals) {
   view::Table& table = context_.table;
-  std::vector<Relocator::Subject> open;
+  std::vector<Migrator::Subject> open;
   for (const Handle<Local> local : evict(context_, locals)) {
     if (const std::optional<Local> record = read_local(table, local)) open.push_back({record->real, local});
   }
   IoError error;
-  if (!open.empty()) error = co_await crew_.relocator.move(std::move(open), std::nullopt, false);
+  if (!open.empty()) error = co_await crew_.migrator.move(std::move(open), std::nullopt, false);
   co_return error;
 }
 
-Task<IoError> Barrier::drop_copy(Handle<Entry> entry) {
+Task<IoError> Barrier::drop_cache_file(Handle<Entry> entry) {
   constexpr int kMostAttempts = 3;
   view::Table& table = context_.table;
   const auto copy_now = [&] {
@@ -104,15 +104,15 @@ Task<IoError> Barrier::drop_copy(Handle<Entry> entry) {
   };
   IoError error;
   for (int attempt = 0; attempt < kMostAttempts && copy_now(); ++attempt)
-    error = co_await hand_over_files(std::vector(1, copy_now()));
+    error = co_await evict_or_migrate(std::vector(1, copy_now()));
   if (!copy_now()) co_return IoError{};
   context_.compromised = true;
   log::error(printable(path_of(table, entry)) +
              " is changing on the base, but the job has a prefetched copy of it open, which will not show that (" +
-             (error.code == EBUSY ? crew_.relocator.last_obstacle() : error.message()) +
+             (error.code == EBUSY ? crew_.migrator.last_obstacle() : error.message()) +
              "). Run again with a `direct` rule for this file.");
   Transaction tx{table};
-  if (table.alive(entry)) view::free_copy(tx, entry.ref);
+  if (table.alive(entry)) view::free_cache_file(tx, entry.ref);
   co_return IoError{};
 }
 
@@ -121,10 +121,10 @@ Task<IoError> Barrier::finish_directories(const Goal& goal) {
   constexpr int kMostPasses = 3;
   Tally tally;
   for (int pass = 0; pass < kMostPasses && !tally.error; ++pass) {
-    const auto levels = unfinished_directories(context_.table, goal.top, goal.hand_over);
+    const auto levels = unfinished_directories(context_.table, goal.top, goal.flush_and_evict);
     for (size_t depth = levels.size(); depth-- > 0;) {
       auto finish_at = [&](size_t index) -> Task<> {
-        const IoError error = co_await crew_.directories.finish(levels[depth][index], goal.hand_over);
+        const IoError error = co_await crew_.directories.finish(levels[depth][index], goal.flush_and_evict);
         tally.add(error);
         co_return {};
       };
@@ -135,13 +135,13 @@ Task<IoError> Barrier::finish_directories(const Goal& goal) {
   co_return tally.error;
 }
 
-bool Barrier::is_handed_over(const Goal& goal) {
+bool Barrier::is_all_evicted(const Goal& goal) {
   view::Table& table = context_.table;
   Transaction tx{table};
   bool level = true;
   for_each_entry(table, goal.top, [&](Ref<Entry> ref) {
     const Entry& entry = tx[ref];
-    const bool is_local = entry.local && (tx[entry.local].kind != Kind::directory || tx[entry.local].unsaved());
+    const bool is_local = entry.local && (tx[entry.local].kind != Kind::directory || tx[entry.local].dirty());
     level &= !entry.removed && !entry.copy && (!is_local || tx[entry.directory].sealed);
   });
   if (level && !goal.top) tx.edit_state().handed_over = true;
@@ -162,12 +162,12 @@ Task<IoError> Barrier::reach(Goal goal) {
                    crew_.copier.bytes_copied()};
       error = co_await run(batch, true, &progress_);
     }
-    if (!error && goal.hand_over) error = co_await hand_over_files(local_files(context_.table, goal.top));
+    if (!error && goal.flush_and_evict) error = co_await evict_or_migrate(local_files(context_.table, goal.top));
     IoError last_error;
     if (goal.durable) last_error = co_await sync();
-    if (!last_error && (goal.durable || goal.hand_over)) last_error = co_await finish_directories(goal);
+    if (!last_error && (goal.durable || goal.flush_and_evict)) last_error = co_await finish_directories(goal);
     if (error || last_error) co_return error ? error : last_error;
-    if (!goal.hand_over || is_handed_over(goal)) co_return IoError{};
+    if (!goal.flush_and_evict || is_all_evicted(goal)) co_return IoError{};
     if (pass == kMostPasses)
       co_return IoError{EBUSY, "hand over", goal.top ? path_of(context_.table, goal.top) : "the job's files"};
   }

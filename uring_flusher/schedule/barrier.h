@@ -11,25 +11,25 @@ namespace sea::mover {
 // The parts that do the work.
 struct Crew {
   explicit Crew(Context& context)
-      : openers{context.table},
+      : writers{context.table},
         copier{context.loop},
         directories{context},
         temporaries{context, directories},
-        publisher{context, directories, temporaries, copier, openers},
+        flusher{context, directories, temporaries, copier, writers},
         remover{context, directories},
-        relocator{context, directories, temporaries, copier, publisher},
-        backlog{context, openers},
-        in_place{context, directories, backlog},
-        packer{context, directories, temporaries, backlog} {}
+        migrator{context, directories, temporaries, copier, flusher},
+        scheduler{context, writers},
+        in_place{context, directories, scheduler},
+        packer{context, directories, temporaries, scheduler} {}
 
-  Openers openers;
+  WriterProbe writers;
   Copier copier;
   Directories directories;
   Temporaries temporaries;
-  Publisher publisher;
+  Flusher flusher;
   Remover remover;
-  Relocator relocator;
-  Backlog backlog;
+  Migrator migrator;
+  FlushScheduler scheduler;
   InPlaceFiles in_place;
   Packer packer;
 };
@@ -46,17 +46,17 @@ class Barrier {
   Barrier(Context& context, Crew& crew) : context_{context}, crew_{crew} {}
 
   // Each gives the first error, after doing all that can safely be done in spite of it.
-  // With Goal::hand_over, EBUSY means that a file has been saved but must stay local too.
+  // With Goal::flush_and_evict, EBUSY means that a file has been saved but must stay local too.
   Task<IoError> reach(Goal goal);
-  // For part of what is unsaved. Unless `insist`, files that are still being written are left.
+  // For part of what is dirty. Unless `insist`, files that are still being written are left.
   Task<IoError> run_part(Batch batch, bool insist);
   // Saves all that the job has written so far, so that something older may go.
-  Task<IoError> save_earlier();
+  Task<IoError> flush_earlier();
 
   // Leaves a name's file to the base alone, moving any holders of its copy there.
-  Task<IoError> drop_copy(Handle<Entry> entry);
-  // The same for saved files.
-  Task<IoError> hand_over_files(std::vector<Handle<Local>> locals);
+  Task<IoError> drop_cache_file(Handle<Entry> entry);
+  // The same for clean files.
+  Task<IoError> evict_or_migrate(std::vector<Handle<Local>> locals);
   // Makes durable all that has reached the base, whoever put it there. The job's own writes count up to `as_of`.
   Task<IoError> sync(Nanoseconds as_of = kNever);
 
@@ -72,12 +72,12 @@ class Barrier {
   };
 
   Task<IoError> run(const Batch& batch, bool insist, Progress* progress = nullptr);
-  Task<> save_all(const std::vector<Handle<Entry>>& directories, const std::vector<Handle<Local>>& files,
-                  SaveOptions options, Tally& tally);
+  Task<> flush_all(const std::vector<Handle<Entry>>& directories, const std::vector<Handle<Local>>& files,
+                   FlushOptions options, Tally& tally);
   Task<> remove_all(const Batch& batch, Tally& tally);
 
   Task<IoError> finish_directories(const Goal& goal);
-  bool is_handed_over(const Goal& goal);
+  bool is_all_evicted(const Goal& goal);
 
   Context& context_;
   Crew& crew_;

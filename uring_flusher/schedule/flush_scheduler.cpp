@@ -29,28 +29,28 @@ Nanoseconds later(Nanoseconds time, Nanoseconds delay) { return delay == kNever 
 
 }  // namespace
 
-bool Backlog::read_hints() {
+bool FlushScheduler::read_events() {
   Transaction tx{context_.table};
-  return read_hints(tx);
+  return read_events(tx);
 }
 
-bool Backlog::read_hints(Transaction& tx) {
+bool FlushScheduler::read_events(Transaction& tx) {
   const view::Table& table = context_.table;
-  if (table.state().hints_read == table.state().hints_written && !table.state().hints_lost) return false;
+  if (table.state().events_read == table.state().events_written && !table.state().events_lost) return false;
   static_cast<void>(tx.admit());  // for a job that cannot grow the table itself
-  const auto& hints = table.header().hints;
-  while (table.state().hints_read != table.state().hints_written) {
-    const view::Hint hint = hints[tx.edit_state().hints_read++ % hints.size()];
-    if (hint.about == view::Hint::read) {
-      reads_.push_back(hint);
-    } else if (hint.about == view::Hint::input) {
-      note_input(hint);
+  const auto& events = table.header().events;
+  while (table.state().events_read != table.state().events_written) {
+    const view::Event post_event = events[tx.edit_state().events_read++ % events.size()];
+    if (post_event.about == view::Event::read) {
+      reads_.push_back(post_event);
+    } else if (post_event.about == view::Event::input) {
+      note_input(post_event);
     } else {
-      hint.local ? review(tx, hint.local) : review_below(tx, hint.entry);
+      post_event.local ? review(tx, post_event.local) : review_below(tx, post_event.entry);
     }
     tx.commit();
   }
-  if (std::exchange(tx.edit_state().hints_lost, false)) {
+  if (std::exchange(tx.edit_state().events_lost, false)) {
     std::vector<uint32_t> gone;
     for (const auto& [serial, item] : items_) {
       if (!table.alive(item.local(serial)) && !table.alive(item.entry(serial))) gone.push_back(serial);
@@ -66,24 +66,24 @@ bool Backlog::read_hints(Transaction& tx) {
   return true;
 }
 
-void Backlog::note_input(const view::Hint& hint) {
+void FlushScheduler::note_input(const view::Event& post_event) {
   ++inputs_.files;
-  inputs_.bytes += hint.size;
-  if (context_.table.alive(hint.entry) && inputs_.first.size() < Inputs::kMostNamed)
-    inputs_.first.emplace_back(locked_relative_path(context_.table, hint.entry.ref), hint.size);
+  inputs_.bytes += post_event.size;
+  if (context_.table.alive(post_event.entry) && inputs_.first.size() < Inputs::kMostNamed)
+    inputs_.first.emplace_back(relative_path(context_.table, post_event.entry.ref), post_event.size);
 }
 
-void Backlog::read_everything() {
+void FlushScheduler::read_everything() {
   Transaction tx{context_.table};
-  tx.edit_state().hints_lost = true;
-  read_hints(tx);
+  tx.edit_state().events_lost = true;
+  read_events(tx);
 }
 
-void Backlog::rush() {
-  if (!std::exchange(rushing_, true)) read_everything();
+void FlushScheduler::drain() {
+  if (!std::exchange(draining_, true)) read_everything();
 }
 
-void Backlog::review_below(Transaction& tx, Handle<Entry> top) {
+void FlushScheduler::review_below(Transaction& tx, Handle<Entry> top) {
   const view::Table& table = context_.table;
   // Only a rename changes what is below an entry, and then only as the rules see it.
   const bool deep = !top || (table.settings().rules.size != 0 && table.alive(top) && !tx[top.ref].removed);
@@ -96,15 +96,15 @@ void Backlog::review_below(Transaction& tx, Handle<Entry> top) {
   });
 }
 
-void Backlog::review(Transaction& tx, Handle<Local> handle) {
+void FlushScheduler::review(Transaction& tx, Handle<Local> handle) {
   const view::Table& table = context_.table;
   if (!table.alive(handle)) return forget(handle.serial);
-  if (tx[handle.ref].hinted) tx.edit(handle.ref).hinted = false;
+  if (tx[handle.ref].has_event) tx.edit(handle.ref).has_event = false;
   const Local& local = tx[handle.ref];
   const bool is_directory = local.kind == Kind::directory;
-  const Standing standing = Standing::of(table, handle.ref);
-  const bool behind = local.unsaved() || (!is_directory && standing.unpublished);
-  if (!behind && standing.narrowed) {
+  const FlushStatus flush_status = FlushStatus::of(table, handle.ref);
+  const bool behind = local.dirty() || (!is_directory && flush_status.unpublished);
+  if (!behind && flush_status.narrowed) {
     // It can still be spilled, in full.
     Item& item = items_[handle.serial];
     item.cell = handle.ref.cell;
@@ -112,27 +112,27 @@ void Backlog::review(Transaction& tx, Handle<Local> handle) {
     enlist(item, handle.serial, narrowed, local.touched_at);
     return schedule(item, handle.serial, kNever);
   }
-  if (!behind && (is_directory || !standing.evicts)) {
-    if (!is_directory) remember_saved(tx, handle);
+  if (!behind && (is_directory || !flush_status.evicts)) {
+    if (!is_directory) remember_clean(tx, handle);
     return forget(handle.serial);
   }
   Item& item = items_[handle.serial];
   item.cell = handle.ref.cell;
   item.measured = local.kind != Kind::file || !behind;
-  const List list = !behind || is_directory                 ? unlisted
-                    : standing.urgency == Urgency::scratch  ? (standing.packed ? deferred : scratch)
-                    : standing.replaces                     ? replacing
-                    : standing.urgency == Urgency::deferred ? deferred
-                                                            : timely;
-  enlist(item, handle.serial, list, local.unsaved() ? local.unsaved_since : tx.now());
+  const List list = !behind || is_directory                            ? unlisted
+                    : flush_status.priority == FlushPriority::scratch  ? (flush_status.packed ? deferred : scratch)
+                    : flush_status.replaces                            ? replacing
+                    : flush_status.priority == FlushPriority::deferred ? deferred
+                                                                       : timely;
+  enlist(item, handle.serial, list, local.dirty() ? local.dirty_since : tx.now());
   if (item.busy || (item.failures > 0 && item.due != kNever)) return;
-  const Nanoseconds due = behind ? later(local.touched_at, delay_for(local, standing)) : tx.now();
+  const Nanoseconds due = behind ? later(local.touched_at, delay_for(local, flush_status)) : tx.now();
   const Nanoseconds look = item.measured ? kNever : tx.now() + kSoonestLook;
   // Never later than it was, or a file that the job keeps opening would never be looked at.
   schedule(item, handle.serial, std::min({due, look, item.wait == not_parked ? item.due : kNever}));
 }
 
-void Backlog::review(Transaction& tx, Handle<Entry> handle) {
+void FlushScheduler::review(Transaction& tx, Handle<Entry> handle) {
   if (context_.table.alive(handle) && tx[handle.ref].unsynced) written_in_place_.emplace(handle.serial, handle);
   if (!context_.table.alive(handle) || !tx[handle.ref].removed) return forget(handle.serial);
   Item& item = items_[handle.serial];
@@ -142,23 +142,23 @@ void Backlog::review(Transaction& tx, Handle<Entry> handle) {
   if (!item.busy && (item.failures == 0 || item.due == kNever)) schedule(item, handle.serial, tx.now());
 }
 
-void Backlog::schedule(Item& item, uint32_t serial, Nanoseconds due, Wait wait) {
-  const auto queue = [&]() -> Timeline& { return item.wait == not_parked ? timers_ : parked_[item.wait]; };
+void FlushScheduler::schedule(Item& item, uint32_t serial, Nanoseconds due, Wait wait) {
+  const auto queue = [&]() -> TimerQueue& { return item.wait == not_parked ? timers_ : parked_[item.wait]; };
   if (item.due != kNever) queue().erase({item.due, serial});
   item.due = due;
   item.wait = wait;
   if (due != kNever) queue().insert({due, serial});
 }
 
-void Backlog::enlist(Item& item, uint32_t serial, List list, Nanoseconds since) {
+void FlushScheduler::enlist(Item& item, uint32_t serial, List list, Nanoseconds since) {
   if (item.list == list && item.since == since) return;
-  if (item.list != unlisted) unsaved_[item.list].erase({item.since, serial});
+  if (item.list != unlisted) dirty_[item.list].erase({item.since, serial});
   item.list = list;
   item.since = since;
-  if (list != unlisted) unsaved_[list].insert({since, serial});
+  if (list != unlisted) dirty_[list].insert({since, serial});
 }
 
-void Backlog::forget(uint32_t serial) {
+void FlushScheduler::forget(uint32_t serial) {
   const auto found = items_.find(serial);
   if (found == items_.end()) return;
   schedule(found->second, serial, kNever);
@@ -166,38 +166,38 @@ void Backlog::forget(uint32_t serial) {
   items_.erase(found);
 }
 
-void Backlog::remember_saved(Transaction& tx, Handle<Local> local) {
+void FlushScheduler::remember_clean(Transaction& tx, Handle<Local> local) {
   const view::Table& table = context_.table;
   if (tx[local.ref].charged == 0) return;
-  auto& saved = saved_[tx[local.ref].tier];
+  auto& saved = clean_[tx[local.ref].tier];
   saved.push_back(local);
   if (saved.size() < 2 * table.state().entries + 1024) return;
   std::unordered_set<uint32_t> seen;
   std::erase_if(saved, [&](Handle<Local> other) { return !table.alive(other) || !seen.insert(other.serial).second; });
 }
 
-void Backlog::remember_copy(Handle<Local> copy) {
+void FlushScheduler::remember_cache_file(Handle<Local> copy) {
   Transaction tx{context_.table};
-  if (context_.table.alive(copy)) remember_saved(tx, copy);
+  if (context_.table.alive(copy)) remember_clean(tx, copy);
 }
 
-Nanoseconds Backlog::delay_for(const Local& local, const Standing& standing) const {
+Nanoseconds FlushScheduler::delay_for(const Local& local, const FlushStatus& flush_status) const {
   const view::Table& table = context_.table;
-  if (standing.urgency == Urgency::scratch) return kNever;
-  if (rushing_ || standing.at_once || table.state().writes_through()) return 0;
+  if (flush_status.priority == FlushPriority::scratch) return kNever;
+  if (draining_ || flush_status.at_once || table.state().writes_through()) return 0;
   // It may be a checkpoint, which nobody has agreed to risk.
-  if (standing.urgency == Urgency::deferred && table.settings().rules_are_remembered != 0)
+  if (flush_status.priority == FlushPriority::deferred && table.settings().rules_are_remembered != 0)
     return local.hurried ? 0 : kUsualDelay;
   // Another node may be waiting for a marker or a lock file, and a guess must not keep that from it for good.
   const bool may_be_signal =
       table.settings().rules_are_learned != 0 && local.kind != Kind::directory && local.charged <= kLargestSignal;
-  if (standing.urgency == Urgency::deferred) return may_be_signal ? table.settings().checkpoint : kNever;
+  if (flush_status.priority == FlushPriority::deferred) return may_be_signal ? table.settings().checkpoint : kNever;
   return local.hurried ? 0 : table.settings().delay;
 }
 
 // Changes made before this time need wait no longer.
-Nanoseconds Backlog::cleared_until(Wait wait) const {
-  const auto oldest = [&](List list) { return unsaved_[list].empty() ? kNever : unsaved_[list].first().time; };
+Nanoseconds FlushScheduler::cleared_until(Wait wait) const {
+  const auto oldest = [&](List list) { return dirty_[list].empty() ? kNever : dirty_[list].first().time; };
   if (wait == to_replace) return std::min(oldest(timely), oldest(deferred));
   const Nanoseconds soon = std::min(oldest(timely), oldest(replacing));
   if (wait == to_remove_own) return soon;
@@ -205,12 +205,12 @@ Nanoseconds Backlog::cleared_until(Wait wait) const {
   return all > removals_floor_ ? all : 0;
 }
 
-Backlog::Probe Backlog::probe(Transaction& tx, Handle<Local> local) {
+FlushScheduler::Probe FlushScheduler::probe(Transaction& tx, Handle<Local> local) {
   if (tx[local.ref].kind != Kind::file) return {};
   const Fd file = open_local(tx, local);
   if (file.get() == -ENOENT) report_wipe(context_);
   if (!file) return {};
-  const bool has_writer = openers_.has_writer(tx[local.ref], file.get());
+  const bool has_writer = writers_.has_writer(tx[local.ref], file.get());
   struct stat status {};
   sys::fstat(file.get(), status);
   view::charge(tx, local.ref, status);
@@ -218,30 +218,31 @@ Backlog::Probe Backlog::probe(Transaction& tx, Handle<Local> local) {
           to_nanoseconds(status.st_atim) >= to_nanoseconds(status.st_mtim)};
 }
 
-std::optional<Work> Backlog::consider_file(Transaction& tx, Item& item, Handle<Local> handle, bool link_is_idle) {
+std::optional<Work> FlushScheduler::consider_file(Transaction& tx, Item& item, Handle<Local> handle,
+                                                  bool link_is_idle) {
   const view::Table& table = context_.table;
   const Local& local = tx[handle.ref];
   const uint32_t serial = handle.serial;
-  const Standing standing = Standing::of(table, handle.ref);
+  const FlushStatus flush_status = FlushStatus::of(table, handle.ref);
   const Nanoseconds now = tx.now();
-  Work work{.type = Work::Type::save,
-            .deferred = standing.urgency == Urgency::deferred,
-            .destroys = standing.replaces,
+  Work work{.type = Work::Type::flush,
+            .deferred = flush_status.priority == FlushPriority::deferred,
+            .destroys = flush_status.replaces,
             .directory = tx[local.first_name].parent.cell,
             .local = handle,
             .entry = table.handle(local.first_name),
-            .destroyed_at = standing.replaced_at};
+            .destroyed_at = flush_status.replaced_at};
   if (local.kind != Kind::directory && item.list == unlisted) {
     work.type = Work::Type::evict;
     return work;
   }
-  const Nanoseconds delay = delay_for(local, standing);
+  const Nanoseconds delay = delay_for(local, flush_status);
   const Probe seen = probe(tx, handle);
   item.measured = !seen.has_writer;
   const Nanoseconds interval =
-      std::min(table.settings().checkpoint, rushing_ || local.hurried ? kHurriedCheckpoint : kNever);
+      std::min(table.settings().checkpoint, draining_ || local.hurried ? kHurriedCheckpoint : kNever);
   // Another node could open a checkpoint, and lose its writes to the next one.
-  const bool is_unsafe = table.settings().spans_nodes != 0 && !rushing_;
+  const bool is_unsafe = table.settings().spans_nodes != 0 && !draining_;
   const Nanoseconds checkpoint_due = delay == kNever || local.kind != Kind::file || is_unsafe
                                          ? kNever
                                          : item.since + std::max(interval, seen.has_writer ? 0 : delay);
@@ -255,17 +256,17 @@ std::optional<Work> Backlog::consider_file(Transaction& tx, Item& item, Handle<L
     schedule(item, serial, std::min(due, seen.has_writer || local.moving ? next_look(now, local.touched_at) : kNever));
     return {};
   }
-  if (standing.replaces && standing.replaced_at >= cleared_until(to_replace)) {
-    schedule(item, serial, standing.replaced_at, to_replace);
+  if (flush_status.replaces && flush_status.replaced_at >= cleared_until(to_replace)) {
+    schedule(item, serial, flush_status.replaced_at, to_replace);
     return {};
   }
   work.type = local.kind == Kind::directory ? Work::Type::make_directory
               : checkpoint_due <= now       ? Work::Type::checkpoint
-                                            : Work::Type::save;
+                                            : Work::Type::flush;
   return work;
 }
 
-std::optional<Work> Backlog::consider_tombstone(Transaction& tx, Item& item, Handle<Entry> handle) {
+std::optional<Work> FlushScheduler::consider_tombstone(Transaction& tx, Item& item, Handle<Entry> handle) {
   const view::Table& table = context_.table;
   const Entry& entry = tx[handle.ref];
   const Wait wait = entry.precious() || entry.kept ? to_remove : to_remove_own;
@@ -274,7 +275,7 @@ std::optional<Work> Backlog::consider_tombstone(Transaction& tx, Item& item, Han
     schedule(item, handle.serial, entry.hidden_at, wait);
     return {};
   }
-  if (has_tombstones_below(table, handle.ref)) return {};  // the last of them to go leaves a hint
+  if (has_tombstones_below(table, handle.ref)) return {};  // the last of them to go leaves an event
   return Work{.type = Work::Type::remove,
               .destroys = !spilled,
               .directory = entry.parent.cell,
@@ -282,20 +283,20 @@ std::optional<Work> Backlog::consider_tombstone(Transaction& tx, Item& item, Han
               .destroyed_at = entry.hidden_at};
 }
 
-std::vector<Work> Backlog::take_due(bool link_is_idle) {
+std::vector<Work> FlushScheduler::take_due(bool link_is_idle) {
   view::Table& table = context_.table;
   const Nanoseconds now = sys::now();
   for (const Wait wait : {to_replace, to_remove, to_remove_own}) {
-    for (const Timeline& parked = parked_[wait]; !parked.empty() && parked.first().time < cleared_until(wait);) {
+    for (const TimerQueue& parked = parked_[wait]; !parked.empty() && parked.first().time < cleared_until(wait);) {
       const uint32_t serial = parked.first().serial;
       schedule(items_.at(serial), serial, now);
     }
   }
   std::vector<Work> due;
   for (size_t count = 0; count < kMostPerTurn && next_due() <= now; ++count) {
-    // The order of changes is known only if no hint is left unread.
+    // The order of changes is known only if no event is left unread.
     Transaction tx{table};
-    read_hints(tx);
+    read_events(tx);
     if (next_due() > now) break;
     const uint32_t serial = timers_.first().serial;
     Item& item = items_.at(serial);
@@ -317,7 +318,7 @@ std::vector<Work> Backlog::take_due(bool link_is_idle) {
   return due;
 }
 
-void Backlog::done(const Work& work, bool failed) {
+void FlushScheduler::done(const Work& work, bool failed) {
   constexpr Nanoseconds kFirstRetry = 250 * kMillisecond;
   const auto found = items_.find(work.serial());
   if (found == items_.end()) return;
@@ -329,8 +330,8 @@ void Backlog::done(const Work& work, bool failed) {
   work.local ? review(tx, work.local) : review(tx, work.entry);
 }
 
-Batch Backlog::select(bool scratch_too, bool with_tombstones, FunctionRef<bool(Ref<Entry>)> wanted) {
-  read_hints();
+Batch FlushScheduler::select(bool scratch_too, bool with_tombstones, FunctionRef<bool(Ref<Entry>)> wanted) {
+  read_events();
   view::Table& table = context_.table;
   const Transaction lock{table};
   Batch batch{.scratch_too = scratch_too};
@@ -348,13 +349,13 @@ Batch Backlog::select(bool scratch_too, bool with_tombstones, FunctionRef<bool(R
   return batch;
 }
 
-Batch Backlog::select_to_spill(size_t tier, int64_t bytes) {
-  read_hints();
+Batch FlushScheduler::select_to_spill(size_t tier, int64_t bytes) {
+  read_events();
   view::Table& table = context_.table;
   Transaction tx{table};
   Batch batch{.scratch_too = true};
-  for (const Timeline& list : unsaved_) {
-    list.visit_while([&](Timeline::Mark mark) {
+  for (const TimerQueue& list : dirty_) {
+    list.visit_while([&](TimerQueue::Mark mark) {
       if (static_cast<int64_t>(batch.bytes) >= bytes) return false;
       const Handle<Local> local = items_.at(mark.serial).local(mark.serial);
       if (!table.alive(local) || tx[local.ref].tier != tier || tx[local.ref].moving) return true;
@@ -367,31 +368,31 @@ Batch Backlog::select_to_spill(size_t tier, int64_t bytes) {
   return batch;
 }
 
-std::vector<Handle<Local>> Backlog::take_saved(size_t tier, int64_t bytes) {
-  read_hints();
+std::vector<Handle<Local>> FlushScheduler::take_clean(size_t tier, int64_t bytes) {
+  read_events();
   std::vector<Handle<Local>> taken;
-  for (auto& saved = saved_[tier]; bytes > 0 && !saved.empty(); saved.pop_front()) {
+  for (auto& saved = clean_[tier]; bytes > 0 && !saved.empty(); saved.pop_front()) {
     const std::optional<Local> local = read_local(context_.table, saved.front());
-    if (!local || local->unsaved()) continue;
+    if (!local || local->dirty()) continue;
     taken.push_back(saved.front());
     bytes -= local->charged;
   }
   return taken;
 }
 
-void Backlog::put_back_saved(size_t tier, const std::vector<Handle<Local>>& locals) {
-  saved_[tier].insert(saved_[tier].end(), locals.begin(), locals.end());
+void FlushScheduler::put_back_clean(size_t tier, const std::vector<Handle<Local>>& locals) {
+  clean_[tier].insert(clean_[tier].end(), locals.begin(), locals.end());
 }
 
-std::vector<Handle<Entry>> Backlog::take_written_in_place() {
-  read_hints();
+std::vector<Handle<Entry>> FlushScheduler::take_written_in_place() {
+  read_events();
   std::vector<Handle<Entry>> taken;
   for (const auto& item : std::exchange(written_in_place_, {})) taken.push_back(item.second);
   return taken;
 }
 
-std::vector<Handle<Local>> Backlog::files_being_written() {
-  read_hints();
+std::vector<Handle<Local>> FlushScheduler::files_being_written() {
+  read_events();
   std::vector<Handle<Local>> open;
   for (auto& [serial, item] : items_) {
     if (item.measured || item.is_tombstone) continue;

@@ -1,7 +1,7 @@
 // Decides when each change goes to the base while the job runs. It does no I/O on the base itself.
 //
 // Ordering: something that the base has goes only after all that the job wrote earlier has arrived. So each
-// unsaved file is listed by the time of its oldest change, and a removal or a replacement is parked until
+// dirty file is listed by the time of its oldest change, and a removal or a replacement is parked until
 // no listed file is older than it.
 #pragma once
 
@@ -17,7 +17,7 @@
 namespace sea::mover {
 
 struct Work {
-  enum class Type : uint8_t { make_directory, save, checkpoint, evict, remove };
+  enum class Type : uint8_t { make_directory, flush, checkpoint, evict, remove };
   Type type;
   bool deferred = false;
   bool destroys = false;
@@ -29,45 +29,45 @@ struct Work {
   [[nodiscard]] uint32_t serial() const { return local ? local.serial : entry.serial; }
 };
 
-class Backlog {
+class FlushScheduler {
  public:
-  Backlog(Context& context, Openers& openers) : context_{context}, openers_{openers} {}
+  FlushScheduler(Context& context, WriterProbe& writers) : context_{context}, writers_{writers} {}
 
   // Reads what the job has done since the last call. False if that was nothing.
-  bool read_hints();
+  bool read_events();
   void read_everything();
   // From now on nothing waits: the job is about to be killed, or has ended.
-  void rush();
+  void drain();
 
   // Whatever is due. Each stays busy until done() is called for it.
   std::vector<Work> take_due(bool link_is_idle);
   void done(const Work& work, bool failed);
   [[nodiscard]] Nanoseconds next_due() const { return timers_.empty() ? kNever : timers_.first().time; }
 
-  // Unsaved files and tombstones that `wanted` accepts, given their first name, as a batch.
+  // Dirty files and tombstones that `wanted` accepts, given their first name, as a batch.
   Batch select(bool scratch_too, bool with_tombstones, FunctionRef<bool(Ref<Entry>)> wanted);
-  // The closed, unsaved files of a tier that are best sent to the base to free this many bytes.
+  // The closed, dirty files of a tier that are best sent to the base to free this many bytes.
   Batch select_to_spill(size_t tier, int64_t bytes);
-  // Saved files of a tier, oldest first, that would free this many bytes. Those not evicted are to be put back.
-  std::vector<Handle<Local>> take_saved(size_t tier, int64_t bytes);
-  void put_back_saved(size_t tier, const std::vector<Handle<Local>>& locals);
+  // Clean files of a tier, oldest first, that would free this many bytes. Those not evicted are to be put back.
+  std::vector<Handle<Local>> take_clean(size_t tier, int64_t bytes);
+  void put_back_clean(size_t tier, const std::vector<Handle<Local>>& locals);
   // The job's first opens of the base's files and of their copies, since the last call.
-  std::vector<view::Hint> take_reads() { return std::exchange(reads_, {}); }
+  std::vector<view::Event> take_reads() { return std::exchange(reads_, {}); }
   [[nodiscard]] const Inputs& inputs() const { return inputs_; }
-  // Lets a copy be evicted, as a saved file would be.
-  void remember_copy(Handle<Local> copy);
+  // Lets a copy be evicted, as a clean file would be.
+  void remember_cache_file(Handle<Local> copy);
   // Names that the job has written in place on the base since the last call.
   std::vector<Handle<Entry>> take_written_in_place();
-  // Unsaved files that some process still has open to write.
+  // Dirty files that some process still has open to write.
   std::vector<Handle<Local>> files_being_written();
 
  private:
-  // The lists of unsaved files, in the order in which they are spilled.
+  // The lists of dirty files, in the order in which they are spilled.
   enum List : uint8_t { timely, replacing, deferred, scratch, narrowed, unlisted };
   // What a parked item waits for.
   enum Wait : uint8_t { to_replace, to_remove, to_remove_own, not_parked };
 
-  // There is one for each unsaved file, so it does not repeat the serial that it is kept under.
+  // There is one for each dirty file, so it does not repeat the serial that it is kept under.
   struct Item {
     Nanoseconds due = kNever;  // or, while it is parked, when the job made the change
     Nanoseconds since = 0;
@@ -93,36 +93,36 @@ class Backlog {
     bool has_been_read = false;
   };
 
-  bool read_hints(Transaction& tx);
+  bool read_events(Transaction& tx);
   void review(Transaction& tx, Handle<Local> local);
   void review(Transaction& tx, Handle<Entry> entry);
-  void note_input(const view::Hint& hint);
+  void note_input(const view::Event& post_event);
   void review_below(Transaction& tx, Handle<Entry> top);
   void schedule(Item& item, uint32_t serial, Nanoseconds due, Wait wait = not_parked);
   void enlist(Item& item, uint32_t serial, List list, Nanoseconds since);
   void forget(uint32_t serial);
-  void remember_saved(Transaction& tx, Handle<Local> local);
-  [[nodiscard]] Nanoseconds delay_for(const Local& local, const Standing& standing) const;
+  void remember_clean(Transaction& tx, Handle<Local> local);
+  [[nodiscard]] Nanoseconds delay_for(const Local& local, const FlushStatus& flush_status) const;
   [[nodiscard]] Nanoseconds cleared_until(Wait wait) const;
   Probe probe(Transaction& tx, Handle<Local> local);
   std::optional<Work> consider_file(Transaction& tx, Item& item, Handle<Local> handle, bool link_is_idle);
   std::optional<Work> consider_tombstone(Transaction& tx, Item& item, Handle<Entry> handle);
 
   Context& context_;
-  Openers& openers_;
+  WriterProbe& writers_;
   std::unordered_map<uint32_t, Item> items_;
-  Timeline timers_;
-  std::array<Timeline, unlisted> unsaved_;
-  std::array<Timeline, not_parked> parked_;
-  std::array<std::deque<Handle<Local>>, view::kMaxTiers> saved_;
+  TimerQueue timers_;
+  std::array<TimerQueue, unlisted> dirty_;
+  std::array<TimerQueue, not_parked> parked_;
+  std::array<std::deque<Handle<Local>>, view::kMaxTiers> clean_;
   std::unordered_map<uint32_t, Handle<Entry>> written_in_place_;
-  std::vector<view::Hint> reads_;
+  std::vector<view::Event> reads_;
   Inputs inputs_;
-  // An unsaved file that a removal was waiting for has been deleted, and what it held may be in any file
+  // A dirty file that a removal was waiting for has been deleted, and what it held may be in any file
   // written up to this time.
   Nanoseconds removals_floor_ = 0;
   Nanoseconds latest_removal_ = 0;
-  bool rushing_ = false;
+  bool draining_ = false;
 };
 
 }  // namespace sea::mover

@@ -22,44 +22,46 @@ bool is_its_turn(const view::Table& table, Ref<Entry> entry, Handle<Entry> top) 
 
 }  // namespace
 
-Standing Standing::of(const view::Table& table, Ref<Local> local) {
-  Standing standing;
+FlushStatus FlushStatus::of(const view::Table& table, Ref<Local> local) {
+  FlushStatus flush_status;
   for (Ref<Entry> name = table[local].first_name; name; name = table[name].next_name) {
     const Entry& entry = table[name];
     const Action action = view::action_of(table, name);
     if (stays_local(action)) {
-      standing.scratch_unpublished |= !entry.published;
-      standing.packed |= action == Action::pack;
+      flush_status.scratch_unpublished |= !entry.published;
+      flush_status.packed |= action == Action::pack;
       continue;
     }
-    standing.urgency = std::min(standing.urgency, action == Action::defer ? Urgency::deferred : Urgency::timely);
-    standing.at_once |= action == Action::direct;
-    standing.evicts &= action == Action::move || action == Action::direct;
-    standing.unpublished |= !entry.published;
-    standing.unpublished |= table[local].narrowed && !view::decision_at(table, entry.parent, table[entry.name]).narrow;
-    standing.replaces |= entry.precious();
-    if (entry.precious()) standing.replaced_at = std::max(standing.replaced_at, entry.hidden_at);
+    flush_status.priority =
+        std::min(flush_status.priority, action == Action::defer ? FlushPriority::deferred : FlushPriority::timely);
+    flush_status.at_once |= action == Action::direct;
+    flush_status.evicts &= action == Action::move || action == Action::direct;
+    flush_status.unpublished |= !entry.published;
+    flush_status.unpublished |=
+        table[local].narrowed && !view::decision_at(table, entry.parent, table[entry.name]).narrow;
+    flush_status.replaces |= entry.precious();
+    if (entry.precious()) flush_status.replaced_at = std::max(flush_status.replaced_at, entry.hidden_at);
   }
-  standing.narrowed = table[local].narrowed;
-  standing.scratch_unpublished |= standing.narrowed;
-  standing.evicts &= standing.urgency != Urgency::scratch && !standing.scratch_unpublished;
-  return standing;
+  flush_status.narrowed = table[local].narrowed;
+  flush_status.scratch_unpublished |= flush_status.narrowed;
+  flush_status.evicts &= flush_status.priority != FlushPriority::scratch && !flush_status.scratch_unpublished;
+  return flush_status;
 }
 
 void Batch::add_local(const view::Table& table, Ref<Local> ref) {
   const Local& local = table[ref];
   if (local.kind == Kind::directory) {
     const bool sealed = view::directory_of(table, local.first_name).sealed;
-    if (local.unsaved() && !sealed && (scratch_too || !stays_local(view::action_of(table, local.first_name)))) {
+    if (local.dirty() && !sealed && (scratch_too || !stays_local(view::action_of(table, local.first_name)))) {
       directories.push_back(table.handle(local.first_name));
     }
     return;
   }
-  const Standing standing = Standing::of(table, ref);
-  if (standing.urgency == Urgency::scratch && !scratch_too) return;
-  if (!local.unsaved() && !standing.unpublished && !(scratch_too && standing.scratch_unpublished)) return;
-  (standing.replaces ? replacements : additions).push_back(table.handle(ref));
-  destroys |= standing.replaces;
+  const FlushStatus flush_status = FlushStatus::of(table, ref);
+  if (flush_status.priority == FlushPriority::scratch && !scratch_too) return;
+  if (!local.dirty() && !flush_status.unpublished && !(scratch_too && flush_status.scratch_unpublished)) return;
+  (flush_status.replaces ? replacements : additions).push_back(table.handle(ref));
+  destroys |= flush_status.replaces;
   bytes += local.charged;
 }
 
@@ -95,7 +97,7 @@ Batch locked_plan(const view::Table& table, const Goal& goal) {
     const Entry& entry = table[ref];
     if (entry.removed) {
       batch.add_tombstone(table, ref);
-    } else if (entry.local && goal.save && is_its_turn(table, ref, goal.top)) {
+    } else if (entry.local && goal.flush && is_its_turn(table, ref, goal.top)) {
       batch.add_local(table, entry.local);
     }
   });
@@ -120,13 +122,14 @@ std::vector<Handle<Local>> local_files(view::Table& table, Handle<Entry> top) {
   return locals;
 }
 
-std::vector<std::vector<Handle<Entry>>> unfinished_directories(view::Table& table, Handle<Entry> top, bool hand_over) {
+std::vector<std::vector<Handle<Entry>>> unfinished_directories(view::Table& table, Handle<Entry> top,
+                                                               bool flush_and_evict) {
   const Transaction lock{table};
   std::vector<std::vector<Handle<Entry>>> levels;
   const auto consider = [&](Ref<Entry> ref) {
     const Entry& entry = table[ref];
     const view::Directory& directory = table[entry.directory];
-    const bool unfinished = directory.held || directory.times_unsaved || (hand_over && directory.own_times);
+    const bool unfinished = directory.held || directory.times_unsaved || (flush_and_evict && directory.own_times);
     if (unfinished && entry.on_base == Kind::directory && !entry.removed && !view::is_new_directory(table, entry))
       add_by_depth(table, ref, levels);
   };
@@ -145,9 +148,9 @@ size_t keep_possible_replacements(view::Table& table) {
   for_each_entry(table, {}, [&](Ref<Entry> ref) {
     if (last_removal == 0 || !tx[ref].local || view::action_of(table, ref) != Action::leave) return;
     // If an earlier file has been deleted, what it held may be in any later one.
-    if (tx[tx[ref].local].unsaved_since > last_removal && table.state().files_never_sent == 0) return;
+    if (tx[tx[ref].local].dirty_since > last_removal && table.state().files_never_sent == 0) return;
     tx.edit(ref).kept = true;
-    view::hint(tx, tx[ref].local);
+    view::post_event(tx, tx[ref].local);
     tx.commit();
     ++count;
   });
@@ -159,7 +162,7 @@ void discard_scratch(view::Table& table) {
   Transaction tx{table};
   for_each_entry(table, {}, [&](Ref<Entry> ref) {
     const Entry& entry = tx[ref];
-    if (view::kind_in_view(table, entry) == Kind::none || entry.claim != 0 || !(entry.local || entry.ours)) return;
+    if (view::kind_in_view(table, entry) == Kind::none || entry.lock_name != 0 || !(entry.local || entry.ours)) return;
     if (view::action_of(table, ref) != Action::scratch || view::has_visible_children(table, ref)) return;
     if (entry.local) view::measure(tx, entry.local);
     if (!entry.may_be_on_base()) view::clear_children(tx, ref);

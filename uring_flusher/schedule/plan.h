@@ -6,11 +6,11 @@
 namespace sea::mover {
 
 // How soon the policy wants a local file on the base, most urgent first.
-enum class Urgency : uint8_t { timely, deferred, scratch };
+enum class FlushPriority : uint8_t { timely, deferred, scratch };
 
 // What the table says about a local file, over all its names.
-struct Standing {
-  Urgency urgency = Urgency::scratch;
+struct FlushStatus {
+  FlushPriority priority = FlushPriority::scratch;
   bool at_once = false;      // it is at a `direct` path
   bool evicts = true;        // every name that is kept asks for that
   bool replaces = false;     // saving it destroys something that the base had before the run
@@ -21,15 +21,15 @@ struct Standing {
   Nanoseconds replaced_at = 0;
 
   // Needs the lock.
-  static Standing of(const view::Table& table, Ref<Local> local);
+  static FlushStatus of(const view::Table& table, Ref<Local> local);
 };
 
 struct Goal {
   Handle<Entry> top;  // null for every base
-  bool save = true;
+  bool flush = true;
   bool scratch_too = false;
-  bool hand_over = false;  // evict too, and let the base speak for its directories
-  bool durable = false;    // sync what the job wrote in place, and finish directories
+  bool flush_and_evict = false;  // evict too, and let the base speak for its directories
+  bool durable = false;          // sync what the job wrote in place, and finish directories
 };
 
 // Within a phase no two changes conflict, so they run side by side. Each phase waits for the one before.
@@ -59,7 +59,8 @@ struct Batch {
 Batch plan(view::Table& table, const Goal& goal);
 std::vector<Handle<Local>> local_files(view::Table& table, Handle<Entry> top);
 // By depth: those whose mode or times on the base are not yet the job's.
-std::vector<std::vector<Handle<Entry>>> unfinished_directories(view::Table& table, Handle<Entry> top, bool hand_over);
+std::vector<std::vector<Handle<Entry>>> unfinished_directories(view::Table& table, Handle<Entry> top,
+                                                               bool flush_and_evict);
 
 // Needs the lock. Children first; every base if `top` is null.
 void for_each_entry(const view::Table& table, Handle<Entry> top, FunctionRef<void(Ref<Entry>)> visit);

@@ -9,7 +9,7 @@ constexpr size_t kLongestRun = 128;
 
 }  // namespace
 
-void Timeline::insert(Mark mark) {
+void TimerQueue::insert(Mark mark) {
   auto next = runs_.upper_bound(mark);
   if (next == runs_.begin()) {
     std::vector<Mark> earliest = empty() ? std::vector<Mark>{} : std::move(runs_.extract(next).mapped());
@@ -32,7 +32,7 @@ void Timeline::insert(Mark mark) {
   }
 }
 
-void Timeline::erase(Mark mark) {
+void TimerQueue::erase(Mark mark) {
   const auto next = runs_.upper_bound(mark);
   if (next == runs_.begin()) return;
   std::vector<Mark>& run = std::prev(next)->second;
@@ -46,7 +46,7 @@ void Timeline::erase(Mark mark) {
   }
 }
 
-void Timeline::visit_while(FunctionRef<bool(Mark)> visit) const {
+void TimerQueue::visit_while(FunctionRef<bool(Mark)> visit) const {
   for (const auto& [key, run] : runs_) {
     if (!std::ranges::all_of(run, visit)) return;
   }

@@ -10,7 +10,7 @@
 
 namespace sea::mover {
 
-class Timeline {
+class TimerQueue {
  public:
   struct Mark {
     Nanoseconds time;
@@ -24,7 +24,7 @@ class Timeline {
 
   [[nodiscard]] bool empty() const { return runs_.empty(); }
   [[nodiscard]] Mark first() const { return runs_.begin()->second.front(); }
-  // In order, until `visit` returns false. It must not change the timeline.
+  // In order, until `visit` returns false. It must not change the queue.
   void visit_while(FunctionRef<bool(Mark)> visit) const;
 
  private:

@@ -5,16 +5,16 @@
 namespace sea::mover {
 namespace {
 
-using Lease = Openers::Lease;
+using Lease = WriterProbe::Lease;
 
-bool is_unclaimed(const view::Table& table, Ref<Local> local) {
+bool has_no_name_lock(const view::Table& table, Ref<Local> local) {
   const auto names = names_of(table, local);
-  return std::all_of(names.begin(), names.end(), [&](Ref<Entry> name) { return table[name].claim == 0; });
+  return std::all_of(names.begin(), names.end(), [&](Ref<Entry> name) { return table[name].lock_name == 0; });
 }
 
 bool is_evictable(const view::Table& table, Ref<Local> local) {
   if (table[local].is_copy) return true;
-  return !table[local].unsaved() && !table[local].narrowed && is_on_base(table, local) && is_unclaimed(table, local);
+  return !table[local].dirty() && !table[local].narrowed && is_on_base(table, local) && has_no_name_lock(table, local);
 }
 
 // If there are no leases, the file is marked as moving, which keeps the job from opening it.
@@ -26,7 +26,9 @@ Lease evict_under_lease(view::Table& table, Handle<Local> local) {
   Lease lease = Lease::granted;
   if (tx[local.ref].kind == Kind::file && !tx[local.ref].arriving) {
     file = open_local(tx, local);
-    lease = file ? Openers::take_lease(file.get(), F_WRLCK) : file.get() == -ENOENT ? Lease::granted : Lease::refused;
+    lease = file                    ? WriterProbe::take_lease(file.get(), F_WRLCK)
+            : file.get() == -ENOENT ? Lease::granted
+                                    : Lease::refused;
   }
   if (lease == Lease::granted) drop_local(tx, local.ref, false);
   if (lease == Lease::unsupported) tx.edit(local.ref).moving = true;
@@ -43,12 +45,12 @@ bool is_on_base(const view::Table& table, Ref<Local> local) {
 
 void drop_local(Transaction& tx, Ref<Local> local, bool job_has_it_open) {
   if (const Ref<Entry> name = tx[local].first_name; tx[local].is_copy) {
-    view::free_copy(tx, name);
+    view::free_cache_file(tx, name);
     tx.edit(name).opened |= job_has_it_open;
     return;
   }
   if (tx[local].kind == Kind::file) ++tx.table().header().report.files_evicted;
-  tx.edit(local).unsaved_since = 0;
+  tx.edit(local).dirty_since = 0;
   const auto names = names_of(tx.table(), local);
   for (size_t index = 0; index < names.size(); ++index) {
     view::detach_local(tx, names[index]);

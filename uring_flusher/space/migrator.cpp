@@ -16,7 +16,7 @@ namespace sea::mover {
 namespace {
 
 constexpr uint32_t kMoving = 0;
-constexpr uint32_t kTrading = 1;
+constexpr uint32_t kSwapping = 1;
 
 // Opens a file again, even if its mode has changed since the job first did. Blocks.
 long reopen(int fd, int flags) {
@@ -45,7 +45,7 @@ Done refuse(int connection) {
 
 // Leaves what a later mover needs to serve the holders of the old copy.
 void record_move(Transaction& tx, view::Identity old, Handle<Entry> name, view::Identity shown) {
-  view::Alias& stale = view::edit_alias(tx, old);
+  view::InodeMapping& stale = view::edit_mapping(tx, old);
   stale.local = {};
   stale.move = view::Move::done;
   stale.entry = name;
@@ -54,24 +54,24 @@ void record_move(Transaction& tx, view::Identity old, Handle<Entry> name, view::
 
 }  // namespace
 
-Task<> Relocator::serve() {
+Task<> Migrator::serve() {
   const Fd listener = listen_on_run_socket(context_.table);
-  can_trade_ = static_cast<bool>(listener);
+  can_swap_ = static_cast<bool>(listener);
   while (listener) {
     co_await context_.loop.readable(listener.get());
     Fd connection{accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)};
-    if (connection) context_.loop.spawn(trade(std::move(connection)));
+    if (connection) context_.loop.spawn(swap_descriptor(std::move(connection)));
   }
   co_return {};
 }
 
 // For a file that an earlier mover moved. Null if it cannot be found any more.
-Task<std::shared_ptr<Relocator::Moved>> Relocator::take_over_move(int old) {
+Task<std::shared_ptr<Migrator::Moved>> Migrator::take_over_move(int old) {
   view::Table& table = context_.table;
   auto moved = std::make_shared<Moved>();
   sys::fstat(old, moved->left_as);
   const view::Identity real = view::Identity::of(moved->left_as);
-  const view::Alias stale = table.read([&] { return table[view::find_alias(table, real)]; });
+  const view::InodeMapping stale = table.read([&] { return table[view::find_mapping(table, real)]; });
   const std::optional<Placed> placed = read_entry(table, stale.entry);
   if (stale.move != view::Move::done || !placed) co_return nullptr;
   struct stat home {};
@@ -94,29 +94,29 @@ Task<std::shared_ptr<Relocator::Moved>> Relocator::take_over_move(int old) {
   moved->emptied = true;
   moved->old = Fd{sys::open(AT_FDCWD, descriptor_path(old).c_str(), O_PATH | O_CLOEXEC)};
   moved_[key_of(real)] = moved;
-  context_.loop.spawn(retire(real));
+  context_.loop.spawn(await_last_holder(real));
   co_return moved;
 }
 
-Task<> Relocator::trade(Fd connection) {
+Task<> Migrator::swap_descriptor(Fd connection) {
   co_await context_.loop.readable(connection.get());
   Fd old{view::receive_descriptor(connection.get())};
   struct stat status {};
   if (!old || sys::fstat(old.get(), status) != 0) co_return {};
-  const Gates::Pass pass = co_await one_at_a_time_.enter(kTrading);
+  const KeyedSemaphore::Permit pass = co_await one_at_a_time_.enter(kSwapping);
   const auto found = moved_.find(key_of(view::Identity::of(status)));
   std::shared_ptr<Moved> moved = found != moved_.end() ? found->second : nullptr;
   if (!moved) moved = co_await take_over_move(old.get());
   if (!moved) co_return refuse(connection.get());
   moved->next_look = 0;
-  for (const Trade& earlier : moved->trades) {
+  for (const Swap& earlier : moved->swaps) {
     if (!share_description(old.get(), earlier.old.get())) continue;
     view::send_descriptor(connection.get(), earlier.replacement.get());
     co_return {};
   }
   const int flags = sys::fcntl(old.get(), F_GETFL) & (O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC | O_PATH);
   // A mover that has died gave others a replacement for this description, and their offset went with it.
-  if (view::has_been_traded(old.get()) && (flags & O_APPEND) == 0) co_return refuse(connection.get());
+  if (view::has_been_swapped(old.get()) && (flags & O_APPEND) == 0) co_return refuse(connection.get());
   const long offset = sys::seek(old.get(), 0, SEEK_CUR);
   const long opened = co_await context_.loop.call("reopen", [&] {
     const long fd = reopen(moved->home.get(), flags);
@@ -131,12 +131,12 @@ Task<> Relocator::trade(Fd connection) {
     co_return refuse(connection.get());
   }
   view::send_descriptor(connection.get(), replacement.get());
-  moved->trades.push_back({std::move(old), std::move(replacement)});
+  moved->swaps.push_back({std::move(old), std::move(replacement)});
   co_return {};
 }
 
 // From here on, a holder that comes to use the file waits.
-bool Relocator::begin(const Subject& subject, Fd& source) {
+bool Migrator::begin(const Subject& subject, Fd& source) {
   view::Table& table = context_.table;
   Transaction tx{table};
   if (moved_.contains(key_of(subject.real)) || !tx.reserve()) return false;
@@ -146,27 +146,27 @@ bool Relocator::begin(const Subject& subject, Fd& source) {
   source = subject.local ? open_local(tx, subject.local) : Fd{static_cast<int>(reopen(subject.unnamed, O_RDONLY))};
   if (!source) return false;
   if (subject.local) tx.edit(subject.local.ref).moving = true;
-  view::edit_alias(tx, subject.real).move = view::Move::under_way;
+  view::edit_mapping(tx, subject.real).move = view::Move::under_way;
   tx.commit();
-  ++table.header().stale_copies;
-  ++table.header().relocations;
+  ++table.header().migrations_open;
+  ++table.header().migrations;
   return true;
 }
 
-void Relocator::abandon(const Subject& subject) {
+void Migrator::abandon(const Subject& subject) {
   view::Table& table = context_.table;
   Transaction tx{table};
   if (table.alive(subject.local)) {
     tx.edit(subject.local.ref).moving = false;
-    view::edit_alias(tx, subject.real).move = view::Move::none;
-    view::hint(tx, subject.local.ref);
+    view::edit_mapping(tx, subject.real).move = view::Move::none;
+    view::post_event(tx, subject.local.ref);
   } else {
-    view::remove_alias(tx, subject.real);
+    view::remove_mapping(tx, subject.real);
   }
-  --table.header().stale_copies;
+  --table.header().migrations_open;
 }
 
-Task<std::vector<std::string>> Relocator::obstacles(const std::vector<Subject>& subjects) {
+Task<std::vector<std::string>> Migrator::obstacles(const std::vector<Subject>& subjects) {
   view::Table& table = context_.table;
   const std::vector<std::string> directories = tier_directories(table);
   const std::string library{table[table.settings().library]};
@@ -192,10 +192,10 @@ Task<std::vector<std::string>> Relocator::obstacles(const std::vector<Subject>& 
   co_return verdicts;
 }
 
-Task<IoError> Relocator::move(std::vector<Subject> subjects, std::optional<uint8_t> tier, bool free_room) {
-  const Gates::Pass pass = co_await one_at_a_time_.enter(kMoving);
+Task<IoError> Migrator::move(std::vector<Subject> subjects, std::optional<uint8_t> tier, bool free_room) {
+  const KeyedSemaphore::Permit pass = co_await one_at_a_time_.enter(kMoving);
   last_obstacle_ = "it was renamed meanwhile, or Sea has no socket in the tier";
-  if (!can_trade_) co_return IoError{EBUSY, "move", "an open file"};
+  if (!can_swap_) co_return IoError{EBUSY, "move", "an open file"};
   std::vector<Subject> begun;
   std::vector<Fd> sources;
   for (const Subject& subject : subjects) {
@@ -219,7 +219,7 @@ Task<IoError> Relocator::move(std::vector<Subject> subjects, std::optional<uint8
   co_return first_error;
 }
 
-Task<IoError> Relocator::move_one(Subject subject, Fd source, std::optional<uint8_t> tier, bool free_room) {
+Task<IoError> Migrator::move_one(Subject subject, Fd source, std::optional<uint8_t> tier, bool free_room) {
   auto moved = std::make_shared<Moved>();
   moved->path = path_of(context_.table, subject.local);
   IoError error;
@@ -242,14 +242,14 @@ Task<IoError> Relocator::move_one(Subject subject, Fd source, std::optional<uint
   sys::fstat(source.get(), moved->left_as);
   moved->old = std::move(source);
   moved_[key_of(subject.real)] = moved;
-  context_.loop.spawn(retire(subject.real));
+  context_.loop.spawn(await_last_holder(subject.real));
   co_return error;
 }
 
-Task<Step> Relocator::copy_to(int source, int target) {
+Task<StepResult> Migrator::copy_to(int source, int target) {
   const Metadata metadata = Metadata::read(descriptor_path(source).c_str());
   const auto always = [] { return true; };
-  Step step = co_await copier_.copy(source, target, metadata.status.st_size, always);
+  StepResult step = co_await copier_.copy(source, target, metadata.status.st_size, always);
   if (step.failed()) co_return step;
   struct stat status {};
   step.result =
@@ -257,12 +257,12 @@ Task<Step> Relocator::copy_to(int source, int target) {
   co_return step;
 }
 
-Task<IoError> Relocator::to_base(Handle<Local> local, Fd& home) {
+Task<IoError> Migrator::to_base(Handle<Local> local, Fd& home) {
   view::Table& table = context_.table;
-  const SaveOptions options{.scratch_too = true, .insist = true};
+  const FlushOptions options{.scratch_too = true, .insist = true};
   const bool is_copy = read_local(table, local).value_or(Local{}).is_copy;
   IoError error;
-  if (!is_copy) error = co_await publisher_.save(local, options);
+  if (!is_copy) error = co_await flusher_.flush(local, options);
   if (error) co_return error;
   const Handle<Entry> name =
       table.read([&] { return table.alive(local) ? table.handle(table[local.ref].first_name) : Handle<Entry>{}; });
@@ -296,11 +296,11 @@ Task<IoError> Relocator::to_base(Handle<Local> local, Fd& home) {
   co_return IoError{};
 }
 
-Task<IoError> Relocator::to_tier(Handle<Local> local, int source, uint8_t tier, Fd& home) {
+Task<IoError> Migrator::to_tier(Handle<Local> local, int source, uint8_t tier, Fd& home) {
   view::Table& table = context_.table;
   const view::TierPath path = view::path_in_tier(table, local, tier, Kind::file);
   home = Fd{sys::open(AT_FDCWD, path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)};
-  Step step{home.get(), "create a copy of"};
+  StepResult step{home.get(), "create a copy of"};
   if (home) step = co_await copy_to(source, home.get());
   struct stat status {};
   sys::fstat(home.get(), status);
@@ -313,20 +313,20 @@ Task<IoError> Relocator::to_tier(Handle<Local> local, int source, uint8_t tier, 
   }
   Local& record = tx.edit(local.ref);
   record_move(tx, record.real, table.handle(record.first_name), record.shown);
-  view::leave_ghost(table, record.real, record.shown);
+  view::record_orphan(table, record.real, record.shown);
   tx.delete_later(local, record.tier, Kind::file);
   tx.edit_state().footprint -= record.charged;
   tx.edit_state().used[record.tier] -= std::exchange(record.charged, 0);
   record.tier = tier;
   record.real = view::Identity::of(status);
   record.moving = false;
-  view::edit_alias(tx, record.real).local = local.ref;
+  view::edit_mapping(tx, record.real).local = local.ref;
   view::charge(tx, local.ref, status);
-  view::mark_unsaved(tx, local.ref, view::Change::data);
+  view::mark_dirty(tx, local.ref, view::Change::data);
   co_return IoError{};
 }
 
-Task<IoError> Relocator::to_unnamed(const Subject& subject, int source, std::optional<uint8_t> tier, Fd& home) {
+Task<IoError> Migrator::to_unnamed(const Subject& subject, int source, std::optional<uint8_t> tier, Fd& home) {
   view::Table& table = context_.table;
   struct stat shown {};
   sys::fstat(source, shown);
@@ -346,46 +346,46 @@ Task<IoError> Relocator::to_unnamed(const Subject& subject, int source, std::opt
     home = Fd{static_cast<int>(opened)};
     co_await temporaries_.discard(name, directory);
   }
-  Step step{home.get(), "create a copy of"};
+  StepResult step{home.get(), "create a copy of"};
   if (home) step = co_await copy_to(source, home.get());
   if (step.failed()) co_return IoError{static_cast<int>(-step.result), step.name, "a file with no name"};
   Transaction tx{table};
   struct stat status {};
   if (tier && sys::fstat(home.get(), status) == 0)
-    view::leave_ghost(table, view::Identity::of(status), view::Identity::of(shown));
-  view::edit_alias(tx, subject.real).move = view::Move::done;
+    view::record_orphan(table, view::Identity::of(status), view::Identity::of(shown));
+  view::edit_mapping(tx, subject.real).move = view::Move::done;
   co_return IoError{};
 }
 
-Task<> Relocator::drop_spent_trades(Moved& moved, const std::vector<Holder>& left) {
+Task<> Migrator::drop_spent_swaps(Moved& moved, const std::vector<Holder>& left) {
   // An earlier move's holders will ask with the replacements that they are about to be given.
   struct stat old {};
   sys::fstat(moved.old.get(), old);
   if (std::any_of(moved_.begin(), moved_.end(),
                   [&](const auto& other) { return other.second->home_identity == view::Identity::of(old); }))
     co_return {};
-  for (size_t index = moved.trades.size(); index-- > 0;) {
-    if (any_shares_description(left, moved.trades[index].old.get())) continue;
-    const int replacement = moved.trades[index].replacement.release();
-    moved.trades.erase(moved.trades.begin() + static_cast<ptrdiff_t>(index));
+  for (size_t index = moved.swaps.size(); index-- > 0;) {
+    if (any_shares_description(left, moved.swaps[index].old.get())) continue;
+    const int replacement = moved.swaps[index].replacement.release();
+    moved.swaps.erase(moved.swaps.begin() + static_cast<ptrdiff_t>(index));
     co_await context_.loop.close(replacement);
   }
   co_return {};
 }
 
-Task<IoError> Relocator::review_moves() {
-  const Gates::Pass pass = co_await one_at_a_time_.enter(kTrading);
+Task<IoError> Migrator::review_moves() {
+  const KeyedSemaphore::Permit pass = co_await one_at_a_time_.enter(kSwapping);
   const std::vector<std::string> directories = tier_directories(context_.table);
   const auto moves = moved_;
   HolderMap holders;
   co_await context_.loop.call_locally("find holders", [&] { return holders = find_holders(directories, false), 0; });
   for (const auto& move : moves)
-    co_await drop_spent_trades(*move.second, holders_of(holders, {move.first.first, move.first.second}));
+    co_await drop_spent_swaps(*move.second, holders_of(holders, {move.first.first, move.first.second}));
   co_return IoError{};
 }
 
 // Waits until nobody holds the old copy, and checks that nothing was written to it.
-Task<> Relocator::retire(view::Identity real) {
+Task<> Migrator::await_last_holder(view::Identity real) {
   constexpr Nanoseconds kPoll = 10 * kMillisecond;
   view::Table& table = context_.table;
   const std::shared_ptr<Moved> moved = moved_.at(key_of(real));
@@ -393,11 +393,11 @@ Task<> Relocator::retire(view::Identity real) {
   for (Nanoseconds pause = kPoll;; pause = std::min(2 * pause, kSecond)) {
     moved->next_look = sys::now() + pause;
     while (sys::now() < moved->next_look) co_await context_.loop.sleep(std::max(kPoll, pause / 20));
-    const Gates::Pass pass = co_await one_at_a_time_.enter(kTrading);
+    const KeyedSemaphore::Permit pass = co_await one_at_a_time_.enter(kSwapping);
     HolderMap holders;
     co_await context_.loop.call_locally("find holders", [&] { return holders = find_holders(directories, false), 0; });
     const auto& left = holders_of(holders, real);
-    co_await drop_spent_trades(*moved, left);
+    co_await drop_spent_swaps(*moved, left);
     const bool only_readers =
         std::none_of(left.begin(), left.end(), [](const Holder& holder) { return holder.writes; });
     // An earlier move's holders will pass through this copy on their way.
@@ -405,7 +405,7 @@ Task<> Relocator::retire(view::Identity real) {
                                         [&](const auto& other) { return other.second->home_identity == real; });
     if (!on_the_way && (left.empty() || (letting_readers_go_ && only_readers && !moved->emptied))) break;
   }
-  const Gates::Pass pass = co_await one_at_a_time_.enter(kTrading);
+  const KeyedSemaphore::Permit pass = co_await one_at_a_time_.enter(kSwapping);
   struct stat status {};
   sys::fstat(moved->old.get(), status);
   if (status.st_size != moved->left_as.st_size ||
@@ -417,10 +417,10 @@ Task<> Relocator::retire(view::Identity real) {
   }
   {
     Transaction tx{table};
-    view::remove_alias(tx, real);
-    --table.header().stale_copies;
+    view::remove_mapping(tx, real);
+    --table.header().migrations_open;
   }
-  for (Trade& trade : moved->trades) co_await context_.loop.close(trade.replacement.release());
+  for (Swap& swap_descriptor : moved->swaps) co_await context_.loop.close(swap_descriptor.replacement.release());
   co_await context_.loop.close(moved->home.release());
   moved_.erase(key_of(real));
   co_return {};

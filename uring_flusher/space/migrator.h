@@ -4,11 +4,11 @@
 
 #include <map>
 
-#include "uring_flusher/flush/publisher.h"
+#include "uring_flusher/flush/flusher.h"
 
 namespace sea::mover {
 
-class Relocator {
+class Migrator {
  public:
   struct Subject {
     view::Identity real;
@@ -17,12 +17,12 @@ class Relocator {
     pid_t lock_carrier = 0;  // a process that will take its locks again on the new copy
   };
 
-  Relocator(Context& context, Directories& directories, Temporaries& temporaries, Copier& copier, Publisher& publisher)
+  Migrator(Context& context, Directories& directories, Temporaries& temporaries, Copier& copier, Flusher& flusher)
       : context_{context},
         directories_{directories},
         temporaries_{temporaries},
         copier_{copier},
-        publisher_{publisher},
+        flusher_{flusher},
         one_at_a_time_{context.loop} {}
 
   // Answers the job's requests for new descriptors.
@@ -42,7 +42,7 @@ class Relocator {
   void let_readers_go() { letting_readers_go_ = true; }
 
  private:
-  struct Trade {
+  struct Swap {
     Fd old;
     Fd replacement;
   };
@@ -53,7 +53,7 @@ class Relocator {
     std::string path;
     struct stat left_as {};
     bool emptied = false;
-    std::vector<Trade> trades;
+    std::vector<Swap> swaps;
     Nanoseconds next_look = 0;
   };
 
@@ -62,24 +62,24 @@ class Relocator {
   // For each, what keeps it from moving, or nothing.
   Task<std::vector<std::string>> obstacles(const std::vector<Subject>& subjects);
   Task<IoError> move_one(Subject subject, Fd source, std::optional<uint8_t> tier, bool free_room);
-  Task<Step> copy_to(int source, int target);
+  Task<StepResult> copy_to(int source, int target);
   Task<IoError> to_base(Handle<Local> local, Fd& home);
   Task<IoError> to_tier(Handle<Local> local, int source, uint8_t tier, Fd& home);
   Task<IoError> to_unnamed(const Subject& subject, int source, std::optional<uint8_t> tier, Fd& home);
   Task<std::shared_ptr<Moved>> take_over_move(int old);
-  Task<> trade(Fd connection);
-  Task<> drop_spent_trades(Moved& moved, const std::vector<Holder>& left);
-  Task<> retire(view::Identity real);
+  Task<> swap_descriptor(Fd connection);
+  Task<> drop_spent_swaps(Moved& moved, const std::vector<Holder>& left);
+  Task<> await_last_holder(view::Identity real);
 
   Context& context_;
   Directories& directories_;
   Temporaries& temporaries_;
   Copier& copier_;
-  Publisher& publisher_;
-  Gates one_at_a_time_;
+  Flusher& flusher_;
+  KeyedSemaphore one_at_a_time_;
   std::map<std::pair<uint64_t, uint64_t>, std::shared_ptr<Moved>> moved_;
   std::string last_obstacle_;
-  bool can_trade_ = false;
+  bool can_swap_ = false;
   bool letting_readers_go_ = false;
 };
 

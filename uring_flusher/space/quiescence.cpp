@@ -10,7 +10,7 @@
 namespace sea::mover {
 namespace {
 
-constexpr Nanoseconds kPatience = 5 * kSecond;
+constexpr Nanoseconds kTimeout = 5 * kSecond;
 
 // The parent of a vfork sleeps uninterruptibly, as a thread in the middle of a write may.
 bool is_waiting_for_child(const std::string& thread) {
@@ -41,7 +41,7 @@ bool wait_for_quiescence(const std::vector<pid_t>& processes) {
       threads[thread] = read_task_status(thread).value_or(TaskStatus{}).user_ticks;
     }
   }
-  for (const Nanoseconds deadline = sys::now() + kPatience; sys::now() < deadline; sys::sleep(kMillisecond)) {
+  for (const Nanoseconds deadline = sys::now() + kTimeout; sys::now() < deadline; sys::sleep(kMillisecond)) {
     std::erase_if(threads, [](const auto& thread) { return has_moved_on(thread.first, thread.second); });
     if (threads.empty()) return true;
   }

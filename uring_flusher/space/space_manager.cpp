@@ -19,21 +19,21 @@ pid_t lock_carrier_of(const view::Table& table, const std::string& path) {
 
 }  // namespace
 
-int64_t RoomKeeper::capacity(size_t tier) const {
+int64_t SpaceManager::capacity(size_t tier) const {
   return std::max<int64_t>(context_.table.state().used[tier] + view::room_in(context_.table, tier), 0);
 }
 
-bool RoomKeeper::evict_saved(size_t tier, int64_t room) {
+bool SpaceManager::evict_clean(size_t tier, int64_t room) {
   const int64_t short_by = room - view::room_in(context_.table, tier);
   if (short_by <= 0) return false;
-  const std::vector<Handle<Local>> chosen = crew_.backlog.take_saved(tier, short_by);
+  const std::vector<Handle<Local>> chosen = crew_.scheduler.take_clean(tier, short_by);
   const std::vector<Handle<Local>> open = evict(context_, chosen);
-  crew_.backlog.put_back_saved(tier, open);
+  crew_.scheduler.put_back_clean(tier, open);
   const int64_t still_short_by = room - view::room_in(context_.table, tier);
   return (still_short_by > 0 && fetcher_.give_back(tier, still_short_by)) || open.size() < chosen.size();
 }
 
-void RoomKeeper::tend() {
+void SpaceManager::tend() {
   constexpr Nanoseconds kInterval = 20 * kMillisecond;
   if (sys::now() < next_tending_) return;
   next_tending_ = sys::now() + kInterval;
@@ -42,13 +42,13 @@ void RoomKeeper::tend() {
   for (size_t tier = 0; tier < table.settings().tier_count; ++tier) {
     if (table.state().used[tier] == 0) continue;
     const int64_t whole = capacity(tier);
-    if (view::room_in(table, tier) < whole / 8) evict_saved(tier, whole / 4);
+    if (view::room_in(table, tier) < whole / 8) evict_clean(tier, whole / 4);
     // Its budget has shrunk: the job needs the memory back.
     if (view::room_in(table, tier) < -std::max<int64_t>(whole / 8, 4 << 20)) start_spill(tier, 0);
   }
 }
 
-void RoomKeeper::tend_mapped_files() {
+void SpaceManager::tend_mapped_files() {
   view::Table& table = context_.table;
   std::erase_if(stuck_mappings_, [&](const auto& item) {
     const std::optional<Local> local = read_local(table, item.second);
@@ -68,26 +68,26 @@ void RoomKeeper::tend_mapped_files() {
   });
 }
 
-void RoomKeeper::start_spill(size_t tier, int64_t room) {
+void SpaceManager::start_spill(size_t tier, int64_t room) {
   if (!std::exchange(spilling_[tier], true)) context_.loop.spawn(spill(tier, room));
 }
 
-Task<> RoomKeeper::spill(size_t tier, int64_t room) {
-  Batch batch = crew_.backlog.select_to_spill(tier, room - view::room_in(context_.table, tier));
+Task<> SpaceManager::spill(size_t tier, int64_t room) {
+  Batch batch = crew_.scheduler.select_to_spill(tier, room - view::room_in(context_.table, tier));
   const bool nothing_closed = batch.empty();
   const IoError error = co_await barrier_.run_part(std::move(batch), false);
   if (error) log::debug("could not make room: " + error.message());
-  evict_saved(tier, room);
+  evict_clean(tier, room);
   if (error || nothing_closed) next_tending_ = sys::now() + kSecond;
   spilling_[tier] = false;
   co_return {};
 }
 
 // Frees a good deal more than is needed, but lets the job go on as soon as there is enough.
-Task<bool> RoomKeeper::spill_until(size_t tier, int64_t bytes) {
+Task<bool> SpaceManager::spill_until(size_t tier, int64_t bytes) {
   const int64_t target = bytes + capacity(tier) / 4 + 1;
   for (bool started = false;;) {
-    evict_saved(tier, target);
+    evict_clean(tier, target);
     if (view::room_in(context_.table, tier) > bytes) co_return true;
     if (!spilling_[tier] && std::exchange(started, true)) co_return false;
     start_spill(tier, target);
@@ -95,34 +95,34 @@ Task<bool> RoomKeeper::spill_until(size_t tier, int64_t bytes) {
   }
 }
 
-Task<IoError> RoomKeeper::make_room(int64_t bytes) {
+Task<IoError> SpaceManager::make_room(int64_t bytes) {
   view::Table& table = context_.table;
   const size_t tiers = bytes > 0 ? 1 : table.settings().tier_count;
-  for (size_t tier = 0; tier < tiers; ++tier) evict_saved(tier, bytes + capacity(tier) / 4 + 1);
+  for (size_t tier = 0; tier < tiers; ++tier) evict_clean(tier, bytes + capacity(tier) / 4 + 1);
   bool has_room = bytes == 0 && view::tier_with_room(table, 0);
   for (size_t tier = 0; tier < tiers && !has_room; ++tier) has_room = co_await spill_until(tier, bytes);
   Transaction tx{table};
   co_return tx.admit() && has_room ? IoError{} : IoError{ENOSPC};
 }
 
-Task<> RoomKeeper::clear_tiers() {
+Task<> SpaceManager::clear_tiers() {
   for (size_t tier = 0; tier < context_.table.settings().tier_count; ++tier) co_await spill_until(tier, capacity(tier));
   co_return {};
 }
 
-Task<IoError> RoomKeeper::outgrow(std::string path, int64_t bytes, bool refused) {
+Task<IoError> SpaceManager::spill_open_file(std::string path, int64_t bytes, bool refused) {
   view::Table& table = context_.table;
   const Fd file{sys::open(AT_FDCWD, path.c_str(), O_PATH | O_CLOEXEC)};
   struct stat status {};
   const int tier = file ? view::tier_of_descriptor(table, file.get(), status) : -1;
-  // Another writer's plea may have moved it already.
+  // Another writer's request may have moved it already.
   if (tier < 0) co_return file ? IoError{} : IoError{ENOSPC};
-  const Relocator::Subject subject{view::Identity::of(status), view::find_local(table, view::Identity::of(status)),
-                                   file.get(), lock_carrier_of(table, path)};
+  const Migrator::Subject subject{view::Identity::of(status), view::find_local(table, view::Identity::of(status)),
+                                  file.get(), lock_carrier_of(table, path)};
   const int64_t size = status.st_blocks * 512 + bytes;
   const int64_t needed = subject.local ? bytes : size;
 
-  const bool evicted = evict_saved(tier, needed + capacity(tier) / 4);
+  const bool evicted = evict_clean(tier, needed + capacity(tier) / 4);
   if (view::room_in(table, tier) > needed && (evicted || !refused)) co_return IoError{};
   const std::optional<uint8_t> next = view::tier_with_room(table, size, tier + 1);
   bool has_room = false;
@@ -133,11 +133,11 @@ Task<IoError> RoomKeeper::outgrow(std::string path, int64_t bytes, bool refused)
   IoError error;
   const bool replaces = subject.local && [&] {
     const Transaction lock{table};
-    return table.alive(subject.local) && Standing::of(table, subject.local.ref).replaces;
+    return table.alive(subject.local) && FlushStatus::of(table, subject.local.ref).replaces;
   }();
-  if (!next && replaces) error = co_await barrier_.save_earlier();
-  std::vector<Relocator::Subject> subjects(1, subject);
-  if (!error) error = co_await crew_.relocator.move(std::move(subjects), next, true);
+  if (!next && replaces) error = co_await barrier_.flush_earlier();
+  std::vector<Migrator::Subject> subjects(1, subject);
+  if (!error) error = co_await crew_.migrator.move(std::move(subjects), next, true);
   if (!error) co_return error;
   if (view::room_in(table, tier) <= needed) has_room = co_await spill_until(tier, needed);
   if (has_room) co_return IoError{};
@@ -146,7 +146,7 @@ Task<IoError> RoomKeeper::outgrow(std::string path, int64_t bytes, bool refused)
   if (refused && reported_.insert(subject.local.serial).second) {
     context_.compromised = true;
     log::error(printable(path_of(table, subject.local)) + " has outgrown its tier and cannot be moved (" +
-               (error.code == EBUSY ? crew_.relocator.last_obstacle() : error.message()) +
+               (error.code == EBUSY ? crew_.migrator.last_obstacle() : error.message()) +
                "), so the job was refused a write. Give Sea a larger --tier, or a `direct` rule for this file.");
   }
   co_return IoError{ENOSPC};

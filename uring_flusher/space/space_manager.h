@@ -6,9 +6,9 @@
 
 namespace sea::mover {
 
-class RoomKeeper {
+class SpaceManager {
  public:
-  RoomKeeper(Context& context, Crew& crew, Barrier& barrier, Fetcher& fetcher)
+  SpaceManager(Context& context, Crew& crew, Barrier& barrier, Fetcher& fetcher)
       : context_{context}, crew_{crew}, barrier_{barrier}, fetcher_{fetcher} {}
 
   // Cheap, for every turn of the mover.
@@ -20,12 +20,12 @@ class RoomKeeper {
   // Sends away all that is closed.
   Task<> clear_tiers();
   // For the open file at `path` in /proc. `refused`: the job's write has already failed.
-  Task<IoError> outgrow(std::string path, int64_t bytes, bool refused);
+  Task<IoError> spill_open_file(std::string path, int64_t bytes, bool refused);
 
  private:
   [[nodiscard]] int64_t capacity(size_t tier) const;
   // True if it evicted anything.
-  bool evict_saved(size_t tier, int64_t room);
+  bool evict_clean(size_t tier, int64_t room);
   void start_spill(size_t tier, int64_t room);
   Task<> spill(size_t tier, int64_t room);
   Task<bool> spill_until(size_t tier, int64_t bytes);

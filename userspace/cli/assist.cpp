@@ -15,7 +15,7 @@ int assist_command(const std::string& run_directory) {
   for (int stream = 0; stream < 3; ++stream) sys::open(AT_FDCWD, "/dev/null", O_RDWR);
   setsid();
   run::prepare_to_move();
-  run::assist(run_directory);
+  run::stand_by(run_directory);
   return 0;
 }
 

@@ -13,7 +13,7 @@ namespace {
 using simulator::Entry;
 using simulator::kNone;
 
-constexpr Nanoseconds kPatience = 5 * kSecond;
+constexpr Nanoseconds kTimeout = 5 * kSecond;
 constexpr size_t kMostAdded = 200'000;
 
 class Survey {
@@ -96,7 +96,7 @@ class Survey {
   std::deque<uint32_t> pending_;
   std::vector<bool> is_visited_;
   size_t added_ = 0;
-  Nanoseconds deadline_ = sys::now() + kPatience;
+  Nanoseconds deadline_ = sys::now() + kTimeout;
 };
 
 }  // namespace

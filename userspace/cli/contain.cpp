@@ -120,7 +120,7 @@ std::string add_binds(const view::Table& table, const Words& options, const std:
 int start_engine(Words command) {
   view::Table table;
   if (const std::string directory = run::enclosing_run(); !directory.empty() && table.attach(directory) == 0) {
-    if (const int error = view::step_aside(table, last_component(command[0])))
+    if (const int error = view::begin_pass_through(table, last_component(command[0])))
       throw Refusal{"the job's files cannot be flushed for the container (" + std::generic_category().message(-error) +
                     "); see the messages above"};
     std::error_code ignored;

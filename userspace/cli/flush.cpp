@@ -21,7 +21,7 @@ long flush_at(view::Location& at, const std::string& path) {
   if (at.node.kind == view::Kind::file && stays_local(action))
     log::warn(printable(path) + (action == Action::scratch ? " is scratch" : " is left in its tier") +
               " by the policy, and so is not flushed");
-  return view::ask(table, view::Request::flush, at.node.entry);
+  return view::ask(table, view::RequestType::flush, at.node.entry);
 }
 
 // Location::holds_a_base knows only of paths that end in a name, and not of "." or "..".
@@ -44,7 +44,7 @@ int flush_path(view::Table& table, const std::string& path) {
       managed = at.managed;
       is_link = !managed || at.node.kind == view::Kind::symlink;
       concerns_a_base |= managed;
-      if (!managed && above_a_base) return view::ask(table, view::Request::flush);
+      if (!managed && above_a_base) return view::ask(table, view::RequestType::flush);
       struct stat status {};
       return managed ? flush_at(at, path) : sys::stat(at.for_kernel().dir, at.for_kernel().path, status) == 0 ? 0 : 1;
     });
@@ -67,7 +67,7 @@ int flush_command(const Words& paths) {
   }
   int status = 0;
   for (const std::string& path : paths) status = std::max(status, flush_path(table, path));
-  const int error = paths.empty() ? view::ask(table, view::Request::flush) : 0;
+  const int error = paths.empty() ? view::ask(table, view::RequestType::flush) : 0;
   if (error == 0) return status;
   log::error("the job's files are not all on the base: " + std::generic_category().message(-error) +
              "; `sea status` says which failed last");

@@ -17,7 +17,7 @@ namespace original = policy::original;
 
 original::Source read_list(const fs::path& path) {
   std::error_code ignored;
-  // A dangling link is not a missing list: to go on would leave every file unsaved.
+  // A dangling link is not a missing list: to go on would leave every file unflushed.
   if (fs::symlink_status(path, ignored).type() == fs::file_type::not_found) return {path, ""};
   return {path, policy::read_source(path, "read", "make it a file that you can read")};
 }

@@ -78,10 +78,10 @@ int check(const CheckOptions& options) {
   policy::Policy loaded;
   try {
     loaded = policy::load(name);
-  } catch (const Refusal& mistake) {
-    const std::vector<policy::Remark> remarks{{"mistake", true, line_in(mistake.what()), mistake.what()}};
+  } catch (const Refusal& parse_error) {
+    const std::vector<policy::Remark> remarks{{"mistake", true, line_in(parse_error.what()), parse_error.what()}};
     if (options.json) print_json([&](trace::JsonWriter& json) { write_json(json, remarks, false); });
-    log::error(mistake.what());
+    log::error(parse_error.what());
     return kFaulty;
   }
 

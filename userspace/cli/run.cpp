@@ -60,11 +60,11 @@ void apply_policy(const policy::Policy& parsed, const Words& command, run::RunDe
   for (const std::string& warning : parsed.warnings) tell(warning);
 }
 
-run::Foresight take_advice(const history::Adviser& adviser, bool has_policy, const Words& command,
+run::Foresight take_advice(const history::HistoryClient& history_client, bool has_policy, const Words& command,
                            run::RunDescription& description) {
-  const predictor::Prediction& expected = adviser.prediction();
+  const predictor::Prediction& expected = history_client.prediction();
   run::Foresight foresight{false, name_of(expected.source), expected.memory_bound};
-  if (const auto learned = has_policy ? std::nullopt : adviser.learned_policy()) {
+  if (const auto learned = has_policy ? std::nullopt : history_client.learned_policy()) {
     // Inputs gain nothing from a copy if they are on this node already.
     policy::Policy fitted = *learned;
     if (!description.reads_ahead) std::erase_if(fitted.rules, [](const policy::Rule& rule) { return rule.prefetch; });
@@ -96,7 +96,7 @@ std::string writable_stats_path(const std::string& named) {
   return path;
 }
 
-std::string named_visitors() {
+std::string named_unintercepted() {
   std::string names = run::variable("SEA_STEP_ASIDE");
   std::replace_if(
       names.begin(), names.end(), [](char c) { return c == ',' || c == ':' || c == ' '; }, '/');
@@ -136,14 +136,14 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
   description.mount = mount.path();
   description.library = run::preload_library();
   description.program = run::own_program();
-  description.named_visitors = named_visitors();
+  description.named_unintercepted = named_unintercepted();
   for (const std::string& word : command)
     description.command += (description.command.empty() ? "" : " ") + shell_word(word);
   run::MoverSettings settings{description.tiers,
                               run::engine_choice(),
-                              run::patience(),
+                              run::retry_timeout(),
                               mount.on_base(writable_stats_path(places.stats)),
-                              std::filesystem::path{description.library}.replace_filename(run::kWitnessName),
+                              std::filesystem::path{description.library}.replace_filename(run::kSentinelName),
                               mount};
 
   if (description.tiers.empty() && !mount.path().empty())
@@ -157,16 +157,18 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
     run::become_job(command, nullptr, nullptr);
   }
   mount.move_working_directory();
-  const run::Step step = run::Step::of_this_task();
+  const run::JobStep step = run::JobStep::of_this_task();
   description.spans_nodes = step.spans_nodes;
-  run::Guests guests;
-  if (const auto status = run::join_step(step, description, settings.witness_program, command, guests)) return *status;
+  run::StepMembers members;
+  if (const auto status = run::join_step(step, description, settings.sentinel_program, command, members))
+    return *status;
 
-  const auto adviser = history::is_enabled() && !places.no_history ? history::Adviser::consult(command) : std::nullopt;
-  if (adviser) {
-    settings.foresight = take_advice(*adviser, policy.has_value() || step.spans_nodes, command, description);
+  const auto history_client =
+      history::is_enabled() && !places.no_history ? history::HistoryClient::consult(command) : std::nullopt;
+  if (history_client) {
+    settings.foresight = take_advice(*history_client, policy.has_value() || step.spans_nodes, command, description);
     settings.tiers = description.tiers;
-    settings.remember = std::bind_front(&history::Adviser::remember, &*adviser);
+    settings.remember = std::bind_front(&history::HistoryClient::remember, &*history_client);
   }
 
   Words tiers = places.tiers.empty() ? run::usual_tiers() : Words{};
@@ -174,7 +176,7 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
   run::mention_dead_runs(tiers);
   for (const std::string& doubt : run::doubts_about(description.tiers, description.bases)) log::warn(doubt);
   remark_on_fast_bases(description.bases);
-  return run::supervise(description, settings, command, std::move(guests));
+  return run::supervise(description, settings, command, std::move(members));
 }
 
 void add_run(Command& sea) {

@@ -11,8 +11,8 @@
 namespace sea::history {
 namespace {
 
-constexpr Nanoseconds kPatienceToRead = 3 * kSecond;
-constexpr Nanoseconds kPatienceToWrite = 5 * kSecond;
+constexpr Nanoseconds kReadTimeout = 3 * kSecond;
+constexpr Nanoseconds kWriteTimeout = 5 * kSecond;
 constexpr const char* kWayOut = "; set XDG_STATE_HOME to another directory, or SEA_HISTORY=off";
 
 std::string stored_policy(const std::string& path) {
@@ -32,7 +32,7 @@ predictor::Prediction predict(const predictor::Task& task, const std::vector<Rec
 }
 
 // The findings as they are in memory, then the policy, then a warning on each line.
-std::string Adviser::look_up() const {
+std::string HistoryClient::look_up() const {
   const JobIdentity job = JobIdentity::of(command_, predictor::nearest_neighbours());
   const Store::Contents contents = store_.read();
   const std::string policy = stored_policy(store_.policy_path(job.family));
@@ -42,34 +42,34 @@ std::string Adviser::look_up() const {
   return answer;
 }
 
-std::optional<Adviser> Adviser::consult(const std::vector<std::string>& command) {
+std::optional<HistoryClient> HistoryClient::consult(const std::vector<std::string>& command) {
   std::optional<Store> store = Store::of_user();
   if (!store) return {};
-  Adviser adviser{std::move(*store), command};
-  const std::optional<std::string> answer = run_within(kPatienceToRead, [&] { return adviser.look_up(); });
+  HistoryClient history_client{std::move(*store), command};
+  const std::optional<std::string> answer = run_within(kReadTimeout, [&] { return history_client.look_up(); });
   if (!answer) {
-    log::warn("the history in " + printable(adviser.store_.directory()) +
+    log::warn("the history in " + printable(history_client.store_.directory()) +
               ", or a file that the command names, could not be read in time; this run goes without the history");
     return {};
   }
-  std::memcpy(static_cast<void*>(&adviser.findings_), answer->data(), sizeof(Findings));
-  adviser.policy_ = answer->substr(sizeof(Findings), adviser.findings_.policy_size);
-  std::istringstream warnings{answer->substr(sizeof(Findings) + adviser.policy_.size())};
-  for (std::string warning; std::getline(warnings, warning); adviser.has_damage_ = true) log::warn(warning);
-  return adviser;
+  std::memcpy(static_cast<void*>(&history_client.findings_), answer->data(), sizeof(Findings));
+  history_client.policy_ = answer->substr(sizeof(Findings), history_client.findings_.policy_size);
+  std::istringstream warnings{answer->substr(sizeof(Findings) + history_client.policy_.size())};
+  for (std::string warning; std::getline(warnings, warning); history_client.has_damage_ = true) log::warn(warning);
+  return history_client;
 }
 
-std::optional<policy::Policy> Adviser::learned_policy() const {
+std::optional<policy::Policy> HistoryClient::learned_policy() const {
   if (policy_.empty()) return {};
   try {
-    return parse_lesson(policy_, store_.policy_path(findings_.job.family));
+    return parse_learned_policy(policy_, store_.policy_path(findings_.job.family));
   } catch (const Refusal& refusal) {
     log::warn(std::string{"a damaged policy in the history is ignored, and will be learned again: "} + refusal.what());
     return {};
   }
 }
 
-void Adviser::remember(const run::RunReport& report, const run::Ending& ending, const run::Usage& usage) const {
+void HistoryClient::remember(const run::RunReport& report, const run::Ending& ending, const run::Usage& usage) const {
   const JobIdentity& job = findings_.job;
   const Record record{new_record_id(),
                       job.family,
@@ -81,7 +81,7 @@ void Adviser::remember(const run::RunReport& report, const run::Ending& ending, 
                       usage.kept_files,
                       usage.passing_names,
                       job.label};
-  const std::optional<std::string> problem = run_within(kPatienceToWrite, [&] {
+  const std::optional<std::string> problem = run_within(kWriteTimeout, [&] {
     IoError error = store_.add(record, has_damage_);
     const std::string lesson = !error && ending.exit_status == 0 ? policy_from(usage, command_, report.bases) : "";
     if (!lesson.empty() && lesson != policy_) error = store_.keep_policy(job.family, lesson);

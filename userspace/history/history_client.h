@@ -12,10 +12,10 @@ namespace sea::history {
 predictor::Prediction predict(const predictor::Task& task, const std::vector<Record>& records,
                               predictor::Use use = predictor::Use::both);
 
-class Adviser {
+class HistoryClient {
  public:
   // Nothing if there is no history to be had.
-  static std::optional<Adviser> consult(const std::vector<std::string>& command);
+  static std::optional<HistoryClient> consult(const std::vector<std::string>& command);
 
   [[nodiscard]] const predictor::Prediction& prediction() const { return findings_.prediction; }
   // From this script's last good run.
@@ -29,7 +29,8 @@ class Adviser {
     size_t policy_size = 0;
   };
 
-  Adviser(Store store, std::vector<std::string> command) : store_{std::move(store)}, command_{std::move(command)} {}
+  HistoryClient(Store store, std::vector<std::string> command)
+      : store_{std::move(store)}, command_{std::move(command)} {}
   [[nodiscard]] std::string look_up() const;
 
   Store store_;

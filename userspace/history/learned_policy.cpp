@@ -63,7 +63,7 @@ std::string policy_from(const run::Usage& usage, const std::vector<std::string>&
   return missed_inputs ? text + "\n[prefetch]\nautomatic = true\n" : text;
 }
 
-policy::Policy parse_lesson(const std::string& text, const std::string& path) {
+policy::Policy parse_learned_policy(const std::string& text, const std::string& path) {
   policy::Policy lesson = policy::parse(text, path);
   if (!lesson.learned || !std::ranges::all_of(lesson.rules, &policy::Rule::only_changes_speed))
     throw Refusal{printable(path) + " is not a policy that Sea learned"};

@@ -11,6 +11,6 @@ std::string policy_from(const run::Usage& usage, const std::vector<std::string>&
                         const std::vector<std::string>& bases);
 
 // Throws Refusal if it is not a policy that can only change speed.
-policy::Policy parse_lesson(const std::string& text, const std::string& path);
+policy::Policy parse_learned_policy(const std::string& text, const std::string& path);
 
 }  // namespace sea::history

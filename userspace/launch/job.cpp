@@ -226,7 +226,7 @@ int execute_outside_run(const std::vector<std::string>& command) {
 void leave_enclosing_run() {
   view::Table outer;
   if (const std::string directory = enclosing_run(); !directory.empty() && outer.attach(directory) == 0) {
-    const int error = view::step_aside(outer, "sea run");
+    const int error = view::begin_pass_through(outer, "sea run");
     outer.detach();
     if (error != 0)
       throw Refusal{"the enclosing run cannot flush its files (" + std::generic_category().message(-error) +

@@ -69,9 +69,9 @@ EngineChoice engine_choice() {
   throw Refusal{"SEA_ENGINE is '" + printable(name) + "'; use auto, io_uring or threads"};
 }
 
-Nanoseconds patience() {
+Nanoseconds retry_timeout() {
   const std::string text = variable("SEA_PATIENCE");
-  const auto duration = text.empty() ? mover::kDefaultPatience : parse_duration(text);
+  const auto duration = text.empty() ? mover::kDefaultRetryTimeout : parse_duration(text);
   if (!duration || *duration <= 0)
     throw Refusal{"SEA_PATIENCE is '" + printable(text) + "'; use a time such as 30s or 10m"};
   return *duration;

@@ -1,4 +1,4 @@
-// A signal does not say whether it was sent to one process or to many. The witness is an idle process in Sea's group
+// A signal does not say whether it was sent to one process or to many. The sentinel is an idle process in Sea's group
 // that nobody has a reason to signal, so what reaches it went to the whole group, or to every process of a batch job.
 // It is a program of its own, so that `pkill sea`, `pkill -f` and `pidof sea`, which miss the job, miss it too.
 #pragma once
@@ -10,21 +10,21 @@
 
 namespace sea::run {
 
-inline constexpr const char* kWitnessName = "signal-witness";
+inline constexpr const char* kSentinelName = "signal-witness";
 
-// Sent to the witness's standard input, a socket. The answer is one bool.
-struct WitnessQuestion {
+// Sent to the sentinel's standard input, a socket. The answer is one bool.
+struct SentinelQuestion {
   uint32_t signal;
   uint32_t sender;
 };
 
-// The witness's process, for as long as this lives. The caller must have the signals blocked.
-class Witness {
+// The sentinel's process, for as long as this lives. The caller must have the signals blocked.
+class SignalSentinel {
  public:
-  Witness(const char* program, int socket);
-  Witness(const Witness&) = delete;
-  Witness& operator=(const Witness&) = delete;
-  ~Witness();
+  SignalSentinel(const char* program, int socket);
+  SignalSentinel(const SignalSentinel&) = delete;
+  SignalSentinel& operator=(const SignalSentinel&) = delete;
+  ~SignalSentinel();
 
  private:
   pid_t process_ = 0;

@@ -1,4 +1,4 @@
-// The witness's program: see witness.h. It ends when the supervisor's end of the socket is closed.
+// The sentinel's program: see sentinel.h. It ends when the supervisor's end of the socket is closed.
 #include <poll.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -33,9 +33,9 @@ class Sightings {
   }
 
   // Each sighting answers one question.
-  bool confirm(WitnessQuestion question) {
+  bool confirm(SentinelQuestion question) {
     if (question.signal >= latest_.size()) return false;
-    Sighting& sighting = latest_[question.signal];
+    Observation& sighting = latest_[question.signal];
     const int64_t asked = milliseconds_now();
     for (note_arrivals(); sighting.sender != question.sender || sighting.expires <= asked; note_arrivals()) {
       const int64_t left = asked + kMillisecondsAfter - milliseconds_now();
@@ -48,16 +48,16 @@ class Sightings {
   }
 
  private:
-  struct Sighting {
+  struct Observation {
     uint32_t sender = 0;
     int64_t expires = 0;
   };
 
   int signals_;
-  std::array<Sighting, NSIG> latest_{};
+  std::array<Observation, NSIG> latest_{};
 };
 
-int bear_witness() {
+int watch_signals() {
   sigset_t all;
   sigfillset(&all);
   sigprocmask(SIG_BLOCK, &all, nullptr);
@@ -68,7 +68,7 @@ int bear_witness() {
     poll(watched.data(), watched.size(), -1);
     sightings.note_arrivals();
     if (watched[1].revents == 0) continue;
-    WitnessQuestion question{};
+    SentinelQuestion question{};
     if (recv(STDIN_FILENO, &question, sizeof question, 0) != sizeof question) return 0;
     const bool seen = sightings.confirm(question);
     send(STDIN_FILENO, &seen, sizeof seen, MSG_NOSIGNAL);
@@ -78,4 +78,4 @@ int bear_witness() {
 }  // namespace
 }  // namespace sea::run
 
-int main() { return sea::run::bear_witness(); }
+int main() { return sea::run::watch_signals(); }

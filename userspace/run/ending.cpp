@@ -64,14 +64,14 @@ mover::Task<> finish_and_tell(mover::Mover& mover, std::shared_ptr<Watch> watch)
   co_return {};
 }
 
-mover::Task<> show_progress(view::Table& table, mover::Mover& mover, Nanoseconds patience,
+mover::Task<> show_progress(view::Table& table, mover::Mover& mover, Nanoseconds retry_timeout,
                             std::shared_ptr<Watch> watch) {
   constexpr Nanoseconds kLook = 200 * kMillisecond;
   const Nanoseconds started = sys::now();
   Nanoseconds next_line = started + (log::is_terminal() ? kSecond : 3 * kSecond);
   for (const Nanoseconds first_line = next_line;;) {
     co_await mover.loop().sleep(kLook);
-    watch->hung = std::min(mover.loop().stalled_for(), sys::now() - started) > patience;
+    watch->hung = std::min(mover.loop().stalled_for(), sys::now() - started) > retry_timeout;
     if (watch->outcome || watch->hung) co_return {};
     const bool waiting = !mover.waiting_for().empty();
     // The line about a writer is too long to redraw, so a terminal gets it as a log does.
@@ -82,18 +82,18 @@ mover::Task<> show_progress(view::Table& table, mover::Mover& mover, Nanoseconds
   }
 }
 
-// Whatever bypasses libc, such as a core dump, can leave a file in the stand-in that is its working directory.
+// Whatever bypasses libc, such as a core dump, can leave a file in the placeholder that is its working directory.
 bool save_strays(view::Table& table) {
-  const fs::path stand_ins = std::string{table.directory()}.append(view::kStandInsName);
+  const fs::path placeholders = std::string{table.directory()}.append(view::kPlaceholdersName);
   bool saved = true;
-  for (const std::string& stand_in : list_directory(stand_ins)) {
+  for (const std::string& placeholder : list_directory(placeholders)) {
     PathText directory;
-    for (const std::string& name : list_directory(stand_ins / stand_in)) {
-      if (!view::path_in_view(table, (stand_ins / stand_in).string(), directory)) break;
+    for (const std::string& name : list_directory(placeholders / placeholder)) {
+      if (!view::path_in_view(table, (placeholders / placeholder).string(), directory)) break;
       std::error_code error;
       fs::path target = fs::path{directory.view()} / name;
       if (fs::exists(fs::symlink_status(target, error))) target += ".sea-recovered";
-      fs::copy(stand_ins / stand_in / name, target,
+      fs::copy(placeholders / placeholder / name, target,
                fs::copy_options::recursive | fs::copy_options::copy_symlinks | fs::copy_options::overwrite_existing,
                error);
       const Fd copy{sys::open(AT_FDCWD, target.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
@@ -109,14 +109,14 @@ bool save_strays(view::Table& table) {
 
 }  // namespace
 
-Verdict end_run(view::Table& table, mover::Mover& mover, Nanoseconds patience, const bool& abandoned) {
+Verdict end_run(view::Table& table, mover::Mover& mover, Nanoseconds retry_timeout, const bool& abandoned) {
   const auto watch = std::make_shared<Watch>();
   mover.loop().spawn(finish_and_tell(mover, watch));
-  mover.loop().spawn(show_progress(table, mover, patience, watch));
+  mover.loop().spawn(show_progress(table, mover, retry_timeout, watch));
   mover.loop().run_until([&] { return watch->outcome || watch->hung || abandoned; });
   if (!watch->outcome) {
     log::error(watch->hung
-                   ? "the base has not answered for " + format_duration(patience) + ": its mount seems to be hung"
+                   ? "the base has not answered for " + format_duration(retry_timeout) + ": its mount seems to be hung"
                    : "the flush was interrupted");
     return Verdict::stuck;
   }
@@ -124,7 +124,7 @@ Verdict end_run(view::Table& table, mover::Mover& mover, Nanoseconds patience, c
   for (const std::string& path : watch->outcome->still_open)
     log::error(printable(path) +
                " is still being written; what it holds so far is saved. Recover the rest once its writer has ended");
-  const bool saved = watch->outcome->complete() && save_strays(table) && shelve_left_files(table, !mover.compromised());
+  const bool saved = watch->outcome->complete() && save_strays(table) && retain_left_files(table, !mover.compromised());
   return saved ? Verdict::saved : Verdict::unsaved;
 }
 

@@ -12,8 +12,8 @@ enum class Verdict : uint8_t {
 };
 
 // Finishes the flush, with progress if it is long, and says why if it fails. Gives up if the base has not
-// answered for `patience`, or once `abandoned` is set.
-Verdict end_run(view::Table& table, mover::Mover& mover, Nanoseconds patience, const bool& abandoned);
+// answered for `retry_timeout`, or once `abandoned` is set.
+Verdict end_run(view::Table& table, mover::Mover& mover, Nanoseconds retry_timeout, const bool& abandoned);
 
 // What a process needs to be a mover: no signals, no umask, and descriptors to spare.
 void prepare_to_move();

@@ -33,7 +33,7 @@ Task<> take_orders(Mover& mover, int channel, Orders& orders) {
     Order order{};
     // The supervisor has been killed. The table is as `sea recover` expects it after any death.
     if (recv(channel, &order, sizeof order, 0) != sizeof order) _exit(kNotAllSaved);
-    if (order.kind == Order::rush) mover.rush();
+    if (order.kind == Order::drain) mover.drain();
     if (order.kind == Order::finish) orders.finish = order;
     if (order.kind == Order::abandon) orders.abandoned = true;
   }
@@ -74,7 +74,7 @@ Task<> beat_time_limit(view::Table& table, Mover& mover, int64_t end_time) {
     co_await mover.loop().sleep(std::min<int64_t>(spare, 5) * kSecond);
   }
   log::info("the job's time limit is near, so files are flushed as soon as they are closed");
-  mover.rush();
+  mover.drain();
   co_return {};
 }
 
@@ -99,7 +99,7 @@ void reply(int channel, Reply message) { send(channel, &message, sizeof message,
 Reply serve(view::Table& table, const MoverSettings& settings, int channel, mode_t job_umask) {
   std::string why_threads;
   MemoryWatch job_memory{table};
-  Mover mover{table, make_engine(settings.engine, why_threads), mover::Role::supervisor, settings.patience};
+  Mover mover{table, make_engine(settings.engine, why_threads), mover::Role::supervisor, settings.retry_timeout};
   if (settings.engine == EngineChoice::io_uring && !why_threads.empty())
     log::warn("io_uring is not available (" + why_threads + "), so threads are used");
   mover.watch_writers_in_place([&] { return file_written_by_leftovers(table, settings.inherited); });
@@ -111,15 +111,15 @@ Reply serve(view::Table& table, const MoverSettings& settings, int channel, mode
   mover.loop().run_until([&] { return orders.finish.has_value(); });
 
   const Nanoseconds job_ended = sys::now();
-  const Verdict verdict = end_run(table, mover, settings.patience, orders.abandoned);
+  const Verdict verdict = end_run(table, mover, settings.retry_timeout, orders.abandoned);
   const int job_status = orders.finish->job_status;
-  const bool well = verdict == Verdict::saved && settings.mount.review(mover.visitors()) && !mover.compromised();
+  const bool well = verdict == Verdict::saved && settings.mount.review(mover.unintercepted()) && !mover.compromised();
   const Ending ending{job_status,
                       well || job_status != 0 ? job_status : kNotAllSaved,
                       orders.finish->job_time,
                       sys::now() - job_ended,
                       std::string{mover.loop().engine().name()},
-                      mover.visitors(),
+                      mover.unintercepted(),
                       settings.foresight};
   job_memory.note_end(orders.finish->largest_process);
 
@@ -151,16 +151,16 @@ Reply serve(view::Table& table, const MoverSettings& settings, int channel, mode
 
 }  // namespace
 
-void be_the_mover(view::Table& table, const MoverSettings& settings, Fd channel, Fd witness_socket) {
+void be_the_mover(view::Table& table, const MoverSettings& settings, Fd channel, Fd sentinel_socket) {
   const mode_t job_umask = umask(0);
   prepare_to_move();
-  std::optional<Witness> witness{std::in_place, settings.witness_program.c_str(), witness_socket.get()};
-  witness_socket = Fd{};
-  while (!view::become_mover(table)) sys::sleep(10 * kMillisecond);  // an assistant is at work
+  std::optional<SignalSentinel> sentinel{std::in_place, settings.sentinel_program.c_str(), sentinel_socket.get()};
+  sentinel_socket = Fd{};
+  while (!view::become_mover(table)) sys::sleep(10 * kMillisecond);  // a standby mover is at work
   reply(channel.get(), {0, false});
   const Reply outcome = serve(table, settings, channel.get(), job_umask);
   view::resign_as_mover(table);
-  witness.reset();
+  sentinel.reset();
   reply(channel.get(), outcome);
   std::exit(0);
 }

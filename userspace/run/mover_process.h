@@ -17,9 +17,9 @@ namespace sea::run {
 struct MoverSettings {
   std::vector<TierChoice> tiers;
   EngineChoice engine;
-  Nanoseconds patience;
+  Nanoseconds retry_timeout;
   std::string stats_path;
-  std::string witness_program;
+  std::string sentinel_program;
   MountDirectory mount;
   std::vector<std::string> inherited;  // files on the base that were open before the job started
   Foresight foresight;
@@ -27,7 +27,7 @@ struct MoverSettings {
 };
 
 struct Order {
-  enum Kind : uint8_t { rush, finish, abandon } kind;
+  enum Kind : uint8_t { drain, finish, abandon } kind;
   int job_status = 0;
   Nanoseconds job_time = 0;
   int64_t largest_process = 0;  // its peak memory, by the kernel's count
@@ -41,7 +41,7 @@ struct Reply {
 };
 
 // Runs in the child, until it has finished the run or the other end of `channel` is closed.
-// It also keeps the witness, since any other child of the supervisor would be taken for a part of the job.
-[[noreturn]] void be_the_mover(view::Table& table, const MoverSettings& settings, Fd channel, Fd witness_socket);
+// It also keeps the sentinel, since any other child of the supervisor would be taken for a part of the job.
+[[noreturn]] void be_the_mover(view::Table& table, const MoverSettings& settings, Fd channel, Fd sentinel_socket);
 
 }  // namespace sea::run

@@ -34,7 +34,7 @@ pid_t own_peer(int socket) {
   return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid() ? peer.pid : 0;
 }
 
-sockaddr_un address_for(const Step& step, const RunDescription& description) {
+sockaddr_un address_for(const JobStep& step, const RunDescription& description) {
   std::string key = step.name + '\0' + description.mount;
   for (const std::string& base : description.bases) key.append(1, '\0').append(base);
   for (const TierChoice& tier : description.tiers) key.append(1, '\0').append(tier.path);
@@ -45,25 +45,25 @@ sockaddr_un address_for(const Step& step, const RunDescription& description) {
   return address;
 }
 
-int wait_for_job(pid_t job, int witness, int supervisor) {
+int wait_for_job(pid_t job, int sentinel, int supervisor) {
   const sigset_t signals = handled_signals();
   const Fd arrivals{signalfd(-1, &signals, SFD_CLOEXEC)};
   int status = 0;
   for (signalfd_siginfo signal{}; waitpid(job, &status, arrivals ? WNOHANG : 0) == 0;) {
     if (read(arrivals.get(), &signal, sizeof signal) != sizeof signal || signal.ssi_signo == SIGCHLD) continue;
     if (signal.ssi_signo == SIGTERM || signal.ssi_signo == SIGXCPU) say(supervisor, kAboutToBeKilled);
-    if (!went_to_group(witness, signal) || getpgid(job) != getpgrp()) kill(job, static_cast<int>(signal.ssi_signo));
+    if (!went_to_group(sentinel, signal) || getpgid(job) != getpgrp()) kill(job, static_cast<int>(signal.ssi_signo));
   }
   return status_of(status);
 }
 
-int be_a_guest(view::Table& table, int supervisor, const std::string& witness_program,
-               const std::vector<std::string>& command) {
+int run_as_member(view::Table& table, int supervisor, const std::string& sentinel_program,
+                  const std::vector<std::string>& command) {
   const Inheritance inheritance = take_over_signals();
   Fd ours;
   Fd theirs;
   connect_pair(ours, theirs);
-  const Witness witness{witness_program.c_str(), theirs.get()};
+  const SignalSentinel sentinel{sentinel_program.c_str(), theirs.get()};
   theirs = Fd{};
   note_inherited_files(table);
   const pid_t job = fork();
@@ -72,10 +72,10 @@ int be_a_guest(view::Table& table, int supervisor, const std::string& witness_pr
   let_go_of_standard_streams();
   const int status = wait_for_job(job, ours.get(), supervisor);
   // It cannot wait for the other tasks: they may be waiting for it, or the launcher for news of its failure.
-  auto& tasks = table.header().guest_tasks;
+  auto& tasks = table.header().step_tasks;
   const auto is_another = [](const std::atomic<int32_t>& task) { return task != 0 && task != getpid(); };
   const bool has_flushed = std::any_of(tasks.begin(), tasks.end(), is_another);
-  const int error = has_flushed ? view::ask(table, view::Request::flush) : 0;
+  const int error = has_flushed ? view::ask(table, view::RequestType::flush) : 0;
   if (error != 0) log::error("this task's files are not all on the base: " + std::generic_category().message(-error));
   say(supervisor, status);
   Farewell farewell = Farewell::not_all_saved;
@@ -84,13 +84,13 @@ int be_a_guest(view::Table& table, int supervisor, const std::string& witness_pr
   bool saved = farewell == Farewell::all_saved || (farewell == Farewell::others_remain && error == 0);
   // Another task came just as this one was leaving.
   if (farewell == Farewell::others_remain && !has_flushed)
-    saved = view::ask(table, view::Request::flush) == 0 || table.state().phase == view::Phase::over;
+    saved = view::ask(table, view::RequestType::flush) == 0 || table.state().phase == view::Phase::over;
   return status != 0 || saved ? status : kNotAllSaved;
 }
 
 }  // namespace
 
-Step Step::of_this_task() {
+JobStep JobStep::of_this_task() {
   const std::string job = variable("SLURM_JOB_ID") + ' ';
   // Under mpirun, Slurm's variables describe its daemons and not the ranks.
   if (const int64_t here = number_from("OMPI_COMM_WORLD_LOCAL_SIZE"); here > 0)
@@ -105,15 +105,15 @@ Step Step::of_this_task() {
   return {has_company ? job + variable("SLURM_STEP_ID") + ' ' + variable("SLURMD_NODENAME") : "", nodes > 1};
 }
 
-std::vector<int> Guests::descriptors() const {
+std::vector<int> StepMembers::descriptors() const {
   if (!listener_ || closed_) return {};
   std::vector<int> descriptors{listener_.get()};
-  for (const Guest& guest : guests_) descriptors.push_back(guest.socket.get());
+  for (const Member& member : members_) descriptors.push_back(member.socket.get());
   return descriptors;
 }
 
-bool Guests::hear(view::Table& table) {
-  auto& tasks = table.header().guest_tasks;
+bool StepMembers::hear(view::Table& table) {
+  auto& tasks = table.header().step_tasks;
   while (listener_ && !closed_) {
     Fd socket{accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)};
     if (!socket) break;
@@ -121,34 +121,35 @@ bool Guests::hear(view::Table& table) {
     if (process == 0) continue;
     if (auto* slot = std::find(tasks.begin(), tasks.end(), 0); slot != tasks.end()) *slot = process;
     send(socket.get(), table.directory().data(), table.directory().size(), MSG_NOSIGNAL);
-    guests_.push_back({std::move(socket), process});
+    members_.push_back({std::move(socket), process});
   }
-  bool must_rush = false;
-  for (auto guest = guests_.begin(); guest != guests_.end() && !closed_;) {
+  bool must_drain = false;
+  for (auto member = members_.begin(); member != members_.end() && !closed_;) {
     int status = kKilledBy + SIGKILL;
-    const bool is_silent = recv(guest->socket.get(), &status, sizeof status, MSG_DONTWAIT) < 0 && errno == EAGAIN;
-    must_rush |= status == kAboutToBeKilled;
+    const bool is_silent = recv(member->socket.get(), &status, sizeof status, MSG_DONTWAIT) < 0 && errno == EAGAIN;
+    must_drain |= status == kAboutToBeKilled;
     if (is_silent || status == kAboutToBeKilled) {
-      ++guest;
+      ++member;
       continue;
     }
     worst_status_ = std::max(worst_status_, status);
-    if (auto* slot = std::find(tasks.begin(), tasks.end(), guest->process); slot != tasks.end()) *slot = 0;
-    closed_ = guests_.size() == 1;
+    if (auto* slot = std::find(tasks.begin(), tasks.end(), member->process); slot != tasks.end()) *slot = 0;
+    closed_ = members_.size() == 1;
     if (closed_) break;
-    say(guest->socket.get(), Farewell::others_remain);
-    guest = guests_.erase(guest);
+    say(member->socket.get(), Farewell::others_remain);
+    member = members_.erase(member);
   }
-  return must_rush;
+  return must_drain;
 }
 
-void Guests::tell_last(bool all_saved) const {
-  for (const Guest& guest : guests_)
-    say(guest.socket.get(), all_saved && closed_ ? Farewell::all_saved : Farewell::not_all_saved);
+void StepMembers::tell_last(bool all_saved) const {
+  for (const Member& member : members_)
+    say(member.socket.get(), all_saved && closed_ ? Farewell::all_saved : Farewell::not_all_saved);
 }
 
-std::optional<int> join_step(const Step& step, const RunDescription& description, const std::string& witness_program,
-                             const std::vector<std::string>& command, Guests& guests) {
+std::optional<int> join_step(const JobStep& step, const RunDescription& description,
+                             const std::string& sentinel_program, const std::vector<std::string>& command,
+                             StepMembers& members) {
   constexpr int kMostAttempts = 1000;
   const sockaddr_un address = address_for(step, description);
   const auto* name = reinterpret_cast<const sockaddr*>(&address);
@@ -160,7 +161,7 @@ std::optional<int> join_step(const Step& step, const RunDescription& description
     const pid_t child = is_first ? fork() : -1;
     if (child == 0) {
       setsid();  // a launcher kills the group of a task that fails
-      guests = Guests{std::move(listener)};
+      members = StepMembers{std::move(listener)};
       return {};
     }
     listener = Fd{};
@@ -171,7 +172,7 @@ std::optional<int> join_step(const Step& step, const RunDescription& description
     if (directory.empty()) continue;
     view::Table table;
     if (table.attach(directory) != 0) break;
-    return be_a_guest(table, supervisor.get(), witness_program, command);
+    return run_as_member(table, supervisor.get(), sentinel_program, command);
   }
   if (!step.name.empty())
     log::warn("this task cannot join the others on its node, so it sees their files only once they are flushed");

@@ -11,19 +11,19 @@
 
 namespace sea::run {
 
-struct Step {
+struct JobStep {
   std::string name;  // the same for its tasks on this node; empty if this task is alone here
   bool spans_nodes = false;
 
   // From the launcher's variables.
-  static Step of_this_task();
+  static JobStep of_this_task();
 };
 
 // The supervisor's side.
-class Guests {
+class StepMembers {
  public:
-  Guests() = default;
-  explicit Guests(Fd listener) : listener_{std::move(listener)} {}
+  StepMembers() = default;
+  explicit StepMembers(Fd listener) : listener_{std::move(listener)} {}
 
   explicit operator bool() const { return static_cast<bool>(listener_); }
   // To poll.
@@ -38,13 +38,13 @@ class Guests {
   void tell_last(bool all_saved) const;
 
  private:
-  struct Guest {
+  struct Member {
     Fd socket;
     pid_t process;
   };
 
   Fd listener_;
-  std::list<Guest> guests_;
+  std::list<Member> members_;
   int worst_status_ = 0;
   bool closed_ = false;
 };
@@ -52,7 +52,8 @@ class Guests {
 // Runs this task's job as a guest, and gives the status to exit with. Gives nothing to a task that is alone, and to the
 // process that is to be the supervisor, which gets `guests`. Tasks share a run only if their bases, tiers and rules are
 // the same.
-std::optional<int> join_step(const Step& step, const RunDescription& description, const std::string& witness_program,
-                             const std::vector<std::string>& command, Guests& guests);
+std::optional<int> join_step(const JobStep& step, const RunDescription& description,
+                             const std::string& sentinel_program, const std::vector<std::string>& command,
+                             StepMembers& members);
 
 }  // namespace sea::run

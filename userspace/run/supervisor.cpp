@@ -35,8 +35,8 @@ void close_all_but(const std::set<int>& kept) {
 
 class Supervisor {
  public:
-  Supervisor(view::Table& table, const MoverSettings& settings, Guests guests)
-      : table_{table}, settings_{settings}, guests_{std::move(guests)} {}
+  Supervisor(view::Table& table, const MoverSettings& settings, StepMembers members)
+      : table_{table}, settings_{settings}, members_{std::move(members)} {}
 
   void start(const std::vector<std::string>& command, const Inheritance& inheritance) {
     const sigset_t signals = handled_signals();
@@ -46,8 +46,8 @@ class Supervisor {
       throw Refusal{"cannot start the mover: " + std::generic_category().message(errno) +
                     "; check `ulimit -u` and `ulimit -n`"};
     started_ = sys::now();
-    if (!guests_) job_ = fork();
-    if (!guests_ && job_ == 0) become_job(command, &table_, &inheritance);
+    if (!members_) job_ = fork();
+    if (!members_ && job_ == 0) become_job(command, &table_, &inheritance);
     if (job_ < 0)
       throw Refusal{"cannot start the job: " + std::generic_category().message(errno) + "; check `ulimit -u`"};
     sigpending(&older_than_job_);
@@ -58,16 +58,16 @@ class Supervisor {
   int wait() {
     while (!exit_status_) {
       std::vector<pollfd> watched{{signals_.get(), POLLIN, 0}, {channel_.get(), POLLIN, 0}};
-      for (const int fd : guests_.descriptors()) watched.push_back({fd, POLLIN, 0});
+      for (const int fd : members_.descriptors()) watched.push_back({fd, POLLIN, 0});
       poll(watched.data(), watched.size(), -1);
       for (signalfd_siginfo signal{}; read(signals_.get(), &signal, sizeof signal) == sizeof signal;) {
         signal.ssi_signo == SIGCHLD ? reap() : pass_on(signal);
       }
-      hear_guests();
+      hear_members();
       if (watched[1].revents != 0) hear_mover();
       if (!channel_ && finish_ && !exit_status_) give_up();
     }
-    guests_.tell_last(all_saved_);
+    members_.tell_last(all_saved_);
     die_if_interrupted(job_signal_, sent_to_group_);
     return *exit_status_;
   }
@@ -75,13 +75,13 @@ class Supervisor {
  private:
   bool start_mover() {
     Fd theirs;
-    Fd for_witness;
-    if (!connect_pair(witness_, for_witness) || !connect_pair(channel_, theirs)) return false;
+    Fd for_sentinel;
+    if (!connect_pair(sentinel_, for_sentinel) || !connect_pair(channel_, theirs)) return false;
     mover_ = fork();
     if (mover_ == 0) {
       let_go_of_standard_streams();
-      close_all_but({theirs.get(), for_witness.get()});
-      be_the_mover(table_, settings_, std::move(theirs), std::move(for_witness));
+      close_all_but({theirs.get(), for_sentinel.get()});
+      be_the_mover(table_, settings_, std::move(theirs), std::move(for_sentinel));
     }
     theirs = Fd{};
     ++movers_;
@@ -105,10 +105,10 @@ class Supervisor {
     }
   }
 
-  void hear_guests() {
-    if (guests_.hear(table_)) order({Order::rush});
-    if (finish_ || !guests_.worst_status()) return;
-    finish_ = Order{Order::finish, guests_.worst_status().value_or(0), sys::now() - started_};
+  void hear_members() {
+    if (members_.hear(table_)) order({Order::drain});
+    if (finish_ || !members_.worst_status()) return;
+    finish_ = Order{Order::finish, members_.worst_status().value_or(0), sys::now() - started_};
     order(*finish_);
   }
 
@@ -121,16 +121,16 @@ class Supervisor {
   void pass_on(const signalfd_siginfo& information) {
     const int signal = static_cast<int>(information.ssi_signo);
     if (static_cast<pid_t>(information.ssi_pid) == getpid()) return;  // SIGPIPE, from our own message
-    if (signal == SIGTERM || signal == SIGXCPU) order({Order::rush});
-    rushed_ |= signal == SIGTERM;
-    const bool to_group = went_to_group(witness_.get(), information);
+    if (signal == SIGTERM || signal == SIGXCPU) order({Order::drain});
+    draining_ |= signal == SIGTERM;
+    const bool to_group = went_to_group(sentinel_.get(), information);
     if (to_group) sent_to_group_.insert(signal);
     const bool came_early = sigismember(&older_than_job_, signal) == 1;
     sigdelset(&older_than_job_, signal);
     const auto deliver = [&](pid_t process) {
       if (!to_group || came_early || getpgid(process) != getpgrp()) kill(process, signal);
     };
-    if (!finish_ && guests_) return;  // each passes on its own
+    if (!finish_ && members_) return;  // each passes on its own
     if (!finish_) return deliver(job_);
     // The flush may be waiting for what the job left running.
     for (const pid_t orphan : children_of(getpid())) {
@@ -156,7 +156,7 @@ class Supervisor {
     mover_status_.reset();
     log::warn("Sea's mover has died" + std::string{movers_ < kMostMovers ? "; starting another" : ""});
     if (movers_ >= kMostMovers || !start_mover()) return;
-    if (rushed_) order({Order::rush});
+    if (draining_) order({Order::drain});
     if (finish_) order(*finish_);
   }
 
@@ -167,10 +167,10 @@ class Supervisor {
 
   view::Table& table_;
   const MoverSettings& settings_;
-  Guests guests_;
+  StepMembers members_;
   Fd signals_;
   Fd channel_;
-  Fd witness_;
+  Fd sentinel_;
   sigset_t older_than_job_{};
   std::set<int> sent_to_group_;
   pid_t job_ = 0;
@@ -178,7 +178,7 @@ class Supervisor {
   pid_t mover_ = 0;
   int movers_ = 0;
   Nanoseconds started_ = 0;
-  bool rushed_ = false;
+  bool draining_ = false;
   bool interrupted_ = false;
   bool all_saved_ = false;
   std::optional<Order> finish_;
@@ -189,7 +189,7 @@ class Supervisor {
 }  // namespace
 
 int supervise(const RunDescription& description, MoverSettings settings, const std::vector<std::string>& command,
-              Guests guests) {
+              StepMembers members) {
   const Inheritance inheritance = take_over_signals();
 
   view::Table table;
@@ -198,7 +198,7 @@ int supervise(const RunDescription& description, MoverSettings settings, const s
   const Fd kept{
       sys::open(AT_FDCWD, std::string{table.directory()}.append(view::kTableName).c_str(), O_PATH | O_CLOEXEC)};
   table.header().settings.table_descriptor = kept.get();
-  Supervisor supervisor{table, settings, std::move(guests)};
+  Supervisor supervisor{table, settings, std::move(members)};
   try {
     settings.inherited = note_inherited_files(table);
     if (description.has_leave_rule) adopt_left_files(table);

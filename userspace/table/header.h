@@ -28,7 +28,7 @@ inline constexpr std::string_view kOriginalLibrary = "sea.so";
 inline constexpr const char* kRunVariable = "SEA_RUN";
 inline constexpr std::string_view kTableName = "/table";
 inline constexpr std::string_view kFilesName = "/files";
-inline constexpr std::string_view kStandInsName = "/directories";
+inline constexpr std::string_view kPlaceholdersName = "/directories";
 inline constexpr std::string_view kEmptyName = "/empty";
 inline constexpr std::string_view kSocketName = "/socket";
 
@@ -54,7 +54,7 @@ struct Settings {
   uint32_t user;
   uint32_t bucket_mask;
   uint32_t name_buckets;  // the cell where each array starts
-  uint32_t alias_buckets;
+  uint32_t inode_buckets;
   uint32_t base_count;
   uint32_t tier_count;
   uint32_t has_direct_rule;
@@ -79,7 +79,7 @@ struct Settings {
   Bytes portable_library;  // for a container, whose glibc may be older
   Bytes program;           // `sea` itself
   Bytes command;
-  Bytes named_visitors;  // programs that the user says bypass libc, separated by slashes
+  Bytes named_unintercepted;  // programs that the user says bypass libc, separated by slashes
   Bytes boot_id;
   Bytes mount;          // where the job sees the first base, if that is not its own path: see mount.h
   uint64_t root_sizes;  // size_bit() of that and of each base's path, so that most other paths need no comparing
@@ -102,21 +102,21 @@ struct State {
   std::array<uint32_t, 12> free_cells;
   uint32_t entries;
   uint32_t locals;
-  uint32_t hints_written;
-  uint32_t hints_read;
-  uint32_t visitors;  // programs outside the view; while there are any, Sea writes through
+  uint32_t events_written;
+  uint32_t events_read;
+  uint32_t unintercepted;  // programs outside the view; while there are any, Sea writes through
   Phase phase;
   Packing packing;
-  bool hints_lost;
-  bool handed_over;     // nothing has changed locally since the base was last brought level for a visitor
-  bool visit_unsynced;  // a visitor may have written to the base since it was last synced
-                        // While these differ, the dynamic loader may not find on the base what the job expects.
+  bool events_lost;
+  bool handed_over;  // nothing has changed locally since the base was last brought level for an unintercepted process
+  bool pass_through_unsynced;  // an unintercepted process may have written to the base since it was last synced
+                               // While these differ, the dynamic loader may not find on the base what the job expects.
   uint32_t library_changes;
-  uint32_t library_changes_saved;
+  uint32_t library_changes_flushed;
   Ref<Temporary> temporaries;
   Handle<Local> last_written;
   Nanoseconds distrust_before;  // anything learned of the base earlier is void
-  // Unsaved files have been deleted: the oldest of their changes, and when the last one went.
+  // Dirty files have been deleted: the oldest of their changes, and when the last one went.
   Nanoseconds abandoned_since;
   Nanoseconds abandoned_at;
   std::array<int64_t, kMaxTiers> used;
@@ -127,42 +127,42 @@ struct State {
   int64_t footprint;  // of the files that the job has made and not removed
   std::array<uint64_t, 4> reserved;
 
-  [[nodiscard]] bool writes_through() const { return phase != Phase::caching || visitors > 0; }
+  [[nodiscard]] bool writes_through() const { return phase != Phase::caching || unintercepted > 0; }
 };
 
 // What the job may ask of the mover. Most concern the entry that goes with them, and all below it.
-enum class Request : uint8_t {
-  make_directory,    // so that something can be made in it on the base
-  clear,             // apply the tombstones
-  save_earlier,      // something that the base had is about to go
-  flush,             // `sea flush`
-  expose,            // the kernel is about to open it by name
-  expose_libraries,  // the dynamic loader is about to search
-  hand_over,         // leave it on the base alone
-  step_aside,        // hand everything over, for a visitor
-  review_visitors,
-  review_moves,  // let go of descriptors that nobody will ask for, since they keep their locks
-  await_copy,    // which is on its way
-  drop_copy,
+enum class RequestType : uint8_t {
+  make_directory,      // so that something can be made in it on the base
+  clear,               // apply the tombstones
+  flush_earlier,       // something that the base had is about to go
+  flush,               // `sea flush`
+  flush_for_kernel,    // the kernel is about to open it by name
+  flush_libraries,     // the dynamic loader is about to search
+  flush_and_evict,     // leave it on the base alone
+  begin_pass_through,  // hand everything over, for an unintercepted process
+  review_unintercepted,
+  review_moves,      // let go of descriptors that nobody will ask for, since they keep their locks
+  await_cache_file,  // which is on its way
+  drop_cache_file,
   make_room,
-  outgrow,        // an open file, named by its path in /proc, needs room or another home
-  retire,         // hand everything over for good
-  give_up_table,  // the same, because the table cannot grow
-  show_archives,  // see packs.h
+  spill_open_file,  // an open file, named by its path in /proc, needs room or another home
+  stop_caching,     // hand everything over for good
+  give_up_table,    // the same, because the table cannot grow
+  show_archives,    // see packs.h
   unpack,
   enter_container,  // the amount is the engine's process id, and then the asker's
 };
 
 // A thread that is working on the base or waiting for the mover. The first is the mover itself.
-struct Actor {
+struct ClientSlot {
   enum Progress : uint32_t { idle, asked, taken, answered };
 
   pthread_mutex_t alive;  // robust, and held throughout: this is how a death is noticed
-  std::array<Handle<Entry>, 2> claims;
-  uint32_t renaming;  // the first claim, to the second
+  std::array<Handle<Entry>, 2> name_locks;
+  uint32_t renaming;  // the first name lock, to the second
   std::atomic<uint32_t> progress;
   uint32_t ticket;
-  Request request;
+  RequestType request;
   Handle<Entry> subject;
   int64_t amount;
   int32_t result;
@@ -170,7 +170,7 @@ struct Actor {
 };
 
 // Tells the mover where to look. The tree alone is the truth.
-struct Hint {
+struct Event {
   enum About : uint8_t {
     change,
     read,   // the job is opening the entry's file on the base, or its copy, for the first time
@@ -183,7 +183,7 @@ struct Hint {
 };
 
 // Lets a file that was deleted while open keep its identity and its last name.
-struct Ghost {
+struct OrphanInode {
   Identity real;
   Identity shown;
   Handle<Entry> directory;
@@ -194,7 +194,7 @@ struct Ghost {
 struct Container {
   uint64_t mount_namespace;
   int32_t engine;
-  bool is_entered;  // or else its engine is still a visitor
+  bool is_entered;  // or else its engine is still an unintercepted process
   Bytes binds;      // for each, "ro" or "rw", its path there, and its path in the base, all ending with a zero
 };
 
@@ -257,14 +257,14 @@ struct Header {
   std::atomic<uint64_t> capacity;  // bytes of the file that have storage
   std::atomic<uint32_t> last_serial;
   std::atomic<uint32_t> outside_changes;  // the job made or moved a name outside the bases
-  std::atomic<uint32_t> relocations;      // open files have moved
-  std::atomic<uint32_t> stale_copies;     // ... and this many are still held where they were
+  std::atomic<uint32_t> migrations;       // open files have moved
+  std::atomic<uint32_t> migrations_open;  // ... and this many are still held where they were
   std::atomic<uint32_t> containers_entered;
   std::atomic<uint32_t> doorbell;
-  std::atomic<uint32_t> mover_wants_hints;
-  std::atomic<uint64_t> bytes_read;                       // by the job, from any file, in large steps
-  std::atomic<uint64_t> bytes_mapped;                     // by the job, in large mappings of files
-  std::array<std::atomic<uint64_t>, 16> aliased_devices;  // each plus one; a full array stands for all
+  std::atomic<uint32_t> mover_wants_events;
+  std::atomic<uint64_t> bytes_read;                      // by the job, from any file, in large steps
+  std::atomic<uint64_t> bytes_mapped;                    // by the job, in large mappings of files
+  std::array<std::atomic<uint64_t>, 16> mapped_devices;  // each plus one; a full array stands for all
   std::array<std::atomic<int64_t>, kMaxTiers> budget;
   std::array<std::array<std::atomic<Support>, 2>, kMaxBases> attribute_support;  // user attributes, ACLs
   State state;
@@ -283,13 +283,13 @@ struct Header {
   pthread_mutex_t carrying_locks;
   std::atomic<int32_t> lock_carrier;
 
-  std::array<int32_t, 256> visitors;  // process ids; negative for one that cannot be watched
-  std::array<Actor, 128> actors;
-  std::array<Ghost, 1024> ghosts;
-  std::array<Hint, 8192> hints;
+  std::array<int32_t, 256> unintercepted;  // process ids; negative for one that cannot be watched
+  std::array<ClientSlot, 128> client_slots;
+  std::array<OrphanInode, 1024> orphans;
+  std::array<Event, 8192> events;
   PassingNames passing;
   std::array<Container, 256> containers;
-  std::array<std::atomic<int32_t>, 1024> guest_tasks;    // see run/step.h
+  std::array<std::atomic<int32_t>, 1024> step_tasks;     // see run/step.h
   std::array<std::atomic<uint64_t>, 256> code_verdicts;  // a file's fingerprint, then a bit: it makes path calls itself
 };
 

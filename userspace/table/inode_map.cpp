@@ -14,9 +14,9 @@ constexpr off_t kDirectorySize = 4096;
 
 uint64_t identity_hash(Identity real) { return ((real.inode + real.device * 0x10001) * 0x9e3779b97f4a7c15) >> 32; }
 
-Ghost& ghost_for(const Table& table, Identity real) {
-  auto& ghosts = table.header().ghosts;
-  return ghosts[identity_hash(real) % ghosts.size()];
+OrphanInode& orphan_for(const Table& table, Identity real) {
+  auto& orphans = table.header().orphans;
+  return orphans[identity_hash(real) % orphans.size()];
 }
 
 void show(struct stat& status, Identity shown) {
@@ -54,28 +54,28 @@ void present_local(const Table& table, const Local& local, struct stat& status) 
 
 std::optional<struct stat> presented(const Table& table, struct stat status) {
   const Identity real = Identity::of(status);
-  const Ref<Alias> ref = find_alias(table, real);
-  const Alias& alias = table[ref];
-  if (!ref || (!alias.local && alias.move != Move::none)) {
-    const Ghost& ghost = ghost_for(table, real);
-    if (status.st_nlink != 0 || ghost.real != real) return {};
-    show(status, ghost.shown);
-  } else if (alias.local) {
-    present_local(table, table[alias.local], status);
+  const Ref<InodeMapping> ref = find_mapping(table, real);
+  const InodeMapping& mapping = table[ref];
+  if (!ref || (!mapping.local && mapping.move != Move::none)) {
+    const OrphanInode& orphan = orphan_for(table, real);
+    if (status.st_nlink != 0 || orphan.real != real) return {};
+    show(status, orphan.shown);
+  } else if (mapping.local) {
+    present_local(table, table[mapping.local], status);
   } else {
-    status.st_ino = alias.shown_inode;
-    if (alias.unlinked && status.st_nlink > 0) --status.st_nlink;
-    if (S_ISDIR(status.st_mode) && table.alive(alias.entry)) {
-      present_directory(directory_of(table, alias.entry.ref), status);
-    } else if (alias.shown_mtime != 0 && to_nanoseconds(status.st_mtim) == alias.stored_mtime) {
-      status.st_mtim = to_timespec(alias.shown_mtime);
+    status.st_ino = mapping.shown_inode;
+    if (mapping.unlinked && status.st_nlink > 0) --status.st_nlink;
+    if (S_ISDIR(status.st_mode) && table.alive(mapping.entry)) {
+      present_directory(directory_of(table, mapping.entry.ref), status);
+    } else if (mapping.shown_mtime != 0 && to_nanoseconds(status.st_mtim) == mapping.stored_mtime) {
+      status.st_mtim = to_timespec(mapping.shown_mtime);
     }
   }
   return status;
 }
 
 void note_device(Header& header, uint64_t device) {
-  for (auto& known : header.aliased_devices) {
+  for (auto& known : header.mapped_devices) {
     if (known == 0) known = device + 1;
     if (known == device + 1) return;
   }
@@ -83,8 +83,8 @@ void note_device(Header& header, uint64_t device) {
 
 }  // namespace
 
-bool may_have_alias(const Table& table, uint64_t device) {
-  for (const auto& slot : table.header().aliased_devices) {
+bool may_have_mapping(const Table& table, uint64_t device) {
+  for (const auto& slot : table.header().mapped_devices) {
     const uint64_t known = slot.load(std::memory_order_relaxed);  // set before any file that needs it is visible
     if (known == 0 || known == device + 1) return known != 0;
   }
@@ -92,23 +92,23 @@ bool may_have_alias(const Table& table, uint64_t device) {
 }
 
 bool present(Table& table, struct stat& status) {
-  if (!may_have_alias(table, status.st_dev)) return false;
+  if (!may_have_mapping(table, status.st_dev)) return false;
   const auto shown = table.read([&] { return presented(table, status); });
   if (shown) status = *shown;
   return shown.has_value();
 }
 
 uint64_t shown_inode(const Table& table, Identity real) {
-  const Ref<Alias> alias = find_alias(table, real);
-  return alias ? table[alias].shown_inode : real.inode;
+  const Ref<InodeMapping> mapping = find_mapping(table, real);
+  return mapping ? table[mapping].shown_inode : real.inode;
 }
 
 uint64_t invent_inode(const Table& table, uint32_t serial) {
   return kInventedInodes | (table.settings().run_id >> 48 << 32) | serial;
 }
 
-Ref<Alias> find_alias(const Table& table, Identity real) {
-  Ref<Alias> at{table.bucket(table.settings().alias_buckets, identity_hash(real))};
+Ref<InodeMapping> find_mapping(const Table& table, Identity real) {
+  Ref<InodeMapping> at{table.bucket(table.settings().inode_buckets, identity_hash(real))};
   for (int step = 0; at && step < kLongestChain; ++step, at = table[at].next_in_bucket) {
     if (table[at].real == real) return at;
   }
@@ -116,29 +116,29 @@ Ref<Alias> find_alias(const Table& table, Identity real) {
 }
 
 Handle<Local> find_local(Table& table, Identity real) {
-  if (!may_have_alias(table, real.device)) return {};
-  return table.read([&] { return table.handle(table[find_alias(table, real)].local); });
+  if (!may_have_mapping(table, real.device)) return {};
+  return table.read([&] { return table.handle(table[find_mapping(table, real)].local); });
 }
 
-Alias& edit_alias(Transaction& tx, Identity real) {
-  if (const Ref<Alias> found = find_alias(tx.table(), real)) return tx.edit(found);
+InodeMapping& edit_mapping(Transaction& tx, Identity real) {
+  if (const Ref<InodeMapping> found = find_mapping(tx.table(), real)) return tx.edit(found);
   note_device(tx.table().header(), real.device);
-  const Ref<Alias> ref = tx.allocate<Alias>();
-  Alias& alias = tx.edit(ref);
-  alias.real = real;
-  alias.shown_inode = real.inode;
-  alias.next_in_bucket = {
-      std::exchange(tx.edit_bucket(tx.table().settings().alias_buckets, identity_hash(real)), ref.cell)};
-  return alias;
+  const Ref<InodeMapping> ref = tx.allocate<InodeMapping>();
+  InodeMapping& mapping = tx.edit(ref);
+  mapping.real = real;
+  mapping.shown_inode = real.inode;
+  mapping.next_in_bucket = {
+      std::exchange(tx.edit_bucket(tx.table().settings().inode_buckets, identity_hash(real)), ref.cell)};
+  return mapping;
 }
 
-void remove_alias(Transaction& tx, Identity real) {
-  const Ref<Alias> ref = find_alias(tx.table(), real);
+void remove_mapping(Transaction& tx, Identity real) {
+  const Ref<InodeMapping> ref = find_mapping(tx.table(), real);
   if (!ref) return;
   if (!tx[ref].local && tx[ref].shown_inode != real.inode)
-    leave_ghost(tx.table(), real, {real.device, tx[ref].shown_inode});
-  const uint32_t buckets = tx.table().settings().alias_buckets;
-  Ref<Alias> at{tx.table().bucket(buckets, identity_hash(real))};
+    record_orphan(tx.table(), real, {real.device, tx[ref].shown_inode});
+  const uint32_t buckets = tx.table().settings().inode_buckets;
+  Ref<InodeMapping> at{tx.table().bucket(buckets, identity_hash(real))};
   if (at == ref) {
     tx.edit_bucket(buckets, identity_hash(real)) = tx[ref].next_in_bucket.cell;
   } else {
@@ -148,19 +148,19 @@ void remove_alias(Transaction& tx, Identity real) {
   tx.release(ref);
 }
 
-void leave_ghost(Table& table, Identity real, Identity shown, Handle<Entry> directory, std::string_view name) {
+void record_orphan(Table& table, Identity real, Identity shown, Handle<Entry> directory, std::string_view name) {
   note_device(table.header(), real.device);
-  Ghost& ghost = ghost_for(table, real) = {real, shown, directory};
-  if (name.size() < ghost.name.size()) std::copy(name.begin(), name.end(), ghost.name.begin());
+  OrphanInode& orphan = orphan_for(table, real) = {real, shown, directory};
+  if (name.size() < orphan.name.size()) std::copy(name.begin(), name.end(), orphan.name.begin());
 }
 
-void describe_ghost(Table& table, Identity real, PathText& out) {
+void describe_orphan(Table& table, Identity real, PathText& out) {
   table.read([&] {
-    const Ghost ghost = ghost_for(table, real);
-    const bool known = ghost.real == real && table.alive(ghost.directory);
-    NameText name{{ghost.name.data(), known ? strnlen(ghost.name.data(), ghost.name.size()) : 0}};
-    if (name.size() == 0) (name << "#").number(ghost.real == real ? ghost.shown.inode : real.inode);
-    path_of(table, known ? ghost.directory.ref : table.settings().bases[0].root.ref, name.view(), From::root, out);
+    const OrphanInode orphan = orphan_for(table, real);
+    const bool known = orphan.real == real && table.alive(orphan.directory);
+    NameText name{{orphan.name.data(), known ? strnlen(orphan.name.data(), orphan.name.size()) : 0}};
+    if (name.size() == 0) (name << "#").number(orphan.real == real ? orphan.shown.inode : real.inode);
+    path_of(table, known ? orphan.directory.ref : table.settings().bases[0].root.ref, name.view(), From::root, out);
     return 0;
   });
   out << kDeleted;

@@ -16,16 +16,17 @@ uint64_t shown_inode(const Table& table, Identity real);
 uint64_t invent_inode(const Table& table, uint32_t serial);
 
 // A quick test that is false for most devices that Sea has nothing to do with.
-bool may_have_alias(const Table& table, uint64_t device);
-Ref<Alias> find_alias(const Table& table, Identity real);
+bool may_have_mapping(const Table& table, uint64_t device);
+Ref<InodeMapping> find_mapping(const Table& table, Identity real);
 // The local file that is this inode in a tier, if any.
 Handle<Local> find_local(Table& table, Identity real);
 
 // Finds or adds one. Needs a successful reserve().
-Alias& edit_alias(Transaction& tx, Identity real);
-void remove_alias(Transaction& tx, Identity real);
-void leave_ghost(Table& table, Identity real, Identity shown, Handle<Entry> directory = {}, std::string_view name = {});
+InodeMapping& edit_mapping(Transaction& tx, Identity real);
+void remove_mapping(Transaction& tx, Identity real);
+void record_orphan(Table& table, Identity real, Identity shown, Handle<Entry> directory = {},
+                   std::string_view name = {});
 // What /proc should say of a file in a tier that has no name, in the kernel's words.
-void describe_ghost(Table& table, Identity real, PathText& out);
+void describe_orphan(Table& table, Identity real, PathText& out);
 
 }  // namespace sea::view

@@ -70,7 +70,7 @@ struct Identity {
   bool operator==(const Identity&) const = default;
 };
 
-enum class Pool : uint8_t { entry, local, directory, alias, temporary, smallest_bytes };
+enum class Pool : uint8_t { entry, local, directory, mapping, temporary, smallest_bytes };
 
 struct Local;
 struct Directory;
@@ -88,7 +88,7 @@ struct Entry {
   Ref<Directory> directory;
   Ref<Local> local;
   Ref<Entry> next_name;  // of the same Local
-  Ref<Local> copy;       // of what the base has, fetched for reading: see copies.h
+  Ref<Local> copy;       // of what the base has, fetched for reading: see read_cache.h
 
   Kind on_base;
   uint8_t listed_type : 4;     // d_type on the base
@@ -96,7 +96,7 @@ struct Entry {
   uint8_t altered : 1;         // the job has changed the base's file by its name, so a copy could be stale
   uint8_t is_archive : 1;      // of the directory beside it, and `version` is the one that this run knows: see packs.h
   uint8_t being_extended : 1;  // the mover has begun to add to the base's file, so it may be longer than `version`
-  uint8_t claim;               // 1 + the actor that is changing this name on the base, or 0
+  uint8_t lock_name;           // 1 + the client slot that is changing this name on the base, or 0
   uint8_t removed : 1;         // a tombstone
   uint8_t published : 1;       // the base has a copy of `local` under this name
   uint8_t ours : 1;            // this run made what the base has here
@@ -116,7 +116,7 @@ struct Entry {
   [[nodiscard]] bool precious() const { return on_base != Kind::none && !ours; }
 };
 
-// A file or symbolic link in a tier, or the empty stand-in that carries a new directory's metadata.
+// A file or symbolic link in a tier, or the empty placeholder that carries a new directory's metadata.
 struct Local {
   static constexpr Pool kPool = Pool::local;
   uint32_t serial;
@@ -133,7 +133,7 @@ struct Local {
   Kind kind;
   uint8_t tier;
   uint8_t data_unsaved : 1;  // if not set, only the metadata is behind
-  uint8_t hinted : 1;        // the mover has yet to read a hint about it
+  uint8_t has_event : 1;     // the mover has yet to read an event about it
   uint8_t hurried : 1;       // the job called fsync
   uint8_t mapped : 1;        // stores through a mapping need not change its times
   uint8_t ever_mapped : 1;
@@ -152,12 +152,12 @@ struct Local {
 
   Identity real;
   Identity shown;
-  int64_t charged;            // bytes counted against the tier
-  Nanoseconds unsaved_since;  // the oldest change that the base lacks, or 0
+  int64_t charged;          // bytes counted against the tier
+  Nanoseconds dirty_since;  // the oldest change that the base lacks, or 0
   Nanoseconds touched_at;
   Nanoseconds relinked_at;  // its ctime, as far as renames and links go
 
-  [[nodiscard]] bool unsaved() const { return unsaved_since != 0; }
+  [[nodiscard]] bool dirty() const { return dirty_since != 0; }
 };
 
 struct Directory {
@@ -202,9 +202,9 @@ static_assert(sizeof(Entry) == 96 && sizeof(Local) == 96);
 enum class Move : uint8_t { none, under_way, done };
 
 // What the job is told about a real inode.
-struct Alias {
-  static constexpr Pool kPool = Pool::alias;
-  Ref<Alias> next_in_bucket;
+struct InodeMapping {
+  static constexpr Pool kPool = Pool::mapping;
+  Ref<InodeMapping> next_in_bucket;
   Ref<Local> local;     // for an inode in a tier
   Handle<Entry> entry;  // for a directory on the base, or a name of a file that has moved
   Move move;

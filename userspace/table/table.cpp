@@ -96,7 +96,7 @@ int Table::create(std::string_view run_directory, uint32_t buckets) {
   header_->capacity = capacity;
   header_->settings.bucket_mask = buckets - 1;
   header_->settings.name_buckets = static_cast<uint32_t>(first_bucket / kCellBytes);
-  header_->settings.alias_buckets = static_cast<uint32_t>((first_bucket + bucket_bytes) / kCellBytes);
+  header_->settings.inode_buckets = static_cast<uint32_t>((first_bucket + bucket_bytes) / kCellBytes);
   header_->state.top = static_cast<uint32_t>((first_bucket + 2 * bucket_bytes) / kCellBytes);
   reset_locks();
   return 0;
@@ -140,7 +140,7 @@ void Table::reset_locks() {
   make_robust(header_->lock);
   make_robust(header_->carrying_locks);
   header_->lock_carrier = 0;
-  for (Actor& actor : header_->actors) make_robust(actor.alive);
+  for (ClientSlot& slot : header_->client_slots) make_robust(slot.alive);
 }
 
 void Table::detach() {
@@ -204,7 +204,7 @@ Transaction::~Transaction() {
   in_transaction = false;
   pthread_mutex_unlock(&table_.header().lock);
   if (ring_) ring_doorbell(table_.header());
-  delete_doomed();
+  unlink_pending();
 }
 
 bool Transaction::is_open_on_this_thread() { return in_transaction; }
@@ -248,7 +248,7 @@ void Transaction::commit() {
   header.undo_size.store(0, std::memory_order_release);
   header.sequence.fetch_add(1, std::memory_order_release);
   writing_ = state_saved_ = false;
-  if (doomed_count_ > doomed_.size() / 2) delete_doomed();
+  if (pending_count_ > pending_unlinks_.size() / 2) unlink_pending();
 }
 
 State& Transaction::edit_state() {
@@ -270,8 +270,8 @@ bool Transaction::has_spare(size_t bytes) {
 
 bool Transaction::reserve() { return has_spare(kEssentialSpare); }
 
-// Each file that reaches the base needs an alias there.
-bool Transaction::admit() { return has_spare(kMoversSpare + table_.state().locals * sizeof(Alias)); }
+// Each file that reaches the base needs an inode mapping there.
+bool Transaction::admit() { return has_spare(kMoversSpare + table_.state().locals * sizeof(InodeMapping)); }
 
 // A free cell is two words: a zero, where a record's serial would be, and the next free cell.
 using FreeCell = std::array<uint32_t, 2>;
@@ -330,20 +330,20 @@ Bytes Transaction::store_for_good(std::string_view bytes) {
 
 void Transaction::delete_later(Handle<Local> local, uint8_t tier, Kind kind) {
   // One that finds no place here is an orphan, and goes with the run's directory.
-  if (doomed_count_ < doomed_.size()) doomed_[doomed_count_++] = {local, tier, kind};
+  if (pending_count_ < pending_unlinks_.size()) pending_unlinks_[pending_count_++] = {local, tier, kind};
 }
 
-void Transaction::delete_doomed() {
-  for (; doomed_count_ > 0; --doomed_count_) {
-    const Doomed& doomed = doomed_[doomed_count_ - 1];
-    sys::unlink(AT_FDCWD, path_in_tier(table_, doomed.local, doomed.tier, doomed.kind).c_str(),
-                doomed.kind == Kind::directory ? AT_REMOVEDIR : 0);
+void Transaction::unlink_pending() {
+  for (; pending_count_ > 0; --pending_count_) {
+    const PendingUnlink& pending = pending_unlinks_[pending_count_ - 1];
+    sys::unlink(AT_FDCWD, path_in_tier(table_, pending.local, pending.tier, pending.kind).c_str(),
+                pending.kind == Kind::directory ? AT_REMOVEDIR : 0);
   }
 }
 
 TierPath path_in_tier(const Table& table, Handle<Local> local, uint8_t tier, Kind kind) {
   TierPath path{table[table.settings().tiers[tier % kMaxTiers].path]};
-  path << (kind == Kind::directory ? kStandInsName : kFilesName) << "/";
+  path << (kind == Kind::directory ? kPlaceholdersName : kFilesName) << "/";
   path.number(local.ref.cell, 16) << "-";
   path.number(local.serial, 16);
   return path;

@@ -168,7 +168,7 @@ class Transaction {
   Nanoseconds now() { return now_ != 0 ? now_ : now_ = sys::now(); }
 
  private:
-  struct Doomed {
+  struct PendingUnlink {
     Handle<Local> local;
     uint8_t tier;
     Kind kind;
@@ -179,7 +179,7 @@ class Transaction {
   void give(size_t pool, uint32_t cell);
   bool has_spare(size_t bytes);
   void roll_back();
-  void delete_doomed();
+  void unlink_pending();
 
   SignalsHeld signals_;
   Table& table_;
@@ -187,8 +187,8 @@ class Transaction {
   bool writing_ = false;
   bool state_saved_ = false;
   bool ring_ = false;
-  size_t doomed_count_ = 0;
-  std::array<Doomed, 8> doomed_;
+  size_t pending_count_ = 0;
+  std::array<PendingUnlink, 8> pending_unlinks_;
 };
 
 template <class Reader>
@@ -208,7 +208,7 @@ auto Table::read(const Reader& reader) {
   return reader();
 }
 
-// Where a Local's file, link or stand-in is.
+// Where a Local's file, link or placeholder is.
 TierPath path_in_tier(const Table& table, Handle<Local> local, uint8_t tier, Kind kind);
 
 void ring_doorbell(Header& header);

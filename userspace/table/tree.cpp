@@ -44,16 +44,16 @@ void take_place(Transaction& tx, Ref<Entry> old, Ref<Entry> entry) {
   tx.edit(from.next_sibling ? from.next_sibling : parent.first_child).previous_sibling = entry;
 }
 
-void add_hint(Transaction& tx, const Hint& hint) {
+void add_event(Transaction& tx, const Event& post_event) {
   Header& header = tx.table().header();
   State& state = tx.edit_state();
-  const uint32_t waiting = state.hints_written - state.hints_read;
-  if (waiting < header.hints.size()) {
-    header.hints[state.hints_written++ % header.hints.size()] = hint;
+  const uint32_t waiting = state.events_written - state.events_read;
+  if (waiting < header.events.size()) {
+    header.events[state.events_written++ % header.events.size()] = post_event;
   } else {
-    state.hints_lost = true;
+    state.events_lost = true;
   }
-  if (header.mover_wants_hints.exchange(0) != 0 || waiting == header.hints.size() / 2) tx.ring_later();
+  if (header.mover_wants_events.exchange(0) != 0 || waiting == header.events.size() / 2) tx.ring_later();
 }
 
 void note_library(Transaction& tx, const Entry& entry) {
@@ -63,8 +63,8 @@ void note_library(Transaction& tx, const Entry& entry) {
 void discard_file(Transaction& tx, Ref<Local> ref, const Entry& last_name) {
   const Local local = tx[ref];
   tx.edit_state().used[local.tier] -= local.charged;
-  remove_alias(tx, local.real);
-  leave_ghost(tx.table(), local.real, local.shown, tx.table().handle(last_name.parent), tx[last_name.name]);
+  remove_mapping(tx, local.real);
+  record_orphan(tx.table(), local.real, local.shown, tx.table().handle(last_name.parent), tx[last_name.name]);
   tx.delete_later(tx.table().handle(ref), local.tier, local.kind);
   tx.release(ref);
 }
@@ -77,19 +77,19 @@ void free_local(Transaction& tx, Ref<Local> ref, const Entry& last_name) {
     ++state.files_never_sent;
     state.bytes_never_sent += local.charged;
   }
-  if (local.kind != Kind::directory && local.unsaved()) {
+  if (local.kind != Kind::directory && local.dirty()) {
     state.abandoned_since =
-        state.abandoned_since != 0 ? std::min(state.abandoned_since, local.unsaved_since) : local.unsaved_since;
+        state.abandoned_since != 0 ? std::min(state.abandoned_since, local.dirty_since) : local.dirty_since;
     state.abandoned_at = tx.now();
   }
-  hint(tx, ref);
+  post_event(tx, ref);
   discard_file(tx, ref, last_name);
 }
 
 void free_directory(Transaction& tx, Ref<Entry> entry) {
   const Ref<Directory> directory = tx[entry].directory;
   if (!directory) return;
-  if (tx[entry].on_base == Kind::directory) remove_alias(tx, {tx[directory].device, tx[entry].version.inode});
+  if (tx[entry].on_base == Kind::directory) remove_mapping(tx, {tx[directory].device, tx[entry].version.inode});
   tx.release(tx[directory].default_acl);
   tx.release(directory);
   tx.edit(entry).directory = {};
@@ -249,7 +249,7 @@ void swap_places(Transaction& tx, Ref<Entry> first, Ref<Entry> second) {
   tx.release(spare);
   for (const Ref<Entry> moved : {first, second}) {
     if (tx[moved].directory) edit_directory(tx, moved).moved_at = tx.now();
-    hint(tx, moved);  // the policy follows names
+    post_event(tx, moved);  // the policy follows names
   }
 }
 
@@ -262,7 +262,7 @@ void clear_children(Transaction& tx, Ref<Entry> directory) {
 }
 
 void free_entry(Transaction& tx, Ref<Entry> ref) {
-  free_copy(tx, ref);
+  free_cache_file(tx, ref);
   detach_local(tx, ref);
   free_directory(tx, ref);
   const Entry entry = tx[ref];
@@ -282,15 +282,15 @@ void count_link(Transaction& tx, Ref<Entry> ref, bool counted) {
   const Entry& entry = tx[ref];
   if (!entry.opened || entry.on_base != Kind::file) return;
   const Identity real{directory_of(tx.table(), entry.parent).device, entry.version.inode};
-  if (counted ? tx[find_alias(tx.table(), real)].unlinked : tx.admit()) edit_alias(tx, real).unlinked = !counted;
+  if (counted ? tx[find_mapping(tx.table(), real)].unlinked : tx.admit()) edit_mapping(tx, real).unlinked = !counted;
 }
 
-void free_copy(Transaction& tx, Ref<Entry> entry) {
+void free_cache_file(Transaction& tx, Ref<Entry> entry) {
   if (tx[entry].copy) discard_file(tx, std::exchange(tx.edit(entry).copy, {}), tx[entry]);
 }
 
 void forget_base(Transaction& tx, Ref<Entry> ref) {
-  free_copy(tx, ref);
+  free_cache_file(tx, ref);
   count_link(tx, ref, true);
   free_directory(tx, ref);
   Entry& entry = tx.edit(ref);
@@ -302,7 +302,7 @@ void forget_base(Transaction& tx, Ref<Entry> ref) {
 }
 
 void attach_local(Transaction& tx, Ref<Entry> ref, Ref<Local> local_ref) {
-  free_copy(tx, ref);
+  free_cache_file(tx, ref);
   Entry& entry = tx.edit(ref);
   Local& local = tx.edit(local_ref);
   count_link(tx, ref, false);
@@ -314,7 +314,7 @@ void attach_local(Transaction& tx, Ref<Entry> ref, Ref<Local> local_ref) {
   entry.next_name = std::exchange(local.first_name, ref);
   ++local.links;
   local.tentative = false;
-  mark_unsaved(tx, local_ref, Change::data);
+  mark_dirty(tx, local_ref, Change::data);
 }
 
 void detach_local(Transaction& tx, Ref<Entry> ref) {
@@ -336,7 +336,7 @@ void detach_local(Transaction& tx, Ref<Entry> ref) {
 }
 
 void vacate(Transaction& tx, Ref<Entry> ref) {
-  free_copy(tx, ref);
+  free_cache_file(tx, ref);
   detach_local(tx, ref);
   if (!tx[ref].may_be_on_base()) {
     if (!tx[ref].kept || tx[ref].directory) free_entry(tx, ref);
@@ -349,7 +349,7 @@ void vacate(Transaction& tx, Ref<Entry> ref) {
   entry.hidden_at = tx.now();
   tx.edit_state().handed_over = false;
   note_library(tx, entry);
-  hint(tx, ref);
+  post_event(tx, ref);
 }
 
 void mark_written_in_place(Transaction& tx, Ref<Entry> ref) {
@@ -357,14 +357,14 @@ void mark_written_in_place(Transaction& tx, Ref<Entry> ref) {
   entry.opened = entry.written = entry.unsynced = true;
   entry.is_archive = false;
   note_change_below(tx, entry.parent);
-  hint(tx, ref);
+  post_event(tx, ref);
 }
 
-void mark_unsaved(Transaction& tx, Ref<Local> ref, Change change) {
+void mark_dirty(Transaction& tx, Ref<Local> ref, Change change) {
   Local& local = tx.edit(ref);
   ++local.changes;
   local.touched_at = tx.now();
-  if (!local.unsaved()) local.unsaved_since = tx.now();
+  if (!local.dirty()) local.dirty_since = tx.now();
   if (change == Change::data) local.data_unsaved = true;
   if (change == Change::data) local.unpacked = false;
   State& state = tx.edit_state();
@@ -374,24 +374,26 @@ void mark_unsaved(Transaction& tx, Ref<Local> ref, Change change) {
   if (has_packs(tx.table())) {
     for (Ref<Entry> name = local.first_name; name; name = tx[name].next_name) note_change_below(tx, tx[name].parent);
   }
-  hint(tx, ref);
+  post_event(tx, ref);
 }
 
-void hint(Transaction& tx, Ref<Local> local) {
-  if (tx[local].hinted || tx[local].is_copy) return;
-  tx.edit(local).hinted = true;
-  add_hint(tx, {.local = tx.table().handle(local)});
+void post_event(Transaction& tx, Ref<Local> local) {
+  if (tx[local].has_event || tx[local].is_copy) return;
+  tx.edit(local).has_event = true;
+  add_event(tx, {.local = tx.table().handle(local)});
 }
 
-void hint(Transaction& tx, Ref<Entry> entry) { add_hint(tx, {.entry = tx.table().handle(entry)}); }
+void post_event(Transaction& tx, Ref<Entry> entry) { add_event(tx, {.entry = tx.table().handle(entry)}); }
 
-void hint_read(Transaction& tx, Ref<Entry> entry, Ref<Local> copy) {
-  add_hint(tx, {tx.table().handle(copy), tx.table().handle(entry), Hint::read});
+void post_read_event(Transaction& tx, Ref<Entry> entry, Ref<Local> copy) {
+  add_event(tx, {tx.table().handle(copy), tx.table().handle(entry), Event::read});
   // What the mover fetches next depends on it.
   if (!copy || tx[copy].guessed) tx.ring_later();
 }
 
-void hint_input(Transaction& tx, Handle<Entry> entry, int64_t size) { add_hint(tx, {{}, entry, Hint::input, size}); }
+void post_input_event(Transaction& tx, Handle<Entry> entry, int64_t size) {
+  add_event(tx, {{}, entry, Event::input, size});
+}
 
 void freeze_times(Transaction& tx, Ref<Entry> directory) {
   Directory& frozen = edit_directory(tx, directory);

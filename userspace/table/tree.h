@@ -14,9 +14,9 @@ inline constexpr int kLongestChain = 1 << 20;
 inline Kind kind_in_view(const Table& table, const Entry& entry) {
   return entry.local ? table[entry.local].kind : entry.removed ? Kind::none : entry.on_base;
 }
-// A directory whose stand-in, not the base, has its metadata.
+// A directory whose placeholder, not the base, has its metadata.
 inline bool is_new_directory(const Table& table, const Entry& entry) {
-  return table[entry.local].kind == Kind::directory && table[entry.local].unsaved();
+  return table[entry.local].kind == Kind::directory && table[entry.local].dirty();
 }
 inline bool is_live_directory(const Table& table, Handle<Entry> directory) {
   return table.alive(directory) && kind_in_view(table, table[directory.ref]) == Kind::directory;
@@ -64,7 +64,7 @@ void attach_local(Transaction& tx, Ref<Entry> entry, Ref<Local> local);
 // Takes the name off its local file, and frees the file if that was its last.
 void detach_local(Transaction& tx, Ref<Entry> entry);
 // Those who have the copy open keep it, as they would a deleted file.
-void free_copy(Transaction& tx, Ref<Entry> entry);
+void free_cache_file(Transaction& tx, Ref<Entry> entry);
 // The job removed this name: it becomes a tombstone if the base may have something there.
 void vacate(Transaction& tx, Ref<Entry> entry);
 
@@ -75,11 +75,11 @@ void count_link(Transaction& tx, Ref<Entry> entry, bool counted);
 void mark_written_in_place(Transaction& tx, Ref<Entry> entry);
 
 enum class Change : uint8_t { metadata, data };
-void mark_unsaved(Transaction& tx, Ref<Local> local, Change change);
-void hint(Transaction& tx, Ref<Local> local);
-void hint(Transaction& tx, Ref<Entry> entry);
-void hint_read(Transaction& tx, Ref<Entry> entry, Ref<Local> copy = {});
-void hint_input(Transaction& tx, Handle<Entry> entry, int64_t size);
+void mark_dirty(Transaction& tx, Ref<Local> local, Change change);
+void post_event(Transaction& tx, Ref<Local> local);
+void post_event(Transaction& tx, Ref<Entry> entry);
+void post_read_event(Transaction& tx, Ref<Entry> entry, Ref<Local> copy = {});
+void post_input_event(Transaction& tx, Handle<Entry> entry, int64_t size);
 
 // From now on the job sees the directory's recorded times, whatever the mover does in it.
 void freeze_times(Transaction& tx, Ref<Entry> directory);

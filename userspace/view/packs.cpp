@@ -13,7 +13,8 @@ NameText archive_name(std::string_view name) {
 
 // A directory that the job has made or changed is its own, whatever another node has packed since.
 bool could_show_archive(const Table& table, const Entry& entry) {
-  if (entry.local || entry.ours || entry.removed || entry.claim != 0 || entry.in_doubt || entry.foreign) return false;
+  if (entry.local || entry.ours || entry.removed || entry.lock_name != 0 || entry.in_doubt || entry.foreign)
+    return false;
   return entry.on_base == Kind::none || (entry.on_base == Kind::directory && !table[entry.directory].changed_below);
 }
 
@@ -94,7 +95,7 @@ void note_loss(Transaction& tx, Ref<Entry> lost) {
   Ref<Entry> top = lost;
   while (top && !directory_of(table, top).has_archive) top = tx[top].parent;
   if (!top || (top != lost && directory_of(table, top).sealed)) return;
-  // What this run put there was a visitor's to change.
+  // What this run put there was an unintercepted process's to change.
   if (tx[lost].ours) return top == lost ? give_up_archive(tx, top) : note_change_below(tx, tx[lost].parent);
   // Anything else may have hidden a member, which this run then lacks, so it may no longer replace the archive.
   edit_directory(tx, top).is_incomplete = !directory_of(table, top).sealed;
@@ -135,7 +136,7 @@ int release_archives_below(Table& table, Handle<Entry> directory, int depth) {
 int unseal(Table& table, Handle<Entry> directory) {
   if (!has_packs(table)) return 0;
   const bool sealed = table.read([&] { return table.alive(directory) && directory_of(table, directory.ref).sealed; });
-  return sealed ? ask(table, Request::unpack, directory) : 0;
+  return sealed ? ask(table, RequestType::unpack, directory) : 0;
 }
 
 int show_archive(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, const Node& found) {
@@ -147,7 +148,7 @@ int show_archive(Table& table, Handle<Entry> directory, std::string_view name, F
   if (const int error = look_up_plainly(table, directory, archive_name(name).view(), fresh, archive)) return error;
   if (!table.read([&] { return table.alive(archive.entry) && awaits_showing(table, archive.entry.ref); })) return 0;
   int error = examine(table, directory, fresh);
-  if (error == 0) error = ask(table, Request::show_archives, archive.entry);
+  if (error == 0) error = ask(table, RequestType::show_archives, archive.entry);
   return error != 0 ? error : kRetry;
 }
 
@@ -162,7 +163,7 @@ int show_archives_in(Table& table, Handle<Entry> directory) {
   });
   if (!any) return 0;
   const int error = examine(table, directory, Freshness::of(table));
-  return error != 0 ? error : ask(table, Request::show_archives, directory);
+  return error != 0 ? error : ask(table, RequestType::show_archives, directory);
 }
 
 }  // namespace sea::view

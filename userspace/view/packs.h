@@ -1,7 +1,7 @@
 // Directories that the base holds as archives. uring_flusher/pack/packer.h has the mover's side.
 //
 // The job sees an archive NAME.tar.zst as a directory NAME, which stays sealed, and empty, until the job looks inside.
-// Its files are then local and unsaved, as scratch is, and any that must go to the base early go as plain files. So a
+// Its files are then local and dirty, as scratch is, and any that must go to the base early go as plain files. So a
 // plain file beside an archive is never older than its member, and hides it.
 #pragma once
 

@@ -19,67 +19,67 @@ int32_t watchable_id(const Table& table) {
   return same ? sys::process_id() : -1;
 }
 
-int expose_file(Location& at, Exposure exposure) {
+int flush_file_for_kernel(Location& at, KernelAccess access) {
   Table& table = at.table;
   if (at.node.kind == Kind::none) {
     const bool tombstone = table.read([&] { return table.alive(at.node.entry) && table[at.node.entry.ref].removed; });
-    if (tombstone) return ask(table, Request::clear, at.node.entry);
-    return exposure == Exposure::to_write ? require_on_base(table, at.parent) : 0;
+    if (tombstone) return ask(table, RequestType::clear, at.node.entry);
+    return access == KernelAccess::to_write ? require_on_base(table, at.parent) : 0;
   }
-  if (exposure == Exposure::to_write) return ask(table, Request::hand_over, at.node.entry);
+  if (access == KernelAccess::to_write) return ask(table, RequestType::flush_and_evict, at.node.entry);
   if (!at.node.local) return at.node.kind == Kind::file ? note_opened(at, false) : 0;
   const bool behind = table.read([&] {
-    return table[at.node.local.ref].unsaved() || table[at.node.local.ref].narrowed ||
-           !table[at.node.entry.ref].published;
+    return table[at.node.local.ref].dirty() || table[at.node.local.ref].narrowed || !table[at.node.entry.ref].published;
   });
-  return behind ? ask(table, Request::expose, at.node.entry) : 0;
+  return behind ? ask(table, RequestType::flush_for_kernel, at.node.entry) : 0;
 }
 
 }  // namespace
 
-int step_aside(Table& table, std::string_view program) {
+int begin_pass_through(Table& table, std::string_view program) {
   const int32_t id = watchable_id(table);
   bool level = false;
   {
     Transaction tx{table};
-    auto& visitors = table.header().visitors;
+    auto& unintercepted = table.header().unintercepted;
     State& state = tx.edit_state();
-    state.visit_unsynced = true;
-    level = (state.handed_over && state.visitors > 0) || state.phase == Phase::over;
-    if (std::find(visitors.begin(), visitors.begin() + state.visitors, id) == visitors.begin() + state.visitors) {
-      const bool full = state.visitors == visitors.size();
-      tx.edit_field(visitors[full ? 0 : state.visitors++]) = full ? -1 : id;
+    state.pass_through_unsynced = true;
+    level = (state.handed_over && state.unintercepted > 0) || state.phase == Phase::over;
+    if (std::find(unintercepted.begin(), unintercepted.begin() + state.unintercepted, id) ==
+        unintercepted.begin() + state.unintercepted) {
+      const bool full = state.unintercepted == unintercepted.size();
+      tx.edit_field(unintercepted[full ? 0 : state.unintercepted++]) = full ? -1 : id;
     }
   }
-  const int error = level ? 0 : ask(table, Request::step_aside, {}, 0, program);
+  const int error = level ? 0 : ask(table, RequestType::begin_pass_through, {}, 0, program);
   catch_up(table);
   // A file that is open and cannot move has been copied, and the mover watches for a clash.
   return error != 0 && error != -EBUSY ? error : settle_working_directory(table);
 }
 
-bool is_visitor(Table& table) {
+bool is_unintercepted(Table& table) {
   const int32_t id = watchable_id(table);
-  const auto& visitors = table.header().visitors;
+  const auto& unintercepted = table.header().unintercepted;
   return table.read([&] {
-    const auto* end = visitors.begin() + std::min<size_t>(table.state().visitors, visitors.size());
-    return std::any_of(visitors.begin(), end, [&](int32_t visitor) { return visitor == id || visitor < 0; });
+    const auto* end = unintercepted.begin() + std::min<size_t>(table.state().unintercepted, unintercepted.size());
+    return std::any_of(unintercepted.begin(), end, [&](int32_t process) { return process == id || process < 0; });
   });
 }
 
-void step_back(Table& table) { end_visit(table, watchable_id(table)); }
+void end_pass_through(Table& table) { end_pass_through_for(table, watchable_id(table)); }
 
-void end_visit(Table& table, int32_t id) {
+void end_pass_through_for(Table& table, int32_t id) {
   Transaction tx{table};
-  auto& visitors = table.header().visitors;
+  auto& unintercepted = table.header().unintercepted;
   State& state = tx.edit_state();
-  int32_t* slot = std::find(visitors.begin(), visitors.begin() + state.visitors, id);
-  if (id < 0 || slot == visitors.begin() + state.visitors) return;
-  tx.edit_field(*slot) = visitors[--state.visitors];
+  int32_t* slot = std::find(unintercepted.begin(), unintercepted.begin() + state.unintercepted, id);
+  if (id < 0 || slot == unintercepted.begin() + state.unintercepted) return;
+  tx.edit_field(*slot) = unintercepted[--state.unintercepted];
   state.distrust_before = tx.now();
 }
 
 int settle_working_directory(Table& table) {
-  const Handle<Entry> directory = stand_in_entry(table, AT_FDCWD);
+  const Handle<Entry> directory = placeholder_entry(table, AT_FDCWD);
   if (!directory) return 0;
   if (const int error = require_on_base(table, directory)) return error;
   BasePath path{table, directory};
@@ -89,27 +89,28 @@ int settle_working_directory(Table& table) {
   return 0;
 }
 
-int expose(Table& table, const char* path, Follow follow, Exposure exposure) {
-  Handle<Entry> last_exposed;
+int flush_for_kernel(Table& table, const char* path, Follow follow, KernelAccess access) {
+  Handle<Entry> last_flushed;
   const long result = with_location(table, {AT_FDCWD, path}, follow, [&](Location& at) -> long {
-    if (at.first_unsaved && at.first_unsaved != last_exposed) {
-      const int error = ask(table, Request::expose, last_exposed = at.first_unsaved);
+    if (at.first_dirty && at.first_dirty != last_flushed) {
+      const int error = ask(table, RequestType::flush_for_kernel, last_flushed = at.first_dirty);
       return error != 0 ? error : kRetry;
     }
     if (!at.kernel_agrees && path[0] != '/') {
       if (const int error = settle_working_directory(table)) return error;
     }
     if (!at.managed) return 0;
-    const int error = exposure == Exposure::path_only ? 0 : expose_file(at, exposure);
+    const int error = access == KernelAccess::path_only ? 0 : flush_file_for_kernel(at, access);
     return error != 0 && error != -EBUSY ? error : 1;
   });
   return static_cast<int>(result);
 }
 
-[[gnu::hot]] int expose_libraries(Table& table) {
+[[gnu::hot]] int flush_libraries(Table& table) {
   const State& state = table.state();
   if (state.library_changes == 0) return 0;
-  const int error = state.library_changes != state.library_changes_saved ? ask(table, Request::expose_libraries) : 0;
+  const int error =
+      state.library_changes != state.library_changes_flushed ? ask(table, RequestType::flush_libraries) : 0;
   return error != 0 ? error : settle_working_directory(table);  // the loader's search path may be relative
 }
 

@@ -7,25 +7,25 @@
 namespace sea::view {
 
 // Brings the base level with the view, and keeps it so for as long as this process lives.
-int step_aside(Table& table, std::string_view program);
-bool is_visitor(Table& table);
+int begin_pass_through(Table& table, std::string_view program);
+bool is_unintercepted(Table& table);
 // Ends this process's visit early.
-void step_back(Table& table);
+void end_pass_through(Table& table);
 // The same for another process.
-void end_visit(Table& table, int32_t id);
+void end_pass_through_for(Table& table, int32_t id);
 
-// Moves a working directory that is a stand-in to the same directory on the base.
+// Moves a working directory that is a placeholder to the same directory on the base.
 int settle_working_directory(Table& table);
 
-enum class Exposure : uint8_t {
+enum class KernelAccess : uint8_t {
   path_only,  // the directories and links that lead there
   to_read,    // ... and the file, whose local copy stays
   to_write,   // ... and it does not
 };
 // Makes `path`, exactly as it is, lead the kernel to what the job sees there. Returns 0, 1 if the path is
 // managed, or minus the error that the job would get.
-int expose(Table& table, const char* path, Follow follow, Exposure exposure);
+int flush_for_kernel(Table& table, const char* path, Follow follow, KernelAccess access);
 // Gives the base the shared libraries that the job has made, and takes away those that it has removed.
-int expose_libraries(Table& table);
+int flush_libraries(Table& table);
 
 }  // namespace sea::view

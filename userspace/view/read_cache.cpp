@@ -10,7 +10,7 @@
 namespace sea::view {
 namespace {
 
-Local copy_at(const Location& at) {
+Local cache_file_at(const Location& at) {
   return at.table.read([&] { return at.table.alive(at.node.copy) ? at.table[at.node.copy.ref] : Local{}; });
 }
 
@@ -28,30 +28,30 @@ void note_used(Location& at, int fd) {
   tx.edit(at.node.copy.ref).used = true;
   ++at.table.header().report.prefetched_files_used;
   at.table.header().report.prefetched_bytes_used += status.st_size;
-  hint_read(tx, tx[at.node.copy.ref].first_name, at.node.copy.ref);
-  if (at.table.settings().notes_usage != 0) hint_input(tx, at.node.entry, status.st_size);
+  post_read_event(tx, tx[at.node.copy.ref].first_name, at.node.copy.ref);
+  if (at.table.settings().notes_usage != 0) post_input_event(tx, at.node.entry, status.st_size);
 }
 
 }  // namespace
 
-long open_copy(Location& at, int flags) {
-  if (copy_at(at).arriving) ask(at.table, Request::await_copy, at.node.entry);
-  const Local copy = copy_at(at);
+long open_cache_file(Location& at, int flags) {
+  if (cache_file_at(at).arriving) ask(at.table, RequestType::await_cache_file, at.node.entry);
+  const Local copy = cache_file_at(at);
   // Only the base can say whether this user may keep its access time.
   if (!is_ready(copy) || (flags & O_NOATIME) != 0) return kNoCopy;
   Fd file{sys::open(AT_FDCWD, tier_path(at, copy).c_str(), flags & ~(O_CREAT | O_DIRECT))};
   // As for a local file, one that is still there after the open will not be evicted.
-  if (!file || !is_ready(copy_at(at))) return kNoCopy;
+  if (!file || !is_ready(cache_file_at(at))) return kNoCopy;
   if (!copy.used) note_used(at, file.get());
   return file.release();
 }
 
 // A guessed copy does not speak for the file, whose owner and mode may have changed since.
-long inspect_copy(Location& at, FunctionRef<long(At)> use) {
-  const Local copy = copy_at(at);
+long inspect_cache_file(Location& at, FunctionRef<long(At)> use) {
+  const Local copy = cache_file_at(at);
   if (!is_ready(copy) || copy.guessed) return kNoCopy;
   const long result = use({AT_FDCWD, tier_path(at, copy).c_str()});
-  return result >= 0 && is_ready(copy_at(at)) ? result : kNoCopy;
+  return result >= 0 && is_ready(cache_file_at(at)) ? result : kNoCopy;
 }
 
 int leave_to_base(Location& at) {
@@ -66,12 +66,12 @@ int leave_to_base(Location& at) {
     note_change_below(tx, tx[entry.ref].parent);
     if (!tx[entry.ref].copy) return 0;
   }
-  ask(table, Request::drop_copy, entry);
+  ask(table, RequestType::drop_cache_file, entry);
   catch_up(table);
   return 0;
 }
 
-Handle<Entry> copy_on(Table& table, int fd) {
+Handle<Entry> cache_file_on(Table& table, int fd) {
   Identity real;
   if (table.header().report.files_prefetched == 0 || !quick_identity(fd, real)) return {};
   const Handle<Local> local = find_local(table, real);
@@ -81,14 +81,14 @@ Handle<Entry> copy_on(Table& table, int fd) {
 }
 
 void exchange_for_original(Table& table, int fd) {
-  const Handle<Entry> entry = copy_on(table, fd);
+  const Handle<Entry> entry = cache_file_on(table, fd);
   if (!entry) return;
-  ask(table, Request::drop_copy, entry);
+  ask(table, RequestType::drop_cache_file, entry);
   catch_up(table);
 }
 
 Fd open_original(Table& table, int fd) {
-  const Handle<Entry> entry = copy_on(table, fd);
+  const Handle<Entry> entry = cache_file_on(table, fd);
   if (!entry) return Fd{};
   uint64_t inode = 0;
   {
@@ -113,9 +113,10 @@ Fd open_original(Table& table, int fd) {
   }
 }
 
-bool may_have_copy(const Table& table, const Entry& entry) {
+bool may_be_cached(const Table& table, const Entry& entry) {
   return entry.on_base == Kind::file && !entry.local && !entry.removed && !entry.ours && !entry.opened &&
-         !entry.altered && !entry.is_archive && !entry.in_doubt && entry.claim == 0 && !table.state().writes_through();
+         !entry.altered && !entry.is_archive && !entry.in_doubt && entry.lock_name == 0 &&
+         !table.state().writes_through();
 }
 
 }  // namespace sea::view

@@ -14,19 +14,19 @@ namespace sea::view {
 inline constexpr int kNoCopy = -5006;
 
 // For a location whose node has a copy, and flags that only read.
-long open_copy(Location& at, int flags);
-long inspect_copy(Location& at, FunctionRef<long(At)> use);
+long open_cache_file(Location& at, int flags);
+long inspect_cache_file(Location& at, FunctionRef<long(At)> use);
 // Before the job changes the base's file by its name. Returns 0 once there is no copy and can be none.
 int leave_to_base(Location& at);
 
 // The name of the file on `fd`, if that is a copy.
-Handle<Entry> copy_on(Table& table, int fd);
+Handle<Entry> cache_file_on(Table& table, int fd);
 // If `fd` is a copy, puts the base's file in its place.
 void exchange_for_original(Table& table, int fd);
 // If `fd` is a copy of what the base still has, opens that.
 Fd open_original(Table& table, int fd);
 
 // For the mover. Whether a name is a file on the base that the job has left alone. Needs the lock.
-bool may_have_copy(const Table& table, const Entry& entry);
+bool may_be_cached(const Table& table, const Entry& entry);
 
 }  // namespace sea::view

@@ -25,11 +25,11 @@ std::optional<uint8_t> tier_with_room(const Table& table, int64_t bytes, size_t 
   return {};
 }
 
-bool plead_for_table(Table& table, int pleas) {
-  constexpr int kPleasForRoom = 2;
+bool request_table_space(Table& table, int requests) {
+  constexpr int kRequestsForSpace = 2;
   constexpr int64_t kRoomWanted = 1 << 20;
-  if (pleas > kPleasForRoom) return false;
-  ask(table, pleas < kPleasForRoom ? Request::make_room : Request::give_up_table, {}, kRoomWanted);
+  if (requests > kRequestsForSpace) return false;
+  ask(table, requests < kRequestsForSpace ? RequestType::make_room : RequestType::give_up_table, {}, kRoomWanted);
   return true;
 }
 

@@ -48,7 +48,7 @@ void note_input(Table& table, Handle<Entry> entry, int fd) {
   struct statx status {};
   sys::call(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_SIZE, &status);
   Transaction tx{table};
-  hint_input(tx, entry, static_cast<int64_t>(status.stx_size));
+  post_input_event(tx, entry, static_cast<int64_t>(status.stx_size));
 }
 
 void note_listed(Table& table, Handle<Entry> directory) {

@@ -62,7 +62,7 @@ long launch_file(const char* path, const Launch& how) {
           real.arguments, real.environment);
     });
   }
-  // By descriptor: the kernel would run the tier's copy, or look in a stand-in, so these go by name.
+  // By descriptor: the kernel would run the tier's copy, or look in a placeholder, so these go by name.
   PathText real;  // not pooled: after vfork, a buffer held across exec would never be given back
   const auto name = descriptor_path(path.dir);
   const bool whole = names_descriptor(path, flags);

@@ -86,7 +86,7 @@ ssize_t copy_by_hand(int in, off_t* in_offset, int out, off_t* out_offset, size_
 
 void before_allocating(int fd, off_t size) {
   before_use();
-  if (size > 0 && in_run()) view::make_room_for(*current_run(), fd, size, view::Urgency::foreseen);
+  if (size > 0 && in_run()) view::make_room_for(*current_run(), fd, size, view::SpaceNeed::foreseen);
 }
 
 using Map = void*(void*, size_t, int, int, int, off_t);
@@ -102,12 +102,12 @@ void before_write(int fd, size_t size) {
   view::catch_up(*run);
   if ((written_since_check += size) < kCheckEvery) return;
   written_since_check = 0;
-  view::make_room_for(*run, fd, as_amount(size), view::Urgency::foreseen);
+  view::make_room_for(*run, fd, as_amount(size), view::SpaceNeed::foreseen);
 }
 
 bool rescue(int fd, size_t size) {
   view::Table* run = errno == ENOSPC || errno == EDQUOT ? current_run() : nullptr;
-  return run != nullptr && view::make_room_for(*run, fd, as_amount(size), view::Urgency::refused);
+  return run != nullptr && view::make_room_for(*run, fd, as_amount(size), view::SpaceNeed::refused);
 }
 
 SEA_WRAP(ssize_t, write, (int fd, const void* data, size_t size)) {

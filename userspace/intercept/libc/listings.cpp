@@ -15,7 +15,7 @@ namespace {
 using view::Entry;
 using view::Handle;
 
-// The managed directory that is open on `fd`, if it is one. A stand-in that has outlasted the caching is
+// The managed directory that is open on `fd`, if it is one. A placeholder that has outlasted the caching is
 // replaced with the directory on the base.
 Handle<Entry> managed_directory(int fd) {
   Handle<Entry> directory;

@@ -17,8 +17,9 @@ constinit std::atomic<bool> has_opened_library{false};
   view::Table* run = current_run();
   if (run == nullptr || file == nullptr) return;
   has_opened_library = true;
-  view::expose_libraries(*run);
-  if (std::strchr(file, '/') != nullptr) view::expose(*run, file, view::Follow::yes, view::Exposure::to_read);
+  view::flush_libraries(*run);
+  if (std::strchr(file, '/') != nullptr)
+    view::flush_for_kernel(*run, file, view::Follow::yes, view::KernelAccess::to_read);
 }
 
 [[gnu::noinline]] bool is_through_mount(const char* file) {

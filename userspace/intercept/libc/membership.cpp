@@ -68,7 +68,7 @@ bool in_run() { return current_run() != nullptr; }
 
 void leave_run(std::string_view reason) {
   if (!in_run()) return;
-  view::step_aside(table, reason);
+  view::begin_pass_through(table, reason);
   if (view::owns_process_state()) membership = Membership::outsider;
 }
 

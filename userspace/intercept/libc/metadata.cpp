@@ -35,11 +35,11 @@ long query(At path, int flags, const char* name, ByPath by_path, FunctionRef<lon
   view::Table* run = current_run();
   const auto entry = run != nullptr ? view::entry_of_descriptor(*run, path.dir) : view::Handle<view::Entry>{};
   if (!entry) return kNotOurs;
-  if (view::copy_on(*run, path.dir)) {
+  if (view::cache_file_on(*run, path.dir)) {
     view::BasePath original{*run, entry};
     return original.error() == 0 ? by_path(original.whole()) : kNotOurs;
   }
-  if (!view::stand_in_entry(*run, path.dir)) return view::as_the_base_would(*run, entry, name, by_descriptor());
+  if (!view::placeholder_entry(*run, path.dir)) return view::as_the_base_would(*run, entry, name, by_descriptor());
   return route({path.dir, view::kItself.data()}, view::Follow::yes, managed, [&](At) { return by_descriptor(); });
 }
 

@@ -20,8 +20,8 @@ long both_outside(Location& from, Location& to, FunctionRef<long(At, At)> call) 
 }
 
 // The job is moving or removing a base itself, whose path the run can then no longer rely on.
-long retire(view::Table& table) {
-  const int error = view::ask(table, view::Request::retire);
+long stop_caching(view::Table& table) {
+  const int error = view::ask(table, view::RequestType::stop_caching);
   view::catch_up(table);
   view::settle_working_directory(table);
   return error != 0 ? error : view::kRetry;
@@ -79,7 +79,7 @@ long calls::unlink(At path, int flags) {
         if (flags == 0) return view::remove_file(at);
         if (!at.holds_a_base()) return view::remove_directory(at);
         const int error = view::check_empty(at);
-        return error != 0 ? error : retire(at.table);
+        return error != 0 ? error : stop_caching(at.table);
       },
       [&](At outside) -> long { return sys::unlink(outside.dir, outside.path, flags); });
 }
@@ -88,11 +88,11 @@ long calls::rename(At from, At to, unsigned flags) {
   view::Table* run = current_run();
   if (run == nullptr) return kNotOurs;
   return view::with_locations(*run, from, Follow::never, to, [&](Location& source, Location& target) -> long {
-    if (is_running(*run) && source.holds_a_base() && !target.managed) return retire(*run);
+    if (is_running(*run) && source.holds_a_base() && !target.managed) return stop_caching(*run);
     if (source.managed && source.holds_a_base()) return -EINVAL;
     if (target.managed && target.holds_a_base() && flags == 0) {
       const int error = source.managed ? -ENOTEMPTY : view::check_empty(target);
-      return error != 0 ? error : retire(*run);
+      return error != 0 ? error : stop_caching(*run);
     }
     if (source.managed || target.managed) return view::rename(source, target, flags);
     return both_outside(source, target,

@@ -11,8 +11,9 @@
 namespace sea::preload {
 namespace {
 
-void hand_over(const char* path) {
-  if (view::Table* run = current_run()) view::expose(*run, path, view::Follow::yes, view::Exposure::to_write);
+void flush_and_evict(const char* path) {
+  if (view::Table* run = current_run())
+    view::flush_for_kernel(*run, path, view::Follow::yes, view::KernelAccess::to_write);
 }
 
 // The job may have compiled locales of its own.
@@ -21,14 +22,14 @@ void hand_over_locales() {
   for (std::string_view rest = list != nullptr ? list : ""; !rest.empty();) {
     const std::string_view directory = before(rest, std::min(rest.find(':'), rest.size()));
     const Pooled<PathText> path;
-    hand_over((*path << directory).c_str());
+    flush_and_evict((*path << directory).c_str());
     rest = after(rest, std::min(directory.size() + 1, rest.size()));
   }
 }
 
 template <Symbol Name, class Result, class... Args>
 Result on_base(const char* path, Args... args) {
-  hand_over(path);
+  flush_and_evict(path);
   if (has_mount()) return next_on_base<Name, Result>(path, args...);
   return next<Name, Result(const char*, Args...)>()(path, args...);
 }
@@ -53,8 +54,9 @@ long watch(At path, view::Follow follow, FunctionRef<long(const char*)> add) {
   return route(
       path, follow,
       [&](view::Location& at) -> long {
-        if (at.node.kind != view::Kind::directory || view::is_visitor(at.table)) return view::inspect_whole(at, add);
-        const int error = view::step_aside(at.table, "a directory watcher");
+        if (at.node.kind != view::Kind::directory || view::is_unintercepted(at.table))
+          return view::inspect_whole(at, add);
+        const int error = view::begin_pass_through(at.table, "a directory watcher");
         return error != 0 ? error : view::kRetry;
       },
       [&](At outside) { return add(outside.path); });
@@ -73,7 +75,7 @@ SEA_WRAP(int, swapon, (const char* path, int flags)) { return on_base<"swapon", 
 SEA_WRAP(int, acct, (const char* path)) { return on_base<"acct", int>(path); }
 
 SEA_WRAP(char*, bindtextdomain, (const char* domain, const char* directory)) {
-  hand_over(directory);
+  flush_and_evict(directory);
   return next<"bindtextdomain", char*(const char*, const char*)>()(domain, directory);
 }
 

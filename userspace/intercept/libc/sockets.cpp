@@ -24,8 +24,9 @@ SocketPath path_in(const void* address, socklen_t size) {
 
 long prepare_peer(const void* address, socklen_t size) {
   const SocketPath path = path_in(address, size);
-  const int result =
-      path.size() > 0 ? view::expose(*current_run(), path.c_str(), view::Follow::yes, view::Exposure::to_read) : 0;
+  const int result = path.size() > 0 ? view::flush_for_kernel(*current_run(), path.c_str(), view::Follow::yes,
+                                                              view::KernelAccess::to_read)
+                                     : 0;
   return result < 0 ? result : kNotOurs;
 }
 
@@ -59,8 +60,9 @@ class KernelAddress {
 
 long bind_in_view(int fd, const sockaddr* address, socklen_t size) {
   const SocketPath path = path_in(address, size);
-  const int exposed =
-      path.size() > 0 ? view::expose(*current_run(), path.c_str(), view::Follow::never, view::Exposure::path_only) : 0;
+  const int exposed = path.size() > 0 ? view::flush_for_kernel(*current_run(), path.c_str(), view::Follow::never,
+                                                               view::KernelAccess::path_only)
+                                      : 0;
   if (exposed <= 0) return exposed < 0 ? exposed : kNotOurs;
   const long result = route(
       here(path.c_str()), view::Follow::never,

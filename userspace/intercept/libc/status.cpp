@@ -118,7 +118,7 @@ long read_outside_link(At link, char* target, size_t size) {
   if (view::path_in_view(run, text, *shown)) {
     text = shown->view();
   } else if (view::is_in_a_tier(run, text) && sys::stat(link.dir, link.path, file, 0) == 0 && file.st_nlink == 0) {
-    view::describe_ghost(run, view::Identity::of(file), *shown);
+    view::describe_orphan(run, view::Identity::of(file), *shown);
     text = shown->view();
   }
   if (starts_with(text, "/") && text.data() == real->data() && leads_to_tombstone(run, link, text)) {

@@ -1,4 +1,4 @@
-// The working directory is the kernel's own: the base's directory, or a stand-in for one that the base lacks.
+// The working directory is the kernel's own: the base's directory, or a placeholder for one that the base lacks.
 // The view remembers it only for a moment, and is told of each change.
 #include <cstdlib>
 
@@ -52,7 +52,7 @@ long working_directory(char* buffer, size_t room) {
       return run->alive(directory) ? static_cast<long>(write_path(*run, directory.ref, buffer, room)) : -ENOENT;
     });
   };
-  if (const auto directory = view::stand_in_entry(*run, AT_FDCWD)) return write(directory);
+  if (const auto directory = view::placeholder_entry(*run, AT_FDCWD)) return write(directory);
   // The kernel's answer is right unless the job has removed the directory, and the base has yet to.
   view::Location at{*run, {AT_FDCWD, "./"}, view::Follow::yes};
   if (at.error == -ENOENT || at.error == view::kRecheck) return -ENOENT;

@@ -69,10 +69,10 @@ class DynamicSection {
   const auto* names = dynamic.array<char>(DT_STRTAB);
   Imports imports;
   const auto note_each = [&](int64_t table, int64_t size, size_t first) {
-    const auto* relocations = dynamic.array<Elf64_Rela>(table);
-    const size_t count = relocations != nullptr ? dynamic.number(size) / sizeof(Elf64_Rela) : 0;
+    const auto* migrations = dynamic.array<Elf64_Rela>(table);
+    const size_t count = migrations != nullptr ? dynamic.number(size) / sizeof(Elf64_Rela) : 0;
     for (size_t index = first; index < count; ++index) {
-      const Elf64_Sym& symbol = symbols[ELF64_R_SYM(relocations[index].r_info)];
+      const Elf64_Sym& symbol = symbols[ELF64_R_SYM(migrations[index].r_info)];
       if (symbol.st_shndx == SHN_UNDEF) imports.note(names + symbol.st_name);
     }
   };
@@ -146,7 +146,7 @@ struct Progress {
   bool found = false;
 };
 constinit Progress progress;
-constinit std::atomic<bool> stepped_aside{false};
+constinit std::atomic<bool> passing_through{false};
 
 struct Walk {
   Table& table;
@@ -171,9 +171,9 @@ struct Walk {
 [[gnu::hot]] void review_loaded_code(Table& table) {
   Walk walk{table};
   // Until the base is level, every thread that comes here waits for it, whichever of them found the reason.
-  if (stepped_aside || dl_iterate_phdr(examine_if_new, &walk) == 0) return;
-  step_aside(table, progress.culprit.data());  // the mover reports a base that fails
-  stepped_aside = true;
+  if (passing_through || dl_iterate_phdr(examine_if_new, &walk) == 0) return;
+  begin_pass_through(table, progress.culprit.data());  // the mover reports a base that fails
+  passing_through = true;
 }
 
 }  // namespace sea::view

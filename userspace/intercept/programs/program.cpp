@@ -129,7 +129,7 @@ Program examine_program(const Table& table, At path, char* const* arguments, Sta
   program.is_loader = is_glibc_loader(name);
   if (is_harmless(name, arguments) || program.is_loader) return program;
   program.works_elsewhere = is_remote_launcher(name);
-  program.is_visitor = program.works_elsewhere || is_listed(name, table[table.settings().named_visitors]);
+  program.is_unintercepted = program.works_elsewhere || is_listed(name, table[table.settings().named_unintercepted]);
 
   const Fd file{sys::open(path.dir, path.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
   alignas(Elf64_Ehdr) std::array<char, 255> start{};
@@ -140,10 +140,11 @@ Program examine_program(const Table& table, At path, char* const* arguments, Sta
   } else if (starts_with(text, ELFMAG)) {
     Elf64_Ehdr header{};
     std::memcpy(&header, start.data(), sizeof header);
-    program.is_visitor |= (by_kernel && gains_privilege(file.get(), status)) || goes_around_glibc(file.get(), header);
-    program.is_plain = !program.is_visitor;
+    program.is_unintercepted |=
+        (by_kernel && gains_privilege(file.get(), status)) || goes_around_glibc(file.get(), header);
+    program.is_plain = !program.is_unintercepted;
   } else if (size < 0) {
-    program.is_visitor = true;  // one that may be run but not read could be anything
+    program.is_unintercepted = true;  // one that may be run but not read could be anything
   }
   return program;
 }
@@ -153,26 +154,27 @@ int prepare_loader_command(Table& table, char* const* arguments) {
   const LoaderCommand command = parse_loader_command(arguments);
   if (command.program == nullptr) return 0;
   const char* path = command.program[0];
-  if (expose(table, path, Follow::yes, Exposure::to_read) < 0 || command.only_inspects) return 0;
+  if (flush_for_kernel(table, path, Follow::yes, KernelAccess::to_read) < 0 || command.only_inspects) return 0;
   // A library names no loader, and so would pass for a static program.
   const std::string_view name = last_component(path);
   if (name.ends_with(".so") || name.find(".so.") != std::string_view::npos) return 0;
-  const bool is_visitor = examine_program(table, {AT_FDCWD, path}, command.program, Starter::loader).is_visitor;
-  return is_visitor ? step_aside(table, name) : 0;
+  const bool is_unintercepted =
+      examine_program(table, {AT_FDCWD, path}, command.program, Starter::loader).is_unintercepted;
+  return is_unintercepted ? begin_pass_through(table, name) : 0;
 }
 
 [[gnu::noinline]] int prepare_any_program(Table& table, const char* path, char* const* arguments, bool& is_plain) {
   Text<256> interpreter;
   int managed = 0;
   for (int depth = 0; depth <= kMostInterpreters; ++depth) {
-    const int exposed = expose(table, path, Follow::yes, Exposure::to_read);
+    const int exposed = flush_for_kernel(table, path, Follow::yes, KernelAccess::to_read);
     if (exposed < 0) return exposed;
     managed |= exposed;
     const Program program = examine_program(table, {AT_FDCWD, path}, arguments, Starter::kernel);
     if (program.error != 0) return program.error;
     is_plain = depth == 0 && program.is_plain;
-    if (program.is_visitor) {
-      const int error = step_aside(table, last_component(path));
+    if (program.is_unintercepted) {
+      const int error = begin_pass_through(table, last_component(path));
       return error != 0 ? error : managed;
     }
     if (depth == 0 && is_glibc_loader(last_component(path))) {
@@ -224,8 +226,8 @@ bool is_beyond_preload(const char* path) {
     if (is_plain && managed == 0 && fingerprint != 0 && !Location{table, {AT_FDCWD, path}, Follow::yes}.met_a_base)
       slot = fingerprint;
   }
-  // Once the run is over, the new program will not know what a stand-in is.
-  const int error = table.state().phase != Phase::caching ? settle_working_directory(table) : expose_libraries(table);
+  // Once the run is over, the new program will not know what a placeholder is.
+  const int error = table.state().phase != Phase::caching ? settle_working_directory(table) : flush_libraries(table);
   return error != 0 ? error : managed;
 }
 

@@ -9,7 +9,8 @@ inline constexpr int kMostInterpreters = 5;  // as in the kernel
 
 struct Program {
   int error = 0;
-  bool is_visitor = false;  // it, or what it starts elsewhere, will go to the base without passing through the view
+  bool is_unintercepted =
+      false;  // it, or what it starts elsewhere, will go to the base without passing through the view
   bool works_elsewhere = false;
   bool is_loader = false;
   bool is_plain = false;  // it needs nothing of Sea, whatever its arguments
@@ -22,7 +23,7 @@ Program examine_program(const Table& table, const char* path, char* const* argum
 bool is_beyond_preload(const char* path);
 
 // The kernel and the loader open programs by name, so the base must have them first. For a program that will
-// not see the view, Sea steps aside. Returns 1 if it, or a script's interpreter, is in a base, 0 if not, or
+// not see the view, Sea passes through. Returns 1 if it, or a script's interpreter, is in a base, 0 if not, or
 // minus the error that exec should give. Safe after vfork.
 int prepare_exec(Table& table, const char* path, char* const* arguments);
 

@@ -38,7 +38,7 @@ bool deal_with_tableless(const std::string& directory, int error) {
   return false;
 }
 
-// An assistant leaves a moment after its last request, and a killed mover may take one to die.
+// A standby mover leaves a moment after its last request, and a killed mover may take one to die.
 bool take_over(view::Table& table) {
   for (const Nanoseconds deadline = sys::now() + 30 * kSecond; sys::now() < deadline;) {
     if (view::become_mover(table)) return true;
@@ -60,7 +60,7 @@ bool tiers_are_trustworthy(const view::Table& table) {
 bool finish_dead_run(view::Table& table) {
   const RunReport before = RunReport::of(table);
   std::string why_threads;
-  Mover mover{table, make_engine(engine_choice(), why_threads), mover::Role::recovery, patience()};
+  Mover mover{table, make_engine(engine_choice(), why_threads), mover::Role::recovery, retry_timeout()};
   if (has_restarted(table)) {
     log::error("this node has restarted since " + printable(table.directory()) +
                " was written, so its files may be incomplete. They are "
@@ -68,7 +68,7 @@ bool finish_dead_run(view::Table& table) {
     mover.distrust_tiers();
   }
   const bool never = false;
-  const Verdict verdict = end_run(table, mover, patience(), never);
+  const Verdict verdict = end_run(table, mover, retry_timeout(), never);
   const RunReport after = RunReport::of(table);
   if (verdict != Verdict::saved) log_backlog(after);
   if (verdict == Verdict::stuck) _exit(kNotAllSaved);
@@ -126,12 +126,12 @@ void mention_dead_runs(const std::vector<std::string>& tiers) {
   }
 }
 
-void assist(const std::string& directory) {
+void stand_by(const std::string& directory) {
   view::Table table;
   if (table.attach(directory) != 0 || !view::become_mover(table)) return;
   {
     std::string why_threads;
-    Mover mover{table, make_engine(EngineChoice::automatic, why_threads), mover::Role::assistant};
+    Mover mover{table, make_engine(EngineChoice::automatic, why_threads), mover::Role::standby};
     mover.loop().run(wait_until_idle(mover));
   }
   view::resign_as_mover(table);

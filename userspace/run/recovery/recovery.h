@@ -27,6 +27,6 @@ bool recover(const std::string& directory);
 // Warns of dead runs in these tiers.
 void mention_dead_runs(const std::vector<std::string>& tiers);
 // Stands in for a dead run's mover for as long as its job is asking for things.
-void assist(const std::string& directory);
+void stand_by(const std::string& directory);
 
 }  // namespace sea::run

@@ -71,7 +71,7 @@ void MemoryWatch::watch() {
     if (!gpus) gpus.emplace();
     const Nanoseconds before = sys::clock(CLOCK_THREAD_CPUTIME_ID);
     std::vector<pid_t> processes = descendants_of(header_.settings.supervisor, getpid());
-    for (const pid_t task : header_.guest_tasks) {
+    for (const pid_t task : header_.step_tasks) {
       if (task != 0)
         std::ranges::copy(descendants_of(task, header_.settings.supervisor), std::back_inserter(processes));
     }

@@ -21,7 +21,7 @@ void add_backlog(view::Table& table, RunReport& report) {
   report.backlog_removals = batch.tombstones();
   const auto sample = [&](view::Ref<view::Entry> entry, const char* remark) {
     if (report.backlog_sample.size() < kSampleSize)
-      report.backlog_sample.push_back(printable(mover::locked_path_of(table, entry)) + remark);
+      report.backlog_sample.push_back(printable(mover::absolute_path(table, entry)) + remark);
   };
   for (const auto* files : {&batch.replacements, &batch.additions}) {
     for (const auto local : *files) sample(table[local.ref].first_name, "");
@@ -82,7 +82,7 @@ RunReport RunReport::of(view::Table& table) {
     report.tiers.push_back({std::filesystem::path{table[settings.tiers[tier].path]}.parent_path(),
                             table.header().budget[tier], state.used[tier], moved.peak[tier]});
   }
-  report.writes_through = state.visitors > 0;
+  report.writes_through = state.unintercepted > 0;
   report.files_created = state.files_created;
   report.files_flushed = moved.files_flushed;
   report.bytes_flushed = moved.bytes_flushed;
@@ -139,9 +139,11 @@ void log_summary(const RunReport& report, const Ending& ending) {
     flushed += "; " + counted(report.files_written_through, "file") + " went straight to the base";
   log::info(flushed);
   log_savings(report);
-  std::string visitors;
-  for (const std::string& name : ending.visitors) visitors += (visitors.empty() ? "" : ", ") + printable(name);
-  if (!visitors.empty()) log::info("stepped aside, at the base's speed, for what it cannot see into: " + visitors);
+  std::string unintercepted;
+  for (const std::string& name : ending.unintercepted)
+    unintercepted += (unintercepted.empty() ? "" : ", ") + printable(name);
+  if (!unintercepted.empty())
+    log::info("stepped aside, at the base's speed, for what it cannot see into: " + unintercepted);
 }
 
 void log_backlog(const RunReport& report) {

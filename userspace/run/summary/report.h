@@ -71,7 +71,7 @@ struct Ending {
   Nanoseconds job_time = 0;
   Nanoseconds flush_time = 0;
   std::string engine;
-  std::set<std::string> visitors;
+  std::set<std::string> unintercepted;
   Foresight foresight;
 };
 

@@ -84,7 +84,7 @@ std::string stats_json(const RunReport& report, const Ending& ending) {
            {"job_seconds", seconds(ending.job_time)},
            {"final_flush_seconds", seconds(ending.flush_time)},
            {"engine", ending.engine}};
-  out["stepped_aside_for"] = as_text(ending.visitors);
+  out["stepped_aside_for"] = as_text(ending.unintercepted);
   out["history"] = {{"learned_policy", ending.foresight.learned_policy},
                     {"source", ending.foresight.source},
                     {"peak_memory_bound_bytes", ending.foresight.memory_bound},

@@ -30,12 +30,12 @@ Usage Usage::of(view::Table& table, const mover::Inputs& inputs) {
   mover::for_each_entry(table, {}, [&](view::Ref<view::Entry> ref) {
     const view::Entry& entry = table[ref];
     if (table[entry.directory].job_listed && usage.listed.size() < kMostSampled)
-      usage.listed.push_back(mover::locked_relative_path(table, ref));
+      usage.listed.push_back(mover::relative_path(table, ref));
     if (!is_kept_file(table, entry)) return;
     // The first in each directory too, or a policy might take a rare kind of output for a temporary file.
     const bool is_first = view::directory_of(table, entry.parent).first_child == ref;
     if ((usage.kept_files++ % step == 0 || is_first) && usage.kept.size() < 2 * kMostSampled)
-      usage.kept.push_back({mover::locked_relative_path(table, ref), size_of_kept(entry), table[entry.local].changes});
+      usage.kept.push_back({mover::relative_path(table, ref), size_of_kept(entry), table[entry.local].changes});
   });
   return usage;
 }

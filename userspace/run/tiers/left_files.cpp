@@ -90,7 +90,7 @@ std::map<LeftFile, std::string> files_to_leave(view::Table& table) {
   return files;
 }
 
-// Beside the run's directory, and named after it, for files whose place on the shelf is taken.
+// Beside the run's directory, and named after it, for files whose place among the retained files is taken.
 IoError put_aside(const view::Table& table, const LeftFile& left, const std::string& file, std::string& place) {
   const fs::path run{table[table.settings().tiers[left.tier].path]};
   const fs::path path = fs::path{run.filename().string().substr(1) + "-left"} / left.path;
@@ -107,14 +107,14 @@ void adopt_left_files(view::Table& table) {
   std::vector<std::string> fields;
   std::vector<std::string> hidden;
   for (size_t tier = 0; tier < settings.tier_count; ++tier) {
-    const Shelf shelf{tier_path(table, tier)};
-    for (const auto& [path, base] : shelf.index()) {
+    const RetainedFiles retained{tier_path(table, tier)};
+    for (const auto& [path, base] : retained.index()) {
       if (!bases.contains(base)) continue;
-      const LeftFile file{tier, inode_of(shelf.place_of(path)), base, path};
-      if (adopt(table, file, shelf.place_of(path))) {
+      const LeftFile file{tier, inode_of(retained.place_of(path)), base, path};
+      if (adopt(table, file, retained.place_of(path))) {
         fields.insert(fields.end(), {std::to_string(tier), std::to_string(file.inode), base, path});
       } else {
-        hidden.push_back(shelf.place_of(path));
+        hidden.push_back(retained.place_of(path));
       }
     }
   }
@@ -128,7 +128,7 @@ void adopt_left_files(view::Table& table) {
     throw Refusal{error.message() + "; free some room there"};
 }
 
-bool shelve_left_files(view::Table& table, bool tidy) {
+bool retain_left_files(view::Table& table, bool tidy) {
   const std::map<LeftFile, std::string> files = files_to_leave(table);
   const std::set<LeftFile> adopted = adopted_files(table);
   if (files.empty() && adopted.empty()) return true;
@@ -136,23 +136,23 @@ bool shelve_left_files(view::Table& table, bool tidy) {
   std::string roots;
   bool all_placed = true;
   for (size_t tier = 0; tier < table.settings().tier_count; ++tier) {
-    Shelf shelf{tier_path(table, tier)};
+    RetainedFiles retained{tier_path(table, tier)};
     for (const LeftFile& old : adopted) {
-      if (tidy && old.tier == tier && !files.contains(old)) shelf.remove(old.path, old.inode);
+      if (tidy && old.tier == tier && !files.contains(old)) retained.remove(old.path, old.inode);
     }
     const size_t placed_before = places.size();
     for (const auto& [left, file] : files) {
       if (left.tier != tier) continue;
-      std::string place = shelf.place_of(left.path);
+      std::string place = retained.place_of(left.path);
       // Whatever has become of an adopted file's place since is another run's doing, or the user's.
-      IoError error = adopted.contains(left) ? IoError{} : shelf.put(file, left.base, left.path);
+      IoError error = adopted.contains(left) ? IoError{} : retained.put(file, left.base, left.path);
       if (error) error = put_aside(table, left, file, place);
       if (error) log::error(error.message() + "; " + printable(left.path) + " is only in " + printable(file));
       all_placed &= !error;
       if (!error && inode_of(place) != 0) places.push_back(place);
     }
-    if (places.size() > placed_before) roots += (roots.empty() ? "" : ", ") + printable(shelf.place_of(""));
-    if (const IoError error = shelf.write_index())
+    if (places.size() > placed_before) roots += (roots.empty() ? "" : ", ") + printable(retained.place_of(""));
+    if (const IoError error = retained.write_index())
       log::warn(error.message() + "; the next run will not see new files there");
   }
   if (!places.empty()) {

@@ -11,6 +11,6 @@ void adopt_left_files(view::Table& table);
 
 // Once the base has all the rest: puts the files on their shelves and names them. It may be repeated after a kill.
 // With `tidy`, also takes off the shelves what the job has since saved or removed. False if a file has no place.
-bool shelve_left_files(view::Table& table, bool tidy);
+bool retain_left_files(view::Table& table, bool tidy);
 
 }  // namespace sea::run

@@ -67,19 +67,19 @@ void MountDirectory::move_working_directory() const {
   }
 }
 
-bool MountDirectory::review(const std::set<std::string>& visitors) const {
-  if (path_.empty() || visitors.empty()) return true;
+bool MountDirectory::review(const std::set<std::string>& unintercepted) const {
+  if (path_.empty() || unintercepted.empty()) return true;
   const std::string cure = "Give such programs relative paths or the base's own, " + printable(base_) +
                            ", or let the job use the base as its mount directory.";
   std::vector<std::string> strays = list_directory(path_);
   std::erase_if(strays, [&](const std::string& name) { return names_at_start_.contains(name); });
   if (strays.empty()) {
-    log::warn("Sea cannot see into " + some_of(visitors) + ". If it took a path in " + printable(path_) +
+    log::warn("Sea cannot see into " + some_of(unintercepted) + ". If it took a path in " + printable(path_) +
               " from a file or a script, it found nothing there. " + cure);
     return true;
   }
   log::error(
-      printable(path_) + " has gained " + some_of(strays) + " while " + some_of(visitors) +
+      printable(path_) + " has gained " + some_of(strays) + " while " + some_of(unintercepted) +
       " ran outside Sea's view. The job's other programs did not see that, and the base lacks it: move it there. " +
       cure);
   return false;

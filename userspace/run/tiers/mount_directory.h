@@ -21,7 +21,7 @@ class MountDirectory {
   // Moves a working directory in the mount directory to the base. Throws Refusal.
   void move_working_directory() const;
   // Warns of programs that could not see into it. False if they may have written there.
-  [[nodiscard]] bool review(const std::set<std::string>& visitors) const;
+  [[nodiscard]] bool review(const std::set<std::string>& unintercepted) const;
 
  private:
   std::string path_;

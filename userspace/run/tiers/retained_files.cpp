@@ -21,12 +21,12 @@ bool is_own_directory(const std::string& path) {
 
 }  // namespace
 
-Shelf::Shelf(const std::string& tier) : root_{tier}, is_tier_{is_own_directory(tier)} {
+RetainedFiles::RetainedFiles(const std::string& tier) : root_{tier}, is_tier_{is_own_directory(tier)} {
   if (!is_tier_) root_ /= "sea-left-" + std::to_string(geteuid());
   open();
 }
 
-void Shelf::open() {
+void RetainedFiles::open() {
   if (!is_tier_ && !is_private_directory(root_)) return;
   lock_ = Fd{sys::open(AT_FDCWD, root_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
   flock(lock_.get(), LOCK_EX);
@@ -40,7 +40,7 @@ void Shelf::open() {
   }
 }
 
-IoError Shelf::put(const std::string& file, const std::string& base, const std::string& path) {
+IoError RetainedFiles::put(const std::string& file, const std::string& base, const std::string& path) {
   if (!lock_) {
     mkdir(root_.c_str(), 0700);
     open();
@@ -55,7 +55,7 @@ IoError Shelf::put(const std::string& file, const std::string& base, const std::
   return {};
 }
 
-void Shelf::remove(const std::string& path, uint64_t inode) {
+void RetainedFiles::remove(const std::string& path, uint64_t inode) {
   if (!index_.contains(path) || inode_of(place_of(path)) != inode || unlink(place_of(path).c_str()) != 0) return;
   index_.erase(path);
   changed_ = true;
@@ -63,7 +63,7 @@ void Shelf::remove(const std::string& path, uint64_t inode) {
     above = above.parent_path();
 }
 
-IoError Shelf::write_index() {
+IoError RetainedFiles::write_index() {
   if (!std::exchange(changed_, false)) return {};
   std::vector<std::string> fields;
   for (const auto& [path, base] : index_) fields.insert(fields.end(), {path, base});

@@ -16,10 +16,10 @@
 namespace sea::run {
 
 // Holds a lock against other runs for as long as it lives.
-class Shelf {
+class RetainedFiles {
  public:
   // The tier itself if it is this user's own, and otherwise a private directory in it.
-  explicit Shelf(const std::string& tier);
+  explicit RetainedFiles(const std::string& tier);
 
   [[nodiscard]] std::string place_of(const std::string& path) const { return root_ / path; }
   // The base of each file, by its path.

@@ -138,7 +138,7 @@ void fill_settings(view::Table& table, const RunDescription& description, const 
   settings.spans_nodes = description.spans_nodes ? 1 : 0;
   settings.program = store(description.program);
   settings.command = store(description.command.substr(0, PATH_MAX));
-  settings.named_visitors = store(description.named_visitors);
+  settings.named_unintercepted = store(description.named_unintercepted);
   settings.boot_id = store(boot_id());
   settings.mount = store(description.mount);
   settings.root_sizes = view::size_bit(description.mount);
@@ -192,7 +192,7 @@ Fd create_run(const RunDescription& description, view::Table& table) {
                 "create", directory);
       make_private_directory(below(directory, view::kFilesName));
     }
-    for (const std::string_view part : {view::kStandInsName, view::kEmptyName})
+    for (const std::string_view part : {view::kPlaceholdersName, view::kEmptyName})
       make_private_directory(below(directories[0], part));
     require(table.create(directories[0], buckets_for(description)), "create a table in", directories[0]);
     fill_settings(table, description, directories, run_id);

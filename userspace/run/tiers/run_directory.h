@@ -23,7 +23,7 @@ struct RunDescription {
   std::string library;
   std::string program;
   std::string command;
-  std::string named_visitors;
+  std::string named_unintercepted;
   mover::Caps caps;
   bool sends_large_files_early = true;
   bool rules_are_learned = false;

@@ -75,10 +75,11 @@ class Session {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     signals_ = Fd{signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK)};
     choose_collector();
-    Fd for_witness;
-    run::connect_pair(witness_, for_witness);
-    std::optional<run::Witness> witness{std::in_place, (helpers_ / run::kWitnessName).c_str(), for_witness.get()};
-    for_witness = Fd{};
+    Fd for_sentinel;
+    run::connect_pair(sentinel_, for_sentinel);
+    std::optional<run::SignalSentinel> sentinel{std::in_place, (helpers_ / run::kSentinelName).c_str(),
+                                                for_sentinel.get()};
+    for_sentinel = Fd{};
     Recorder recorder{writer_, beginning(), environment()};
     for (const pid_t child : children_of(getpid())) {
       if (child != job_->process()) own_children_.insert(child);
@@ -87,7 +88,7 @@ class Session {
     run::let_go_of_standard_streams();
     const int wait_status = record_until_job_ends(recorder);
     const int status = finish(recorder, run::status_of(wait_status));
-    witness.reset();
+    sentinel.reset();
     if (WIFSIGNALED(wait_status)) run::die_if_interrupted(WTERMSIG(wait_status), sent_to_group_);
     return status;
   }
@@ -126,7 +127,7 @@ class Session {
   void pass_on(const signalfd_siginfo& information) {
     const int signal = static_cast<int>(information.ssi_signo);
     if (signal == SIGCHLD || static_cast<pid_t>(information.ssi_pid) == getpid()) return;
-    const bool to_group = run::went_to_group(witness_.get(), information);
+    const bool to_group = run::went_to_group(sentinel_.get(), information);
     if (to_group) sent_to_group_.insert(signal);
     if (!to_group || getpgid(job_->process()) != getpgrp()) kill(job_->process(), signal);
   }
@@ -178,7 +179,7 @@ class Session {
   TraceWriter writer_;
   run::Inheritance inheritance_{};
   Fd signals_;
-  Fd witness_;
+  Fd sentinel_;
   std::set<int> sent_to_group_;
   std::set<pid_t> own_children_;  // that are no part of the job
   std::unique_ptr<Collector> collector_;

@@ -17,16 +17,16 @@
 namespace sea::view {
 namespace {
 
-// After a plea that could not be met, there is no point in asking again at once.
+// After a request that could not be met, there is no point in asking again at once.
 constinit std::atomic<Nanoseconds> quiet_until{0};
 
 // The signal for a description's I/O events is shared by all who hold it, and means nothing for a plain file.
-constexpr int kTradedMark = SIGURG;
+constexpr int kSwappedMark = SIGURG;
 
 Move move_of(Table& table, int fd) {
   Identity real;
-  if (!quick_identity(fd, real) || !may_have_alias(table, real.device)) return Move::none;
-  return table.read([&] { return table[find_alias(table, real)].move; });
+  if (!quick_identity(fd, real) || !may_have_mapping(table, real.device)) return Move::none;
+  return table.read([&] { return table[find_mapping(table, real)].move; });
 }
 
 Fd ask_for_replacement(Table& table, int fd) {
@@ -41,14 +41,14 @@ Fd replacement_for(Table& table, int fd) {
   constexpr int kMostAttempts = 100;
   for (int attempt = 1;; ++attempt) {
     Fd replacement = ask_for_replacement(table, fd);
-    if (replacement && move_of(table, fd) == Move::done) sys::fcntl(fd, F_SETSIG, kTradedMark);
+    if (replacement && move_of(table, fd) == Move::done) sys::fcntl(fd, F_SETSIG, kSwappedMark);
     if (replacement || replacement.get() == -ENOMSG || attempt == kMostAttempts || !ensure_mover(table))
       return replacement;
     sys::sleep(attempt * kMillisecond);
   }
 }
 
-void trade(Table& table, int fd) {
+void swap_descriptor(Table& table, int fd) {
   for (Move move = move_of(table, fd); move != Move::none; move = move_of(table, fd)) {
     if (move == Move::under_way) {
       sys::sleep(kMillisecond);
@@ -105,16 +105,16 @@ bool owns_process_state(bool in_doubt) {
   return sys::call(SYS_get_robust_list, 0, &list, &size) == 0 ? list != nullptr : in_doubt;
 }
 
-bool has_been_traded(int fd) { return sys::fcntl(fd, F_GETSIG) == kTradedMark; }
+bool has_been_swapped(int fd) { return sys::fcntl(fd, F_GETSIG) == kSwappedMark; }
 
-void trade_moved_descriptors(Table& table) {
-  const uint32_t count = table.header().relocations;
+void swap_moved_descriptors(Table& table) {
+  const uint32_t count = table.header().migrations;
   wait_for_lock_carrier(table);
-  if (table.header().stale_copies != 0) {
+  if (table.header().migrations_open != 0) {
     const SignalsHeld signals;
-    if (!for_each_descriptor([&](int fd) { trade(table, fd); })) return;
+    if (!for_each_descriptor([&](int fd) { swap_descriptor(table, fd); })) return;
   }
-  if (owns_process_state(table.header().stale_copies == 0)) relocations_seen = count;
+  if (owns_process_state(table.header().migrations_open == 0)) migrations_seen = count;
 }
 
 int tier_of_descriptor(Table& table, int fd, struct stat& status) {
@@ -136,12 +136,12 @@ bool has_room_for(Table& table, int fd, int64_t bytes) {
   return tier < 0 || fits(table, tier, status, bytes);
 }
 
-bool make_room_for(Table& table, int fd, int64_t bytes, Urgency urgency) {
+bool make_room_for(Table& table, int fd, int64_t bytes, SpaceNeed need) {
   struct stat status {};
   const int tier = tier_of_descriptor(table, fd, status);
   if (tier < 0) return false;
   const bool enough = fits(table, tier, status, bytes);
-  if (urgency != Urgency::refused && (enough || (urgency == Urgency::foreseen && sys::now() < quiet_until)))
+  if (need != SpaceNeed::refused && (enough || (need == SpaceNeed::foreseen && sys::now() < quiet_until)))
     return enough;
   std::optional<LockCarrier> carrier;
   if (holds_locks(Identity::of(status))) carrier.emplace(table);
@@ -149,7 +149,8 @@ bool make_room_for(Table& table, int fd, int64_t bytes, Urgency urgency) {
   path.number(sys::process_id()) << "/fd/";
   path.number(fd);
   // A negative amount tells the mover that the job is about to see an error.
-  const int error = ask(table, Request::outgrow, {}, urgency == Urgency::refused ? -bytes - 1 : bytes, path.view());
+  const int error =
+      ask(table, RequestType::spill_open_file, {}, need == SpaceNeed::refused ? -bytes - 1 : bytes, path.view());
   if (error != 0) quiet_until = sys::now() + kSecond;
   if (carrier) LockCarrier::carry(Identity::of(status), [&] { catch_up(table); });
   carrier.reset();

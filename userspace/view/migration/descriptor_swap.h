@@ -1,7 +1,7 @@
 // The job's side of moving a file while it is open.
 //
-// The mover raises the table's relocation count, waits until no thread can be between a look at that count
-// and a system call, and copies the file. Each process that then finds the count changed trades its
+// The mover raises the table's migration count, waits until no thread can be between a look at that count
+// and a system call, and copies the file. Each process that then finds the count changed swaps its
 // descriptors for new ones. The mover gives all who shared a descriptor the same new one, so offsets stay shared.
 #pragma once
 
@@ -12,14 +12,14 @@ namespace sea::view {
 // False in a child of vfork, whose memory is its parent's.
 bool owns_process_state(bool in_doubt = true);
 
-inline constinit std::atomic<uint32_t> relocations_seen{0};
-void trade_moved_descriptors(Table& table);
+inline constinit std::atomic<uint32_t> migrations_seen{0};
+void swap_moved_descriptors(Table& table);
 
 // Comes before each use of a descriptor that could be a local file's.
 inline void catch_up(Table& table) {
   // The mover's wait allows for a thread that has just read the old count.
-  if (table.header().relocations.load(std::memory_order_acquire) != relocations_seen.load(std::memory_order_relaxed)) {
-    trade_moved_descriptors(table);
+  if (table.header().migrations.load(std::memory_order_acquire) != migrations_seen.load(std::memory_order_relaxed)) {
+    swap_moved_descriptors(table);
   }
 }
 
@@ -28,16 +28,16 @@ int tier_of_descriptor(Table& table, int fd, struct stat& status);
 
 bool has_room_for(Table& table, int fd, int64_t bytes);
 
-enum class Urgency : uint8_t {
+enum class SpaceNeed : uint8_t {
   foreseen,
   last_chance,  // the file is about to be mapped, and cannot move after that
   refused,
 };
 // Sees to it that the file on `fd` can grow by `bytes`, by making room or by moving it. False if it cannot.
-bool make_room_for(Table& table, int fd, int64_t bytes, Urgency urgency);
+bool make_room_for(Table& table, int fd, int64_t bytes, SpaceNeed need);
 
 // Whether some process has been given a replacement for the description that is open on `fd`.
-bool has_been_traded(int fd);
+bool has_been_swapped(int fd);
 
 // One descriptor over a Unix socket, with no other message. ENOMSG: the answer held none.
 int send_descriptor(int socket, int fd);

@@ -95,10 +95,10 @@ LockCarrier::~LockCarrier() {
 }
 
 // All are read first and taken last, since closing any descriptor of a file drops the process's POSIX locks on it.
-void LockCarrier::carry(Identity file, FunctionRef<void()> trade) {
+void LockCarrier::carry(Identity file, FunctionRef<void()> swap_descriptor) {
   const Pooled<Locks> locks;
   locks->read(file);
-  trade();
+  swap_descriptor();
   for (size_t index = 0; index < locks->count; ++index) {
     Identity real;
     if (quick_identity(locks->held[index].fd, real) && real != file) take(locks->held[index]);
@@ -115,13 +115,13 @@ long take_lock(Table& table, int fd, FunctionRef<long()> attempt) {
   exchange_for_original(table, fd);
   const Header& header = table.header();
   for (bool reviewed = false;;) {
-    const uint32_t relocations = header.relocations;
+    const uint32_t migrations = header.migrations;
     catch_up(table);
-    const bool moves_pending = header.stale_copies != 0;
+    const bool moves_pending = header.migrations_open != 0;
     const long result = attempt();
-    if (result >= 0 && header.relocations != relocations) continue;
+    if (result >= 0 && header.migrations != migrations) continue;
     if (result != -EAGAIN || !moves_pending || std::exchange(reviewed, true)) return result;
-    ask(table, Request::review_moves);
+    ask(table, RequestType::review_moves);
   }
 }
 

@@ -20,8 +20,8 @@ class LockCarrier {
   LockCarrier& operator=(const LockCarrier&) = delete;
   ~LockCarrier();
 
-  // `trade` replaces this process's descriptors of the file, if it has moved.
-  static void carry(Identity file, FunctionRef<void()> trade);
+  // `swap_descriptor` replaces this process's descriptors of the file, if it has moved.
+  static void carry(Identity file, FunctionRef<void()> swap_descriptor);
 
  private:
   SignalsHeld signals_;

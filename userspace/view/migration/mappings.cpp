@@ -68,7 +68,7 @@ void prepare_mapping(Table& table, int fd, int64_t start, int64_t end, bool writ
   if (tier_of_descriptor(table, fd, status) < 0) return;
   constexpr int kMostAttempts = 3;  // another run may take the room first
   for (int attempt = 0; writable && unfilled(status, end) > 0 && attempt < kMostAttempts; ++attempt) {
-    const bool has_room = make_room_for(table, fd, unfilled(status, end), Urgency::last_chance);
+    const bool has_room = make_room_for(table, fd, unfilled(status, end), SpaceNeed::last_chance);
     if (tier_of_descriptor(table, fd, status) < 0) return;
     if (!has_room || set_aside_space(fd, status, start, end)) break;
   }
@@ -87,7 +87,7 @@ void prepare_resize(Table& table, int fd, int64_t size) {
   struct stat status {};
   if (!has_mapped_local_file || tier_of_descriptor(table, fd, status) < 0 || size <= status.st_size) return;
   const Handle<Local> local = find_local(table, Identity::of(status));
-  if (local && table[local.ref].mapped) make_room_for(table, fd, size - status.st_blocks * 512, Urgency::foreseen);
+  if (local && table[local.ref].mapped) make_room_for(table, fd, size - status.st_blocks * 512, SpaceNeed::foreseen);
 }
 
 void prepare_remapping(Table& table, void* address, size_t old_size, size_t new_size) {

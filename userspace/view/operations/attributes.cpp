@@ -69,11 +69,11 @@ long alter_local(Table& table, Handle<Local> local, const Alteration& alteration
     if (!table.alive(local) || tx[local.ref].moving) return kRetry;
     result =
         checked_for_tier(alteration, apply(path_in_tier(table, local, tx[local.ref].tier, tx[local.ref].kind).c_str()));
-    if (result >= 0) mark_unsaved(tx, local.ref, alteration.change);
+    if (result >= 0) mark_dirty(tx, local.ref, alteration.change);
     if (result >= 0 && alteration.change == Change::data) ++tx.edit(local.ref).rewrites;
   }
   if (result != kNeedsBase) return result;
-  const int error = ask(table, Request::hand_over, name);
+  const int error = ask(table, RequestType::flush_and_evict, name);
   return error == 0 ? kRetry : error == -EBUSY ? -EOPNOTSUPP : error;
 }
 
@@ -108,11 +108,11 @@ long alter_new_directory(Transaction& tx, Location& at, const Alteration& altera
   record_ownership(tx, at.node.entry.ref, status);
   if (alteration.attribute != nullptr) record_default_acl(tx, at.node.entry.ref, path.c_str());
   record_alteration(tx, at.node.entry.ref, alteration);
-  if (!alteration.sets_times) mark_unsaved(tx, at.node.local.ref, Change::metadata);
+  if (!alteration.sets_times) mark_dirty(tx, at.node.local.ref, Change::metadata);
   return result;
 }
 
-// Runs under a claim, so the mover is not changing the directory's mode.
+// Runs under a name lock, so the mover is not changing the directory's mode.
 long alter_base_directory(Location& at, const Alteration& alteration, FunctionRef<long(const char*)> apply) {
   Table& table = at.table;
   const Directory before = table.read([&] { return directory_of(table, at.node.entry.ref); });
@@ -124,7 +124,7 @@ long alter_base_directory(Location& at, const Alteration& alteration, FunctionRe
     stat_error = sys::stat(AT_FDCWD, path, status, 0);
     return applied;
   });
-  if (result >= 0 && at.node.local) apply(tier_path(at).c_str());  // for those who have the stand-in open
+  if (result >= 0 && at.node.local) apply(tier_path(at).c_str());  // for those who have the placeholder open
   Transaction tx{table};
   if (!table.alive(at.node.entry) || !tx.reserve()) return result;
   Directory& directory = edit_directory(tx, at.node.entry.ref);
@@ -143,17 +143,18 @@ long alter_directory(Location& at, const Alteration& alteration, FunctionRef<lon
   if (const int error = unseal(table, entry)) return error;
   long result = at.node.in_tier ? check_attribute(table, entry, alteration.attribute) : 0;
   if (result == 0) {
-    wait_until_unclaimed(table, entry);
-    Claims claims{table};
+    wait_until_unlocked(table, entry);
+    NameLocks name_locks{table};
     {
       Transaction tx{table};
-      if (!at.still_holds() || tx[entry.ref].claim != 0 || is_new_directory(table, tx[entry.ref]) != at.node.in_tier)
+      if (!at.still_holds() || tx[entry.ref].lock_name != 0 ||
+          is_new_directory(table, tx[entry.ref]) != at.node.in_tier)
         return kRetry;
       if (!tx.admit()) return kTableFull;
       if (at.node.in_tier) {
         result = alter_new_directory(tx, at, alteration, apply);
       } else {
-        claims.add(tx, entry.ref);
+        name_locks.add(tx, entry.ref);
       }
     }
     if (!at.node.in_tier) return alter_base_directory(at, alteration, apply);
@@ -189,7 +190,7 @@ long inspect_status(Location& at, FunctionRef<long(At)> use) {
     if (needs_listing && at.fresh.since < at.fresh.call_start) notice_changes(at.table, at.node.entry, at.fresh);
   }
   if (at.node.copy && !at.trailing_slash) {
-    if (const long result = inspect_copy(at, use); result != kNoCopy) return result;
+    if (const long result = inspect_cache_file(at, use); result != kNoCopy) return result;
   }
   return inspect(at, use);
 }
@@ -271,11 +272,11 @@ Handle<Entry> entry_of_descriptor(Table& table, int fd) {
 void hurry(Table& table, int fd) {
   struct stat status {};
   const Handle<Local> local = sys::fstat(fd, status) == 0 ? find_local(table, Identity::of(status)) : Handle<Local>{};
-  if (!local || table.read([&] { return table[local.ref].hurried || !table[local.ref].unsaved(); })) return;
+  if (!local || table.read([&] { return table[local.ref].hurried || !table[local.ref].dirty(); })) return;
   Transaction tx{table};
   if (!table.alive(local)) return;
   tx.edit(local.ref).hurried = true;
-  hint(tx, local.ref);
+  post_event(tx, local.ref);
 }
 
 }  // namespace sea::view

@@ -32,7 +32,7 @@ long as_the_base_would(Table& table, Handle<Entry> entry, const char* attribute,
 
 // The nearest directory that the base has, for questions about the file system.
 Handle<Entry> nearest_on_base(Table& table, Handle<Entry> entry);
-// A name of the local file or stand-in that is open on `fd`, if it is one.
+// A name of the local file or placeholder that is open on `fd`, if it is one.
 Handle<Entry> entry_of_descriptor(Table& table, int fd);
 
 // fsync on a local file asks for it to be flushed soon.

@@ -50,7 +50,7 @@ void record_new_local(Transaction& tx, Location& at, const NewLocal& wanted, Han
   local.real = Identity::of(status);
   local.shown = {directory_of(table, at.parent.ref).device, invent_inode(table, handle.serial)};
   if (wanted.replaces != nullptr) local.shown.inode = shown_inode(table, Identity::of(*wanted.replaces));
-  edit_alias(tx, local.real).local = handle.ref;
+  edit_mapping(tx, local.real).local = handle.ref;
 
   const Ref<Entry> entry = find_or_add(tx, at.parent.ref, at.name());
   if (!tx[entry].may_be_on_base()) tx.edit(entry).checked_at = std::min(at.node.as_of, tx.now());
@@ -89,15 +89,15 @@ std::optional<uint8_t> tier_for_new_file(const Table& table, const Decision& dec
   return tier;
 }
 
-// `busy` is set if the name has a claim or a tombstone that must go first.
+// `busy` is set if the name has a name lock or a tombstone that must go first.
 long try_create_local(Location& at, const NewLocal& wanted, FunctionRef<long(const char*)> make, Handle<Entry>& busy) {
   Table& table = at.table;
   Transaction tx{table};
   if (!at.still_holds()) return kRetry;
   // A directory above may be on its way out of the base.
-  if ((busy = table.handle(claimed_ancestor(table, at.parent.ref)))) return kRetry;
+  if ((busy = table.handle(locked_ancestor(table, at.parent.ref)))) return kRetry;
   const Ref<Entry> existing = find(table, at.parent.ref, at.name());
-  if (tx[existing].claim != 0 || must_clear_first(tx[existing], wanted.kind)) {
+  if (tx[existing].lock_name != 0 || must_clear_first(tx[existing], wanted.kind)) {
     busy = table.handle(existing);
     return kRetry;
   }
@@ -138,26 +138,27 @@ long try_create_local(Location& at, const NewLocal& wanted, FunctionRef<long(con
 }
 
 int make_way(Table& table, Handle<Entry> entry) {
-  wait_until_unclaimed(table, entry);
+  wait_until_unlocked(table, entry);
   const bool tombstone = table.read([&] { return table.alive(entry) && table[entry.ref].removed; });
-  const int error = tombstone ? ask(table, Request::clear, entry) : 0;
+  const int error = tombstone ? ask(table, RequestType::clear, entry) : 0;
   return error != 0 ? error : kRetry;
 }
 
 // The base can give out an inode number again before the mover has recorded that it removed the last user.
 void forget_last_use(Transaction& tx, Identity real) {
-  const Ref<Alias> alias = find_alias(tx.table(), real);
-  if (!alias || tx[alias].local) return;
-  tx.edit(alias).unlinked = false;
-  if (tx[alias].stored_mtime != 0) remove_alias(tx, real);
+  const Ref<InodeMapping> mapping = find_mapping(tx.table(), real);
+  if (!mapping || tx[mapping].local) return;
+  tx.edit(mapping).unlinked = false;
+  if (tx[mapping].stored_mtime != 0) remove_mapping(tx, real);
 }
 
 // The supervisor would notice within moments, but the job's next file should not have to wait for that.
-bool visitors_seem_gone(const Table& table) {
+bool unintercepted_seem_gone(const Table& table) {
   if (table.state().phase != Phase::caching) return false;
-  const auto& visitors = table.header().visitors;
-  for (size_t index = 0; index < table.state().visitors; ++index) {
-    if (index >= visitors.size() || visitors[index] < 0 || sys::call(SYS_kill, visitors[index], 0) != -ESRCH)
+  const auto& unintercepted = table.header().unintercepted;
+  for (size_t index = 0; index < table.state().unintercepted; ++index) {
+    if (index >= unintercepted.size() || unintercepted[index] < 0 ||
+        sys::call(SYS_kill, unintercepted[index], 0) != -ESRCH)
       return false;
   }
   return true;
@@ -188,7 +189,7 @@ long create_local(Location& at, const NewLocal& wanted, FunctionRef<long(const c
     const long result = try_create_local(at, wanted, make, busy);
     if (busy) return make_way(at.table, busy);
     if (result != kNoRoom) return result;
-    if (asked || ask(at.table, Request::make_room) != 0) return kGoDirect;
+    if (asked || ask(at.table, RequestType::make_room) != 0) return kGoDirect;
   }
 }
 
@@ -214,7 +215,7 @@ Ref<Entry> adopt_local(Transaction& tx, Ref<Entry> directory, std::string_view n
   local.travelled = true;
   local.real = Identity::of(status);
   local.shown = {directory_of(table, directory).device, invent_inode(table, handle.serial)};
-  edit_alias(tx, local.real).local = handle.ref;
+  edit_mapping(tx, local.real).local = handle.ref;
   const Ref<Entry> entry = find_or_add(tx, directory, name);
   tx.edit(entry).checked_at = tx.now();
   attach_local(tx, entry, handle.ref);
@@ -233,23 +234,23 @@ long create_on_base(Location& at, FunctionRef<long(At)> make) {
   if (const int error = require_on_base(table, at.parent)) return error;
   Handle<Entry> entry;
   {
-    Claims claims{table};
-    bool claimed = false;
+    NameLocks name_locks{table};
+    bool locked = false;
     {
       Transaction tx{table};
       if (!at.still_holds()) return kRetry;
       if (!tx.admit()) return kTableFull;
       entry = table.handle(find_or_add(tx, at.parent.ref, at.name()));
-      claimed = tx[entry.ref].claim == 0 && !tx[entry.ref].removed;
-      if (claimed) claims.add(tx, entry.ref);
+      locked = tx[entry.ref].lock_name == 0 && !tx[entry.ref].removed;
+      if (locked) name_locks.add(tx, entry.ref);
     }
-    if (claimed) {
+    if (locked) {
       const BasePath path{table, entry};
       const long result = path.error() != 0 ? path.error() : make(path.at());
       struct stat status {};
       const bool exists = (result >= 0 || result == -EEXIST) && sys::stat(path.at().dir, path.at().path, status) == 0;
       Transaction tx{table};
-      claims.release(tx);
+      name_locks.release(tx);
       if (exists && table.alive(entry) && tx.reserve()) {
         if (result >= 0 && (status.st_nlink == 1 || S_ISDIR(status.st_mode))) forget_last_use(tx, Identity::of(status));
         record_status(tx, entry.ref, status);
@@ -280,20 +281,21 @@ bool may_be_shared(const Location& at) { return at.table.settings().spans_nodes 
 
 bool is_direct(const Location& at) {
   const Table& table = at.table;
-  if (table.state().writes_through() && visitors_seem_gone(table)) ask(at.table, Request::review_visitors);
+  if (table.state().writes_through() && unintercepted_seem_gone(table))
+    ask(at.table, RequestType::review_unintercepted);
   return table.state().writes_through() || (table.settings().has_direct_rule != 0 && action_at(at) == Action::direct);
 }
 
 int require_on_base(Table& table, Handle<Entry> directory) {
   const bool is_new =
       table.read([&] { return table.alive(directory) && is_new_directory(table, table[directory.ref]); });
-  return is_new ? ask(table, Request::make_directory, directory) : 0;
+  return is_new ? ask(table, RequestType::make_directory, directory) : 0;
 }
 
 void pass_on(const Location& at) {
   Table& table = at.table;
   const Handle<Entry> entry = table.read([&] { return table.handle(find(table, at.parent.ref, at.name())); });
-  if (entry) ask(table, Request::hand_over, entry);
+  if (entry) ask(table, RequestType::flush_and_evict, entry);
 }
 
 }  // namespace sea::view

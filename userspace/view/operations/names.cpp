@@ -19,32 +19,32 @@ uint64_t device_of(Location& at) {
   return at.table.read([&] { return directory_of(at.table, directory.ref).device; });
 }
 
-// A claimed name in a directory, or the directory itself: it cannot go until they are done.
-Ref<Entry> claim_in_the_way(const Table& table, Ref<Entry> entry) {
-  if (table[entry].claim != 0) return entry;
+// A locked name in a directory, or the directory itself: it cannot go until they are done.
+Ref<Entry> lock_in_the_way(const Table& table, Ref<Entry> entry) {
+  if (table[entry].lock_name != 0) return entry;
   for (Ref<Entry> child = directory_of(table, entry).first_child; child; child = table[child].next_sibling) {
-    if (claimed_by_job(table[child])) return child;
+    if (locked_by_job(table[child])) return child;
   }
   return {};
 }
 
-// Runs `change` under the lock once the location is as it was found and nobody has a claim on it.
-long when_unclaimed(Location& at, FunctionRef<long(Transaction&)> change) {
+// Runs `change` under the lock once the location is as it was found and nobody has a name lock on it.
+long when_unlocked(Location& at, FunctionRef<long(Transaction&)> change) {
   Handle<Entry> busy;
   {
     Transaction tx{at.table};
     if (!at.still_holds()) return kRetry;
-    busy = at.table.handle(claim_in_the_way(at.table, at.node.entry.ref));
+    busy = at.table.handle(lock_in_the_way(at.table, at.node.entry.ref));
     if (!busy) return change(tx);
   }
-  wait_until_unclaimed(at.table, busy);
+  wait_until_unlocked(at.table, busy);
   return kRetry;
 }
 
 int subdirectories_in(const Location& at) { return at.node.kind == Kind::directory ? 1 : 0; }
 
 long remove_later(Location& at) {
-  return when_unclaimed(at, [&](Transaction& tx) -> long {
+  return when_unlocked(at, [&](Transaction& tx) -> long {
     const Ref<Entry> entry = at.node.entry.ref;
     if (has_visible_children(at.table, entry)) return -ENOTEMPTY;
     if (!tx[entry].may_be_on_base()) clear_children(tx, entry);
@@ -60,19 +60,19 @@ long remove_later(Location& at) {
 long remove_now(Location& at, bool last_link) {
   Table& table = at.table;
   const Handle<Entry> entry = at.node.entry;
-  Claims claims{table};
-  const long claimed = when_unclaimed(at, [&](Transaction& tx) -> long {
+  NameLocks name_locks{table};
+  const long locked = when_unlocked(at, [&](Transaction& tx) -> long {
     if (has_visible_children(table, entry.ref)) return -ENOTEMPTY;
-    claims.add(tx, entry.ref);
+    name_locks.add(tx, entry.ref);
     return 0;
   });
-  if (claimed != 0) return claimed;
+  if (locked != 0) return locked;
   const long result = on_base(
       at, [&](At path) -> long { return sys::unlink(path.dir, path.path, subdirectories_in(at) * AT_REMOVEDIR); });
   Transaction tx{table};
-  claims.release(tx);
+  name_locks.release(tx);
   if (result != 0 || !table.alive(entry)) return result == -ENOENT ? kRecheck : result;
-  if (last_link) remove_alias(tx, {directory_of(table, at.parent.ref).device, tx[entry.ref].version.inode});
+  if (last_link) remove_mapping(tx, {directory_of(table, at.parent.ref).device, tx[entry.ref].version.inode});
   give_up_archive(tx, entry.ref);
   clear_children(tx, entry.ref);
   detach_local(tx, entry.ref);
@@ -88,7 +88,7 @@ long link_locally(Location& from, Location& to) {
     Transaction tx{table};
     if (!from.still_holds() || !to.still_holds() || table.state().phase == Phase::over) return kRetry;
     const Entry& existing = tx[find(table, to.parent.ref, to.name())];
-    if (existing.claim == 0 && !existing.directory && existing.on_base != Kind::directory) {
+    if (existing.lock_name == 0 && !existing.directory && existing.on_base != Kind::directory) {
       if (!tx.admit()) return kTableFull;
       const Ref<Entry> entry = find_or_add(tx, to.parent.ref, to.name());
       attach_local(tx, entry, from.node.local.ref);
@@ -98,8 +98,8 @@ long link_locally(Location& from, Location& to) {
     }
     busy = table.handle(find(table, to.parent.ref, to.name()));
   }
-  wait_until_unclaimed(table, busy);
-  const int error = ask(table, Request::clear, busy);
+  wait_until_unlocked(table, busy);
+  const int error = ask(table, RequestType::clear, busy);
   return error != 0 ? error : kRetry;
 }
 
@@ -172,7 +172,7 @@ long make_link(Location& from, Location& to, int flags) {
     return result;
   }
   if (from.node.local) {
-    const int error = ask(from.table, Request::hand_over, from.node.entry);
+    const int error = ask(from.table, RequestType::flush_and_evict, from.node.entry);
     return error == 0 ? kRetry : error == -EBUSY ? -EXDEV : error;
   }
   if (!to.managed) {
@@ -217,7 +217,7 @@ long remove_directory(Location& at) {
     const Directory& directory = directory_of(at.table, at.node.entry.ref);
     return (directory.children > 0 && !at.table.state().handed_over) || directory.temporaries > 0;
   });
-  if (const int error = pending ? ask(at.table, Request::clear, at.node.entry) : 0) return error;
+  if (const int error = pending ? ask(at.table, RequestType::clear, at.node.entry) : 0) return error;
   return remove_now(at, false);
 }
 
@@ -259,7 +259,7 @@ void unname(Transaction& tx, Ref<Entry> entry) {
   } else {
     tx.edit(local).relinked_at = sys::file_time();
     // The base's copy has a link too many until this name goes there, so it must not stand in for ours.
-    if (tx[entry].published) mark_unsaved(tx, local, Change::data);
+    if (tx[entry].published) mark_dirty(tx, local, Change::data);
   }
   detach_local(tx, entry);
 }

@@ -58,7 +58,7 @@ long open_local_to_write(Location& at, int flags) {
       file = Fd{
           sys::open(AT_FDCWD, tier_path(at).c_str(), for_tier(flags) & ~(O_CREAT | (truncates_later ? O_TRUNC : 0)))};
       if (!file) return file.get() == -ENOENT ? -EIO : file.get();
-      mark_unsaved(tx, local, Change::data);
+      mark_dirty(tx, local, Change::data);
       if (has(flags, O_TRUNC)) {
         ++tx.edit(local).rewrites;
         tx.edit(local).tentative = false;
@@ -111,7 +111,7 @@ long open_on_base(Location& at, int flags) {
     if (const int error = release_archive(at.table, at.parent, at.name())) return error;
     if (const int error = leave_to_base(at)) return error;
   } else if (is_file && at.node.copy) {
-    if (const long result = open_copy(at, flags); result != kNoCopy) return result;
+    if (const long result = open_cache_file(at, flags); result != kNoCopy) return result;
   }
   if (is_file && has(flags, O_TRUNC) && (flags & O_ACCMODE) != O_RDONLY && !has(flags, O_APPEND)) {
     if (const long result = replace_with_local(at, flags); result != kGoDirect) return result;
@@ -141,8 +141,8 @@ bool is_only_touched(const Location& at) {
 
 long open_directory(Location& at, int flags) {
   if (!has(flags, O_PATH) && (writes(flags) || has(flags, O_CREAT))) return -EISDIR;
-  // A directory keeps to its stand-in for as long as it can, so that locks on it go on excluding each other.
-  // But a stand-in would not show that it was reached by a read-only path.
+  // A directory keeps to its placeholder for as long as it can, so that locks on it go on excluding each other.
+  // But a placeholder would not show that it was reached by a read-only path.
   if (at.read_only && at.node.in_tier && require_on_base(at.table, at.node.entry) == 0) return kRecheck;
   if (at.node.local && (at.node.in_tier || (!at.table.state().writes_through() && !at.read_only)))
     return open_local_to_read(at, flags);
@@ -165,7 +165,8 @@ long open_unnamed(Location& at, int flags, mode_t mode) {
     const Directory& parent = directory_of(table, at.node.entry.ref);
     if (file && inherit(table, parent, descriptor_path(file.get()).c_str(), Kind::file, mode) &&
         sys::fstat(file.get(), status) == 0) {
-      leave_ghost(table, Identity::of(status), {parent.device, invent_inode(table, table.new_serial())}, at.node.entry);
+      record_orphan(table, Identity::of(status), {parent.device, invent_inode(table, table.new_serial())},
+                    at.node.entry);
       return file.release();
     }
   }
@@ -211,11 +212,11 @@ long open(Location& at, int flags, mode_t mode) {
   if (at.trailing_slash || has(flags, O_DIRECTORY)) return -ENOTDIR;
   if (!at.node.local) return open_on_base(at, flags);
   if (has(flags, O_APPEND) && !has(flags, O_TRUNC) && is_only_touched(at) &&
-      ask(at.table, Request::hand_over, at.node.entry) == 0)
+      ask(at.table, RequestType::flush_and_evict, at.node.entry) == 0)
     return kRecheck;
   // Once it is on the base another node may have it open, so it must keep its inode there.
   if (writes(flags) && may_be_shared(at) && at.table.read([&] { return at.table[at.node.entry.ref].published != 0; }) &&
-      ask(at.table, Request::hand_over, at.node.entry) == 0)
+      ask(at.table, RequestType::flush_and_evict, at.node.entry) == 0)
     return kRecheck;
   return writes(flags) ? open_local_to_write(at, flags) : open_local_to_read(at, flags);
 }
@@ -230,7 +231,7 @@ int note_opened(Location& at, bool for_writing) {
   Transaction tx{table};
   if (!at.still_holds()) return kRetry;
   const bool is_first_read = !for_writing && !tx[at.node.entry.ref].opened && !tx[at.node.entry.ref].ours;
-  if (is_first_read && table.settings().reads_ahead != 0) hint_read(tx, at.node.entry.ref);
+  if (is_first_read && table.settings().reads_ahead != 0) post_read_event(tx, at.node.entry.ref);
   tx.edit(at.node.entry.ref).opened = true;
   if (for_writing) mark_written_in_place(tx, at.node.entry.ref);
   return 0;

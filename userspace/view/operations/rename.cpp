@@ -104,7 +104,7 @@ bool can_be_local(const Location& from, const Location& to) {
     if (local.kind == Kind::directory) {
       return !source.may_be_on_base() && (to.node.kind == Kind::none || !table[to.node.entry.ref].may_be_on_base());
     }
-    return !source.published || local.unsaved() || local.narrowed || local.links > 1 ||
+    return !source.published || local.dirty() || local.narrowed || local.links > 1 ||
            local.charged < kWorthRenamingOnBase;
   });
 }
@@ -116,8 +116,8 @@ struct Obstacle {
 
   long remove(Table& table) const {
     if (!is_tombstone) wait_until_still(table, entry);
-    if (!is_tombstone) wait_until_unclaimed(table, entry);
-    const int error = is_tombstone ? ask(table, Request::clear, entry) : 0;
+    if (!is_tombstone) wait_until_unlocked(table, entry);
+    const int error = is_tombstone ? ask(table, RequestType::clear, entry) : 0;
     return error != 0 ? error : kRetry;
   }
 };
@@ -133,8 +133,8 @@ bool is_ready(Transaction& tx, const Location& at, bool replaceable, Obstacle& o
     return false;
   }
   const bool blocks = entry.removed && (!replaceable || entry.directory || entry.on_base == Kind::directory);
-  if (entry.claim == 0 && !blocks) return true;
-  obstacle = {table.handle(ref), entry.claim == 0};
+  if (entry.lock_name == 0 && !blocks) return true;
+  obstacle = {table.handle(ref), entry.lock_name == 0};
   return false;
 }
 
@@ -184,18 +184,18 @@ long rename_locally(Location& from, Location& to) {
 }
 
 // Leaves a name wholly on the base. Returns kRetry if that changed it.
-int hand_over(Location& at) {
+int flush_and_evict(Location& at) {
   if (!at.managed) return 0;
   if (!at.node.local && at.node.kind != Kind::directory) return leave_to_base(at);
-  const int error = ask(at.table, Request::hand_over, at.node.entry);
+  const int error = ask(at.table, RequestType::flush_and_evict, at.node.entry);
   return error != 0 ? error : at.node.in_tier ? kRetry : 0;
 }
 
 int prepare_base(End& from, End& to, unsigned flags) {
   Table& table = from.at.table;
   if (exchanges(flags) || !to.at.managed) {
-    int error = hand_over(from.at);
-    if (error == 0) error = hand_over(to.at);
+    int error = flush_and_evict(from.at);
+    if (error == 0) error = flush_and_evict(to.at);
     // A file that is held open and cannot be moved gets the answer that callers have a fallback for.
     return error != -EBUSY ? error : exchanges(flags) ? -EINVAL : -EXDEV;
   }
@@ -204,8 +204,8 @@ int prepare_base(End& from, End& to, unsigned flags) {
     return error;
   if (to.kind == Kind::none) return 0;
   const Entry target = table.read([&] { return table[to.at.node.entry.ref]; });
-  if (to.kind == Kind::directory) return target.may_be_on_base() ? ask(table, Request::clear, to.at.node.entry) : 0;
-  return target.precious() && to.status.st_nlink <= 1 && !is_direct(to.at) ? ask(table, Request::save_earlier) : 0;
+  if (to.kind == Kind::directory) return target.may_be_on_base() ? ask(table, RequestType::clear, to.at.node.entry) : 0;
+  return target.precious() && to.status.st_nlink <= 1 && !is_direct(to.at) ? ask(table, RequestType::flush_earlier) : 0;
 }
 
 // Forgets all about a name, for the base to be asked again.
@@ -252,7 +252,7 @@ bool holds_local_work(const Table& table, Ref<Entry> top) {
   for_each_below(table, top, [&](Ref<Entry> ref) {
     const Entry& entry = table[ref];
     found |=
-        entry.removed || (entry.local && (table[entry.local].kind != Kind::directory || table[entry.local].unsaved()));
+        entry.removed || (entry.local && (table[entry.local].kind != Kind::directory || table[entry.local].dirty()));
   });
   return found;
 }
@@ -262,7 +262,7 @@ std::optional<long> try_rename_on_base(End& from, End& to, unsigned flags, Obsta
   Table& table = from.at.table;
   const Handle<Entry> source = from.at.node.entry;
   Handle<Entry> target;
-  Claims claims{table};
+  NameLocks name_locks{table};
   {
     Transaction tx{table};
     if (from.at.managed && !is_ready(tx, from.at, false, obstacle)) return {};
@@ -271,9 +271,9 @@ std::optional<long> try_rename_on_base(End& from, End& to, unsigned flags, Obsta
     if (to.at.managed) target = table.handle(find_or_add(tx, to.at.parent.ref, to.at.name()));
     if (!exchanges(flags) && has_visible_children(table, target.ref)) return -ENOTEMPTY;
     if (source && (!target || exchanges(flags)) && holds_local_work(table, source.ref)) return kRetry;
-    if (source) claims.add(tx, source.ref);
-    if (target) claims.add(tx, target.ref);
-    if (source && target && !exchanges(flags)) claims.intend_rename(tx);
+    if (source) name_locks.add(tx, source.ref);
+    if (target) name_locks.add(tx, target.ref);
+    if (source && target && !exchanges(flags)) name_locks.intend_rename(tx);
   }
   const long result = call_rename(from.at, to.at, flags);
   Transaction tx{table};
@@ -288,10 +288,10 @@ std::optional<long> try_rename_on_base(End& from, End& to, unsigned flags, Obsta
     record_exchange(tx, from, to);
   } else {
     note_passing(tx, source.ref);
-    if (to.status.st_nlink == 1) remove_alias(tx, Identity::of(to.status));
+    if (to.status.st_nlink == 1) remove_mapping(tx, Identity::of(to.status));
     record_rename(tx, source.ref, target.ref);
   }
-  claims.release(tx);
+  name_locks.release(tx);
   return result == -ENOENT && to.at.managed ? kRecheck : result;
 }
 

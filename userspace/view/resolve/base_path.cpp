@@ -69,23 +69,23 @@ const char* BasePath::whole() {
   return text_.c_str();
 }
 
-Ref<Entry> claimed_ancestor(const Table& table, Ref<Entry> entry) {
+Ref<Entry> locked_ancestor(const Table& table, Ref<Entry> entry) {
   for (int step = 0; entry && step < kLongestChain; ++step, entry = table[entry].parent) {
-    if (claimed_by_job(table[entry])) return entry;
+    if (locked_by_job(table[entry])) return entry;
   }
   return {};
 }
 
 bool has_stayed_put(const Table& table, Ref<Entry> entry, Nanoseconds time) {
   for (int step = 0; entry && step < kLongestChain; ++step, entry = table[entry].parent) {
-    if (claimed_by_job(table[entry]) || directory_of(table, entry).moved_at >= time) return false;
+    if (locked_by_job(table[entry]) || directory_of(table, entry).moved_at >= time) return false;
   }
   return true;
 }
 
 void wait_until_still(Table& table, Handle<Entry> entry) {
-  wait_until_unclaimed(table, table.read([&] {
-    return table.alive(entry) ? table.handle(claimed_ancestor(table, entry.ref)) : Handle<Entry>{};
+  wait_until_unlocked(table, table.read([&] {
+    return table.alive(entry) ? table.handle(locked_ancestor(table, entry.ref)) : Handle<Entry>{};
   }));
 }
 

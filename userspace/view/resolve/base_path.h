@@ -26,7 +26,7 @@ class BasePath {
 };
 
 // The nearest entry, from this one up, that the job is changing on the base.
-Ref<Entry> claimed_ancestor(const Table& table, Ref<Entry> entry);
+Ref<Entry> locked_ancestor(const Table& table, Ref<Entry> entry);
 // False if a directory above `entry`, or `entry` itself, is being renamed or has been since `time`:
 // then a path built at that time may have led somewhere else.
 bool has_stayed_put(const Table& table, Ref<Entry> entry, Nanoseconds time);

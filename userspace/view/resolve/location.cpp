@@ -75,10 +75,10 @@ bool is_mount(const Table& table, std::string_view path) {
   return mount.size == path.size() && table[mount] == path;
 }
 
-bool is_stand_ins_directory(const Table& table, std::string_view path) {
+bool is_placeholders_directory(const Table& table, std::string_view path) {
   const Bytes run = table.settings().tiers[0].path;
-  return path.size() == run.size + kStandInsName.size() && starts_with(path, table[run]) &&
-         after(path, run.size) == kStandInsName;
+  return path.size() == run.size + kPlaceholdersName.size() && starts_with(path, table[run]) &&
+         after(path, run.size) == kPlaceholdersName;
 }
 
 // /proc/self and its kin are ordinary links. Those deeper in /proc lead to an inode, whatever they say.
@@ -98,8 +98,8 @@ Handle<Entry> directory_by_identity(Table& table, int dir) {
   struct stat status {};
   if (sys::fstat(dir, status) != 0 || !S_ISDIR(status.st_mode)) return {};
   return table.read([&] {
-    const Alias& alias = table[find_alias(table, Identity::of(status))];
-    return alias.local ? table.handle(table[alias.local].first_name) : alias.entry;
+    const InodeMapping& mapping = table[find_mapping(table, Identity::of(status))];
+    return mapping.local ? table.handle(table[mapping.local].first_name) : mapping.entry;
   });
 }
 
@@ -107,18 +107,18 @@ Handle<Entry> name_of(Table& table, Handle<Local> local) {
   return table.read([&] { return table.alive(local) ? table.handle(table[local.ref].first_name) : Handle<Entry>{}; });
 }
 
-Handle<Entry> directory_for(Table& table, Handle<Local> stand_in) {
-  return table[stand_in.ref].kind == Kind::directory ? name_of(table, stand_in) : Handle<Entry>{};
+Handle<Entry> directory_for(Table& table, Handle<Local> placeholder) {
+  return table[placeholder.ref].kind == Kind::directory ? name_of(table, placeholder) : Handle<Entry>{};
 }
 
 long repeat(Table& table, FunctionRef<long(bool)> attempt) {
   constexpr int kMostRechecks = 3;
-  for (int rechecks = 0, pleas = 0;;) {
+  for (int rechecks = 0, requests = 0;;) {
     const long result = attempt(rechecks > 0);
     if (result == kRecheck) {
       if (++rechecks > kMostRechecks) return -ENOENT;
     } else if (result == kTableFull) {
-      if (!plead_for_table(table, pleas++)) return -ENOSPC;
+      if (!request_table_space(table, requests++)) return -ENOSPC;
     } else if (result != kRetry) {
       return result;
     }
@@ -132,7 +132,7 @@ Location::Location(Table& run, At given, Follow follow, bool recheck) : table{ru
   rest_ = {given.path, strnlen(given.path, PATH_MAX)};
   if (rest_.size() == PATH_MAX) return;
   fresh = Freshness::of(table, recheck);
-  if (start() == Step::done) return;
+  if (start() == Walk::done) return;
 
   for (std::string_view name = take_component(rest_); !name.empty(); name = take_component(rest_)) {
     const bool is_last = only_slashes(rest_);
@@ -141,8 +141,8 @@ Location::Location(Table& run, At given, Follow follow, bool recheck) : table{ru
     trailing_slash = slash;
     last = name == "." ? Last::dot : name == ".." ? Last::dot_dot : Last::root;
     met_a_base |= static_cast<bool>(directory_);
-    const Step step = directory_ ? step_inside(name, is_last, follow_link) : step_outside(name, follow_link);
-    if (step == Step::done) return;
+    const Walk step = directory_ ? step_inside(name, is_last, follow_link) : step_outside(name, follow_link);
+    if (step == Walk::done) return;
   }
   walked_ = true;
   if (!directory_) {
@@ -155,7 +155,7 @@ Location::Location(Table& run, At given, Follow follow, bool recheck) : table{ru
   if (node.kind != Kind::directory) error = -ENOENT;
 }
 
-Location::Step Location::start() {
+Location::Walk Location::start() {
   if (given_.dir != AT_FDCWD || starts_with(rest_, "/") || fresh.since == fresh.call_start) return find_start();
   const KnownDirectory known = known_directory;
   const uint32_t changes = directory_changes;
@@ -163,36 +163,36 @@ Location::Step Location::start() {
   if (recent && known.kept && table.read([&] { return is_live_directory(table, known.directory); })) {
     directory_ = known.directory;
     kernel_agrees = known.kernel_agrees;
-    return Step::on;
+    return Walk::on;
   }
-  const Step step = find_start();
+  const Walk step = find_start();
   // Keeping it costs a system call, which pays only for a thread that is busy with paths.
   known_directory = {directory_, fresh.call_start, changes, kernel_agrees,
-                     recent && step == Step::on && directory_ && !bind_ && owns_process_state(false)};
+                     recent && step == Walk::on && directory_ && !bind_ && owns_process_state(false)};
   return step;
 }
 
-Location::Step Location::find_start() {
+Location::Walk Location::find_start() {
   over_ = table.state().phase == Phase::over;
-  if (starts_with(rest_, "/")) return over_ && table.settings().mount.size == 0 ? Step::done : Step::on;
+  if (starts_with(rest_, "/")) return over_ && table.settings().mount.size == 0 ? Walk::done : Walk::on;
   if (!directory_path(given_.dir, outside_)) {
     directory_ = directory_by_identity(table, given_.dir);
-    if (!directory_) return Step::done;
+    if (!directory_) return Walk::done;
     kernel_agrees = false;
-  } else if (const Handle<Local> stand_in = local_at_path(table, outside_.view())) {
-    directory_ = directory_for(table, stand_in);
-    if (!directory_) return Step::done;  // removed or not a directory, and the kernel knows it
+  } else if (const Handle<Local> placeholder = local_at_path(table, outside_.view())) {
+    directory_ = directory_for(table, placeholder);
+    if (!directory_) return Walk::done;  // removed or not a directory, and the kernel knows it
     kernel_agrees = false;
   } else if (over_) {
-    return Step::done;
+    return Walk::done;
   } else if (const int code = arrive()) {
-    if (rest_ == "." || rest_.empty()) return Step::done;
+    if (rest_ == "." || rest_.empty()) return Walk::done;
     // The directory may have been renamed since the kernel gave its path.
     const uint64_t asked = hash_bytes(outside_.view(), 0);
     const bool moved = directory_path(given_.dir, outside_) && hash_bytes(outside_.view(), 0) != asked;
     return fail(moved ? kRetry : code == -ENOENT && fresh.since < fresh.call_start ? kRecheck : code);
   }
-  if (!over_) return Step::on;
+  if (!over_) return Walk::on;
   leave(directory_.ref);
   return give_up_outside();
 }
@@ -221,7 +221,7 @@ int Location::arrive() {
     // The kernel vouches for these directories, so neither their age nor their permissions matter.
     Node found = table.read([&] {
       const Ref<Entry> entry = find(table, directory.ref, name);
-      return table.alive(directory) && !claimed_by_job(table[entry]) ? Node::of(table, entry) : Node{};
+      return table.alive(directory) && !locked_by_job(table[entry]) ? Node::of(table, entry) : Node{};
     });
     if (found.kind != Kind::directory && !found.foreign) {
       const int code = look_up(table, directory, name, fresh, found);
@@ -237,39 +237,39 @@ int Location::arrive() {
   return 0;
 }
 
-Location::Step Location::step_outside(std::string_view name, bool follow_link) {
-  if (name == ".") return Step::on;
+Location::Walk Location::step_outside(std::string_view name, bool follow_link) {
+  if (name == ".") return Walk::on;
   if (name == "..") return go_up();
   const size_t parent_size = outside_.size();
   outside_ << "/" << name;
-  if (outside_.overflowed()) return kernel_agrees ? Step::done : fail(-ENAMETOOLONG);
+  if (outside_.overflowed()) return kernel_agrees ? Walk::done : fail(-ENAMETOOLONG);
   if ((table.settings().root_sizes & size_bit(outside_.view())) != 0) {
     if (!over_ && (directory_ = base_rooted_at(table, outside_.view()))) {
       by_base_path_ = true;
-      return Step::on;
+      return Walk::on;
     }
     if (is_mount(table, outside_.view())) return enter_mount();
   }
   if (own_container() != nullptr && !over_ && bind_holding(table, outside_.view())) {
     const int code = arrive();
-    if (code != 0 || directory_) return code == 0 ? Step::on : fail(code);
+    if (code != 0 || directory_) return code == 0 ? Walk::on : fail(code);
   }
-  if (is_stand_ins_directory(table, outside_.view())) {
-    // A stand-in's descriptor means a directory of the view, so a job that walks the tier must not get one.
-    outside_.resize(outside_.size() - kStandInsName.size());
+  if (is_placeholders_directory(table, outside_.view())) {
+    // A placeholder's descriptor means a directory of the view, so a job that walks the tier must not get one.
+    outside_.resize(outside_.size() - kPlaceholdersName.size());
     outside_ << kEmptyName;
     kernel_agrees = false;
-    return Step::on;
+    return Walk::on;
   }
-  if (!follow_link) return Step::on;
+  if (!follow_link) return Walk::on;
 
   PlainPaths plain{table, fresh, outside_.view()};
-  if (plain.known()) return Step::on;
+  if (plain.known()) return Walk::on;
   char* target = room_for_link();
   const long length = sys::readlink(AT_FDCWD, outside_.c_str(), target, link_room());
   if (length == -EINVAL) {
     plain.remember();
-    return Step::on;
+    return Walk::on;
   }
   if (length <= 0) return give_up_outside();
   if (is_magic_link(outside_.view())) return follow_magic_link({target, static_cast<size_t>(length)});
@@ -277,16 +277,16 @@ Location::Step Location::step_outside(std::string_view name, bool follow_link) {
   return enter_link(length);
 }
 
-Location::Step Location::enter_mount() {
+Location::Walk Location::enter_mount() {
   const Base& base = table.settings().bases[0];
   kernel_agrees = by_base_path_ = false;
   through_mount = true;
   if (over_) return leave(base.root.ref);
   directory_ = base.root;
-  return Step::on;
+  return Walk::on;
 }
 
-Location::Step Location::follow_magic_link(std::string_view target) {
+Location::Walk Location::follow_magic_link(std::string_view target) {
   if (const Handle<Entry> entry = name_of(table, local_at_path(table, target))) {
     PathText& path = outside_;
     table.read([&] {
@@ -305,20 +305,20 @@ Location::Step Location::follow_magic_link(std::string_view target) {
   return is_directory && !deleted ? enter_link(target.size()) : give_up_outside();
 }
 
-Location::Step Location::step_inside(std::string_view name, bool is_last, bool follow_link) {
+Location::Walk Location::step_inside(std::string_view name, bool is_last, bool follow_link) {
   if (name == "." || name == "..") {
     const bool denied = table.read([&] {
       const Directory& directory = directory_of(table, directory_.ref);
       return directory.examined_at != 0 && !directory.searchable;
     });
     if (denied) return fail(-EACCES);
-    return name == "." ? Step::on : go_up();
+    return name == "." ? Walk::on : go_up();
   }
   if (name.size() > NAME_MAX) return fail(-ENAMETOOLONG);
   if (const int code = look_up(table, directory_, name, fresh, node)) return fail(code);
   if (node.foreign) return leave(node.entry.ref);
-  if (node.in_tier && !first_unsaved && (!is_last || (node.kind == Kind::symlink && follow_link))) {
-    if (table[node.local.ref].unsaved()) first_unsaved = node.entry;
+  if (node.in_tier && !first_dirty && (!is_last || (node.kind == Kind::symlink && follow_link))) {
+    if (table[node.local.ref].dirty()) first_dirty = node.entry;
   }
 
   if (node.kind == Kind::symlink && follow_link) {
@@ -341,12 +341,12 @@ Location::Step Location::step_inside(std::string_view name, bool is_last, bool f
     last = Last::name;
     parent = directory_;
     name_ = name;
-    return Step::done;
+    return Walk::done;
   }
   if (node.kind != Kind::directory) return fail(node.kind == Kind::none ? -ENOENT : -ENOTDIR);
   if (node.in_tier) kernel_agrees = false;
   directory_ = node.entry;
-  return Step::on;
+  return Walk::on;
 }
 
 void Location::leave_bind_if_at_top() {
@@ -358,7 +358,7 @@ void Location::leave_bind_if_at_top() {
   node = {};
 }
 
-Location::Step Location::go_up() {
+Location::Walk Location::go_up() {
   if (directory_ && bind_) leave_bind_if_at_top();
   if (directory_) {
     const auto [alive, above] = table.read([&] {
@@ -367,7 +367,7 @@ Location::Step Location::go_up() {
     if (!alive) return fail(-ENOENT);
     if (above) {
       directory_ = above;
-      return Step::on;
+      return Walk::on;
     }
     leave(directory_.ref);
     if (!by_base_path_ && show_in_mount(table, outside_)) {
@@ -377,7 +377,7 @@ Location::Step Location::go_up() {
   }
   if (outside_.size() > 0) outside_.resize(outside_.view().rfind('/'));
   const int code = arrive();
-  return code == 0 ? Step::on : fail(code);
+  return code == 0 ? Walk::on : fail(code);
 }
 
 // Moves the rest of the path to the end of `pending_`, and returns its start, where a link's target can go.
@@ -392,10 +392,10 @@ char* Location::room_for_link() {
 
 size_t Location::link_room() const { return pending_.size() - rest_.size(); }
 
-Location::Step Location::enter_link(size_t length) {
+Location::Walk Location::enter_link(size_t length) {
   const bool cut_short = length >= link_room();
   if (cut_short || ++links_ > kMostLinks) {
-    return kernel_agrees && !directory_ ? Step::done : fail(cut_short ? -ENAMETOOLONG : -ELOOP);
+    return kernel_agrees && !directory_ ? Walk::done : fail(cut_short ? -ENAMETOOLONG : -ELOOP);
   }
   char* start = pending_.data() + link_room() - length;
   std::memmove(start, pending_.data(), length);
@@ -407,31 +407,31 @@ Location::Step Location::enter_link(size_t length) {
     read_only = false;
     outside_.clear();
   }
-  return Step::on;
+  return Walk::on;
 }
 
-Location::Step Location::leave(Ref<Entry> entry) {
+Location::Walk Location::leave(Ref<Entry> entry) {
   table.read([&] {
     path_of(table, entry, {}, From::root, outside_);
     return 0;
   });
   directory_ = {};
   node = {};
-  return outside_.overflowed() ? fail(-ENAMETOOLONG) : Step::on;
+  return outside_.overflowed() ? fail(-ENAMETOOLONG) : Walk::on;
 }
 
 // Leaves the rest of the path to the kernel.
-Location::Step Location::give_up_outside() {
-  if (kernel_agrees) return Step::done;
+Location::Walk Location::give_up_outside() {
+  if (kernel_agrees) return Walk::done;
   if (!rest_.empty() && rest_[0] != '/') outside_ << "/";
   outside_ << rest_;
-  return outside_.overflowed() ? fail(-ENAMETOOLONG) : Step::done;
+  return outside_.overflowed() ? fail(-ENAMETOOLONG) : Walk::done;
 }
 
-Location::Step Location::fail(int code) {
+Location::Walk Location::fail(int code) {
   error = code;
   managed = true;
-  return Step::done;
+  return Walk::done;
 }
 
 bool Location::holds_a_base() const {
@@ -491,7 +491,7 @@ long on_base_whole(Location& location, FunctionRef<long(const char*)> use) {
 
 void forget_working_directory() { ++directory_changes; }
 
-Handle<Entry> stand_in_entry(Table& table, int dir) {
+Handle<Entry> placeholder_entry(Table& table, int dir) {
   Text<TierPath::capacity()> path;
   const long size = dir == AT_FDCWD
                         ? sys::call(SYS_getcwd, path.data(), path.capacity()) - 1

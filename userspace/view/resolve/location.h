@@ -46,25 +46,25 @@ class Location {
   Freshness fresh;
   Handle<Entry> parent;  // null unless `last` is a name
   Node node;
-  Handle<Entry> first_unsaved;  // the first directory or link on the way that the base lacks
+  Handle<Entry> first_dirty;  // the first directory or link on the way that the base lacks
 
  private:
-  enum class Step : uint8_t { on, done };
+  enum class Walk : uint8_t { on, done };
   static constexpr size_t kPendingBytes = PATH_MAX + 1024;
 
-  Step start();
-  Step find_start();
+  Walk start();
+  Walk find_start();
   int arrive();
-  Step step_outside(std::string_view name, bool follow_link);
-  Step step_inside(std::string_view name, bool is_last, bool follow_link);
-  Step enter_mount();
+  Walk step_outside(std::string_view name, bool follow_link);
+  Walk step_inside(std::string_view name, bool is_last, bool follow_link);
+  Walk enter_mount();
   void leave_bind_if_at_top();
-  Step follow_magic_link(std::string_view target);
-  Step go_up();
-  Step enter_link(size_t length);
-  Step leave(Ref<Entry> entry);
-  Step give_up_outside();
-  Step fail(int code);
+  Walk follow_magic_link(std::string_view target);
+  Walk go_up();
+  Walk enter_link(size_t length);
+  Walk leave(Ref<Entry> entry);
+  Walk give_up_outside();
+  Walk fail(int code);
   char* room_for_link();
   [[nodiscard]] size_t link_room() const;
 
@@ -101,12 +101,12 @@ long on_base_whole(Location& location, FunctionRef<long(const char*)> use);
 // Comes after anything that may have changed the working directory.
 void forget_working_directory();
 
-// The directory that `dir` stands in for, if it is a stand-in. `dir` may be AT_FDCWD.
-Handle<Entry> stand_in_entry(Table& table, int dir);
+// The directory that `dir` stands in for, if it is a placeholder. `dir` may be AT_FDCWD.
+Handle<Entry> placeholder_entry(Table& table, int dir);
 bool is_in_a_tier(const Table& table, std::string_view path);
-// The local file or stand-in at this path in a tier, if it is one.
+// The local file or placeholder at this path in a tier, if it is one.
 Handle<Local> local_at_path(const Table& table, std::string_view path);
-// The view's path for one in a tier. False if it is not a live local file or stand-in.
+// The view's path for one in a tier. False if it is not a live local file or placeholder.
 bool path_in_view(Table& table, std::string_view tier_path, PathText& out);
 
 }  // namespace sea::view

@@ -20,39 +20,39 @@ namespace {
 constexpr uint32_t kLargestHelpfulListing = 50'000;
 constexpr size_t kListingBufferBytes = 256 << 10;
 
-struct Sighting {
+struct Observation {
   Kind kind = Kind::none;
   uint8_t type = DT_UNKNOWN;
   Version version;
   Nanoseconds at = 0;
 
-  static Sighting of(const struct stat& status, Nanoseconds at) {
+  static Observation of(const struct stat& status, Nanoseconds at) {
     return {kind_of(status.st_mode), static_cast<uint8_t>(IFTODT(status.st_mode)), Version::of(status), at};
   }
   [[nodiscard]] bool from_listing() const { return kind != Kind::none && version.size < 0; }
 };
 
-bool is_settled_copy(const Table& table, const Entry& entry) {
-  return entry.published && !table[entry.local].unsaved() && !table[entry.local].narrowed;
+bool is_flushed_and_clean(const Table& table, const Entry& entry) {
+  return entry.published && !table[entry.local].dirty() && !table[entry.local].narrowed;
 }
 
 // Whether the job's own work decides what is at this name, whatever the base has.
 bool overrides_base(const Table& table, const Entry& entry) {
-  if (entry.claim != 0 || entry.in_doubt || entry.foreign || entry.is_archive) return true;
+  if (entry.lock_name != 0 || entry.in_doubt || entry.foreign || entry.is_archive) return true;
   const Local& local = table[entry.local];
-  return entry.local && local.kind != Kind::directory && !is_settled_copy(table, entry);
+  return entry.local && local.kind != Kind::directory && !is_flushed_and_clean(table, entry);
 }
 
 // The base has lost a directory. Drops what is known below it, but for work that has yet to be saved.
-bool keep_only_unsaved(Transaction& tx, Ref<Entry> directory) {
+bool keep_only_dirty(Transaction& tx, Ref<Entry> directory) {
   const Table& table = tx.table();
   for_each_below(table, directory, [&](Ref<Entry> ref) {
     if (ref == directory) return;
     const Entry& entry = tx[ref];
-    const bool needed = entry.claim != 0 || tx[entry.local].unsaved() || tx[entry.directory].first_child;
+    const bool needed = entry.lock_name != 0 || tx[entry.local].dirty() || tx[entry.directory].first_child;
     if (!needed) {
       free_entry(tx, ref);
-    } else if (kind_in_view(table, entry) != Kind::directory && entry.claim == 0) {
+    } else if (kind_in_view(table, entry) != Kind::directory && entry.lock_name == 0) {
       forget_base(tx, ref);
     }
     tx.commit();
@@ -60,7 +60,7 @@ bool keep_only_unsaved(Transaction& tx, Ref<Entry> directory) {
   return directory_of(table, directory).children > 0;
 }
 
-void adopt(Transaction& tx, Ref<Entry> ref, const Sighting& seen) {
+void adopt(Transaction& tx, Ref<Entry> ref, const Observation& seen) {
   Entry& entry = tx.edit(ref);
   if (entry.copy && !tx[entry.copy].arriving && !entry.version.matches(seen.version))
     tx.edit(entry.copy).outdated = true;
@@ -75,7 +75,7 @@ void adopt(Transaction& tx, Ref<Entry> ref, const Sighting& seen) {
 }
 
 // Whether `seen` shows the thing that the entry already stands for, perhaps changed in place.
-bool is_same_thing(const Entry& entry, const Sighting& seen) {
+bool is_same_thing(const Entry& entry, const Observation& seen) {
   if (entry.on_base != seen.kind) return false;
   if (seen.kind == Kind::directory || seen.kind == Kind::none) return true;
   if (entry.version.matches(seen.version)) return true;
@@ -83,10 +83,10 @@ bool is_same_thing(const Entry& entry, const Sighting& seen) {
   return may_differ && entry.version.inode == seen.version.inode;
 }
 
-void confirm(Transaction& tx, Ref<Entry> ref, const Sighting& seen) {
+void confirm(Transaction& tx, Ref<Entry> ref, const Observation& seen) {
   const Entry& entry = tx[ref];
   if (seen.kind == Kind::directory && entry.directory && entry.version.inode != seen.version.inode) {
-    remove_alias(tx, {tx[entry.directory].device, entry.version.inode});
+    remove_mapping(tx, {tx[entry.directory].device, entry.version.inode});
     Directory& directory = edit_directory(tx, ref);
     directory.examined_at = directory.listed_at = 0;
   }
@@ -94,7 +94,7 @@ void confirm(Transaction& tx, Ref<Entry> ref, const Sighting& seen) {
 }
 
 // Someone outside the run has changed this name.
-void replace(Transaction& tx, Ref<Entry> ref, const Sighting& seen) {
+void replace(Transaction& tx, Ref<Entry> ref, const Observation& seen) {
   const Table& table = tx.table();
   const Ref<Entry> parent = tx[ref].parent;
   note_loss(tx, ref);
@@ -105,7 +105,7 @@ void replace(Transaction& tx, Ref<Entry> ref, const Sighting& seen) {
     tx.edit(ref).checked_at = seen.at;
     return;
   }
-  if (tx[ref].directory && keep_only_unsaved(tx, ref)) {
+  if (tx[ref].directory && keep_only_dirty(tx, ref)) {
     tx.edit(ref).checked_at = seen.at;  // the mover will make it again
     return;
   }
@@ -117,7 +117,7 @@ void replace(Transaction& tx, Ref<Entry> ref, const Sighting& seen) {
   adopt(tx, ref, seen);
 }
 
-void apply(Transaction& tx, Ref<Entry> ref, const Sighting& seen) {
+void apply(Transaction& tx, Ref<Entry> ref, const Observation& seen) {
   const Entry& entry = tx[ref];
   if (entry.checked_at > seen.at || overrides_base(tx.table(), entry)) return;
   const bool knows_more = entry.on_base != Kind::none && entry.version.size >= 0;
@@ -147,7 +147,7 @@ Ref<Entry> top_of_new_directories(const Table& table, Ref<Entry> directory) {
 Nanoseconds complete_as_of(const Table& table, Ref<Entry> directory) {
   const Ref<Entry> top = top_of_new_directories(table, directory);
   if (!top) return directory_of(table, directory).listed_at;
-  return table[top].claim != 0 || table[top].in_doubt ? INT64_MAX : table[top].checked_at;
+  return table[top].lock_name != 0 || table[top].in_doubt ? INT64_MAX : table[top].checked_at;
 }
 
 // Checks whether another node has made the new directories above this one. False if it is not new.
@@ -172,7 +172,7 @@ bool recheck_new_directories(Table& table, Handle<Entry> directory) {
   return true;
 }
 
-enum class Need : uint8_t { nothing, directory_gone, permission, claim_released, status, listing };
+enum class Need : uint8_t { nothing, directory_gone, permission, name_unlocked, status, listing };
 
 struct Peek {
   Need need;
@@ -186,7 +186,7 @@ Peek peek(const Table& table, Handle<Entry> directory, std::string_view name, Fr
   const Ref<Entry> ref = find(table, directory.ref, name);
   const Entry& entry = table[ref];
   Node node = Node::of(table, ref);
-  if (claimed_by_job(entry)) return {Need::claim_released, node};
+  if (locked_by_job(entry)) return {Need::name_unlocked, node};
   if (ref && (overrides_base(table, entry) || is_new_directory(table, entry))) return {Need::nothing, node};
 
   const bool shared = table.settings().has_direct_rule != 0 && action_at(table, directory.ref, name) == Action::direct;
@@ -254,7 +254,7 @@ int drop_unlisted_names(Table& table, const Listing& listing) {
     if (tx[ref].listed_by < listing.serial) apply(tx, ref, {.at = listing.started});
     const Entry& entry = tx[ref];
     if (kind_in_view(table, entry) == Kind::directory) ++subdirectories;
-    const bool says_nothing = !entry.may_be_on_base() && !entry.local && !entry.kept && entry.claim == 0;
+    const bool says_nothing = !entry.may_be_on_base() && !entry.local && !entry.kept && entry.lock_name == 0;
     if (says_nothing && entry.checked_at <= listing.started) free_entry(tx, ref);
   }
   Directory& directory = edit_directory(tx, listing.directory.ref);
@@ -311,7 +311,7 @@ int look_on_base(Table& table, Handle<Entry> directory, std::string_view name, F
   const bool in_flux = table.read([&] {
     const Ref<Entry> entry = find(table, directory.ref, name);
     found = Node::of(table, entry);
-    return claimed_by_job(table[entry]);
+    return locked_by_job(table[entry]);
   });
   found.as_of = fresh.call_start;
   return in_flux ? kRetry : 0;
@@ -364,7 +364,7 @@ Node Node::of(const Table& table, Ref<Entry> ref) {
           .copy = table.handle(entry.copy),
           .kind = kind_in_view(table, entry),
           .tier = local.tier,
-          .in_tier = entry.local && (local.kind != Kind::directory || local.unsaved()),
+          .in_tier = entry.local && (local.kind != Kind::directory || local.dirty()),
           .foreign = static_cast<bool>(entry.foreign)};
 }
 
@@ -390,8 +390,8 @@ int look_up_plainly(Table& table, Handle<Entry> directory, std::string_view name
         if (std::exchange(examined, true)) return -EACCES;
         if (const int error = examine(table, directory, fresh)) return error;
         break;
-      case Need::claim_released:
-        wait_until_unclaimed(table, found.entry);
+      case Need::name_unlocked:
+        wait_until_unlocked(table, found.entry);
         break;
       case Need::listing:
         if (recheck_new_directories(table, directory)) break;
@@ -423,7 +423,7 @@ int observe(Table& table, Handle<Entry> directory, std::string_view name, struct
     if (error != 0 && error != -ENOENT) return error;
     if (!tx.admit()) return kTableFull;
     if (error == 0) {
-      apply(tx, find_or_add(tx, directory.ref, name), Sighting::of(status, started));
+      apply(tx, find_or_add(tx, directory.ref, name), Observation::of(status, started));
     } else if (const Ref<Entry> entry = find(table, directory.ref, name)) {
       apply(tx, entry, {.at = started});
     } else {
@@ -486,12 +486,12 @@ int record_listing(Table& table, const Listing& listing, std::string_view record
   return error != 0 ? error : drop_unlisted_names(table, listing);
 }
 
-Handle<Entry> record_sighting(Table& table, Handle<Entry> directory, std::string_view name, const struct stat& status,
-                              Nanoseconds started) {
+Handle<Entry> record_observation(Table& table, Handle<Entry> directory, std::string_view name,
+                                 const struct stat& status, Nanoseconds started) {
   Transaction tx{table};
   if (!is_live_directory(table, directory) || !has_stayed_put(table, directory.ref, started) || !tx.admit()) return {};
   const Ref<Entry> entry = find_or_add(tx, directory.ref, name);
-  apply(tx, entry, Sighting::of(status, started));
+  apply(tx, entry, Observation::of(status, started));
   return table.handle(entry);
 }
 
@@ -502,12 +502,12 @@ void record_absence(Table& table, Handle<Entry> entry, Nanoseconds started) {
 }
 
 void record_status(Transaction& tx, Ref<Entry> ref, const struct stat& status) {
-  confirm(tx, ref, Sighting::of(status, tx.now()));
+  confirm(tx, ref, Observation::of(status, tx.now()));
   if (!S_ISDIR(status.st_mode)) return;
-  Alias& alias = edit_alias(tx, Identity::of(status));
-  alias.entry = tx.table().handle(ref);
-  alias.unlinked = false;
-  if (tx[ref].local) alias.shown_inode = tx[tx[ref].local].shown.inode;
+  InodeMapping& mapping = edit_mapping(tx, Identity::of(status));
+  mapping.entry = tx.table().handle(ref);
+  mapping.unlinked = false;
+  if (tx[ref].local) mapping.shown_inode = tx[tx[ref].local].shown.inode;
   Directory& directory = edit_directory(tx, ref);
   directory.device = status.st_dev;
   if (!directory.held) record_ownership(tx, ref, status);

@@ -28,7 +28,7 @@ struct Node {
   Handle<Local> copy;
   Kind kind = Kind::none;
   uint8_t tier = 0;
-  bool in_tier = false;  // false for a directory whose stand-in is no longer the truth
+  bool in_tier = false;  // false for a directory whose placeholder is no longer the truth
   bool foreign = false;
   Nanoseconds as_of = 0;  // when the base was known to have nothing
 
@@ -66,12 +66,12 @@ struct Listing {
 };
 // `records` is all that getdents64 gave.
 int record_listing(Table& table, const Listing& listing, std::string_view records);
-Handle<Entry> record_sighting(Table& table, Handle<Entry> directory, std::string_view name, const struct stat& status,
-                              Nanoseconds started);
+Handle<Entry> record_observation(Table& table, Handle<Entry> directory, std::string_view name,
+                                 const struct stat& status, Nanoseconds started);
 
 void record_absence(Table& table, Handle<Entry> entry, Nanoseconds started);
 
-// For one who has just made or changed something on the base, under a claim. Needs a successful reserve().
+// For one who has just made or changed something on the base, under a name lock. Needs a successful reserve().
 void record_status(Transaction& tx, Ref<Entry> entry, const struct stat& status);
 // Takes a directory's mode and owner from `status`, and what they allow from the mode alone.
 void record_ownership(Transaction& tx, Ref<Entry> directory, const struct stat& status);

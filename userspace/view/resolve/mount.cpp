@@ -78,9 +78,10 @@ long with_respelled(const Table& table, char* const* words, std::string_view pre
 
 // The kernel would not find an interpreter in the mount directory, and would give it the script's path on the base.
 bool needs_interpreting_here(Table& table, const Program& script, const KernelPath& path) {
-  if (script.interpreter.size() == 0 || script.is_visitor) return false;
+  if (script.interpreter.size() == 0 || script.is_unintercepted) return false;
   const KernelPath interpreter{table, script.interpreter.c_str()};
-  return path.differs() || interpreter.differs() || examine_program(table, interpreter.c_str(), nullptr).is_visitor;
+  return path.differs() || interpreter.differs() ||
+         examine_program(table, interpreter.c_str(), nullptr).is_unintercepted;
 }
 
 long through_sea(const Table& table, const Execution& engine, Execute execute) {
@@ -95,7 +96,8 @@ long through_sea(const Table& table, const Execution& engine, Execute execute) {
 
 long translate(Table& table, const Execution& wanted, Execute execute, int interpreters_left) {
   if (interpreters_left < 0) return -ELOOP;
-  if (const int error = expose(table, wanted.path, Follow::yes, Exposure::to_read); error < 0) return error;
+  if (const int error = flush_for_kernel(table, wanted.path, Follow::yes, KernelAccess::to_read); error < 0)
+    return error;
   const KernelPath path{table, wanted.path};
   const Program program = examine_program(table, path.c_str(), wanted.arguments);
   if (needs_interpreting_here(table, program, path)) {
@@ -112,7 +114,7 @@ long translate(Table& table, const Execution& wanted, Execute execute, int inter
                      interpreters_left - 1);
   }
   // What starts on another node may be a run of its own, with the same mount directory.
-  const bool sees_only_base = program.is_visitor && !program.works_elsewhere;
+  const bool sees_only_base = program.is_unintercepted && !program.works_elsewhere;
   const auto with_arguments = [&](char* const* arguments) {
     return with_respelled(table, wanted.environment, sees_only_base ? "" : "LD_", [&](char* const* environment) {
       return execute({path.c_str(), arguments, environment});

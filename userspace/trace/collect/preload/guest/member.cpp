@@ -16,7 +16,7 @@ namespace {
 
 constexpr Variables kVariables{kTraceVariable, "SEA_TRACE_ADDED", true};
 // A collector that has shown no life for this long is not waited for.
-constexpr Nanoseconds kPatience = kSecond;
+constexpr Nanoseconds kTimeout = kSecond;
 
 enum class Membership : uint8_t { unknown, joining, member, outsider };
 
@@ -93,7 +93,7 @@ bool is_member() {
 uint32_t claim(Places& places, uint32_t count, bool may_wait) {
   uint32_t place = places.claim(count);
   const Nanoseconds began = place == kNoRoom ? now() : 0;
-  while (place == kNoRoom && may_wait && !shared->over && now() < std::min(began, shared->read_at.load()) + kPatience) {
+  while (place == kNoRoom && may_wait && !shared->over && now() < std::min(began, shared->read_at.load()) + kTimeout) {
     sys::sleep(kMillisecond);
     place = places.claim(count);
   }

@@ -13,7 +13,7 @@
 
 namespace sea::mover {
 
-struct SaveOptions {
+struct FlushOptions {
   bool scratch_too = false;
   // Saves what the file holds now even if the job is still changing it. Otherwise such a copy is dropped.
   bool insist = false;
@@ -21,21 +21,21 @@ struct SaveOptions {
   Nanoseconds as_of = kNever;
 };
 
-class Publisher {
+class Flusher {
  public:
-  Publisher(Context& context, Directories& directories, Temporaries& temporaries, Copier& copier, Openers& openers)
+  Flusher(Context& context, Directories& directories, Temporaries& temporaries, Copier& copier, WriterProbe& writers)
       : context_{context},
         directories_{directories},
         temporaries_{temporaries},
         copier_{copier},
-        openers_{openers},
+        writers_{writers},
         files_{context.loop},
         renames_{context.loop, kRenamesPerDirectory} {}
 
-  Task<IoError> save(Handle<Local> local, SaveOptions options);
+  Task<IoError> flush(Handle<Local> local, FlushOptions options);
 
  private:
-  // The kernel takes them one at a time, and the job may be waiting for any name that is claimed.
+  // The kernel takes them one at a time, and the job may be waiting for any name that is locked.
   static constexpr size_t kRenamesPerDirectory = 2;
 
   // Tells, for a file that stays open, whether it has changed since its last copy.
@@ -57,9 +57,9 @@ class Publisher {
     Temporaries::Name temporary;
   };
   // A file as it was at one instant, and its way to the base.
-  struct Copy {
+  struct Snapshot {
     Handle<Local> handle;
-    SaveOptions options;
+    FlushOptions options;
     Local local{};
     Nanoseconds taken_at = 0;
     Fd source;
@@ -80,29 +80,29 @@ class Publisher {
     }
   };
 
-  long take_snapshot(Copy& copy);
-  [[nodiscard]] bool is_current(const Copy& copy) const;
-  Task<IoError> save_once(Copy& copy);
-  Task<Step> update_metadata(Copy& copy);
-  Task<Step> extend(Copy& copy, Sent sent);
-  Task<> choose_precision(Copy& copy);
-  void count_published(const Copy& copy);
-  Task<IoError> touch(Copy& copy);
-  Task<IoError> publish(Copy& copy);
-  Task<Step> write_file(Copy& copy, Target& target);
-  Task<Step> write_link(Copy& copy, Target& target);
-  Task<Step> rename_into_place(Copy& copy, Target& target);
-  Task<Step> rename_in_turn(Copy& copy, Target& target);
-  void record_name(Transaction& tx, const Copy& copy, Ref<Entry> entry);
-  void record_saved(Copy& copy);
+  long take_snapshot(Snapshot& copy);
+  [[nodiscard]] bool is_current(const Snapshot& copy) const;
+  Task<IoError> flush_once(Snapshot& copy);
+  Task<StepResult> update_metadata(Snapshot& copy);
+  Task<StepResult> extend(Snapshot& copy, Sent sent);
+  Task<> choose_precision(Snapshot& copy);
+  void count_published(const Snapshot& copy);
+  Task<IoError> touch(Snapshot& copy);
+  Task<IoError> publish(Snapshot& copy);
+  Task<StepResult> write_file(Snapshot& copy, Target& target);
+  Task<StepResult> write_link(Snapshot& copy, Target& target);
+  Task<StepResult> rename_into_place(Snapshot& copy, Target& target);
+  Task<StepResult> rename_under_lock_file(Snapshot& copy, Target& target);
+  void record_name(Transaction& tx, const Snapshot& copy, Ref<Entry> entry);
+  void record_clean(Snapshot& copy);
 
   Context& context_;
   Directories& directories_;
   Temporaries& temporaries_;
   Copier& copier_;
-  Openers& openers_;
-  Gates files_;
-  Gates renames_;
+  WriterProbe& writers_;
+  KeyedSemaphore files_;
+  KeyedSemaphore renames_;
   std::unordered_map<uint32_t, Signature> checkpoints_;
   std::unordered_map<uint32_t, Sent> extendable_;
   std::set<uint32_t> kept_wide_;

@@ -1,4 +1,4 @@
-#include "uring_flusher/flush/publisher.h"
+#include "uring_flusher/flush/flusher.h"
 
 #include <unistd.h>
 
@@ -48,7 +48,7 @@ bool have_same_contents(At first, At second) {
 
 void report_sharing(view::Table& table, Handle<Entry> entry) {
   std::string glob;
-  for (const char c : table.read([&] { return locked_relative_path(table, entry.ref); })) {
+  for (const char c : table.read([&] { return relative_path(table, entry.ref); })) {
     const bool is_plain = c > ' ' && c < 0x7f && std::strchr("*?[]{}$\\'\",", c) == nullptr;
     if (is_plain || !glob.ends_with('*')) glob += is_plain ? c : '*';
   }
@@ -62,7 +62,7 @@ bool could_be_stale(int error) { return error == ENOENT || error == ESTALE || er
 
 }  // namespace
 
-long Publisher::take_snapshot(Copy& copy) {
+long Flusher::take_snapshot(Snapshot& copy) {
   view::Table& table = context_.table;
   Transaction tx{table};
   if (!table.alive(copy.handle)) return kNothingToDo;
@@ -76,7 +76,7 @@ long Publisher::take_snapshot(Copy& copy) {
   }
   // The job may be about to use the base's file in place of this one.
   if (copy.local.narrowed && (copy.options.scratch_too || !copy.may_narrow)) copy.all_published = false;
-  const bool behind = copy.local.unsaved() && copy.local.unsaved_since <= copy.options.as_of;
+  const bool behind = copy.local.dirty() && copy.local.dirty_since <= copy.options.as_of;
   if (copy.targets.empty() || (copy.all_published && !behind)) return kNothingToDo;
 
   if (copy.local.kind == Kind::symlink) {
@@ -87,7 +87,7 @@ long Publisher::take_snapshot(Copy& copy) {
   }
   copy.source = open_local(tx, copy.handle);
   if (!copy.source) return copy.source.get();
-  copy.has_writer = openers_.has_writer(copy.local, copy.source.get());
+  copy.has_writer = writers_.has_writer(copy.local, copy.source.get());
   if (copy.has_writer && !copy.options.insist) return kNothingToDo;
   copy.metadata = Metadata::read(copy.source.get());
   copy.settled = to_nanoseconds(copy.metadata.status.st_ctim) + kClockTick < sys::file_time();
@@ -95,19 +95,19 @@ long Publisher::take_snapshot(Copy& copy) {
   return 0;
 }
 
-bool Publisher::is_current(const Copy& copy) const {
+bool Flusher::is_current(const Snapshot& copy) const {
   const view::Table& table = context_.table;
   const Local& local = table[copy.handle.ref];
   return table.alive(copy.handle) && local.rewrites == copy.local.rewrites &&
          (copy.options.insist || local.changes == copy.local.changes);
 }
 
-Task<IoError> Publisher::save(Handle<Local> local, SaveOptions options) {
+Task<IoError> Flusher::flush(Handle<Local> local, FlushOptions options) {
   constexpr int kMostAttempts = 50;
-  const Gates::Pass pass = co_await files_.enter(local.serial);
+  const KeyedSemaphore::Permit pass = co_await files_.enter(local.serial);
   for (int attempt = 1, errors = 0;; ++attempt) {
-    Copy copy{local, options};
-    const IoError error = co_await save_once(copy);
+    Snapshot copy{local, options};
+    const IoError error = co_await flush_once(copy);
     if (error.code == -kSuperseded) {
       if (!options.insist) co_return IoError{};
       if (attempt == kMostAttempts) co_return IoError{EBUSY, "take a whole copy of", error.path};
@@ -119,7 +119,7 @@ Task<IoError> Publisher::save(Handle<Local> local, SaveOptions options) {
   }
 }
 
-Task<IoError> Publisher::save_once(Copy& copy) {
+Task<IoError> Flusher::flush_once(Snapshot& copy) {
   view::Table& table = context_.table;
   const long state = take_snapshot(copy);
   if (state == kNothingToDo) co_return IoError{};
@@ -129,7 +129,7 @@ Task<IoError> Publisher::save_once(Copy& copy) {
   const auto checkpoint = checkpoints_.find(copy.handle.serial);
   const bool unchanged = copy.all_published && !copy.local.mapped && checkpoint != checkpoints_.end() &&
                          checkpoint->second == copy.signature();
-  Step updated{kSuperseded};
+  StepResult updated{kSuperseded};
   if (!unchanged && copy.all_published && !copy.local.data_unsaved && copy.local.kind == Kind::file)
     updated = co_await update_metadata(copy);
   auto sent = extendable_.extract(copy.handle.serial);
@@ -148,11 +148,11 @@ Task<IoError> Publisher::save_once(Copy& copy) {
     co_await choose_precision(copy);
     error = co_await publish(copy);
   }
-  if (!error) record_saved(copy);
+  if (!error) record_clean(copy);
   co_return error;
 }
 
-Task<> Publisher::choose_precision(Copy& copy) {
+Task<> Flusher::choose_precision(Snapshot& copy) {
   constexpr size_t kMostWarnings = 10;
   if (!copy.may_narrow || copy.local.kind != Kind::file || (copy.has_writer && !copy.options.scratch_too)) co_return {};
   NarrowedArray array{
@@ -174,7 +174,7 @@ Task<> Publisher::choose_precision(Copy& copy) {
   co_return {};
 }
 
-void Publisher::count_published(const Copy& copy) {
+void Flusher::count_published(const Snapshot& copy) {
   view::Report& report = context_.table.header().report;
   view::Savings& savings = report.savings;
   const struct stat& status = copy.metadata.status;
@@ -191,14 +191,14 @@ void Publisher::count_published(const Copy& copy) {
 }
 
 // Fails, for a whole new copy to be sent, if anything is not as expected.
-Task<Step> Publisher::update_metadata(Copy& copy) {
+Task<StepResult> Flusher::update_metadata(Snapshot& copy) {
   view::Table& table = context_.table;
   const Target& target = copy.targets[0];
   const OpenDirectory directory = co_await directories_.open(target.parent, Purpose::search);
-  Claim claimed = co_await claim(context_, target.entry);
+  NameLock locked = co_await lock_name(context_, target.entry);
   const std::optional<Placed> placed = read_entry(table, target.entry);
   if (!directory.fd || !placed || placed->parent != target.parent || !placed->entry.published)
-    co_return Step{kSuperseded};
+    co_return StepResult{kSuperseded};
   const long result = co_await context_.loop.call("update metadata", [&]() -> long {
     const Fd file{sys::open(directory.fd->get(), placed->name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC)};
     if (!file || sys::fstat(file.get(), copy.published) != 0 ||
@@ -207,23 +207,23 @@ Task<Step> Publisher::update_metadata(Copy& copy) {
     return apply_metadata(copy.metadata, file.get(), {.has_attributes = true}, copy.published).result;
   });
   Transaction tx{table};
-  claimed.release(tx);
+  locked.release(tx);
   for (const Target& name : copy.targets) {
     if (result >= 0 && table.alive(name.entry) && tx[name.entry.ref].local == copy.handle.ref && tx.reserve())
       record_name(tx, copy, name.entry.ref);
     tx.commit();
   }
-  co_return Step{result};
+  co_return StepResult{result};
 }
 
 // An empty file is whole as soon as it exists, and one that was only touched gives way to another node's.
-Task<IoError> Publisher::touch(Copy& copy) {
+Task<IoError> Flusher::touch(Snapshot& copy) {
   view::Table& table = context_.table;
   const Target& target = copy.targets[0];
   const OpenDirectory directory = co_await directories_.open(target.parent, Purpose::add);
   if (directory.error) co_return directory.error;
-  const Gates::Pass pass = co_await renames_.enter(target.parent.serial);
-  Claim claimed = co_await claim(context_, target.entry);
+  const KeyedSemaphore::Permit pass = co_await renames_.enter(target.parent.serial);
+  NameLock locked = co_await lock_name(context_, target.entry);
   const std::optional<Placed> placed = read_entry(table, target.entry);
   if (!directory.fd || !placed || placed->parent != target.parent || placed->entry.local != copy.handle.ref)
     co_return IoError{-kSuperseded};
@@ -245,7 +245,7 @@ Task<IoError> Publisher::touch(Copy& copy) {
   if (result < 0 && result != -EINVAL) co_return error_at(table, result, "create", target.entry);
 
   Transaction tx{table};
-  claimed.release(tx);
+  locked.release(tx);
   if (!table.alive(target.entry) || !table.alive(copy.handle) || !tx.reserve()) co_return IoError{-kSuperseded};
   // An earlier try of ours may have got this far, and then only its metadata is left to do.
   const bool earlier_try =
@@ -258,7 +258,7 @@ Task<IoError> Publisher::touch(Copy& copy) {
   if (!theirs) co_return IoError{};
   // If the job has it open it may be a lock, which must keep its inode. It then stands for the other.
   const bool unused = tx[copy.handle.ref].changes == copy.local.changes && !copy.has_writer &&
-                      Openers::take_lease(copy.source.get(), F_WRLCK) != Openers::Lease::refused;
+                      WriterProbe::take_lease(copy.source.get(), F_WRLCK) != WriterProbe::Lease::refused;
   if (unused) view::detach_local(tx, target.entry.ref);
   view::record_status(tx, target.entry.ref, copy.published);
   tx.edit(target.entry.ref).published = !unused;
@@ -267,14 +267,14 @@ Task<IoError> Publisher::touch(Copy& copy) {
   co_return IoError{};
 }
 
-Task<IoError> Publisher::publish(Copy& copy) {
+Task<IoError> Flusher::publish(Snapshot& copy) {
   view::Table& table = context_.table;
   IoError error;
   Target& first = copy.targets[0];
   for (Target& target : copy.targets) {
     target.directory = co_await directories_.open(target.parent, Purpose::add);
     if (target.directory.fd) target.temporary = temporaries_.begin(target.parent);
-    Step step{kSuperseded};
+    StepResult step{kSuperseded};
     if (!target.temporary.record) {
       if (target.directory.error) error = target.directory.error;
       if (target.temporary.table_is_full) step = {-ENOSPC, "record the flush of"};
@@ -294,7 +294,7 @@ Task<IoError> Publisher::publish(Copy& copy) {
   }
   for (Target& target : copy.targets) {
     if (!error) {
-      const Step step = co_await rename_in_turn(copy, target);
+      const StepResult step = co_await rename_under_lock_file(copy, target);
       error = error_at(table, step.result, step.name, target.entry);
     }
     if (error) co_await temporaries_.discard(target.temporary, target.directory);
@@ -305,7 +305,7 @@ Task<IoError> Publisher::publish(Copy& copy) {
   co_return error;
 }
 
-Task<Step> Publisher::write_file(Copy& copy, Target& target) {
+Task<StepResult> Flusher::write_file(Snapshot& copy, Target& target) {
   Loop& loop = context_.loop;
   view::Table& table = context_.table;
   const struct stat& source = copy.metadata.status;
@@ -315,12 +315,12 @@ Task<Step> Publisher::write_file(Copy& copy, Target& target) {
   const long opened = co_await loop.open(target.directory.at(target.temporary.text), O_WRONLY | O_CREAT | O_EXCL,
                                          plain ? source.st_mode & 0777 : 0600);
   Fd file{static_cast<int>(opened)};
-  if (!file) co_return Step{opened, "create"};
+  if (!file) co_return StepResult{opened, "create"};
 
   const auto wanted = [&] { return table.read([&] { return is_current(copy); }); };
   if (copy.has_writer && source.st_size >= kWorthExtending) copy.prints.emplace();
   const Copier::Options how{0, copy.prints ? &*copy.prints : nullptr};
-  Step step;
+  StepResult step;
   if (copy.narrowed) step = co_await write_narrowed(loop, *copy.narrowed, copy.source.get(), file.get(), wanted);
   if (!copy.narrowed) step = co_await copier_.copy(copy.source.get(), file.get(), source.st_size, wanted, how);
   if (!step.failed()) {
@@ -337,10 +337,10 @@ Task<Step> Publisher::write_file(Copy& copy, Target& target) {
     step = {cause, "write"};
   }
   const long closed = co_await loop.close(file.release());
-  co_return step.failed() ? step : Step{closed, "close"};
+  co_return step.failed() ? step : StepResult{closed, "close"};
 }
 
-Task<Step> Publisher::write_link(Copy& copy, Target& target) {
+Task<StepResult> Flusher::write_link(Snapshot& copy, Target& target) {
   const At at = target.directory.at(target.temporary.text);
   const struct stat& source = copy.metadata.status;
   const long result = co_await context_.loop.call("symlink", [&]() -> long {
@@ -354,34 +354,37 @@ Task<Step> Publisher::write_link(Copy& copy, Target& target) {
     }
     return error;
   });
-  co_return Step{result, "create the link"};
+  co_return StepResult{result, "create the link"};
 }
 
-Task<Step> Publisher::rename_in_turn(Copy& copy, Target& target) {
+Task<StepResult> Flusher::rename_under_lock_file(Snapshot& copy, Target& target) {
   const auto rename = [&] { return rename_into_place(copy, target); };
   const std::optional<Placed> placed =
       context_.table.settings().spans_nodes != 0 ? read_entry(context_.table, target.entry) : std::nullopt;
-  Step step;
-  if (placed) step = co_await in_turn(context_.loop, target.directory, placed->name, context_.recovering, rename);
+  StepResult step;
+  if (placed)
+    step = co_await with_lock_file(context_.loop, target.directory, placed->name, context_.recovering, rename);
   if (!placed) step = co_await rename();
   co_return step;
 }
 
-Task<Step> Publisher::rename_into_place(Copy& copy, Target& target) {
+Task<StepResult> Flusher::rename_into_place(Snapshot& copy, Target& target) {
   view::Table& table = context_.table;
-  const Gates::Pass pass = co_await renames_.enter(target.parent.serial);
-  Claim claimed = co_await claim(context_, target.entry);
+  const KeyedSemaphore::Permit pass = co_await renames_.enter(target.parent.serial);
+  NameLock locked = co_await lock_name(context_, target.entry);
   std::optional<Placed> placed = read_entry(table, target.entry);
-  if (!placed || placed->parent != target.parent || placed->entry.local != copy.handle.ref) co_return Step{kSuperseded};
+  if (!placed || placed->parent != target.parent || placed->entry.local != copy.handle.ref)
+    co_return StepResult{kSuperseded};
 
-  // Between nodes the last whole write wins, but not over newer work, nor over what a visitor of this job wrote.
-  const bool visited = table.state().visitors > 0 || table.state().distrust_before > placed->entry.checked_at;
+  // Between nodes the last whole write wins, but not over newer work, nor over what an unintercepted process of this
+  // job wrote.
+  const bool visited = table.state().unintercepted > 0 || table.state().distrust_before > placed->entry.checked_at;
   // Nor among the nodes of one step, which may each have written a part.
   const bool spans_nodes = table.settings().spans_nodes != 0;
   if (context_.recovering || context_.files_lost || spans_nodes || (visited && placed->entry.published)) {
     struct stat there {};
     const long found = co_await context_.loop.stat(target.directory.at(placed->name), there);
-    if (found < 0 && found != -ENOENT) co_return Step{found, "stat"};
+    if (found < 0 && found != -ENOENT) co_return StepResult{found, "stat"};
     const view::Version& known = placed->entry.version;
     const bool half_extended = placed->entry.being_extended && there.st_ino == known.inode &&
                                there.st_size >= known.size && there.st_size <= copy.metadata.status.st_size;
@@ -396,14 +399,14 @@ Task<Step> Publisher::rename_into_place(Copy& copy, Target& target) {
     }
     if (found == 0 && ((!expected && is_alike != 1) || (context_.files_lost && placed->entry.precious()))) {
       if (spans_nodes && !context_.files_lost) report_sharing(table, target.entry);
-      if (!set_aside(context_, target.entry)) co_return Step{-EEXIST, "keep both versions of"};
+      if (!set_aside(context_, target.entry)) co_return StepResult{-EEXIST, "keep both versions of"};
       context_.compromised |= !context_.recovering;
       placed = read_entry(table, target.entry);
     }
   }
   {
     Transaction tx{table};
-    if (!placed || !table.alive(target.entry) || !is_current(copy)) co_return Step{kSuperseded};
+    if (!placed || !table.alive(target.entry) || !is_current(copy)) co_return StepResult{kSuperseded};
     view::Temporary& record = tx.edit(target.temporary.record.ref);
     record.target = target.entry;
     record.version = view::Version::of(copy.published);
@@ -411,42 +414,42 @@ Task<Step> Publisher::rename_into_place(Copy& copy, Target& target) {
   }
   const long renamed =
       co_await context_.loop.rename(target.directory.at(target.temporary.text), target.directory.at(placed->name));
-  if (renamed < 0) co_return Step{renamed, "rename a finished copy to"};
+  if (renamed < 0) co_return StepResult{renamed, "rename a finished copy to"};
 
   Transaction tx{table};
-  if (!tx.reserve()) co_return Step{-ENOSPC, "record the flush of"};
-  claimed.release(tx);
+  if (!tx.reserve()) co_return StepResult{-ENOSPC, "record the flush of"};
+  locked.release(tx);
   if (table.alive(target.entry)) record_name(tx, copy, target.entry.ref);
   temporaries_.end(tx, target.temporary);
-  co_return Step{};
+  co_return StepResult{};
 }
 
-void Publisher::record_name(Transaction& tx, const Copy& copy, Ref<Entry> ref) {
+void Flusher::record_name(Transaction& tx, const Snapshot& copy, Ref<Entry> ref) {
   view::Table& table = context_.table;
   view::count_link(tx, ref, true);
   const view::Identity replaced{copy.published.st_dev, tx[ref].version.inode};
   if (tx[ref].on_base != Kind::none && replaced.inode == copy.local.shown.inode) {
     // The job goes on seeing that number, which the base is now free to give to another file.
-    view::Alias& freed = view::edit_alias(tx, replaced);
+    view::InodeMapping& freed = view::edit_mapping(tx, replaced);
     freed.shown_inode = view::invent_inode(table, table.new_serial());
     freed.stored_mtime = freed.shown_mtime = 0;
   } else if (tx[ref].on_base != Kind::none) {
-    view::remove_alias(tx, replaced);
+    view::remove_mapping(tx, replaced);
   }
   view::record_status(tx, ref, copy.published);
-  view::Alias& alias = view::edit_alias(tx, view::Identity::of(copy.published));
-  alias.entry = {};
-  alias.unlinked = false;
-  alias.shown_inode = copy.local.shown.inode;
-  alias.stored_mtime = to_nanoseconds(copy.published.st_mtim);
-  alias.shown_mtime = to_nanoseconds(copy.metadata.status.st_mtim);
+  view::InodeMapping& mapping = view::edit_mapping(tx, view::Identity::of(copy.published));
+  mapping.entry = {};
+  mapping.unlinked = false;
+  mapping.shown_inode = copy.local.shown.inode;
+  mapping.stored_mtime = to_nanoseconds(copy.published.st_mtim);
+  mapping.shown_mtime = to_nanoseconds(copy.metadata.status.st_mtim);
   Entry& entry = tx.edit(ref);
   entry.published = entry.ours = true;
   entry.in_doubt = entry.opened = entry.written = entry.unsynced = entry.being_extended = false;
   if (table.alive(copy.handle)) tx.edit(copy.handle.ref).travelled = true;
 }
 
-void Publisher::record_saved(Copy& copy) {
+void Flusher::record_clean(Snapshot& copy) {
   view::Table& table = context_.table;
   checkpoints_.erase(copy.handle.serial);
   if (!copy.has_writer) extendable_.erase(copy.handle.serial);
@@ -464,13 +467,13 @@ void Publisher::record_saved(Copy& copy) {
   if (copy.prints && copy.has_writer)
     extendable_[copy.handle.serial] = {view::Version::of(copy.published), std::move(*copy.prints)};
   if (local.changes == copy.local.changes && !copy.has_writer) {
-    local.unsaved_since = 0;
+    local.dirty_since = 0;
     local.data_unsaved = local.mapped = false;
   } else {
-    local.unsaved_since = copy.taken_at;
+    local.dirty_since = copy.taken_at;
     if (copy.settled) checkpoints_[copy.handle.serial] = copy.signature();
   }
-  view::hint(tx, copy.handle.ref);
+  view::post_event(tx, copy.handle.ref);
 }
 
 }  // namespace sea::mover
