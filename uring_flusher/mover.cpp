@@ -38,8 +38,7 @@ Mover::Mover(view::Table& table, std::unique_ptr<Engine> engine, Role role, Nano
       alarm_{loop_},
       role_{role},
       retry_timeout_{retry_timeout},
-      flushing_{role == Role::supervisor},
-      doorbell_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)} {
+      flushing_{role == Role::supervisor} {
   if (role != Role::recovery)
     loop_.limiter().set_caps({table.settings().most_bytes_a_second, table.settings().most_requests_a_second});
   clean_up_after_dead_mover(table);
@@ -48,21 +47,9 @@ Mover::Mover(view::Table& table, std::unique_ptr<Engine> engine, Role role, Nano
   loop_.spawn(hear_doorbell());
   loop_.spawn(keep_up());
   if (role == Role::supervisor) loop_.spawn(prefetch_by_rules(context_, fetcher_));
-  // The job rings through a futex, which needs no descriptor on its side but cannot be polled on ours.
-  doorbell_thread_ = std::thread{[this, &bell = table.header().doorbell] {
-    for (uint32_t heard = bell; !stopping_; heard = bell) {
-      eventfd_write(doorbell_.get(), 1);
-      if (!stopping_) sys::wait_while(bell, heard, 0);
-    }
-  }};
 }
 
-Mover::~Mover() {
-  stopping_ = true;
-  view::ring_doorbell(context_.table.header());
-  doorbell_thread_.join();
-  loop_.abandon_tasks();
-}
+Mover::~Mover() { loop_.abandon_tasks(); }
 
 void Mover::drain() {
   loop_.limiter().set_caps({});
@@ -91,16 +78,16 @@ void Mover::look_after_tiers() {
 void Mover::distrust_tiers() { context_.files_lost = context_.compromised = true; }
 
 Task<> Mover::hear_doorbell() {
-  for (eventfd_t rings = 0; !stopping_; alarm_.ring()) {
-    co_await loop_.readable(doorbell_.get());
-    eventfd_read(doorbell_.get(), &rings);
+  const int doorbell = loop_.engine().notifier_for(context_.table.header().doorbell);
+  for (eventfd_t rings = 0;; alarm_.ring()) {
+    co_await loop_.readable(doorbell);
+    sys::call(SYS_read, doorbell, &rings, sizeof rings);
   }
-  co_return {};
 }
 
 Task<> Mover::keep_up() {
   view::Table& table = context_.table;
-  for (Nanoseconds review_due = 0; !stopping_;) {
+  for (Nanoseconds review_due = 0;;) {
     // Set first: an event that comes after the reading below then rings.
     table.header().mover_wants_events = 1;
     const bool job_is_busy = crew_.scheduler.read_events();
@@ -126,7 +113,6 @@ Task<> Mover::keep_up() {
                   visited ? review_due : kNever});
     co_await alarm_.until(next);
   }
-  co_return {};
 }
 
 Task<> Mover::work_off_queue() {

@@ -2,10 +2,8 @@
 // Whoever makes one must have become the table's mover (view/clients.h), on the same thread.
 #pragma once
 
-#include <atomic>
 #include <functional>
 #include <set>
-#include <thread>
 
 #include "uring_flusher/pack/unpacker.h"
 #include "uring_flusher/prefetch/read_ahead.h"
@@ -110,10 +108,6 @@ class Mover {
   std::set<int> errors_shown_;
   std::string waiting_for_;
   std::function<std::string()> written_in_place_ = [] { return std::string{}; };
-
-  Fd doorbell_;
-  std::atomic<bool> stopping_{false};
-  std::thread doorbell_thread_;
 };
 
 }  // namespace sea::mover

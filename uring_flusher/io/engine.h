@@ -4,12 +4,15 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <coroutine>
 #include <cstdint>
 #include <memory>
 #include <string_view>
+#include <thread>
 #include <vector>
 
+#include "support/fd.h"
 #include "support/path.h"
 
 namespace sea::mover {
@@ -43,7 +46,7 @@ class Engine {
   Engine() = default;
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
-  virtual ~Engine() = default;
+  virtual ~Engine();
 
   [[nodiscard]] virtual std::string_view name() const = 0;
   // The operation must stay where it is until collect() has returned it.
@@ -52,6 +55,15 @@ class Engine {
   virtual void collect(std::vector<Operation*>& finished) = 0;
   // An eventfd that is readable when there may be something to collect.
   [[nodiscard]] virtual int notifier() const = 0;
+  // An eventfd that becomes readable whenever this futex is woken. The job rings the mover through a futex, which needs
+  // no descriptor on its side but cannot be polled on ours. For one futex only, which must outlive the engine.
+  virtual int notifier_for(std::atomic<uint32_t>& futex);
+
+ private:
+  std::atomic<uint32_t>* futex_ = nullptr;
+  Fd futex_notifier_;
+  std::atomic<bool> stopping_{false};
+  std::thread futex_thread_;
 };
 
 // Does an operation with a plain system call.

@@ -63,10 +63,12 @@ void Loop::wait(bool block) {
   std::vector<pollfd> watched{{engine_->notifier(), POLLIN, 0}};
   for (const auto& reader : readers_) watched.push_back({reader.first, POLLIN, 0});
   const Nanoseconds next = std::min(timers_.empty() ? kNever : timers_.begin()->first, waiting_.next_start());
-  const timespec timeout = to_timespec(block ? std::max<Nanoseconds>(next - sys::now(), 0) : 0);
-  if (ppoll(watched.data(), watched.size(), block && next == kNever ? nullptr : &timeout, nullptr) <= 0) return;
+  timespec timeout = to_timespec(block ? std::max<Nanoseconds>(next - sys::now(), 0) : 0);
+  if (sys::call(SYS_ppoll, watched.data(), watched.size(), block && next == kNever ? nullptr : &timeout, nullptr, 0) <=
+      0)
+    return;
   eventfd_t count = 0;
-  if (watched[0].revents != 0) eventfd_read(engine_->notifier(), &count);
+  if (watched[0].revents != 0) sys::call(SYS_read, engine_->notifier(), &count, sizeof count);
   for (size_t index = readers_.size(); index-- > 0;) {
     if (watched[index + 1].revents == 0) continue;
     ready_.push_back(readers_[index].second);

@@ -106,7 +106,7 @@ class Loop {
   void abandon_tasks();
 
   ConcurrencyLimiter& limiter() { return limiter_; }
-  [[nodiscard]] const Engine& engine() const { return *engine_; }
+  [[nodiscard]] Engine& engine() const { return *engine_; }
   [[nodiscard]] size_t in_flight() const { return in_flight_; }
   // How long operations have been waiting with none finishing.
   [[nodiscard]] Nanoseconds stalled_for() const { return in_flight_ > 0 ? sys::now() - last_progress_ : 0; }

@@ -90,31 +90,6 @@ class ThreadEngine final : public Engine {
 
 }  // namespace
 
-long perform(const Operation& operation) {
-  const auto [fd, path] = operation.at;
-  switch (operation.kind) {
-    case Operation::Kind::open:
-      return sys::open(fd, path, operation.flags, operation.mode);
-    case Operation::Kind::close:
-      return sys::close(fd);
-    case Operation::Kind::read:
-      return sys::call(SYS_pread64, fd, operation.buffer, operation.size, operation.offset);
-    case Operation::Kind::write:
-      return sys::call(SYS_pwrite64, fd, operation.buffer, operation.size, operation.offset);
-    case Operation::Kind::sync:
-      return sys::call(SYS_fsync, fd);
-    case Operation::Kind::rename:
-      return sys::call(SYS_renameat, fd, path, operation.to.dir, operation.to.path);
-    case Operation::Kind::unlink:
-      return sys::unlink(fd, path, operation.flags);
-    case Operation::Kind::mkdir:
-      return sys::mkdir(fd, path, operation.mode);
-    case Operation::Kind::call:
-      return operation.function(operation.context);
-  }
-  return -EINVAL;
-}
-
 std::unique_ptr<Engine> make_thread_engine() { return std::make_unique<ThreadEngine>(); }
 
 }  // namespace sea::mover

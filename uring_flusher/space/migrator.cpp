@@ -31,7 +31,7 @@ long reopen(int fd, int flags) {
 }
 
 Fd listen_on_run_socket(const view::Table& table) {
-  Fd listener{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+  Fd listener{sys::status(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
   sys::unlink(AT_FDCWD, std::string{table.directory()}.append(view::kSocketName).c_str());
   const bool listening =
       listener && view::reach_socket(table, SYS_bind, listener.get()) == 0 && listen(listener.get(), SOMAXCONN) == 0;

@@ -66,9 +66,20 @@ long word(T value) {
   }
 }
 
+// Takes every call in the kernel's place. Tests set it, to check a call or to simulate the kernel.
+using Interposer = long(long number, long, long, long, long, long, long);
+inline constinit std::atomic<Interposer*> interposer{nullptr};
+
+inline long dispatch(long number, long a = 0, long b = 0, long c = 0, long d = 0, long e = 0, long f = 0) {
+  Interposer* const other = interposer.load(std::memory_order_relaxed);  // set before any call that it must see
+  if (other != nullptr) [[unlikely]]
+    return other(number, a, b, c, d, e, f);
+  return raw(number, a, b, c, d, e, f);
+}
+
 template <class... Args>
 long call(long number, Args... args) {
-  return raw(number, word(args)...);
+  return dispatch(number, word(args)...);
 }
 
 // For calls whose result is a descriptor or a status.
