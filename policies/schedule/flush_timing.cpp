@@ -1,0 +1,70 @@
+#include "policies/schedule/flush_timing.h"
+
+#include <algorithm>
+
+namespace sea::schedule {
+namespace {
+
+constexpr Nanoseconds kLatestLook = kSecond;
+// For a file that stays open when the job has called fsync, or time is short.
+constexpr Nanoseconds kHurriedCheckpoint = 5 * kSecond;
+// A file this large holds up the end if it waits. One that the job has not read back so soon is probably a result.
+constexpr int64_t kLargeOutput = 8 << 20;
+constexpr Nanoseconds kDelayForLargeOutput = 500 * kMillisecond;
+constexpr int64_t kLargestSignal = 4096;
+constexpr Nanoseconds kUsualDelay = 5 * kSecond;
+constexpr Nanoseconds kFirstRetry = 250 * kMillisecond;
+constexpr unsigned kMostDoublings = 5;
+
+Nanoseconds later(Nanoseconds time, Nanoseconds delay) { return delay > kNever - time ? kNever : time + delay; }
+
+// A file that is open is looked at again after a fraction of its age.
+Nanoseconds next_look(const DirtyFile& file, Nanoseconds now) {
+  return now + std::clamp((now - file.touched_at) / 4, kSoonestLook, kLatestLook);
+}
+
+Nanoseconds checkpoint_due(const TimingSettings& settings, const DirtyFile& file) {
+  const Nanoseconds delay = delay_for(settings, file);
+  // Another node could open a checkpoint, and lose its writes to the next one.
+  if (delay == kNever || !file.is_regular || (settings.spans_nodes && !settings.draining)) return kNever;
+  const Nanoseconds interval =
+      std::min(settings.checkpoint, settings.draining || file.was_synced ? kHurriedCheckpoint : kNever);
+  return later(file.dirty_since, std::max(interval, file.has_writer ? 0 : delay));
+}
+
+Nanoseconds closed_due(const TimingSettings& settings, const DirtyFile& file, Nanoseconds now, bool link_is_idle) {
+  const Nanoseconds quiet_since = std::max(file.touched_at, now - std::clamp<Nanoseconds>(file.quiet_for, 0, now));
+  const Nanoseconds due = later(quiet_since, delay_for(settings, file));
+  if (due == kNever || !settings.flushes_large_files_early || file.size < kLargeOutput || file.has_been_read)
+    return due;
+  return std::min(due, (link_is_idle ? quiet_since : std::max(quiet_since, now)) + kDelayForLargeOutput);
+}
+
+}  // namespace
+
+Nanoseconds delay_for(const TimingSettings& settings, const DirtyFile& file) {
+  if (file.priority == FlushPriority::scratch) return kNever;
+  if (settings.draining || settings.writes_through || file.is_direct) return 0;
+  if (file.priority == FlushPriority::timely) return file.was_synced ? 0 : settings.delay;
+  // The deferred file may be a checkpoint, which nobody has agreed to risk.
+  if (settings.rules_are_remembered) return file.was_synced ? 0 : kUsualDelay;
+  // Another node may be waiting for a marker or a lock file, and a guess must not keep that from it for good.
+  const bool may_be_signal = settings.rules_are_learned && !file.is_directory && file.size <= kLargestSignal;
+  return may_be_signal ? settings.checkpoint : kNever;
+}
+
+Nanoseconds end_of_delay(const TimingSettings& settings, const DirtyFile& file) {
+  return later(file.touched_at, delay_for(settings, file));
+}
+
+Due when_due(const TimingSettings& settings, const DirtyFile& file, Nanoseconds now, bool link_is_idle) {
+  if (file.is_moving) return {.next_look = next_look(file, now)};
+  const Nanoseconds checkpoint = checkpoint_due(settings, file);
+  if (checkpoint <= now) return {Due::Verdict::checkpoint};
+  const Nanoseconds next = file.has_writer ? next_look(file, now) : closed_due(settings, file, now, link_is_idle);
+  return next <= now ? Due{Due::Verdict::flush} : Due{.next_look = std::min(next, checkpoint)};
+}
+
+Nanoseconds retry_delay(unsigned failures) { return kFirstRetry << std::min(failures - 1, kMostDoublings); }
+
+}  // namespace sea::schedule
