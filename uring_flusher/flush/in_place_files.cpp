@@ -15,7 +15,7 @@ std::vector<std::string> base_directories(const view::Table& table) {
 }
 
 bool is_being_written(const HolderMap& holders, const struct stat& status) {
-  const std::vector<Holder>& found = holders_of(holders, view::Identity::of(status));
+  const std::vector<Holder>& found = holders_of(holders, key_of(view::Identity::of(status)));
   return std::any_of(found.begin(), found.end(), [](const Holder& holder) { return holder.writes; });
 }
 

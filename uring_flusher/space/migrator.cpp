@@ -179,14 +179,14 @@ Task<std::vector<std::string>> Migrator::obstacles(const std::vector<Subject>& s
     HolderMap holders = find_holders(directories, false);
     std::set<pid_t> processes;
     for (const Subject& subject : subjects) {
-      for (const Holder& holder : holders_of(holders, subject.real)) processes.insert(holder.process);
+      for (const Holder& holder : holders_of(holders, key_of(subject.real))) processes.insert(holder.process);
     }
     if (!wait_for_quiescence({processes.begin(), processes.end()})) return 0;
     // Only now is it certain that no lock or mapping is about to be added.
     holders = find_holders(directories, may_be_mapped);
     for (size_t index = 0; index < subjects.size(); ++index)
       verdicts[index] =
-          obstacle_to_moving(holders_of(holders, subjects[index].real), subjects[index].lock_carrier, library);
+          obstacle_to_moving(holders_of(holders, key_of(subjects[index].real)), subjects[index].lock_carrier, library);
     return 0;
   });
   co_return verdicts;
@@ -379,8 +379,7 @@ Task<IoError> Migrator::review_moves() {
   const auto moves = moved_;
   HolderMap holders;
   co_await context_.loop.call_locally("find holders", [&] { return holders = find_holders(directories, false), 0; });
-  for (const auto& move : moves)
-    co_await drop_spent_swaps(*move.second, holders_of(holders, {move.first.first, move.first.second}));
+  for (const auto& move : moves) co_await drop_spent_swaps(*move.second, holders_of(holders, move.first));
   co_return IoError{};
 }
 
@@ -396,7 +395,7 @@ Task<> Migrator::await_last_holder(view::Identity real) {
     const KeyedSemaphore::Permit pass = co_await one_at_a_time_.enter(kSwapping);
     HolderMap holders;
     co_await context_.loop.call_locally("find holders", [&] { return holders = find_holders(directories, false), 0; });
-    const auto& left = holders_of(holders, real);
+    const auto& left = holders_of(holders, key_of(real));
     co_await drop_spent_swaps(*moved, left);
     const bool only_readers =
         std::none_of(left.begin(), left.end(), [](const Holder& holder) { return holder.writes; });

@@ -12,7 +12,7 @@
 #include "launch/node.h"
 #include "support/error.h"
 #include "support/log.h"
-#include "uring_flusher/common/holders.h"
+#include "table/tier_directories.h"
 #include "view/pass_through.h"
 #include "view/resolve/container.h"
 
@@ -33,7 +33,7 @@ std::string entry_script(const view::Table& table) {
   const std::string library = in_single_quotes(table[table.settings().portable_library]);
   const std::string shell = "LD_PRELOAD=" + library + " /bin/sh -c 'echo ran' 2>&1";
   std::string hidden = "false";
-  for (const std::string& tier : mover::tier_directories(table)) hidden += " || test ! -d " + in_single_quotes(tier);
+  for (const std::string& tier : view::tier_directories(table)) hidden += " || test ! -d " + in_single_quotes(tier);
   // A static shell would run in any image.
   return "if " + hidden +
          "; then\n  echo 'sea: warning: a container works straight on the base, since it has a /dev of its own; "
@@ -96,7 +96,7 @@ std::string add_binds(const view::Table& table, const Words& options, const std:
   const view::Settings& settings = table.settings();
   const std::string script = std::string{table.directory()} + "/container-" + std::to_string(getpid()) + ".sh";
   const std::string library{table[settings.portable_library]};
-  Words paths = mover::tier_directories(table);
+  Words paths = view::tier_directories(table);
   paths.push_back(library);
   for (size_t base = 0; base < settings.base_count; ++base) paths.emplace_back(table[settings.bases[base].path]);
   std::string list = script + ':' + kScriptInContainer + ":ro";
