@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace sea::mover {
+namespace sea::schedule {
 namespace {
 
 // Time unused under a cap can be made up for this long, so that a late timer costs nothing.
@@ -17,7 +17,7 @@ void spend(Nanoseconds& paid_at, int64_t amount, int64_t per_second, Nanoseconds
 }  // namespace
 
 Nanoseconds ConcurrencyLimiter::next_start() const {
-  if (in_flight_ >= depth_) return INT64_MAX;
+  if (in_flight_ >= depth_) return kNever;
   return caps_.requests > 0 ? requests_paid_at_ : 0;
 }
 
@@ -47,4 +47,4 @@ void ConcurrencyLimiter::note_latency(std::string_view kind, Nanoseconds latency
   if (usual < 5 * unloaded / 2 && was_full) depth_ = std::min(depth_ * 5 / 4, kMostDepth);
 }
 
-}  // namespace sea::mover
+}  // namespace sea::schedule

@@ -8,9 +8,9 @@
 #include <string_view>
 #include <vector>
 
-#include "support/sys.h"
+#include "policies/schedule/flush_timing.h"
 
-namespace sea::mover {
+namespace sea::schedule {
 
 // Each is for one second; 0 means no cap.
 struct Caps {
@@ -25,7 +25,7 @@ class ConcurrencyLimiter {
 
   void set_caps(Caps caps) { caps_ = caps; }
   [[nodiscard]] size_t depth() const { return depth_; }
-  // When the next request may start. INT64_MAX: not before another has finished.
+  // When the next request may start. kNever: not before another has finished.
   [[nodiscard]] Nanoseconds next_start() const;
   // The same for one that carries data.
   [[nodiscard]] Nanoseconds next_transfer() const;
@@ -53,4 +53,4 @@ class ConcurrencyLimiter {
   std::map<std::string_view, Latencies> latencies_;
 };
 
-}  // namespace sea::mover
+}  // namespace sea::schedule

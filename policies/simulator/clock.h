@@ -9,8 +9,6 @@
 
 namespace sea::simulator {
 
-using mover::Task;
-
 class Clock {
  public:
   struct Sleeping {

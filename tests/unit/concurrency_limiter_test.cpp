@@ -8,7 +8,7 @@
 namespace sea::test {
 namespace {
 
-using mover::ConcurrencyLimiter;
+using schedule::ConcurrencyLimiter;
 
 // Keeps the limiter as full as it allows against a server that answers `capacity` requests at a time.
 size_t depth_against(ConcurrencyLimiter& limiter, Nanoseconds latency, size_t capacity) {
@@ -37,7 +37,7 @@ TEST_CASE("depth grows while the base keeps up, backs off when it is overloaded,
 
 TEST_CASE("caps spread requests and bytes over time") {
   const auto [caps, expected] =
-      GENERATE(std::pair{mover::Caps{0, 100}, 10 * kSecond}, std::pair{mover::Caps{1 << 20, 100}, 250 * kSecond});
+      GENERATE(std::pair{schedule::Caps{0, 100}, 10 * kSecond}, std::pair{schedule::Caps{1 << 20, 100}, 250 * kSecond});
   ConcurrencyLimiter limiter;
   limiter.set_caps(caps);
   Nanoseconds now = kSecond;
@@ -52,7 +52,7 @@ TEST_CASE("caps spread requests and bytes over time") {
 
 TEST_CASE("under either cap, work that never ends keeps no other request waiting long") {
   using mover::Operation;
-  const mover::Caps caps = GENERATE(mover::Caps{2 << 20, 0}, mover::Caps{0, 50}, mover::Caps{2 << 20, 50});
+  const schedule::Caps caps = GENERATE(schedule::Caps{2 << 20, 0}, schedule::Caps{0, 50}, schedule::Caps{2 << 20, 50});
   Operation other = GENERATE(Operation{.kind = Operation::Kind::open, .name = "open", .flags = O_CREAT},
                              Operation{.kind = Operation::Kind::mkdir, .name = "mkdir"},
                              Operation{.kind = Operation::Kind::write, .name = "write", .size = 3});

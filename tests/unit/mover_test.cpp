@@ -247,7 +247,7 @@ TEST_CASE("a file's lock has ended by the time the mover has closed it") {
   const std::string path = run.base / "locked";
   const Fd other{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0600)};
   mover::Loop loop{std::move(engine)};
-  const auto count_lingering = [&]() -> mover::Task<int> {
+  const auto count_lingering = [&]() -> Task<int> {
     int lingering = 0;
     for (int round = 0; round < 5000; ++round) {
       const int fd = sys::open(AT_FDCWD, path.c_str(), O_WRONLY | O_CLOEXEC);

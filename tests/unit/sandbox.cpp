@@ -174,7 +174,7 @@ std::unique_ptr<mover::Engine> make_engine(const std::string& name) {
 }
 
 bool run_until(mover::Mover& mover, const std::function<bool()>& condition) {
-  const auto wait = [&]() -> mover::Task<bool> {
+  const auto wait = [&]() -> Task<bool> {
     for (const Nanoseconds deadline = sys::now() + 30 * kSecond; sys::now() < deadline;) {
       if (condition()) co_return true;
       co_await mover.loop().sleep(kMillisecond);

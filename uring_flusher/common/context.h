@@ -18,7 +18,7 @@ using view::Ref;
 using view::Transaction;
 
 // Files under way in one batch. The limiter decides how many of them have a request in flight.
-inline constexpr size_t kDepth = ConcurrencyLimiter::kMostDepth;
+inline constexpr size_t kDepth = schedule::ConcurrencyLimiter::kMostDepth;
 
 struct Context {
   view::Table& table;

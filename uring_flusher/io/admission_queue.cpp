@@ -47,7 +47,7 @@ Operation* AdmissionQueue::take(Nanoseconds now) {
 
 Nanoseconds AdmissionQueue::next_start() const {
   if (!continuing_.empty() || !creating_.empty()) return limiter_.next_start();
-  return small_transfers_.empty() && large_transfers_.empty() ? INT64_MAX : limiter_.next_transfer();
+  return small_transfers_.empty() && large_transfers_.empty() ? schedule::kNever : limiter_.next_transfer();
 }
 
 void AdmissionQueue::clear() {

@@ -14,12 +14,12 @@ namespace sea::mover {
 
 class AdmissionQueue {
  public:
-  explicit AdmissionQueue(ConcurrencyLimiter& limiter) : limiter_{limiter} {}
+  explicit AdmissionQueue(schedule::ConcurrencyLimiter& limiter) : limiter_{limiter} {}
 
   void add(Operation& operation);
   // One that may start now, charged to the limiter, or null.
   Operation* take(Nanoseconds now);
-  // When take() may next have one. INT64_MAX: not before one has been added, or has finished.
+  // When take() may next have one. kNever: not before one has been added, or has finished.
   [[nodiscard]] Nanoseconds next_start() const;
   void clear();
 
@@ -28,7 +28,7 @@ class AdmissionQueue {
 
   Queue* choose(Nanoseconds now);
 
-  ConcurrencyLimiter& limiter_;
+  schedule::ConcurrencyLimiter& limiter_;
   Queue continuing_;
   Queue creating_;
   // These two are filled only under a cap on bandwidth.

@@ -15,7 +15,7 @@
 
 namespace sea::mover {
 
-inline constexpr Nanoseconds kNever = INT64_MAX;
+using schedule::kNever;
 
 class Loop {
  public:
@@ -105,7 +105,7 @@ class Loop {
   // Waits for the operations in flight, then destroys every task where it stands.
   void abandon_tasks();
 
-  ConcurrencyLimiter& limiter() { return limiter_; }
+  schedule::ConcurrencyLimiter& limiter() { return limiter_; }
   [[nodiscard]] Engine& engine() const { return *engine_; }
   [[nodiscard]] size_t in_flight() const { return in_flight_; }
   // How long operations have been waiting with none finishing.
@@ -121,7 +121,7 @@ class Loop {
   void wait(bool block);
 
   std::unique_ptr<Engine> engine_;
-  ConcurrencyLimiter limiter_;
+  schedule::ConcurrencyLimiter limiter_;
   AdmissionQueue waiting_{limiter_};
   std::vector<Task<>> starting_;
   std::vector<Task<>> running_;

@@ -59,13 +59,12 @@ struct Watch {
   bool hung = false;
 };
 
-mover::Task<> finish_and_tell(mover::Mover& mover, std::shared_ptr<Watch> watch) {
+Task<> finish_and_tell(mover::Mover& mover, std::shared_ptr<Watch> watch) {
   watch->outcome = co_await mover.finish();
   co_return {};
 }
 
-mover::Task<> show_progress(view::Table& table, mover::Mover& mover, Nanoseconds retry_timeout,
-                            std::shared_ptr<Watch> watch) {
+Task<> show_progress(view::Table& table, mover::Mover& mover, Nanoseconds retry_timeout, std::shared_ptr<Watch> watch) {
   constexpr Nanoseconds kLook = 200 * kMillisecond;
   const Nanoseconds started = sys::now();
   Nanoseconds next_line = started + (log::is_terminal() ? kSecond : 3 * kSecond);

@@ -20,7 +20,6 @@ namespace sea::run {
 namespace {
 
 using mover::Mover;
-using mover::Task;
 
 struct Orders {
   std::optional<Order> finish;

@@ -1,11 +1,11 @@
-// The mover is coroutines on one thread. A Task starts when it is awaited, and is awaited once.
+// The mover and the simulator are coroutines on one thread. A Task starts when it is awaited, and is awaited once.
 #pragma once
 
 #include <coroutine>
 #include <exception>
 #include <utility>
 
-namespace sea::mover {
+namespace sea {
 
 struct Done {};
 
@@ -61,4 +61,4 @@ class [[nodiscard]] Task {
   bool started_ = false;
 };
 
-}  // namespace sea::mover
+}  // namespace sea

@@ -80,7 +80,7 @@ bool finish_dead_run(view::Table& table) {
   return !mover.compromised();
 }
 
-mover::Task<> wait_until_idle(Mover& mover) {
+Task<> wait_until_idle(Mover& mover) {
   for (bool busy = true; busy;) {
     const uint64_t served = mover.requests_served();
     co_await mover.loop().sleep(kSecond);

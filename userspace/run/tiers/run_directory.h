@@ -24,7 +24,7 @@ struct RunDescription {
   std::string program;
   std::string command;
   std::string named_unintercepted;
-  mover::Caps caps;
+  schedule::Caps caps;
   bool sends_large_files_early = true;
   bool rules_are_learned = false;
   int64_t prefetch_budget = 0;
