@@ -1,11 +1,7 @@
-// Notices a job that reads through a directory, and fetches what it will probably open next.
-//
-// Guesses are paid for. They start with a small allowance of files and of bytes, and only the job's own reading adds
-// to it, so what is fetched in vain is bounded by a multiple of what the job reads.
+// Fetches what the job will probably open next: lists directories for schedule::ReadStreams, and acts on its advice.
 #pragma once
 
-#include <list>
-
+#include "policies/schedule/read_streams.h"
 #include "uring_flusher/prefetch/directory_scanner.h"
 #include "uring_flusher/prefetch/fetcher.h"
 
@@ -19,29 +15,16 @@ class ReadAhead {
   void note_read(Handle<Entry> entry, bool was_fetched);
 
  private:
-  // The files of one kind in one directory.
-  struct Stream {
-    Handle<Entry> directory;
-    std::string suffix;
-    std::string last_name;
-    uint32_t reads = 0;
-    bool started = false;
-    std::deque<Handle<Entry>> pending;
-  };
-  using StreamPointer = std::shared_ptr<Stream>;
+  using Streams = schedule::ReadStreams<Handle<Entry>>;
 
-  StreamPointer stream_for(Handle<Entry> directory, const std::string& suffix);
-  Task<> start(StreamPointer stream);
-  Task<> start_next_directories(StreamPointer stream);
+  Task<> start(Streams::StreamPointer stream);
+  Task<> start_next_directories(Streams::StreamPointer stream);
   void spend();
 
   Context& context_;
   Fetcher& fetcher_;
   DirectoryScanner scanner_;
-  std::list<StreamPointer> streams_;  // the most recently read first
-  int64_t files_allowed_ = 24;
-  int64_t bytes_allowed_ = 8 << 20;
-  uint64_t bytes_read_ = 0;
+  Streams streams_;
 };
 
 }  // namespace sea::mover
