@@ -29,6 +29,7 @@ class ConcurrencyLimiter {
   [[nodiscard]] Nanoseconds next_start() const;
   // The same for one that carries data.
   [[nodiscard]] Nanoseconds next_transfer() const;
+  [[nodiscard]] bool has_caps() const { return caps_.bytes > 0 || caps_.requests > 0; }
   [[nodiscard]] bool caps_bytes() const { return caps_.bytes > 0; }
 
   void note_start(Nanoseconds now);

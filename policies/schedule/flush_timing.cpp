@@ -23,15 +23,6 @@ Nanoseconds next_look(const DirtyFile& file, Nanoseconds now) {
   return now + std::clamp((now - file.touched_at) / 4, kSoonestLook, kLatestLook);
 }
 
-Nanoseconds checkpoint_due(const TimingSettings& settings, const DirtyFile& file) {
-  const Nanoseconds delay = delay_for(settings, file);
-  // Another node could open a checkpoint, and lose its writes to the next one.
-  if (delay == kNever || !file.is_regular || (settings.spans_nodes && !settings.draining)) return kNever;
-  const Nanoseconds interval =
-      std::min(settings.checkpoint, settings.draining || file.was_synced ? kHurriedCheckpoint : kNever);
-  return later(file.dirty_since, std::max(interval, file.has_writer ? 0 : delay));
-}
-
 Nanoseconds closed_due(const TimingSettings& settings, const DirtyFile& file, Nanoseconds now, bool link_is_idle) {
   const Nanoseconds quiet_since = std::max(file.touched_at, now - std::clamp<Nanoseconds>(file.quiet_for, 0, now));
   const Nanoseconds due = later(quiet_since, delay_for(settings, file));
@@ -55,6 +46,15 @@ Nanoseconds delay_for(const TimingSettings& settings, const DirtyFile& file) {
 
 Nanoseconds end_of_delay(const TimingSettings& settings, const DirtyFile& file) {
   return later(file.touched_at, delay_for(settings, file));
+}
+
+Nanoseconds checkpoint_due(const TimingSettings& settings, const DirtyFile& file) {
+  const Nanoseconds delay = delay_for(settings, file);
+  // Another node could open a checkpoint, and lose its writes to the next one.
+  if (delay == kNever || !file.is_regular || (settings.spans_nodes && !settings.draining)) return kNever;
+  const Nanoseconds interval =
+      std::min(settings.checkpoint, settings.draining || file.was_synced ? kHurriedCheckpoint : kNever);
+  return later(file.dirty_since, std::max(interval, file.has_writer ? 0 : delay));
 }
 
 Due when_due(const TimingSettings& settings, const DirtyFile& file, Nanoseconds now, bool link_is_idle) {

@@ -33,7 +33,7 @@ struct DirtyFile {
   bool is_moving = false;   // to another tier
   int64_t size = 0;         // the room that it takes
   Nanoseconds touched_at = 0;
-  // Only when_due() reads the rest.
+  // The delay does not depend on the rest.
   Nanoseconds dirty_since = 0;
   bool has_writer = false;
   Nanoseconds quiet_for = kNever;  // by the file's own times, which show writes that Sea does not see
@@ -50,6 +50,8 @@ struct Due {
 Nanoseconds delay_for(const TimingSettings& settings, const DirtyFile& file);
 // When that delay ends, if nothing has written to the file since `touched_at`.
 Nanoseconds end_of_delay(const TimingSettings& settings, const DirtyFile& file);
+// When it is copied to the base however often the job changes it, or kNever.
+Nanoseconds checkpoint_due(const TimingSettings& settings, const DirtyFile& file);
 Due when_due(const TimingSettings& settings, const DirtyFile& file, Nanoseconds now, bool link_is_idle);
 
 // How long to wait after this many failures in a row, which is at least one.

@@ -27,13 +27,27 @@ BaseModel::BaseModel(Clock& clock, const Workload& workload, const Plan& plan, B
     : clock_{clock}, workload_{workload}, plan_{plan}, speed_{speed}, outcome_{outcome} {
   nodes_.reserve(workload.entries.size());
   for (const Entry& entry : workload.entries)
-    nodes_.push_back({.path = entry.first_path, .size = entry.size, .lock = Gate{}});
+    nodes_.push_back({.path = entry.first_path, .size = entry.size, .lock = Semaphore{}});
 }
 
 void BaseModel::note(const Step& step) {
   Node& node = nodes_[step.entry];
   if (step.path != kNone) node.path = step.path;
   if (step.kind == Step::create || step.kind == Step::write || step.truncates) node.size = step.size;
+}
+
+Task<> BaseModel::admit(int64_t operations, int64_t bytes) {
+  Semaphore& queue = bytes > 0 ? transfer_queue_ : operation_queue_;
+  for (int64_t started = 0; started < operations && limiter_.has_caps(); ++started) {
+    co_await queue.acquire();
+    co_await clock_.until(bytes > 0 ? limiter_.next_transfer() : limiter_.next_start());
+    limiter_.note_start(clock_.now());
+    limiter_.note_bytes(bytes / operations, clock_.now());
+    // The model's base never slows down under load, so the limiter's depth is left out.
+    limiter_.note_finish();
+    queue.release(clock_);
+  }
+  co_return {};
 }
 
 Task<> BaseModel::ask(int64_t count) {
@@ -43,9 +57,9 @@ Task<> BaseModel::ask(int64_t count) {
 }
 
 Task<> BaseModel::ask_in(uint32_t directory, int64_t count) {
-  if (directory != kNone) co_await nodes_[directory].lock.enter();
+  if (directory != kNone) co_await nodes_[directory].lock.acquire();
   co_await ask(count);
-  if (directory != kNone) nodes_[directory].lock.leave(clock_);
+  if (directory != kNone) nodes_[directory].lock.release(clock_);
   co_return {};
 }
 
@@ -86,23 +100,27 @@ BaseModel::Transfer BaseModel::book_link(int64_t bytes, int64_t request_size, in
   return {std::max(answered, link_free_at_), std::max(answered, link_free_at_ + speed_.latency)};
 }
 
-Task<> BaseModel::read(uint32_t entry, int64_t bytes, int64_t request_size, int64_t in_flight) {
+Task<> BaseModel::read(uint32_t entry, int64_t bytes, int64_t request_size, int64_t in_flight, Capped capped) {
   Node& node = nodes_[entry];
   const int64_t batch = batch_size(bytes, request_size * in_flight);
-  while (bytes > 0 && node.cached < node.size) {
-    const int64_t amount = std::min({bytes, batch, node.size - node.cached});
-    const Transfer transfer = book_link(amount, request_size, in_flight);
+  const auto next_amount = [&] { return std::max<int64_t>(std::min({bytes, batch, node.size - node.cached}), 0); };
+  for (Transfer transfer{}; next_amount() > 0;) {
+    // A batch waits for the caps while the one before it is on the link.
+    if (capped == Capped::yes) co_await admit(divided_up(next_amount(), request_size), next_amount());
+    co_await clock_.until(transfer.next);
+    const int64_t amount = next_amount();
+    if (amount == 0) break;
+    transfer = book_link(amount, request_size, in_flight);
     bytes -= amount;
     node.cached += amount;
     node.arrives_at = std::max(node.arrives_at, transfer.done);
     outcome_.bytes_read += amount;
-    co_await clock_.until(transfer.next);
   }
   co_await clock_.until(node.arrives_at);
   co_return {};
 }
 
-Task<bool> BaseModel::write(uint32_t entry, int64_t bytes, FunctionRef<bool()> wanted) {
+Task<bool> BaseModel::write(uint32_t entry, int64_t bytes, FunctionRef<bool()> wanted, Capped capped) {
   // The mover's lanes, or what keeps a faster link busy, so that a copy which is no longer wanted stops soon.
   const double on_the_way = static_cast<double>(speed_.bandwidth) * static_cast<double>(speed_.latency) / kSecond;
   const auto at_once =
@@ -111,20 +129,22 @@ Task<bool> BaseModel::write(uint32_t entry, int64_t bytes, FunctionRef<bool()> w
   Transfer transfer{};
   while (bytes > 0 && wanted()) {
     const int64_t amount = std::min(bytes, batch);
+    if (capped == Capped::yes) co_await admit(divided_up(amount, kLargestRequest), amount);
+    co_await clock_.until(transfer.next);
+    if (!wanted()) break;
     transfer = book_link(amount, kLargestRequest, at_once);
     bytes -= amount;
     outcome_.bytes_written += amount;
-    co_await clock_.until(transfer.next);
   }
   co_await clock_.until(transfer.done);
   nodes_[entry].cached = nodes_[entry].size;
   co_return bytes == 0;
 }
 
-Task<> BaseModel::warm(uint32_t entry, int64_t bytes) {
+Task<> BaseModel::read_ranges(uint32_t entry, int64_t bytes) {
   const int64_t lacking = std::max<int64_t>(bytes - nodes_[entry].cached, 0);
-  nodes_[entry].warmed = lacking;
-  co_await read(entry, lacking, kLargestRequest, kLanes);
+  nodes_[entry].read_ahead = lacking;
+  co_await read(entry, lacking, kLargestRequest, kLanes, Capped::yes);
   co_return {};
 }
 
@@ -132,7 +152,7 @@ Task<> BaseModel::write_back(uint32_t entry) {
   const int64_t dirty = std::exchange(nodes_[entry].dirty, 0);
   if (dirty == 0) co_return {};
   const auto always = [] { return true; };
-  co_await write(entry, dirty, always);
+  co_await write(entry, dirty, always, Capped::no);
   co_await ask(requests::kAlter);
   nodes_[entry].has_changed = true;
   co_return {};
@@ -161,10 +181,11 @@ Task<> BaseModel::read(const Step& step) {
   const int64_t request_size =
       std::clamp(std::min(std::max(per_call, kReadAhead), per_stretch), kPage, kLargestRequest);
   Node& node = nodes_[step.entry];
-  const int64_t warmed = std::min(node.warmed, step.bytes);
-  node.warmed -= warmed;
-  if (warmed > 0) co_await clock_.until(node.arrives_at);
-  co_await read(step.entry, step.bytes - warmed, request_size, per_stretch > request_size + kPage ? 2 : 1);
+  const int64_t read_ahead = std::min(node.read_ahead, step.bytes);
+  node.read_ahead -= read_ahead;
+  if (read_ahead > 0) co_await clock_.until(node.arrives_at);
+  co_await read(step.entry, step.bytes - read_ahead, request_size, per_stretch > request_size + kPage ? 2 : 1,
+                Capped::no);
   co_return {};
 }
 

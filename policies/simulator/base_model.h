@@ -1,6 +1,7 @@
 // A network file system as one node sees it: requests overlap, data shares one link, and the client caches.
 #pragma once
 
+#include "policies/schedule/concurrency_limiter.h"
 #include "policies/simulator/clock.h"
 #include "policies/simulator/simulator.h"
 
@@ -18,6 +19,9 @@ inline constexpr int kRename = kLookUp + 1 + kAlter;
 inline constexpr int kRemove = 1;
 }  // namespace requests
 
+// Whether a transfer waits for the policy's caps, which hold only for the mover.
+enum class Capped : uint8_t { no, yes };
+
 class BaseModel {
  public:
   BaseModel(Clock& clock, const Workload& workload, const Plan& plan, BaseSpeed speed, Outcome& outcome);
@@ -32,6 +36,11 @@ class BaseModel {
   // As a job's own call.
   Task<> perform(const Step& step);
 
+  schedule::ConcurrencyLimiter& limiter() { return limiter_; }
+  // Waits until the caps let the mover start this many operations, which carry `bytes` between them. An operation is
+  // one call of the mover's, and may take several requests.
+  Task<> admit(int64_t operations, int64_t bytes = 0);
+
   Task<> ask(int64_t count);
   // The client holds a directory's lock for these, so they are serial within it.
   Task<> ask_in(uint32_t directory, int64_t count);
@@ -39,11 +48,11 @@ class BaseModel {
   Task<> reach(uint32_t entry);
   Task<> list(uint32_t directory);
   // Of the part that is not in the page cache.
-  Task<> read(uint32_t entry, int64_t bytes, int64_t request_size, int64_t in_flight);
+  Task<> read(uint32_t entry, int64_t bytes, int64_t request_size, int64_t in_flight, Capped capped);
   // Reads those parts that the job is taken to read next.
-  Task<> warm(uint32_t entry, int64_t bytes);
+  Task<> read_ranges(uint32_t entry, int64_t bytes);
   // Stops early, and then gives false, if `wanted` says so.
-  Task<bool> write(uint32_t entry, int64_t bytes, FunctionRef<bool()> wanted);
+  Task<bool> write(uint32_t entry, int64_t bytes, FunctionRef<bool()> wanted, Capped capped);
 
   static constexpr int64_t kLargestRequest = 1 << 20;
   static constexpr int64_t kReadAhead = 128 << 10;
@@ -54,11 +63,11 @@ class BaseModel {
     bool has_changed = false;  // since the client last had its attributes
     int64_t size;
     int64_t cached = 0;
-    int64_t warmed = 0;  // and not yet read by the job
+    int64_t read_ahead = 0;  // and not yet read by the job
     int64_t dirty = 0;
     Nanoseconds trusted_until = 0;
     Nanoseconds arrives_at = 0;  // the last of what counts as cached
-    Gate lock;
+    Semaphore lock;
   };
   struct Transfer {
     Nanoseconds next;  // when more may be asked for
@@ -79,6 +88,10 @@ class BaseModel {
   Outcome& outcome_;
   std::vector<Node> nodes_;
   Nanoseconds link_free_at_ = 0;
+  schedule::ConcurrencyLimiter limiter_;
+  // Operations that carry no data do not queue behind those that wait for bandwidth.
+  Semaphore transfer_queue_;
+  Semaphore operation_queue_;
 };
 
 // Renames that the replay takes in another order than the job did could make a loop of parents.

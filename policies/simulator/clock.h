@@ -96,22 +96,22 @@ class WaitList {
 };
 
 // Lets so many through at a time.
-class Gate {
+class Semaphore {
  public:
-  explicit Gate(uint32_t width = 1) : free_{width} {}
+  explicit Semaphore(uint32_t width = 1) : free_{width} {}
 
-  WaitList::Waiting enter() {
+  WaitList::Waiting acquire() {
     const bool is_open = free_ > 0;
     if (is_open) --free_;
-    return line_.wait(is_open);
+    return waiters_.wait(is_open);
   }
-  void leave(Clock& clock) {
-    if (!line_.wake_one(clock)) ++free_;
+  void release(Clock& clock) {
+    if (!waiters_.wake_one(clock)) ++free_;
   }
 
  private:
   uint32_t free_;
-  WaitList line_;
+  WaitList waiters_;
 };
 
 // Tasks that can be waited for together.

@@ -1,6 +1,7 @@
-// When and how the job's files travel to the base: after the delay, at checkpoints, for lack of room, and at the end.
+// When and how the job's files travel to the base: when they are due, for lack of room, and at the end.
 #pragma once
 
+#include <array>
 #include <set>
 
 #include "policies/simulator/tier_model.h"
@@ -20,30 +21,23 @@ class MoverModel {
   // Sends closed files to the base until the tier has more than this much room. False if that cannot be had.
   Task<bool> spill(uint8_t tier, int64_t bytes);
   // Makes the entry the base's, whoever has it open.
-  Task<> hand_over(uint32_t entry);
+  Task<> flush_and_evict(uint32_t entry);
   Task<> make_on_base(uint32_t directory, size_t depth = 0);
   Task<> finish();
 
  private:
-  struct Alarm {
-    Nanoseconds time;
-    uint32_t entry;
-    uint32_t changes;
-  };
-  // All of a line's alarms are set equally far ahead, so they are in order.
-  struct AlarmLine {
-    std::deque<Alarm> alarms;
-    bool is_watched = false;
-  };
+  using Mark = std::pair<Nanoseconds, uint32_t>;  // when the job made a change, and to which entry
 
-  void set_alarm(AlarmLine& line, uint32_t entry, Nanoseconds delay);
-  Task<> watch(AlarmLine& line);
-  void mark_saved(uint32_t entry);
-  [[nodiscard]] bool is_timely(uint32_t entry) const;
+  void consider(uint32_t entry);
+  Task<> consider_at(uint32_t entry, Nanoseconds time);
+  void mark_clean(uint32_t entry);
+  void release_removals();
+  std::set<Mark>& dirty(schedule::FlushPriority priority) { return dirty_[static_cast<size_t>(priority)]; }
   void enqueue(uint32_t entry);
   void enqueue_interleaved(const std::vector<uint32_t>& entries);
   Task<> work();
-  Task<> save(uint32_t entry);
+  Task<> flush(uint32_t entry);
+  Task<bool> write_temporary(uint32_t entry, int64_t bytes, FunctionRef<bool()> wanted);
   Task<bool> publish(uint32_t entry);
   Task<> pack_all();
   Task<> pack(uint32_t directory, int64_t bytes);
@@ -51,11 +45,9 @@ class MoverModel {
   RunModel& run_;
   TierModel& tiers_;
   Group workers_;
-  AlarmLine delayed_;
-  AlarmLine checkpoints_;
   std::deque<uint32_t> queue_;
-  std::set<std::pair<Nanoseconds, uint32_t>> unsaved_;  // oldest first
-  bool has_deferred_ = false;
+  std::array<std::set<Mark>, 3> dirty_;       // files by priority, oldest first
+  std::array<std::deque<Mark>, 2> removals_;  // that wait: of what the run made, and of what was there before
   bool has_changed_base_ = false;
 };
 

@@ -1,65 +1,37 @@
 #include "policies/simulator/prefetch_model.h"
 
 #include <algorithm>
+#include <numeric>
 #include <unordered_set>
 
 #include "support/path.h"
 
 namespace sea::simulator {
-namespace {
-
-constexpr int64_t kMebibyte = 1 << 20;
-constexpr int64_t kSmall = 256 << 10;
-constexpr int64_t kMedium = 4 * kMebibyte;
-constexpr uint32_t kMediumAtOnce = 16;
-constexpr int64_t kLargestAwaited = 64 * kMebibyte;
-constexpr int64_t kFetchLanes = 8;
-
-constexpr int64_t kFirstFiles = 24;
-constexpr int64_t kFirstBytes = 8 * kMebibyte;
-constexpr int64_t kMostFiles = 256;
-constexpr int64_t kMostBytes = 512 * kMebibyte;
-constexpr int64_t kBytesPerOpen = 128 << 10;
-constexpr uint32_t kOpensToBegin = 2;
-constexpr size_t kMostSeries = 32;
-constexpr size_t kLargestDirectory = 50'000;
-constexpr size_t kDirectoriesBeside = 3;
-
-// A number is no suffix.
-std::string_view suffix_in(std::string_view name) {
-  const std::string_view suffix = name.substr(std::min(name.rfind('.'), name.size()));
-  return suffix.find_first_not_of(".0123456789") == std::string_view::npos ? "" : suffix;
-}
-
-}  // namespace
 
 PrefetchModel::PrefetchModel(RunModel& run, TierModel& tiers)
     : run_{run},
       tiers_{tiers},
-      workers_{run.clock},
-      medium_files_{kMediumAtOnce},
-      file_allowance_{kFirstFiles},
-      byte_allowance_{kFirstBytes} {
-  for (const int64_t tier : run.settings.tiers) budget_ += tier / 2;
-  if (run.settings.prefetch_budget > 0) budget_ = std::min(run.settings.prefetch_budget, budget_ / 2 * 3);
-}
+      budget_{schedule::prefetch_budget(std::reduce(run.settings.tiers.begin(), run.settings.tiers.end()),
+                                        run.settings.prefetch_budget)},
+      workers_{run.clock} {}
 
 std::string_view PrefetchModel::name_of(uint32_t entry) const {
   return last_component(run_.workload.paths[run_.workload.entries[entry].first_path].text);
 }
 
-bool PrefetchModel::can_copy(uint32_t entry) const {
+bool PrefetchModel::can_cache(uint32_t entry) const {
   const FileState& file = run_.files[entry];
   return file.on_base && !file.was_opened && !file.is_removed && file.changes == 0 && !run_.is_ending;
 }
 
 bool PrefetchModel::is_within_budget(int64_t size) const {
-  return tiers_.unused_bytes() == 0 || tiers_.unused_bytes() + size < budget_;
+  return schedule::fits_prefetch_budget(size, tiers_.unused_bytes(), budget_);
 }
 
 Task<> PrefetchModel::list(uint32_t directory) {
   Nanoseconds& listed_until = run_.files[directory].listed_until;
   if (listed_until > 0) co_return {};
+  co_await run_.base.admit(1);
   co_await run_.base.list(directory);
   listed_until = run_.clock.now() + kListingsTrustedFor;
   co_return {};
@@ -81,8 +53,8 @@ Task<> PrefetchModel::follow_rules() {
   co_return {};
 }
 
-void PrefetchModel::add(uint32_t entry, bool is_guess) {
-  queue_.emplace_back(entry, is_guess);
+void PrefetchModel::add(uint32_t entry, bool is_speculative) {
+  queue_.push_back({entry, is_speculative});
   if (workers_.running() < kFilesInFlight) workers_.spawn(work());
 }
 
@@ -92,29 +64,29 @@ Task<> PrefetchModel::work() {
       co_await tiers_.fewer_unused.wait();
       continue;
     }
-    const std::pair<uint32_t, bool> wish = queue_.front();
+    const FetchRequest request = queue_.front();
     queue_.pop_front();
-    const auto ranges = run_.plan.ranges.find(run_.decision_of(wish.first).prefetch_rule);
+    const auto ranges = run_.plan.ranges.find(run_.decision_of(request.entry).prefetch_rule);
     if (ranges != run_.plan.ranges.end()) {
-      co_await warm(wish.first, ranges->second);
+      co_await read_ranges(request.entry, ranges->second);
       continue;
     }
-    if (can_copy(wish.first) && !run_.files[wish.first].is_copy) co_await fetch(wish.first, wish.second);
+    if (can_cache(request.entry) && !run_.files[request.entry].is_cache_file)
+      co_await fetch(request.entry, request.is_speculative);
   }
   co_return {};
 }
 
-void PrefetchModel::end_arrival(uint32_t entry) {
-  run_.files[entry].is_arriving = false;
-  run_.files[entry].arrival.wake_all(run_.clock);
+void PrefetchModel::end_filling(uint32_t entry) {
+  run_.files[entry].is_filling = false;
+  run_.files[entry].filled.wake_all(run_.clock);
 }
 
-// A quarter of each tier stays free for the job.
 bool PrefetchModel::place(uint32_t entry) {
   const int64_t size = run_.base.size_of(entry);
-  for (uint8_t tier = 0; tier < tiers_.count() && can_copy(entry); ++tier) {
-    const int64_t needed = TierModel::footprint(size) + tiers_.capacity(tier) / 4;
-    tiers_.evict_saved(tier, needed);
+  for (uint8_t tier = 0; tier < tiers_.count() && can_cache(entry); ++tier) {
+    const int64_t needed = schedule::room_wanted(TierModel::footprint(size), tiers_.capacity(tier));
+    tiers_.evict_clean(tier, needed);
     if (tiers_.room_in(tier) < needed) continue;
     tiers_.put(entry, tier, size);
     tiers_.note_fetched(entry);
@@ -125,148 +97,129 @@ bool PrefetchModel::place(uint32_t entry) {
   return false;
 }
 
-Task<> PrefetchModel::fetch(uint32_t entry, bool is_guess) {
+Task<> PrefetchModel::fetch(uint32_t entry, bool is_speculative) {
   FileState& file = run_.files[entry];
   const int64_t size = run_.base.size_of(entry);
-  file.is_copy = file.is_arriving = true;
-  file.is_guess = is_guess;
+  file.is_cache_file = file.is_filling = true;
+  file.is_speculative = is_speculative;
+  // A small file is opened and read in one operation, so its bytes are not charged again.
+  const bool is_small = size <= schedule::kSmallFetch;
+  co_await run_.base.admit(1, is_small ? size : 0);
   co_await run_.base.reach(entry);
   co_await run_.base.ask(requests::kOpen);
-  if (size <= kSmall) co_await run_.base.read(entry, size, BaseModel::kReadAhead, 2);
-  const bool is_affordable = size <= budget_ && (!is_guess || size <= std::min(byte_allowance_, kLargestAwaited));
-  if (is_affordable && is_guess) byte_allowance_ -= size;
-  if (is_affordable && size <= kSmall) place(entry);
-  if (is_affordable && size > kSmall) co_await transfer(entry);
-  file.is_copy = file.is_copy && file.tier != kNoTier;
-  end_arrival(entry);
+  if (is_small) co_await run_.base.read(entry, size, BaseModel::kReadAhead, 2, Capped::no);
+  const bool is_affordable = size <= budget_ && (!is_speculative || size <= std::min(streams_.bytes_allowed(),
+                                                                                     schedule::kLargestAwaitedFetch));
+  if (is_affordable && is_speculative) streams_.bytes_allowed() -= size;
+  if (is_affordable && is_small) place(entry);
+  if (is_affordable && !is_small) co_await transfer(entry);
+  file.is_cache_file = file.is_cache_file && file.tier != kNoTier;
+  end_filling(entry);
   co_return {};
 }
 
-Task<> PrefetchModel::warm(uint32_t entry, const std::vector<RuleWord>& ranges) {
+Task<> PrefetchModel::read_ranges(uint32_t entry, const std::vector<RuleWord>& ranges) {
   const int64_t size = run_.base.size_of(entry);
   int64_t bytes = 0;
   for (size_t index = 0; index + 1 < ranges.size(); index += 2)
     bytes += std::min(int64_t{ranges[index + 1]} << 10, size) - std::min(int64_t{ranges[index]} << 10, size);
+  co_await run_.base.admit(2);  // open and close
   co_await run_.base.reach(entry);
   co_await run_.base.ask(requests::kOpen);
-  co_await run_.base.warm(entry, bytes);
+  co_await run_.base.read_ranges(entry, bytes);
   run_.outcome.bytes_prefetched += bytes;
   run_.outcome.bytes_saved += size - bytes;
   co_return {};
 }
 
 Task<> PrefetchModel::transfer(uint32_t entry) {
+  constexpr int64_t kFetchLanes = 8;
   FileState& file = run_.files[entry];
   const int64_t size = run_.base.size_of(entry);
-  Gate& gate = size > kMedium ? large_files_ : medium_files_;
+  Semaphore& semaphore = size > schedule::kMediumFetch ? large_files_ : medium_files_;
   // The job does not wait for a file that is itself waiting.
-  file.is_arriving = false;
-  co_await gate.enter();
-  if (!is_within_budget(size)) end_arrival(entry);
-  while (!is_within_budget(size) && can_copy(entry)) co_await tiers_.fewer_unused.wait();
+  file.is_filling = false;
+  co_await semaphore.acquire();
+  if (!is_within_budget(size)) end_filling(entry);
+  while (!is_within_budget(size) && can_cache(entry)) co_await tiers_.fewer_unused.wait();
   if (place(entry)) {
-    file.is_arriving = size <= kLargestAwaited;
-    co_await run_.base.read(entry, size, BaseModel::kLargestRequest, kFetchLanes);
+    file.is_filling = size <= schedule::kLargestAwaitedFetch;
+    ++run_.transfers_in;
+    co_await run_.base.read(entry, size, BaseModel::kLargestRequest, kFetchLanes, Capped::yes);
+    co_await run_.base.admit(2);  // stat and close
+    --run_.transfers_in;
   }
-  gate.leave(run_.clock);
+  semaphore.release(run_.clock);
   co_return {};
 }
 
 Task<> PrefetchModel::drop_later(uint32_t entry) {
   co_await run_.clock.sleep(kListingsTrustedFor);
-  if (run_.files[entry].is_copy) tiers_.drop(entry);
+  if (run_.files[entry].is_cache_file) tiers_.drop(entry);
   co_return {};
 }
 
 Task<bool> PrefetchModel::open(uint32_t entry) {
   FileState& file = run_.files[entry];
-  co_await file.arrival.wait(!file.is_arriving);
-  const bool has_copy = file.is_copy && file.tier != kNoTier;
+  // The job has no cap, so under one it reads the base and does not wait.
+  co_await file.filled.wait(!file.is_filling || run_.base.limiter().has_caps());
+  const bool is_cached = file.is_cache_file && !file.is_filling && file.tier != kNoTier;
   if (file.is_unused) {
     run_.outcome.bytes_prefetched_in_vain -= run_.base.size_of(entry);
     tiers_.note_used(entry);
-    if (file.is_guess || run_.action_of(entry) == Action::move) run_.clock.spawn(drop_later(entry));
+    if (file.is_speculative || run_.action_of(entry) == Action::move) run_.clock.spawn(drop_later(entry));
   }
   const bool is_first = !std::exchange(file.was_opened, true) && run_.workload.entries[entry].existed;
-  if (is_first && !has_copy) tiers_.fewer_unused.wake_all(run_.clock);
-  if (is_first && run_.settings.guesses) learn_from(entry, has_copy);
-  co_return has_copy;
+  if (is_first && !is_cached) tiers_.fewer_unused.wake_all(run_.clock);
+  if (is_first && run_.settings.guesses) note_read(entry, is_cached);
+  co_return is_cached;
 }
 
-PrefetchModel::Series& PrefetchModel::bring_forward(uint32_t directory, std::string_view suffix) {
-  const auto found = std::ranges::find_if(
-      series_, [&](const Series& each) { return each.directory == directory && each.suffix == suffix; });
-  if (found != series_.end()) {
-    series_.splice(series_.begin(), series_, found);
-  } else {
-    series_.push_front({directory, suffix});
-    if (series_.size() > kMostSeries) series_.pop_back();
-  }
-  return series_.front();
-}
-
-void PrefetchModel::learn_from(uint32_t entry, bool was_fetched) {
-  const int64_t earned = 2 * std::min(std::exchange(read_since_open_, 0), kLargestAwaited) + kBytesPerOpen;
-  byte_allowance_ = std::min(byte_allowance_ + earned, kMostBytes);
-  file_allowance_ = std::min(file_allowance_ + (was_fetched ? 3 : 1), kMostFiles);
+void PrefetchModel::note_read(uint32_t entry, bool was_fetched) {
   const uint32_t directory = run_.base.directory_of(entry);
   if (directory == kNone) return;
-  Series& series = bring_forward(directory, suffix_in(name_of(entry)));
-  series.latest = name_of(entry);
   const uint32_t above = run_.base.directory_of(directory);
-  const bool has_moved_on =
-      ++series.opened == 1 && above != kNone && std::ranges::any_of(series_, [&](const Series& each) {
-        return each.opened > kOpensToBegin && each.suffix == series.suffix &&
-               run_.base.directory_of(each.directory) == above;
-      });
-  if (has_moved_on) run_.clock.spawn(begin_beside(directory, series.suffix));
-  if (has_moved_on || series.opened == kOpensToBegin) run_.clock.spawn(begin(directory, series.suffix));
-  guess();
+  const auto is_sibling = [&](uint32_t other) { return above != kNone && run_.base.directory_of(other) == above; };
+  const Streams::Advice advice = streams_.note_read(directory, name_of(entry), was_fetched, bytes_read_, is_sibling);
+  if (advice.moved_on) run_.clock.spawn(start_next_directories(advice.stream));
+  if (advice.start) run_.clock.spawn(start(advice.stream));
+  spend();
 }
 
-Task<> PrefetchModel::begin(uint32_t directory, std::string_view suffix) {
-  co_await list(directory);
-  const auto series = std::ranges::find_if(
-      series_, [&](const Series& each) { return each.directory == directory && each.suffix == suffix; });
-  const std::vector<uint32_t>& contents = run_.plan.contents[directory];
-  if (series == series_.end() || std::exchange(series->has_begun, true) || contents.size() > kLargestDirectory)
-    co_return {};
-  for (const bool is_ahead : {true, false}) {
-    for (const uint32_t entry : contents) {
-      if (run_.workload.entries[entry].type == Entry::file && (name_of(entry) > series->latest) == is_ahead &&
-          suffix_in(name_of(entry)) == suffix && run_.action_of(entry) != Action::direct)
-        series->untried.push_back(entry);
-    }
-  }
-  guess();
+std::vector<PrefetchModel::Name> PrefetchModel::names_in(uint32_t directory) const {
+  std::vector<Name> names;
+  if (run_.plan.contents[directory].size() > schedule::kLargestDirectory) return names;
+  for (const uint32_t entry : run_.plan.contents[directory]) names.push_back({name_of(entry), entry});
+  return names;
+}
+
+Task<> PrefetchModel::start(Streams::StreamPointer stream) {
+  if (std::exchange(stream->started, true)) co_return {};
+  co_await list(stream->directory);
+  Streams::fill(*stream, names_in(stream->directory), [&](const Name& each) {
+    return run_.workload.entries[each.entry].type == Entry::file && run_.action_of(each.entry) != Action::direct;
+  });
+  spend();
   co_return {};
 }
 
-Task<> PrefetchModel::begin_beside(uint32_t directory, std::string_view suffix) {
-  const uint32_t above = run_.base.directory_of(directory);
+Task<> PrefetchModel::start_next_directories(Streams::StreamPointer stream) {
+  const uint32_t above = run_.base.directory_of(stream->directory);
   co_await list(above);
-  const std::vector<uint32_t>& contents = run_.plan.contents[above];
-  std::vector<uint32_t> next;
-  auto at = std::ranges::upper_bound(contents, name_of(directory), {}, [&](uint32_t each) { return name_of(each); });
-  for (; at != contents.end() && next.size() < kDirectoriesBeside && contents.size() <= kLargestDirectory; ++at) {
-    if (run_.workload.entries[*at].type == Entry::directory) next.push_back(*at);
-  }
-  for (size_t index = next.size(); index-- > 0;) bring_forward(next[index], suffix);
-  bring_forward(directory, suffix);
-  for (const uint32_t each : next) run_.clock.spawn(begin(each, suffix));
+  const auto is_directory = [&](const Name& each) {
+    return run_.workload.entries[each.entry].type == Entry::directory;
+  };
+  for (const auto& next : streams_.next_directories(stream, name_of(stream->directory), names_in(above), is_directory))
+    run_.clock.spawn(start(next));
   co_return {};
 }
 
-void PrefetchModel::guess() {
-  for (Series& series : series_) {
-    while (file_allowance_ > 0 && !series.untried.empty()) {
-      const uint32_t entry = series.untried.front();
-      series.untried.pop_front();
-      if (!can_copy(entry) || run_.files[entry].is_copy) continue;
-      --file_allowance_;
-      add(entry, true);
-    }
-  }
+void PrefetchModel::spend() {
+  streams_.spend([&](uint32_t entry) {
+    const bool is_wanted = can_cache(entry) && !run_.files[entry].is_cache_file;
+    if (is_wanted) add(entry, true);
+    return is_wanted;
+  });
 }
 
 }  // namespace sea::simulator

@@ -1,8 +1,7 @@
 // Fetches inputs ahead of the job, by rule and by guess, within the limits that docs/prefetching.md gives.
 #pragma once
 
-#include <list>
-
+#include "policies/schedule/read_streams.h"
 #include "policies/simulator/tier_model.h"
 
 namespace sea::simulator {
@@ -12,51 +11,49 @@ class PrefetchModel {
   PrefetchModel(RunModel& run, TierModel& tiers);
 
   Task<> follow_rules();
-  // The job is about to open an input to read it. Gives whether it has a copy for that.
+  // The job is about to open an input to read it. Gives whether a tier has the file.
   Task<bool> open(uint32_t entry);
-  void note_bytes_read(int64_t bytes) { read_since_open_ += bytes; }
+  void note_bytes_read(int64_t bytes) { bytes_read_ += bytes; }
 
  private:
-  // The files with one suffix in one directory.
-  struct Series {
-    uint32_t directory;
-    std::string_view suffix;
-    std::string_view latest;
-    uint32_t opened = 0;
-    bool has_begun = false;
-    std::deque<uint32_t> untried;
+  using Streams = schedule::ReadStreams<uint32_t>;
+  struct FetchRequest {
+    uint32_t entry;
+    bool is_speculative;
+  };
+  struct Name {
+    std::string_view name;
+    uint32_t entry;
   };
 
   [[nodiscard]] std::string_view name_of(uint32_t entry) const;
-  [[nodiscard]] bool can_copy(uint32_t entry) const;
+  [[nodiscard]] bool can_cache(uint32_t entry) const;
   [[nodiscard]] bool is_within_budget(int64_t size) const;
-  void add(uint32_t entry, bool is_guess);
+  [[nodiscard]] std::vector<Name> names_in(uint32_t directory) const;
+  void add(uint32_t entry, bool is_speculative);
   Task<> work();
-  Task<> fetch(uint32_t entry, bool is_guess);
+  Task<> fetch(uint32_t entry, bool is_speculative);
   Task<> transfer(uint32_t entry);
-  Task<> warm(uint32_t entry, const std::vector<RuleWord>& ranges);
+  Task<> read_ranges(uint32_t entry, const std::vector<RuleWord>& ranges);
   bool place(uint32_t entry);
-  void end_arrival(uint32_t entry);
+  void end_filling(uint32_t entry);
   Task<> drop_later(uint32_t entry);
   Task<> list(uint32_t directory);
 
-  Series& bring_forward(uint32_t directory, std::string_view suffix);
-  void learn_from(uint32_t entry, bool was_fetched);
-  Task<> begin(uint32_t directory, std::string_view suffix);
-  Task<> begin_beside(uint32_t directory, std::string_view suffix);
-  void guess();
+  void note_read(uint32_t entry, bool was_fetched);
+  Task<> start(Streams::StreamPointer stream);
+  Task<> start_next_directories(Streams::StreamPointer stream);
+  void spend();
 
   RunModel& run_;
   TierModel& tiers_;
-  int64_t budget_ = 0;
+  int64_t budget_;
   Group workers_;
-  Gate medium_files_;
-  Gate large_files_;
-  std::deque<std::pair<uint32_t, bool>> queue_;  // with whether it is a guess
-  std::list<Series> series_;                     // the latest first
-  int64_t file_allowance_;
-  int64_t byte_allowance_;
-  int64_t read_since_open_ = 0;
+  Semaphore medium_files_{schedule::kMediumFetchesAtOnce};
+  Semaphore large_files_;
+  std::deque<FetchRequest> queue_;
+  Streams streams_;
+  uint64_t bytes_read_ = 0;
 };
 
 }  // namespace sea::simulator

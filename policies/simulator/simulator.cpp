@@ -68,7 +68,8 @@ uint32_t cores_of(const Workload& workload) {
 }  // namespace
 
 Settings Settings::of(const policy::Policy& policy, std::vector<int64_t> tiers) {
-  return {std::move(tiers), policy.flush, policy.prefetch.budget, policy.prefetches_automatically()};
+  return {std::move(tiers), policy.flush,  policy.prefetch.budget, policy.prefetches_automatically(),
+          policy.limits,    policy.learned};
 }
 
 Simulator::Simulator(const Workload& workload, std::span<const RuleWord> rules, BaseSpeed speed)
@@ -115,6 +116,7 @@ Outcome Simulator::with_sea(const Settings& settings) const {
   Outcome outcome;
   Clock clock{cores_of(workload_)};
   BaseModel base{clock, workload_, plan_, speed_, outcome};
+  base.limiter().set_caps({settings.limits.bandwidth, settings.limits.requests});
   RunModel run{clock, base, workload_, plan_, settings, outcome};
   ViewModel view{run};
   const auto perform = [&](const Step& step) { return view.perform(step); };

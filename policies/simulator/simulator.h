@@ -20,6 +20,8 @@ struct Settings {
   policy::FlushSettings flush;
   int64_t prefetch_budget = 0;
   bool guesses = true;
+  policy::Limits limits;
+  bool rules_are_learned = false;
 
   static Settings of(const policy::Policy& policy, std::vector<int64_t> tiers);
 };

@@ -22,21 +22,22 @@ void TierModel::put(uint32_t entry, uint8_t tier, int64_t size) {
   file.charged = footprint(size);
   tiers_[tier].used += file.charged;
   run_.outcome.peaks[tier] = std::max(run_.outcome.peaks[tier], tiers_[tier].used);
-  if (room_in(tier) < capacity(tier) / 8) evict_saved(tier, capacity(tier) / 4);
+  if (schedule::is_nearly_full(room_in(tier), capacity(tier)))
+    evict_clean(tier, schedule::room_wanted(0, capacity(tier)));
 }
 
 void TierModel::drop(uint32_t entry) {
   FileState& file = run_.files[entry];
-  file.is_copy = false;
+  file.is_cache_file = false;
   if (file.tier == kNoTier) return;
   forget_unused(entry);
   tiers_[std::exchange(file.tier, kNoTier)].used -= std::exchange(file.charged, 0);
   more_room.wake_all(run_.clock);
 }
 
-void TierModel::note_saved(uint32_t entry) {
+void TierModel::note_clean(uint32_t entry) {
   const FileState& file = run_.files[entry];
-  if (file.charged > 0) tiers_[file.tier].saved.push_back(entry);
+  if (file.charged > 0) tiers_[file.tier].clean.push_back(entry);
   more_room.wake_all(run_.clock);
 }
 
@@ -56,18 +57,18 @@ void TierModel::forget_unused(uint32_t entry) {
 
 void TierModel::note_used(uint32_t entry) {
   forget_unused(entry);
-  note_saved(entry);
+  note_clean(entry);
 }
 
-void TierModel::evict_saved(uint8_t tier, int64_t room) {
-  for (std::deque<uint32_t>& saved = tiers_[tier].saved; room_in(tier) < room && !saved.empty(); saved.pop_front()) {
-    const FileState& file = run_.files[saved.front()];
-    if (file.tier == tier && !file.is_unsaved && !file.has_writer && !file.is_unused) drop(saved.front());
+void TierModel::evict_clean(uint8_t tier, int64_t room) {
+  for (std::deque<uint32_t>& clean = tiers_[tier].clean; room_in(tier) < room && !clean.empty(); clean.pop_front()) {
+    const FileState& file = run_.files[clean.front()];
+    if (file.tier == tier && !file.is_dirty && !file.has_writer && !file.is_unused) drop(clean.front());
   }
 }
 
 void TierModel::evict(uint8_t tier, int64_t room) {
-  evict_saved(tier, room);
+  evict_clean(tier, room);
   for (std::vector<uint32_t>& unused = tiers_[tier].unused; room_in(tier) < room && !unused.empty();
        unused.pop_back()) {
     if (run_.files[unused.back()].is_unused) drop(unused.back());

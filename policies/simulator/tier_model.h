@@ -1,8 +1,9 @@
-// The room in a run's tiers, and which copies can go to make more.
+// The room in a run's tiers, and which files can go to make more.
 #pragma once
 
 #include <deque>
 
+#include "policies/schedule/space_limits.h"
 #include "policies/simulator/run_model.h"
 
 namespace sea::simulator {
@@ -24,12 +25,12 @@ class TierModel {
   void put(uint32_t entry, uint8_t tier, int64_t size);
   void drop(uint32_t entry);
   // The base has what this file holds.
-  void note_saved(uint32_t entry);
+  void note_clean(uint32_t entry);
   void note_fetched(uint32_t entry);
   void note_used(uint32_t entry);
-  // Drops saved files, oldest first, until there is this much room.
-  void evict_saved(uint8_t tier, int64_t room);
-  // The same, and then copies that the job has yet to open, newest first.
+  // Drops clean files, oldest first, until there is this much room.
+  void evict_clean(uint8_t tier, int64_t room);
+  // The same, and then read-cache files that the job has yet to open, newest first.
   void evict(uint8_t tier, int64_t room);
 
   [[nodiscard]] int64_t unused_bytes() const { return unused_bytes_; }
@@ -39,7 +40,7 @@ class TierModel {
  private:
   struct Tier {
     int64_t used = 0;
-    std::deque<uint32_t> saved;  // these two may name files that are so no longer
+    std::deque<uint32_t> clean;  // these two may name files that are so no longer
     std::vector<uint32_t> unused;
   };
   void forget_unused(uint32_t entry);

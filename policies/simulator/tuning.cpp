@@ -10,7 +10,7 @@ namespace {
 // A smaller gain is within the model's error.
 constexpr double kLeastGain = 0.02;
 constexpr Nanoseconds kLeastSaving = 10 * kMillisecond;
-// Each step up the delays leaves finished outputs unsaved for longer, and must earn that.
+// Each step up the delays leaves finished outputs dirty for longer, and must earn that.
 constexpr double kGainForLongerDelay = 0.05;
 constexpr std::array<Nanoseconds, 9> kDelays{0,           100 * kMillisecond, 250 * kMillisecond, kSecond,
                                              2 * kSecond, 5 * kSecond,        10 * kSecond,       30 * kSecond,
@@ -37,8 +37,9 @@ class Search {
  private:
   Trial run(const Settings& settings) {
     const auto earlier = std::ranges::find_if(tried_, [&](const Trial& trial) {
-      return trial.settings.flush.delay == settings.flush.delay && trial.settings.guesses == settings.guesses &&
-             trial.settings.prefetch_budget == settings.prefetch_budget;
+      return trial.settings.flush.delay == settings.flush.delay &&
+             trial.settings.flush.delay_is_given == settings.flush.delay_is_given &&
+             trial.settings.guesses == settings.guesses && trial.settings.prefetch_budget == settings.prefetch_budget;
     });
     return earlier != tried_.end() ? *earlier : tried_.emplace_back(Trial{settings, simulator_.with_sea(settings)});
   }
@@ -71,13 +72,15 @@ class Search {
   void try_delays() {
     Settings settings = best_.settings;
     const Nanoseconds present = settings.flush.delay;
+    // Writing any delay, even the usual one, turns off the early flush of large files.
+    settings.flush.delay_is_given = true;
     for (size_t index = kDelays.size(); index-- > 0;) {
       settings.flush.delay = kDelays[index];
       if (kDelays[index] < present) consider(settings);
     }
     for (const Nanoseconds delay : kDelays) {
       settings.flush.delay = delay;
-      if (delay > present) consider(settings, kGainForLongerDelay);
+      if (delay >= present) consider(settings, kGainForLongerDelay);
     }
   }
 

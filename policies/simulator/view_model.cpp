@@ -21,7 +21,7 @@ Nanoseconds work_for(const Step& step) {
 ViewModel::ViewModel(RunModel& run) : run_{run}, tiers_{run}, mover_{run, tiers_}, prefetcher_{run, tiers_} {
   run.files.resize(run.workload.entries.size());
   for (size_t entry = 0; entry < run.files.size(); ++entry)
-    run.files[entry].on_base = run.files[entry].is_precious = run.workload.entries[entry].existed;
+    run.files[entry].on_base = run.files[entry].is_pre_existing = run.workload.entries[entry].existed;
 }
 
 Task<> ViewModel::start() {
@@ -33,7 +33,7 @@ Task<> ViewModel::start() {
 
 bool ViewModel::is_local(uint32_t entry) const {
   const FileState& file = run_.files[entry];
-  return file.tier != kNoTier && !file.is_copy;
+  return file.tier != kNoTier && !file.is_cache_file;
 }
 
 Task<> ViewModel::list(uint32_t directory) {
@@ -95,8 +95,8 @@ Task<> ViewModel::create(const Step& step) {
 Task<> ViewModel::open(const Step& step) {
   FileState& file = run_.files[step.entry];
   if (!step.writes) {
-    const bool has_copy = co_await prefetcher_.open(step.entry);
-    if (!has_copy) co_await run_.base.perform(step);
+    const bool is_cached = co_await prefetcher_.open(step.entry);
+    if (!is_cached) co_await run_.base.perform(step);
     co_return {};
   }
   tiers_.drop(step.entry);
@@ -119,7 +119,8 @@ Task<> ViewModel::grow(const Step& step) {
   const int64_t more = size - file.charged;
   uint8_t tier = file.tier;
   file.has_writer = true;
-  if (more > tiers_.room_in(tier)) tiers_.evict(tier, more + tiers_.capacity(tier) / 4);
+  file.has_been_read = false;
+  if (more > tiers_.room_in(tier)) tiers_.evict(tier, schedule::room_wanted(more, tiers_.capacity(tier)));
   if (more > tiers_.room_in(tier)) {
     const uint8_t full = tier;
     // The mover decides at the call that does not fit, and knows only the size that this call would reach.
@@ -127,9 +128,10 @@ Task<> ViewModel::grow(const Step& step) {
     const int64_t fitting = std::max<int64_t>(tiers_.room_in(full), 0) / per_call * per_call;
     const int64_t reached = file.charged + fitting + per_call;
     tiers_.put(step.entry, full, file.charged + fitting / kBlock * kBlock);
-    for (uint8_t lower = full + 1; lower < tiers_.count(); ++lower) tiers_.evict_saved(lower, size + 1);
+    for (uint8_t lower = full + 1; lower < tiers_.count(); ++lower) tiers_.evict_clean(lower, size + 1);
     tier = tiers_.with_room(size, full + 1);
-    if (tier == kNoTier && reached < tiers_.capacity(full) / 4 && size <= tiers_.capacity(full)) {
+    if (tier == kNoTier && schedule::is_worth_spilling_for(reached, tiers_.capacity(full)) &&
+        size <= tiers_.capacity(full)) {
       const bool has_room = co_await mover_.spill(full, size - file.charged);
       if (has_room) tier = full;
     }
@@ -138,7 +140,7 @@ Task<> ViewModel::grow(const Step& step) {
     tiers_.put(step.entry, tier, step.size);
     co_return {};
   }
-  co_await mover_.hand_over(step.entry);
+  co_await mover_.flush_and_evict(step.entry);
   file.was_opened = true;
   run_.outcome.bytes_spilled += step.size;
   co_await run_.base.perform(step);
@@ -161,7 +163,7 @@ Task<> ViewModel::rename(const Step& step) {
   FileState& file = run_.files[step.entry];
   if (step.replaced != kNone) {
     FileState& former = run_.files[step.replaced];
-    file.is_precious |= former.is_precious;
+    file.is_pre_existing |= former.is_pre_existing;
     former.on_base = false;  // the rename that publishes the new one removes it
     mover_.note_removal(step.replaced);
   }
@@ -173,7 +175,7 @@ Task<> ViewModel::rename(const Step& step) {
   run_.base.note(step);
   if (was_unnamed && is_local(step.entry)) mover_.note_change(step.entry);
   mover_.note_rename(step.entry);
-  if (is_local(step.entry) && run_.action_of(step.entry) == Action::direct) co_await mover_.hand_over(step.entry);
+  if (is_local(step.entry) && run_.action_of(step.entry) == Action::direct) co_await mover_.flush_and_evict(step.entry);
   co_return {};
 }
 
@@ -210,6 +212,7 @@ Task<> ViewModel::perform(const Step& step) {
       if (local && step.writes) co_await change_locally(step);
       break;
     case Step::read:
+      file.has_been_read = true;
       prefetcher_.note_bytes_read(step.bytes);
       if (!local) co_await run_.base.perform(step);
       break;
@@ -220,7 +223,7 @@ Task<> ViewModel::perform(const Step& step) {
       if (!local) {
         tiers_.drop(step.entry);
         co_await run_.base.perform(step);
-      } else if (step.kind != Step::alter || file.is_unsaved) {
+      } else if (step.kind != Step::alter || file.is_dirty) {
         co_await change_locally(step);
       } else {
         run_.clock.spawn(run_.base.perform(step));

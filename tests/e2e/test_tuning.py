@@ -118,6 +118,15 @@ def test_tune_keeps_the_users_text_and_its_gain_is_simulated_again(rig):
     assert "both read and written" in policy(rig, "tune", path, tuned, *options, "-o", tuned, status=2).err
 
 
+def test_tune_writes_the_usual_delay_to_stop_large_temporary_files_from_going_early(rig):
+    path = trace(rig, "head -c 8M /dev/zero > large; sleep 2.2; rm large")
+    options, tuned = ["--tier", "1G", "--latency", "2ms", "--bandwidth", "100K"], rig.home / "tuned.toml"
+    found = answer(rig, "tune", path, *options, "-o", tuned)
+    assert found["before"]["bytes_written"] > 0 == found["after"]["bytes_written"]
+    assert "delay = " in tuned.read_text()
+    assert answer(rig, "simulate", path, "--policy", tuned, *options)["with_sea"] == found["after"]
+
+
 @pytest.mark.parametrize("words, cause", [
     (["--tier", "/dev/shm"], "has no size"), (["--tier", "0"], "has no size"), (["--latency", "2"], "as in 2ms"),
     (["--bandwidth", "10Gb/s"], "bytes a second"), (["--measure", ".", "--latency", "1ms"], "either"),

@@ -5,7 +5,6 @@
 #include "policies/rules/editing.h"
 #include "policies/simulator/run_model.h"
 #include "policies/simulator/tuning.h"
-#include "uring_flusher/common/context.h"
 #include "view/resolve/metadata_cache.h"
 
 namespace sea::test {
@@ -15,7 +14,6 @@ using namespace trace;
 using simulator::Outcome;
 using Words = std::vector<std::string>;
 
-static_assert(simulator::kFilesInFlight == mover::kDepth);
 static_assert(simulator::kListingsTrustedFor == view::kTrustFor);
 
 constexpr int64_t kMiB = 1 << 20;
@@ -250,6 +248,66 @@ TEST_CASE("a file that is deleted within the delay never travels") {
   CHECK(job.under("flush.delay = '1s'").bytes_written == kMiB);
 }
 
+// Writes a file, and deletes it three seconds later.
+Job with_temporary(int64_t size, bool reads_it) {
+  Job job;
+  job.write("temporary", size);
+  if (reads_it) job.read("temporary", size);
+  job.now += 3 * kSecond;
+  job.call(PathCall::remove, "temporary");
+  return job;
+}
+
+TEST_CASE("a large file is flushed early, unless the job reads it back or the policy gives a delay") {
+  CHECK(with_temporary(8 * kMiB, false).under("").bytes_written == 8 * kMiB);
+  CHECK(with_temporary(7 * kMiB, false).under("").bytes_written == 0);
+  CHECK(with_temporary(8 * kMiB, true).under("").bytes_written == 0);
+  CHECK(with_temporary(8 * kMiB, false).under("flush.delay = '5s'").bytes_written == 0);
+  const Job job = writing(1, 100 * kMiB, 3 * kSecond);
+  CHECK(is_near(job.under("").time, 3));
+  CHECK(is_near(job.under("flush.delay = '5s'").time, 4.05));
+}
+
+TEST_CASE("tuning knows that writing a delay turns off the early flush") {
+  const Job job = writing(10, 50 * kMiB, kSecond);
+  const simulator::Trial after = job.tuned("").after;
+  const std::string delay = "flush.delay = '" + policy::written_duration(after.settings.flush.delay) + "'";
+  CHECK(job.under(after.settings.flush.delay_is_given ? delay : "").time == after.outcome.time);
+}
+
+TEST_CASE("the limits slow the mover, and not the job's own calls") {
+  const std::string slow = "limits.bandwidth = '10M'\n";
+  CHECK(is_near(writing(1, 100 * kMiB).under(slow).time, 10));
+  CHECK(is_near(writing(400, kMiB / 4, 0, 40).under(slow).time, 10));
+  CHECK(is_near(writing(1, 900 * kMiB).under("limits.bandwidth = '90M'").time, 10));
+  CHECK(writing(1, 100 * kMiB).under("limits.bandwidth = '10G'").time == writing(1, 100 * kMiB).under("").time);
+  CHECK(is_near(writing(1, 100 * kMiB).under(slow + rule("**", "action = 'direct'")).time, 1.05));
+  // Create, write, set the times, sync, close and rename.
+  CHECK(is_near(writing(100, 100).under("limits.requests = 60").time, 10));
+}
+
+TEST_CASE("under a cap less is prefetched, and the job does not wait for it") {
+  const Job job = reading(20, 10 * kMiB, 200 * kMillisecond);
+  const Outcome capped = job.under("limits.bandwidth = '1M'\n" + rule("raw/**", "prefetch = true"));
+  CHECK(is_near(capped.time, seconds(job.direct().time)));
+  CHECK(capped.bytes_read == 200 * kMiB);
+}
+
+TEST_CASE("an input leaves the base only after what the job wrote earlier") {
+  const auto final_flush = [](const std::string& rules) {
+    Job job;
+    for (int index = 0; index < 100; ++index) job.read("in/" + std::to_string(index), 100);
+    job.write("out", 100);
+    for (int index = 0; index < 100; ++index) job.call(PathCall::remove, "in/" + std::to_string(index));
+    job.now += 10 * kSecond;
+    job.exit();
+    const Outcome outcome = job.under(rules);
+    return outcome.time - outcome.job_time;
+  };
+  CHECK(final_flush("") < 50 * kMillisecond);
+  CHECK(final_flush(rule("out", "action = 'defer'")) > 400 * kMillisecond);
+}
+
 TEST_CASE("a file that stays open is checkpointed") {
   Job job;
   job.write("log", 10 * kMiB);
@@ -288,7 +346,7 @@ TEST_CASE("prefetching hides inputs behind the job's own time, within its budget
 }
 
 TEST_CASE("tuning changes a setting only for a clear gain") {
-  const simulator::Tuning streaming = writing(10, 50 * kMiB, kSecond).tuned("");
+  const simulator::Tuning streaming = writing(10, 50 * kMiB, kSecond).tuned("flush.delay = '5s'");
   CHECK(streaming.after.settings.flush.delay <= 250 * kMillisecond);
   CHECK(streaming.after.outcome.time < streaming.before.outcome.time - kSecond);
   CHECK(writing(10, 100, 20 * kSecond).tuned("").after.settings.flush.delay == 5 * kSecond);
@@ -312,7 +370,8 @@ TEST_CASE("any run of events is replayed to its end") {
       if (choice == 5) job.events.emplace_back(Fork{job.now, job.process, static_cast<uint32_t>(1 + random() % 3)});
       if (choice > 5) job.call(static_cast<PathCall::Kind>(random() % 10), name(), name());
     }
-    const Outcome outcome = job.under(rule("a/**", "action = 'defer'\nprefetch = true"), {4 * kMiB, 8 * kMiB});
+    const std::string limits = round % 2 == 0 ? "" : "limits = { bandwidth = '1M', requests = 20 }\n";
+    const Outcome outcome = job.under(limits + rule("a/**", "action = 'defer'\nprefetch = true"), {4 * kMiB, 8 * kMiB});
     CAPTURE(round);
     REQUIRE(outcome.job_time > 0);
     REQUIRE(outcome.time >= outcome.job_time);

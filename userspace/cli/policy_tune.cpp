@@ -20,10 +20,11 @@ std::vector<Change> apply(const simulator::Tuning& tuning, policy::Policy& polic
   const simulator::Settings& before = tuning.before.settings;
   const simulator::Settings& after = tuning.after.settings;
   std::vector<Change> changes;
-  if (after.flush.delay != before.flush.delay) {
+  if (after.flush.delay != before.flush.delay || after.flush.delay_is_given != before.flush.delay_is_given) {
     policy = policy::with_delay(policy, after.flush.delay);
-    changes.push_back(
-        {"flush.delay", policy::written_duration(before.flush.delay), policy::written_duration(after.flush.delay)});
+    const std::string from = policy::written_duration(before.flush.delay);
+    const std::string to = policy::written_duration(after.flush.delay);
+    changes.push_back({"flush.delay", from == to ? from + ", less for large files" : from, to});
   }
   if (after.prefetch_budget != before.prefetch_budget) {
     policy = policy::with_prefetch_budget(policy, after.prefetch_budget);

@@ -105,9 +105,6 @@ Simulation::Simulation(const SimulationOptions& options, const std::string& subc
   workload = load_workload(operands[0]);
   policy_name = operands.size() > 1 ? operands[1] : options.policy;
   policy = load_policy(policy_name);
-  if (policy.limits.bandwidth > 0 || policy.limits.requests > 0)
-    log::warn(
-        workload.warnings.emplace_back("the simulator ignores [limits], so the run may take longer than it says"));
   rules = compile_policy(policy, variables_of(workload, options.job));
   settings = simulator::Settings::of(policy, std::move(budgets));
   if (!survey_bases(workload, rules)) {

@@ -1,0 +1,135 @@
+#include "catch.h"
+#include "policies/schedule/flush_timing.h"
+#include "policies/schedule/read_streams.h"
+#include "policies/schedule/space_limits.h"
+
+namespace sea::schedule {
+namespace {
+
+using Verdict = Due::Verdict;
+
+constexpr TimingSettings kUsual{.delay = 5 * kSecond, .checkpoint = 30 * kSecond, .flushes_large_files_early = true};
+
+TimingSettings usual_but(bool TimingSettings::*flag) {
+  TimingSettings settings = kUsual;
+  settings.*flag = !(settings.*flag);
+  return settings;
+}
+
+TEST_CASE("a closed file is due once it has been left alone for the delay") {
+  DirtyFile file{.touched_at = kSecond};
+  CHECK(end_of_delay(kUsual, file) == 6 * kSecond);
+  CHECK(when_due(kUsual, file, 2 * kSecond, true).next_look == 6 * kSecond);
+  CHECK(when_due(kUsual, file, 6 * kSecond, true).verdict == Verdict::flush);
+  file.quiet_for = kSecond;
+  CHECK(when_due(kUsual, file, 6 * kSecond, true).next_look == 10 * kSecond);
+}
+
+TEST_CASE("the delay follows the priority, and who chose the rules") {
+  const DirtyFile marker{.priority = FlushPriority::deferred, .size = 4096};
+  const DirtyFile result{.priority = FlushPriority::deferred, .size = 8192};
+  CHECK(delay_for(kUsual, {.was_synced = true}) == 0);
+  CHECK(delay_for(kUsual, {.is_direct = true}) == 0);
+  CHECK(end_of_delay(kUsual, marker) == kNever);
+  CHECK(delay_for(usual_but(&TimingSettings::rules_are_learned), marker) == 30 * kSecond);
+  CHECK(delay_for(usual_but(&TimingSettings::rules_are_learned), result) == kNever);
+  CHECK(delay_for(usual_but(&TimingSettings::rules_are_remembered), result) == 5 * kSecond);
+  CHECK(delay_for(usual_but(&TimingSettings::writes_through), result) == 0);
+  CHECK(delay_for(usual_but(&TimingSettings::draining), result) == 0);
+  CHECK(delay_for(usual_but(&TimingSettings::draining), {.priority = FlushPriority::scratch}) == kNever);
+}
+
+TEST_CASE("an open file is only checkpointed, and not while other nodes may open it") {
+  DirtyFile file{.has_writer = true};
+  CHECK(when_due(kUsual, file, 0, true).next_look == kSoonestLook);
+  CHECK(when_due(kUsual, file, 20 * kSecond, true).next_look == 21 * kSecond);
+  CHECK(when_due(kUsual, file, 30 * kSecond, true).verdict == Verdict::checkpoint);
+  CHECK(checkpoint_due(usual_but(&TimingSettings::draining), file) == 5 * kSecond);
+  CHECK(checkpoint_due(usual_but(&TimingSettings::spans_nodes), file) == kNever);
+  file.is_moving = true;
+  CHECK(when_due(kUsual, file, 30 * kSecond, true).verdict == Verdict::wait);
+}
+
+TEST_CASE("a large file that nobody has read goes early, over an idle link") {
+  DirtyFile file{.size = 8 << 20};
+  CHECK(when_due(kUsual, file, 0, true).next_look == 500 * kMillisecond);
+  CHECK(when_due(kUsual, file, kSecond, true).verdict == Verdict::flush);
+  CHECK(when_due(kUsual, file, kSecond, false).next_look == 1500 * kMillisecond);
+  CHECK(when_due(kUsual, file, 5 * kSecond, false).verdict == Verdict::flush);
+  CHECK(when_due(usual_but(&TimingSettings::flushes_large_files_early), file, kSecond, true).next_look == 5 * kSecond);
+  CHECK(when_due(kUsual, {.priority = FlushPriority::deferred, .size = 8 << 20}, kSecond, true).next_look == kNever);
+  file.has_been_read = true;
+  CHECK(when_due(kUsual, file, kSecond, true).next_look == 5 * kSecond);
+}
+
+TEST_CASE("the wait after a failure doubles, up to a bound") {
+  CHECK(retry_delay(1) == 250 * kMillisecond);
+  CHECK(retry_delay(2) == 500 * kMillisecond);
+  CHECK(retry_delay(6) == 8 * kSecond);
+  CHECK(retry_delay(1000) == 8 * kSecond);
+}
+
+TEST_CASE("prefetching leaves room for the job, but one file always fits its budget") {
+  CHECK(prefetch_budget(800, 0) == 400);
+  CHECK(prefetch_budget(800, 100) == 100);
+  CHECK(prefetch_budget(800, 800) == 600);
+  CHECK(fits_prefetch_budget(500, 0, 400));
+  CHECK_FALSE(fits_prefetch_budget(300, 100, 400));
+  CHECK_FALSE(is_nearly_full(room_wanted(0, 800), 800));
+  CHECK(spill_target(0, 0) > 0);
+}
+
+using Streams = ReadStreams<int>;
+struct Listed {
+  std::string name;
+  int entry;
+};
+constexpr auto kAny = [](const auto&) { return true; };
+
+std::vector<int> fetched_by(Streams& streams) {
+  std::vector<int> fetched;
+  streams.spend([&](int entry) {
+    fetched.push_back(entry);
+    return true;
+  });
+  return fetched;
+}
+
+TEST_CASE("a second read of one kind starts a stream, which goes on from the last name") {
+  CHECK(suffix_of("IM.0001") == suffix_of("IM"));
+  Streams streams;
+  CHECK_FALSE(streams.note_read(0, "b.nii", false, 0, kAny).start);
+  CHECK_FALSE(streams.note_read(0, "b.json", false, 0, kAny).start);
+  const Streams::Advice advice = streams.note_read(0, "c.nii", false, 0, kAny);
+  CHECK(advice.start);
+  Streams::fill(*advice.stream, std::vector<Listed>{{"a.nii", 1}, {"d.json", 2}, {"d.nii", 3}}, kAny);
+  CHECK(fetched_by(streams) == std::vector{3, 1});
+}
+
+TEST_CASE("only the job's own reading adds to the allowances") {
+  Streams streams;
+  const auto stream = streams.note_read(0, "a", false, 0, kAny).stream;
+  Streams::fill(*stream, std::vector<Listed>(1000, {"b", 1}), kAny);
+  CHECK(fetched_by(streams).size() == 25);
+  CHECK(fetched_by(streams).empty());
+  streams.bytes_allowed() = 0;
+  streams.note_read(0, "b", true, 1 << 20, kAny);
+  CHECK(fetched_by(streams).size() == 3);
+  CHECK(streams.bytes_allowed() == 2 * ((1 << 20) + (64 << 10)));
+}
+
+TEST_CASE("a job that moves on to a sibling directory has the next three read ahead") {
+  Streams streams;
+  for (const char* name : {"a", "b", "c"}) streams.note_read(1, name, false, 0, kAny);
+  CHECK_FALSE(streams.note_read(9, "a", false, 0, [](int) { return false; }).moved_on);
+  const Streams::Advice advice = streams.note_read(2, "a", false, 0, kAny);
+  CHECK((advice.start && advice.moved_on));
+  std::vector<Listed> listing;
+  for (int entry = 1; entry < 8; ++entry) listing.push_back({std::to_string(entry), entry});
+  for (const auto& next : streams.next_directories(advice.stream, "2", listing, kAny))
+    next->pending.push_back(next->directory);
+  CHECK(fetched_by(streams) == std::vector{2, 3, 4, 5});
+}
+
+}  // namespace
+}  // namespace sea::schedule
