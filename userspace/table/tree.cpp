@@ -5,7 +5,6 @@
 
 #include "support/pooled.h"
 #include "table/inode_map.h"
-#include "view/packs.h"
 
 namespace sea::view {
 namespace {
@@ -432,6 +431,18 @@ bool is_temporary_name(std::string_view name) {
   NameText expected{before(name, kStem)};
   append_checksum(expected);
   return expected.view() == name;
+}
+
+void note_change_below(Transaction& tx, Ref<Entry> directory) {
+  if (!has_packs(tx.table())) return;
+  // One that is marked has all above it marked. From the top, so that this holds at each commit in a deep tree too.
+  const auto is_unmarked = [&](Ref<Entry> ref) { return tx[ref].directory && !tx[tx[ref].directory].changed_below; };
+  for (int marked = 1; is_unmarked(directory); ++marked) {
+    Ref<Entry> top = directory;
+    while (is_unmarked(tx[top].parent)) top = tx[top].parent;
+    edit_directory(tx, top).changed_below = true;
+    if (marked % 64 == 0) tx.commit();
+  }
 }
 
 }  // namespace sea::view

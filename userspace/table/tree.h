@@ -92,4 +92,10 @@ bool is_library_name(std::string_view name);
 NameText temporary_name(uint64_t run_id, uint32_t serial);
 bool is_temporary_name(std::string_view name);
 
+inline bool has_packs(const Table& table) {
+  return table.settings().has_pack_rule != 0 && table.state().packing != Packing::over;
+}
+// Something in or below this directory has changed.
+void note_change_below(Transaction& tx, Ref<Entry> directory);
+
 }  // namespace sea::view

@@ -68,18 +68,6 @@ bool awaits_showing(const Table& table, Ref<Entry> ref) {
   return could_show_archive(table, table[find(table, entry.parent, stem)]) && is_pack_name(table, entry.parent, stem);
 }
 
-void note_change_below(Transaction& tx, Ref<Entry> directory) {
-  if (!has_packs(tx.table())) return;
-  // One that is marked has all above it marked. From the top, so that this holds at each commit in a deep tree too.
-  const auto is_unmarked = [&](Ref<Entry> ref) { return tx[ref].directory && !tx[tx[ref].directory].changed_below; };
-  for (int marked = 1; is_unmarked(directory); ++marked) {
-    Ref<Entry> top = directory;
-    while (is_unmarked(tx[top].parent)) top = tx[top].parent;
-    edit_directory(tx, top).changed_below = true;
-    if (marked % 64 == 0) tx.commit();
-  }
-}
-
 void give_up_archive(Transaction& tx, Ref<Entry> directory) {
   if (!has_packs(tx.table()) || !tx[directory].directory) return;
   Directory& leaving = edit_directory(tx, directory);

@@ -11,10 +11,6 @@ namespace sea::view {
 
 inline constexpr std::string_view kArchiveEnding = ".tar.zst";
 
-inline bool has_packs(const Table& table) {
-  return table.settings().has_pack_rule != 0 && table.state().packing != Packing::over;
-}
-
 // Whether a directory with this name would be the top of an archive.
 bool is_pack_name(const Table& table, Ref<Entry> directory, std::string_view name);
 // The entry beside a packed directory that has its archive's name, if there is one.
@@ -22,8 +18,6 @@ Ref<Entry> archive_beside(const Table& table, Ref<Entry> directory, std::string_
 // Whether this is an archive on the base that the job should see as a directory, and does not yet.
 bool awaits_showing(const Table& table, Ref<Entry> entry);
 
-// Something in or below this directory has changed.
-void note_change_below(Transaction& tx, Ref<Entry> directory);
 // The job is removing or renaming this directory, so its archive is to go as well.
 void give_up_archive(Transaction& tx, Ref<Entry> directory);
 
