@@ -11,8 +11,8 @@ struct Draft {
   Nanoseconds first_use = 0;
   Action action = Action::flush;
   bool prefetch = false;
-  bool sized = false;                // is to give the size of its largest file
-  std::vector<trace::Range> ranges;  // the only parts to prefetch
+  bool sized = false;         // is to give the size of its largest file
+  std::vector<Range> ranges;  // the only parts to prefetch
 
   [[nodiscard]] std::string glob() const { return joined(patterns); }
 };
@@ -35,7 +35,7 @@ struct Evidence {
   Tally kept;
   Tally passing;
   Tally passing_directories;
-  Nanoseconds first_read = trace::kNotEver;
+  Nanoseconds first_read = INT64_MAX;
   bool reopened = false;  // one of its inputs was opened more than once
 
   void add(const Name& name);

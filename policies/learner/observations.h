@@ -1,10 +1,10 @@
 // What the learner keeps of its traces: the names in the bases, and what became of each.
 #pragma once
 
+#include <deque>
 #include <set>
 
 #include "policies/rules/policy.h"
-#include "trace/analysis/analysis.h"
 
 namespace sea::learner {
 
@@ -16,6 +16,12 @@ enum class Fate : uint8_t {
   passing_directory,  // the same for a directory
 };
 
+struct Range {
+  uint64_t start = 0;
+  uint64_t end = 0;
+  bool operator==(const Range&) const = default;
+};
+
 struct Name {
   std::string path;  // relative to its base
   uint32_t job = 0;
@@ -24,8 +30,8 @@ struct Name {
   Nanoseconds first_use = 0;
   uint32_t opens = 0;
   uint32_t opens_to_write = 0;
-  bool read_back = false;            // by the job that wrote it
-  std::vector<trace::Range> ranges;  // that were read of one that is skimmed
+  bool read_back = false;     // by the job that wrote it
+  std::vector<Range> ranges;  // that were read of one that is skimmed
 
   [[nodiscard]] bool is_input() const { return fate == Fate::read || fate == Fate::skimmed; }
   [[nodiscard]] bool passes() const { return fate == Fate::passing || fate == Fate::passing_directory; }
@@ -57,8 +63,6 @@ struct Observations {
   std::vector<Job> jobs;
   std::deque<Name> names;
   std::vector<std::string> warnings;
-
-  void add(const std::string& trace_name, const trace::Analysis& analysis);
 };
 
 }  // namespace sea::learner

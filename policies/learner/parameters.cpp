@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "policies/learner/characters.h"
-#include "policies/rules/loading.h"
+#include "policies/rules/variables.h"
 #include "support/path.h"
 
 namespace sea::learner {

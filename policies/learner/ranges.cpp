@@ -5,8 +5,6 @@
 namespace sea::learner {
 namespace {
 
-using trace::Range;
-
 constexpr uint64_t kPageSize = 4096;
 constexpr size_t kMostLearnedRanges = 32;
 

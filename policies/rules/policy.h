@@ -10,8 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include "support/nanoseconds.h"
 #include "support/rule_program.h"
-#include "support/sys.h"
 
 namespace sea::policy {
 

@@ -1,7 +1,7 @@
 // When a dirty file is due on the base. What must arrive before it is a separate question.
 #pragma once
 
-#include "support/sys.h"
+#include "support/nanoseconds.h"
 
 namespace sea::schedule {
 

@@ -4,7 +4,7 @@
 #include <queue>
 #include <vector>
 
-#include "support/sys.h"
+#include "support/nanoseconds.h"
 #include "support/task.h"
 
 namespace sea::simulator {

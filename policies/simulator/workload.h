@@ -1,17 +1,16 @@
 // A traced job, reduced to what it asks of the bases and how long it takes apart from that.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
 #include "support/function_ref.h"
-#include "trace/analysis/analysis.h"
-#include "trace/collect/collector.h"
+#include "support/nanoseconds.h"
 
 namespace sea::simulator {
 
-using trace::kNone;
-
+inline constexpr uint32_t kNone = UINT32_MAX;  // as an index
 inline constexpr int64_t kLargestFile = int64_t{1} << 42;
 
 // A name in a base. One that is renamed gets a new one.
@@ -92,8 +91,12 @@ struct Process {
 };
 
 struct Workload {
-  trace::Beginning beginning;
-  std::vector<trace::Variable> variables;
+  struct Beginning {
+    std::vector<std::string> command;
+    std::vector<std::string> bases;
+    uint32_t cores = 0;  // allotted to the job
+  } beginning;
+  std::map<std::string, std::string> variables;
   std::vector<std::string> warnings;  // about what the trace lacks, ready to show
   Nanoseconds traced_time = 0;
 
@@ -105,8 +108,5 @@ struct Workload {
 
   uint32_t add_entry(uint32_t directory, std::string text);
 };
-
-// `replay` gives a trace's events, a Beginning first, to the sink.
-Workload make_workload(FunctionRef<void(trace::Sink)> replay);
 
 }  // namespace sea::simulator

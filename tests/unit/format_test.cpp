@@ -68,7 +68,7 @@ TEST_CASE("a dead run of every format version is recovered") {
     fs::create_directory(directory);
     const std::string sample = SEA_FORMATS_DIR "/run-v" + std::to_string(version) + ".tar.gz";
     REQUIRE(run_tar("--no-same-owner -xpzf " + shell_word(sample) + " -C " + shell_word(directory.string())) == 0);
-    move_table(directory, base, restarted ? "an earlier boot" : run::boot_id());
+    move_table(directory, base, restarted ? "an earlier boot" : boot_id());
 
     CHECK(run::recover(directory) == !restarted);
 

@@ -5,8 +5,9 @@
 #include "catch.h"
 #include "policies/learner/digits.h"
 #include "policies/presets/presets.h"
-#include "policies/rules/loading.h"
+#include "policies/rules/variables.h"
 #include "support/error.h"
+#include "trace/policy_input/observations.h"
 
 namespace sea::learner {
 namespace {
@@ -53,7 +54,7 @@ struct Run {
 
 Lesson lesson_from(const std::vector<Run>& runs) {
   Observations seen;
-  for (const Run& run : runs) seen.add("trace", run.analysis);
+  for (const Run& run : runs) observe(seen, "trace", run.analysis);
   return learn(std::move(seen));
 }
 

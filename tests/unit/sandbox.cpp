@@ -64,7 +64,7 @@ Sandbox::Sandbox(const std::string& policy_text) : base{scratch.path() / "base"}
   fs::create_directory(tier);
   const policy::Policy policy = policy::parse(policy_text, "test");
   run::RunDescription description{
-      {base}, {{tier, {run::Medium::memory, "tmpfs", 16 << 20, 16 << 20}, 1 << 30}}, policy::compile(policy, {})};
+      {base}, {{tier, {Medium::memory, "tmpfs", 16 << 20, 16 << 20}, 1 << 30}}, policy::compile(policy, {})};
   description.has_pack_rule = std::ranges::count(policy.rules, Action::pack, &policy::Rule::action) > 0;
   description.has_direct_rule = policy_text.find("direct") != std::string::npos;
   description.delay = policy.flush.delay;

@@ -5,6 +5,7 @@
 #include "policies/rules/editing.h"
 #include "policies/simulator/run_model.h"
 #include "policies/simulator/tuning.h"
+#include "trace/policy_input/workload.h"
 #include "view/resolve/metadata_cache.h"
 
 namespace sea::test {

@@ -24,7 +24,7 @@ int assist_command(const std::string& run_directory) {
 void add_assist(Command& sea) {
   Command& command = sea.subcommand("assist", "");
   const Words& runs = command.operands("RUN");
-  command.does([&] { return runs.size() == 1 ? assist_command(runs[0]) : run::kUsage; });
+  command.does([&] { return runs.size() == 1 ? assist_command(runs[0]) : kUsage; });
 }
 
 }  // namespace sea::cli

@@ -126,15 +126,15 @@ int Command::parse_and_run(Command& chosen, Words arguments, size_t words) {
   receiver.insert(receiver.end(), rest.begin(), rest.end());
   if (chosen.action_) return chosen.action_();
   std::fputs(app_->help().c_str(), stderr);
-  return run::kUsage;
+  return kUsage;
 }
 
 int Command::run(Words arguments) {
-  int failure = run::kUsage;
+  int failure = kUsage;
   try {
     size_t words = 0;
     Command& chosen = chosen_by(arguments, words);
-    if (chosen.starts_job_) failure = run::kCannotStart;
+    if (chosen.starts_job_) failure = kCannotStart;
     return parse_and_run(chosen, std::move(arguments), words);
   } catch (const std::exception& error) {
     log::error(error.what());

@@ -8,8 +8,8 @@
 
 #include "cli/commands.h"
 #include "launch/exit_status.h"
-#include "launch/job.h"
 #include "launch/node.h"
+#include "run/job.h"
 #include "support/error.h"
 #include "support/log.h"
 #include "table/tier_directories.h"
@@ -76,7 +76,7 @@ bool rules_out_the_view(const std::string& option) {
 // Whether a bind of the user's puts another directory above `path`, where ours would leave its mount point behind.
 bool is_covered(const std::string& path, Words options) {
   for (const char* name : {"APPTAINER_BIND", "APPTAINER_BINDPATH", "SINGULARITY_BIND", "SINGULARITY_BINDPATH"})
-    options.push_back(run::variable(name));
+    options.push_back(variable(name));
   for (const std::string& option : options) {
     std::istringstream list{option.substr(option.starts_with("--bind=") ? 7 : 0)};
     for (std::string source, shown; std::getline(list, source, ',');) {
@@ -112,7 +112,7 @@ std::string add_binds(const view::Table& table, const Words& options, const std:
   // Apptainer reads Singularity's variable only if its own is not set.
   std::string name = prefix + "_BIND";
   if (getenv(name.c_str()) == nullptr && getenv("SINGULARITY_BIND") != nullptr) name = "SINGULARITY_BIND";
-  const std::string given = run::variable(name.c_str());
+  const std::string given = variable(name.c_str());
   setenv(name.c_str(), (given + (given.empty() ? "" : ",") + list).c_str(), 1);
   return {};
 }
@@ -131,7 +131,7 @@ int start_engine(Words command) {
     if (!objection.empty()) log::warn("a container works straight on the base, since " + objection);
   }
   log::error(IoError{run::execute_outside_run(command), "start", command[0]}.message());
-  return run::kCannotExecute;
+  return kCannotExecute;
 }
 
 }  // namespace
@@ -140,7 +140,7 @@ void add_contain(Command& sea) {
   Command& command = sea.subcommand("contain", "");
   const Words& engine = command.job();
   command.starts_job();
-  command.does([&] { return engine.empty() ? run::kUsage : start_engine(engine); });
+  command.does([&] { return engine.empty() ? kUsage : start_engine(engine); });
 }
 
 }  // namespace sea::cli

@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "cli/commands.h"
+#include "run/mover_options.h"
 #include "run/recovery/recovery.h"
 #include "run/resources/memory.h"
 #include "run/tiers/run_directory.h"
@@ -58,7 +59,7 @@ class Probe {
 
 std::string try_ebpf() {
   try {
-    trace::make_ebpf_collector(std::filesystem::path{run::preload_library()}.parent_path());
+    trace::make_ebpf_collector(std::filesystem::path{preload_library()}.parent_path());
     return "yes: `sea trace` uses it";
   } catch (const Refusal& refusal) {
     return std::string{"no: `sea trace` uses a preload library, which cannot see static programs; "} + refusal.what();
@@ -69,7 +70,7 @@ void examine_node() {
   utsname system{};
   uname(&system);
   say("node", std::string{system.nodename} + ", Linux " + system.release + ", glibc " + gnu_get_libc_version());
-  say("library", printable(run::preload_library()));
+  say("library", printable(preload_library()));
   std::string why_not;
   run::make_engine(run::engine_choice(), why_not);
   say("io_uring", why_not.empty()
@@ -84,9 +85,9 @@ void examine_node() {
 }
 
 void examine_base(const std::string& base) {
-  const run::FileSystem file_system = run::file_system_at(base).value_or(run::FileSystem{run::Medium::disk, "unknown"});
+  const FileSystem file_system = file_system_at(base).value_or(FileSystem{Medium::disk, "unknown"});
   say("base", printable(base) + " (" + file_system.type +
-                  (file_system.medium == run::Medium::network ? ")" : "): already local, so there is little to gain"));
+                  (file_system.medium == Medium::network ? ")" : "): already local, so there is little to gain"));
   Probe probe{base};
   if (probe.fd() < 0) return say("  writing", "no" + because(-probe.fd()) + ": the job can only read here");
   say("  times", probe.keeps_fractions_of_seconds()
@@ -98,7 +99,7 @@ void examine_base(const std::string& base) {
 
 void examine_tier(const run::TierChoice& tier) {
   say("tier", printable(tier.path) + " (" + tier.file_system.type + "): up to " + format_size(tier.budget) +
-                  (tier.file_system.medium == run::Medium::memory ? ", less if the job needs the memory" : ""));
+                  (tier.file_system.medium == Medium::memory ? ", less if the job needs the memory" : ""));
   const Probe probe{tier.path};
   if (probe.fd() < 0) return say("  writing", "no" + because(-probe.fd()));
   const int lease = sys::fcntl(probe.fd(), F_SETLEASE, F_RDLCK);

@@ -3,7 +3,7 @@
 
 #include "cli/commands.h"
 #include "launch/exit_status.h"
-#include "launch/job.h"
+#include "run/job.h"
 #include "support/error.h"
 #include "support/log.h"
 #include "view/clients.h"
@@ -50,7 +50,7 @@ int flush_path(view::Table& table, const std::string& path) {
     });
     if (result == 1 && follow == view::Follow::yes) break;  // a dangling link
     if (result != 0) log::error(IoError{result == 1 ? ENOENT : static_cast<int>(-result), "flush", path}.message());
-    if (result != 0) return managed && result < 0 ? run::kNotAllSaved : run::kUsage;
+    if (result != 0) return managed && result < 0 ? kNotAllSaved : kUsage;
     if (!is_link) break;
   }
   if (!concerns_a_base) log::warn(printable(path) + " is not managed by this run, so Sea has nothing to flush there");
@@ -71,7 +71,7 @@ int flush_command(const Words& paths) {
   if (error == 0) return status;
   log::error("the job's files are not all on the base: " + std::generic_category().message(-error) +
              "; `sea status` says which failed last");
-  return run::kNotAllSaved;
+  return kNotAllSaved;
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/original_setup.h"
-#include "launch/job.h"
+#include "run/job.h"
 #include "support/error.h"
 #include "support/log.h"
 #include "support/path.h"

@@ -3,9 +3,11 @@
 #include <filesystem>
 #include <set>
 
-#include "policies/rules/loading.h"
+#include "launch/node.h"
+#include "policies/rules/variables.h"
 #include "run/tiers/places.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/path.h"
 #include "table/header.h"
 
@@ -19,7 +21,7 @@ original::Source read_list(const fs::path& path) {
   std::error_code ignored;
   // A dangling link is not a missing list: to go on would leave every file unflushed.
   if (fs::symlink_status(path, ignored).type() == fs::file_type::not_found) return {path, ""};
-  return {path, policy::read_source(path, "read", "make it a file that you can read")};
+  return {path, read_source(path, policy::kMaxPolicyBytes, "read", "make it a file that you can read")};
 }
 
 // Sets `problem` instead, if there is no such directory.
@@ -70,12 +72,12 @@ void choose_tiers(OriginalSetup& setup) {
 }  // namespace
 
 OriginalSetup load_original_setup(const std::string& home) {
-  const fs::path directory = home.empty() ? run::variable("SEA_HOME") : home;
+  const fs::path directory = home.empty() ? variable("SEA_HOME") : home;
   if (directory.empty()) throw Refusal{"SEA_HOME is not set; export it, naming the directory that holds sea.ini"};
   const fs::path ini = directory / "sea.ini";
   OriginalSetup setup{original::parse_ini(
-      {ini, policy::read_source(ini, "read", "SEA_HOME must name the directory that holds sea.ini")},
-      policy::variables_for({}).environment)};
+      {ini, read_source(ini, policy::kMaxPolicyBytes, "read", "SEA_HOME must name the directory that holds sea.ini")},
+      policy::variables_for({}, own_environment()).environment)};
   const original::Lists lists{read_list(directory / ".sea_flushlist"), read_list(directory / ".sea_evictlist"),
                               read_list(directory / ".sea_prefetchlist")};
   setup.files = {ini, lists.flush.name, lists.evict.name, lists.prefetch.name};

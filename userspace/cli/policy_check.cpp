@@ -3,8 +3,9 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/policy_inputs.h"
+#include "launch/node.h"
 #include "policies/lint/review.h"
-#include "policies/rules/loading.h"
+#include "policies/rules/variables.h"
 #include "support/error.h"
 #include "support/log.h"
 #include "support/path.h"
@@ -77,7 +78,7 @@ int check(const CheckOptions& options) {
   const Words traces{options.operands.begin() + (options.policy.empty() ? 1 : 0), options.operands.end()};
   policy::Policy loaded;
   try {
-    loaded = policy::load(name);
+    loaded = find_policy(name);
   } catch (const Refusal& parse_error) {
     const std::vector<policy::Remark> remarks{{"mistake", true, line_in(parse_error.what()), parse_error.what()}};
     if (options.json) print_json([&](trace::JsonWriter& json) { write_json(json, remarks, false); });
@@ -87,7 +88,7 @@ int check(const CheckOptions& options) {
 
   std::vector<policy::Evidence> jobs;
   for (const std::string& trace : traces) jobs.push_back(evidence_in(trace, options.job));
-  if (jobs.empty()) jobs.push_back({policy::variables_for(options.job)});
+  if (jobs.empty()) jobs.push_back({policy::variables_for(options.job, own_environment())});
   std::vector<policy::Remark> remarks = policy::review(loaded, jobs);
   for (const std::string& warning : loaded.warnings) remarks.push_back({"doubtful", true, line_in(warning), warning});
   std::ranges::stable_sort(remarks, {}, &policy::Remark::line);

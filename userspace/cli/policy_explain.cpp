@@ -4,8 +4,9 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/policy_inputs.h"
+#include "launch/node.h"
 #include "policies/match/explanation.h"
-#include "policies/rules/loading.h"
+#include "policies/rules/variables.h"
 #include "run/tiers/places.h"
 #include "support/error.h"
 #include "support/path.h"
@@ -91,7 +92,7 @@ int explain(const ExplainOptions& options) {
   if (options.operands.size() <= first_path)
     throw Refusal{"name a policy and a path; write: sea policy explain --policy FILE PATH..."};
   const policy::Policy loaded = load_policy(first_path == 1 ? options.operands[0] : options.policy);
-  const std::vector<RuleWord> rules = compile_policy(loaded, policy::variables_for(options.job));
+  const std::vector<RuleWord> rules = compile_policy(loaded, policy::variables_for(options.job, own_environment()));
   Words bases = run::choose_bases(options.directories);
   // Relative paths are in the first --dir.
   if (bases.size() > 1) {

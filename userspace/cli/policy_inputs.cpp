@@ -1,15 +1,41 @@
 #include "cli/policy_inputs.h"
 
 #include "cli/output.h"
-#include "policies/rules/loading.h"
+#include "launch/node.h"
+#include "policies/presets/presets.h"
+#include "policies/rules/parse_error.h"
+#include "policies/rules/variables.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/log.h"
 #include "trace/format/trace_file.h"
+#include "trace/policy_input/workload.h"
 
 namespace sea::cli {
+namespace {
+
+// A directory does not count: "fmriprep" and "freesurfer" are also what those tools' outputs are often called.
+bool names_preset(const std::string& name) {
+  struct stat status {};
+  if (name.find('/') != std::string::npos) return false;
+  if (sys::stat(AT_FDCWD, name.c_str(), status, 0) == 0 && !S_ISDIR(status.st_mode)) return false;
+  return name.find('.') == std::string::npos;
+}
+
+}  // namespace
+
+policy::Policy find_policy(const std::string& name) {
+  if (!names_preset(name))
+    return policy::parse(read_source(name, policy::kMaxPolicyBytes, "--policy", "name a policy file that you can read"),
+                         name);
+  if (const auto* preset = policy::find_preset(name))
+    return policy::parse(preset->text, "preset " + std::string{preset->name});
+  throw Refusal{"--policy " + policy::in_quotes(name) + " is neither a file nor a preset; " +
+                policy::suggest_preset(name)};
+}
 
 policy::Policy load_policy(const std::string& name) {
-  policy::Policy loaded = name.empty() ? policy::parse("version = 1\n", "the default policy") : policy::load(name);
+  policy::Policy loaded = name.empty() ? policy::parse("version = 1\n", "the default policy") : find_policy(name);
   for (const std::string& warning : loaded.warnings) log::warn(warning);
   return loaded;
 }
@@ -36,8 +62,8 @@ simulator::Workload load_workload(const std::string& trace) {
 }
 
 policy::Variables variables_of(const simulator::Workload& workload, const Words& command) {
-  std::map<std::string, std::string> environment = policy::own_environment();
-  for (const trace::Variable& variable : workload.variables) environment[variable.name] = variable.value;
+  std::map<std::string, std::string> environment = workload.variables;
+  environment.merge(own_environment());
   return policy::variables_for(command.empty() ? workload.beginning.command : command, std::move(environment));
 }
 

@@ -1,4 +1,4 @@
-// What `sea policy check`, `explain`, `simulate` and `tune` read, and how they print JSON.
+// The policies and traces that commands read, and how `sea policy` prints JSON.
 #pragma once
 
 #include "cli/command.h"
@@ -11,7 +11,9 @@ namespace sea::cli {
 inline constexpr const char* kPolicyHelp = "The policy, as for `sea run`";
 inline constexpr const char* kJsonHelp = "Everything, as JSON on standard output";
 
-// Shows the policy's warnings. With no name, it is the policy of a run that has none.
+// `name` is what followed --policy: a file or, if there is none of that name, a preset. Throws Refusal.
+policy::Policy find_policy(const std::string& name);
+// The same, and shows the policy's warnings. With no name, it is the policy of a run that has none.
 policy::Policy load_policy(const std::string& name);
 // Shows which learned rules are left out. Throws Refusal where `sea run` would.
 std::vector<RuleWord> compile_policy(const policy::Policy& policy, const policy::Variables& variables);

@@ -3,6 +3,7 @@
 #include "policies/learner/learner.h"
 #include "support/error.h"
 #include "support/log.h"
+#include "trace/policy_input/observations.h"
 
 namespace sea::cli {
 
@@ -13,7 +14,7 @@ void add_policy_learn(Command& policy) {
   command.does([&] {
     if (traces.empty()) throw Refusal{"name a trace that `sea trace` made; write: sea policy learn TRACE... -o FILE"};
     learner::Observations seen;
-    for (const std::string& trace : traces) seen.add(trace, trace::analyse(trace));
+    for (const std::string& trace : traces) observe(seen, trace, trace::analyse(trace));
     const learner::Lesson lesson = learner::learn(std::move(seen));
     for (const std::string& warning : lesson.warnings) log::warn(warning);
     write_output(output, traces, [&](std::ostream& out) { out << lesson.policy; });

@@ -2,8 +2,8 @@
 
 #include "cli/commands.h"
 #include "launch/exit_status.h"
-#include "launch/job.h"
 #include "run/ending.h"
+#include "run/job.h"
 #include "run/recovery/recovery.h"
 #include "run/tiers/run_directory.h"
 #include "support/error.h"
@@ -22,7 +22,7 @@ int recover_command(const Words& tiers) {
   std::string places;
   for (const std::string& directory : directories) places += (places.empty() ? "" : ", ") + printable(directory);
   if (runs.empty()) log::info("nothing to recover in " + places);
-  return all_saved ? 0 : run::kNotAllSaved;
+  return all_saved ? 0 : kNotAllSaved;
 }
 
 }  // namespace

@@ -6,10 +6,12 @@
 #include <filesystem>
 
 #include "cli/commands.h"
+#include "cli/policy_inputs.h"
 #include "history/history_client.h"
-#include "launch/job.h"
+#include "launch/node.h"
 #include "launch/signal_sentinel.h"
-#include "policies/rules/loading.h"
+#include "policies/rules/variables.h"
+#include "run/job.h"
 #include "run/recovery/recovery.h"
 #include "run/supervisor.h"
 #include "support/error.h"
@@ -43,7 +45,7 @@ struct RunOptions {
 void apply_policy(const policy::Policy& parsed, const Words& command, run::RunDescription& description,
                   void (*tell)(const std::string&) = log::warn) {
   std::vector<std::string> left_out;
-  description.rules = policy::compile(parsed, policy::variables_for(command), &left_out);
+  description.rules = policy::compile(parsed, policy::variables_for(command, own_environment()), &left_out);
   for (const std::string& reason : left_out) tell(reason + ". This learned rule is left out.");
   description.caps = {parsed.limits.bandwidth, parsed.limits.requests};
   description.sends_large_files_early = !parsed.flush.delay_is_given;
@@ -97,22 +99,21 @@ std::string writable_stats_path(const std::string& named) {
 }
 
 std::string named_unintercepted() {
-  std::string names = run::variable("SEA_STEP_ASIDE");
+  std::string names = variable("SEA_STEP_ASIDE");
   std::replace_if(
       names.begin(), names.end(), [](char c) { return c == ',' || c == ':' || c == ' '; }, '/');
   return names;
 }
 
 bool is_on_this_node(const std::string& base) {
-  const auto file_system = run::file_system_at(base);
-  return file_system && file_system->medium != run::Medium::network;
+  const auto file_system = file_system_at(base);
+  return file_system && file_system->medium != Medium::network;
 }
 
 void remark_on_fast_bases(const Words& bases) {
   for (const std::string& base : bases) {
     if (!is_on_this_node(base)) continue;
-    log::info(printable(base) + " is already on this node (" +
-              run::file_system_at(base).value_or(run::FileSystem{}).type +
+    log::info(printable(base) + " is already on this node (" + file_system_at(base).value_or(FileSystem{}).type +
               "), so there is little to gain; caching all the same");
   }
 }
@@ -121,7 +122,7 @@ int run_command(const RunOptions& options) {
   if (options.command.empty()) throw Refusal{"no command to run; write: sea run [OPTIONS] -- COMMAND..."};
   run::leave_enclosing_run();
   return run_job({options.directories, options.tiers, options.mount, options.stats, options.no_history},
-                 options.policy.empty() ? std::nullopt : std::optional{policy::load(options.policy)}, options.command);
+                 options.policy.empty() ? std::nullopt : std::optional{find_policy(options.policy)}, options.command);
 }
 
 }  // namespace
@@ -134,8 +135,8 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
   if (policy) apply_policy(*policy, command, description);
   const run::MountDirectory mount{places.mount, description.bases, description.tiers};
   description.mount = mount.path();
-  description.library = run::preload_library();
-  description.program = run::own_program();
+  description.library = preload_library();
+  description.program = own_program();
   description.named_unintercepted = named_unintercepted();
   for (const std::string& word : command)
     description.command += (description.command.empty() ? "" : " ") + shell_word(word);
@@ -143,7 +144,7 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
                               run::engine_choice(),
                               run::retry_timeout(),
                               mount.on_base(writable_stats_path(places.stats)),
-                              std::filesystem::path{description.library}.replace_filename(run::kSentinelName),
+                              std::filesystem::path{description.library}.replace_filename(kSentinelName),
                               mount};
 
   if (description.tiers.empty() && !mount.path().empty())
@@ -154,7 +155,7 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
         "this node has no directory that can be a tier, so the job runs without Sea; name one with --tier";
     for (const std::string& reason : passed_over) message += "\n  " + reason;
     log::warn(message);
-    run::become_job(command, nullptr, nullptr);
+    become_job(command, nullptr);
   }
   mount.move_working_directory();
   const run::JobStep step = run::JobStep::of_this_task();

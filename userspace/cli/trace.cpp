@@ -1,6 +1,6 @@
 #include "cli/commands.h"
-#include "launch/job.h"
 #include "policies/rules/parse_error.h"
+#include "run/job.h"
 #include "run/tiers/places.h"
 #include "trace/collect/session.h"
 

@@ -4,8 +4,8 @@
 #include <sstream>
 
 #include "history/learned_policy.h"
-#include "policies/rules/loading.h"
 #include "support/deadline.h"
+#include "support/files.h"
 #include "support/log.h"
 
 namespace sea::history {
@@ -17,7 +17,7 @@ constexpr const char* kWayOut = "; set XDG_STATE_HOME to another directory, or S
 
 std::string stored_policy(const std::string& path) {
   try {
-    return policy::read_source(path, "", "");
+    return read_source(path, policy::kMaxPolicyBytes, "", "");
   } catch (const Refusal&) {
     return {};
   }

@@ -55,7 +55,7 @@ std::optional<std::string> read_script(const std::string& path, std::string_view
 }
 
 std::string found_in_path(const std::string& program) {
-  std::istringstream directories{program.find('/') == std::string::npos ? run::variable("PATH") : ""};
+  std::istringstream directories{program.find('/') == std::string::npos ? variable("PATH") : ""};
   for (std::string directory; std::getline(directories, directory, ':');) {
     std::string path = (directory.empty() ? "." : directory).append("/").append(program);
     if (access(path.c_str(), X_OK) == 0) return path;

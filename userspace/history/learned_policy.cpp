@@ -2,8 +2,9 @@
 
 #include <sstream>
 
+#include "launch/node.h"
 #include "policies/learner/learner.h"
-#include "policies/rules/loading.h"
+#include "policies/rules/variables.h"
 #include "trace/format/recorder.h"
 
 namespace sea::history {
@@ -14,7 +15,7 @@ using learner::Fate;
 std::map<std::string, std::string> variables_in(const std::deque<learner::Name>& names) {
   std::string paths;
   for (const learner::Name& name : names) paths.append(name.path) += '\n';
-  std::map<std::string, std::string> environment = policy::own_environment();
+  std::map<std::string, std::string> environment = own_environment();
   std::erase_if(environment, [&](const auto& variable) {
     return !trace::shows_in({variable.first, variable.second}, paths);
   });

@@ -72,9 +72,9 @@ bool read_runs(const std::string& path, Store::Contents& contents) {
 }  // namespace
 
 std::optional<Store> Store::of_user() {
-  if (const std::string state = run::variable("XDG_STATE_HOME"); state.starts_with('/'))
+  if (const std::string state = variable("XDG_STATE_HOME"); state.starts_with('/'))
     return Store{state + "/sea/history"};
-  if (const std::string home = run::variable("HOME"); home.starts_with('/'))
+  if (const std::string home = variable("HOME"); home.starts_with('/'))
     return Store{home + "/.local/state/sea/history"};
   return {};
 }
@@ -170,7 +170,7 @@ IoError Store::keep_policy(uint64_t family, const std::string& text) const {
 }
 
 bool is_enabled() {
-  const std::string given = run::variable("SEA_HISTORY");
+  const std::string given = variable("SEA_HISTORY");
   const std::string value = policy::lower_case(given);
   if (value.empty() || value == "on" || value == "1" || value == "yes" || value == "true") return true;
   if (value == "off" || value == "0" || value == "no" || value == "false") return false;

@@ -30,7 +30,12 @@ function(sea_preload_library target objects name)
   endif()
 endfunction()
 
+# Telling what a program needs of Sea, which `sea` also asks about the job that it starts.
+sea_folders(sea_programs programs)
+sea_guest(sea_programs)
+target_link_libraries(sea_programs PUBLIC sea_view)
+
 file(GLOB wrappers CONFIGURE_DEPENDS libc/*.cpp)
 add_library(sea_wrappers OBJECT ${wrappers})
 set_source_files_properties(libc/membership.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON) # its state stays out of the wrappers' reach
-sea_preload_library(sea_preload sea_wrappers sea sea_view)
+sea_preload_library(sea_preload sea_wrappers sea sea_programs)

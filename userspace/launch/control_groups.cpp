@@ -6,7 +6,7 @@
 #include "launch/node.h"
 #include "support/files.h"
 
-namespace sea::run {
+namespace sea {
 
 std::vector<ControlGroup> control_groups(const std::string& controller) {
   const std::string root = variable("SEA_SYSTEM_ROOT");
@@ -28,4 +28,4 @@ std::vector<ControlGroup> control_groups(const std::string& controller) {
   return groups;
 }
 
-}  // namespace sea::run
+}  // namespace sea

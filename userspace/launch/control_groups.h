@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace sea::run {
+namespace sea {
 
 struct ControlGroup {
   std::string directory;
@@ -14,4 +14,4 @@ struct ControlGroup {
 // the task's own group. SEA_SYSTEM_ROOT, for tests, is put before the paths of /proc and /sys.
 std::vector<ControlGroup> control_groups(const std::string& controller);
 
-}  // namespace sea::run
+}  // namespace sea

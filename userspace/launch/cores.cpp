@@ -10,7 +10,7 @@
 #include "launch/node.h"
 #include "support/files.h"
 
-namespace sea::run {
+namespace sea {
 
 uint32_t allotted_cores() {
   std::vector<cpu_set_t> sets(16);  // room for 16,384 cores
@@ -28,4 +28,4 @@ uint32_t allotted_cores() {
   return static_cast<uint32_t>(from_slurm > 0 ? std::min(cores, from_slurm) : cores);
 }
 
-}  // namespace sea::run
+}  // namespace sea

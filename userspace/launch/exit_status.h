@@ -1,6 +1,6 @@
 #pragma once
 
-namespace sea::run {
+namespace sea {
 
 inline constexpr int kUsage = 2;
 inline constexpr int kNotAllSaved = 74;  // EX_IOERR
@@ -9,4 +9,4 @@ inline constexpr int kCannotExecute = 126;
 inline constexpr int kNotFound = 127;
 inline constexpr int kKilledBy = 128;
 
-}  // namespace sea::run
+}  // namespace sea

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "support/fd.h"
-#include "table/table.h"
+#include "support/function_ref.h"
 
-namespace sea::run {
+namespace sea {
 
 // What the job must inherit from Sea's caller, and not from Sea.
 struct Inheritance {
@@ -24,22 +24,15 @@ bool connect_pair(Fd& ours, Fd& theirs);
 // As a shell would give it.
 int status_of(int wait_status);
 
-// Turns this process into the job, inside the run if there is one. Exits as a shell would if it cannot.
-[[noreturn]] void become_job(const std::vector<std::string>& command, view::Table* run, const Inheritance* inheritance);
+std::vector<std::string> split(const std::string& text, char separator);
+// As exec takes them. They point into `words`.
+std::vector<char*> as_arguments(const std::vector<std::string>& words);
 
-// Files on the base that the job will inherit open, such as its log, must keep their inodes.
-// Returns their paths.
-std::vector<std::string> note_inherited_files(view::Table& table);
-// A file on the base, other than those, that a process which outlived the job has open to write. Empty if none.
-std::string file_written_by_leftovers(const view::Table& table, const std::vector<std::string>& inherited);
-// A process which outlived the job and is writing this file, in a tier or on the base. 0 if none is found.
-pid_t leftover_writing(view::Table& table, const std::string& file);
+// Turns this process into the job. Exits as a shell would if it cannot.
+[[noreturn]] void become_job(const std::vector<std::string>& command, const Inheritance* inheritance);
+// The same, for a job that sees other files than the kernel does. `execute` returns the error.
+using Execute = FunctionRef<int(const char* path, char* const* arguments)>;
+[[noreturn]] void become_job(const std::vector<std::string>& command, const Inheritance* inheritance, Execute execute,
+                             FunctionRef<bool(const std::string&)> exists);
 
-// The directory of the run that this process is in, or nothing.
-std::string enclosing_run();
-// Turns this process into another program, with no part in any run. Returns the error.
-int execute_outside_run(const std::vector<std::string>& command);
-// If this process is in a run, has that run pass through for it and starts again without the preload library.
-void leave_enclosing_run();
-
-}  // namespace sea::run
+}  // namespace sea

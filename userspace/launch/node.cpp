@@ -3,21 +3,27 @@
 #include <gnu/libc-version.h>
 #include <unistd.h>
 
+#include <cstring>
 #include <filesystem>
-#include <map>
-#include <sstream>
 
 #include "support/error.h"
 #include "support/files.h"
-#include "support/units.h"
-#include "uring_flusher/mover.h"
 
-namespace sea::run {
-namespace {}  // namespace
+namespace sea {
 
 std::string variable(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
+}
+
+std::map<std::string, std::string> own_environment() {
+  std::map<std::string, std::string> environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (const size_t equals = text.find('='); equals != std::string_view::npos)
+      environment.emplace(text.substr(0, equals), text.substr(equals + 1));
+  }
+  return environment;
 }
 
 std::optional<FileSystem> file_system_at(const std::string& path) {
@@ -61,28 +67,4 @@ std::string quickest_build_of(const std::string& library) {
   return strverscmp(gnu_get_libc_version(), "2.34") >= 0 && access(quick.c_str(), R_OK) == 0 ? quick : portable;
 }
 
-EngineChoice engine_choice() {
-  const std::string name = variable("SEA_ENGINE");
-  if (name.empty() || name == "auto") return EngineChoice::automatic;
-  if (name == "io_uring") return EngineChoice::io_uring;
-  if (name == "threads") return EngineChoice::threads;
-  throw Refusal{"SEA_ENGINE is '" + printable(name) + "'; use auto, io_uring or threads"};
-}
-
-Nanoseconds retry_timeout() {
-  const std::string text = variable("SEA_PATIENCE");
-  const auto duration = text.empty() ? mover::kDefaultRetryTimeout : parse_duration(text);
-  if (!duration || *duration <= 0)
-    throw Refusal{"SEA_PATIENCE is '" + printable(text) + "'; use a time such as 30s or 10m"};
-  return *duration;
-}
-
-std::unique_ptr<mover::Engine> make_engine(EngineChoice choice, std::string& why_not) {
-  int error = 0;
-  auto engine = choice != EngineChoice::threads ? mover::make_uring_engine(error) : nullptr;
-  if (engine) return engine;
-  why_not = error != 0 ? std::generic_category().message(error) : "SEA_ENGINE=threads";
-  return mover::make_thread_engine();
-}
-
-}  // namespace sea::run
+}  // namespace sea

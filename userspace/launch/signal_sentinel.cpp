@@ -13,7 +13,7 @@
 #include "support/error.h"
 #include "support/log.h"
 
-namespace sea::run {
+namespace sea {
 
 namespace {
 
@@ -59,4 +59,4 @@ bool went_to_group(int socket, const signalfd_siginfo& information) {
   return true;
 }
 
-}  // namespace sea::run
+}  // namespace sea

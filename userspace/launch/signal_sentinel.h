@@ -8,7 +8,7 @@
 
 #include <cstdint>
 
-namespace sea::run {
+namespace sea {
 
 inline constexpr const char* kSentinelName = "signal-witness";
 
@@ -34,4 +34,4 @@ class SignalSentinel {
 // less harm than one that is lost.
 bool went_to_group(int socket, const signalfd_siginfo& information);
 
-}  // namespace sea::run
+}  // namespace sea

@@ -1,4 +1,4 @@
-// The sentinel's program: see sentinel.h. It ends when the supervisor's end of the socket is closed.
+// The sentinel's program: see signal_sentinel.h. It ends when the supervisor's end of the socket is closed.
 #include <poll.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -10,7 +10,7 @@
 
 #include "launch/signal_sentinel.h"
 
-namespace sea::run {
+namespace sea {
 namespace {
 
 // Slurm signals a job's processes one by one, so ours may come before or after the supervisor's.
@@ -76,6 +76,6 @@ int watch_signals() {
 }
 
 }  // namespace
-}  // namespace sea::run
+}  // namespace sea
 
-int main() { return sea::run::watch_signals(); }
+int main() { return sea::watch_signals(); }

@@ -4,7 +4,7 @@
 
 #include <map>
 
-namespace sea::run {
+namespace sea {
 namespace {
 
 sigset_t only(int signal) {
@@ -50,4 +50,4 @@ void die_if_interrupted(int signal, const std::set<int>& sent_to_group) {
   raise(signal);
 }
 
-}  // namespace sea::run
+}  // namespace sea

@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-namespace sea::run {
+namespace sea {
 
 // All but faults, which are our own, and job control, which reaches the whole process group by itself.
 sigset_t handled_signals();
@@ -17,4 +17,4 @@ void discard_pending(int signal);
 // went to the whole group, this process does the same, with no core dump.
 void die_if_interrupted(int signal, const std::set<int>& sent_to_group);
 
-}  // namespace sea::run
+}  // namespace sea

@@ -7,7 +7,7 @@
 #include <csignal>
 #include <filesystem>
 
-#include "launch/job.h"
+#include "run/job.h"
 #include "run/tiers/left_files.h"
 #include "support/files.h"
 #include "support/log.h"

@@ -6,9 +6,9 @@
 #include <fstream>
 
 #include "launch/exit_status.h"
-#include "launch/job.h"
 #include "launch/signal_sentinel.h"
 #include "run/ending.h"
+#include "run/job.h"
 #include "run/resources/memory.h"
 #include "run/resources/memory_watch.h"
 #include "run/summary/report.h"

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "run/mover_options.h"
 #include "run/summary/usage.h"
 #include "run/tiers/mount_directory.h"
 #include "run/tiers/places.h"

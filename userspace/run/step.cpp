@@ -9,9 +9,9 @@
 #include <algorithm>
 
 #include "launch/exit_status.h"
-#include "launch/job.h"
 #include "launch/signal_sentinel.h"
 #include "launch/signals.h"
+#include "run/job.h"
 #include "support/error.h"
 #include "support/log.h"
 #include "view/clients.h"
@@ -67,7 +67,7 @@ int run_as_member(view::Table& table, int supervisor, const std::string& sentine
   theirs = Fd{};
   note_inherited_files(table);
   const pid_t job = fork();
-  if (job == 0) become_job(command, &table, &inheritance);
+  if (job == 0) become_job_in_run(command, table, inheritance);
   if (job < 0) throw Refusal{"cannot start the job: " + std::generic_category().message(errno) + "; check `ulimit -u`"};
   let_go_of_standard_streams();
   const int status = wait_for_job(job, ours.get(), supervisor);

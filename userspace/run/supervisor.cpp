@@ -11,9 +11,9 @@
 #include <set>
 
 #include "launch/exit_status.h"
-#include "launch/job.h"
 #include "launch/signal_sentinel.h"
 #include "launch/signals.h"
+#include "run/job.h"
 #include "run/tiers/left_files.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -47,7 +47,7 @@ class Supervisor {
                     "; check `ulimit -u` and `ulimit -n`"};
     started_ = sys::now();
     if (!members_) job_ = fork();
-    if (!members_ && job_ == 0) become_job(command, &table_, &inheritance);
+    if (!members_ && job_ == 0) become_job_in_run(command, table_, inheritance);
     if (job_ < 0)
       throw Refusal{"cannot start the job: " + std::generic_category().message(errno) + "; check `ulimit -u`"};
     sigpending(&older_than_job_);

@@ -7,7 +7,9 @@
 #include <cstddef>
 #include <string_view>
 
+#include "support/error.h"
 #include "support/fd.h"
+#include "support/units.h"
 
 namespace sea {
 
@@ -52,6 +54,22 @@ std::string read_link(const std::string& path) {
   std::array<char, PATH_MAX> target{};
   const long length = sys::readlink(AT_FDCWD, path.c_str(), target.data(), target.size());
   return length > 0 ? std::string(target.data(), length) : std::string{};
+}
+
+// Reads no further than the limit, so that a device or an endless pipe is refused at once.
+std::string read_source(const std::string& path, size_t most_bytes, const char* role, const char* cure) {
+  const Fd file{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_CLOEXEC)};
+  std::string text(most_bytes + 1, '\0');
+  size_t size = 0;
+  long got = file.get();
+  while (file && size < text.size() && (got = sys::call(SYS_read, file.get(), &text[size], text.size() - size)) > 0)
+    size += got;
+  if (got < 0) throw Refusal{IoError{static_cast<int>(-got), role, path}.message() + "; " + cure};
+  if (size == text.size())
+    throw Refusal{role + (" " + printable(path)) + " is larger than " + format_size(most_bytes) +
+                  "; is it the right file?"};
+  text.resize(size);
+  return text;
 }
 
 }  // namespace sea

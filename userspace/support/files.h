@@ -9,6 +9,9 @@ namespace sea {
 // The whole of a small file, such as one in /proc, or nothing if it cannot be read.
 std::optional<std::string> read_file(const std::string& path);
 
+// A file that a person wrote. Throws Refusal: "`role` PATH: cause; `cure`".
+std::string read_source(const std::string& path, size_t most_bytes, const char* role, const char* cure);
+
 // Returns 0 or a negative error number.
 int write_all(int fd, std::string_view bytes);
 

@@ -15,23 +15,9 @@
 #include <ctime>
 #include <type_traits>
 
-namespace sea {
+#include "support/nanoseconds.h"
 
-using Nanoseconds = int64_t;
-inline constexpr Nanoseconds kMillisecond = 1'000'000;
-inline constexpr Nanoseconds kSecond = 1'000'000'000;
-
-// Saturates, since a file's time may be any year at all.
-constexpr Nanoseconds to_nanoseconds(const timespec& time) {
-  constexpr time_t kLimit = INT64_MAX / kSecond - 1;
-  return (time.tv_sec > kLimit ? kLimit : time.tv_sec < -kLimit ? -kLimit : time.tv_sec) * kSecond + time.tv_nsec;
-}
-constexpr timespec to_timespec(Nanoseconds time) {
-  const Nanoseconds rest = (time % kSecond + kSecond) % kSecond;
-  return {(time - rest) / kSecond, rest};
-}
-
-namespace sys {
+namespace sea::sys {
 
 inline long raw(long number, long a = 0, long b = 0, long c = 0, long d = 0, long e = 0, long f = 0) {
 #if defined(__x86_64__)
@@ -137,5 +123,4 @@ inline void wait_while(const std::atomic<uint32_t>& word, uint32_t value, Nanose
 }
 inline void wake_all(const std::atomic<uint32_t>& word) { call(SYS_futex, &word, FUTEX_WAKE, INT32_MAX); }
 
-}  // namespace sys
-}  // namespace sea
+}  // namespace sea::sys

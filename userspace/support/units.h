@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "support/sys.h"
+#include "support/nanoseconds.h"
 
 namespace sea {
 

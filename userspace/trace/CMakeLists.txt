@@ -4,6 +4,11 @@ target_sources(sea_trace PRIVATE report/json_report.cpp report/json_writer.cpp r
 sea_host(sea_trace)
 target_link_libraries(sea_trace PUBLIC sea_support PRIVATE sea::ZSTD)
 
+# Turning them into the plain data that the learner and the simulator take.
+sea_folders(sea_policy_input policy_input)
+sea_host(sea_policy_input)
+target_link_libraries(sea_policy_input PUBLIC sea_trace sea_learner sea_simulator)
+
 add_subdirectory(collect/ebpf)
 add_subdirectory(report/page)
 add_subdirectory(collect/preload)
@@ -11,4 +16,4 @@ add_subdirectory(collect/preload)
 # Making them.
 add_library(sea_trace_session STATIC collect/session.cpp)
 sea_host(sea_trace_session)
-target_link_libraries(sea_trace_session PUBLIC sea_trace sea_trace_ebpf sea_trace_preload sea_run)
+target_link_libraries(sea_trace_session PUBLIC sea_trace sea_trace_ebpf sea_trace_preload sea_launch)

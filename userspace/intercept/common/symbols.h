@@ -1,7 +1,7 @@
 // Exports under glibc's other spellings and versions of a name.
 #pragma once
 
-#include "intercept/libc/next.h"
+#include "intercept/common/next.h"
 
 static_assert(sizeof(long) == 8, "the 64 forms are aliases, which holds only where their types are the plain ones");
 

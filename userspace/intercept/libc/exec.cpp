@@ -6,9 +6,9 @@
 
 #include "intercept/libc/calls.h"
 #include "intercept/libc/environment.h"
+#include "intercept/programs/execution.h"
 #include "intercept/programs/program.h"
 #include "view/migration/descriptor_swap.h"
-#include "view/resolve/mount.h"
 
 namespace sea::preload {
 namespace {

@@ -1,9 +1,9 @@
 // This process's place in a run, and the shape that all wrappers share.
 #pragma once
 
+#include "intercept/common/next.h"
 #include "intercept/common/symbols.h"
 #include "intercept/common/words.h"
-#include "intercept/libc/next.h"
 #include "view/resolve/mount.h"
 
 namespace sea::preload {

@@ -6,6 +6,7 @@
 
 #include "launch/exit_status.h"
 #include "run/ending.h"
+#include "run/mover_options.h"
 #include "run/summary/report.h"
 #include "run/tiers/run_directory.h"
 #include "support/files.h"

@@ -6,12 +6,9 @@
 #include <memory>
 #include <string>
 
-#include "support/function_ref.h"
 #include "trace/format/events.h"
 
 namespace sea::trace {
-
-using Sink = FunctionRef<void(Event)>;
 
 class Collector {
  public:

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <set>
 
@@ -20,6 +21,7 @@
 #include "support/log.h"
 #include "support/processes.h"
 #include "support/units.h"
+#include "trace/collect/collector.h"
 #include "trace/format/recorder.h"
 
 namespace sea::trace {
@@ -33,17 +35,17 @@ constexpr Nanoseconds kFlushEvery = kSecond;
 // A child that starts the command when it is told to, and otherwise ends with nothing run.
 class WaitingJob {
  public:
-  WaitingJob(Collector& collector, const std::vector<std::string>& command, const run::Inheritance& inheritance) {
+  WaitingJob(Collector& collector, const std::vector<std::string>& command, const Inheritance& inheritance) {
     Fd theirs;
-    if (run::connect_pair(go_, theirs)) process_ = fork();
+    if (connect_pair(go_, theirs)) process_ = fork();
     if (process_ < 0)
       throw Refusal{"cannot start the job: " + std::generic_category().message(errno) + "; check `ulimit -u`"};
     if (process_ > 0) return;
     go_ = Fd{};
     char word = 0;
-    if (read(theirs.get(), &word, 1) != 1) _exit(run::kCannotStart);
+    if (read(theirs.get(), &word, 1) != 1) _exit(kCannotStart);
     collector.prepare_job();
-    run::become_job(command, nullptr, &inheritance);
+    become_job(command, &inheritance);
   }
   WaitingJob(const WaitingJob&) = delete;
   WaitingJob& operator=(const WaitingJob&) = delete;
@@ -67,29 +69,28 @@ class WaitingJob {
 class Session {
  public:
   explicit Session(const SessionSettings& settings)
-      : settings_{settings}, helpers_{fs::path{run::preload_library()}.parent_path()}, writer_{settings.output} {}
+      : settings_{settings}, helpers_{fs::path{preload_library()}.parent_path()}, writer_{settings.output} {}
 
   int run() {
-    inheritance_ = run::take_over_signals();
-    const sigset_t handled = run::handled_signals();
+    inheritance_ = take_over_signals();
+    const sigset_t handled = handled_signals();
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     signals_ = Fd{signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK)};
     choose_collector();
     Fd for_sentinel;
-    run::connect_pair(sentinel_, for_sentinel);
-    std::optional<run::SignalSentinel> sentinel{std::in_place, (helpers_ / run::kSentinelName).c_str(),
-                                                for_sentinel.get()};
+    connect_pair(sentinel_, for_sentinel);
+    std::optional<SignalSentinel> sentinel{std::in_place, (helpers_ / kSentinelName).c_str(), for_sentinel.get()};
     for_sentinel = Fd{};
     Recorder recorder{writer_, beginning(), environment()};
     for (const pid_t child : children_of(getpid())) {
       if (child != job_->process()) own_children_.insert(child);
     }
     job_->start();
-    run::let_go_of_standard_streams();
+    let_go_of_standard_streams();
     const int wait_status = record_until_job_ends(recorder);
-    const int status = finish(recorder, run::status_of(wait_status));
+    const int status = finish(recorder, status_of(wait_status));
     sentinel.reset();
-    if (WIFSIGNALED(wait_status)) run::die_if_interrupted(WTERMSIG(wait_status), sent_to_group_);
+    if (WIFSIGNALED(wait_status)) die_if_interrupted(WTERMSIG(wait_status), sent_to_group_);
     return status;
   }
 
@@ -114,8 +115,8 @@ class Session {
 
   [[nodiscard]] Beginning beginning() const {
     std::error_code ignored;
-    return {sys::now(),      time(nullptr),        collector_->name(), settings_.command, fs::current_path(ignored),
-            settings_.bases, run::allotted_cores()};
+    return {sys::now(),      time(nullptr),   collector_->name(), settings_.command, fs::current_path(ignored),
+            settings_.bases, allotted_cores()};
   }
 
   static std::vector<std::string> environment() {
@@ -127,7 +128,7 @@ class Session {
   void pass_on(const signalfd_siginfo& information) {
     const int signal = static_cast<int>(information.ssi_signo);
     if (signal == SIGCHLD || static_cast<pid_t>(information.ssi_pid) == getpid()) return;
-    const bool to_group = run::went_to_group(sentinel_.get(), information);
+    const bool to_group = went_to_group(sentinel_.get(), information);
     if (to_group) sent_to_group_.insert(signal);
     if (!to_group || getpgid(job_->process()) != getpgrp()) kill(job_->process(), signal);
   }
@@ -158,7 +159,7 @@ class Session {
     recorder.record(Ending{ended, job_status});
     if (const IoError error = writer_.close()) {
       log::error(error.message() + "; the trace is incomplete, so name another place with -o and trace the job again");
-      return job_status != 0 ? job_status : run::kNotAllSaved;
+      return job_status != 0 ? job_status : kNotAllSaved;
     }
     const std::vector<pid_t> children = children_of(getpid());
     const auto left = std::count_if(children.begin(), children.end(),
@@ -177,7 +178,7 @@ class Session {
   const SessionSettings& settings_;
   fs::path helpers_;
   TraceWriter writer_;
-  run::Inheritance inheritance_{};
+  Inheritance inheritance_{};
   Fd signals_;
   Fd sentinel_;
   std::set<int> sent_to_group_;

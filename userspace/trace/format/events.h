@@ -12,6 +12,7 @@
 #include <variant>
 #include <vector>
 
+#include "support/function_ref.h"
 #include "support/sys.h"
 
 namespace sea::trace {
@@ -177,5 +178,6 @@ struct Ending {
 };
 
 using Event = std::variant<Beginning, Variable, Fork, Exec, Exit, Open, Use, PathCall, Lost, Ending>;
+using Sink = FunctionRef<void(Event)>;
 
 }  // namespace sea::trace

@@ -7,7 +7,7 @@
 
 #include "support/error.h"
 #include "support/fd.h"
-#include "trace/collect/collector.h"
+#include "trace/format/events.h"
 
 struct ZSTD_CCtx_s;
 

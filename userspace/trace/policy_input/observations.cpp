@@ -1,9 +1,9 @@
-#include "policies/learner/observations.h"
+#include "trace/policy_input/observations.h"
 
 #include <algorithm>
 #include <unordered_set>
 
-#include "policies/rules/loading.h"
+#include "policies/rules/variables.h"
 #include "support/path.h"
 #include "support/text.h"
 
@@ -26,6 +26,13 @@ Fate fate_of(const trace::File& file) {
   return read > 0 && (file.size <= kOneRequest || read >= file.size / 3) ? Fate::read : Fate::skimmed;
 }
 
+std::vector<Range> ranges_of(const trace::File& file) {
+  std::vector<Range> ranges;
+  if (fate_of(file) != Fate::skimmed) return ranges;
+  for (const trace::Range& range : file.ranges_read) ranges.push_back({range.start, range.end});
+  return ranges;
+}
+
 std::vector<std::string> doubts_about(const trace::Analysis& analysis) {
   std::vector<std::string> doubts;
   if (!analysis.warning.empty())
@@ -44,32 +51,25 @@ std::vector<std::string> doubts_about(const trace::Analysis& analysis) {
 
 }  // namespace
 
-std::optional<std::string> relative_to(const std::vector<std::string>& bases, const std::string& path) {
-  for (const std::string& base : bases) {
-    if (is_within(path, base)) return path.substr(std::min(base.size() + 1, path.size()));
-  }
-  return {};
-}
-
-void Observations::add(const std::string& trace_name, const trace::Analysis& analysis) {
-  for (const std::string& doubt : doubts_about(analysis)) warnings.push_back(printable(trace_name) + ": " + doubt);
+void observe(Observations& seen, const std::string& trace_name, const trace::Analysis& analysis) {
+  for (const std::string& doubt : doubts_about(analysis)) seen.warnings.push_back(printable(trace_name) + ": " + doubt);
 
   const trace::Beginning& beginning = analysis.beginning;
   std::map<std::string, std::string> environment;
   for (const trace::Variable& variable : analysis.variables) environment.emplace(variable.name, variable.value);
-  const auto index = static_cast<uint32_t>(jobs.size());
-  jobs.push_back(
+  const auto index = static_cast<uint32_t>(seen.jobs.size());
+  seen.jobs.push_back(
       {trace_name, beginning.command, beginning.bases, policy::variables_for(beginning.command, environment)});
 
   for (const trace::Directory& directory : analysis.directories) {
     if (const auto path = directory.listings > 0 ? relative_to(beginning.bases, directory.path) : std::nullopt)
-      jobs.back().listed.insert(path->empty() ? "" : *path + '/');
+      seen.jobs.back().listed.insert(path->empty() ? "" : *path + '/');
   }
 
-  std::unordered_set<std::string_view> seen;
+  std::unordered_set<std::string_view> added;
   const auto add_name = [&](const std::string& absolute, Name name) {
     name.path = relative_to(beginning.bases, absolute).value_or("");
-    if (!name.path.empty() && seen.insert(absolute).second) names.push_back(std::move(name));
+    if (!name.path.empty() && added.insert(absolute).second) seen.names.push_back(std::move(name));
   };
   for (const trace::File& file : analysis.files) {
     if (is_unnamed(file)) continue;
@@ -80,7 +80,7 @@ void Observations::add(const std::string& trace_name, const trace::Analysis& ana
                          .opens = file.opens,
                          .opens_to_write = file.opens_to_write,
                          .read_back = file.role == trace::Role::intermediate,
-                         .ranges = fate_of(file) == Fate::skimmed ? file.ranges_read : std::vector<trace::Range>{}});
+                         .ranges = ranges_of(file)});
   }
   for (const trace::PassingName& name : analysis.passing_names)
     add_name(name.path, {.job = index, .fate = name.is_directory ? Fate::passing_directory : Fate::passing});

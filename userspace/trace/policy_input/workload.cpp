@@ -1,4 +1,4 @@
-#include "policies/simulator/workload.h"
+#include "trace/policy_input/workload.h"
 
 #include <algorithm>
 #include <unordered_map>
@@ -24,13 +24,14 @@ class Builder {
 
   void operator()(trace::Beginning& beginning) {
     if (!workload_.entries.empty()) return;
-    workload_.beginning = std::move(beginning);
+    workload_.beginning = {std::move(beginning.command), std::move(beginning.bases), beginning.cores};
+    start_ = std::max<Nanoseconds>(beginning.time, 0);
     for (const std::string& base : workload_.beginning.bases) {
       const uint32_t entry = add_entry(kNone, "", names_.add(base));
       settle(entry, Entry::directory);
     }
   }
-  void operator()(trace::Variable& variable) { workload_.variables.push_back(std::move(variable)); }
+  void operator()(trace::Variable& variable) { workload_.variables[variable.name] = std::move(variable.value); }
   void operator()(const trace::Lost& lost) { lost_ += lost.count; }
   void operator()(const trace::Ending& ending) { since_start(ending.time); }
 
@@ -191,8 +192,7 @@ class Builder {
   uint32_t directory_of(uint32_t index) { return workload_.paths[entry(index).last_path].directory; }
 
   Nanoseconds since_start(Nanoseconds time) {
-    const Nanoseconds start = std::max<Nanoseconds>(workload_.beginning.time, 0);
-    time = time > start ? bounded_time(time - start) : 0;
+    time = time > start_ ? bounded_time(time - start_) : 0;
     workload_.traced_time = std::max(workload_.traced_time, time);
     return time;
   }
@@ -395,6 +395,7 @@ class Builder {
   }
 
   Workload& workload_;
+  Nanoseconds start_ = 0;
   Names names_;
   std::vector<Life> lives_;  // by entry
   std::vector<Kin> kin_;     // by process
@@ -407,13 +408,6 @@ class Builder {
 };
 
 }  // namespace
-
-uint32_t Workload::add_entry(uint32_t directory, std::string text) {
-  const auto path = static_cast<uint32_t>(paths.size());
-  paths.push_back({directory, std::move(text)});
-  entries.push_back({path, path});
-  return static_cast<uint32_t>(entries.size() - 1);
-}
 
 Workload make_workload(FunctionRef<void(trace::Sink)> replay) {
   Workload workload;

@@ -24,12 +24,4 @@ class KernelPath {
   PathText text_;  // not pooled: after vfork, a buffer held across exec would never be given back
 };
 
-struct Execution {
-  const char* path;
-  char* const* arguments;
-  char* const* environment;
-};
-// Hands `execute` what the kernel must be asked for, so that `wanted` runs. Safe after vfork.
-long with_kernel_paths(Table& table, const Execution& wanted, FunctionRef<long(const Execution&)> execute);
-
 }  // namespace sea::view

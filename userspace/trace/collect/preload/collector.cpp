@@ -21,7 +21,7 @@ namespace {
 constexpr Nanoseconds kSurveyEvery = 200 * kMillisecond;
 
 std::string library_in(const std::string& directory) {
-  std::string library = run::quickest_build_of(directory + "/libsea-trace.so");
+  std::string library = quickest_build_of(directory + "/libsea-trace.so");
   if (access(library.c_str(), R_OK) != 0)
     throw Refusal{IoError{errno, "read", library}.message() + "; install Sea again"};
   if (library.find_first_of(" :") != std::string::npos)

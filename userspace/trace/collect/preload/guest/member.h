@@ -1,4 +1,4 @@
-// This process's place in a trace. The rules at the top of intercept/libc/next.h hold in this library too, and one
+// This process's place in a trace. The rules at the top of intercept/common/next.h hold in this library too, and one
 // more: whatever becomes of the collector, each call reaches the next definition and gives the job its answer.
 #pragma once
 

@@ -1,0 +1,10 @@
+sea_folders(sea_launch .)
+sea_host(sea_launch THREADS)
+target_compile_definitions(sea_launch PRIVATE SEA_LIBRARY_DIR="${SEA_LIBRARY_DIR}")
+target_link_libraries(sea_launch PUBLIC sea_support)
+
+add_executable(signal-witness signal_sentinel_main.cpp)
+sea_host(signal-witness)
+target_link_options(signal-witness PRIVATE LINKER:--as-needed)
+set_target_properties(signal-witness PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${SEA_LIBRARY_DIR})
+install(TARGETS signal-witness RUNTIME DESTINATION ${SEA_LIBRARY_DIR})
