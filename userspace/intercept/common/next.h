@@ -13,6 +13,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstddef>
+#include <type_traits>
 
 #include "intercept/common/lookup.h"
 
@@ -39,6 +40,18 @@ Signature* next() {
     found.store(address, std::memory_order_relaxed);
   }
   return reinterpret_cast<Signature*>(address);
+}
+
+// Calls that definition, and fails with ENOSYS if there is none.
+template <Symbol Name, class Result = int, class... Args>
+Result call_next(Args... args) {
+  if (auto* const function = next<Name, Result(Args...)>()) return function(args...);
+  errno = ENOSYS;
+  if constexpr (std::is_pointer_v<Result>) {
+    return nullptr;
+  } else {
+    return -1;
+  }
 }
 
 // Turns a kernel-style result into libc's.

@@ -1,5 +1,4 @@
 // The system calls that take a path, as the job should see them. Both libc's wrappers and syscall() come here.
-// Each returns what the kernel would, or kNotOurs.
 #pragma once
 
 #include <sys/stat.h>
@@ -11,45 +10,45 @@
 
 namespace sea::preload::calls {
 
-long open(At path, int flags, mode_t mode);
+Handled open(At path, int flags, mode_t mode);
 
-long stat(At path, struct stat* status, int flags);
-long statx(At path, int flags, unsigned mask, struct statx* status);
-// These finish a call that was not ours: the inode may be one that the job knows by another number.
+Handled stat(At path, struct stat* status, int flags);
+Handled statx(At path, int flags, unsigned mask, struct statx* status);
+// These finish a call that was passed on: the inode may be one that the job knows by another number.
 void present(struct stat* status);
 void present(struct statx* status);
-long access(At path, int how, int flags);
-long readlink(At path, char* target, size_t size);
-long statfs(const char* path, struct statfs* status);
-long fstatfs(int fd, struct statfs* status);
+Handled access(At path, int how, int flags);
+Handled readlink(At path, char* target, size_t size);
+Handled statfs(const char* path, struct statfs* status);
+Handled fstatfs(int fd, struct statfs* status);
 
 // With AT_EMPTY_PATH and an empty path, these are the calls on a descriptor.
-long chmod(At path, mode_t mode, int flags);
-long chown(At path, uid_t owner, gid_t group, int flags);
-long set_times(At path, const timespec* times, int flags);
-long set_timevals(At path, const timeval* times, int flags);
-long set_seconds(const char* path, const utimbuf* times);
-long set_attribute(At path, int flags, const char* name, const void* value, size_t size, int how);
-long remove_attribute(At path, int flags, const char* name);
-long get_attribute(At path, int flags, const char* name, void* value, size_t size);
-long list_attributes(At path, int flags, char* names, size_t size);
-long truncate(const char* path, off_t size);
+Handled chmod(At path, mode_t mode, int flags);
+Handled chown(At path, uid_t owner, gid_t group, int flags);
+Handled set_times(At path, const timespec* times, int flags);
+Handled set_timevals(At path, const timeval* times, int flags);
+Handled set_seconds(const char* path, const utimbuf* times);
+Handled set_attribute(At path, int flags, const char* name, const void* value, size_t size, int how);
+Handled remove_attribute(At path, int flags, const char* name);
+Handled get_attribute(At path, int flags, const char* name, void* value, size_t size);
+Handled list_attributes(At path, int flags, char* names, size_t size);
+Handled truncate(const char* path, off_t size);
 inline At descriptor(int fd) { return {fd >= 0 ? fd : -1, ""}; }
 
-long mkdir(At path, mode_t mode);
-long mknod(At path, mode_t mode, dev_t device);
-long symlink(const char* target, At path);
-long link(At from, At to, int flags);
-long unlink(At path, int flags);
-long rename(At from, At to, unsigned flags);
+Handled mkdir(At path, mode_t mode);
+Handled mknod(At path, mode_t mode, dev_t device);
+Handled symlink(const char* target, At path);
+Handled link(At from, At to, int flags);
+Handled unlink(At path, int flags);
+Handled rename(At from, At to, unsigned flags);
 
-long chdir(At path);
-long getcwd(char* buffer, size_t size);
-long getdents(int fd, void* buffer, size_t size);
-long old_getdents(int fd, char* buffer, size_t size);
-long copy_range(int in, off_t* in_offset, int out, off_t* out_offset, size_t size, unsigned flags);
+Handled chdir(At path);
+Handled getcwd(char* buffer, size_t size);
+Handled getdents(int fd, void* buffer, size_t size);
+Handled old_getdents(int fd, char* buffer, size_t size);
+Handled copy_range(int in, off_t* in_offset, int out, off_t* out_offset, size_t size, unsigned flags);
 
-// Never kNotOurs inside a run.
-long exec(At path, char* const* arguments, char* const* environment, int flags);
+// Always handled inside a run.
+Handled exec(At path, char* const* arguments, char* const* environment, int flags);
 
 }  // namespace sea::preload::calls

@@ -15,7 +15,7 @@ namespace {
 template <Symbol Name, class Result, class... Args>
 Result use(Args... args) {
   before_use();
-  return or_next<Name, Result>(kNotOurs, args...);
+  return call_next<Name, Result>(args...);
 }
 
 template <Symbol Name, class... Args>
@@ -26,7 +26,7 @@ ssize_t count_read(Args... args) {
 // A child is the likeliest to have moved a file that this process also holds.
 template <Symbol Name, class... Args>
 int wait_for_child(Args... args) {
-  const int result = or_next<Name>(kNotOurs, args...);
+  const int result = call_next<Name>(args...);
   before_use();
   return result;
 }
@@ -74,10 +74,10 @@ SEA_WRAP(off_t, lseek, (int fd, off_t offset, int whence)) { return use<"lseek",
 SEA_ALIAS(lseek64, lseek);
 
 SEA_WRAP(int, flock, (int fd, int operation)) {
-  return lock(fd, [&] { return or_next<"flock">(kNotOurs, fd, operation); });
+  return lock(fd, [&] { return call_next<"flock">(fd, operation); });
 }
 SEA_WRAP(int, lockf, (int fd, int command, off_t size)) {
-  return lock(fd, [&] { return or_next<"lockf">(kNotOurs, fd, command, size); });
+  return lock(fd, [&] { return call_next<"lockf">(fd, command, size); });
 }
 SEA_ALIAS(lockf64, lockf);
 

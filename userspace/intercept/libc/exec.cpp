@@ -38,7 +38,7 @@ size_t count_of(char* const* list) {
 }
 
 long launch_file(const char* path, const Launch& how) {
-  const long result = calls::exec(here(path), how.arguments, how.environment, 0);
+  const long result = *calls::exec(here(path), how.arguments, how.environment, 0);
   if (result != -ENOEXEC || !how.falls_back_to_shell) return result;
   const size_t count = std::max<size_t>(count_of(how.arguments), 1);
   auto** arguments = static_cast<const char**>(alloca((count + 2) * sizeof(char*)));
@@ -46,14 +46,14 @@ long launch_file(const char* path, const Launch& how) {
   arguments[1] = path;
   for (size_t index = 1; index < count; ++index) arguments[index + 1] = how.arguments[index];
   arguments[count + 1] = nullptr;
-  return calls::exec(here(kShell), const_cast<char* const*>(arguments), how.environment, 0);
+  return *calls::exec(here(kShell), const_cast<char* const*>(arguments), how.environment, 0);
 }
 
 }  // namespace
 
-[[gnu::hot]] long calls::exec(At path, char* const* arguments, char* const* environment, int flags) {
+[[gnu::hot]] Handled calls::exec(At path, char* const* arguments, char* const* environment, int flags) {
   view::Table* run = current_run();
-  if (run == nullptr) return kNotOurs;
+  if (run == nullptr) return std::nullopt;
   if (flags == 0 && (path.dir == AT_FDCWD || path.path == nullptr || path.path[0] == '/')) {
     return view::with_kernel_paths(*run, {path.path, arguments, environment}, [&](const view::Execution& real) {
       return exec_path(
@@ -66,7 +66,7 @@ long launch_file(const char* path, const Launch& how) {
   PathText real;  // not pooled: after vfork, a buffer held across exec would never be given back
   const auto name = descriptor_path(path.dir);
   const bool whole = names_descriptor(path, flags);
-  const long found = route(
+  const Handled found = route(
       whole ? here(name.c_str()) : path, whole ? view::Follow::yes : follow_for(flags),
       [&](view::Location& at) -> long {
         if (at.node.kind == view::Kind::none || at.node.kind == view::Kind::symlink)
@@ -75,7 +75,7 @@ long launch_file(const char* path, const Launch& how) {
       },
       [&](At outside) -> long { return real << outside.path, 0; });
   if (found == 0) return exec(here(real.c_str()), arguments, environment, 0);
-  if (found != kNotOurs) return found;
+  if (found) return found;
   if (path.dir != AT_FDCWD && (whole || path.path[0] != '/')) real << name.view() << (whole ? "" : "/");
   if (!whole) real << path.path;
   return exec_path(
@@ -111,11 +111,11 @@ SEA_WRAP(int, execveat, (int dir, const char* path, char* const* arguments, char
                              flags);
 }
 SEA_WRAP(int, fexecve, (int fd, char* const* arguments, char* const* environment)) {
-  return or_next<"fexecve">(fd < 0 ? kNotOurs : calls::exec({fd, ""}, arguments, environment, AT_EMPTY_PATH), fd,
+  return or_next<"fexecve">(fd < 0 ? std::nullopt : calls::exec({fd, ""}, arguments, environment, AT_EMPTY_PATH), fd,
                             arguments, environment);
 }
 SEA_WRAP(int, execvpe, (const char* file, char* const* arguments, char* const* environment)) {
-  return or_next<"execvpe">(in_run() ? launch(file, {arguments, environment, true, true}) : kNotOurs, file, arguments,
-                            environment);
+  return or_next<"execvpe">(in_run() ? Handled{launch(file, {arguments, environment, true, true})} : std::nullopt, file,
+                            arguments, environment);
 }
 }  // namespace sea::preload

@@ -15,7 +15,7 @@ long ask_base(view::Table& table, view::Handle<view::Entry> entry, Question ques
   return path.error() != 0 ? path.error() : question(path.whole());
 }
 
-long ask_about_path(const char* path, Question question) {
+Handled ask_about_path(const char* path, Question question) {
   return route(
       here(path), view::Follow::yes,
       [&](view::Location& at) {
@@ -24,15 +24,16 @@ long ask_about_path(const char* path, Question question) {
       [&](At outside) { return question(outside.path); });
 }
 
-long ask_about_descriptor(int fd, Question question) {
+Handled ask_about_descriptor(int fd, Question question) {
   view::Table* run = current_run();
   const auto entry = run != nullptr && fd >= 0 ? view::entry_of_descriptor(*run, fd) : view::Handle<view::Entry>{};
-  return entry ? ask_base(*run, entry, question) : kNotOurs;
+  if (!entry) return std::nullopt;
+  return ask_base(*run, entry, question);
 }
 
 // libc works these out from statfs, so it is asked, but about a path on the base.
 auto libc_statvfs(struct statvfs* status) {
-  return [status](const char* path) -> long { return or_next<"statvfs">(kNotOurs, path, status) == 0 ? 0 : -errno; };
+  return [status](const char* path) -> long { return call_next<"statvfs">(path, status) == 0 ? 0 : -errno; };
 }
 
 // pathconf may return -1 without failing, so its answer is kept apart.
@@ -40,17 +41,17 @@ struct Limit {
   int name;
   long value = -1;
   long operator()(const char* path) {
-    value = or_next<"pathconf", long>(kNotOurs, path, name);
+    value = call_next<"pathconf", long>(path, name);
     return 0;
   }
 };
 
 }  // namespace
 
-long calls::statfs(const char* path, struct statfs* status) {
+Handled calls::statfs(const char* path, struct statfs* status) {
   return ask_about_path(path, [&](const char* real) { return sys::call(SYS_statfs, real, status); });
 }
-long calls::fstatfs(int fd, struct statfs* status) {
+Handled calls::fstatfs(int fd, struct statfs* status) {
   return ask_about_descriptor(fd, [&](const char* real) { return sys::call(SYS_statfs, real, status); });
 }
 
@@ -75,12 +76,12 @@ SEA_ALIAS(fstatvfs64, fstatvfs);
 
 SEA_WRAP(long, pathconf, (const char* path, int name)) {
   Limit limit{name};
-  const long result = ask_about_path(path, [&](const char* real) { return limit(real); });
+  const Handled result = ask_about_path(path, [&](const char* real) { return limit(real); });
   return result == 0 ? limit.value : or_next<"pathconf", long>(result, path, name);
 }
 SEA_WRAP(long, fpathconf, (int fd, int name)) {
   Limit limit{name};
-  const long result = ask_about_descriptor(fd, [&](const char* real) { return limit(real); });
+  const Handled result = ask_about_descriptor(fd, [&](const char* real) { return limit(real); });
   return result == 0 ? limit.value : or_next<"fpathconf", long>(result, fd, name);
 }
 

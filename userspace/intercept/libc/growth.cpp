@@ -119,35 +119,32 @@ SEA_ALIAS(__write, write);
 
 SEA_WRAP(ssize_t, pwrite, (int fd, const void* data, size_t size, off_t offset)) {
   return write_all(fd, size, true, [&](size_t done) {
-    return or_next<"pwrite", ssize_t>(kNotOurs, fd, static_cast<const char*>(data) + done, size - done,
-                                      advanced(offset, done));
+    return call_next<"pwrite", ssize_t>(fd, static_cast<const char*>(data) + done, size - done, advanced(offset, done));
   });
 }
 SEA_ALIAS(pwrite64, pwrite);
 
 SEA_WRAP(ssize_t, writev, (int fd, const iovec* parts, int count)) {
-  return write_parts(fd, parts, count, [&](const iovec* rest, int left, size_t) {
-    return or_next<"writev", ssize_t>(kNotOurs, fd, rest, left);
-  });
+  return write_parts(fd, parts, count,
+                     [&](const iovec* rest, int left, size_t) { return call_next<"writev", ssize_t>(fd, rest, left); });
 }
 
 SEA_WRAP(ssize_t, pwritev, (int fd, const iovec* parts, int count, off_t offset)) {
   return write_parts(fd, parts, count, [&](const iovec* rest, int left, size_t done) {
-    return or_next<"pwritev", ssize_t>(kNotOurs, fd, rest, left, advanced(offset, done));
+    return call_next<"pwritev", ssize_t>(fd, rest, left, advanced(offset, done));
   });
 }
 SEA_ALIAS(pwritev64, pwritev);
 
 SEA_WRAP(ssize_t, pwritev2, (int fd, const iovec* parts, int count, off_t offset, int flags)) {
   return write_parts(fd, parts, count, [&](const iovec* rest, int left, size_t done) {
-    return or_next<"pwritev2", ssize_t>(kNotOurs, fd, rest, left, advanced(offset, done), flags);
+    return call_next<"pwritev2", ssize_t>(fd, rest, left, advanced(offset, done), flags);
   });
 }
 SEA_ALIAS(pwritev64v2, pwritev2);
 
 SEA_WRAP(ssize_t, sendfile, (int out, int in, off_t* offset, size_t size)) {
-  return copy_into(out, size,
-                   [&](size_t piece) { return or_next<"sendfile", ssize_t>(kNotOurs, out, in, offset, piece); });
+  return copy_into(out, size, [&](size_t piece) { return call_next<"sendfile", ssize_t>(out, in, offset, piece); });
 }
 SEA_ALIAS(sendfile64, sendfile);
 
@@ -158,13 +155,13 @@ SEA_WRAP(ssize_t, splice, (int in, off_t* in_offset, int out, off_t* out_offset,
     if (poll(&source, 1, -1) < 0) return -1;
   }
   return copy_into(out, size, [&](size_t piece) {
-    return or_next<"splice", ssize_t>(kNotOurs, in, in_offset, out, out_offset, piece, flags);
+    return call_next<"splice", ssize_t>(in, in_offset, out, out_offset, piece, flags);
   });
 }
 
-long calls::copy_range(int in, off_t* in_offset, int out, off_t* out_offset, size_t size, unsigned flags) {
+Handled calls::copy_range(int in, off_t* in_offset, int out, off_t* out_offset, size_t size, unsigned flags) {
   before_use();
-  if (!is_in_tier(in) && !is_in_tier(out)) return kNotOurs;
+  if (!is_in_tier(in) && !is_in_tier(out)) return std::nullopt;
   const ssize_t copied = copy_into(out, size, [&](size_t piece) {
     const long result = sys::call(SYS_copy_file_range, in, in_offset, out, out_offset, piece, flags);
     return answer(result == -EXDEV ? copy_by_hand(in, in_offset, out, out_offset, piece) : result);
@@ -180,14 +177,14 @@ SEA_WRAP(ssize_t, copy_file_range,
 
 SEA_WRAP(int, fallocate, (int fd, int mode, off_t offset, off_t size)) {
   before_allocating(fd, (mode & FALLOC_FL_PUNCH_HOLE) != 0 ? 0 : size);
-  const int result = or_next<"fallocate">(kNotOurs, fd, mode, offset, size);
-  return result != 0 && rescue(fd, size) ? or_next<"fallocate">(kNotOurs, fd, mode, offset, size) : result;
+  const int result = call_next<"fallocate">(fd, mode, offset, size);
+  return result != 0 && rescue(fd, size) ? call_next<"fallocate">(fd, mode, offset, size) : result;
 }
 SEA_ALIAS(fallocate64, fallocate);
 
 SEA_WRAP(int, posix_fallocate, (int fd, off_t offset, off_t size)) {
   before_allocating(fd, size);
-  return or_next<"posix_fallocate">(kNotOurs, fd, offset, size);
+  return call_next<"posix_fallocate">(fd, offset, size);
 }
 SEA_ALIAS(posix_fallocate64, posix_fallocate);
 
@@ -219,7 +216,7 @@ SEA_WRAP(void*, mremap, (void* address, size_t old_size, size_t new_size, int fl
 SEA_WRAP(int, ftruncate, (int fd, off_t size)) {
   before_use();
   if (view::Table* run = current_run()) view::prepare_resize(*run, fd, size);
-  return or_next<"ftruncate">(kNotOurs, fd, size);
+  return call_next<"ftruncate">(fd, size);
 }
 SEA_ALIAS(ftruncate64, ftruncate);
 

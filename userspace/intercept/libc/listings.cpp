@@ -103,9 +103,9 @@ DIR* make_stream(int fd, Handle<Entry> directory) {
 
 }  // namespace
 
-long calls::getdents(int fd, void* buffer, size_t size) {
+Handled calls::getdents(int fd, void* buffer, size_t size) {
   const Handle<Entry> directory = managed_directory(fd);
-  if (!directory) return kNotOurs;
+  if (!directory) return std::nullopt;
   // The descriptor's own offset keeps the place, so it survives dup, fork and lseek.
   const long offset = sys::seek(fd, 0, SEEK_CUR);
   if (offset < 0) return offset;
@@ -117,9 +117,9 @@ long calls::getdents(int fd, void* buffer, size_t size) {
 }
 
 // The older record has its type in its last byte, and its name where the type was.
-long calls::old_getdents(int fd, char* buffer, size_t size) {
-  const long filled = getdents(fd, buffer, size);
-  for (long at = 0; at < filled;) {
+Handled calls::old_getdents(int fd, char* buffer, size_t size) {
+  const Handled filled = getdents(fd, buffer, size);
+  for (long at = 0; filled && at < *filled;) {
     auto& record = *reinterpret_cast<dirent64*>(buffer + at);
     const auto type = static_cast<char>(record.d_type);
     std::memmove(buffer + at + offsetof(dirent64, d_type), record.d_name, strlen(record.d_name) + 1);
@@ -130,8 +130,9 @@ long calls::old_getdents(int fd, char* buffer, size_t size) {
 }
 
 SEA_WRAP(DIR*, opendir, (const char* path)) {
-  Fd file{static_cast<int>(calls::open(here(path), O_RDONLY | O_DIRECTORY | O_NONBLOCK | O_CLOEXEC, 0))};
-  if (file.get() == kNotOurs) return next<"opendir", DIR*(const char*)>()(path);
+  const Handled opened = calls::open(here(path), O_RDONLY | O_DIRECTORY | O_NONBLOCK | O_CLOEXEC, 0);
+  if (!opened) return call_next<"opendir", DIR*>(path);
+  Fd file{static_cast<int>(*opened)};
   DIR* stream = file ? make_stream(file.get(), managed_directory(file.get())) : nullptr;
   if (!file) errno = -file.get();
   if (stream != nullptr) static_cast<void>(file.release());
@@ -146,7 +147,7 @@ SEA_WRAP(DIR*, fdopendir, (int fd)) {
 
 SEA_WRAP(int, closedir, (DIR * handle)) {
   Stream* stream = Stream::from(handle);
-  if (stream == nullptr) return or_next<"closedir">(kNotOurs, handle);
+  if (stream == nullptr) return call_next<"closedir">(handle);
   const int fd = stream->fd;
   *static_cast<volatile uint32_t*>(&stream->mark) = 0;
   free(stream);
@@ -166,7 +167,7 @@ SEA_ALIAS(readdir64, readdir);
 
 SEA_WRAP(int, readdir_r, (DIR * handle, dirent64* entry, dirent64** result)) {
   Stream* stream = Stream::from(handle);
-  if (stream == nullptr) return or_next<"readdir_r">(kNotOurs, handle, entry, result);
+  if (stream == nullptr) return call_next<"readdir_r">(handle, entry, result);
   const Locked locked{*stream};
   int error = 0;
   const dirent64* record = stream->next_record(error);
@@ -178,7 +179,7 @@ SEA_ALIAS(readdir64_r, readdir_r);
 
 SEA_WRAP(long, telldir, (DIR * handle)) {
   const Stream* stream = Stream::from(handle);
-  return stream != nullptr ? stream->told : or_next<"telldir", long>(kNotOurs, handle);
+  return stream != nullptr ? stream->told : call_next<"telldir", long>(handle);
 }
 
 SEA_WRAP(void, seekdir, (DIR * handle, long offset)) {
@@ -194,8 +195,8 @@ SEA_WRAP(void, rewinddir, (DIR * handle)) {
 }
 
 SEA_WRAP(ssize_t, getdents64, (int fd, void* buffer, size_t size)) {
-  const long result = calls::getdents(fd, buffer, size);
-  return answer(result != kNotOurs ? result : sys::call(SYS_getdents64, fd, buffer, size));
+  const Handled result = calls::getdents(fd, buffer, size);
+  return answer(result ? *result : sys::call(SYS_getdents64, fd, buffer, size));
 }
 
 SEA_WRAP(ssize_t, getdirentries, (int fd, char* buffer, size_t size, off_t* start)) {

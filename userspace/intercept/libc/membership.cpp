@@ -72,13 +72,19 @@ void leave_run(std::string_view reason) {
   if (view::owns_process_state()) membership = Membership::outsider;
 }
 
-long route(At path, view::Follow follow, FunctionRef<long(view::Location&)> managed, FunctionRef<long(At)> outside) {
+Handled route(At path, view::Follow follow, FunctionRef<long(view::Location&)> managed,
+              FunctionRef<Handled(At)> outside) {
   view::Table* run = current_run();
-  if (run == nullptr) return kNotOurs;
+  if (run == nullptr) return std::nullopt;
   note_clock_use();
-  return view::with_location(*run, path, follow, [&](view::Location& at) {
-    return at.managed ? managed(at) : at.kernel_agrees ? kNotOurs : outside(at.for_kernel());
+  bool passed_on = false;
+  const long result = view::with_location(*run, path, follow, [&](view::Location& at) {
+    if (at.managed) return managed(at);
+    const Handled handled = at.kernel_agrees ? std::nullopt : outside(at.for_kernel());
+    passed_on = !handled;
+    return handled ? *handled : 0;
   });
+  return passed_on ? std::nullopt : Handled{result};
 }
 
 // For `sea` itself, when it is started inside a run with an empty environment.

@@ -1,6 +1,8 @@
 // This process's place in a run, and the shape that all wrappers share.
 #pragma once
 
+#include <optional>
+
 #include "intercept/common/next.h"
 #include "intercept/common/symbols.h"
 #include "intercept/common/words.h"
@@ -13,20 +15,32 @@ view::Table* current_run();
 // From here on this process works on the base alone, and the run writes through for as long as it lives.
 void leave_run(std::string_view reason);
 
-// A result that means "pass the call on as it was made".
-inline constexpr long kNotOurs = -6000;
+// What Sea made of a call: the result that the kernel would give, or nothing if the call is to be passed on as it was
+// made. Unlike std::optional, it travels in one register.
+class Handled {
+ public:
+  Handled(std::nullopt_t) {}
+  Handled(long result) : result_{result} {}
+
+  explicit operator bool() const { return result_ != kNothing; }
+  long operator*() const { return result_; }
+  bool operator==(const Handled& other) const { return result_ == other.result_; }
+
+ private:
+  static constexpr long kNothing = INT_MIN;  // neither a size nor an error
+  long result_ = kNothing;
+};
 
 // Finishes a wrapper: gives libc's form of `result`, or calls the next definition with `args`.
 template <Symbol Name, class Result = int, class... Args>
-Result or_next(long result, Args... args) {
-  if (result != kNotOurs) return static_cast<Result>(answer(result));
-  auto* const function = next<Name, Result(Args...)>();
-  return function != nullptr ? function(args...) : static_cast<Result>(answer(-ENOSYS));
+Result or_next(Handled result, Args... args) {
+  return result ? static_cast<Result>(answer(*result)) : call_next<Name, Result>(args...);
 }
 
 // Resolves a path. A managed one goes to `managed`. One that leaves the view by a way that the kernel cannot
-// see goes, rewritten, to `outside`. Any other gives kNotOurs.
-long route(At path, view::Follow follow, FunctionRef<long(view::Location&)> managed, FunctionRef<long(At)> outside);
+// see goes, rewritten, to `outside`. Any other is not handled.
+Handled route(At path, view::Follow follow, FunctionRef<long(view::Location&)> managed,
+              FunctionRef<Handled(At)> outside);
 
 inline bool has_mount() { return in_run() && view::has_mount(*current_run()); }
 // Calls the next definition with a path that it can hand to the kernel. Only if has_mount().

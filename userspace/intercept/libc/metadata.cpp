@@ -13,10 +13,11 @@ using view::Location;
 using ByPath = FunctionRef<long(const char*)>;
 
 // Sends a change to the file that a path or a descriptor names.
-long alter(At path, int flags, const Alteration& alteration, ByPath by_path, FunctionRef<long()> by_descriptor) {
+Handled alter(At path, int flags, const Alteration& alteration, ByPath by_path, FunctionRef<long()> by_descriptor) {
   if (names_descriptor(path, flags)) {
     view::Table* run = current_run();
-    return run != nullptr ? view::alter_descriptor(*run, path.dir, alteration, by_path, by_descriptor) : kNotOurs;
+    if (run == nullptr) return std::nullopt;
+    return view::alter_descriptor(*run, path.dir, alteration, by_path, by_descriptor);
   }
   return route(
       path, follow_for(flags), [&](Location& at) { return view::alter(at, alteration, by_path); },
@@ -24,7 +25,7 @@ long alter(At path, int flags, const Alteration& alteration, ByPath by_path, Fun
 }
 
 // The same for a question about extended attributes. `name` is null for a list.
-long query(At path, int flags, const char* name, ByPath by_path, FunctionRef<long()> by_descriptor) {
+Handled query(At path, int flags, const char* name, ByPath by_path, FunctionRef<long()> by_descriptor) {
   const auto managed = [&](Location& at) {
     const long result = view::inspect_whole(at, by_path);
     return at.node.in_tier ? view::as_the_base_would(at.table, at.node.entry, name, result) : result;
@@ -34,10 +35,10 @@ long query(At path, int flags, const char* name, ByPath by_path, FunctionRef<lon
   before_use();
   view::Table* run = current_run();
   const auto entry = run != nullptr ? view::entry_of_descriptor(*run, path.dir) : view::Handle<view::Entry>{};
-  if (!entry) return kNotOurs;
+  if (!entry) return std::nullopt;
   if (view::cache_file_on(*run, path.dir)) {
     view::BasePath original{*run, entry};
-    return original.error() == 0 ? by_path(original.whole()) : kNotOurs;
+    return original.error() == 0 ? Handled{by_path(original.whole())} : std::nullopt;
   }
   if (!view::placeholder_entry(*run, path.dir)) return view::as_the_base_would(*run, entry, name, by_descriptor());
   return route({path.dir, view::kItself.data()}, view::Follow::yes, managed, [&](At) { return by_descriptor(); });
@@ -53,7 +54,7 @@ timespec from_timeval(const timeval& time) {
 
 }  // namespace
 
-long calls::chmod(At path, mode_t mode, int flags) {
+Handled calls::chmod(At path, mode_t mode, int flags) {
   return alter(
       path, flags, {},
       [&](const char* real) -> long {
@@ -64,39 +65,39 @@ long calls::chmod(At path, mode_t mode, int flags) {
       [&] { return sys::call(SYS_fchmod, path.dir, mode); });
 }
 
-long calls::chown(At path, uid_t owner, gid_t group, int flags) {
+Handled calls::chown(At path, uid_t owner, gid_t group, int flags) {
   return alter(
       path, flags, {},
       [&](const char* real) { return sys::call(SYS_fchownat, AT_FDCWD, real, owner, group, link_flag(flags)); },
       [&] { return sys::call(SYS_fchownat, path.dir, "", owner, group, AT_EMPTY_PATH); });
 }
 
-long calls::set_times(At path, const timespec* times, int flags) {
+Handled calls::set_times(At path, const timespec* times, int flags) {
   return alter(
       path, flags, {.sets_times = true, .times = times},
       [&](const char* real) { return sys::call(SYS_utimensat, AT_FDCWD, real, times, link_flag(flags)); },
       [&] { return sys::call(SYS_utimensat, path.dir, nullptr, times, 0); });
 }
 
-long calls::set_timevals(At path, const timeval* times, int flags) {
+Handled calls::set_timevals(At path, const timeval* times, int flags) {
   if (times == nullptr) return calls::set_times(path, nullptr, flags);
   const std::array<timespec, 2> precise{from_timeval(times[0]), from_timeval(times[1])};
   return calls::set_times(path, precise.data(), flags);
 }
 
-long calls::set_seconds(const char* path, const utimbuf* times) {
+Handled calls::set_seconds(const char* path, const utimbuf* times) {
   if (times == nullptr) return set_times(here(path), nullptr, 0);
   const std::array<timespec, 2> precise{{{times->actime, 0}, {times->modtime, 0}}};
   return set_times(here(path), precise.data(), 0);
 }
 
-long calls::truncate(const char* path, off_t size) {
+Handled calls::truncate(const char* path, off_t size) {
   return alter(
       here(path), 0, {.change = view::Change::data},
-      [&](const char* real) { return sys::call(SYS_truncate, real, size); }, [] { return kNotOurs; });
+      [&](const char* real) { return sys::call(SYS_truncate, real, size); }, [] { return -EBADF; });
 }
 
-long calls::set_attribute(At path, int flags, const char* name, const void* value, size_t size, int how) {
+Handled calls::set_attribute(At path, int flags, const char* name, const void* value, size_t size, int how) {
   return alter(
       path, flags, {.attribute = name},
       [&](const char* real) {
@@ -105,14 +106,14 @@ long calls::set_attribute(At path, int flags, const char* name, const void* valu
       [&] { return sys::call(SYS_fsetxattr, path.dir, name, value, size, how); });
 }
 
-long calls::remove_attribute(At path, int flags, const char* name) {
+Handled calls::remove_attribute(At path, int flags, const char* name) {
   return alter(
       path, flags, {.attribute = name},
       [&](const char* real) { return sys::call(follows(flags) ? SYS_removexattr : SYS_lremovexattr, real, name); },
       [&] { return sys::call(SYS_fremovexattr, path.dir, name); });
 }
 
-long calls::get_attribute(At path, int flags, const char* name, void* value, size_t size) {
+Handled calls::get_attribute(At path, int flags, const char* name, void* value, size_t size) {
   return query(
       path, flags, name,
       [&](const char* real) {
@@ -121,7 +122,7 @@ long calls::get_attribute(At path, int flags, const char* name, void* value, siz
       [&] { return sys::call(SYS_fgetxattr, path.dir, name, value, size); });
 }
 
-long calls::list_attributes(At path, int flags, char* names, size_t size) {
+Handled calls::list_attributes(At path, int flags, char* names, size_t size) {
   return query(
       path, flags, nullptr,
       [&](const char* real) { return sys::call(follows(flags) ? SYS_listxattr : SYS_llistxattr, real, names, size); },

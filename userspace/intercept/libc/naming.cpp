@@ -31,21 +31,21 @@ bool is_running(const view::Table& table) { return table.state().phase != view::
 
 }  // namespace
 
-long calls::mkdir(At path, mode_t mode) {
+Handled calls::mkdir(At path, mode_t mode) {
   return route(
       path, Follow::never, [&](Location& at) { return view::make_directory(at, mode); },
       [&](At outside) -> long { return sys::mkdir(outside.dir, outside.path, mode); });
 }
 
-long calls::mknod(At path, mode_t mode, dev_t device) {
+Handled calls::mknod(At path, mode_t mode, dev_t device) {
   const auto make = [&](At real) { return sys::call(SYS_mknodat, real.dir, real.path, mode, device); };
   return route(
       path, Follow::never, [&](Location& at) { return view::make_special(at, make); }, make);
 }
 
-long calls::symlink(const char* target, At path) {
+Handled calls::symlink(const char* target, At path) {
   view::Table* run = current_run();
-  if (run == nullptr) return kNotOurs;
+  if (run == nullptr) return std::nullopt;
   return view::with_location(*run, path, Follow::never, [&](Location& at) {
     if (at.managed) return view::make_symlink(at, target);
     const long result = sys::call(SYS_symlinkat, target, at.for_kernel().dir, at.for_kernel().path);
@@ -54,9 +54,9 @@ long calls::symlink(const char* target, At path) {
   });
 }
 
-long calls::link(At from, At to, int flags) {
+Handled calls::link(At from, At to, int flags) {
   view::Table* run = current_run();
-  if (run == nullptr || (flags & ~(AT_SYMLINK_FOLLOW | AT_EMPTY_PATH)) != 0) return kNotOurs;
+  if (run == nullptr || (flags & ~(AT_SYMLINK_FOLLOW | AT_EMPTY_PATH)) != 0) return std::nullopt;
   view::catch_up(*run);
   const auto open_file = descriptor_path(from.dir);
   if (names_descriptor(from, flags)) {
@@ -71,8 +71,8 @@ long calls::link(At from, At to, int flags) {
   });
 }
 
-long calls::unlink(At path, int flags) {
-  if ((flags & ~AT_REMOVEDIR) != 0) return kNotOurs;
+Handled calls::unlink(At path, int flags) {
+  if ((flags & ~AT_REMOVEDIR) != 0) return std::nullopt;
   return route(
       path, Follow::never,
       [&](Location& at) -> long {
@@ -84,9 +84,9 @@ long calls::unlink(At path, int flags) {
       [&](At outside) -> long { return sys::unlink(outside.dir, outside.path, flags); });
 }
 
-long calls::rename(At from, At to, unsigned flags) {
+Handled calls::rename(At from, At to, unsigned flags) {
   view::Table* run = current_run();
-  if (run == nullptr) return kNotOurs;
+  if (run == nullptr) return std::nullopt;
   return view::with_locations(*run, from, Follow::never, to, [&](Location& source, Location& target) -> long {
     if (is_running(*run) && source.holds_a_base() && !target.managed) return stop_caching(*run);
     if (source.managed && source.holds_a_base()) return -EINVAL;
@@ -108,9 +108,9 @@ SEA_WRAP(int, mkdirat, (int dir, const char* path, mode_t mode)) {
 }
 
 SEA_WRAP(int, mknodat, (int dir, const char* path, mode_t mode, dev_t device)) {
-  const long result = calls::mknod({dir, path}, mode, device);
+  const Handled result = calls::mknod({dir, path}, mode, device);
   // Before glibc 2.33 there is no next definition of this name, and since then none of the next.
-  return static_cast<int>(answer(result != kNotOurs ? result : sys::call(SYS_mknodat, dir, path, mode, device)));
+  return static_cast<int>(answer(result ? *result : sys::call(SYS_mknodat, dir, path, mode, device)));
 }
 SEA_WRAP(int, __xmknodat, (int, int dir, const char* path, mode_t mode, const dev_t* device)) {
   return sea_wrap_mknodat(dir, path, mode, *device);

@@ -38,7 +38,7 @@ Result on_base(const char* path, Args... args) {
 template <Symbol Name, class... Args>
 int leaving(Args... args) {
   leave_run(Name.text);
-  return or_next<Name>(kNotOurs, args...);
+  return call_next<Name>(args...);
 }
 
 template <Symbol Name, class... Args>
@@ -46,11 +46,11 @@ int changing_user(uid_t effective, Args... args) {
   const view::Table* run = current_run();
   const bool changes =
       run != nullptr && run->settings().user == 0 && effective != 0 && effective != static_cast<uid_t>(-1);
-  return changes ? leaving<Name>(args...) : or_next<Name>(kNotOurs, args...);
+  return changes ? leaving<Name>(args...) : call_next<Name>(args...);
 }
 
 // A file is watched where it is. A directory's events happen only if the run writes through.
-long watch(At path, view::Follow follow, FunctionRef<long(const char*)> add) {
+Handled watch(At path, view::Follow follow, FunctionRef<long(const char*)> add) {
   return route(
       path, follow,
       [&](view::Location& at) -> long {
@@ -94,7 +94,7 @@ SEA_WRAP(int, name_to_handle_at, (int dir, const char* path, void* handle, int* 
     return sys::call(SYS_name_to_handle_at, real.dir, real.path, handle, mount_id, flags);
   };
   // A handle is for life, and a tier's would not be. Callers know that not every file system has them.
-  const long result = route(
+  const Handled result = route(
       {dir, path}, (flags & AT_SYMLINK_FOLLOW) != 0 ? view::Follow::yes : view::Follow::no,
       [&](view::Location& at) { return at.node.in_tier ? -EOPNOTSUPP : view::inspect(at, name); }, name);
   return or_next<"name_to_handle_at">(result, dir, path, handle, mount_id, flags);
@@ -102,14 +102,14 @@ SEA_WRAP(int, name_to_handle_at, (int dir, const char* path, void* handle, int* 
 
 SEA_WRAP(int, inotify_add_watch, (int fd, const char* path, uint32_t mask)) {
   constexpr uint32_t kDontFollow = 0x02000000;
-  const long result = watch(here(path), (mask & kDontFollow) != 0 ? view::Follow::no : view::Follow::yes,
-                            [&](const char* real) { return sys::call(SYS_inotify_add_watch, fd, real, mask); });
+  const Handled result = watch(here(path), (mask & kDontFollow) != 0 ? view::Follow::no : view::Follow::yes,
+                               [&](const char* real) { return sys::call(SYS_inotify_add_watch, fd, real, mask); });
   return or_next<"inotify_add_watch">(result, fd, path, mask);
 }
 
 SEA_WRAP(int, fanotify_mark, (int fd, unsigned flags, uint64_t mask, int dir, const char* path)) {
   constexpr unsigned kDontFollow = 0x04;
-  const long result =
+  const Handled result =
       watch({dir, path}, (flags & kDontFollow) != 0 ? view::Follow::no : view::Follow::yes,
             [&](const char* real) { return sys::call(SYS_fanotify_mark, fd, flags, mask, AT_FDCWD, real); });
   return or_next<"fanotify_mark">(result, fd, flags, mask, dir, path);

@@ -11,7 +11,7 @@ bool takes_mode(int flags) { return (flags & O_CREAT) != 0 || (flags & O_TMPFILE
 
 }  // namespace
 
-long calls::open(At path, int flags, mode_t mode) {
+Handled calls::open(At path, int flags, mode_t mode) {
   return route(
       path, view::follow_for_open(flags), [&](view::Location& at) { return view::open(at, flags, mode); },
       [&](At outside) -> long { return sys::open(outside.dir, outside.path, flags, mode); });
@@ -22,9 +22,8 @@ SEA_WRAP(int, open, (const char* path, int flags, ...)) {
   va_start(rest, flags);
   const mode_t mode = takes_mode(flags) ? va_arg(rest, mode_t) : 0;
   va_end(rest);
-  const long result = calls::open(here(path), flags, mode);
-  return result != kNotOurs ? static_cast<int>(answer(result))
-                            : next<"open", int(const char*, int, ...)>()(path, flags, mode);
+  const Handled result = calls::open(here(path), flags, mode);
+  return result ? static_cast<int>(answer(*result)) : next<"open", int(const char*, int, ...)>()(path, flags, mode);
 }
 SEA_ALIAS(open64, open);
 SEA_ALIAS(__open, open);
@@ -35,9 +34,9 @@ SEA_WRAP(int, openat, (int dir, const char* path, int flags, ...)) {
   va_start(rest, flags);
   const mode_t mode = takes_mode(flags) ? va_arg(rest, mode_t) : 0;
   va_end(rest);
-  const long result = calls::open({dir, path}, flags, mode);
-  return result != kNotOurs ? static_cast<int>(answer(result))
-                            : next<"openat", int(int, const char*, int, ...)>()(dir, path, flags, mode);
+  const Handled result = calls::open({dir, path}, flags, mode);
+  return result ? static_cast<int>(answer(*result))
+                : next<"openat", int(int, const char*, int, ...)>()(dir, path, flags, mode);
 }
 SEA_ALIAS(openat64, openat);
 
@@ -48,12 +47,12 @@ SEA_ALIAS(creat64, creat);
 
 // The fortified spellings are for calls without a mode. If one was needed, libc's own reports the bug.
 SEA_WRAP(int, __open_2, (const char* path, int flags)) {
-  return or_next<"__open_2">(takes_mode(flags) ? kNotOurs : calls::open(here(path), flags, 0), path, flags);
+  return or_next<"__open_2">(takes_mode(flags) ? std::nullopt : calls::open(here(path), flags, 0), path, flags);
 }
 SEA_ALIAS(__open64_2, __open_2);
 
 SEA_WRAP(int, __openat_2, (int dir, const char* path, int flags)) {
-  return or_next<"__openat_2">(takes_mode(flags) ? kNotOurs : calls::open({dir, path}, flags, 0), dir, path, flags);
+  return or_next<"__openat_2">(takes_mode(flags) ? std::nullopt : calls::open({dir, path}, flags, 0), dir, path, flags);
 }
 SEA_ALIAS(__openat64_2, __openat_2);
 

@@ -7,8 +7,8 @@
 namespace sea::preload {
 namespace {
 
-long open_with_structure(At path, const uint64_t* how, size_t size) {
-  if (how == nullptr || size < 3 * sizeof *how) return kNotOurs;
+Handled open_with_structure(At path, const uint64_t* how, size_t size) {
+  if (how == nullptr || size < 3 * sizeof *how) return std::nullopt;
   if (how[2] == 0) return calls::open(path, static_cast<int>(how[0]), static_cast<mode_t>(how[1]));
   // The view cannot restrict how a path is followed, and every caller has a fallback for kernels that cannot.
   return route(
@@ -16,15 +16,15 @@ long open_with_structure(At path, const uint64_t* how, size_t size) {
 }
 
 template <class Status>
-long finish_stat(long result, long number, const Words& word, Status* status) {
-  if (result != kNotOurs) return result;
-  result = sys::raw(number, word[0], word[1], word[2], word[3], word[4]);
+long finish_stat(Handled handled, long number, const Words& word, Status* status) {
+  if (handled) return *handled;
+  const long result = sys::raw(number, word[0], word[1], word[2], word[3], word[4]);
   if (result == 0) calls::present(status);
   return result;
 }
 
 #ifdef __x86_64__
-long route_older_call(long number, const Words& word) {
+Handled route_older_call(long number, const Words& word) {
   const auto [a, b, c, d, e, f] = word;
   switch (number) {
     case SYS_open:
@@ -68,14 +68,14 @@ long route_older_call(long number, const Words& word) {
     case SYS_getdents:
       return calls::old_getdents(a, b, c);
     default:
-      return kNotOurs;
+      return std::nullopt;
   }
 }
 #else
-long route_older_call(long, const Words&) { return kNotOurs; }
+Handled route_older_call(long, const Words&) { return std::nullopt; }
 #endif
 
-long route_attribute_call(long number, const Words& word) {
+Handled route_attribute_call(long number, const Words& word) {
   const auto [a, b, c, d, e, f] = word;
   constexpr int kLink = AT_SYMLINK_NOFOLLOW;
   switch (number) {
@@ -108,7 +108,7 @@ long route_attribute_call(long number, const Words& word) {
   }
 }
 
-long route_call(long number, const Words& word) {
+Handled route_call(long number, const Words& word) {
   const auto [a, b, c, d, e, f] = word;
   switch (number) {
     case SYS_openat:
@@ -118,7 +118,7 @@ long route_call(long number, const Words& word) {
     case SYS_newfstatat:
       return finish_stat<struct stat>(calls::stat(at(a, b), c, d), number, word, c);
     case SYS_fstat:
-      return before_use(), finish_stat<struct stat>(kNotOurs, number, word, b);
+      return before_use(), finish_stat<struct stat>(std::nullopt, number, word, b);
     case SYS_statx:
       return finish_stat<struct statx>(calls::statx(at(a, b), c, d, e), number, word, e);
     case SYS_statfs:
@@ -171,14 +171,14 @@ long route_call(long number, const Words& word) {
       return calls::exec(at(a, b), c, d, e);
     // libuv would open and rename files through a ring, out of sight. Like all who ask this way, it can do without.
     case kIoUringSetup:
-      return in_run() ? -ENOSYS : kNotOurs;
+      return in_run() ? Handled{-ENOSYS} : std::nullopt;
     case SYS_chroot:
     case SYS_pivot_root:
     case SYS_mount:
-      return leave_run("a mount"), kNotOurs;
+      return leave_run("a mount"), std::nullopt;
     case SYS_write:
     case SYS_pwrite64:
-      return before_write(a, c), kNotOurs;
+      return before_write(a, c), std::nullopt;
     case SYS_read:
     case SYS_pread64:
     case SYS_readv:
@@ -190,7 +190,7 @@ long route_call(long number, const Words& word) {
     case SYS_fallocate:
     case SYS_sendfile:
     case SYS_splice:
-      return before_use(), kNotOurs;
+      return before_use(), std::nullopt;
     case SYS_copy_file_range:
       return calls::copy_range(a, b, c, d, e, f);
     default:
@@ -207,8 +207,8 @@ SEA_WRAP(long, syscall, (long number, ...)) {
   for (Word& argument : word) argument.value = va_arg(rest, long);
   va_end(rest);
   // Straight to the kernel otherwise: allocators and locks call this before dlsym can be trusted.
-  long result = number == SYS_futex ? kNotOurs : route_call(number, word);
-  if (result == kNotOurs) result = sys::raw(number, word[0], word[1], word[2], word[3], word[4], word[5]);
+  const Handled handled = number == SYS_futex ? std::nullopt : route_call(number, word);
+  const long result = handled ? *handled : sys::raw(number, word[0], word[1], word[2], word[3], word[4], word[5]);
   if (number == SYS_chdir || number == SYS_fchdir) view::forget_working_directory();
   return result < 0 && result > -4096 ? answer(result) : result;
 }

@@ -26,7 +26,7 @@ void with_complete_environ(FunctionRef<void()> start_shell) {
 
 SEA_WRAP(int, system, (const char* command)) {
   int status = 0;
-  with_complete_environ([&] { status = or_next<"system">(kNotOurs, command); });
+  with_complete_environ([&] { status = call_next<"system">(command); });
   return status;
 }
 
@@ -43,7 +43,7 @@ SEA_WRAP(int, wordexp, (const char* words, wordexp_t* result, int flags)) {
   const bool visits = run != nullptr && !view::is_unintercepted(*run);
   if (visits) view::begin_pass_through(*run, "wordexp");
   int status = 0;
-  with_complete_environ([&] { status = or_next<"wordexp">(kNotOurs, words, result, flags); });
+  with_complete_environ([&] { status = call_next<"wordexp">(words, result, flags); });
   if (visits) view::end_pass_through(*run);
   return status;
 }

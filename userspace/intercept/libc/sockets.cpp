@@ -22,12 +22,12 @@ SocketPath path_in(const void* address, socklen_t size) {
   return SocketPath{{local->sun_path, strnlen(local->sun_path, size - kStart)}};
 }
 
-long prepare_peer(const void* address, socklen_t size) {
+Handled prepare_peer(const void* address, socklen_t size) {
   const SocketPath path = path_in(address, size);
   const int result = path.size() > 0 ? view::flush_for_kernel(*current_run(), path.c_str(), view::Follow::yes,
                                                               view::KernelAccess::to_read)
                                      : 0;
-  return result < 0 ? result : kNotOurs;
+  return result < 0 ? Handled{result} : std::nullopt;
 }
 
 // What the kernel must be given in place of the job's address.
@@ -58,18 +58,18 @@ class KernelAddress {
   sockaddr_un on_base_;
 };
 
-long bind_in_view(int fd, const sockaddr* address, socklen_t size) {
+Handled bind_in_view(int fd, const sockaddr* address, socklen_t size) {
   const SocketPath path = path_in(address, size);
   const int exposed = path.size() > 0 ? view::flush_for_kernel(*current_run(), path.c_str(), view::Follow::never,
                                                                view::KernelAccess::path_only)
                                       : 0;
-  if (exposed <= 0) return exposed < 0 ? exposed : kNotOurs;
-  const long result = route(
+  if (exposed <= 0) return exposed < 0 ? Handled{exposed} : std::nullopt;
+  const Handled result = route(
       here(path.c_str()), view::Follow::never,
       [&](view::Location& at) {
         return view::make_special(at, [&](At) { return sys::call(SYS_bind, fd, address, size); });
       },
-      [](At) { return kNotOurs; });
+      [](At) { return std::nullopt; });
   return result == -EEXIST ? -EADDRINUSE : result;
 }
 
@@ -93,7 +93,7 @@ SEA_WRAP(ssize_t, sendto,
 }
 
 SEA_WRAP(ssize_t, sendmsg, (int fd, const msghdr* message, int flags)) {
-  if (message == nullptr) return or_next<"sendmsg", ssize_t>(kNotOurs, fd, message, flags);
+  if (message == nullptr) return call_next<"sendmsg", ssize_t>(fd, message, flags);
   const KernelAddress real{message->msg_name, message->msg_namelen};
   msghdr sent = *message;
   sent.msg_name = const_cast<sockaddr*>(real.address);
@@ -105,7 +105,7 @@ SEA_WRAP(ssize_t, sendmsg, (int fd, const msghdr* message, int flags)) {
 SEA_WRAP(int, sendmmsg, (int fd, mmsghdr* messages, unsigned count, int flags)) {
   for (unsigned index = 0; messages != nullptr && index < count; ++index)
     prepare_peer(messages[index].msg_hdr.msg_name, messages[index].msg_hdr.msg_namelen);
-  return or_next<"sendmmsg">(kNotOurs, fd, messages, count, flags);
+  return call_next<"sendmmsg">(fd, messages, count, flags);
 }
 
 }  // namespace sea::preload

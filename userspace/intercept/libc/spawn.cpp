@@ -98,8 +98,8 @@ long apply_attributes(const Spawn& spawn) {
 
 long open_as(const FileAction::Open& file) {
   sys::close(file.fd);
-  long fd = calls::open(here(file.path), file.flags, file.mode);
-  if (fd == kNotOurs) fd = sys::open(AT_FDCWD, file.path, file.flags, file.mode);
+  const Handled handled = calls::open(here(file.path), file.flags, file.mode);
+  const long fd = handled ? *handled : sys::open(AT_FDCWD, file.path, file.flags, file.mode);
   if (fd < 0 || fd == file.fd) return fd;
   const Fd opened{static_cast<int>(fd)};
   return sys::call(SYS_dup3, fd, file.fd, 0);
@@ -123,8 +123,8 @@ long apply(const FileAction& action) {
     case FileAction::open:
       return open_as(action.file);
     case FileAction::change_directory: {
-      const long result = calls::chdir(here(action.directory));
-      return result != kNotOurs ? result : sys::call(SYS_chdir, action.directory);
+      const Handled result = calls::chdir(here(action.directory));
+      return result ? *result : sys::call(SYS_chdir, action.directory);
     }
     case FileAction::change_to_descriptor:
       return sys::call(SYS_fchdir, fd);

@@ -51,10 +51,10 @@ void show_base_mount(const view::Table& table, uint64_t device, struct statx& st
 }
 
 // As glibc does where the kernel has no statx.
-long emulate_statx(At path, int flags, struct statx& out) {
+Handled emulate_statx(At path, int flags, struct statx& out) {
   if ((flags & ~(AT_EMPTY_PATH | AT_NO_AUTOMOUNT | AT_SYMLINK_NOFOLLOW)) != 0) return -EINVAL;
   struct stat plain {};
-  if (const long result = calls::stat(path, &plain, flags)) return result;
+  if (const Handled result = calls::stat(path, &plain, flags); result != 0) return result;
   out = {};
   out.stx_mask = STATX_BASIC_STATS;
   out.stx_blksize = static_cast<uint32_t>(plain.st_blksize);
@@ -69,8 +69,8 @@ long emulate_statx(At path, int flags, struct statx& out) {
 // For a stat that went to the next definition, or to the kernel where libc has no such name.
 template <Symbol Name, class... Args>
 int finish_stat(At path, struct stat* status, int flags, Args... args) {
-  const long result = calls::stat(path, status, flags);
-  if (result != kNotOurs) return static_cast<int>(answer(result));
+  const Handled result = calls::stat(path, status, flags);
+  if (result) return static_cast<int>(answer(*result));
   static constinit std::atomic<bool> missing{false};
   auto* const function = missing ? nullptr : next<Name, int(Args...)>();
   if (function == nullptr) missing = true;
@@ -159,8 +159,8 @@ void calls::present(struct statx* status) {
   if (plain.st_dev != real_device) show_base_mount(*run, plain.st_dev, *status);
 }
 
-long calls::stat(At path, struct stat* status, int flags) {
-  if (names_descriptor(path, flags)) return before_use(), kNotOurs;
+Handled calls::stat(At path, struct stat* status, int flags) {
+  if (names_descriptor(path, flags)) return before_use(), std::nullopt;
   const auto query = [&](At real) {
     const long result = sys::call(SYS_newfstatat, real.dir, real.path, status, flags);
     if (result == 0) present(status);
@@ -170,8 +170,8 @@ long calls::stat(At path, struct stat* status, int flags) {
       path, follow_for(flags), [&](Location& at) { return view::inspect_status(at, query); }, query);
 }
 
-long calls::statx(At path, int flags, unsigned mask, struct statx* status) {
-  if (names_descriptor(path, flags)) return before_use(), kNotOurs;
+Handled calls::statx(At path, int flags, unsigned mask, struct statx* status) {
+  if (names_descriptor(path, flags)) return before_use(), std::nullopt;
   const auto query = [&](At real) {
     const long result = sys::call(SYS_statx, real.dir, real.path, flags, mask | STATX_INO, status);
     if (result == 0) present(status);
@@ -181,16 +181,16 @@ long calls::statx(At path, int flags, unsigned mask, struct statx* status) {
       path, follow_for(flags), [&](Location& at) { return view::inspect_status(at, query); }, query);
 }
 
-long calls::access(At path, int how, int flags) {
+Handled calls::access(At path, int how, int flags) {
   const auto check = [&](At real) { return check_access(real, how, flags); };
   return route(
       path, follow_for(flags), [&](Location& at) { return view::check_access(at, how, check); }, check);
 }
 
-long calls::readlink(At path, char* target, size_t size) {
-  if (!in_run() || size == 0) return kNotOurs;
+Handled calls::readlink(At path, char* target, size_t size) {
+  if (!in_run() || size == 0) return std::nullopt;
   const auto outside = [&](At real) { return read_outside_link(real, target, size); };
-  const long result = route(
+  const Handled result = route(
       path, view::Follow::no,
       [&](Location& at) -> long {
         if (at.node.kind != view::Kind::none && at.node.kind != view::Kind::symlink) {
@@ -199,7 +199,7 @@ long calls::readlink(At path, char* target, size_t size) {
         return view::inspect(at, [&](At real) { return sys::readlink(real.dir, real.path, target, size); });
       },
       outside);
-  return result == kNotOurs ? outside(path) : result;
+  return result ? result : outside(path);
 }
 
 SEA_WRAP(int, stat, (const char* path, struct stat* status)) {
@@ -238,10 +238,10 @@ SEA_WRAP(int, __fxstatat, (int version, int dir, const char* path, struct stat* 
 SEA_ALIAS(__fxstatat64, __fxstatat);
 
 SEA_WRAP(int, statx, (int dir, const char* path, int flags, unsigned mask, struct statx* status)) {
-  long result = calls::statx({dir, path}, flags, mask, status);
+  Handled result = calls::statx({dir, path}, flags, mask, status);
   if (result == -ENOSYS) result = emulate_statx({dir, path}, flags, *status);
   const int outcome = or_next<"statx">(result, dir, path, flags, mask, status);
-  if (result == kNotOurs && outcome == 0) calls::present(status);
+  if (!result && outcome == 0) calls::present(status);
   return outcome;
 }
 
@@ -263,12 +263,12 @@ SEA_WRAP(ssize_t, readlinkat, (int dir, const char* path, char* target, size_t s
   return or_next<"readlinkat", ssize_t>(calls::readlink({dir, path}, target, size), dir, path, target, size);
 }
 SEA_WRAP(ssize_t, __readlink_chk, (const char* path, char* target, size_t size, size_t room)) {
-  return or_next<"__readlink_chk", ssize_t>(size > room ? kNotOurs : calls::readlink(here(path), target, size), path,
-                                            target, size, room);
+  return or_next<"__readlink_chk", ssize_t>(size > room ? std::nullopt : calls::readlink(here(path), target, size),
+                                            path, target, size, room);
 }
 SEA_WRAP(ssize_t, __readlinkat_chk, (int dir, const char* path, char* target, size_t size, size_t room)) {
-  return or_next<"__readlinkat_chk", ssize_t>(size > room ? kNotOurs : calls::readlink({dir, path}, target, size), dir,
-                                              path, target, size, room);
+  return or_next<"__readlinkat_chk", ssize_t>(size > room ? std::nullopt : calls::readlink({dir, path}, target, size),
+                                              dir, path, target, size, room);
 }
 
 }  // namespace sea::preload

@@ -54,10 +54,10 @@ struct Mode {
     shared << text;
   }
 
-  long open(const char* path) const {
-    const long fd = flags < 0 ? kNotOurs : calls::open(here(path), flags, 0666);
-    if (fd >= 0 && (flags & (O_ACCMODE | O_APPEND)) == (O_WRONLY | O_APPEND))
-      sys::seek(static_cast<int>(fd), 0, SEEK_END);
+  Handled open(const char* path) const {
+    const Handled fd = flags < 0 ? std::nullopt : calls::open(here(path), flags, 0666);
+    if (fd && *fd >= 0 && (flags & (O_ACCMODE | O_APPEND)) == (O_WRONLY | O_APPEND))
+      sys::seek(static_cast<int>(*fd), 0, SEEK_END);
     return fd;
   }
 };
@@ -82,8 +82,9 @@ FILE* no_stream(int error) {
 SEA_WRAP(FILE*, fopen, (const char* path, const char* mode_text)) {
   auto* const next_fopen = next<"fopen", FILE*(const char*, const char*)>();
   const Mode mode{mode_text};
-  Fd file{static_cast<int>(mode.open(path))};
-  if (file.get() == kNotOurs) return next_fopen(path, mode_text);
+  const Handled opened = mode.open(path);
+  if (!opened) return next_fopen(path, mode_text);
+  Fd file{static_cast<int>(*opened)};
   if (!file) return no_stream(file.get());
   if (mode.names_encoding) return put_under(next_fopen(kPlaceholder, mode.shared.c_str()), file, mode);
   FILE* stream = fdopen(file.get(), mode.shared.c_str());
@@ -100,8 +101,9 @@ SEA_WRAP(FILE*, freopen, (const char* path, const char* mode_text, FILE* stream)
   if (__fpending(stream) > 0) fflush(stream);  // before the file, which may be the same one, is truncated
   errno = saved;
   const Mode mode{mode_text};
-  Fd file{static_cast<int>(mode.open(path != nullptr ? path : descriptor_path(stream->_fileno).c_str()))};
-  if (file.get() == kNotOurs) return next_freopen(path, mode_text, stream);
+  const Handled opened = mode.open(path != nullptr ? path : descriptor_path(stream->_fileno).c_str());
+  if (!opened) return next_freopen(path, mode_text, stream);
+  Fd file{static_cast<int>(*opened)};
   if (!file) {
     next_freopen("", "r", stream);  // fails too, and leaves the stream closed as a failure must
     return no_stream(file.get());

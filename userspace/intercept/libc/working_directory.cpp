@@ -35,18 +35,18 @@ size_t write_path(const view::Table& table, Ref<Entry> directory, char* buffer, 
 }
 
 // For a directory that the view does not manage, such as another file system's below the base.
-long shown_kernel_path(const view::Table& table, char* buffer, size_t room) {
+Handled shown_kernel_path(const view::Table& table, char* buffer, size_t room) {
   const Pooled<PathText> path;
   path->resize(std::max(sys::call(SYS_getcwd, path->data(), PathText::capacity()) - 1, 0L));
-  if (!view::show_in_mount(table, *path)) return kNotOurs;
+  if (!view::show_in_mount(table, *path)) return std::nullopt;
   if (path->size() < room) std::memcpy(buffer, path->c_str(), path->size() + 1);
   return static_cast<long>(path->size() + 1);
 }
 
 // Returns the size needed, which may be more than there is.
-long working_directory(char* buffer, size_t room) {
+Handled working_directory(char* buffer, size_t room) {
   view::Table* run = current_run();
-  if (run == nullptr) return kNotOurs;
+  if (run == nullptr) return std::nullopt;
   const auto write = [&](view::Handle<Entry> directory) {
     return run->read([&] {
       return run->alive(directory) ? static_cast<long>(write_path(*run, directory.ref, buffer, room)) : -ENOENT;
@@ -56,7 +56,7 @@ long working_directory(char* buffer, size_t room) {
   // The kernel's answer is right unless the job has removed the directory, and the base has yet to.
   view::Location at{*run, {AT_FDCWD, "./"}, view::Follow::yes};
   if (at.error == -ENOENT || at.error == view::kRecheck) return -ENOENT;
-  if (!view::has_mount(*run)) return kNotOurs;
+  if (!view::has_mount(*run)) return std::nullopt;
   return at.managed && at.error == 0 ? write(at.node.entry) : shown_kernel_path(*run, buffer, room);
 }
 
@@ -72,9 +72,9 @@ char* fail(long error) {
 
 }  // namespace
 
-long calls::chdir(At path) {
+Handled calls::chdir(At path) {
   const auto enter = [](const char* real) { return sys::call(SYS_chdir, real); };
-  const long result = route(
+  const Handled result = route(
       path, view::Follow::yes,
       [&](view::Location& at) -> long {
         if (at.node.kind != view::Kind::directory) return at.node.kind == view::Kind::none ? -ENOENT : -ENOTDIR;
@@ -94,21 +94,20 @@ long calls::chdir(At path) {
   return result;
 }
 
-long calls::getcwd(char* buffer, size_t size) {
-  const long needed = working_directory(buffer, size);
-  return needed > 0 && static_cast<size_t>(needed) > size ? -ERANGE : needed;
+Handled calls::getcwd(char* buffer, size_t size) {
+  const Handled needed = working_directory(buffer, size);
+  return needed && *needed > 0 && static_cast<size_t>(*needed) > size ? -ERANGE : needed;
 }
 
 SEA_WRAP(int, chdir, (const char* path)) { return after_moving(or_next<"chdir">(calls::chdir(here(path)), path)); }
-SEA_WRAP(int, fchdir, (int fd)) { return after_moving(or_next<"fchdir">(kNotOurs, fd)); }
-SEA_WRAP(int, daemon, (int stay, int keep_streams)) {
-  return after_moving(or_next<"daemon">(kNotOurs, stay, keep_streams));
-}
+SEA_WRAP(int, fchdir, (int fd)) { return after_moving(call_next<"fchdir">(fd)); }
+SEA_WRAP(int, daemon, (int stay, int keep_streams)) { return after_moving(call_next<"daemon">(stay, keep_streams)); }
 
 SEA_WRAP(char*, getcwd, (char* buffer, size_t size)) {
-  const long needed =
-      buffer != nullptr && size == 0 ? kNotOurs : working_directory(buffer, buffer != nullptr ? size : 0);
-  if (needed == kNotOurs) return next<"getcwd", char*(char*, size_t)>()(buffer, size);
+  const Handled handled =
+      buffer != nullptr && size == 0 ? std::nullopt : working_directory(buffer, buffer != nullptr ? size : 0);
+  if (!handled) return call_next<"getcwd", char*>(buffer, size);
+  const long needed = *handled;
   if (needed < 0) return fail(needed);
   if (size != 0 && static_cast<size_t>(needed) > size) return fail(-ERANGE);
   if (buffer != nullptr) return buffer;
