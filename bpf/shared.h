@@ -11,6 +11,7 @@ enum {
   kLongestArguments = 4096,
   kMostRanges = 16,
   kMostCalls = 512,
+  kTinyTransfer = 1024,  // fewer bytes than this
 };
 
 // What the programs do about a system call.
@@ -55,7 +56,7 @@ struct Operand {
 
 struct Call {
   __u8 action;
-  __u8 kind;  // a PathCall::Kind, which the programs only pass on
+  __u8 kind;  // a syscalls::Kind, which the programs only pass on
   struct Operand subject;
   struct Operand target;
   __u8 flags;  // a position too
@@ -65,7 +66,6 @@ struct Call {
 // Fixed before the programs are loaded.
 struct TracerSettings {
   struct Call calls[kMostCalls];  // by system call number
-  __u64 tiny_call;
   __u64 page_size;
   // Who asked.
   __u64 capabilities;

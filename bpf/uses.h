@@ -68,7 +68,7 @@ static __always_inline void add_transfer(struct TransferSums* sums, __u64* last_
   __sync_fetch_and_add(&sums->bytes, access->bytes);
   __sync_fetch_and_add(&sums->calls, 1);
   __sync_fetch_and_add(&sums->time, access->time);
-  if (access->bytes < settings.tiny_call) __sync_fetch_and_add(&sums->tiny_calls, 1);
+  if (access->bytes < kTinyTransfer) __sync_fetch_and_add(&sums->tiny_calls, 1);
 }
 
 static __always_inline void add_mapping(struct UseRecord* record, struct Access* access) {

@@ -4,7 +4,7 @@
 
 namespace sea::collector {
 
-// Says what each system call of this architecture does with files, and where its arguments are.
+// Tells the programs what to do about each system call, and where its arguments are.
 void describe_calls(TracerSettings& settings);
 
 }  // namespace sea::collector

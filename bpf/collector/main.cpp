@@ -5,6 +5,8 @@
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -14,7 +16,6 @@
 
 #include "bpf/collector/rights.h"
 #include "bpf/collector/tracer.h"
-#include "support/error.h"
 
 namespace sea::collector {
 namespace {
@@ -32,7 +33,7 @@ bool stand_apart() {
   sigset_t all;
   sigfillset(&all);
   setsid();
-  sys::call(SYS_close_range, STDERR_FILENO + 1, ~0U, 0);
+  syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0);
   // Its memory and maps hold kernel addresses, even once its capabilities are gone.
   return prctl(PR_SET_DUMPABLE, 0) == 0 && clearenv() == 0 && sigprocmask(SIG_SETMASK, &all, nullptr) == 0 &&
          chdir("/") == 0;
@@ -57,7 +58,9 @@ void serve(Outbox& outbox) {
   outbox.say(kReadyRecord);
   pid_t job = 0;
   if (!outbox.send_all() || recv(kSocket, &job, sizeof job, MSG_WAITALL) != sizeof job) return;
-  tracer.follow(open_callers_process(job));
+  const int process = open_callers_process(job);
+  tracer.follow(process);
+  close(process);
   drop_capabilities();
   outbox.say(kReadyRecord);
   pass_on_records(tracer, outbox);

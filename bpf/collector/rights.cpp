@@ -2,11 +2,12 @@
 
 #include <linux/capability.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
-
-#include "support/error.h"
+#include <cerrno>
+#include <system_error>
 
 namespace sea::collector {
 namespace {
@@ -14,9 +15,9 @@ namespace {
 // The low and the high halves of each set.
 using Capabilities = std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3>;
 
-int exchange_capabilities(long call, Capabilities& sets) {
+long exchange_capabilities(long call, Capabilities& sets) {
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  return sys::status(call, &header, sets.data());
+  return syscall(call, &header, sets.data());
 }
 
 Capabilities own_capabilities() {
@@ -41,14 +42,14 @@ void describe_caller(TracerSettings& settings) {
   settings.capabilities = __u64{sets[1].inheritable} << 32 | sets[0].inheritable;
 }
 
-Fd open_callers_process(pid_t process) {
-  Fd handle{sys::status(__NR_pidfd_open, process, 0)};
+int open_callers_process(pid_t process) {
+  const auto handle = static_cast<int>(syscall(__NR_pidfd_open, process, 0));
   void* list = nullptr;
   size_t size = 0;
   // This call makes ptrace's check with the real ids, changes nothing, and needs no /proc.
-  const int error = handle ? sys::status(SYS_get_robust_list, process, &list, &size) : handle.get();
-  if (error == 0) return handle;
-  throw Refusal{"process " + std::to_string(process) + " cannot be traced (" + std::generic_category().message(-error) +
+  if (handle >= 0 && syscall(SYS_get_robust_list, process, &list, &size) == 0) return handle;
+  const int error = errno;
+  throw Refusal{"process " + std::to_string(process) + " cannot be traced (" + std::generic_category().message(error) +
                 "): it must be your own, and have no privilege that you lack"};
 }
 

@@ -4,17 +4,18 @@
 #include <bpf/libbpf.h>
 #include <linux/magic.h>
 #include <sched.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
+#include <system_error>
 #include <vector>
 
 #include "bpf/collector/call_table.h"
 #include "bpf/collector/rights.h"
-#include "support/error.h"
-#include "trace/format/events.h"
 #include "tracer.skel.h"
 
 namespace sea::collector {
@@ -90,7 +91,6 @@ Tracer::Tracer(Outbox& outbox) : outbox_{outbox} {
   TracerSettings& settings = programs_->rodata->settings;
   describe_calls(settings);
   describe_caller(settings);
-  settings.tiny_call = trace::kTinyCall;
   settings.page_size = sysconf(_SC_PAGESIZE);
   int error = bpf_map__set_max_entries(programs_->maps.ring, ring_size());
   if (error == 0) error = tracer_bpf__load(programs_);
@@ -100,10 +100,9 @@ Tracer::Tracer(Outbox& outbox) : outbox_{outbox} {
   if (ring_ == nullptr) refuse_to_load(errno);
 }
 
-void Tracer::follow(const Fd& process) {
+void Tracer::follow(int process) {
   const std::vector<char> mark(bpf_map__value_size(programs_->maps.threads));
-  const int key = process.get();
-  if (const int error = bpf_map_update_elem(bpf_map__fd(programs_->maps.threads), &key, mark.data(), BPF_NOEXIST))
+  if (const int error = bpf_map_update_elem(bpf_map__fd(programs_->maps.threads), &process, mark.data(), BPF_NOEXIST))
     throw Refusal{"the job cannot be marked for tracing (" + text_of(-error) + "); it may have been killed"};
 }
 

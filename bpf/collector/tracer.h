@@ -4,7 +4,6 @@
 #include <cstdint>
 
 #include "bpf/collector/outbox.h"
-#include "support/fd.h"
 
 struct ring_buffer;
 struct tracer_bpf;
@@ -19,7 +18,7 @@ class Tracer {
   Tracer& operator=(const Tracer&) = delete;
 
   // Takes a pidfd. Throws Refusal.
-  void follow(const Fd& process);
+  void follow(int process);
   // Readable when the ring is filling up.
   [[nodiscard]] int descriptor() const;
   // Moves records to the outbox. Returns true if it has stopped early, so that they can be sent meanwhile.

@@ -1,4 +1,4 @@
-// The numbers and arguments of system calls.
+// The arguments of system calls.
 #pragma once
 
 #include <fcntl.h>
@@ -6,16 +6,10 @@
 #include <array>
 #include <type_traits>
 
+#include "bpf/system_calls.h"
 #include "support/path.h"
 
 namespace sea::preload {
-
-// Newer than some headers, and the same on every architecture.
-inline constexpr long kIoUringSetup = 425;
-inline constexpr long kCloseRange = 436;
-inline constexpr long kOpenat2 = 437;
-inline constexpr long kFaccessat2 = 439;
-inline constexpr long kFchmodat2 = 452;
 
 // One argument, which becomes whatever type its use calls for.
 struct Word {
@@ -32,7 +26,14 @@ struct Word {
 
 using Words = std::array<Word, 6>;
 
-inline At at(Word dir, Word path) { return {dir, path}; }
+// The argument at one of the positions that the table of system calls gives.
+inline Word argument(const Words& words, size_t position) {
+  return position < words.size() ? words[position] : Word{position == syscalls::kWorkingDirectory ? AT_FDCWD : 0};
+}
+// Its path is null if the operand is only a descriptor.
+inline At at(const Words& words, syscalls::Operand operand) {
+  return {argument(words, operand.descriptor), argument(words, operand.detail)};
+}
 inline At here(const char* path) { return {AT_FDCWD, path}; }
 
 }  // namespace sea::preload

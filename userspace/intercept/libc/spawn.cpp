@@ -106,7 +106,7 @@ long open_as(const FileAction::Open& file) {
 }
 
 long close_from(int first) {
-  if (sys::call(kCloseRange, first, ~0U, 0) == 0) return 0;
+  if (sys::call(syscalls::kCloseRange, first, ~0U, 0) == 0) return 0;
   rlimit files{};
   sys::call(SYS_prlimit64, 0, RLIMIT_NOFILE, nullptr, &files);
   for (rlim_t fd = first; fd < files.rlim_cur; ++fd) sys::close(static_cast<int>(fd));

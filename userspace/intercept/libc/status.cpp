@@ -81,7 +81,7 @@ int finish_stat(At path, struct stat* status, int flags, Args... args) {
 
 long check_access(At path, int how, int flags) {
   if (flags != 0) {
-    const long result = sys::call(kFaccessat2, path.dir, path.path, how, flags);
+    const long result = sys::call(syscalls::kFaccessat2, path.dir, path.path, how, flags);
     if (result != -ENOSYS && result != -EPERM) return result;
     struct stat status {};
     if ((flags & AT_SYMLINK_NOFOLLOW) != 0 && sys::stat(path.dir, path.path, status) == 0 && S_ISLNK(status.st_mode))

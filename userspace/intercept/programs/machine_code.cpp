@@ -1,59 +1,24 @@
 #include "intercept/programs/machine_code.h"
 
-#include <sys/syscall.h>
-
 #include <algorithm>
 
+#include "bpf/system_calls.h"
 #include "support/path.h"
 
 namespace sea::view {
 namespace {
 
-// Newer than some headers, and the same on every architecture.
-constexpr uint32_t kIoUringSetup = 425;
-constexpr uint32_t kOpenat2 = 437;
-constexpr uint32_t kFaccessat2 = 439;
-constexpr uint32_t kFchmodat2 = 452;
-
-// Also those that give names back, and the one that makes a ring, through which any of these can go.
-constexpr auto kPathCalls = std::to_array<uint32_t>({
-    SYS_openat,       kOpenat2,
-    SYS_newfstatat,   SYS_statx,
-    SYS_statfs,       SYS_faccessat,
-    kFaccessat2,      SYS_readlinkat,
-    SYS_mkdirat,      SYS_mknodat,
-    SYS_unlinkat,     SYS_renameat,
-    SYS_renameat2,    SYS_linkat,
-    SYS_symlinkat,    SYS_fchmodat,
-    kFchmodat2,       SYS_fchownat,
-    SYS_utimensat,    SYS_truncate,
-    SYS_chdir,        SYS_getcwd,
-    SYS_getdents64,   SYS_execve,
-    SYS_execveat,     SYS_setxattr,
-    SYS_lsetxattr,    SYS_getxattr,
-    SYS_lgetxattr,    SYS_listxattr,
-    SYS_llistxattr,   SYS_removexattr,
-    SYS_lremovexattr, SYS_inotify_add_watch,
-    kIoUringSetup,
-#ifdef __x86_64__
-    SYS_open,         SYS_creat,
-    SYS_stat,         SYS_lstat,
-    SYS_access,       SYS_readlink,
-    SYS_mkdir,        SYS_mknod,
-    SYS_unlink,       SYS_rmdir,
-    SYS_rename,       SYS_link,
-    SYS_symlink,      SYS_chmod,
-    SYS_chown,        SYS_lchown,
-    SYS_utime,        SYS_utimes,
-    SYS_getdents,
-#endif
-});
-
 // How far ahead of the call its number may be loaded, in bytes. The arguments are set up in between.
 constexpr size_t kReach = 64;
 
+// Also those that give names back, and the one that makes a ring, through which any of these can go.
 bool is_path_call(uint32_t number) {
-  return std::find(kPathCalls.begin(), kPathCalls.end(), number) != kPathCalls.end();
+  using syscalls::Kind;
+  const syscalls::SystemCall call = syscalls::describe(number);
+  if (call.kind == Kind::other_look_up || call.kind == Kind::other_change) return false;
+  if (call.kind == Kind::set_timevals) return call.subject.descriptor == syscalls::kWorkingDirectory;  // not futimesat
+  return call.takes_path() || call.kind == Kind::list || call.kind == Kind::old_list ||
+         call.kind == Kind::get_working_directory || call.kind == Kind::make_ring;
 }
 
 uint32_t word_at(std::string_view code, size_t offset) {

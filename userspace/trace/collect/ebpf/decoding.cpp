@@ -2,13 +2,14 @@
 
 #include <sys/sysmacros.h>
 
-#include <cstdio>
-
 #include "bpf/shared.h"
 #include "trace/collect/ebpf/survivors.h"
+#include "trace/collect/path_calls.h"
 
 namespace sea::trace::ebpf {
 namespace {
+
+static_assert(kTinyTransfer == kTinyCall);
 
 Nanoseconds nanoseconds(__u64 time) { return static_cast<Nanoseconds>(time); }
 
@@ -137,15 +138,10 @@ Use decode_use(std::string_view bytes) {
           .ranges_read = ranges_of(record)};
 }
 
-PathCall::Kind kind_of(const PathRecord& record) {
-  if (record.kind == PathCall::remove && (record.flags & AT_REMOVEDIR) != 0) return PathCall::remove_directory;
-  if (record.kind == PathCall::rename && (record.flags & RENAME_EXCHANGE) != 0) return PathCall::exchange;
-  return static_cast<PathCall::Kind>(record.kind);
-}
-
 PathCall decode_path_call(std::string_view bytes) {
   const auto record = take<PathRecord>(bytes);
-  PathCall call{nanoseconds(record.time), nanoseconds(record.duration), record.process, kind_of(record), record.error};
+  const PathCall::Kind kind = path_call_kind(static_cast<syscalls::Kind>(record.kind), record.flags);
+  PathCall call{nanoseconds(record.time), nanoseconds(record.duration), record.process, kind, record.error};
   call.path = take_path(bytes, record.subject);
   // The other way to link such a file, and the one that the analysis knows.
   if (record.subject_is_unnamed != 0) call.path = "/proc/self/fd";

@@ -6,8 +6,7 @@
 #include <sys/mman.h>
 #include <sys/uio.h>
 
-#include <cstdio>
-
+#include "trace/collect/path_calls.h"
 #include "trace/collect/preload/guest/descriptors.h"
 #include "trace/collect/preload/guest/endings.h"
 #include "trace/collect/preload/guest/opening.h"
@@ -16,6 +15,8 @@
 
 namespace sea::trace::preload {
 namespace {
+
+using syscalls::Kind;
 
 constexpr int kCloseRangeOnExec = 4;
 
@@ -32,105 +33,34 @@ long list_directory(Call call, int fd) {
   return outcome.result;
 }
 
-#ifdef __x86_64__
-long observe_older_call(long number, const Words& word, Call call) {
-  const auto [a, b, c, d, e, f] = word;
-  switch (number) {
-    case SYS_creat:
-      return open_as_given(call, here(a), O_WRONLY | O_CREAT | O_TRUNC);
-    case SYS_open:
-      return open_as_given(call, here(a), b);
-    case SYS_stat:
-    case SYS_lstat:
-    case SYS_access:
-    case SYS_readlink:
-      return path_call(call, PathCall::look_up, here(a));
-    case SYS_chmod:
-    case SYS_chown:
-    case SYS_lchown:
-    case SYS_utime:
-    case SYS_utimes:
-    case SYS_mknod:
-      return path_call(call, PathCall::alter, here(a));
-    case SYS_futimesat:
-      return path_call(call, PathCall::alter, at(a, b));
-    case SYS_mkdir:
-      return path_call(call, PathCall::make_directory, here(a));
-    case SYS_rmdir:
-      return path_call(call, PathCall::remove_directory, here(a));
-    case SYS_unlink:
-      return path_call(call, PathCall::remove, here(a));
-    case SYS_rename:
-      return path_call(call, PathCall::rename, here(a), here(b));
-    case SYS_link:
-      return path_call(call, PathCall::link, here(a), here(b));
-    case SYS_symlink:
-      return path_call(call, PathCall::symlink, here(b), here(a));
-    case SYS_getdents:
-      return list_directory(call, a);
-    case SYS_dup2:
-      return duplicate(call, a, b);
-    case SYS_fork:
-      return ++process_state().sharings, call();
-    default:
+long observe_path_call(const syscalls::SystemCall& what, const Words& word, Call call) {
+  const At path = at(word, what.subject);
+  const Word flags = argument(word, what.flags);
+  switch (what.kind) {
+    case Kind::open:
+      return open_as_given(call, path, flags);
+    case Kind::open_how:
+      return flags.value != 0 ? open_as_given(call, path, *static_cast<const int*>(flags)) : call();
+    case Kind::create:
+      return open_as_given(call, path, O_WRONLY | O_CREAT | O_TRUNC);
+    case Kind::change_directory:
+      return change_directory(call, path.path);
+    case Kind::chmod:
+    case Kind::chown:
+    case Kind::set_times:
+    case Kind::make_node:
+    case Kind::set_attribute:
+      if (path.path == nullptr && what.subject.descriptor == 0) return other_call(call, path.dir);
+      break;
+    case Kind::other_look_up:
+    case Kind::other_change:
+    case Kind::watch:
       return call();
-  }
-}
-#else
-long observe_older_call(long, const Words&, Call call) { return call(); }
-#endif
-
-long observe_path_call(long number, const Words& word, Call call) {
-  const auto [a, b, c, d, e, f] = word;
-  switch (number) {
-    case SYS_openat:
-      return open_as_given(call, at(a, b), c);
-    case kOpenat2:
-      return c.value != 0 ? open_as_given(call, at(a, b), *static_cast<const int*>(c)) : call();
-    case SYS_newfstatat:
-    case SYS_statx:
-    case SYS_faccessat:
-    case kFaccessat2:
-    case SYS_readlinkat:
-      return path_call(call, PathCall::look_up, at(a, b));
-    case SYS_statfs:
-    case SYS_getxattr:
-    case SYS_lgetxattr:
-    case SYS_listxattr:
-    case SYS_llistxattr:
-      return path_call(call, PathCall::look_up, here(a));
-    case SYS_chdir:
-      return change_directory(call, a);
-    case SYS_getdents64:
-      return list_directory(call, a);
-    case SYS_utimensat:
-    case SYS_fchmodat:
-    case kFchmodat2:
-    case SYS_fchownat:
-    case SYS_mknodat:
-      return b.value == 0 ? other_call(call, a) : path_call(call, PathCall::alter, at(a, b));
-    case SYS_truncate:
-    case SYS_setxattr:
-    case SYS_lsetxattr:
-    case SYS_removexattr:
-    case SYS_lremovexattr:
-      return path_call(call, PathCall::alter, here(a));
-    case SYS_mkdirat:
-      return path_call(call, PathCall::make_directory, at(a, b));
-    case SYS_unlinkat:
-      return path_call(call, (c.value & AT_REMOVEDIR) != 0 ? PathCall::remove_directory : PathCall::remove, at(a, b));
-    case SYS_renameat:
-      return path_call(call, PathCall::rename, at(a, b), at(c, d));
-    case SYS_renameat2:
-      return path_call(call, (e.value & RENAME_EXCHANGE) != 0 ? PathCall::exchange : PathCall::rename, at(a, b),
-                       at(c, d));
-    case SYS_linkat:
-      return path_call(call, PathCall::link, at(a, b), at(c, d));
-    case SYS_symlinkat:
-      return path_call(call, PathCall::symlink, at(b, c), here(a));
     default:
-      return observe_older_call(number, word, call);
+      break;
   }
+  if (!what.takes_path()) return call();
+  return path_call(call, path_call_kind(what.kind, flags), path, at(word, what.target));
 }
 
 }  // namespace
@@ -139,63 +69,52 @@ long observe(long number, const Words& word, Call call) {
   const auto [a, b, c, d, e, f] = word;
   // Allocators map memory while they hold their locks, and before anything else has started.
   if ((number == SYS_mmap && (d.value & MAP_ANONYMOUS) != 0) || !is_tracing()) return call();
-  switch (number) {
-    case SYS_read:
-    case SYS_readv:
-      return transfer(call, Way::read, a);
-    case SYS_write:
-    case SYS_writev:
-      return transfer(call, Way::write, a);
-    case SYS_pread64:
-    case SYS_preadv:
-    case SYS_preadv2:
-      return transfer(call, Way::read, a, d);
-    case SYS_pwrite64:
-    case SYS_pwritev:
-      return transfer(call, Way::write, a, d);
-    case SYS_pwritev2:
-      return transfer(call, Way::write, a, (f.value & RWF_APPEND) != 0 ? kAtEnd : d.value);
-    case SYS_sendfile:
-      return copy(call, b, c, a, nullptr);
-    case SYS_splice:
-    case SYS_copy_file_range:
-      return copy(call, a, b, c, d);
-    case SYS_ioctl:
+  const syscalls::SystemCall what = syscalls::describe(number);
+  const int64_t start = what.subject.detail != syscalls::kAbsent ? d.value : kAtPosition;
+  switch (what.kind) {
+    case Kind::read:
+      return transfer(call, Way::read, a, start);
+    case Kind::write:
+    case Kind::write_vector:
+      return transfer(call, Way::write, a, (argument(word, what.flags).value & RWF_APPEND) != 0 ? kAtEnd : start);
+    case Kind::splice:
+    case Kind::copy_range:
+      return copy(call, word[what.subject.descriptor], word[what.subject.detail], word[what.target.descriptor],
+                  argument(word, what.target.detail));
+    case Kind::list:
+    case Kind::old_list:
+      return list_directory(call, a);
+    case Kind::ioctl:
       return control(call, a, b, c);
-    case SYS_lseek:
+    case Kind::seek:
       return seek(call, a);
-    case SYS_mmap:
+    case Kind::map:
       return map(call, b, c, d, e, f);
-    case SYS_close:
+    case Kind::close:
       return close_descriptor(call, a);
-    case kCloseRange:
+    case Kind::close_range:
       if ((c.value & kCloseRangeOnExec) == 0) settle(a, b);
       return call();
-    case SYS_dup:
+    case Kind::duplicate:
       return duplicate(call, a);
-    case SYS_dup3:
+    case Kind::replace:
       return duplicate(call, a, b);
-    case SYS_fcntl:
+    case Kind::fcntl:
       return file_control(call, a, b, c);
-    case SYS_flock:
+    case Kind::flock:
       return (b.value & (LOCK_NB | LOCK_UN)) == 0 ? wait_for_lock(call, a) : call();
-    case SYS_ftruncate:
-    case SYS_fallocate:
+    case Kind::resize:
       return resize(call, a);
-    case SYS_fsync:
-    case SYS_fdatasync:
-    case SYS_sync_file_range:
-    case SYS_fchmod:
-    case SYS_fchown:
-    case SYS_fsetxattr:
+    case Kind::sync:
       return other_call(call, a);
-    case SYS_clone:
-      if ((a.value & CLONE_THREAD) == 0) ++process_state().sharings;
+    case Kind::fork:
+    case Kind::clone:
+      if (what.kind == Kind::fork || (a.value & CLONE_THREAD) == 0) ++process_state().sharings;
       return call();
-    case SYS_exit_group:
+    case Kind::exit:
       return note_exit(a), call();
     default:
-      return observe_path_call(number, word, call);
+      return observe_path_call(what, word, call);
   }
 }
 
@@ -210,7 +129,7 @@ SEA_WRAP(long, syscall, (long number, Word a, Word b, Word c, Word d, Word e, Wo
                      {b, c});
     case SYS_execveat:
       return execute([&](char* const* complete) { return call_next<"syscall", long>(number, a, b, c, complete, e); },
-                     at(a, b), {c, d});
+                     {a, b}, {c, d});
     default:
       return observe(number, {a, b, c, d, e, f}, call);
   }
