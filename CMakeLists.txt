@@ -23,6 +23,20 @@ set(SEA_LIBRARY_DIR lib/sea)
 include(cmake/SeaTargets.cmake)
 include(cmake/SeaLibraries.cmake)
 
+# One include path serves every folder, so the compiler would not notice an include that points the wrong way.
+foreach(top bpf policies uring_flusher userspace)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${top}/*.c ${top}/*.cpp ${top}/*.h ${top}/*.h.in)
+  list(APPEND checked ${sources})
+endforeach()
+add_custom_command(
+  OUTPUT arrows.checked
+  COMMAND ${CMAKE_COMMAND} -P ${PROJECT_SOURCE_DIR}/cmake/CheckArrows.cmake
+  COMMAND ${CMAKE_COMMAND} -E touch arrows.checked
+  DEPENDS ${checked} cmake/CheckArrows.cmake cmake/SeaArrows.cmake
+  COMMENT "Checking the includes against cmake/SeaArrows.cmake"
+  VERBATIM)
+add_custom_target(sea_arrows ALL DEPENDS arrows.checked)
+
 add_subdirectory(userspace/support)
 add_subdirectory(userspace/view)
 add_subdirectory(userspace/intercept)
