@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "policies/learner/inputs.h"
+#include "policies/learner/trial.h"
 
 namespace sea::learner {
 namespace {

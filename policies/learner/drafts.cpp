@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "policies/learner/trial.h"
+
 namespace sea::learner {
 namespace {
 

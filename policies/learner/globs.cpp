@@ -2,25 +2,9 @@
 
 #include <algorithm>
 
-#include "policies/match/compile.h"
-#include "support/error.h"
 #include "support/text.h"
 
 namespace sea::learner {
-namespace {
-
-// With any values for its variables, as parse() demands.
-bool is_valid(const std::string& glob) {
-  try {
-    policy::check_patterns({.rules = {{.pattern = glob}}});
-    return true;
-  } catch (const Refusal&) {
-    return false;
-  }
-}
-
-}  // namespace
-
 std::string escaped(std::string_view bytes) {
   constexpr std::string_view kSyntax = "*?[]{},\\$!~";
   std::string glob;
@@ -55,16 +39,6 @@ std::string joined(std::span<const Pattern> patterns) {
   if (glob.starts_with(' ')) glob.replace(0, 1, "[ ]");
   if (glob.ends_with(' ')) glob.replace(glob.size() - 1, 1, "[ ]");
   return glob;
-}
-
-Trial::Trial(const std::vector<std::string>& globs, const Observations& seen) {
-  policy::Policy policy{.learned = true};
-  for (const std::string& glob : globs) policy.rules.push_back({.pattern = is_valid(glob) ? glob : ""});
-  for (const Job& job : seen.jobs) programs_.push_back(policy::compile(policy, job.variables));
-}
-
-bool Trial::matches_any(std::span<const Name* const> names) const {
-  return std::ranges::any_of(names, [&](const Name* name) { return matches(*name); });
 }
 
 }  // namespace sea::learner

@@ -5,6 +5,7 @@
 
 #include "policies/learner/digits.h"
 #include "policies/learner/ranges.h"
+#include "policies/learner/trial.h"
 
 namespace sea::learner {
 namespace {

@@ -5,6 +5,7 @@
 #include "policies/learner/cover.h"
 #include "policies/learner/inputs.h"
 #include "policies/learner/parameters.h"
+#include "policies/learner/trial.h"
 #include "policies/learner/writing.h"
 
 namespace sea::learner {
@@ -141,7 +142,7 @@ class Learner {
 
 }  // namespace
 
-Lesson learn(Observations seen) {
+LearnedPolicy learn(Observations seen) {
   find_parameters(seen);
   return {policy_text(Learner{seen}.conclude(), seen), seen.warnings};
 }

@@ -7,12 +7,12 @@ namespace sea::learner {
 
 inline constexpr size_t kMostRules = 10;
 
-struct Lesson {
-  std::string policy;                 // TOML that policy::parse() accepts
+struct LearnedPolicy {
+  std::string text;                   // TOML that policy::parse() accepts
   std::vector<std::string> warnings;  // ready to show
 };
 
 // `seen` holds at least one trace.
-Lesson learn(Observations seen);
+LearnedPolicy learn(Observations seen);
 
 }  // namespace sea::learner

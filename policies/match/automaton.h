@@ -19,7 +19,7 @@ using CharacterSet = std::vector<CharacterRange>;
 CharacterSet complement(CharacterSet set);
 
 // A piece of an automaton, entered at its first instruction and left after its last. Its jumps are relative,
-// so pieces join by copying. Growing past rule_program::kMaxStates throws PatternMistake.
+// so pieces join by copying. Growing past rule_program::kMaxStates throws PatternError.
 class Automaton {
  public:
   Automaton() = default;  // matches the empty string

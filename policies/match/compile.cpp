@@ -38,7 +38,7 @@ std::vector<RuleWord> translate(const Policy& policy, const Lookup& lookup, std:
   std::vector<RuleWord> program;
   for (const Rule& rule : policy.rules) {
     const bool is_glob = rule.kind == PatternKind::glob;
-    std::string values;  // shown with a mistake, which may lie in one of them
+    std::string values;  // shown with a parse error, which may lie in one of them
     const Lookup noting_lookup = [&](const std::string& name) {
       std::string value = lookup(name);
       const std::string note = " with ${" + name + "} = " + in_quotes(value);

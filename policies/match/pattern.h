@@ -1,4 +1,4 @@
-// Translates the two pattern languages. Both throw PatternMistake.
+// Translates the two pattern languages. Both throw PatternError.
 #pragma once
 
 #include <functional>

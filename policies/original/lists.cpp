@@ -112,7 +112,7 @@ class ListTranslator {
   ListPolicy result() && { return std::move(result_); }
 
  private:
-  // One at a time, so that a mistake is laid at the right file.
+  // One at a time, so that a parse error names the right file.
   void check(const Rule& rule, const std::string& file) {
     constexpr size_t kWordsForLastRule = 16;
     words_ += compile({.rules = {rule}, .source_name = file}, {}).size();

@@ -1,4 +1,4 @@
-// How a policy's mistakes are worded.
+// How a policy's parse errors are worded.
 #pragma once
 
 #include <cstddef>

@@ -75,7 +75,7 @@ struct Variables {
   std::vector<std::string> arguments;  // the job's command; [0] is the program
 };
 
-// Finds every mistake that does not depend on a variable's value. Throws Refusal: "FILE:LINE: cause; cure".
+// Finds every parse error that does not depend on a variable's value. Throws Refusal: "FILE:LINE: cause; cure".
 Policy parse(std::string_view text, const std::string& source_name);
 
 // The program for decide(), which is empty if there are no rules. Throws Refusal, with the rule's line.

@@ -52,7 +52,7 @@ struct Run {
   }
 };
 
-Lesson lesson_from(const std::vector<Run>& runs) {
+LearnedPolicy learned_from(const std::vector<Run>& runs) {
   Observations seen;
   for (const Run& run : runs) observe(seen, "trace", run.analysis);
   return learn(std::move(seen));
@@ -69,7 +69,7 @@ struct Applied {
         parsed{policy::parse(text, "learned")},
         program{policy::compile(parsed, policy::variables_for(command, environment))} {}
   explicit Applied(const std::vector<Run>& runs, const Words& command = {"job"}, const Environment& environment = {})
-      : Applied{lesson_from(runs).policy, command, environment} {}
+      : Applied{learned_from(runs).text, command, environment} {}
 
   [[nodiscard]] Decision operator[](std::string_view path) const { return decision_for(program, path); }
 
@@ -239,12 +239,12 @@ TEST_CASE("scratch and pack are only suggested, with what they would save") {
 
 TEST_CASE("a doubtful trace gets a warning") {
   Run run;
-  CHECK(lesson_from({run}).warnings.size() == 1);
-  CHECK(lesson_from({run.keeps({"a"})}).warnings.empty());
+  CHECK(learned_from({run}).warnings.size() == 1);
+  CHECK(learned_from({run.keeps({"a"})}).warnings.empty());
   run.analysis.warning = "cut";
   run.analysis.lost_events = 3;
   run.analysis.exit_status = 1;
-  CHECK(lesson_from({run}).warnings.size() == 3);
+  CHECK(learned_from({run}).warnings.size() == 3);
 }
 
 TEST_CASE("syntax in a name matches only itself") {

@@ -15,9 +15,9 @@ void add_policy_learn(Command& policy) {
     if (traces.empty()) throw Refusal{"name a trace that `sea trace` made; write: sea policy learn TRACE... -o FILE"};
     learner::Observations seen;
     for (const std::string& trace : traces) observe(seen, trace, trace::analyse(trace));
-    const learner::Lesson lesson = learner::learn(std::move(seen));
-    for (const std::string& warning : lesson.warnings) log::warn(warning);
-    write_output(output, traces, [&](std::ostream& out) { out << lesson.policy; });
+    const learner::LearnedPolicy learned = learner::learn(std::move(seen));
+    for (const std::string& warning : learned.warnings) log::warn(warning);
+    write_output(output, traces, [&](std::ostream& out) { out << learned.text; });
     return 0;
   });
 }

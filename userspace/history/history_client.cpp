@@ -83,8 +83,8 @@ void HistoryClient::remember(const run::RunReport& report, const run::Ending& en
                       job.label};
   const std::optional<std::string> problem = run_within(kWriteTimeout, [&] {
     IoError error = store_.add(record, has_damage_);
-    const std::string lesson = !error && ending.exit_status == 0 ? policy_from(usage, command_, report.bases) : "";
-    if (!lesson.empty() && lesson != policy_) error = store_.keep_policy(job.family, lesson);
+    const std::string learned = !error && ending.exit_status == 0 ? policy_from(usage, command_, report.bases) : "";
+    if (!learned.empty() && learned != policy_) error = store_.keep_policy(job.family, learned);
     return error ? error.message() : "";
   });
   if (problem != "") {

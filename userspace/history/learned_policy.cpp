@@ -54,7 +54,7 @@ std::string policy_from(const run::Usage& usage, const std::vector<std::string>&
   if (seen.names.empty()) return {};
   seen.jobs.push_back({"", command, bases, policy::variables_for(command, variables_in(seen.names))});
   for (const std::string& path : usage.listed) seen.jobs[0].listed.insert(path.empty() ? "" : path + '/');
-  std::istringstream lines{learner::learn(std::move(seen)).policy};
+  std::istringstream lines{learner::learn(std::move(seen)).text};
   std::string text;
   for (std::string line; std::getline(lines, line);) {
     if (!line.empty() && !line.starts_with('#')) text += (line.starts_with('[') ? "\n" : "") + line + '\n';
@@ -65,10 +65,10 @@ std::string policy_from(const run::Usage& usage, const std::vector<std::string>&
 }
 
 policy::Policy parse_learned_policy(const std::string& text, const std::string& path) {
-  policy::Policy lesson = policy::parse(text, path);
-  if (!lesson.learned || !std::ranges::all_of(lesson.rules, &policy::Rule::only_changes_speed))
+  policy::Policy learned = policy::parse(text, path);
+  if (!learned.learned || !std::ranges::all_of(learned.rules, &policy::Rule::only_changes_speed))
     throw Refusal{printable(path) + " is not a policy that Sea learned"};
-  return lesson;
+  return learned;
 }
 
 }  // namespace sea::history

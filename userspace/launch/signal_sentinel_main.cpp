@@ -23,38 +23,38 @@ int64_t milliseconds_now() {
   return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
 }
 
-class Sightings {
+class Arrivals {
  public:
-  explicit Sightings(int signals) : signals_{signals} {}
+  explicit Arrivals(int signals) : signals_{signals} {}
 
   void note_arrivals() {
     for (signalfd_siginfo signal{}; read(signals_, &signal, sizeof signal) == sizeof signal;)
       latest_[signal.ssi_signo] = {signal.ssi_pid, milliseconds_now() + kMillisecondsBefore};
   }
 
-  // Each sighting answers one question.
+  // Each arrival answers one question.
   bool confirm(SentinelQuestion question) {
     if (question.signal >= latest_.size()) return false;
-    Observation& sighting = latest_[question.signal];
+    Arrival& latest = latest_[question.signal];
     const int64_t asked = milliseconds_now();
-    for (note_arrivals(); sighting.sender != question.sender || sighting.expires <= asked; note_arrivals()) {
+    for (note_arrivals(); latest.sender != question.sender || latest.expires <= asked; note_arrivals()) {
       const int64_t left = asked + kMillisecondsAfter - milliseconds_now();
       if (left <= 0) return false;
       pollfd arrival{signals_, POLLIN, 0};
       poll(&arrival, 1, static_cast<int>(left));
     }
-    sighting = {};
+    latest = {};
     return true;
   }
 
  private:
-  struct Observation {
+  struct Arrival {
     uint32_t sender = 0;
     int64_t expires = 0;
   };
 
   int signals_;
-  std::array<Observation, NSIG> latest_{};
+  std::array<Arrival, NSIG> latest_{};
 };
 
 int watch_signals() {
@@ -63,14 +63,14 @@ int watch_signals() {
   sigprocmask(SIG_BLOCK, &all, nullptr);
   const int signals = signalfd(-1, &all, SFD_NONBLOCK);
   if (signals < 0) return 1;
-  for (Sightings sightings{signals};;) {
+  for (Arrivals arrivals{signals};;) {
     std::array<pollfd, 2> watched{{{signals, POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}}};
     poll(watched.data(), watched.size(), -1);
-    sightings.note_arrivals();
+    arrivals.note_arrivals();
     if (watched[1].revents == 0) continue;
     SentinelQuestion question{};
     if (recv(STDIN_FILENO, &question, sizeof question, 0) != sizeof question) return 0;
-    const bool seen = sightings.confirm(question);
+    const bool seen = arrivals.confirm(question);
     send(STDIN_FILENO, &seen, sizeof seen, MSG_NOSIGNAL);
   }
 }

@@ -17,7 +17,7 @@ void flush_and_evict(const char* path) {
 }
 
 // The job may have compiled locales of its own.
-void hand_over_locales() {
+void flush_locales() {
   const char* list = find_variable(environ, "LOCPATH");
   for (std::string_view rest = list != nullptr ? list : ""; !rest.empty();) {
     const std::string_view directory = before(rest, std::min(rest.find(':'), rest.size()));
@@ -80,11 +80,11 @@ SEA_WRAP(char*, bindtextdomain, (const char* domain, const char* directory)) {
 }
 
 SEA_WRAP(char*, setlocale, (int category, const char* name)) {
-  if (name != nullptr) hand_over_locales();
+  if (name != nullptr) flush_locales();
   return next<"setlocale", char*(int, const char*)>()(category, name);
 }
 SEA_WRAP(void*, newlocale, (int categories, const char* name, void* from)) {
-  hand_over_locales();
+  flush_locales();
   return next<"newlocale", void*(int, const char*, void*)>()(categories, name, from);
 }
 SEA_ALIAS(__newlocale, newlocale);

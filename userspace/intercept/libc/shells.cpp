@@ -40,11 +40,11 @@ SEA_ALIAS(_IO_popen, popen);
 SEA_WRAP(int, wordexp, (const char* words, wordexp_t* result, int flags)) {
   // Its patterns are matched inside libc, against the base.
   view::Table* run = std::strpbrk(words, "*?[") != nullptr ? current_run() : nullptr;
-  const bool visits = run != nullptr && !view::is_unintercepted(*run);
-  if (visits) view::begin_pass_through(*run, "wordexp");
+  const bool passes_through = run != nullptr && !view::is_unintercepted(*run);
+  if (passes_through) view::begin_pass_through(*run, "wordexp");
   int status = 0;
   with_complete_environ([&] { status = call_next<"wordexp">(words, result, flags); });
-  if (visits) view::end_pass_through(*run);
+  if (passes_through) view::end_pass_through(*run);
   return status;
 }
 

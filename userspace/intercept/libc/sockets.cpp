@@ -60,10 +60,10 @@ class KernelAddress {
 
 Handled bind_in_view(int fd, const sockaddr* address, socklen_t size) {
   const SocketPath path = path_in(address, size);
-  const int exposed = path.size() > 0 ? view::flush_for_kernel(*current_run(), path.c_str(), view::Follow::never,
+  const int flushed = path.size() > 0 ? view::flush_for_kernel(*current_run(), path.c_str(), view::Follow::never,
                                                                view::KernelAccess::path_only)
                                       : 0;
-  if (exposed <= 0) return exposed < 0 ? Handled{exposed} : std::nullopt;
+  if (flushed <= 0) return flushed < 0 ? Handled{flushed} : std::nullopt;
   const Handled result = route(
       here(path.c_str()), view::Follow::never,
       [&](view::Location& at) {

@@ -69,10 +69,10 @@ class DynamicSection {
   const auto* names = dynamic.array<char>(DT_STRTAB);
   Imports imports;
   const auto note_each = [&](int64_t table, int64_t size, size_t first) {
-    const auto* migrations = dynamic.array<Elf64_Rela>(table);
-    const size_t count = migrations != nullptr ? dynamic.number(size) / sizeof(Elf64_Rela) : 0;
+    const auto* relocations = dynamic.array<Elf64_Rela>(table);
+    const size_t count = relocations != nullptr ? dynamic.number(size) / sizeof(Elf64_Rela) : 0;
     for (size_t index = first; index < count; ++index) {
-      const Elf64_Sym& symbol = symbols[ELF64_R_SYM(migrations[index].r_info)];
+      const Elf64_Sym& symbol = symbols[ELF64_R_SYM(relocations[index].r_info)];
       if (symbol.st_shndx == SHN_UNDEF) imports.note(names + symbol.st_name);
     }
   };

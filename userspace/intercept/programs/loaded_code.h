@@ -1,4 +1,4 @@
-// Steps aside for code in this process that the preload library has entered, but whose calls it would not see.
+// Begins pass-through for code in this process that the preload library has entered, but whose calls it would not see.
 #pragma once
 
 #include "table/table.h"

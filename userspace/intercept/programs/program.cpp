@@ -167,9 +167,9 @@ int prepare_loader_command(Table& table, char* const* arguments) {
   Text<256> interpreter;
   int managed = 0;
   for (int depth = 0; depth <= kMostInterpreters; ++depth) {
-    const int exposed = flush_for_kernel(table, path, Follow::yes, KernelAccess::to_read);
-    if (exposed < 0) return exposed;
-    managed |= exposed;
+    const int flushed = flush_for_kernel(table, path, Follow::yes, KernelAccess::to_read);
+    if (flushed < 0) return flushed;
+    managed |= flushed;
     const Program program = examine_program(table, {AT_FDCWD, path}, arguments, Starter::kernel);
     if (program.error != 0) return program.error;
     is_plain = depth == 0 && program.is_plain;

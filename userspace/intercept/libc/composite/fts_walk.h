@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "intercept/libc/composite/fts_entries.h"
+#include "intercept/libc/composite/entry_list.h"
 
 namespace sea::preload::composite {
 

@@ -38,7 +38,7 @@ class Selection {
     if (count_ > 1) std::qsort(entries_, count_, kSlotSize, reinterpret_cast<comparison_fn_t>(order));
   }
 
-  int hand_over(dirent*** list) {
+  int release(dirent*** list) {
     *list = std::exchange(entries_, nullptr);
     return static_cast<int>(std::exchange(count_, 0));
   }
@@ -81,7 +81,7 @@ int scan(int at, const char* path, dirent*** list, Filter* filter, Order* order)
 
   if (order != nullptr) selection.sort(order);
   errno = errno_before;
-  return selection.hand_over(list);
+  return selection.release(list);
 }
 
 }  // namespace
