@@ -1,7 +1,5 @@
 #include "bpf/collector/call_table.h"
 
-#include <utility>
-
 #include "bpf/system_calls.h"
 
 namespace sea::collector {
@@ -12,38 +10,30 @@ static_assert(syscalls::kWorkingDirectory == kWorkingDirectory && syscalls::kAbs
 
 Action action_for(const syscalls::SystemCall& call) {
   using syscalls::Kind;
+  const auto is = [&](Kind kind) { return call.kind == kind; };
   // An exec that succeeds does not return as this call.
   if (call.looks_up()) return call.takes_path() ? kLookUp : kIgnore;
   if (call.changes_file()) return call.takes_path() ? kAlter : kOtherUse;
   if (call.changes_names()) return kChangeNames;
   const bool has_offset = call.subject.detail != kAbsent;
-  const Action writing = has_offset ? kWriteAt : kWrite;
-  const std::initializer_list<std::pair<Kind, Action>> actions{{Kind::open, kOpen},
-                                                               {Kind::open_how, kOpenHow},
-                                                               {Kind::create, kCreate},
-                                                               {Kind::change_directory, kChangeDirectory},
-                                                               {Kind::list, kList},
-                                                               {Kind::old_list, kList},
-                                                               {Kind::read, has_offset ? kReadAt : kRead},
-                                                               {Kind::write, writing},
-                                                               {Kind::write_vector, writing},
-                                                               {Kind::splice, kCopy},
-                                                               {Kind::copy_range, kCopy},
-                                                               {Kind::resize, kOtherUse},
-                                                               {Kind::sync, kOtherUse},
-                                                               {Kind::ioctl, kClone},
-                                                               {Kind::map, kMap},
-                                                               {Kind::flock, kFlock},
-                                                               {Kind::fcntl, kFcntl},
-                                                               {Kind::replace, kReplace},
-                                                               {Kind::close, kClose},
-                                                               {Kind::close_range, kCloseRange},
-                                                               {Kind::futex, kFutex},
-                                                               {Kind::exit, kEndProcess}};
-  for (const auto& [kind, action] : actions) {
-    if (kind == call.kind) return action;
-  }
-  return kIgnore;
+  if (is(Kind::read)) return has_offset ? kReadAt : kRead;
+  if (is(Kind::write) || is(Kind::write_vector)) return has_offset ? kWriteAt : kWrite;
+  if (is(Kind::splice) || is(Kind::copy_range)) return kCopy;
+  if (is(Kind::resize) || is(Kind::sync)) return kOtherUse;
+  if (is(Kind::list) || is(Kind::old_list)) return kList;
+  if (is(Kind::open)) return kOpen;
+  if (is(Kind::open_how)) return kOpenHow;
+  if (is(Kind::create)) return kCreate;
+  if (is(Kind::change_directory)) return kChangeDirectory;
+  if (is(Kind::ioctl)) return kClone;
+  if (is(Kind::map)) return kMap;
+  if (is(Kind::flock)) return kFlock;
+  if (is(Kind::fcntl)) return kFcntl;
+  if (is(Kind::replace)) return kReplace;
+  if (is(Kind::close)) return kClose;
+  if (is(Kind::close_range)) return kCloseRange;
+  if (is(Kind::futex)) return kFutex;
+  return is(Kind::exit) ? kEndProcess : kIgnore;
 }
 
 }  // namespace

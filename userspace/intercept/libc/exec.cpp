@@ -31,16 +31,10 @@ constexpr const char* kShell = "/bin/sh";
   });
 }
 
-size_t count_of(char* const* list) {
-  size_t count = 0;
-  while (list != nullptr && list[count] != nullptr) ++count;
-  return count;
-}
-
 long launch_file(const char* path, const Launch& how) {
   const long result = *calls::exec(here(path), how.arguments, how.environment, 0);
   if (result != -ENOEXEC || !how.falls_back_to_shell) return result;
-  const size_t count = std::max<size_t>(count_of(how.arguments), 1);
+  const size_t count = std::max<size_t>(view::count_of(how.arguments), 1);
   auto** arguments = static_cast<const char**>(alloca((count + 2) * sizeof(char*)));
   arguments[0] = kShell;
   arguments[1] = path;

@@ -15,12 +15,6 @@ namespace {
 
 using Execute = FunctionRef<long(const Execution&)>;
 
-size_t count_of(char* const* words) {
-  size_t count = 0;
-  while (words != nullptr && words[count] != nullptr) ++count;
-  return count;
-}
-
 // Where `word` names the mount directory, from `start` on: whole, or as a part of an option, list or line of shell.
 size_t find_mention(std::string_view word, std::string_view mount, size_t start) {
   constexpr std::string_view kSeparators = " \t\n=:,;'\"<>|&()";

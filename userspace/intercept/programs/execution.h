@@ -5,6 +5,12 @@
 
 namespace sea::view {
 
+inline size_t count_of(char* const* words) {
+  size_t count = 0;
+  while (words != nullptr && words[count] != nullptr) ++count;
+  return count;
+}
+
 struct Execution {
   const char* path;
   char* const* arguments;

@@ -2,11 +2,14 @@
 // more: whatever becomes of the collector, each call reaches the next definition and gives the job its answer.
 #pragma once
 
+#include "intercept/common/symbols.h"
 #include "intercept/common/variables.h"
+#include "intercept/common/words.h"
 #include "trace/collect/preload/channel.h"
-#include "trace/collect/preload/guest/lookup.h"
 
 namespace sea::trace::preload {
+
+using namespace sea::preload;
 
 inline constexpr unsigned kMostDescriptors = 1 << 17;
 
