@@ -1,0 +1,260 @@
+#include "promises.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "support/text.h"
+
+namespace sea::simulation {
+namespace {
+
+template <class Visit>
+void for_each_below(const Inode& directory, const std::string& prefix, const Visit& visit) {
+  for (const auto& [name, entry] : directory.names) {
+    visit(prefix + name, *entry.inode);
+    if (entry.inode->is_directory()) for_each_below(*entry.inode, prefix + name + '/', visit);
+  }
+}
+
+Tree tree_below(const Inode& directory, const std::string& prefix) {
+  Tree tree;
+  for_each_below(directory, prefix, [&](const std::string& path, const Inode& inode) {
+    tree[path] = summary_of(inode.status()) + ' ' + inode.contents.text();
+  });
+  return tree;
+}
+
+uint32_t inputs_in(std::string_view text) {
+  uint32_t inputs = 0;
+  for (const char c : text) inputs |= c >= 'A' && c <= 'Z' ? 1U << (c - 'A') : 0;
+  return inputs;
+}
+
+// The inputs that any crash of the base's server would leave something of.
+uint32_t durable_inputs(const Inode* inode) {
+  if (inode == nullptr) return 0;
+  uint32_t inputs = inputs_in(inode->durable);
+  for (const auto& [name, entry] : inode->names) {
+    uint32_t certain = adapter::is_temporary_name(name) ? 0 : durable_inputs(entry.inode);
+    for (const Inode* earlier : entry.earlier) certain &= durable_inputs(earlier);
+    inputs |= certain;
+  }
+  return inputs;
+}
+
+std::string text_of(const Answer& answer) {
+  if (answer.result >= 0) return answer.text.empty() ? "ok" : answer.text;
+  const char* name = strerrorname_np(static_cast<int>(-answer.result));
+  return name != nullptr ? name : std::to_string(answer.result);
+}
+
+bool changes_names(const Call& call) {
+  return call.type == Call::open ? (call.argument & O_CREAT) != 0 : call.type < Call::stat;
+}
+
+bool is_ordinary_error(long result) {
+  constexpr std::array kErrors{ENOENT, EEXIST, ENOTDIR, EISDIR, ENOTEMPTY, EINVAL, ELOOP, EACCES, EPERM};
+  return std::ranges::count(kErrors, -result) > 0;
+}
+
+std::string home_in(const std::string& path) { return path.substr(0, path.find('/')); }
+
+}  // namespace
+
+void Promises::begin() {
+  for_each_below(kernel_.mount("base"), "",
+                 [&](const std::string&, const Inode& inode) { versions_.insert(inode.durable); });
+  if (scenario_.sharing == Sharing::none) wanted_ = protected_ = durable_inputs(&kernel_.mount("base"));
+}
+
+Tree Promises::plain_tree(const std::string& home) const {
+  return tree_below(*kernel_.mount("plain").find(home), home + '/');
+}
+
+// The plain directory goes first, so that it never has an input that the job is in the middle of giving up.
+Answer Promises::call_plain_directory(const Call& call) {
+  const Kernel::Instantly instantly;
+  const bool changes = changes_names(call) || call.type == Call::write || call.type == Call::ftruncate;
+  const Misfortunes& misfortunes = scenario_.misfortunes;
+  if (changes && misfortunes.kills + misfortunes.faults > 0)
+    before_call_[home_in(call.path)] = plain_tree(home_in(call.path));
+  Call plain = call;
+  if (call.fd >= 0) plain.fd = plain_descriptors_.at({kernel_.process().id, call.fd});
+  Answer answer = call_kernel("/plain/", plain);
+  if (!changes) return answer;
+  Inputs left = wanted_ = 0;
+  for_each_below(kernel_.mount("plain"), "", [&](const std::string& path, const Inode& inode) {
+    const Inputs inputs = inputs_in(inode.contents.text());
+    left |= inputs;
+    if (!scenario_.has_action(path, "scratch")) wanted_ |= inputs;
+  });
+  protected_ &= left;
+  return answer;
+}
+
+void Promises::note_names(const Call& call, int calls) {
+  if (scenario_.sharing != Sharing::other_node || !changes_names(call)) return;
+  for (const std::string& path : {call.path, call.other}) {
+    NameUse& use = uses_[std::string{last_component(path)}];
+    use = {use.calls + calls, kernel_.scheduler.now()};
+  }
+}
+
+Answer Promises::call(const Caller& sea, const Call& call) {
+  kernel_.trace(call.text());
+  const bool is_exact = scenario_.sharing == Sharing::none;
+  const Answer expected = is_exact ? call_plain_directory(call) : Answer{};
+  note_names(call, 1);
+  Answer answer = sea(call);
+  note_names(call, -1);
+  kernel_.scheduler.note_progress();
+  kernel_.trace("  = " + text_of(answer));
+  if (call.type == Call::write) versions_.insert(kernel_.inode_of(call.fd)->contents.text());
+
+  if (answer.result < 0 && !is_ordinary_error(answer.result)) {
+    if (!had_fault_) fail("error: " + call.text() + " gave " + text_of(answer) + " though nothing had failed");
+    kernel_.kill(kernel_.process());
+    kernel_.scheduler.yield();
+  }
+  if (!is_exact) return answer;
+  compare(call, answer, expected);
+  before_call_.erase(home_in(call.path));
+  check_inputs();
+  return answer;
+}
+
+void Promises::compare(const Call& call, const Answer& answer, const Answer& expected) {
+  if (call.type == Call::open && answer.result >= 0 && expected.result >= 0) {
+    plain_descriptors_[{kernel_.process().id, static_cast<int>(answer.result)}] = static_cast<int>(expected.result);
+  } else if (answer != expected) {
+    fail("answer: " + call.text() + " gave " + text_of(answer) + ", but a plain directory " + text_of(expected));
+  }
+}
+
+void Promises::add_to_tree(const Caller& sea, const std::string& path, Tree& tree) {
+  const auto ask = [&](const Call& call) {
+    Answer answer = sea(call);
+    if (answer.result < 0) fail("last look: " + call.text() + " gave " + text_of(answer));
+    return answer;
+  };
+  const Answer status = ask({Call::stat, path});
+  const mode_t mode = std::stoi(status.text, nullptr, 8);
+  std::string contents;
+  if (S_ISLNK(mode)) contents = ask({Call::readlink, path}).text;
+  if (S_ISREG(mode)) {
+    const auto fd = static_cast<int>(ask({Call::open, path, "", O_RDONLY}).result);
+    contents = ask({Call::read, path, "", 0, fd}).text;
+    ask({Call::close, path, "", 0, fd});
+  }
+  tree[path] = status.text + ' ' + contents;
+  if (!S_ISDIR(mode)) return;
+  const std::string names = ask({Call::list, path}).text;
+  for (size_t start = 0; start < names.size(); start = names.find(' ', start) + 1)
+    add_to_tree(sea, path + '/' + names.substr(start, names.find(' ', start) - start), tree);
+}
+
+void Promises::take_last_look(const Caller& sea) {
+  Tree tree;
+  for (const auto& home : kernel_.mount("plain").names) add_to_tree(sea, home.first, tree);
+  if (scenario_.sharing == Sharing::none) check_same_as_plain(tree, "the view", true);
+  last_look_ = std::move(tree);
+}
+
+void Promises::before_unlink(const Inode& inode, std::string_view name) {
+  // No file system can remove a name only if it is still the file that was just looked at.
+  if (kernel_.process().actor != Actor::mover || inode.maker != Actor::other_node || !inode.seen_by_mover) return;
+  if (const NameUse& use = uses_[std::string{name}]; use.calls == 0 && use.last < inode.made_at)
+    fail("removed: the mover removed " + inode.path() +
+         ", which another node wrote after the job last touched that name");
+}
+
+// A documented limit: the job truncates some files in place, as it would without Sea.
+void Promises::before_truncation(const Inode& inode) {
+  if (kernel_.process().actor == Actor::job) protected_ &= ~inputs_in(inode.contents.text());
+}
+
+void Promises::check_whole(const Inode& directory) const {
+  for (const auto& [name, entry] : directory.names) {
+    const Inode& inode = *entry.inode;
+    if (inode.is_directory()) check_whole(inode);
+    if (!inode.is_file() || inode.maker != Actor::mover || inode.written_by_job || adapter::is_temporary_name(name))
+      continue;
+    const std::string contents = inode.contents.text();
+    if (!versions_.contains(contents))
+      fail("torn: " + inode.path() + " holds " + printable(contents) + ", which the job never wrote");
+    if (inode.durable != contents) fail("torn: " + inode.path() + " has its name before its data is durable");
+  }
+}
+
+void Promises::check_inputs() {
+  if (protected_ == 0) return;
+  const Inputs missing = protected_ & ~durable_inputs(&kernel_.mount("base"));
+  // At a `direct` path the job removes and replaces files itself, as it would without Sea.
+  if (kernel_.process().actor == Actor::job && scenario_.has_rule("direct")) protected_ &= ~missing;
+  if (const Inputs lost = missing & protected_ & wanted_)
+    fail(std::string{"input: a crash now would leave neither input "} +
+         static_cast<char>('A' + std::countr_zero(lost)) + " nor anything that the job made of it");
+}
+
+void Promises::check_base() {
+  check_whole(kernel_.mount("base"));
+  check_inputs();
+}
+
+void Promises::check_durable(const Inode& directory) const {
+  for_each_below(directory, "", [&](const std::string& path, const Inode& inode) {
+    if (adapter::is_temporary_name(last_component(path))) fail("litter: " + path + " is left on the base");
+    if (inode.unsynced_names) fail("unsynced: Sea reported success, but the names in " + path + " are not durable");
+    if (inode.is_file() && inode.durable != inode.contents.text() && !scenario_.has_action(path, "scratch"))
+      fail((inode.lost_writes ? "lost write" : "unsynced data") + (": Sea reported success, but " + path) +
+           " is not durable");
+  });
+}
+
+std::string Promises::difference(Tree found, Tree expected, bool with_scratch) const {
+  for (Tree* tree : {&found, &expected}) {
+    if (with_scratch || !scenario_.has_rule("scratch")) break;
+    // A scratch name stays if it stands for something that the base had. One that goes takes a link with it.
+    std::erase_if(*tree, [&](const auto& item) { return scenario_.has_action(item.first, "scratch"); });
+    for (auto& [path, text] : *tree) {
+      if (const size_t links = text.find(" links "); links != std::string::npos)
+        text.erase(links, text.find(' ', links + 7) - links);
+    }
+  }
+  for (const auto& [path, text] : found) {
+    const auto other = expected.find(path);
+    if (other == expected.end()) return path + " (" + text + ") should not exist";
+    if (other->second != text) return path + " is " + printable(text) + " and should be " + other->second;
+  }
+  for (const auto& [path, text] : expected) {
+    if (!found.contains(path)) return path + " (" + text + ") is missing";
+  }
+  return {};
+}
+
+void Promises::check_same_as_plain(const Tree& tree, const std::string& what, bool with_scratch) const {
+  for (const auto& [home, entry] : kernel_.mount("plain").names) {
+    const Tree part{tree.lower_bound(home + '/'), tree.lower_bound(home + '0')};
+    const std::string wrong = difference(part, plain_tree(home), with_scratch);
+    const auto before = before_call_.find(home);
+    if (!wrong.empty() && (before == before_call_.end() || !difference(part, before->second, with_scratch).empty()))
+      fail(what + " differs from a plain directory: " + wrong);
+  }
+}
+
+void Promises::check_ending(adapter::Ending ending) {
+  check_base();
+  if (ending != adapter::Ending::saved) {
+    if (!had_fault_ && scenario_.sharing != Sharing::other_node) fail("status: Sea failed though nothing else had");
+    return;
+  }
+  check_durable(kernel_.mount("base"));
+  const Tree base = tree_below(kernel_.mount("base"), "");
+  if (scenario_.sharing == Sharing::none) check_same_as_plain(base, "the base", false);
+  if (!last_look_) return;
+  const std::string wrong = difference(base, *last_look_, false);
+  if (!wrong.empty()) fail("the base differs from what the job last saw: " + wrong);
+}
+
+}  // namespace sea::simulation

@@ -1,0 +1,65 @@
+// The checks. They see the simulated file systems and the answers to the job's calls, and nothing of Sea's table.
+#pragma once
+
+#include <set>
+
+#include "adapter.h"
+#include "scenario.h"
+
+namespace sea::simulation {
+
+// From each path to its mode, size, links and contents.
+using Tree = std::map<std::string, std::string>;
+
+class Promises {
+ public:
+  Promises(const Scenario& scenario, Kernel& kernel) : scenario_{scenario}, kernel_{kernel} {}
+
+  // Once the base has its inputs.
+  void begin();
+  // Makes one of the job's calls through `sea`, and in the plain directory too unless processes race. Ends the
+  // process if the call fails by a fault.
+  Answer call(const Caller& sea, const Call& call);
+  // Reads the whole view, once the job is over.
+  void take_last_look(const Caller& sea);
+  void check_ending(adapter::Ending ending);
+
+  void note_fault() { had_fault_ = true; }
+  void before_unlink(const Inode& inode, std::string_view name);
+  void before_truncation(const Inode& inode);
+  void check_base();
+
+ private:
+  using Inputs = uint32_t;  // a bit for each letter
+  // The job's calls that may change a name.
+  struct NameUse {
+    int calls = 0;  // under way
+    Nanoseconds last = 0;
+  };
+
+  [[noreturn]] void fail(const std::string& message) const { kernel_.scheduler.stop(message); }
+  [[nodiscard]] Tree plain_tree(const std::string& home) const;
+  void add_to_tree(const Caller& sea, const std::string& path, Tree& tree);
+  void note_names(const Call& call, int calls);
+  Answer call_plain_directory(const Call& call);
+  void compare(const Call& call, const Answer& answer, const Answer& expected);
+  void check_whole(const Inode& directory) const;
+  void check_inputs();
+  void check_durable(const Inode& directory) const;
+  void check_same_as_plain(const Tree& tree, const std::string& what, bool with_scratch) const;
+  [[nodiscard]] std::string difference(Tree found, Tree expected, bool with_scratch) const;
+
+  const Scenario& scenario_;
+  Kernel& kernel_;
+  bool had_fault_ = false;
+  std::map<std::pair<pid_t, int>, int> plain_descriptors_;
+  // By home: the plain directory before a call that has not returned, and so may or may not have happened.
+  std::map<std::string, Tree> before_call_;
+  std::optional<Tree> last_look_;
+  std::set<std::string> versions_{""};   // all that any file has held between two of the job's calls
+  Inputs protected_ = 0;                 // those that must not vanish from the base
+  Inputs wanted_ = 0;                    // those that went into a file which the policy keeps
+  std::map<std::string, NameUse> uses_;  // by last component
+};
+
+}  // namespace sea::simulation
