@@ -42,7 +42,8 @@ void Kernel::note_change(Inode& inode) {
   scheduler.note_progress();
 }
 
-// Only the mover's names wait for a sync. Those that the job makes itself are as safe as they are without Sea.
+// Only the mover's names wait for a sync. One that the job makes itself is as safe as it is without Sea, where a
+// journal keeps it in order with the directories above.
 void Kernel::set_name(Inode& directory, const std::string& name, Inode* inode) {
   Name& entry = directory.names[name];
   Inode* const old = entry.inode;
@@ -51,6 +52,8 @@ void Kernel::set_name(Inode& directory, const std::string& name, Inode* inode) {
     directory.unsynced_names = true;
   } else {
     entry.earlier.clear();
+    for (Inode* above = &directory; above->parent != nullptr; above = above->parent)
+      above->parent->names.at(above->name).earlier.clear();
   }
   entry.inode = inode;
   if (inode != nullptr) {

@@ -68,6 +68,18 @@ void Promises::begin() {
   if (scenario_.sharing == Sharing::none) wanted_ = protected_ = durable_inputs(&kernel_.mount("base"));
 }
 
+void Promises::end_process() {
+  kernel_.kill(kernel_.process());
+  kernel_.scheduler.yield();
+}
+
+// After a lost write Sea saves a file beside the one that it would have replaced. It must then not report success.
+void Promises::note_wrong_answer(const std::string& message) {
+  if (!sync_failed_) fail(message);
+  wrong_answer_ = message;
+  end_process();
+}
+
 Tree Promises::plain_tree(const std::string& home) const {
   return tree_below(*kernel_.mount("plain").find(home), home + '/');
 }
@@ -114,8 +126,7 @@ Answer Promises::call(const Caller& sea, const Call& call) {
 
   if (answer.result < 0 && !is_ordinary_error(answer.result)) {
     if (!had_fault_) fail("error: " + call.text() + " gave " + text_of(answer) + " though nothing had failed");
-    kernel_.kill(kernel_.process());
-    kernel_.scheduler.yield();
+    end_process();
   }
   if (!is_exact) return answer;
   compare(call, answer, expected);
@@ -128,14 +139,15 @@ void Promises::compare(const Call& call, const Answer& answer, const Answer& exp
   if (call.type == Call::open && answer.result >= 0 && expected.result >= 0) {
     plain_descriptors_[{kernel_.process().id, static_cast<int>(answer.result)}] = static_cast<int>(expected.result);
   } else if (answer != expected) {
-    fail("answer: " + call.text() + " gave " + text_of(answer) + ", but a plain directory " + text_of(expected));
+    note_wrong_answer("answer: " + call.text() + " gave " + text_of(answer) + ", but a plain directory " +
+                      text_of(expected));
   }
 }
 
 void Promises::add_to_tree(const Caller& sea, const std::string& path, Tree& tree) {
   const auto ask = [&](const Call& call) {
     Answer answer = sea(call);
-    if (answer.result < 0) fail("last look: " + call.text() + " gave " + text_of(answer));
+    if (answer.result < 0) note_wrong_answer("last look: " + call.text() + " gave " + text_of(answer));
     return answer;
   };
   const Answer status = ask({Call::stat, path});
@@ -157,7 +169,8 @@ void Promises::add_to_tree(const Caller& sea, const std::string& path, Tree& tre
 void Promises::take_last_look(const Caller& sea) {
   Tree tree;
   for (const auto& home : kernel_.mount("plain").names) add_to_tree(sea, home.first, tree);
-  if (scenario_.sharing == Sharing::none) check_same_as_plain(tree, "the view", true);
+  if (const std::string wrong = difference_from_plain(tree, true); !wrong.empty())
+    note_wrong_answer("the view differs from a plain directory: " + wrong);
   last_look_ = std::move(tree);
 }
 
@@ -233,14 +246,16 @@ std::string Promises::difference(Tree found, Tree expected, bool with_scratch) c
   return {};
 }
 
-void Promises::check_same_as_plain(const Tree& tree, const std::string& what, bool with_scratch) const {
+std::string Promises::difference_from_plain(const Tree& tree, bool with_scratch) const {
+  if (scenario_.sharing != Sharing::none) return {};
   for (const auto& [home, entry] : kernel_.mount("plain").names) {
     const Tree part{tree.lower_bound(home + '/'), tree.lower_bound(home + '0')};
-    const std::string wrong = difference(part, plain_tree(home), with_scratch);
+    std::string wrong = difference(part, plain_tree(home), with_scratch);
     const auto before = before_call_.find(home);
     if (!wrong.empty() && (before == before_call_.end() || !difference(part, before->second, with_scratch).empty()))
-      fail(what + " differs from a plain directory: " + wrong);
+      return wrong;
   }
+  return {};
 }
 
 void Promises::check_ending(adapter::Ending ending) {
@@ -249,9 +264,11 @@ void Promises::check_ending(adapter::Ending ending) {
     if (!had_fault_ && scenario_.sharing != Sharing::other_node) fail("status: Sea failed though nothing else had");
     return;
   }
+  if (!wrong_answer_.empty()) fail(wrong_answer_);
   check_durable(kernel_.mount("base"));
   const Tree base = tree_below(kernel_.mount("base"), "");
-  if (scenario_.sharing == Sharing::none) check_same_as_plain(base, "the base", false);
+  if (const std::string wrong = difference_from_plain(base, false); !wrong.empty())
+    fail("the base differs from a plain directory: " + wrong);
   if (!last_look_) return;
   const std::string wrong = difference(base, *last_look_, false);
   if (!wrong.empty()) fail("the base differs from what the job last saw: " + wrong);

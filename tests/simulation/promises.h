@@ -24,7 +24,10 @@ class Promises {
   void take_last_look(const Caller& sea);
   void check_ending(adapter::Ending ending);
 
-  void note_fault() { had_fault_ = true; }
+  void note_fault(bool is_sync) {
+    had_fault_ = true;
+    sync_failed_ |= is_sync;
+  }
   void before_unlink(const Inode& inode, std::string_view name);
   void before_truncation(const Inode& inode);
   void check_base();
@@ -38,6 +41,8 @@ class Promises {
   };
 
   [[noreturn]] void fail(const std::string& message) const { kernel_.scheduler.stop(message); }
+  void end_process();
+  void note_wrong_answer(const std::string& message);
   [[nodiscard]] Tree plain_tree(const std::string& home) const;
   void add_to_tree(const Caller& sea, const std::string& path, Tree& tree);
   void note_names(const Call& call, int calls);
@@ -46,12 +51,14 @@ class Promises {
   void check_whole(const Inode& directory) const;
   void check_inputs();
   void check_durable(const Inode& directory) const;
-  void check_same_as_plain(const Tree& tree, const std::string& what, bool with_scratch) const;
+  [[nodiscard]] std::string difference_from_plain(const Tree& tree, bool with_scratch) const;
   [[nodiscard]] std::string difference(Tree found, Tree expected, bool with_scratch) const;
 
   const Scenario& scenario_;
   Kernel& kernel_;
   bool had_fault_ = false;
+  bool sync_failed_ = false;
+  std::string wrong_answer_;
   std::map<std::pair<pid_t, int>, int> plain_descriptors_;
   // By home: the plain directory before a call that has not returned, and so may or may not have happened.
   std::map<std::string, Tree> before_call_;

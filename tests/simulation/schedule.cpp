@@ -151,7 +151,7 @@ class Schedule final : public Hooks {
       return Fault::none;
     --misfortunes_.faults;
     job_met_fault_ |= kernel_.process().actor == Actor::job;
-    promises_.note_fault();
+    promises_.note_fault(is_sync);
     return random_.pick({Fault::fails, Fault::fails_but_happens});
   }
 

@@ -184,6 +184,7 @@ long Kernel::call_with_files(const SystemCall& call, const Arguments& arguments)
   if (instant_ > 0) return call.perform(*this, arguments);
   const bool on_base = touches_base(call, arguments);
   const auto travel = [&] {
+    if (on_base) scheduler.note_progress();
     if (on_base && machine_.base_latency > 0) scheduler.sleep(random.duration(machine_.base_latency));
     step();
   };
