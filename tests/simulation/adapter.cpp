@@ -21,6 +21,7 @@ using mover::Mover;
 using view::Follow;
 using view::Location;
 
+// Right below the root, so that the view's cache of paths outside the bases, which outlives a schedule, is never used.
 const std::string kBase = "/base/";
 
 // Gives each operation a thread of its own, so that they finish in any order.

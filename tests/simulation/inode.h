@@ -48,6 +48,7 @@ struct Name {
 struct Inode {
   Device device = Device::root;
   ino_t number = 0;
+  bool number_is_reused = false;
   mode_t mode = 0;
   nlink_t links = 0;
   Nanoseconds atime = 0;

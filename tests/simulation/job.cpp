@@ -123,7 +123,7 @@ void Job::act(Deed deed) {
       break;
     case Deed::rmdir:
       if (random_.one_in(2)) {
-        for (const std::string& name : scenario_.files) call_({Call::unlink, directory + '/' + name});
+        for (const std::string& name : scenario_.files) call_({Call::unlink, (directory + '/').append(name)});
       }
       call_({Call::rmdir, directory});
       if (random_.one_in(3)) call_({Call::mkdir, directory});

@@ -49,10 +49,11 @@ class Hooks {
   virtual ~Hooks() = default;
   // Before and after each step that others could notice. It may kill any process.
   virtual void at_step() = 0;
-  virtual Fault fault_for_base_call(bool is_sync) = 0;
+  virtual Fault fault_for_base_call(const Inode* synced) = 0;  // which is null unless the call is fsync
   virtual void start_standby_mover() = 0;
   // These are about the base alone.
   virtual void before_unlink(const Inode& inode, std::string_view name) = 0;
+  virtual void before_replacement(const Inode& inode) = 0;
   virtual void before_truncation(const Inode& inode) = 0;
   virtual void after_change() = 0;
 };

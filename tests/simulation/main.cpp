@@ -29,6 +29,7 @@ constexpr const char* kUsage = R"(usage: sea-simulation [OPTION]...
   --seconds N     stop after this long (default without seeds: 60 if CI=true, or else 10)
   --jobs N        use this many processes (default: 1)
   --failures N    stop after this many (default: 10)
+  --strict        fail on the known gaps (see promises.cpp) too, which are otherwise only counted
   --verbose       print each step
   --check-replay  with --seeds: also run each alone in a new process, and fail if anything differs
 )";
@@ -45,6 +46,7 @@ struct Options {
   uint64_t jobs = 1;
   uint64_t failures = 10;
   bool verbose = false;
+  bool strict = false;
   bool check_replay = false;
 };
 
@@ -53,6 +55,7 @@ struct Progress {
   std::atomic<uint64_t> next_seed;
   std::atomic<uint64_t> schedules;
   std::atomic<uint64_t> failures;
+  std::atomic<uint64_t> known_gaps;
   std::array<std::atomic<uint64_t>, kMostJobs> running;  // each job's seed
   std::atomic<uint64_t> lone_digest;
 };
@@ -78,6 +81,8 @@ std::optional<Options> parse(const std::vector<std::string_view>& words) {
     const std::string_view name = words[index];
     if (name == "--verbose") {
       options.verbose = true;
+    } else if (name == "--strict") {
+      options.strict = true;
     } else if (name == "--check-replay") {
       options.check_replay = true;
     } else if (++index == words.size() || !parse_value(name, words[index], options)) {
@@ -105,8 +110,9 @@ class Runner {
       if (goes_on() && progress_.next_seed <= options_.last) jobs[start_batch(job)] = job;
     }
     const double seconds = std::chrono::duration<double>(Clock::now() - started_).count();
-    std::printf("%" PRIu64 " schedules from seed %" PRIu64 " in %.1f s, %" PRIu64 " failed\n",
-                progress_.schedules.load(), options_.first, seconds, progress_.failures.load());
+    std::printf(
+        "%" PRIu64 " schedules from seed %" PRIu64 " in %.1f s, %" PRIu64 " failed, %" PRIu64 " met a known gap\n",
+        progress_.schedules.load(), options_.first, seconds, progress_.failures.load(), progress_.known_gaps.load());
     return progress_.failures == 0;
   }
 
@@ -151,6 +157,8 @@ class Runner {
       alarm(kSecondsForOneSchedule);
       const Verdict verdict = run_schedule(seed, options_.verbose);
       if (!verdict.failure.empty()) report(seed, verdict.failure);
+      if (!verdict.known_gap.empty()) ++progress_.known_gaps;
+      if (!verdict.known_gap.empty() && options_.strict) report(seed, verdict.known_gap);
       if (lone_digests_.contains(seed) && lone_digests_[seed] != verdict.digest)
         report(seed, "replay: it runs differently alone");
     }

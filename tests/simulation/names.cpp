@@ -24,6 +24,7 @@ Inode& Kernel::make_inode(Device device, mode_t mode) {
   inode.number = inodes_.size();
   if (std::vector<ino_t>& numbers = free_numbers_[device]; !numbers.empty()) {
     inode.number = numbers.back();
+    inode.number_is_reused = true;
     numbers.pop_back();
   }
   inode.atime = inode.mtime = inode.ctime = wall_time();
@@ -158,6 +159,7 @@ long Kernel::rename(At from, At to, unsigned flags) {
   if (target.inode != nullptr && target.inode->is_directory() != is_directory) return is_directory ? -ENOTDIR : -EISDIR;
   if (is_directory && source.directory != target.directory && !source.inode->allows(S_IWUSR)) return -EACCES;
   if (target.inode != nullptr && !target.inode->names.empty()) return -ENOTEMPTY;
+  if (target.inode != nullptr && target.inode->device == Device::base) hooks_.before_replacement(*target.inode);
   set_name(*target.directory, target.name, source.inode);
   set_name(*source.directory, source.name, nullptr);
   return 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "support/text.h"
 
@@ -75,7 +76,7 @@ void Promises::end_process() {
 
 // After a lost write Sea saves a file beside the one that it would have replaced. It must then not report success.
 void Promises::note_wrong_answer(const std::string& message) {
-  if (!sync_failed_) fail(message);
+  if (!lost_write_) fail(message);
   wrong_answer_ = message;
   end_process();
 }
@@ -91,6 +92,8 @@ Answer Promises::call_plain_directory(const Call& call) {
   const Misfortunes& misfortunes = scenario_.misfortunes;
   if (changes && misfortunes.kills + misfortunes.faults > 0)
     before_call_[home_in(call.path)] = plain_tree(home_in(call.path));
+  if (calls_under_way_ == 0) in_replacements_before_rename_ = 0;
+  if (call.type == Call::rename) in_replacements_before_rename_ = inputs_in_replacements();
   Call plain = call;
   if (call.fd >= 0) plain.fd = plain_descriptors_.at({kernel_.process().id, call.fd});
   Answer answer = call_kernel("/plain/", plain);
@@ -102,6 +105,7 @@ Answer Promises::call_plain_directory(const Call& call) {
     if (!scenario_.has_action(path, "scratch")) wanted_ |= inputs;
   });
   protected_ &= left;
+  once_only_scratch_ |= left & ~wanted_;
   return answer;
 }
 
@@ -118,7 +122,9 @@ Answer Promises::call(const Caller& sea, const Call& call) {
   const bool is_exact = scenario_.sharing == Sharing::none;
   const Answer expected = is_exact ? call_plain_directory(call) : Answer{};
   note_names(call, 1);
+  ++calls_under_way_;
   Answer answer = sea(call);
+  --calls_under_way_;
   note_names(call, -1);
   kernel_.scheduler.note_progress();
   kernel_.trace("  = " + text_of(answer));
@@ -175,15 +181,39 @@ void Promises::take_last_look(const Caller& sea) {
 }
 
 void Promises::before_unlink(const Inode& inode, std::string_view name) {
+  // Known gap: a removal that the job is waiting for does not wait for scratch, which would never arrive.
+  if (calls_under_way_ > 0) excused_ = once_only_scratch_;
+  if (scenario_.has_action(name, "direct")) give_up_in_place(inode);
   // No file system can remove a name only if it is still the file that was just looked at.
   if (kernel_.process().actor != Actor::mover || inode.maker != Actor::other_node || !inode.seen_by_mover) return;
-  if (const NameUse& use = uses_[std::string{name}]; use.calls == 0 && use.last < inode.made_at)
-    fail("removed: the mover removed " + inode.path() +
-         ", which another node wrote after the job last touched that name");
+  if (const NameUse& use = uses_[std::string{name}]; use.calls > 0 || use.last >= inode.made_at) return;
+  const std::string message =
+      "removed: the mover removed " + inode.path() + ", which another node wrote after the job last touched that name";
+  // Known gap: Sea knows a file that the job has written in place by its inode number alone.
+  if (!inode.number_is_reused) fail(message);
+  known_gap_ = message;
 }
 
-// A documented limit: the job truncates some files in place, as it would without Sea.
-void Promises::before_truncation(const Inode& inode) {
+Promises::Inputs Promises::inputs_in_replacements() const {
+  std::set<std::string> on_base;
+  for_each_below(kernel_.mount("base"), "", [&](const std::string& path, const Inode&) { on_base.insert(path); });
+  Inputs inputs = calls_under_way_ > 0 ? in_replacements_before_rename_ : 0;
+  for_each_below(kernel_.mount("plain"), "", [&](const std::string& path, const Inode& inode) {
+    if (on_base.contains(path)) inputs |= inputs_in(inode.contents.text());
+  });
+  return inputs;
+}
+
+// Known gaps: a replacement does not wait for scratch, nor for another replacement. Two files that swap contents
+// have no safe order.
+void Promises::before_replacement(const Inode& inode) {
+  if (scenario_.has_action(inode.name, "direct")) give_up_in_place(inode);
+  if ((inputs_in(inode.durable) & protected_) != 0)
+    excused_ = once_only_scratch_ | (kernel_.process().actor == Actor::mover ? inputs_in_replacements() : 0);
+}
+
+// A documented limit: the job truncates some files in place, and removes those at `direct` paths, as without Sea.
+void Promises::give_up_in_place(const Inode& inode) {
   if (kernel_.process().actor == Actor::job) protected_ &= ~inputs_in(inode.contents.text());
 }
 
@@ -205,9 +235,15 @@ void Promises::check_inputs() {
   const Inputs missing = protected_ & ~durable_inputs(&kernel_.mount("base"));
   // At a `direct` path the job removes and replaces files itself, as it would without Sea.
   if (kernel_.process().actor == Actor::job && scenario_.has_rule("direct")) protected_ &= ~missing;
-  if (const Inputs lost = missing & protected_ & wanted_)
-    fail(std::string{"input: a crash now would leave neither input "} +
-         static_cast<char>('A' + std::countr_zero(lost)) + " nor anything that the job made of it");
+  const auto message = [](Inputs lost) {
+    return std::string{"input: a crash now would leave neither input "} +
+           static_cast<char>('A' + std::countr_zero(lost)) + " nor anything that the job made of it";
+  };
+  if (const Inputs excused = missing & protected_ & std::exchange(excused_, 0)) {
+    known_gap_ = message(excused);
+    protected_ &= ~excused;
+  }
+  if (const Inputs lost = missing & protected_ & wanted_) fail(message(lost));
 }
 
 void Promises::check_base() {
@@ -227,9 +263,12 @@ void Promises::check_durable(const Inode& directory) const {
 
 std::string Promises::difference(Tree found, Tree expected, bool with_scratch) const {
   for (Tree* tree : {&found, &expected}) {
-    if (with_scratch || !scenario_.has_rule("scratch")) break;
-    // A scratch name stays if it stands for something that the base had. One that goes takes a link with it.
-    std::erase_if(*tree, [&](const auto& item) { return scenario_.has_action(item.first, "scratch"); });
+    // A scratch name stays if it stands for something that the base had.
+    const bool drops_scratch = !with_scratch && scenario_.has_rule("scratch");
+    if (drops_scratch)
+      std::erase_if(*tree, [&](const auto& item) { return scenario_.has_action(item.first, "scratch"); });
+    // One that goes takes a link with it. So does a rename that was killed while it waited for the base to count that.
+    if (!drops_scratch && calls_under_way_ == 0) continue;
     for (auto& [path, text] : *tree) {
       if (const size_t links = text.find(" links "); links != std::string::npos)
         text.erase(links, text.find(' ', links + 7) - links);
@@ -237,11 +276,12 @@ std::string Promises::difference(Tree found, Tree expected, bool with_scratch) c
   }
   for (const auto& [path, text] : found) {
     const auto other = expected.find(path);
-    if (other == expected.end()) return path + " (" + text + ") should not exist";
-    if (other->second != text) return path + " is " + printable(text) + " and should be " + other->second;
+    if (other == expected.end()) return (path + " should not exist, and is ").append(printable(text));
+    if (other->second != text)
+      return (path + " is ").append(printable(text)).append(" and should be ").append(other->second);
   }
   for (const auto& [path, text] : expected) {
-    if (!found.contains(path)) return path + " (" + text + ") is missing";
+    if (!found.contains(path)) return (path + " is missing, and should be ").append(text);
   }
   return {};
 }
@@ -258,15 +298,38 @@ std::string Promises::difference_from_plain(const Tree& tree, bool with_scratch)
   return {};
 }
 
-void Promises::check_ending(adapter::Ending ending) {
+// Known gap: the job may go on writing to a file on the base after it has removed or replaced its name. Recovery
+// cannot tell that from another node's change, so it leaves the file there.
+std::string Promises::file_spared_by_recovery(const Tree& base) const {
+  std::string spared;
+  const Tree expected = last_look_ ? *last_look_ : tree_below(kernel_.mount("plain"), "");
+  const auto was_absent = [&](const std::string& path) {
+    const auto before = before_call_.find(home_in(path));
+    return !expected.contains(path) || (before != before_call_.end() && !before->second.contains(path));
+  };
+  const bool is_known = last_look_ || scenario_.sharing == Sharing::none;
+  for_each_below(kernel_.mount("base"), "", [&](const std::string& path, const Inode& inode) {
+    const auto beside = base.lower_bound(path + ".sea-recovered");
+    const bool is_set_aside = beside != base.end() && beside->first.starts_with(path + ".sea-recovered");
+    const bool is_unwanted = is_known ? was_absent(path) : inode.durable != inode.contents.text() && !inode.lost_writes;
+    if (inode.written_by_job && (is_set_aside || is_unwanted)) spared = path;
+  });
+  return spared;
+}
+
+void Promises::check_ending(adapter::Ending ending, bool was_recovered) {
   check_base();
   if (ending != adapter::Ending::saved) {
     if (!had_fault_ && scenario_.sharing != Sharing::other_node) fail("status: Sea failed though nothing else had");
     return;
   }
   if (!wrong_answer_.empty()) fail(wrong_answer_);
-  check_durable(kernel_.mount("base"));
   const Tree base = tree_below(kernel_.mount("base"), "");
+  if (const std::string spared = was_recovered ? file_spared_by_recovery(base) : ""; !spared.empty()) {
+    known_gap_ = "recovery left " + spared + ", which the job had removed or replaced";
+    return;
+  }
+  check_durable(kernel_.mount("base"));
   if (const std::string wrong = difference_from_plain(base, false); !wrong.empty())
     fail("the base differs from a plain directory: " + wrong);
   if (!last_look_) return;

@@ -22,15 +22,17 @@ class Promises {
   Answer call(const Caller& sea, const Call& call);
   // Reads the whole view, once the job is over.
   void take_last_look(const Caller& sea);
-  void check_ending(adapter::Ending ending);
+  void check_ending(adapter::Ending ending, bool was_recovered);
 
-  void note_fault(bool is_sync) {
+  void note_fault(bool loses_write) {
     had_fault_ = true;
-    sync_failed_ |= is_sync;
+    lost_write_ |= loses_write;
   }
   void before_unlink(const Inode& inode, std::string_view name);
-  void before_truncation(const Inode& inode);
+  void before_replacement(const Inode& inode);
+  void before_truncation(const Inode& inode) { give_up_in_place(inode); }
   void check_base();
+  [[nodiscard]] const std::string& known_gap() const { return known_gap_; }
 
  private:
   using Inputs = uint32_t;  // a bit for each letter
@@ -48,8 +50,11 @@ class Promises {
   void note_names(const Call& call, int calls);
   Answer call_plain_directory(const Call& call);
   void compare(const Call& call, const Answer& answer, const Answer& expected);
+  void give_up_in_place(const Inode& inode);
   void check_whole(const Inode& directory) const;
   void check_inputs();
+  [[nodiscard]] Inputs inputs_in_replacements() const;
+  [[nodiscard]] std::string file_spared_by_recovery(const Tree& base) const;
   void check_durable(const Inode& directory) const;
   [[nodiscard]] std::string difference_from_plain(const Tree& tree, bool with_scratch) const;
   [[nodiscard]] std::string difference(Tree found, Tree expected, bool with_scratch) const;
@@ -57,15 +62,20 @@ class Promises {
   const Scenario& scenario_;
   Kernel& kernel_;
   bool had_fault_ = false;
-  bool sync_failed_ = false;
+  bool lost_write_ = false;
   std::string wrong_answer_;
   std::map<std::pair<pid_t, int>, int> plain_descriptors_;
   // By home: the plain directory before a call that has not returned, and so may or may not have happened.
   std::map<std::string, Tree> before_call_;
   std::optional<Tree> last_look_;
-  std::set<std::string> versions_{""};   // all that any file has held between two of the job's calls
-  Inputs protected_ = 0;                 // those that must not vanish from the base
-  Inputs wanted_ = 0;                    // those that went into a file which the policy keeps
+  std::set<std::string> versions_{""};  // all that any file has held between two of the job's calls
+  Inputs protected_ = 0;                // those that must not vanish from the base
+  Inputs wanted_ = 0;                   // those that went into a file which the policy keeps
+  Inputs once_only_scratch_ = 0;
+  Inputs excused_ = 0;                        // by a known gap, for the change that is under way
+  Inputs in_replacements_before_rename_ = 0;  // until it returns, the plain directory's paths are not the base's
+  int calls_under_way_ = 0;
+  std::string known_gap_;
   std::map<std::string, NameUse> uses_;  // by last component
 };
 

@@ -3,7 +3,6 @@
 namespace sea::simulation {
 namespace {
 
-// Some of the choices, and never none.
 std::vector<std::string> some_of(Random& random, std::initializer_list<const char*> choices, size_t least) {
   std::vector<std::string> chosen{choices.begin(), choices.end()};
   for (size_t drops = random.below(choices.size() - least + 1); drops > 0; --drops)
@@ -58,6 +57,21 @@ Scenario::Scenario(Random& random) {
   bias.stall_every = random.pick({0, 40, 200});
   bias.longest_stall = random.pick({2 * kMillisecond, 60 * kMillisecond, 3 * kSecond});
   misfortunes = choose_misfortunes(random);
+
+  // Four processes churn: they make the calls that go straight to the base, on very few names.
+  if (processes < 4) return;
+  mix = {Deed::write,
+         Deed::append,
+         Deed::append,
+         Deed::rename,
+         Deed::link,
+         Deed::unlink,
+         Deed::rename_directory,
+         Deed::rename_directory,
+         random.pick({Deed::mkdir, Deed::rmdir})};
+  directories = {"d/", "e/"};
+  files.resize(2);
+  longest_pause = random.pick<Nanoseconds>({0, kMillisecond});
 }
 
 std::string Scenario::policy() const {

@@ -31,7 +31,7 @@ class Schedule final : public Hooks {
   Verdict run() {
     kernel_.start(Actor::test, "test", [this] { direct(); });
     std::string failure = scheduler_.run();
-    return {std::move(failure), kernel_.digest()};
+    return {std::move(failure), promises_.known_gap(), kernel_.digest()};
   }
 
  private:
@@ -50,13 +50,14 @@ class Schedule final : public Hooks {
       take_last_look();
     give_order(orders_.finish);
     kernel_.wait_for(supervisor);
+    const bool needs_recovery = ending_ == Ending::unsaved;
     // A recovery that is killed or that meets a fault is run again.
     for (bool unhindered = false; ending_ == Ending::unsaved && !unhindered;) {
       const uint32_t before = misfortunes_.kills + misfortunes_.faults;
       kernel_.wait_for(kernel_.start(Actor::mover, "recovery", [this] { ending_ = adapter::recover(run_); }));
       unhindered = misfortunes_.kills + misfortunes_.faults == before;
     }
-    promises_.check_ending(ending_);
+    promises_.check_ending(ending_, needs_recovery);
     scheduler_.stop("");
   }
 
@@ -145,13 +146,16 @@ class Schedule final : public Hooks {
     scheduler_.yield();
   }
 
-  Fault fault_for_base_call(bool is_sync) override {
+  Fault fault_for_base_call(const Inode* synced) override {
     if (misfortunes_.faults == 0 || !is_exposed(kernel_.process(), misfortunes_.faults_strike_job, true) ||
-        (misfortunes_.only_syncs_fail && !is_sync) || !random_.one_in(misfortunes_.fault_every))
+        (misfortunes_.only_syncs_fail && synced == nullptr) || !random_.one_in(misfortunes_.fault_every))
       return Fault::none;
     --misfortunes_.faults;
     job_met_fault_ |= kernel_.process().actor == Actor::job;
-    promises_.note_fault(is_sync);
+    const bool loses_write = synced != nullptr && synced->is_file() && !adapter::is_temporary_name(synced->name);
+    // Linux reports that only once, so nobody can know of it if the mover dies before it has made a note.
+    if (loses_write) misfortunes_.kills = 0;
+    promises_.note_fault(loses_write);
     return random_.pick({Fault::fails, Fault::fails_but_happens});
   }
 
@@ -159,6 +163,7 @@ class Schedule final : public Hooks {
     kernel_.start(Actor::mover, "standby", [this] { adapter::stand_by(run_); });
   }
   void before_unlink(const Inode& inode, std::string_view name) override { promises_.before_unlink(inode, name); }
+  void before_replacement(const Inode& inode) override { promises_.before_replacement(inode); }
   void before_truncation(const Inode& inode) override { promises_.before_truncation(inode); }
   void after_change() override { promises_.check_base(); }
 

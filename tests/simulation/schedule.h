@@ -7,8 +7,9 @@
 namespace sea::simulation {
 
 struct Verdict {
-  std::string failure;  // empty if every promise was kept
-  uint64_t digest;      // of all that happened
+  std::string failure;    // empty if every promise was kept
+  std::string known_gap;  // a promise that was broken in a way that Sea is known not to prevent
+  uint64_t digest;        // of all that happened
 };
 
 // If `verbose`, it tells its story on standard error.

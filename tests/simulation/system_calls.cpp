@@ -59,7 +59,6 @@ const Kernel::SystemCall* Kernel::find_call(long number) {
     {SYS_pwrite64, "pwrite", "d-nn", true, [](Kernel& k, A a) { return k.write(integer(a[0]), {pointer<char>(a[1]), static_cast<size_t>(a[2])}, a[3]); }},
     {SYS_lseek, "lseek", "dnn", false, [](Kernel& k, A a) { return k.seek(integer(a[0]), a[1], integer(a[2])); }},
     {SYS_fsync, "fsync", "d", false, [](Kernel& k, A a) { return k.sync(k.inode_of(integer(a[0]))); }},
-    {SYS_fdatasync, "fdatasync", "d", false, [](Kernel& k, A a) { return k.sync(k.inode_of(integer(a[0]))); }},
     {SYS_ftruncate, "ftruncate", "dn", true, [](Kernel& k, A a) { return k.truncate(k.inode_of(integer(a[0])), a[1]); }},
     {SYS_getdents64, "getdents", "d", false, [](Kernel& k, A a) { return k.list(integer(a[0]), pointer<char>(a[1]), a[2]); }},
     {SYS_mkdirat, "mkdir", "dpo", true, [](Kernel& k, A a) { return k.create(k.resolve(at(a[0], a[1]), AT_SYMLINK_NOFOLLOW), S_IFDIR | integer(a[2])); }},
@@ -167,7 +166,7 @@ bool Kernel::touches_base(const SystemCall& call, const Arguments& arguments) {
 }
 
 long Kernel::call_with_fault(const SystemCall& call, const Arguments& arguments, Fault fault) {
-  if (call.number == SYS_fsync || call.number == SYS_fdatasync) {
+  if (call.number == SYS_fsync) {
     Inode& inode = *inode_of(integer(arguments[0]));
     inode.lost_writes |= inode.durable != inode.contents.text();
     return -EIO;
@@ -190,7 +189,8 @@ long Kernel::call_with_files(const SystemCall& call, const Arguments& arguments)
   };
   travel();
   const std::string text = verbose_ ? describe(call.signature, arguments, *this) : "";
-  const Fault fault = on_base ? hooks_.fault_for_base_call(call.number == SYS_fsync) : Fault::none;
+  const Inode* synced = call.number == SYS_fsync ? inode_of(integer(arguments[0])) : nullptr;
+  const Fault fault = on_base ? hooks_.fault_for_base_call(synced) : Fault::none;
   const long result = fault == Fault::none ? call.perform(*this, arguments) : call_with_fault(call, arguments, fault);
   digest_ = (digest_ + call.number + result) * 31 + scheduler.now();
   if (verbose_ && (call.number != SYS_read || inode_of(integer(arguments[0])) != nullptr)) {
