@@ -3,6 +3,8 @@
 
 Each run's job makes seeded changes on the slow mount. Before each change it logs, outside the base, what the
 names that it touches will then hold. The log tells the checks what the base may and must contain.
+
+With --schedules it runs the deterministic simulation instead, which needs no mount.
 """
 import argparse
 import contextlib
@@ -334,9 +336,16 @@ def run_job(base: str, log: str, steps: str, seed: int) -> None:
     Path(log).with_suffix(".end").touch()
 
 
+def simulate(build: Path, first_seed: int, schedules: int) -> int:
+    seeds = f"{first_seed}..{first_seed + schedules - 1}"
+    jobs = min(len(os.sched_getaffinity(0)), 256)
+    return subprocess.call([build / "bin" / "sea-simulation", "--seeds", seeds, "--jobs", str(jobs)])
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200, help="how many runs to kill (default: 200)")
+    parser.add_argument("--schedules", type=int, metavar="N", help="simulate N schedules on all cores instead")
     parser.add_argument("--seed", type=int, default=random.randrange(10 ** 6), help="the first run's (default: random)")
     parser.add_argument("--build", type=Path, default=SCRIPT.parent.parent / "build", help="Sea's build directory")
     parser.add_argument("--job", nargs=3, help=argparse.SUPPRESS)
@@ -344,11 +353,14 @@ def main() -> int:
     if options.job:
         run_job(options.job[0], options.job[1], options.job[2], options.seed)
         return 0
-    if options.runs < 1:
-        parser.error("--runs must be at least 1")
-    for program in ("sea", "sea-slowfs"):
+    simulates = options.schedules is not None
+    if options.runs < 1 or (simulates and options.schedules < 1):
+        parser.error("--runs and --schedules must be at least 1")
+    for program in ("sea-simulation",) if simulates else ("sea", "sea-slowfs"):
         if not (options.build / "bin" / program).exists():
             parser.error(f"{options.build}/bin/{program} is missing; run tools/test.sh first, or give --build")
+    if simulates:
+        return simulate(options.build, options.seed, options.schedules)
 
     os.umask(0o022)
     recovered = 0
