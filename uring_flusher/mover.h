@@ -5,8 +5,10 @@
 #include <functional>
 #include <set>
 
-#include "uring_flusher/pack/unpacker.h"
 #include "uring_flusher/prefetch/read_ahead.h"
+#include "uring_flusher/prefetch/read_log.h"
+#include "uring_flusher/requests/request_server.h"
+#include "uring_flusher/schedule/background_flusher.h"
 
 namespace sea::mover {
 
@@ -33,79 +35,71 @@ class Mover {
 
   // Nothing happens but while someone runs the loop.
   Loop& loop() { return loop_; }
-  // The job is about to be killed: saves each file as soon as it is closed, deferred ones too, with no cap on its
+  // The job is about to be killed: flushes each file as soon as it is closed, deferred ones too, with no cap on its
   // speed.
   void drain();
   // Notices a budget that has shrunk or a tier that has been wiped, even while the job is quiet.
   void look_after_tiers();
-  // Their files may be incomplete: they are saved, but nothing on the base is removed or replaced.
-  void distrust_tiers();
+
   // For finish() to wait on too: `find` names a file on the base that a leftover process is writing, if any.
   void watch_writers_in_place(std::function<std::string()> find) { written_in_place_ = std::move(find); }
   // Waits for writers, discards scratch, and brings the base level for good.
   Task<Outcome> finish();
 
-  [[nodiscard]] bool idle() const { return serving_ == 0 && crew_.migrator.idle(); }
-  [[nodiscard]] uint64_t requests_served() const { return served_; }
-  [[nodiscard]] bool compromised() const { return context_.compromised; }
+  [[nodiscard]] bool idle() const { return requests_.is_idle() && migrator_.idle(); }
+  [[nodiscard]] uint64_t requests_served() const { return requests_.served(); }
+  [[nodiscard]] bool compromised() const { return context_.integrity().is_suspect(); }
 
-  [[nodiscard]] const std::set<std::string>& unintercepted() const { return unintercepted_; }
-  [[nodiscard]] const Inputs& inputs() const { return crew_.scheduler.inputs(); }
+  [[nodiscard]] const std::set<std::string>& unintercepted() const { return requests_.unintercepted(); }
+  [[nodiscard]] const Inputs& inputs() const { return reads_.inputs(); }
   [[nodiscard]] const Barrier::Progress& progress() const { return barrier_.progress(); }
-  [[nodiscard]] uint64_t bytes_copied() const { return crew_.copier.bytes_copied(); }
+  [[nodiscard]] uint64_t bytes_copied() const { return copier_.bytes_copied(); }
   // A file that finish() is waiting for the job to close, if any.
   [[nodiscard]] const std::string& waiting_for() const { return waiting_for_; }
 
  private:
-  struct Request {
-    size_t slot;
-    uint32_t ticket;
-    view::RequestType type;
-    Handle<Entry> subject;
-    int64_t amount;
-    std::string note;
-  };
-
   Task<> hear_doorbell();
   Task<> keep_up();
-  Task<> pack_now();
-  Task<> work_off_queue();
-  Task<IoError> perform(const Work& work);
-  void take_requests();
-  Task<> serve(Request request);
-  Task<IoError> handle(const Request& request);
-  void admit_container(pid_t engine, pid_t process);
-  Task<IoError> flush_among_nodes(Goal goal);
-  Task<IoError> flush_for_kernel(Handle<Entry> entry);
-  Task<IoError> flush_libraries();
-  Task<IoError> stop_caching(view::RequestType why);
-  Task<IoError> retry_flush(Nanoseconds retry_timeout, FunctionRef<Task<IoError>()> attempt);
   Task<std::vector<std::string>> wait_for_writers();
-  void set_phase(view::Phase phase);
-  void note_error(const IoError& error);
+  Task<std::optional<Failure>> flush_closed(size_t tier, int64_t bytes);
+  bool end_if_level();
 
-  Loop loop_;
-  Context context_;
-  Crew crew_;
-  Barrier barrier_;
-  Fetcher fetcher_;
-  ReadAhead read_ahead_;
-  SpaceManager space_;
-  Unpacker unpacker_;
-  Alarm alarm_;
   Role role_;
   Nanoseconds retry_timeout_;
+  // Each part is given those before it that it needs.
+  Loop loop_;
+  Context context_;
+  Alarm alarm_{loop_};
+  EventReader events_{context_.table};
+  WriterProbe writers_{context_.table};
+  Retrier retrier_{context_};
+  Copier copier_{loop_};
+  Directories directories_{context_};
+  Temporaries temporaries_{context_, directories_};
+  Flusher flusher_{context_, directories_, temporaries_, copier_, writers_};
+  Remover remover_{context_, directories_, temporaries_};
+  InPlaceFiles in_place_{context_, directories_, events_};
+  Migrator migrator_{context_, directories_, temporaries_, copier_, flusher_};
+  Evictor evictor_{context_, events_, migrator_};
+  ReadLog reads_{context_.table, events_};
+  Fetcher fetcher_{context_, evictor_, copier_};
+  ReadAhead read_ahead_{context_, fetcher_};
+  FlushScheduler scheduler_{context_, events_, writers_};
+  Packer packer_{context_, directories_, temporaries_, [this] { return scheduler_.files_being_written(); }};
+  Barrier barrier_{context_, scheduler_, directories_, temporaries_, flusher_,
+                   remover_, in_place_,  packer_,      evictor_,     copier_};
+  SpaceManager space_{context_,
+                      evictor_,
+                      migrator_,
+                      {.flush_closed = std::bind_front(&Mover::flush_closed, this),
+                       .flush_earlier = std::bind_front(&Barrier::flush_earlier, &barrier_),
+                       .evict_unused = std::bind_front(&Fetcher::give_back, &fetcher_)}};
+  Unpacker unpacker_{context_, space_};
+  BackgroundFlusher background_{context_, scheduler_, barrier_, directories_, flusher_,
+                                remover_, evictor_,   retrier_, alarm_};
+  RequestServer requests_{context_, barrier_, scheduler_, directories_, evictor_, migrator_,
+                          space_,   fetcher_, unpacker_,  retrier_,     alarm_,   retry_timeout_};
 
-  std::deque<Work> queue_;
-  size_t workers_ = 0;
-  size_t serving_ = 0;
-  uint64_t served_ = 0;
-  bool packing_now_ = false;
-  bool flushing_ = false;  // in the background
-  std::set<std::string> unintercepted_;
-  int engines_outside_ =
-      0;  // container engines that were passed through for, and whose containers have not been entered
-  std::set<int> errors_shown_;
   std::string waiting_for_;
   std::function<std::string()> written_in_place_ = [] { return std::string{}; };
 };

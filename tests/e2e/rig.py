@@ -35,7 +35,7 @@ OUTPUTS = "mkdir -p out; for n in $(seq 20); do seq $n 40000 > out/$n.txt; done;
 
 # Shell functions that every script can call. `pause` waits between `Job.reach_pause` and `Job.resume`.
 FUNCTIONS = """
-in_tier() { grep -rqsx --exclude=table -- "$1" "$RAM" "$DISK"; }
+in_tier() { grep -rqsx --exclude=table --exclude=journal -- "$1" "$RAM" "$DISK"; }
 cached() { in_tier "$1" || { echo "no tier holds the line '$1'" >&2; exit 99; }; }
 until_evicted() { while in_tier "$1"; do sleep 0.02; done; }
 pause() { : > "$PAUSE"; while [ -e "$PAUSE" ]; do sleep 0.02; done; }
@@ -115,6 +115,7 @@ class Rig:
         self.backing = self.base  # the base as another node sees it
         self.reports = self.directory("sanitizer-reports")
         self.env = {
+            "SEA_CHECK_INVARIANTS": "1",
             "PATH": f"{prefix.sea.parent}:{prefix.programs}:{SEARCH_PATH}", "HOME": str(self.home), "LC_ALL": "C",
             "TZ": "UTC", "PYTHONDONTWRITEBYTECODE": "1", "OUTSIDE": str(self.outside), "RAM": str(self.ram),
             "DISK": str(self.disk), "JOBS": str(prefix.jobs), "PROGRAMS": str(prefix.programs),

@@ -2,9 +2,11 @@
 
 #include "kernel.h"
 #include "policies/rules/policy.h"
+#include "run/recovery/rebuild.h"
 #include "run/tiers/run_directory.h"
 #include "support/log.h"
 #include "table/inode_map.h"
+#include "table/temporary_names.h"
 #include "uring_flusher/mover.h"
 #include "view/clients.h"
 #include "view/migration/mappings.h"
@@ -119,12 +121,14 @@ long call_at(view::Table& table, Location& at, const Call& call, std::string& te
 // What the wrappers of calls on descriptors do.
 Answer call_on_descriptor(view::Table& table, const Call& call) {
   if (call.type == Call::ftruncate) view::prepare_resize(table, call.fd, 0);
-  Kernel::get().step();
   Answer answer;
-  {
+  const auto make_call = [&] {
+    Kernel::get().step();
     const Kernel::Instantly instantly;
     answer = call_kernel(kBase, call);
-  }
+    return answer.result;
+  };
+  call.type == Call::ftruncate ? view::truncate_descriptor(table, call.fd, 0, make_call) : make_call();
   if (call.type == Call::fsync) view::hurry(table, call.fd);
   return answer;
 }
@@ -151,7 +155,7 @@ Answer call_view(view::Table& table, const Call& call) {
   return answer;
 }
 
-mover::Task<> take_orders(Mover& mover, const Orders& orders) {
+Task<> take_orders(Mover& mover, const Orders& orders) {
   const int channel = Kernel::get().watch(orders.count);
   for (uint64_t count = 0; !orders.finish;) {
     co_await mover.loop().readable(channel);
@@ -161,7 +165,7 @@ mover::Task<> take_orders(Mover& mover, const Orders& orders) {
   co_return {};
 }
 
-mover::Task<> wait_until_idle(Mover& mover) {
+Task<> wait_until_idle(Mover& mover) {
   for (bool busy = true; busy;) {
     const uint64_t served = mover.requests_served();
     co_await mover.loop().sleep(kSecond);
@@ -196,8 +200,9 @@ Ending be_the_mover(const std::string& run, mover::Role role, const std::functio
 void show_messages(bool shown) { log::show(shown ? log::Level::info : log::Level::none); }
 
 std::string create_run(const std::string& policy, int64_t tier_budget) {
+  setenv("SEA_CHECK_INVARIANTS", "1", 0);
   run::RunDescription description = description_for(policy);
-  description.tiers = {{"/tier", {run::Medium::memory, "tmpfs", 16 << 20, 16 << 20}, tier_budget}};
+  description.tiers = {{"/tier", {Medium::memory, "tmpfs", 16 << 20, 16 << 20}, tier_budget}};
   view::Table table;
   run::create_run(description, table);
   Kernel::get().table_lock = &table.header().lock;
@@ -224,7 +229,29 @@ void stand_by(const std::string& run) {
   });
 }
 
-Ending recover(const std::string& run) { return be_the_mover(run, mover::Role::recovery, finish); }
+// As `sea recover` does, it keeps the old table only while another process has it.
+Ending recover(const std::string& run) {
+  Kernel& kernel = Kernel::get();
+  const auto uses_table = [&](const Process& each) {
+    return each.alive && each.actor == Actor::mover && &each != &kernel.process();
+  };
+  if (std::ranges::none_of(kernel.processes(), uses_table)) {
+    auto stored = [&] {
+      const Kernel::Instantly instantly;
+      return run::read_stored_run(run);
+    }();
+    auto* records = std::get_if<run::StoredRun>(&stored);
+    view::Table table;
+    if (records == nullptr || run::rebuild_table(*records, table) != 0 || records->is_damaged) {
+      kernel.scheduler.stop("journal: it does not give the run back");
+      kernel.scheduler.yield();
+    }
+    kernel.table_lock = &table.header().lock;
+  }
+  return be_the_mover(run, mover::Role::recovery, finish);
+}
+
+bool holds_table_lock() { return view::Transaction::is_open_on_this_thread(); }
 
 bool is_temporary_name(std::string_view name) { return view::is_temporary_name(name); }
 

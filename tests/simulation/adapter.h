@@ -32,6 +32,7 @@ Ending supervise(const std::string& run, const Orders& orders);
 void stand_by(const std::string& run);
 Ending recover(const std::string& run);
 
+bool holds_table_lock();
 bool is_temporary_name(std::string_view name);
 
 }  // namespace sea::simulation::adapter

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "adapter.h"
 #include "kernel.h"
 
 namespace sea::simulation {
@@ -142,6 +143,8 @@ std::optional<long> Kernel::call_without_files(long number, const Arguments& a) 
       return std::ranges::any_of(processes_, [&](const Process& each) { return each.alive && each.id == a[0]; })
                  ? 0
                  : -ESRCH;
+    case SYS_statx:  // as on an old kernel, so Sea uses fstat
+      return -ENOSYS;
     case SYS_socket:  // so open files never move
       return -EAFNOSUPPORT;
     case SYS_clone:  // the view forks for nothing else
@@ -180,6 +183,8 @@ long Kernel::call_with_fault(const SystemCall& call, const Arguments& arguments,
 }
 
 long Kernel::call_with_files(const SystemCall& call, const Arguments& arguments) {
+  if (adapter::holds_table_lock())
+    scheduler.stop(std::string{"lock: "} + call.name + " was called under the table's lock");
   if (instant_ > 0) return call.perform(*this, arguments);
   const bool on_base = touches_base(call, arguments);
   const auto travel = [&] {

@@ -3,7 +3,7 @@
 #include "faulty_engine.h"
 #include "sandbox.h"
 #include "support/files.h"
-#include "table/tree.h"
+#include "table/temporary_names.h"
 
 namespace sea::test {
 namespace {

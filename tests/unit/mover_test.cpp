@@ -68,8 +68,9 @@ TEST_CASE("a file may take the name of a directory that the mover has worked in"
       run.unlink("name/inner");
       run.rmdir("name");
       REQUIRE(run_until(mover, [&] {
-        return run.table.read(
-            [&] { return !run.table[view::find(run.table, run.table.settings().bases[0].root.ref, "name")].removed; });
+        return run.table.read([&] {
+          return !run.table[view::find(run.table, run.table.settings().bases[0].root.ref, "name")].state.is_tombstone();
+        });
       }));
       run.write("name", "second");
     } else {

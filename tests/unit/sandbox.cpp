@@ -59,6 +59,7 @@ Scratch::~Scratch() {
 
 Sandbox::Sandbox(const std::string& policy_text) : base{scratch.path() / "base"} {
   run::prepare_to_move();
+  setenv("SEA_CHECK_INVARIANTS", "1", 0);
   const fs::path tier = scratch.path() / "tier";
   fs::create_directory(base);
   fs::create_directory(tier);

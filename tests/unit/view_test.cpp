@@ -5,6 +5,7 @@
 
 #include "catch.h"
 #include "sandbox.h"
+#include "table/temporary_names.h"
 #include "table/tree.h"
 #include "view/operations/rename.h"
 
@@ -15,10 +16,10 @@ using Names = std::vector<std::string>;
 
 // Every link between records has its counterpart, and the counts are true.
 void check_consistent(view::Table& table) {
-  const view::Transaction lock{table};
+  view::Transaction tx{table};
   uint32_t entries = 0;
   std::map<uint32_t, uint32_t> names_of_local;
-  view::for_each_below(table, table.settings().bases[0].root.ref, [&](view::Ref<view::Entry> ref) {
+  view::walk_atomically(tx, table.settings().bases[0].root.ref, [&](view::Ref<view::Entry> ref) {
     const view::Entry& entry = table[ref];
     if (!entry.parent) return;
     ++entries;
@@ -96,10 +97,7 @@ TEST_CASE("a process that mapped a small table follows it as it grows") {
   Sandbox run;
   view::Table early;
   REQUIRE(early.attach(run.table.directory()) == 0);
-  {
-    view::Transaction tx{run.table};
-    REQUIRE(tx.store_for_good(std::string(40 << 20, 'x')).size > 0);
-  }
+  REQUIRE(run.table.store_for_good(std::string(40 << 20, 'x')).size > 0);
   run.write("far", "");
   const auto root = early.settings().bases[0].root.ref;
   CHECK(early.read([&] { return view::find(early, root, "far").cell; }) * view::kCellBytes > 40 << 20);

@@ -20,7 +20,7 @@ struct NarrowedArray {
   [[nodiscard]] off_t size() const { return static_cast<off_t>(header.size()) + 2 * count; }
 };
 
-// Gives ECANCELED once `wanted` says no.
+// Is superseded once `wanted` says no.
 Task<StepResult> write_narrowed(Loop& loop, const NarrowedArray& array, int from, int to, FunctionRef<bool()> wanted);
 
 }  // namespace sea::mover

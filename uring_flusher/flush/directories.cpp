@@ -19,28 +19,27 @@ mode_t permissions_for(Purpose purpose) {
 }
 
 // Whether the job has taken from a directory of its own a permission that the mover needs.
-bool needs_holding(const view::Table& table, Ref<Entry> entry, Purpose purpose) {
+bool needs_widening(const view::Table& table, Ref<Entry> entry, Purpose purpose) {
   const view::Directory& directory = view::directory_of(table, entry);
   const mode_t needed = permissions_for(purpose);
   const uid_t user = table.settings().user;
-  return user != 0 && directory.mode != 0 && directory.owner == user && !directory.held &&
+  return user != 0 && directory.mode != 0 && directory.owner == user && !directory.base_mode.is_widened() &&
          (directory.mode & needed) != needed;
 }
 
 // An entry outlives its directory if the job gives the name to a file.
 bool stands_for_directory(const view::Table& table, const Entry& entry) {
   if (entry.local) return table[entry.local].kind == Kind::directory;
-  return entry.on_base == Kind::directory || (entry.in_doubt && entry.directory);
+  return entry.on_base == Kind::directory || (entry.change.in_doubt() && entry.directory);
 }
 
-// What a new directory should be like, read under the lock since the job changes its placeholder under it.
+// What a new directory should be like. The caller has its name locked, so the job is not changing its placeholder.
 Metadata wanted_for(view::Table& table, Handle<Entry> entry) {
-  const Transaction lock{table};
-  const Entry& found = table[entry.ref];
-  const view::Directory& directory = table[found.directory];
+  const auto [placeholder, directory] = table.read([&] {
+    return std::pair{table.handle(table[entry.ref].local), view::directory_of(table, entry.ref)};
+  });
   Metadata wanted;
-  if (found.local)
-    wanted = Metadata::read(view::path_in_tier(table, table.handle(found.local), 0, Kind::directory).c_str());
+  if (placeholder) wanted = Metadata::read(view::path_in_tier(table, placeholder, 0, Kind::directory).c_str());
   wanted.status.st_mode = directory.mode != 0 ? directory.mode : S_IFDIR | S_IRWXU;
   wanted.status.st_uid = directory.mode != 0 && geteuid() == 0 ? directory.owner : geteuid();
   wanted.status.st_gid = directory.mode != 0 ? directory.group : getegid();
@@ -55,7 +54,7 @@ std::shared_ptr<Fd> Directories::usable(Handle<Entry> directory, Purpose purpose
   if (cached == open_.end()) return nullptr;
   const bool ready = table.read([&] {
     return table.alive(directory) && table[directory.ref].on_base == Kind::directory &&
-           !view::is_new_directory(table, table[directory.ref]) && !needs_holding(table, directory.ref, purpose) &&
+           !view::is_new_directory(table, table[directory.ref]) && !needs_widening(table, directory.ref, purpose) &&
            cached->second.opened_at > std::max(sys::now() - view::kTrustFor, table.state().distrust_before);
   });
   return ready ? cached->second.fd : nullptr;
@@ -65,19 +64,18 @@ Task<OpenDirectory> Directories::open(Handle<Entry> directory, Purpose purpose) 
   OpenDirectory opened{usable(directory, purpose)};
   if (opened.fd) co_return opened;
   const KeyedSemaphore::Permit pass = co_await semaphore_.enter(directory.serial);
-  do {
-    opened = {usable(directory, purpose)};
-    if (!opened.fd) opened = co_await open_once(directory, purpose);
-  } while (opened.error.code == EAGAIN);
+  while (!(opened.fd = usable(directory, purpose))) {
+    const std::optional<OpenDirectory> attempt = co_await open_once(directory, purpose);
+    if (attempt) co_return *attempt;
+  }
   co_return opened;
 }
 
-// Gives EAGAIN if the job renamed the directory meanwhile.
-Task<OpenDirectory> Directories::open_once(Handle<Entry> directory, Purpose purpose) {
+Task<std::optional<OpenDirectory>> Directories::open_once(Handle<Entry> directory, Purpose purpose) {
   view::Table& table = context_.table;
   const std::optional<Placed> before = read_entry(table, directory);
   if (!before) co_return OpenDirectory{};
-  const bool may_make = purpose != Purpose::remove && !before->entry.removed;
+  const bool may_make = purpose != Purpose::remove && !before->entry.state.is_tombstone();
   const bool is_new = table.read([&] { return view::is_new_directory(table, table[directory.ref]); });
   OpenDirectory parent;
   if (before->parent) {
@@ -94,7 +92,7 @@ Task<OpenDirectory> Directories::open_once(Handle<Entry> directory, Purpose purp
   const std::optional<Placed> placed = read_entry(table, directory);
   if (!locked || !placed || !table.read([&] { return stands_for_directory(table, placed->entry); }))
     co_return OpenDirectory{};
-  if (placed->parent != before->parent) co_return OpenDirectory{nullptr, IoError{EAGAIN}};
+  if (placed->parent != before->parent) co_return std::nullopt;
   const At at = parent.fd ? parent.at(placed->name) : At{AT_FDCWD, placed->name.c_str()};
   const Nanoseconds started = sys::now();
   Fd fd;
@@ -104,19 +102,20 @@ Task<OpenDirectory> Directories::open_once(Handle<Entry> directory, Purpose purp
     fd = Fd{static_cast<int>(step.result)};
   }
   // A base's root that is missing is more likely unmounted than removed.
-  if (step.result == -ENOENT && placed->parent && may_make && !placed->entry.removed &&
+  if (step.result == -ENOENT && placed->parent && may_make && !placed->entry.state.is_tombstone() &&
       (is_new || purpose == Purpose::add)) {
-    if (!is_new && table.settings().spans_nodes != 0 && !std::exchange(context_.compromised, true)) {
-      log::error("a task on another node moved or removed " + printable(path_of(table, directory)) +
-                 " before this node's files had reached it. They are saved under that old name. Run again with a "
-                 "`direct` rule for its files, or have each task call `sea flush` first.");
+    if (!is_new && table.settings().spans_nodes && !context_.integrity().is_suspect()) {
+      context_.report_wrong_result(
+          "a task on another node moved or removed " + printable(path_of(table, directory)) +
+          " before this node's files had reached it. They are saved under that old name. Run again with a "
+          "`direct` rule for its files, or have each task call `sea flush` first.");
     }
     step = co_await make(directory, *placed, at, fd);
   }
   if (step.result == -ENOTDIR && is_new && context_.recovering && set_aside(context_, directory))
-    co_return OpenDirectory{nullptr, IoError{EAGAIN}};
-  if (!step.failed()) step = co_await hold(directory, fd.get(), purpose);
-  if (step.failed()) co_return OpenDirectory{nullptr, error_at(table, step.result, step.name, directory)};
+    co_return std::nullopt;
+  if (!step.failed()) step = co_await widen_mode(directory, fd.get(), purpose);
+  if (step.failed()) co_return OpenDirectory{nullptr, failure_at(table, step, directory)};
 
   if (open_.size() >= kMostOpen) open_.clear();
   Cached& cached = open_[directory.serial];
@@ -135,19 +134,20 @@ Task<StepResult> Directories::make(Handle<Entry> directory, const Placed& placed
   {
     Transaction tx{table};
     if (!table.alive(directory)) co_return StepResult{-ENOENT, "mkdir"};
-    tx.edit(directory.ref).in_doubt = true;
-    options.may_have_acl = view::directory_of(table, placed.parent.ref).default_acl.size != 0;
-    altered = tx[placed.entry.local].changes > 1;
+    tx.edit(directory.ref).change.begin_create();
+    options.may_have_acl = view::directory_of(table, placed.parent.ref).has_default_acl();
+    altered = tx[placed.entry.local].content.changes() > 1;
   }
   const Nanoseconds started = sys::now();
   const long made = co_await loop.mkdir(at, wanted.status.st_mode & 01777);
+  if (Transaction tx{table}; table.alive(placed.parent)) note_change(tx, placed.parent.ref);  // whatever fails below
   if (made < 0 && made != -EEXIST) co_return StepResult{made, "mkdir"};
   const long opened = co_await loop.open(at, kReach);
   fd = Fd{static_cast<int>(opened)};
   if (!fd) co_return StepResult{opened, "open"};
 
   // Where another node made it first the two merge, and it keeps its metadata unless this job set some.
-  const bool ours = made == 0 || placed.entry.in_doubt;
+  const bool ours = made == 0 || placed.entry.change.in_doubt();
   struct stat status {};
   StepResult step{0, "stat"};
   bool applied = false;
@@ -162,105 +162,109 @@ Task<StepResult> Directories::make(Handle<Entry> directory, const Placed& placed
   Transaction tx{table};
   if (!table.alive(directory) || !tx.reserve()) co_return StepResult{-ENOSPC, "record"};
   view::Directory& record = view::edit_directory(tx, directory.ref);
-  record.held = applied && true_mode != wanted.status.st_mode;
+  const bool is_widened = applied && true_mode != wanted.status.st_mode;
+  if (is_widened != record.base_mode.is_widened()) is_widened ? record.base_mode.widen() : record.base_mode.restore();
   view::record_status(tx, directory.ref, status);
   record.examined_at = applied ? tx.now() : 1;
   record.examined_ctime = applied ? to_nanoseconds(status.st_ctim) : -1;
   record.listed_at = made == 0 ? started : 0;
-  record.times_unsaved = record.own_times;
+  if (record.times.are_own()) record.times.change();
   Entry& entry = tx.edit(directory.ref);
-  entry.in_doubt = false;
-  entry.ours = ours;
-  if (entry.local) tx.edit(entry.local).dirty_since = 0;
-  note_change(tx, entry.parent);
+  entry.change.settle();
+  ours ? entry.origin.create() : entry.origin.disown();
+  if (entry.local) tx.edit(entry.local).content.become_clean(tx[entry.local].content);
+
   co_return StepResult{};
 }
 
-Task<StepResult> Directories::hold(Handle<Entry> directory, int fd, Purpose purpose) {
+Task<StepResult> Directories::widen_mode(Handle<Entry> directory, int fd, Purpose purpose) {
   view::Table& table = context_.table;
   mode_t mode = 0;
   {
     // Recorded first, so that recovery puts the mode back.
     Transaction tx{table};
-    if (!table.alive(directory) || !needs_holding(table, directory.ref, purpose)) co_return StepResult{};
+    if (!table.alive(directory) || !needs_widening(table, directory.ref, purpose)) co_return StepResult{};
     view::Directory& record = view::edit_directory(tx, directory.ref);
-    record.held = true;
+    record.base_mode.widen();
     mode = (record.mode & 07777) | S_IRWXU;
-    tx.edit_state().handed_over = false;
+    ++tx.edit_state().local_changes;
   }
   const long result =
       co_await context_.loop.call("chmod", [&] { return sys::chmod(AT_FDCWD, descriptor_path(fd).c_str(), mode); });
   Transaction tx{table};
-  if (result < 0 && table.alive(directory)) view::edit_directory(tx, directory.ref).held = false;
+  if (result < 0 && table.alive(directory) && view::directory_of(table, directory.ref).base_mode.is_widened())
+    view::edit_directory(tx, directory.ref).base_mode.restore();
   co_return StepResult{result, "chmod"};
 }
 
 void Directories::note_change(Transaction& tx, Ref<Entry> directory) {
-  if (view::directory_of(tx.table(), directory).own_times) view::freeze_times(tx, directory);
+  if (view::directory_of(tx.table(), directory).times.are_own()) view::freeze_times(tx, directory);
   unsynced_.emplace(tx[directory].serial, tx.table().handle(directory));
 }
 
-Task<> Directories::sync_one(Handle<Entry> directory, IoError& first_error) {
-  const OpenDirectory opened = co_await open(directory, Purpose::remove);
-  IoError error = opened.error;
+void Directories::note_earlier_changes() {
+  Transaction tx{context_.table};
+  view::walk(tx, {}, [&](Ref<Entry> entry) {
+    if (tx[entry].on_base == Kind::directory && tx[tx[entry].directory].has_movers_changes)
+      unsynced_.emplace(tx[entry].serial, tx.table().handle(entry));
+  });
+}
+
+Task<Failure> Directories::sync_one(Handle<Entry> directory) {
+  const OpenDirectory opened = co_await open(directory, Purpose::search);
+  Failure error = opened.error;
   if (opened.fd) {
     const long result = co_await context_.loop.call("sync a directory", [&]() -> long {
       const Fd readable{sys::open(opened.fd->get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
       return readable ? sys::call(SYS_fsync, readable.get()) : readable.get();
     });
-    error = error_at(context_.table, result, "sync", directory);
+    error = failure_at(context_.table, {result, "sync"}, directory);
   }
-  // Not every file system can sync a directory, and only a reader can ask it to.
-  const bool excused = opened.is_gone() || error.code == ENOENT || error.code == EINVAL || error.code == EACCES ||
-                       error.code == EOPNOTSUPP;
-  if (!error || excused) co_return {};
+  if (!error || opened.is_gone() || cannot_sync_directory(error.code)) co_return Failure{};
   unsynced_.emplace(directory.serial, directory);
-  if (!first_error) first_error = error;
-  co_return {};
+  co_return error;
 }
 
-Task<IoError> Directories::sync() {
+Task<Failure> Directories::sync() {
   const KeyedSemaphore::Permit pass =
       co_await semaphore_.enter(kSyncKey);  // so that a caller also waits for syncs under way
   std::vector<Handle<Entry>> directories;
   for (const auto& entry : std::exchange(unsynced_, {})) directories.push_back(entry.second);
-  IoError error;
-  auto sync_at = [&](size_t index) { return sync_one(directories[index], error); };
-  co_await in_parallel(directories.size(), kDepth, sync_at);
-  co_return error;
+  auto sync_at = [&](size_t index) { return sync_one(directories[index]); };
+  co_return co_await try_in_parallel(directories.size(), kDepth, sync_at);
 }
 
-Task<IoError> Directories::finish(Handle<Entry> directory, bool let_go) {
+Task<Failure> Directories::finish(Handle<Entry> directory, bool let_go) {
   view::Table& table = context_.table;
   const OpenDirectory opened = co_await open(directory, Purpose::itself);
   if (opened.error && !opened.is_gone()) co_return opened.error;
   NameLock locked = co_await lock_name(context_, directory);
-  if (!locked) co_return IoError{};
+  if (!locked) co_return Failure{};
   const view::Directory wanted = table.read([&] { return view::directory_of(table, directory.ref); });
   long result = 0;
-  if (opened.fd && (wanted.times_unsaved || wanted.held)) {
+  if (opened.fd && (wanted.times.are_dirty() || wanted.base_mode.is_widened())) {
     result = co_await context_.loop.call("finish a directory", [&]() -> long {
       const auto path = descriptor_path(opened.fd->get());
       const std::array<timespec, 2> times{to_timespec(wanted.atime), to_timespec(wanted.mtime)};
       // Anyone who may write in a directory may say that it has changed, but only its owner may say when.
-      if (wanted.times_unsaved && sys::call(SYS_utimensat, AT_FDCWD, path.c_str(), times.data(), 0) == -EPERM) {
+      if (wanted.times.are_dirty() && sys::call(SYS_utimensat, AT_FDCWD, path.c_str(), times.data(), 0) == -EPERM) {
         sys::call(SYS_utimensat, AT_FDCWD, path.c_str(), nullptr, 0);
       }
-      return wanted.held ? sys::chmod(AT_FDCWD, path.c_str(), wanted.mode & 07777) : 0;
+      return wanted.base_mode.is_widened() ? sys::chmod(AT_FDCWD, path.c_str(), wanted.mode & 07777) : 0;
     });
   }
-  if (result < 0) co_return error_at(table, result, "set the mode of", directory);
+  if (result < 0) co_return failure_at(table, {result, "set the mode of"}, directory);
 
   Transaction tx{table};
   locked.release(tx);
-  if (!table.alive(directory) || !tx[directory.ref].directory) co_return IoError{};
+  if (!table.alive(directory) || !tx[directory.ref].directory) co_return Failure{};
   view::Directory& record = view::edit_directory(tx, directory.ref);
-  record.held = false;
-  if (wanted.held) record.examined_at = tx.now();  // voids a look at the base that is under way
-  if (record.ctime != wanted.ctime && record.own_times) co_return IoError{};
-  record.times_unsaved = false;
-  if (let_go) record.own_times = false;
-  co_return IoError{};
+  if (record.base_mode.is_widened()) record.base_mode.restore();
+  if (wanted.base_mode.is_widened()) record.examined_at = tx.now();  // voids a look at the base that is under way
+  if (record.ctime != wanted.ctime || !record.times.are_own()) co_return Failure{};
+  record.times.flush();
+  if (let_go) record.times.give_up();
+  co_return Failure{};
 }
 
 bool set_aside(Context& context, Handle<Entry> handle) {
@@ -281,8 +285,10 @@ bool set_aside(Context& context, Handle<Entry> handle) {
     view::edit_directory(tx, tx[handle.ref].parent).listed_at = 0;
     Entry& entry = tx.edit(handle.ref);
     entry.on_base = Kind::none;
-    entry.in_doubt = entry.published = false;
-    entry.kept = true;
+    entry.state.lose_base();
+    entry.change.settle();
+    entry.origin.disown();
+    entry.origin.persist();
     to = absolute_path(table, handle.ref);
   }
   log::warn(printable(from) + " changed on the base while this run had its own version. Both are kept: this run's is " +

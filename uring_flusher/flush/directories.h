@@ -7,19 +7,25 @@
 #include <unordered_map>
 
 #include "support/fd.h"
-#include "uring_flusher/common/context.h"
+#include "uring_flusher/common/lookups.h"
+#include "uring_flusher/common/name_lock.h"
 #include "uring_flusher/io/copier.h"
 
 namespace sea::mover {
 
 struct OpenDirectory {
   std::shared_ptr<Fd> fd;  // null after an error, or with none if the job has removed the directory
-  IoError error;
+  Failure error;
 
   // Another node has removed it, and perhaps put a file in its place.
   [[nodiscard]] bool is_gone() const { return error.code == ENOENT || error.code == ENOTDIR; }
   [[nodiscard]] At at(const std::string& name) const { return {fd->get(), name.c_str()}; }
 };
+
+// Not every file system can sync a directory, and only a reader can ask it to.
+inline bool cannot_sync_directory(int error) {
+  return error == ENOENT || error == EINVAL || error == EACCES || error == EOPNOTSUPP;
+}
 
 class Directories {
  public:
@@ -38,10 +44,12 @@ class Directories {
 
   // The mover has added or removed a name in it.
   void note_change(Transaction& tx, Ref<Entry> directory);
+  // For a new mover: an earlier one may have died before it synced its own.
+  void note_earlier_changes();
   // Makes those changes durable.
-  Task<IoError> sync();
+  Task<Failure> sync();
   // Gives a directory the mode and times that the job sees. With `let_go`, the base's are shown from then on.
-  Task<IoError> finish(Handle<Entry> directory, bool let_go);
+  Task<Failure> finish(Handle<Entry> directory, bool let_go);
 
  private:
   struct Cached {
@@ -50,10 +58,11 @@ class Directories {
   };
 
   std::shared_ptr<Fd> usable(Handle<Entry> directory, Purpose purpose);
-  Task<OpenDirectory> open_once(Handle<Entry> directory, Purpose purpose);
+  // Nothing if the directory has been renamed meanwhile.
+  Task<std::optional<OpenDirectory>> open_once(Handle<Entry> directory, Purpose purpose);
   Task<StepResult> make(Handle<Entry> directory, const Placed& placed, At at, Fd& fd);
-  Task<StepResult> hold(Handle<Entry> directory, int fd, Purpose purpose);
-  Task<> sync_one(Handle<Entry> directory, IoError& first_error);
+  Task<StepResult> widen_mode(Handle<Entry> directory, int fd, Purpose purpose);
+  Task<Failure> sync_one(Handle<Entry> directory);
 
   Context& context_;
   KeyedSemaphore semaphore_;

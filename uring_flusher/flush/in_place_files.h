@@ -1,28 +1,33 @@
 // Files that the job writes on the base itself. Until they are synced, this node's cache may hold their only copy.
 #pragma once
 
+#include "uring_flusher/common/event_reader.h"
+#include "uring_flusher/common/writer_probe.h"
 #include "uring_flusher/flush/directories.h"
-#include "uring_flusher/schedule/flush_scheduler.h"
 
 namespace sea::mover {
 
-class InPlaceFiles {
+class InPlaceFiles final : EventListener {
  public:
-  InPlaceFiles(Context& context, Directories& directories, FlushScheduler& scheduler)
-      : context_{context}, directories_{directories}, scheduler_{scheduler}, one_at_a_time_{context.loop} {}
+  InPlaceFiles(Context& context, Directories& directories, EventReader& events)
+      : context_{context}, directories_{directories}, events_{events}, one_at_a_time_{context.loop} {
+    events.add(*this);
+  }
 
   // Syncs what the job had written by `as_of`. Lost writes are reported, and count as lost files.
-  Task<IoError> sync(Nanoseconds as_of);
+  Task<Failure> sync(Nanoseconds as_of);
 
  private:
-  Task<IoError> sync_one(Handle<Entry> entry, const HolderMap& holders);
-  Task<IoError> sync_after_pass_through();
-  void report_loss(const IoError& error);
+  void name_changed(Transaction& tx, Handle<Entry> entry) override;
+  Task<Failure> sync_one(Handle<Entry> entry, const HolderMap& holders);
+  Task<Failure> sync_untracked();
+
   void keep(Handle<Entry> entry);
 
   Context& context_;
   Directories& directories_;
-  FlushScheduler& scheduler_;
+  EventReader& events_;
+  std::unordered_map<uint32_t, Handle<Entry>> unsynced_;
   KeyedSemaphore one_at_a_time_;
   Nanoseconds synced_as_of_ = 0;
 };

@@ -1,23 +1,55 @@
 #include "uring_flusher/flush/lock_file.h"
 
-namespace sea::mover {
+#include "table/temporary_names.h"
 
-Task<StepResult> with_lock_file(Loop& loop, const OpenDirectory& directory, std::string name, bool is_repeat,
-                                FunctionRef<Task<StepResult>()> act) {
-  // A turn takes two round trips, so a marker that stays this long was left by a run that died.
-  const Nanoseconds longest = is_repeat ? 100 * kMillisecond : 5 * kSecond;
-  const std::string marker{view::temporary_name(hash_bytes(name, 0), 0).view()};
-  const At at = directory.at(marker);
-  long made = -EEXIST;
-  for (const Nanoseconds end = sys::now() + longest; made == -EEXIST && sys::now() < end;) {
-    made = co_await loop.open(at, O_WRONLY | O_CREAT | O_EXCL, 0600);
-    if (made == -EEXIST) co_await loop.sleep(20 * kMillisecond);
+namespace sea::mover {
+namespace {
+
+// Blocks, as do the two that use it. Empty if the lock is free, or names nobody.
+std::string holder_of(At lock) {
+  NameText target;
+  target.resize(std::max(sys::readlink(lock.dir, lock.path, target.data(), NameText::capacity() - 1), 0L));
+  const bool is_plain = view::is_temporary_name(target.view()) && target.view().find('/') == std::string_view::npos;
+  return is_plain ? std::string{target.view()} : std::string{};
+}
+
+long unless_missing(long result) { return result == -ENOENT ? 0 : result; }
+
+long remove_lock_of(At lock, const std::string& holder) {
+  return holder_of(lock) == holder ? unless_missing(sys::unlink(lock.dir, lock.path)) : 0;
+}
+
+long break_lock(At lock, const std::string& holder) {
+  const long fenced = holder.empty() ? 0 : unless_missing(sys::unlink(lock.dir, holder.c_str()));
+  return fenced < 0 ? fenced : remove_lock_of(lock, holder);
+}
+
+}  // namespace
+
+Task<StepResult> with_lock_file(Loop& loop, const OpenDirectory& directory, std::string name, std::string temporary,
+                                bool is_repeat, FunctionRef<Task<StepResult>()> rename) {
+  // It is held for two round trips, so one holder that keeps it this long has most likely died.
+  const Nanoseconds longest_hold = is_repeat ? 100 * kMillisecond : 5 * kSecond;
+  const std::string lock_name{view::temporary_name(hash_bytes(name, 0), 0).view()};
+  const At lock = directory.at(lock_name);
+  std::string holder;
+  for (Backoff backoff{5 * kMillisecond, 20 * kMillisecond, longest_hold};;) {
+    std::string found;
+    long result = co_await loop.call("lock", [&] {
+      const long made = sys::call(SYS_symlinkat, temporary.c_str(), lock.dir, lock.path);
+      if (made == -EEXIST) found = holder_of(lock);
+      return made;
+    });
+    if (result == 0 || found == temporary) break;
+    if (std::exchange(holder, found) != found) backoff.restart_timeout();
+    if (result == -EEXIST && backoff.has_timed_out())
+      result = co_await loop.call("break a lock", [&] { return break_lock(lock, holder); });
+    if (result < 0 && result != -EEXIST) co_return StepResult{result, "make a lock file beside"};
+    co_await loop.sleep(backoff.next_pause());
   }
-  if (made >= 0) co_await loop.close(static_cast<int>(made));
-  StepResult step{made == -EEXIST ? 0 : made, "take a turn to publish"};
-  if (!step.failed()) step = co_await act();
-  const long removed = co_await loop.unlink(at);
-  if (!step.failed() && removed != -ENOENT) step = {removed, "remove a temporary file beside"};
+  StepResult step = co_await rename();
+  const long removed = co_await loop.call("unlock", [&] { return remove_lock_of(lock, temporary); });
+  if (!step.failed()) step = {removed, "remove a temporary file beside"};
   co_return step;
 }
 

@@ -7,9 +7,6 @@
 namespace sea::mover {
 namespace {
 
-// The base has something there that the job did not remove.
-constexpr long kNotTheJobs = -ENOTEMPTY;
-
 // A network file system keeps a removed file under such a name for as long as it is open.
 bool is_lingering_name(const std::string& name) { return name.starts_with(".nfs") || name.starts_with(".fuse_hidden"); }
 
@@ -19,51 +16,60 @@ bool has_tombstones_below(const view::Table& table, Ref<Entry> directory) {
   Ref<Entry> child = view::directory_of(table, directory).first_child;
   for (uint32_t left = view::directory_of(table, directory).children; child && left > 0;
        --left, child = table[child].next_sibling) {
-    if (table[child].removed) return true;
+    if (table[child].state.is_tombstone()) return true;
   }
   return false;
 }
 
-Task<long> Remover::remove_file(const Entry& entry, At at, bool& last_link) {
+Task<Remover::Removal> Remover::remove_file(Handle<Entry> handle, const Entry& entry, At at) {
   struct stat status {};
   const long found = co_await context_.loop.stat(at, status);
-  if (found < 0) co_return found;
-  const view::Version version = view::Version::of(status);
-  // While a rename is in doubt, the file there may be either of two. Recovery resolves that first.
-  const bool changed_by_job = entry.written && !context_.recovering && entry.version.inode == version.inode;
-  const bool same = entry.in_doubt || entry.version.matches(version) || changed_by_job;
-  if (!same || S_ISDIR(status.st_mode)) co_return kNotTheJobs;
-  last_link = status.st_nlink == 1;
+  if (found < 0) co_return Removal::of(found);
+  if (Transaction tx{context_.table}; status.st_nlink > 1 && tx.table().alive(handle))
+    view::note_losing_name(tx, handle.ref);
+  const bool changed_by_job = entry.use.is_written() && !context_.recovering && entry.version.inode == status.st_ino;
+  if (S_ISDIR(status.st_mode) || !(changed_by_job || temporaries_.accounts_for(handle, status)))
+    co_return Removal{Removal::not_the_jobs};
   const long removed = co_await context_.loop.unlink(at);
-  co_return removed;
+  co_return Removal::of(removed, status.st_nlink == 1 ? Removal::removed_last_link : Removal::removed);
 }
 
-Task<long> Remover::remove_directory(At at) {
+Task<Remover::Removal> Remover::remove_directory(At at) {
   constexpr int kMostAttempts = 10;
+  Backoff backoff{2 * kMillisecond, 16 * kMillisecond};
   for (int attempt = 1;; ++attempt) {
     const long result = co_await context_.loop.unlink(at, AT_REMOVEDIR);
-    if (result != -ENOTEMPTY && result != -EEXIST) co_return result == -ENOTDIR ? kNotTheJobs : result;
-    const long others = co_await context_.loop.call("list", [&]() -> long {
-      const auto names = list_directory(std::string{descriptor_path(at.dir).view()} + "/" + at.path);
-      return std::all_of(names.begin(), names.end(), is_lingering_name) && (!names.empty() || attempt < 3) ? 0 : 1;
+    if (result == -ENOTDIR) co_return Removal{Removal::not_the_jobs};
+    if (result != -ENOTEMPTY && result != -EEXIST) co_return Removal::of(result);
+    std::vector<std::string> names;
+    const long listed = co_await context_.loop.call("list", [&]() -> long {
+      names = list_directory(std::string{descriptor_path(at.dir).view()} + "/" + at.path);
+      // It may stay, and its entry will not, so this is the last chance to sync what was removed from it.
+      const Fd left{sys::open(at.dir, at.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+      const long synced = left ? sys::call(SYS_fsync, left.get()) : left.get();
+      return cannot_sync_directory(static_cast<int>(-synced)) ? 0 : synced;
     });
-    if (others != 0) co_return kNotTheJobs;
-    if (attempt == kMostAttempts) co_return -EBUSY;
-    co_await context_.loop.sleep(attempt * 2 * kMillisecond);
+    if (listed < 0) co_return Removal::of(listed);
+    if (!std::ranges::all_of(names, is_lingering_name) || (names.empty() && attempt >= 3))
+      co_return Removal{Removal::not_the_jobs};
+    if (attempt == kMostAttempts) co_return Removal{Removal::failed, {-EBUSY, "remove", Reason::in_use}};
+    co_await context_.loop.sleep(backoff.next_pause());
   }
 }
 
-Task<IoError> Remover::remove(Handle<Entry> handle) {
+Task<Failure> Remover::remove(Handle<Entry> handle, Nanoseconds until) {
   view::Table& table = context_.table;
   const KeyedSemaphore::Permit pass = co_await semaphore_.enter(handle.serial);
   const std::optional<Placed> before = read_entry(table, handle);
-  if (!before || !before->entry.removed) co_return IoError{};
-  if (check_for_wipe(context_)) co_return IoError{ECANCELED, "remove", path_of(table, handle)};
-  if (table.read([&] { return has_tombstones_below(table, handle.ref); })) co_return IoError{};
+  if (!before || !before->entry.state.is_tombstone() || before->entry.hidden_at > until) co_return Failure{};
+  context_.check_for_wipe();
+  if (context_.has_lost_files()) co_return Failure{Reason::withheld, "remove", path_of(table, handle)};
+  if (table.read([&] { return has_tombstones_below(table, handle.ref); })) co_return Failure{};
   // A copy that was on its way into it stops at its next chunk.
-  for (int wait = 0; table.read([&] { return view::directory_of(table, handle.ref).temporaries > 0; }); ++wait) {
-    if (wait == 1000) co_return IoError{EBUSY, "remove", path_of(table, handle)};
-    co_await context_.loop.sleep(5 * kMillisecond);
+  for (Backoff backoff{kMillisecond, 5 * kMillisecond, 5 * kSecond};
+       table.read([&] { return view::directory_of(table, handle.ref).temporaries > 0; });) {
+    if (backoff.has_timed_out()) co_return Failure{Reason::in_use, "remove", path_of(table, handle)};
+    co_await context_.loop.sleep(backoff.next_pause());
   }
   const OpenDirectory directory = co_await directories_.open(before->parent, Directories::Purpose::remove);
   if (directory.error && !directory.is_gone()) co_return directory.error;
@@ -71,34 +77,43 @@ Task<IoError> Remover::remove(Handle<Entry> handle) {
   NameLock locked = co_await lock_name(context_, handle);
   const std::optional<Placed> placed = read_entry(table, handle);
   // The job may have made the name again, or even removed that too, which is then not yet due.
-  if (!placed || !placed->entry.removed || placed->entry.hidden_at != before->entry.hidden_at) co_return IoError{};
+  if (!placed || !placed->entry.state.is_tombstone() || placed->entry.hidden_at != before->entry.hidden_at)
+    co_return Failure{};
   const bool is_directory = placed->entry.on_base == Kind::directory || placed->entry.directory;
-  bool last_link = false;
-  long result = -ENOENT;
-  if (directory.fd && is_directory) result = co_await remove_directory(directory.at(placed->name));
-  if (directory.fd && !is_directory)
-    result = co_await remove_file(placed->entry, directory.at(placed->name), last_link);
-  if (result < 0 && result != -ENOENT && result != kNotTheJobs) {
+  Removal removal;
+  if (directory.fd && is_directory) removal = co_await remove_directory(directory.at(placed->name));
+  if (directory.fd && !is_directory) removal = co_await remove_file(handle, placed->entry, directory.at(placed->name));
+  // Even a removal that seemed to fail, now or in an earlier try, may have been made.
+  if (Transaction tx{table}; removal.outcome != Removal::not_the_jobs && table.alive(before->parent))
+    directories_.note_change(tx, before->parent.ref);
+  if (removal.outcome == Removal::failed) {
     directories_.close_all();
-    co_return error_at(table, result, "remove", handle);
+    co_return failure_at(table, removal.failure, handle);
   }
-  if (result == kNotTheJobs && placed->entry.precious()) {
+  const bool is_removed = removal.outcome == Removal::removed || removal.outcome == Removal::removed_last_link;
+  if (removal.outcome == Removal::not_the_jobs && (placed->entry.is_preexisting() || context_.recovering)) {
     log::warn(printable(path_of(table, handle)) +
               " changed on the base after the job removed it, and so was left there");
   }
 
   Transaction tx{table};
+  // The job sees nothing below a tombstone, so what is known there can go a little at a time.
+  view::walk(tx, handle, [&](Ref<Entry> below) {
+    if (below != handle.ref && !tx[below].directory) view::free_entry(tx, below);
+  });
   locked.release(tx);
-  if (!table.alive(handle)) co_return IoError{};
+  if (!table.alive(handle)) co_return Failure{};
   const Ref<Entry> parent = tx[handle.ref].parent;
-  if (last_link) view::remove_mapping(tx, {view::directory_of(table, parent).device, placed->entry.version.inode});
+  if (removal.outcome == Removal::removed_last_link)
+    view::remove_mapping(tx, {view::directory_of(table, parent).device, placed->entry.version.inode});
   view::clear_children(tx, handle.ref);
   view::forget_base(tx, handle.ref);
-  if (result == kNotTheJobs) tx.edit(handle.ref).checked_at = view::edit_directory(tx, parent).listed_at = 0;
-  if (result == 0) directories_.note_change(tx, parent);
-  if (result == 0 && placed->entry.precious()) ++table.header().report.names_removed;
-  if (tx[parent].removed) view::post_event(tx, parent);
-  co_return IoError{};
+  if (removal.outcome == Removal::not_the_jobs)
+    tx.edit(handle.ref).checked_at = view::edit_directory(tx, parent).listed_at = 0;
+
+  if (is_removed && placed->entry.is_preexisting()) ++table.header().report.names_removed;
+  if (tx[parent].state.is_tombstone()) view::post_event(tx, parent);
+  co_return Failure{};
 }
 
 }  // namespace sea::mover

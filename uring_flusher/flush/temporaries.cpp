@@ -1,5 +1,6 @@
 #include "uring_flusher/flush/temporaries.h"
 
+#include "table/temporary_names.h"
 #include "view/resolve/metadata_cache.h"
 
 namespace sea::mover {
@@ -12,22 +13,35 @@ std::string text_of(const view::Table& table, uint32_t serial) {
   return std::string{view::temporary_name(table.settings().run_id, serial).view()};
 }
 
+bool is_renamed_by(const view::Table& table, Handle<Entry> target, FunctionRef<bool(const Temporary&)> accepts) {
+  for (Ref<Temporary> at = table.state().temporaries; at; at = table[at].next) {
+    if (table[at].target == target && accepts(table[at])) return true;
+  }
+  return false;
+}
+
 }  // namespace
+
+bool Temporaries::accounts_for(Handle<Entry> handle, const struct stat& found) const {
+  const Transaction lock{context_.table};
+  const Entry& entry = lock[handle.ref];
+  const view::Version version = view::Version::of(found);
+  const bool has_grown = version.inode == entry.version.inode && version.size >= entry.version.size;
+  const auto is_that_copy = [&](const Temporary& temporary) { return temporary.version.matches(version); };
+  return (entry.on_base != Kind::none &&
+          (entry.version.matches(version) || (entry.change.is_extending() && has_grown))) ||
+         (entry.change.is_creating() && is_empty_file(found)) ||
+         (entry.change.is_renaming() && is_renamed_by(context_.table, handle, is_that_copy));
+}
 
 Temporaries::Name Temporaries::begin(Handle<Entry> directory) {
   view::Table& table = context_.table;
   Transaction tx{table};
   if (!view::is_live_directory(table, directory)) return {};
   if (!tx.reserve()) return {.table_is_full = true};
-  const Ref<Temporary> ref = tx.allocate<Temporary>();
-  Temporary& record = tx.edit(ref);
-  record.serial = table.new_serial();
-  record.directory = directory;
-  record.next = std::exchange(tx.edit_state().temporaries, ref);
-  if (record.next) tx.edit(record.next).previous = ref;
-  ++view::edit_directory(tx, directory.ref).temporaries;
+  const Handle<Temporary> record = table.handle(view::add_temporary(tx, directory, table.new_serial()));
   in_use_.insert(record.serial);
-  return {table.handle(ref), text_of(table, record.serial)};
+  return {record, text_of(table, record.serial)};
 }
 
 void Temporaries::end(Transaction& tx, const Name& name) {
@@ -53,7 +67,7 @@ Task<> Temporaries::discard(const Name& name, const OpenDirectory& directory) {
   co_return {};
 }
 
-Task<IoError> Temporaries::sweep_one(Name name) {
+Task<Failure> Temporaries::sweep_one(Name name) {
   view::Table& table = context_.table;
   const Temporary record = table.read([&] { return table[name.record.ref]; });
   const OpenDirectory directory = co_await directories_.open(record.directory, Directories::Purpose::remove);
@@ -61,7 +75,7 @@ Task<IoError> Temporaries::sweep_one(Name name) {
   long result = -ENOENT;
   if (directory.fd) result = co_await context_.loop.unlink(directory.at(name.text));
   if (result < 0 && result != -ENOENT)
-    co_return error_at(table, result, "remove a temporary file in", record.directory);
+    co_return failure_at(table, {result, "remove a temporary file in"}, record.directory);
 
   NameLock locked = co_await lock_name(context_, record.target);
   const std::optional<Placed> target = read_entry(table, record.target);
@@ -69,23 +83,25 @@ Task<IoError> Temporaries::sweep_one(Name name) {
   long found = -ENOENT;
   if (target && directory.fd && target->parent == record.directory)
     found = co_await context_.loop.stat(directory.at(target->name), status);
-  if (found < 0 && found != -ENOENT) co_return error_at(table, found, "stat", record.target);
+  if (found < 0 && found != -ENOENT) co_return failure_at(table, {found, "stat"}, record.target);
   Transaction tx{table};
-  if (table.alive(record.target) && tx[record.target.ref].in_doubt && tx.reserve()) {
+  if (table.alive(record.target) && tx[record.target.ref].change.is_renaming() && tx.reserve()) {
     if (found == 0 && record.version.matches(view::Version::of(status))) {
       view::record_status(tx, record.target.ref, status);
-      tx.edit(record.target.ref).ours = true;
+      tx.edit(record.target.ref).origin.create();
     }
     Entry& entry = tx.edit(record.target.ref);
-    entry.in_doubt = false;
-    if (entry.on_base == Kind::none) entry.removed = false;
+    // Another copy may be in doubt for the same name.
+    if (!is_renamed_by(table, record.target, [&](const Temporary& other) { return other.serial != record.serial; }))
+      entry.change.resolve_rename();
+    if (!entry.may_be_on_base() && entry.state.is_tombstone()) entry.state.restore();
   }
   locked.release(tx);
   end(tx, name);
-  co_return IoError{};
+  co_return Failure{};
 }
 
-Task<IoError> Temporaries::sweep() {
+Task<Failure> Temporaries::sweep() {
   view::Table& table = context_.table;
   std::vector<Name> idle;
   {
@@ -94,15 +110,12 @@ Task<IoError> Temporaries::sweep() {
       if (in_use_.insert(table[at].serial).second) idle.push_back({table.handle(at), text_of(table, table[at].serial)});
     }
   }
-  IoError first_error;
-  auto sweep_at = [&](size_t index) -> Task<> {
-    const IoError error = co_await sweep_one(idle[index]);
+  auto sweep_at = [&](size_t index) -> Task<Failure> {
+    const Failure error = co_await sweep_one(idle[index]);
     in_use_.erase(idle[index].record.serial);
-    if (error && !first_error) first_error = error;
-    co_return {};
+    co_return error;
   };
-  co_await in_parallel(idle.size(), kDepth, sweep_at);
-  co_return first_error;
+  co_return co_await try_in_parallel(idle.size(), kDepth, sweep_at);
 }
 
 }  // namespace sea::mover

@@ -7,6 +7,8 @@
 
 namespace sea::mover {
 
+inline bool is_empty_file(const struct stat& status) { return S_ISREG(status.st_mode) && status.st_size == 0; }
+
 class Temporaries {
  public:
   struct Name {
@@ -23,10 +25,13 @@ class Temporaries {
   // Removes it. One that cannot be removed now is left for sweep().
   Task<> discard(const Name& name, const OpenDirectory& directory);
   // Removes those that no task is using, and learns the outcome of any rename that a dead mover had begun.
-  Task<IoError> sweep();
+  Task<Failure> sweep();
+  // Whether a file that was found on the base at this name is the one that the table knows, or one that a change in
+  // doubt would have left. Anything else is someone else's.
+  [[nodiscard]] bool accounts_for(Handle<Entry> entry, const struct stat& found) const;
 
  private:
-  Task<IoError> sweep_one(Name name);
+  Task<Failure> sweep_one(Name name);
 
   Context& context_;
   Directories& directories_;

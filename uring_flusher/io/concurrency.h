@@ -2,59 +2,14 @@
 #pragma once
 
 #include <algorithm>
-#include <deque>
+
 #include <unordered_map>
 #include <vector>
 
-#include "uring_flusher/io/loop.h"
+#include "uring_flusher/io/failure.h"
+#include "uring_flusher/io/keyed_semaphore.h"
 
 namespace sea::mover {
-
-// Lets at most so many tasks through at a time for each key, in the order in which they came.
-class KeyedSemaphore {
- public:
-  class [[nodiscard]] Permit {
-   public:
-    Permit(KeyedSemaphore* semaphore, uint32_t key) : semaphore_{semaphore}, key_{key} {}
-    Permit(Permit&& other) noexcept : semaphore_{std::exchange(other.semaphore_, nullptr)}, key_{other.key_} {}
-    ~Permit() {
-      if (semaphore_ != nullptr) semaphore_->leave(key_);
-    }
-
-   private:
-    KeyedSemaphore* semaphore_;
-    uint32_t key_;
-  };
-  struct Entering {
-    KeyedSemaphore* semaphore;
-    uint32_t key;
-    [[nodiscard]] bool await_ready() const { return ++semaphore->lines_[key].count <= semaphore->width_; }
-    void await_suspend(std::coroutine_handle<> waiter) const { semaphore->lines_[key].waiting.push_back(waiter); }
-    Permit await_resume() const { return {semaphore, key}; }
-  };
-
-  explicit KeyedSemaphore(Loop& loop, size_t width = 1) : loop_{loop}, width_{width} {}
-  Entering enter(uint32_t key = 0) { return {this, key}; }
-
- private:
-  struct Line {
-    size_t count = 0;  // inside and waiting
-    std::vector<std::coroutine_handle<>> waiting;
-  };
-
-  void leave(uint32_t key) {
-    Line& line = lines_[key];
-    if (!line.waiting.empty()) {
-      loop_.post(line.waiting.front());
-      line.waiting.erase(line.waiting.begin());
-    }
-    if (--line.count == 0) lines_.erase(key);
-  }
-
-  Loop& loop_;
-  size_t width_;
-  std::unordered_map<uint32_t, Line> lines_;
-};
 
 template <class Work>
 Task<> work_through(size_t& next, size_t count, Work& work) {
@@ -76,6 +31,20 @@ Task<> in_parallel(size_t count, size_t width, Work& work) {
   }
   for (Task<>& worker : workers) co_await worker;
   co_return {};
+}
+
+// The same for work that can fail. All of it is tried, and the first failure is the result.
+template <class Work>
+Task<Failure> try_in_parallel(size_t count, size_t width, Work& work) {
+  Failure first;
+  auto note_failure = [&](size_t index) -> Task<> {
+    Task<Failure> task = work(index);
+    Failure failure = co_await task;
+    if (!first) first = std::move(failure);
+    co_return {};
+  };
+  co_await in_parallel(count, width, note_failure);
+  co_return first;
 }
 
 // Reorders items so that neighbours are in different directories: within one, creates and renames are serial.

@@ -6,7 +6,7 @@
 #include <memory>
 #include <optional>
 
-#include "view/resolve/metadata_cache.h"
+#include "view/resolve/default_acl.h"
 
 namespace sea::mover {
 namespace {
@@ -30,7 +30,9 @@ std::vector<std::string> attribute_names(const char* path) {
   return names;
 }
 
-StepResult apply_attributes(const Metadata& wanted, const char* path, ApplyOptions options, mode_t mode_now) {
+// Nothing if there was nothing to do.
+std::optional<StepResult> apply_attributes(const Metadata& wanted, const char* path, ApplyOptions options,
+                                           mode_t mode_now) {
   std::vector<std::string> unwanted =
       options.has_attributes || options.may_have_acl ? attribute_names(path) : std::vector<std::string>{};
   for (const auto& attribute : wanted.attributes) std::erase(unwanted, attribute.first);
@@ -38,13 +40,13 @@ StepResult apply_attributes(const Metadata& wanted, const char* path, ApplyOptio
   if ((mode_now & S_IWUSR) == 0) sys::chmod(AT_FDCWD, path, (mode_now & 07777) | S_IWUSR);
   for (const std::string& name : unwanted) {
     const long result = sys::call(SYS_removexattr, path, name.c_str());
-    if (result < 0 && result != -ENODATA) return {result, "remove an attribute of"};
+    if (result < 0 && result != -ENODATA) return StepResult{result, "remove an attribute of"};
   }
   for (const auto& [name, value] : wanted.attributes) {
     const long result = sys::call(SYS_setxattr, path, name.c_str(), value.data(), value.size(), 0);
-    if (result < 0) return {result, "set an attribute of"};
+    if (result < 0) return StepResult{result, "set an attribute of"};
   }
-  return {1};
+  return StepResult{};
 }
 
 // Some file systems have no modes or times to set, and the job's own calls would have been refused or ignored.
@@ -103,8 +105,9 @@ Task<StepResult> Copier::copy_chunk(Transfer& transfer, off_t offset, uint32_t s
   for (uint32_t done = 0; done < size;) {
     const long got =
         co_await loop_.read(transfer.from, buffer.get(), size - done, offset + done, source_ == Source::tier);
-    // Nothing left means that the job has truncated it, which its next copy will show.
-    if (got <= 0) co_return StepResult{got, "read"};
+    if (got < 0) co_return StepResult{got, "read"};
+    // The job says that it is truncating before it does, so bytes that are still wanted are of the same version.
+    if (got == 0 || !transfer.wanted()) co_return StepResult::superseded();
     if (transfer.prints != nullptr) transfer.prints->add(offset + done, {buffer.get(), static_cast<size_t>(got)});
     for (long sent = 0; sent < got;) {
       const long put = co_await loop_.write(transfer.to, buffer.get() + sent, static_cast<uint32_t>(got - sent),
@@ -119,7 +122,7 @@ Task<StepResult> Copier::copy_chunk(Transfer& transfer, off_t offset, uint32_t s
   if (source_ == Source::base || (transfer.unsynced += size) < kSyncEvery) co_return StepResult{};
   transfer.unsynced = 0;
   const long synced = co_await loop_.sync(transfer.to);
-  co_return StepResult{synced, "sync"};
+  co_return StepResult{excuse_unsupported_sync(synced), "sync"};
 }
 
 Task<> Copier::copy_chunks(Transfer& transfer) {
@@ -132,7 +135,7 @@ Task<> Copier::copy_chunks(Transfer& transfer) {
       buffer.emplace(std::move(pass));
       while (yields_ > 0) co_await loop_.sleep(kMillisecond);
     }
-    StepResult step{-ECANCELED, "copy"};
+    StepResult step = StepResult::superseded();
     if (transfer.wanted()) step = co_await copy_chunk(transfer, chunk.first, chunk.second);
     if (step.failed()) transfer.failure = step;
   }
@@ -146,6 +149,8 @@ Task<StepResult> Copier::copy(int from, int to, off_t size, FunctionRef<bool()> 
   auto lane = [&](size_t) { return copy_chunks(transfer); };
   co_await in_parallel(lanes, lanes, lane);
   if (transfer.failure.failed() || transfer.written_end == size) co_return transfer.failure;
+  // It ends in a hole, unless it has been truncated.
+  if (sys::seek(from, 0, SEEK_END) < size) co_return StepResult::superseded();
   const long extended = co_await loop_.call("extend", [&] { return sys::call(SYS_ftruncate, to, size); });
   co_return StepResult{extended, "extend"};
 }
@@ -187,9 +192,9 @@ StepResult apply_metadata(const Metadata& wanted, int fd, ApplyOptions options, 
     const long result = sys::call(SYS_fchownat, fd, "", new_owner ? source.st_uid : -1, source.st_gid, AT_EMPTY_PATH);
     if (is_fatal(result) && result != -EINVAL) return {result, "set the owner of"};
   }
-  const StepResult attributes = apply_attributes(wanted, path.c_str(), options, status.st_mode);
-  if (attributes.failed()) return attributes;
-  if (!new_owner && !new_group && attributes.result == 0 && status.st_mode == source.st_mode) return {};
+  const std::optional<StepResult> attributes = apply_attributes(wanted, path.c_str(), options, status.st_mode);
+  if (attributes && attributes->failed()) return *attributes;
+  if (!new_owner && !new_group && !attributes && status.st_mode == source.st_mode) return {};
   const long result = sys::chmod(AT_FDCWD, path.c_str(), source.st_mode & 07777);
   if (is_fatal(result)) return {result, "set the mode of"};
   return {sys::fstat(fd, status), "stat"};

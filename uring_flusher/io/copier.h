@@ -6,17 +6,13 @@
 #include <vector>
 
 #include "uring_flusher/io/concurrency.h"
+#include "uring_flusher/io/failure.h"
 #include "uring_flusher/io/fingerprints.h"
 
 namespace sea::mover {
 
-// What failed, as a kernel-style result and the name of the step.
-struct StepResult {
-  long result = 0;
-  const char* name = "";
-  [[nodiscard]] bool failed() const { return result < 0; }
-};
-
+// For the result of fsync: a file system that cannot sync has done all that it can.
+inline long excuse_unsupported_sync(long result) { return result == -EINVAL ? 0 : result; }
 // To the base.
 Task<StepResult> write_whole(Loop& loop, int fd, std::string& bytes, off_t offset);
 // Blocks. The kernel reports most failures of delayed writes as EIO, a full quota among them. This gets the server's
@@ -35,7 +31,7 @@ class Copier {
   explicit Copier(Loop& loop, Source source = Source::tier);
 
   // Copies the first `size` bytes, in chunks leaving a tier's holes as holes. Between chunks it asks `wanted`,
-  // and gives ECANCELED once that says no.
+  // and is superseded once that says no, or if the file turns out shorter.
   Task<StepResult> copy(int from, int to, off_t size, FunctionRef<bool()> wanted, Options options = {0, nullptr});
   // Large chunks wait while more calls have asked for that than have ended it, which leaves the link to others.
   void yield(bool begins) { begins ? ++yields_ : --yields_; }

@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "policies/schedule/concurrency_limiter.h"
+#include "policies/schedule/flush_timing.h"
+#include "support/backoff.h"
 #include "support/function_ref.h"
 #include "support/sys.h"
 #include "support/task.h"

@@ -3,23 +3,25 @@
 // Invariant: an archive replaces only the one that this run unpacked or wrote. Anything else there is kept beside it.
 #pragma once
 
+#include <functional>
 #include "uring_flusher/encode/archive_writer.h"
 #include "uring_flusher/flush/temporaries.h"
-#include "uring_flusher/schedule/flush_scheduler.h"
 
 namespace sea::mover {
 
 class Packer {
  public:
-  Packer(Context& context, Directories& directories, Temporaries& temporaries, FlushScheduler& scheduler)
+  using FindOpenFiles = std::function<std::vector<Handle<Local>>()>;
+
+  Packer(Context& context, Directories& directories, Temporaries& temporaries, FindOpenFiles files_being_written)
       : context_{context},
         directories_{directories},
         temporaries_{temporaries},
-        scheduler_{scheduler},
+        files_being_written_{std::move(files_being_written)},
         semaphore_{context.loop} {}
 
   // Brings up to date the archives that hold `top` or lie below it, or all if it is null. Gives the first error.
-  Task<IoError> pack(Handle<Entry> top);
+  Task<Failure> pack(Handle<Entry> top);
 
  private:
   struct Attempt {
@@ -33,26 +35,26 @@ class Packer {
     bool is_repeat = false;
   };
 
-  Task<IoError> pack_one(Handle<Entry> top);
+  Task<Failure> pack_one(Handle<Entry> top);
   bool take_stock(Attempt& attempt);
-  Task<IoError> write(Attempt& attempt);
-  Task<IoError> publish(Attempt& attempt);
+  Task<Failure> write(Attempt& attempt);
+  Task<Failure> publish(Attempt& attempt);
   Task<StepResult> rename_into_place(Attempt& attempt, const std::string& name);
   void record_packed(const Attempt& attempt);
 
   Context& context_;
   Directories& directories_;
   Temporaries& temporaries_;
-  FlushScheduler& scheduler_;
+  FindOpenFiles files_being_written_;
   KeyedSemaphore semaphore_;
   std::unordered_map<uint32_t, std::pair<uint64_t, int64_t>> counted_;  // each directory's members and bytes saved
 };
 
-// Needs the lock. The directories whose archives are behind.
-std::vector<Handle<Entry>> directories_to_pack(const view::Table& table, Handle<Entry> top);
+// The directories whose archives are behind.
+std::vector<Handle<Entry>> directories_to_pack(Transaction& tx, Handle<Entry> top);
 // An unintercepted process is about to have every packed directory that is open, and may change any of them unseen.
 void expect_unintercepted_changes(view::Table& table);
-void forget_changes_below(Transaction& tx, Ref<Entry> top);
+void forget_changes_below(Transaction& tx, Handle<Entry> top);
 // Learns all the plain files that the base has below a packed directory.
 Task<> list_plain_parts(Context& context, Handle<Entry> top);
 // Ends packing for good, unless an archive is behind: takes what the archives hold out of the view, leaving tombstones

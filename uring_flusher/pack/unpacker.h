@@ -10,15 +10,15 @@ namespace sea::mover {
 
 class Unpacker {
  public:
-  Unpacker(Context& context, SpaceManager& room) : context_{context}, space_{room}, semaphore_{context.loop} {}
+  Unpacker(Context& context, SpaceManager& space) : context_{context}, space_{space}, semaphore_{context.loop} {}
 
   // `subject` is an archive, or a directory that holds some.
-  Task<IoError> show(Handle<Entry> subject);
+  Task<Failure> show(Handle<Entry> subject);
   // A failure is logged, and keeps the run from ending with status 0.
-  Task<IoError> unpack(Handle<Entry> directory);
+  Task<Failure> unpack(Handle<Entry> directory);
 
  private:
-  Task<IoError> show_one(Handle<Entry> archive);
+  Task<Failure> show_one(Handle<Entry> archive);
   Task<> read(Handle<Entry> archive, bool top_only, Extraction& result);
   void adopt(Handle<Entry> directory, Handle<Entry> archive, Extraction& extraction);
 

@@ -13,7 +13,7 @@ using Status = struct stat;
 constexpr size_t kBytesPerName = 48;
 
 Kind kind_on_both(const view::Table& table, const Entry& entry) {
-  return !entry.foreign && view::kind_in_view(table, entry) == entry.on_base ? entry.on_base : Kind::none;
+  return !entry.state.is_foreign() && view::kind_in_view(table, entry) == entry.on_base ? entry.on_base : Kind::none;
 }
 
 // Blocks.
@@ -41,19 +41,19 @@ Task<std::vector<DirectoryScanner::Name>> DirectoryScanner::list(Handle<Entry> d
   if (table.read([&] { return view::directory_of(table, directory.ref).listed_at; }) == 0) {
     const std::string path = path_of(table, directory);
     std::string records;
-    const long whole =
-        co_await context_.loop.call("list", [&] { return read_records(path, most_names, records) ? 1 : 0; });
-    if (whole == 0) co_return names;
+    bool is_whole = false;
+    co_await context_.loop.call("list", [&] { return is_whole = read_records(path, most_names, records), 0; });
+    if (!is_whole) co_return names;
     view::record_listing(table, listing, records);
   }
   {
-    const Transaction lock{table};
-    const view::Directory& known = view::directory_of(table, directory.ref);
-    if (!table.alive(directory) || known.children > most_names) co_return names;
-    for (Ref<Entry> child = known.first_child; child; child = table[child].next_sibling) {
+    Transaction tx{table};
+    if (!table.alive(directory) || view::directory_of(table, directory.ref).children > most_names) co_return names;
+
+    view::for_each_child(tx, directory, [&](Ref<Entry> child) {
       const Kind kind = kind_on_both(table, table[child]);
       if (kind != Kind::none) names.push_back({std::string{table[table[child].name]}, table.handle(child), kind});
-    }
+    });
   }
   std::sort(names.begin(), names.end(), [](const Name& a, const Name& b) { return a.name < b.name; });
   co_return names;

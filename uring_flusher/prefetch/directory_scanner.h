@@ -1,7 +1,7 @@
 // Looks through the base's directories ahead of the job, and leaves what it learns in the table for the job too.
 #pragma once
 
-#include "uring_flusher/common/context.h"
+#include "uring_flusher/common/lookups.h"
 
 namespace sea::mover {
 

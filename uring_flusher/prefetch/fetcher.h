@@ -6,13 +6,14 @@
 #include <unordered_map>
 
 #include "uring_flusher/prefetch/range_reader.h"
-#include "uring_flusher/schedule/barrier.h"
+#include "uring_flusher/space/evictor.h"
 
 namespace sea::mover {
 
 class Fetcher {
  public:
-  Fetcher(Context& context, Crew& crew, Barrier& barrier);
+  // `flushes` makes way while the job waits for a fetch.
+  Fetcher(Context& context, Evictor& evictor, Copier& flushes);
 
   // `allowance`, for a guess, is the bytes that guesses may still take.
   void add(Handle<Entry> entry, int64_t* allowance = nullptr);
@@ -24,11 +25,11 @@ class Fetcher {
 
   [[nodiscard]] bool stopped() const { return context_.table.state().phase != view::Phase::caching; }
 
-  // Finishes when the entry's copy has arrived, or at once if the job had better read the base.
-  Task<IoError> await(Handle<Entry> entry);
-  // The job has opened a copy for the first time.
-  void note_used(Handle<Local> copy);
-  // Evicts copies that the job has yet to open, the last to be needed first. True if there were any.
+  // Finishes when the entry's cache file has arrived, or at once if the job had better read the base.
+  Task<Failure> await(Handle<Entry> entry);
+  // The job has opened a cache file for the first time.
+  void note_used(Handle<Local> cache_file);
+  // Evicts cache files that the job has yet to open, the last to be needed first. True if there were any.
   bool give_back(size_t tier, int64_t bytes);
 
  private:
@@ -38,7 +39,7 @@ class Fetcher {
   };
   struct Fetch {
     FetchRequest request;
-    Handle<Local> copy;
+    Handle<Local> cache_file;
     std::string path;
     Nanoseconds started = 0;
     Fd source;
@@ -63,8 +64,8 @@ class Fetcher {
   Task<> watch_used();
 
   Context& context_;
-  Crew& crew_;
-  Barrier& barrier_;
+  Evictor& evictor_;
+  Copier& flushes_;
   Copier copier_;
   RangeReader range_reader_;
   KeyedSemaphore worth_waiting_for_;

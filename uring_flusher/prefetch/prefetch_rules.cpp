@@ -84,9 +84,8 @@ class RuleWalk {
         if (!below[index].empty())
           co_await walk(each.entry, path + each.name + '/', std::move(below[index]), depth + 1);
       }
-      for (Nanoseconds pause = kMillisecond; fetcher_.waiting() > kLongestQueue && !fetcher_.stopped();
-           pause = std::min(2 * pause, kSecond))
-        co_await context_.loop.sleep(pause);
+      for (Backoff backoff{kMillisecond, kSecond}; fetcher_.waiting() > kLongestQueue && !fetcher_.stopped();)
+        co_await context_.loop.sleep(backoff.next_pause());
     }
     co_return {};
   }

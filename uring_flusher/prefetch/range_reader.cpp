@@ -24,7 +24,7 @@ void RangeReader::add(Handle<Entry> entry, std::span<const RuleWord> ranges, int
 bool RangeReader::is_too_far_ahead() {
   view::Table& table = context_.table;
   std::erase_if(unopened_, [&](const auto& each) {
-    return table.read([&] { return !table.alive(each.first) || table[each.first.ref].opened; });
+    return table.read([&] { return !table.alive(each.first) || table[each.first.ref].use.is_opened(); });
   });
   int64_t bytes = 0;
   for (const auto& each : unopened_) bytes += each.second;
@@ -33,12 +33,11 @@ bool RangeReader::is_too_far_ahead() {
 }
 
 Task<> RangeReader::work() {
-  for (Nanoseconds pause = kMillisecond; !queue_.empty() && context_.table.state().phase == view::Phase::caching;) {
-    if (is_too_far_ahead()) {
-      co_await context_.loop.sleep(pause = std::min(2 * pause, kSecond));
-      continue;
-    }
-    pause = kMillisecond;
+  while (!queue_.empty() && context_.table.state().phase == view::Phase::caching) {
+    for (Backoff backoff{kMillisecond, kSecond};
+         is_too_far_ahead() && context_.table.state().phase == view::Phase::caching;)
+      co_await context_.loop.sleep(backoff.next_pause());
+    if (queue_.empty()) break;
     const std::pair<Handle<Entry>, std::span<const RuleWord>> request = queue_.front();
     queue_.pop_front();
     co_await read_ranges(request.first, request.second);

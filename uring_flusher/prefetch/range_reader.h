@@ -1,7 +1,7 @@
 // Reads parts of the base's files into the page cache. It keeps no copy, so whatever else the job reads is still right.
 #pragma once
 
-#include "uring_flusher/common/context.h"
+#include "uring_flusher/common/lookups.h"
 
 namespace sea::mover {
 

@@ -43,8 +43,9 @@ Task<> ReadAhead::start_next_directories(Streams::StreamPointer stream) {
 void ReadAhead::spend() {
   view::Table& table = context_.table;
   streams_.spend([&](Handle<Entry> entry) {
-    const bool is_wanted = table.read(
-        [&] { return table.alive(entry) && !table[entry.ref].copy && view::may_be_cached(table, table[entry.ref]); });
+    const bool is_wanted = table.read([&] {
+      return table.alive(entry) && !table[entry.ref].cache_file && view::may_be_cached(table, table[entry.ref]);
+    });
     if (is_wanted) fetcher_.add(entry, &streams_.bytes_allowed());
     return is_wanted;
   });

@@ -1,20 +1,24 @@
 #include "uring_flusher/recovery/failover.h"
 
 #include "table/inode_map.h"
-#include "uring_flusher/schedule/plan.h"
-#include "view/clients.h"
+#include "uring_flusher/common/lookups.h"
 
 namespace sea::mover {
 namespace {
 
-void restore(Transaction& tx, Ref<Local> ref) {
-  if (!tx[ref].moving && !tx[ref].unlocked) return;
-  Local& local = tx.edit(ref);
-  if (local.unlocked) {
-    sys::chmod(AT_FDCWD, view::path_in_tier(tx.table(), tx.table().handle(ref), local.tier, local.kind).c_str(),
-               local.true_mode & 07777);
-  }
-  local.moving = local.unlocked = false;
+void restore(Transaction& tx, Ref<Local> ref, std::vector<Handle<Local>>& widened) {
+  if (tx[ref].access.is_moving()) tx.edit(ref).access.end_move();
+  if (tx[ref].access.is_mode_widened()) widened.push_back(tx.table().handle(ref));
+}
+
+void restore_mode(view::Table& table, Handle<Local> handle) {
+  const std::optional<Local> local = read_local(table, handle);
+  if (!local || !local->access.is_mode_widened()) return;
+  const view::TierPath path = view::path_in_tier(table, handle, local->tier, local->kind);
+  struct stat status {};
+  if (sys::stat(AT_FDCWD, path.c_str(), status) == 0)
+    sys::chmod(AT_FDCWD, path.c_str(), status.st_mode & 07777 & ~S_IRUSR);
+  if (Transaction tx{table}; table.alive(handle)) tx.edit(handle.ref).access.restore_mode();
 }
 
 // A move that had not finished never happened. Holders of one that had are served when they ask.
@@ -27,22 +31,26 @@ void cancel_moves(Transaction& tx) {
       if (tx[at].move == view::Move::under_way) tx.edit(at).move = view::Move::none;
       tx.commit();
     }
+    tx.yield();
   }
 }
 
 }  // namespace
 
 void clean_up_after_dead_mover(view::Table& table) {
-  Transaction tx{table};
-  for_each_entry(table, {}, [&](Ref<Entry> entry) {
-    if (tx[entry].lock_name == view::kMoverLock) tx.edit(entry).lock_name = 0;
-    if (tx[entry].written) tx.edit(entry).unsynced = true;  // it may have died before the sync
-    if (tx[entry].local) restore(tx, tx[entry].local);
-    if (tx[tx[entry].copy].arriving) view::free_cache_file(tx, entry);
-    if (tx[entry].copy) restore(tx, tx[entry].copy);
-    tx.commit();
-  });
-  cancel_moves(tx);
+  std::vector<Handle<Local>> widened;
+  {
+    Transaction tx{table};
+    view::walk(tx, {}, [&](Ref<Entry> ref) {
+      const Entry& entry = tx[ref];
+      if (entry.lock.is_held_by(view::NameLockState::kMoverSlot)) tx.edit(ref).lock.release();
+      if (entry.use.is_written()) tx.edit(ref).use.write();  // it may have died before the sync
+      if (tx[entry.cache_file].source.is_filling()) view::free_cache_file(tx, ref);
+      restore(tx, entry.local ? entry.local : entry.cache_file, widened);
+    });
+    cancel_moves(tx);
+  }
+  for (const Handle<Local> local : widened) restore_mode(table, local);
 }
 
 }  // namespace sea::mover

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "uring_flusher/common/context.h"
+#include "uring_flusher/common/lookups.h"
 
 namespace sea::mover {
 

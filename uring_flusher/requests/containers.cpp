@@ -70,19 +70,17 @@ std::string enter_container(view::Table& table, pid_t engine, pid_t process) {
   std::string binds;
   for (size_t base = 0; base < settings.base_count && objection.empty(); ++base)
     objection = find_binds(std::string{table[settings.bases[base].path]}, outside, inside, binds);
-  {
-    Transaction tx{table};
-    auto& containers = table.header().containers;
-    auto* slot = std::ranges::find(containers, space.st_ino, &view::Container::mount_namespace);
-    if (slot == containers.end())
-      slot = std::ranges::find_if(
-          containers, [](const view::Container& each) { return each.engine == 0 || !is_running(each.engine); });
-    if (slot == containers.end()) return "more than " + counted(containers.size(), "container") + " are running";
-    const view::Bytes stored = tx[slot->binds] == binds ? slot->binds : tx.store_for_good(binds);
-    if (stored.size != binds.size()) objection = "the first tier is full";
-    tx.edit_field(*slot) = {space.st_ino, engine, objection.empty(), stored};
-    ++table.header().containers_entered;
-  }
+  // Only the mover changes these, so it needs no lock to read them.
+  auto& containers = table.header().containers;
+  auto* slot = std::ranges::find(containers, space.st_ino, &view::Container::mount_namespace);
+  if (slot == containers.end())
+    slot = std::ranges::find_if(
+        containers, [](const view::Container& each) { return each.engine == 0 || !is_running(each.engine); });
+  if (slot == containers.end()) return "more than " + counted(containers.size(), "container") + " are running";
+  const view::Bytes stored = table[slot->binds] == binds ? slot->binds : table.store_for_good(binds);
+  if (stored.size != binds.size()) objection = "the first tier is full";
+  Transaction{table}.edit_field(*slot) = {space.st_ino, engine, objection.empty(), stored};
+  ++table.header().containers_entered;
   if (objection.empty()) view::end_pass_through_for(table, engine);
   return objection;
 }

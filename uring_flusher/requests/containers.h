@@ -1,11 +1,11 @@
 // The mover's side of view/resolve/container.h.
 #pragma once
 
-#include "uring_flusher/common/context.h"
+#include "uring_flusher/common/lookups.h"
 
 namespace sea::mover {
 
-// Records the container that `process` is in, and ends its engine's visit if the view can be right there.
+// Records the container that `process` is in, and ends its engine's pass-through if the view can be right there.
 // Returns why not, or nothing.
 std::string enter_container(view::Table& table, pid_t engine, pid_t process);
 

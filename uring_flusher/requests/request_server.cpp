@@ -1,6 +1,6 @@
-// The mover's answers to what the job asks of it.
+#include "uring_flusher/requests/request_server.h"
+
 #include "support/log.h"
-#include "uring_flusher/mover.h"
 #include "uring_flusher/requests/containers.h"
 #include "uring_flusher/requests/unintercepted.h"
 #include "view/resolve/container.h"
@@ -16,7 +16,7 @@ constexpr Nanoseconds kRetryTimeoutInACall = 10 * kSecond;
 
 }  // namespace
 
-void Mover::take_requests() {
+void RequestServer::take_requests() {
   auto& client_slots = context_.table.header().client_slots;
   for (size_t index = 1; index < client_slots.size(); ++index) {
     ClientSlot& slot = client_slots[index];
@@ -25,27 +25,27 @@ void Mover::take_requests() {
     uint32_t asked = ClientSlot::asked;
     if (!slot.progress.compare_exchange_strong(asked, ClientSlot::taken)) continue;
     ++serving_;
-    Request request{index, slot.ticket, slot.request, slot.subject, slot.amount, slot.note.data()};
-    loop_.spawn(serve(std::move(request)));
+    Taken request{slot.request, index, slot.ticket, slot.note.data()};
+    context_.loop.spawn(serve(std::move(request)));
   }
 }
 
-Task<> Mover::serve(Request request) {
+Task<> RequestServer::serve(Taken request) {
   const bool only_once = request.type == RequestType::make_room || request.type == RequestType::spill_open_file ||
                          request.type == RequestType::unpack;
   const Nanoseconds retry_timeout =
       request.type == RequestType::flush ? retry_timeout_ : std::min(retry_timeout_, kRetryTimeoutInACall);
   const auto attempt = [&] { return handle(request); };
-  IoError error;
+  Failure error;
   if (only_once) error = co_await handle(request);
-  if (!only_once) error = co_await retry_flush(retry_timeout, attempt);
+  if (!only_once) error = co_await retrier_.retry(retry_timeout, attempt);
   log::debug("request " + std::to_string(static_cast<int>(request.type)) + (error ? ": " + error.message() : ""));
 
   ClientSlot& slot = context_.table.header().client_slots[request.slot];
   {
     const Transaction lock{context_.table};
     if (slot.ticket == request.ticket) {
-      slot.result = -error.code;
+      slot.reply = {-error.code, error.reason == Reason::in_use};
       slot.progress = ClientSlot::answered;
     }
   }
@@ -56,7 +56,7 @@ Task<> Mover::serve(Request request) {
   co_return {};
 }
 
-Task<IoError> Mover::handle(const Request& request) {
+Task<Failure> RequestServer::handle(const Taken& request) {
   Goal goal{request.subject};
   switch (request.type) {
     case RequestType::make_directory:
@@ -69,37 +69,36 @@ Task<IoError> Mover::handle(const Request& request) {
     case RequestType::await_cache_file:
       return fetcher_.await(request.subject);
     case RequestType::drop_cache_file:
-      return barrier_.drop_cache_file(request.subject);
+      return evictor_.drop_cache_file(request.subject);
     case RequestType::enter_container:
-      admit_container(static_cast<pid_t>(request.amount >> 32), static_cast<pid_t>(request.amount & INT32_MAX));
-      return []() -> Task<IoError> { co_return IoError{}; }();
+      admit_container(request.engine, request.process);
+      return []() -> Task<Failure> { co_return Failure{}; }();
     case RequestType::show_archives:
       return unpacker_.show(request.subject);
     case RequestType::unpack:
       return unpacker_.unpack(request.subject);
     case RequestType::make_room:
-      return space_.make_room(request.amount);
+      return space_.make_room(request.bytes);
     case RequestType::spill_open_file:
-      return space_.spill_open_file(request.note, request.amount < 0 ? -(request.amount + 1) : request.amount,
-                                    request.amount < 0);
+      return space_.spill_open_file(request.note, request.bytes, request.was_refused);
     case RequestType::review_moves:
-      return crew_.migrator.review_moves();
+      return migrator_.review_moves();
     case RequestType::stop_caching:
     case RequestType::give_up_table:
       return stop_caching(request.type);
     case RequestType::review_unintercepted:
       review_unintercepted(context_.table);
-      return []() -> Task<IoError> { co_return IoError{}; }();
+      return []() -> Task<Failure> { co_return Failure{}; }();
     case RequestType::clear:
       goal.flush = false;
       break;
     case RequestType::flush:
       goal.durable = true;
-      if (context_.table.settings().spans_nodes != 0) return flush_among_nodes(goal);
+      if (context_.table.settings().spans_nodes) return flush_among_nodes(goal);
       break;
     case RequestType::begin_pass_through:
       if (view::is_container_engine(request.note)) ++engines_outside_;
-      if (unintercepted_.insert(request.note).second && context_.table.settings().has_pack_rule != 0 &&
+      if (unintercepted_.insert(request.note).second && context_.table.settings().has_pack_rule &&
           engines_outside_ == 0)
         log::info(printable(request.note) +
                   " is a program that Sea cannot see into, so it finds a packed directory only if the job has looked "
@@ -107,72 +106,74 @@ Task<IoError> Mover::handle(const Request& request) {
       expect_unintercepted_changes(context_.table);
       [[fallthrough]];
     case RequestType::flush_and_evict:
-      goal.scratch_too = goal.flush_and_evict = true;
+      goal.scratch_too = goal.evict = true;
       break;
   }
   return barrier_.reach(goal);
 }
 
-void Mover::admit_container(pid_t engine, pid_t process) {
+void RequestServer::admit_container(pid_t engine, pid_t process) {
   const std::string objection = enter_container(context_.table, engine, process);
   if (!objection.empty()) return log::warn("a container works straight on the base, since " + objection);
   if (--engines_outside_ <= 0) std::erase_if(unintercepted_, view::is_container_engine);
 }
 
 // Another node may open what it finds there, so the base's file must from now on be the only one.
-Task<IoError> Mover::flush_among_nodes(Goal goal) {
-  IoError error = co_await barrier_.reach(goal);
-  std::vector<Handle<Local>> open = crew_.scheduler.files_being_written();
-  std::erase_if(open,
-                [&](Handle<Local> local) { return !read_local(context_.table, local).value_or(Local{}).travelled; });
-  if (!error && !open.empty()) error = co_await barrier_.evict_or_migrate(std::move(open));
-  co_return error.code == EBUSY ? IoError{} : error;
+Task<Failure> RequestServer::flush_among_nodes(Goal goal) {
+  Failure error = co_await barrier_.reach(goal);
+  std::vector<Handle<Local>> open = scheduler_.files_being_written();
+  std::erase_if(open, [&](Handle<Local> local) {
+    return !read_local(context_.table, local).value_or(Local{}).flushes.ever_flushed();
+  });
+  if (!error && !open.empty()) error = co_await evictor_.evict_or_migrate(std::move(open));
+  co_return error.reason == Reason::in_use ? Failure{} : error;
 }
 
-Task<IoError> Mover::flush_for_kernel(Handle<Entry> entry) {
+Task<Failure> RequestServer::flush_for_kernel(Handle<Entry> entry) {
   view::Table& table = context_.table;
   const bool is_directory = table.read([&] { return view::is_live_directory(table, entry); });
   if (is_directory) {
-    const OpenDirectory made = co_await crew_.directories.open(entry, Directories::Purpose::itself);
+    const OpenDirectory made = co_await directories_.open(entry, Directories::Purpose::itself);
     co_return made.error;
   }
   const Goal goal{.top = entry, .scratch_too = true};
-  const IoError error = co_await barrier_.reach(goal);
+  const Failure error = co_await barrier_.reach(goal);
   co_return error;
 }
 
-Task<IoError> Mover::flush_libraries() {
+Task<Failure> RequestServer::flush_libraries() {
   view::Table& table = context_.table;
   const uint32_t changes = table.read([&] { return table.state().library_changes; });
   // The loader may reach a library through any link.
   const auto matters = [&](Ref<Entry> name) {
     return view::is_library_name(table[table[name].name]) || table[table[name].local].kind == Kind::symlink;
   };
-  Batch batch = crew_.scheduler.select(true, true, matters);
-  const IoError error = co_await barrier_.run_part(std::move(batch), false);
-  if (error || !crew_.scheduler.select(true, true, matters).empty()) co_return error;
+  Batch batch = scheduler_.select(true, true, matters);
+  const Failure error = co_await barrier_.run_part(std::move(batch), false);
+  if (error || !scheduler_.select(true, true, matters).empty()) co_return error;
   Transaction tx{table};
   tx.edit_state().library_changes_flushed = changes;
   co_return error;
 }
 
-Task<IoError> Mover::stop_caching(RequestType why) {
-  set_phase(view::Phase::ending);
-  const Goal goal{.scratch_too = true, .flush_and_evict = true, .durable = true};
-  const IoError error = co_await barrier_.reach(goal);
+Task<Failure> RequestServer::stop_caching(RequestType why) {
+  Transaction{context_.table}.edit_state().advance_to(view::Phase::ending);
+  const Goal goal{.scratch_too = true, .evict = true, .durable = true};
+  const Failure error = co_await barrier_.reach(goal);
   const std::string cause = why == RequestType::stop_caching
                                 ? "the job is moving or removing the directory that Sea manages"
                                 : "the first tier has no room for the names of more files (give Sea a larger --tier)";
-  if (error && why == RequestType::give_up_table && !std::exchange(context_.compromised, true))
-    log::error(cause + ", and the job's calls may be refused, since Sea cannot stop caching: " +
-               (error.code == EBUSY ? printable(error.path) + " cannot move (" + crew_.migrator.last_obstacle() + ")"
-                                    : error.message()));
+  if (error && why == RequestType::give_up_table && !context_.integrity().is_suspect())
+    context_.report_wrong_result(cause + ", and the job's calls may be refused, since Sea cannot stop caching: " +
+                                 (error.reason == Reason::in_use
+                                      ? printable(error.path) + " cannot move (" + migrator_.last_obstacle() + ")"
+                                      : error.message()));
   if (error || context_.table.state().phase == view::Phase::over) co_return error;
   log::warn(cause + ", so Sea has stopped caching" +
             (context_.table.settings().rules.size != 0 ? "; any scratch files will stay on the base" : ""));
-  Transaction{context_.table}.edit_state().pass_through_unsynced =
-      true;  // the whole job is an unintercepted process from now on
-  set_phase(view::Phase::over);
+  Transaction tx{context_.table};
+  tx.edit_state().pass_through_unsynced = true;  // the whole job is unintercepted from now on
+  tx.edit_state().advance_to(view::Phase::over);
   co_return error;
 }
 

@@ -5,32 +5,28 @@
 #include <algorithm>
 
 #include "support/processes.h"
-#include "uring_flusher/common/holders.h"
+#include "uring_flusher/common/writer_probe.h"
+#include "view/pass_through.h"
 
 namespace sea::mover {
 
 void review_unintercepted(view::Table& table) {
-  auto& slots = table.header().unintercepted;
-  std::vector<pid_t> ended = table.read([&] {
-    return std::vector<pid_t>(slots.begin(),
-                              slots.begin() + std::min<size_t>(table.state().unintercepted, slots.size()));
-  });
+  std::vector<pid_t> ended;
+  {
+    const Transaction lock{table};
+    for (auto at = table.state().unintercepted; at; at = table[at].next) ended.push_back(table[at].process);
+  }
   const size_t count = ended.size();
-  std::erase_if(ended, [](pid_t process) { return process < 0 || is_running(process); });
+  std::erase_if(ended, is_running);
   if (ended.empty()) return;
-  // The supervisor adopts orphans, so whatever the last unintercepted process left running is among its children.
-  std::vector<pid_t> heirs = ended.size() == count ? children_of(table.settings().supervisor) : std::vector<pid_t>{};
+  // The supervisor adopts orphans, so whatever the last of them left running is among its children.
   const std::string library{table[table.settings().library]};
-  std::erase_if(heirs, [&](pid_t child) { return child == getpid() || is_in_view(child, library); });
-
-  Transaction tx{table};
-  view::State& state = tx.edit_state();
-  tx.edit_field(slots);
-  auto* end = std::remove_if(slots.begin(), slots.begin() + state.unintercepted,
-                             [&](pid_t process) { return std::count(ended.begin(), ended.end(), process) > 0; });
-  end = std::copy_n(heirs.begin(), std::min<size_t>(heirs.size(), slots.end() - end), end);
-  state.unintercepted = static_cast<uint32_t>(end - slots.begin());
-  state.distrust_before = tx.now();
+  for (const pid_t child : ended.size() == count ? children_of(table.settings().supervisor) : std::vector<pid_t>{}) {
+    if (child == getpid() || is_in_view(child, library)) continue;
+    Transaction tx{table};
+    view::add_unintercepted(tx, child);
+  }
+  for (const pid_t process : ended) view::end_pass_through_for(table, process);
 }
 
 }  // namespace sea::mover

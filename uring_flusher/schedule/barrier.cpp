@@ -2,156 +2,155 @@
 
 #include <malloc.h>
 
-#include "support/log.h"
-#include "uring_flusher/space/evictor.h"
-
 namespace sea::mover {
+namespace {
 
-void Barrier::Tally::add(const IoError& outcome) {
-  if (outcome && !error) error = outcome;
-  if (!outcome && progress != nullptr) ++progress->changes_done;
+Failure count_if_done(Failure failure, Barrier::Progress* progress) {
+  if (!failure && progress != nullptr && progress->changes_done < progress->changes) ++progress->changes_done;
+  return failure;
 }
 
-Task<> Barrier::flush_all(const std::vector<Handle<Entry>>& directories, const std::vector<Handle<Local>>& files,
-                          FlushOptions options, Tally& tally) {
-  auto flush_at = [&](size_t index) -> Task<> {
-    IoError error;
+}  // namespace
+
+Task<Failure> Barrier::flush_phase(const std::vector<Handle<Entry>>& directories,
+                                   const std::vector<Handle<Local>>& files, FlushOptions options,
+                                   std::vector<Handle<Local>>& too_early, Progress* progress) {
+  auto flush_at = [&](size_t index) -> Task<Failure> {
     if (index < directories.size()) {
-      const OpenDirectory made = co_await crew_.directories.open(directories[index], Directories::Purpose::itself);
-      error = made.error;
-    } else {
-      error = co_await crew_.flusher.flush(files[index - directories.size()], options);
+      const OpenDirectory made = co_await directories_.open(directories[index], Directories::Purpose::itself);
+      co_return count_if_done(made.error, progress);
     }
-    tally.add(error);
-    co_return {};
+    const Handle<Local> file = files[index - directories.size()];
+    const Failure failure = co_await flusher_.flush(file, options);
+    if (failure.reason != Reason::too_early) co_return count_if_done(failure, progress);
+    too_early.push_back(file);
+    co_return Failure{};
   };
-  co_await in_parallel(directories.size() + files.size(), kDepth, flush_at);
-  co_return {};
+  co_return co_await try_in_parallel(directories.size() + files.size(), kDepth, flush_at);
 }
 
-// After a failure, only what this run put on the base is removed: that may be the room which is needed.
-Task<> Barrier::remove_all(const Batch& batch, Tally& tally) {
-  const bool all_saved = !tally.error;
+// The job goes on meanwhile. If it deletes a dirty file, what that held may be in a file that is not in the batch, and
+// so it may be if it replaces something anew. Then all that it has written by now must go first.
+Task<Failure> Barrier::flush_files(Batch& batch, bool insist, Progress* progress) {
+  constexpr int kMostPasses = 8;  // a job could keep that up for ever
+  view::Table& table = context_.table;
+  for (int pass = 1;; ++pass) {
+    std::vector<Handle<Local>> too_early;
+    const auto is_overtaken = [&] {
+      const bool has_deleted = table.read([&] { return table.state().abandoned_at; }) >= batch.as_of;
+      return pass < kMostPasses && (!too_early.empty() || (batch.destroys && has_deleted));
+    };
+    FlushOptions options{batch.scratch_too, insist, sys::now(), 0};
+    Failure failure = co_await flush_phase(batch.directories, batch.additions, options, too_early, progress);
+    if (batch.packs && !failure) failure = co_await packer_.pack(batch.packs_top);
+    if (!is_overtaken()) {
+      batch.replacements.insert(batch.replacements.end(), too_early.begin(), too_early.end());
+      too_early.clear();
+      if (!failure && !batch.replacements.empty()) failure = co_await sync();
+      // A wiped tier has lost files for good. What survives is flushed beside what it would have replaced.
+      if (failure && !context_.has_lost_files()) co_return failure;
+      options.replaces_until = pass < kMostPasses ? batch.as_of : kNever;
+      batch.directories.clear();
+      const Failure replacing =
+          co_await flush_phase(batch.directories, batch.replacements, options, too_early, progress);
+      if (!failure) failure = replacing;
+      batch.replacements.clear();
+      if (!is_overtaken()) co_return failure;
+    }
+    if (failure) co_return failure;
+    Batch earlier = select_earlier();
+    batch.additions = std::move(earlier.additions);
+    for (const auto* files : {&earlier.replacements, &too_early})
+      batch.replacements.insert(batch.replacements.end(), files->begin(), files->end());
+    batch.as_of = earlier.as_of;
+    batch.destroys = insist = true;
+  }
+}
+
+// After a failure, only what cannot be the last of an original is removed: that may be the room which is needed.
+Task<Failure> Barrier::remove_all(const Batch& batch, bool all_flushed, Progress* progress) {
+  view::Table& table = context_.table;
+  Failure first;
   for (size_t depth = batch.removals.size(); depth-- > 0;) {
     const std::vector<Handle<Entry>>& level = batch.removals[depth];
-    auto remove_at = [&](size_t index) -> Task<> {
-      const std::optional<Placed> placed = read_entry(context_.table, level[index]);
-      if (placed && !all_saved && (placed->entry.precious() || placed->entry.kept)) co_return {};
-      const IoError error = co_await crew_.remover.remove(level[index]);
-      tally.add(error);
-      co_return {};
+    auto remove_at = [&](size_t index) -> Task<Failure> {
+      const bool is_guarded = table.read([&] { return view::may_hold_original(table, table[level[index].ref]); });
+      if (is_guarded && !(all_flushed && batch.destroys)) co_return Failure{};
+      const Failure failure = co_await remover_.remove(level[index], is_guarded ? batch.as_of : sys::now());
+      co_return count_if_done(failure, progress);
     };
-    co_await in_parallel(level.size(), kDepth, remove_at);
+    const Failure failure = co_await try_in_parallel(level.size(), kDepth, remove_at);
+    if (!first) first = failure;
   }
-  co_return {};
+  co_return first;
 }
 
-Task<IoError> Barrier::run(const Batch& batch, bool insist, Progress* progress) {
-  // A dead run's times may be from before the node restarted.
-  const FlushOptions options{batch.scratch_too, insist, context_.recovering ? kNever : sys::now()};
-  const std::vector<Handle<Entry>> no_directories;
-  Tally tally{{}, progress};
-  co_await flush_all(batch.directories, batch.additions, options, tally);
-  if (batch.packs && !tally.error) tally.error = co_await crew_.packer.pack(batch.packs_top);
-  // A wiped tier has lost files for good. What survives is saved beside what it would have replaced.
-  if (!tally.error && !batch.replacements.empty()) tally.error = co_await sync();
-  if (!tally.error || context_.files_lost) co_await flush_all(no_directories, batch.replacements, options, tally);
-  if (!tally.error && batch.destroys) tally.error = co_await sync();
-  co_await remove_all(batch, tally);
-
-  co_return tally.error;
+Task<Failure> Barrier::run(Batch batch, bool insist, Progress* progress) {
+  Failure failure = co_await flush_files(batch, insist, progress);
+  if (!failure && batch.destroys) failure = co_await sync();
+  const Failure removing = co_await remove_all(batch, !failure, progress);
+  co_return failure ? failure : removing;
 }
 
-Task<IoError> Barrier::sync(Nanoseconds as_of) {
-  IoError error = co_await crew_.in_place.sync(as_of);
-  if (!error) error = co_await crew_.directories.sync();
-  co_return error;
+Task<Failure> Barrier::sync(Nanoseconds as_of) {
+  Failure failure = co_await in_place_.sync(as_of);
+  if (!failure) failure = co_await directories_.sync();
+  co_return failure;
 }
 
-Task<IoError> Barrier::flush_earlier() {
-  Batch batch = crew_.scheduler.select(false, false, [](Ref<Entry>) { return true; });
-  batch.packs = true;
-  IoError error = co_await run(batch, true);
-  if (!error) error = co_await sync();
-  if (!error && check_for_wipe(context_))
-    error = {EIO, "save what the job wrote to", std::string{context_.table.directory()}};
-  co_return error;
+Batch Barrier::select_earlier() {
+  return scheduler_.select(false, false, [](Ref<Entry>) { return true; });
 }
 
-Task<IoError> Barrier::run_part(Batch batch, bool insist) {
-  IoError error;
-  if (batch.destroys) error = co_await flush_earlier();
-  if (!error) error = co_await run(batch, insist);
-  co_return error;
+Task<Failure> Barrier::flush_earlier() {
+  Batch batch = select_earlier();
+  batch.packs = batch.destroys = true;
+  const Failure failure = co_await run(std::move(batch), true);
+  context_.check_for_wipe();
+  if (failure || !context_.has_lost_files()) co_return failure;
+  co_return Failure{EIO, "save what the job wrote to", std::string{context_.table.directory()}};
 }
 
-Task<IoError> Barrier::evict_or_migrate(std::vector<Handle<Local>> locals) {
-  view::Table& table = context_.table;
-  std::vector<Migrator::Subject> open;
-  for (const Handle<Local> local : evict(context_, locals)) {
-    if (const std::optional<Local> record = read_local(table, local)) open.push_back({record->real, local});
-  }
-  IoError error;
-  if (!open.empty()) error = co_await crew_.migrator.move(std::move(open), std::nullopt, false);
-  co_return error;
+Task<Failure> Barrier::run_part(Batch batch, bool insist) {
+  Failure failure;
+  if (batch.destroys) failure = co_await flush_earlier();
+  if (!failure) failure = co_await run(std::move(batch), insist);
+  co_return failure;
 }
 
-Task<IoError> Barrier::drop_cache_file(Handle<Entry> entry) {
-  constexpr int kMostAttempts = 3;
-  view::Table& table = context_.table;
-  const auto copy_now = [&] {
-    return table.read([&] { return table.alive(entry) ? table.handle(table[entry.ref].copy) : Handle<Local>{}; });
-  };
-  IoError error;
-  for (int attempt = 0; attempt < kMostAttempts && copy_now(); ++attempt)
-    error = co_await evict_or_migrate(std::vector(1, copy_now()));
-  if (!copy_now()) co_return IoError{};
-  context_.compromised = true;
-  log::error(printable(path_of(table, entry)) +
-             " is changing on the base, but the job has a prefetched copy of it open, which will not show that (" +
-             (error.code == EBUSY ? crew_.migrator.last_obstacle() : error.message()) +
-             "). Run again with a `direct` rule for this file.");
-  Transaction tx{table};
-  if (table.alive(entry)) view::free_cache_file(tx, entry.ref);
-  co_return IoError{};
-}
-
-Task<IoError> Barrier::finish_directories(const Goal& goal) {
+Task<Failure> Barrier::finish_directories(const Goal& goal) {
   // Reaching a directory can take a permission that one above has just given up, hence a second pass.
   constexpr int kMostPasses = 3;
-  Tally tally;
-  for (int pass = 0; pass < kMostPasses && !tally.error; ++pass) {
-    const auto levels = unfinished_directories(context_.table, goal.top, goal.flush_and_evict);
+  Failure first;
+  for (int pass = 0; pass < kMostPasses && !first; ++pass) {
+    const auto levels = unfinished_directories(context_.table, goal.top, goal.evict);
     for (size_t depth = levels.size(); depth-- > 0;) {
-      auto finish_at = [&](size_t index) -> Task<> {
-        const IoError error = co_await crew_.directories.finish(levels[depth][index], goal.flush_and_evict);
-        tally.add(error);
-        co_return {};
-      };
-      co_await in_parallel(levels[depth].size(), kDepth, finish_at);
+      auto finish_at = [&](size_t index) { return directories_.finish(levels[depth][index], goal.evict); };
+      const Failure failure = co_await try_in_parallel(levels[depth].size(), kDepth, finish_at);
+      if (!first) first = failure;
     }
     if (levels.empty()) break;
   }
-  co_return tally.error;
+  co_return first;
 }
 
 bool Barrier::is_all_evicted(const Goal& goal) {
-  view::Table& table = context_.table;
-  Transaction tx{table};
+  Transaction tx{context_.table};
+  const uint32_t changes = tx.table().state().local_changes;
   bool level = true;
-  for_each_entry(table, goal.top, [&](Ref<Entry> ref) {
+  view::walk(tx, goal.top, [&](Ref<Entry> ref) {
     const Entry& entry = tx[ref];
-    const bool is_local = entry.local && (tx[entry.local].kind != Kind::directory || tx[entry.local].dirty());
-    level &= !entry.removed && !entry.copy && (!is_local || tx[entry.directory].sealed);
+    const bool is_local = entry.local && (tx[entry.local].kind != Kind::directory || tx[entry.local].is_dirty());
+    level &= !entry.state.is_tombstone() && !entry.cache_file && (!is_local || tx[entry.directory].pack.is_sealed());
   });
-  if (level && !goal.top) tx.edit_state().handed_over = true;
+  if (level && !goal.top) tx.edit_state().level_as_of = changes;
   return level;
 }
 
-Task<IoError> Barrier::reach(Goal goal) {
+Task<Failure> Barrier::reach(Goal goal) {
   constexpr int kMostPasses = 5;
   for (int pass = 1;; ++pass) {
-    IoError error = co_await crew_.temporaries.sweep();
+    Failure error = co_await temporaries_.sweep();
     if (error && context_.recovering) co_return error;  // renames are still in doubt
     Batch batch = plan(context_.table, goal);
     if (goal.top) {
@@ -159,17 +158,17 @@ Task<IoError> Barrier::reach(Goal goal) {
     } else {
       malloc_trim(0);  // the table grows as files reach the base, and planning has just freed much of the heap
       progress_ = {batch.directories.size() + batch.files() + batch.tombstones(), 0, batch.bytes,
-                   crew_.copier.bytes_copied()};
-      error = co_await run(batch, true, &progress_);
+                   copier_.bytes_copied()};
+      error = co_await run(std::move(batch), true, &progress_);
     }
-    if (!error && goal.flush_and_evict) error = co_await evict_or_migrate(local_files(context_.table, goal.top));
-    IoError last_error;
+    if (!error && goal.evict) error = co_await evictor_.evict_or_migrate(local_files(context_.table, goal.top));
+    Failure last_error;
     if (goal.durable) last_error = co_await sync();
-    if (!last_error && (goal.durable || goal.flush_and_evict)) last_error = co_await finish_directories(goal);
+    if (!last_error && (goal.durable || goal.evict)) last_error = co_await finish_directories(goal);
     if (error || last_error) co_return error ? error : last_error;
-    if (!goal.flush_and_evict || is_all_evicted(goal)) co_return IoError{};
+    if (!goal.evict || is_all_evicted(goal)) co_return Failure{};
     if (pass == kMostPasses)
-      co_return IoError{EBUSY, "hand over", goal.top ? path_of(context_.table, goal.top) : "the job's files"};
+      co_return Failure{Reason::in_use, "hand over", goal.top ? path_of(context_.table, goal.top) : "the job's files"};
   }
 }
 

@@ -1,152 +1,106 @@
 #include "uring_flusher/schedule/flush_scheduler.h"
 
-#include <unordered_set>
-
 #include "uring_flusher/flush/remover.h"
 #include "view/space.h"
 
 namespace sea::mover {
 namespace {
 
-// A file that is open is looked at again after a fraction of its age, within these bounds.
-constexpr Nanoseconds kSoonestLook = 20 * kMillisecond;
-constexpr Nanoseconds kLatestLook = kSecond;
-// For a file that stays open when the job has called fsync, or time is short.
-constexpr Nanoseconds kHurriedCheckpoint = 5 * kSecond;
-// A file this large holds up the end if it waits. One that the job has not read back so soon is probably a result.
-constexpr int64_t kLargeFile = 8 << 20;
-constexpr Nanoseconds kDelayForLargeFile = 500 * kMillisecond;
-constexpr int64_t kLargestSignal = 4096;
-constexpr Nanoseconds kUsualDelay = 5 * kSecond;
-// Keeps the job from waiting long for the lock.
+// Leaves the mover's other tasks their turns.
 constexpr size_t kMostPerTurn = 4096;
 
-Nanoseconds next_look(Nanoseconds now, Nanoseconds touched_at) {
-  return now + std::clamp((now - touched_at) / 4, kSoonestLook, kLatestLook);
+schedule::DirtyFile facts_of(const Local& local, const FlushStatus& status) {
+  return {.priority = status.priority,
+          .is_direct = status.at_once,
+          .is_directory = local.kind == Kind::directory,
+          .is_regular = local.kind == Kind::file,
+          .was_synced = local.content.is_urgent(),
+          .is_moving = local.access.is_moving(),
+          .size = local.charged,
+          .touched_at = local.touched_at};
 }
-
-Nanoseconds later(Nanoseconds time, Nanoseconds delay) { return delay == kNever ? kNever : time + delay; }
 
 }  // namespace
 
-bool FlushScheduler::read_events() {
-  Transaction tx{context_.table};
-  return read_events(tx);
-}
-
-bool FlushScheduler::read_events(Transaction& tx) {
-  const view::Table& table = context_.table;
-  if (table.state().events_read == table.state().events_written && !table.state().events_lost) return false;
-  static_cast<void>(tx.admit());  // for a job that cannot grow the table itself
-  const auto& events = table.header().events;
-  while (table.state().events_read != table.state().events_written) {
-    const view::Event post_event = events[tx.edit_state().events_read++ % events.size()];
-    if (post_event.about == view::Event::read) {
-      reads_.push_back(post_event);
-    } else if (post_event.about == view::Event::input) {
-      note_input(post_event);
-    } else {
-      post_event.local ? review(tx, post_event.local) : review_below(tx, post_event.entry);
-    }
-    tx.commit();
-  }
-  if (std::exchange(tx.edit_state().events_lost, false)) {
-    std::vector<uint32_t> gone;
-    for (const auto& [serial, item] : items_) {
-      if (!table.alive(item.local(serial)) && !table.alive(item.entry(serial))) gone.push_back(serial);
-    }
-    for (const uint32_t serial : gone) forget(serial);
-    review_below(tx, {});
-  }
-  view::State& state = tx.edit_state();
-  if (state.abandoned_since != 0 && state.abandoned_since <= std::max(latest_removal_, removals_floor_))
-    removals_floor_ = state.abandoned_at;
-  state.abandoned_since = 0;
-  tx.commit();
-  return true;
-}
-
-void FlushScheduler::note_input(const view::Event& post_event) {
-  ++inputs_.files;
-  inputs_.bytes += post_event.size;
-  if (context_.table.alive(post_event.entry) && inputs_.first.size() < Inputs::kMostNamed)
-    inputs_.first.emplace_back(relative_path(context_.table, post_event.entry.ref), post_event.size);
-}
-
-void FlushScheduler::read_everything() {
-  Transaction tx{context_.table};
-  tx.edit_state().events_lost = true;
-  read_events(tx);
-}
-
 void FlushScheduler::drain() {
-  if (!std::exchange(draining_, true)) read_everything();
+  if (!std::exchange(draining_, true)) events_.read_everything();
 }
 
-void FlushScheduler::review_below(Transaction& tx, Handle<Entry> top) {
-  const view::Table& table = context_.table;
-  // Only a rename changes what is below an entry, and then only as the rules see it.
-  const bool deep = !top || (table.settings().rules.size != 0 && table.alive(top) && !tx[top.ref].removed);
-  if (top) review(tx, top);
-  if (!deep) return;
-  for_each_entry(table, top, [&](Ref<Entry> entry) {
-    if (tx[entry].local) review(tx, table.handle(tx[entry].local));
-    if (tx[entry].removed || tx[entry].unsynced) review(tx, table.handle(entry));
-    tx.commit();
-  });
+schedule::TimingSettings FlushScheduler::timing() const {
+  const view::Settings& settings = context_.table.settings();
+  return {.delay = settings.delay,
+          .checkpoint = settings.checkpoint,
+          .flushes_large_files_early = settings.sends_large_files_early,
+          .rules_are_learned = settings.rules_are_learned,
+          .rules_are_remembered = settings.rules_are_remembered,
+          .spans_nodes = settings.spans_nodes,
+          .writes_through = context_.table.state().writes_through(),
+          .draining = draining_};
 }
 
-void FlushScheduler::review(Transaction& tx, Handle<Local> handle) {
+void FlushScheduler::file_changed(Transaction& tx, Handle<Local> handle) {
   const view::Table& table = context_.table;
   if (!table.alive(handle)) return forget(handle.serial);
-  if (tx[handle.ref].has_event) tx.edit(handle.ref).has_event = false;
   const Local& local = tx[handle.ref];
   const bool is_directory = local.kind == Kind::directory;
-  const FlushStatus flush_status = FlushStatus::of(table, handle.ref);
-  const bool behind = local.dirty() || (!is_directory && flush_status.unpublished);
-  if (!behind && flush_status.narrowed) {
-    // It can still be spilled, in full.
-    Item& item = items_[handle.serial];
-    item.cell = handle.ref.cell;
-    item.measured = true;
-    enlist(item, handle.serial, narrowed, local.touched_at);
-    return schedule(item, handle.serial, kNever);
-  }
-  if (!behind && (is_directory || !flush_status.evicts)) {
-    if (!is_directory) remember_clean(tx, handle);
-    return forget(handle.serial);
-  }
+  const FlushStatus status = FlushStatus::of(table, handle.ref);
+  const bool behind = local.is_dirty() || (!is_directory && status.unflushed);
+  if (!behind && !status.is_lossy && (is_directory || !status.evicts)) return forget(handle.serial);
   Item& item = items_[handle.serial];
   item.cell = handle.ref.cell;
   item.measured = local.kind != Kind::file || !behind;
-  const List list = !behind || is_directory                            ? unlisted
-                    : flush_status.priority == FlushPriority::scratch  ? (flush_status.packed ? deferred : scratch)
-                    : flush_status.replaces                            ? replacing
-                    : flush_status.priority == FlushPriority::deferred ? deferred
-                                                                       : timely;
-  enlist(item, handle.serial, list, local.dirty() ? local.dirty_since : tx.now());
+  if (!behind && status.is_lossy) {
+    // It can still be spilled, in full.
+    enlist(item, handle.serial, lossy, local.touched_at);
+    return schedule(item, handle.serial, kNever);
+  }
+  const List list = !behind || is_directory                      ? unlisted
+                    : status.priority == FlushPriority::scratch  ? (status.packed ? deferred : scratch)
+                    : status.replaces                            ? replacing
+                    : status.priority == FlushPriority::deferred ? deferred
+                                                                 : timely;
+  if (list == replacing) latest_destruction_ = std::max(latest_destruction_, status.replaced_at);
+  enlist(item, handle.serial, list, local.is_dirty() ? local.content.dirty_since() : tx.now());
   if (item.busy || (item.failures > 0 && item.due != kNever)) return;
-  const Nanoseconds due = behind ? later(local.touched_at, delay_for(local, flush_status)) : tx.now();
-  const Nanoseconds look = item.measured ? kNever : tx.now() + kSoonestLook;
+  const Nanoseconds due = behind ? schedule::end_of_delay(timing(), facts_of(local, status)) : tx.now();
+  const Nanoseconds look = item.measured ? kNever : tx.now() + schedule::kSoonestLook;
   // Never later than it was, or a file that the job keeps opening would never be looked at.
-  schedule(item, handle.serial, std::min({due, look, item.wait == not_parked ? item.due : kNever}));
+  schedule(item, handle.serial, std::min({due, look, item.parked_as == Destruction::none ? item.due : kNever}));
 }
 
-void FlushScheduler::review(Transaction& tx, Handle<Entry> handle) {
-  if (context_.table.alive(handle) && tx[handle.ref].unsynced) written_in_place_.emplace(handle.serial, handle);
-  if (!context_.table.alive(handle) || !tx[handle.ref].removed) return forget(handle.serial);
+void FlushScheduler::name_changed(Transaction& tx, Handle<Entry> handle) {
+  const Entry& entry = tx[handle.ref];
+  if (!context_.table.alive(handle) || !entry.state.is_tombstone()) return forget(handle.serial);
   Item& item = items_[handle.serial];
   item.cell = handle.ref.cell;
   item.is_tombstone = true;
-  if (tx[handle.ref].precious()) latest_removal_ = std::max(latest_removal_, tx[handle.ref].hidden_at);
+  if (view::may_hold_original(context_.table, entry))
+    latest_destruction_ = std::max(latest_destruction_, entry.hidden_at);
   if (!item.busy && (item.failures == 0 || item.due == kNever)) schedule(item, handle.serial, tx.now());
 }
 
-void FlushScheduler::schedule(Item& item, uint32_t serial, Nanoseconds due, Wait wait) {
-  const auto queue = [&]() -> TimerQueue& { return item.wait == not_parked ? timers_ : parked_[item.wait]; };
+void FlushScheduler::events_lost() {
+  std::vector<uint32_t> gone;
+  for (const auto& [serial, item] : items_) {
+    if (!context_.table.alive(item.local(serial)) && !context_.table.alive(item.entry(serial))) gone.push_back(serial);
+  }
+  for (const uint32_t serial : gone) forget(serial);
+}
+
+void FlushScheduler::caught_up(Transaction& tx) {
+  const view::State& state = tx.table().state();
+  if (state.abandoned_since == 0) return;
+  if (state.abandoned_since <= std::max(latest_destruction_, floor_)) floor_ = state.abandoned_at;
+  tx.edit_state().abandoned_since = 0;
+}
+
+void FlushScheduler::schedule(Item& item, uint32_t serial, Nanoseconds due, Destruction parked_as) {
+  const auto queue = [&]() -> TimerQueue& {
+    return item.parked_as == Destruction::none ? timers_ : parked_[item.parked_as];
+  };
   if (item.due != kNever) queue().erase({item.due, serial});
   item.due = due;
-  item.wait = wait;
+  item.parked_as = parked_as;
   if (due != kNever) queue().insert({due, serial});
 }
 
@@ -166,118 +120,80 @@ void FlushScheduler::forget(uint32_t serial) {
   items_.erase(found);
 }
 
-void FlushScheduler::remember_clean(Transaction& tx, Handle<Local> local) {
-  const view::Table& table = context_.table;
-  if (tx[local.ref].charged == 0) return;
-  auto& saved = clean_[tx[local.ref].tier];
-  saved.push_back(local);
-  if (saved.size() < 2 * table.state().entries + 1024) return;
-  std::unordered_set<uint32_t> seen;
-  std::erase_if(saved, [&](Handle<Local> other) { return !table.alive(other) || !seen.insert(other.serial).second; });
+// What the job gave up before this time need wait no longer.
+Nanoseconds FlushScheduler::cleared_until(Destruction destruction) const {
+  static_assert(static_cast<int>(schedule::Pending::scratch) == scratch);
+  Nanoseconds oldest = kNever;
+  for (const List list : {timely, replacing, deferred, scratch}) {
+    if (!dirty_[list].empty() && schedule::must_precede(static_cast<schedule::Pending>(list), destruction))
+      oldest = std::min(oldest, dirty_[list].first().time);
+  }
+  return oldest <= floor_ && schedule::follows_deleted_files(destruction) ? 0 : oldest;
 }
 
-void FlushScheduler::remember_cache_file(Handle<Local> copy) {
-  Transaction tx{context_.table};
-  if (context_.table.alive(copy)) remember_clean(tx, copy);
+bool FlushScheduler::park_if_too_early(Item& item, uint32_t serial, Destruction destruction, Nanoseconds given_up_at) {
+  if (given_up_at < cleared_until(destruction)) return false;
+  schedule(item, serial, given_up_at, destruction);
+  return true;
 }
 
-Nanoseconds FlushScheduler::delay_for(const Local& local, const FlushStatus& flush_status) const {
-  const view::Table& table = context_.table;
-  if (flush_status.priority == FlushPriority::scratch) return kNever;
-  if (draining_ || flush_status.at_once || table.state().writes_through()) return 0;
-  // It may be a checkpoint, which nobody has agreed to risk.
-  if (flush_status.priority == FlushPriority::deferred && table.settings().rules_are_remembered != 0)
-    return local.hurried ? 0 : kUsualDelay;
-  // Another node may be waiting for a marker or a lock file, and a guess must not keep that from it for good.
-  const bool may_be_signal =
-      table.settings().rules_are_learned != 0 && local.kind != Kind::directory && local.charged <= kLargestSignal;
-  if (flush_status.priority == FlushPriority::deferred) return may_be_signal ? table.settings().checkpoint : kNever;
-  return local.hurried ? 0 : table.settings().delay;
+FlushScheduler::Probe FlushScheduler::probe(Handle<Local> handle) {
+  const Local local = read_local(context_.table, handle).value_or(Local{});
+  Probe seen{local.content.changes()};
+  const Fd file = local.kind == Kind::file ? open_local(context_.table, handle).value_or(Fd{}) : Fd{};
+  if (file.get() == -ENOENT) context_.report_wipe();
+  if (!file) return seen;
+  seen.has_writer = writers_.has_writer(local, file.get());
+  sys::fstat(file.get(), seen.status.emplace());
+  return seen;
 }
 
-// Changes made before this time need wait no longer.
-Nanoseconds FlushScheduler::cleared_until(Wait wait) const {
-  const auto oldest = [&](List list) { return dirty_[list].empty() ? kNever : dirty_[list].first().time; };
-  if (wait == to_replace) return std::min(oldest(timely), oldest(deferred));
-  const Nanoseconds soon = std::min(oldest(timely), oldest(replacing));
-  if (wait == to_remove_own) return soon;
-  const Nanoseconds all = std::min({soon, oldest(deferred), oldest(scratch)});
-  return all > removals_floor_ ? all : 0;
+void FlushScheduler::record(Transaction& tx, Item& item, Handle<Local> local, const Probe& seen) {
+  const bool is_alive = context_.table.alive(local);
+  if (is_alive && seen.status) view::charge(tx, local.ref, *seen.status);
+  item.measured = !is_alive || (!seen.has_writer && tx[local.ref].content.changes() == seen.changes);
 }
 
-FlushScheduler::Probe FlushScheduler::probe(Transaction& tx, Handle<Local> local) {
-  if (tx[local.ref].kind != Kind::file) return {};
-  const Fd file = open_local(tx, local);
-  if (file.get() == -ENOENT) report_wipe(context_);
-  if (!file) return {};
-  const bool has_writer = writers_.has_writer(tx[local.ref], file.get());
-  struct stat status {};
-  sys::fstat(file.get(), status);
-  view::charge(tx, local.ref, status);
-  return {has_writer, sys::file_time() - to_nanoseconds(status.st_ctim),
-          to_nanoseconds(status.st_atim) >= to_nanoseconds(status.st_mtim)};
-}
-
-std::optional<Work> FlushScheduler::consider_file(Transaction& tx, Item& item, Handle<Local> handle,
+std::optional<Work> FlushScheduler::consider_file(Transaction& tx, Item& item, Handle<Local> handle, const Probe& seen,
                                                   bool link_is_idle) {
   const view::Table& table = context_.table;
   const Local& local = tx[handle.ref];
-  const uint32_t serial = handle.serial;
-  const FlushStatus flush_status = FlushStatus::of(table, handle.ref);
-  const Nanoseconds now = tx.now();
-  Work work{.type = Work::Type::flush,
-            .deferred = flush_status.priority == FlushPriority::deferred,
-            .destroys = flush_status.replaces,
+  const FlushStatus status = FlushStatus::of(table, handle.ref);
+  Work work{.type = Work::Type::evict,
+            .deferred = status.priority == FlushPriority::deferred,
             .directory = tx[local.first_name].parent.cell,
             .local = handle,
-            .entry = table.handle(local.first_name),
-            .destroyed_at = flush_status.replaced_at};
-  if (local.kind != Kind::directory && item.list == unlisted) {
-    work.type = Work::Type::evict;
-    return work;
+            .entry = table.handle(local.first_name)};
+  if (local.kind != Kind::directory && item.list == unlisted) return work;
+  record(tx, item, handle, seen);
+  schedule::DirtyFile file = facts_of(local, status);
+  file.dirty_since = item.since;
+  file.has_writer = !item.measured;
+  if (seen.status) {
+    file.quiet_for = sys::file_time() - to_nanoseconds(seen.status->st_ctim);
+    file.has_been_read = to_nanoseconds(seen.status->st_atim) >= to_nanoseconds(seen.status->st_mtim);
   }
-  const Nanoseconds delay = delay_for(local, flush_status);
-  const Probe seen = probe(tx, handle);
-  item.measured = !seen.has_writer;
-  const Nanoseconds interval =
-      std::min(table.settings().checkpoint, draining_ || local.hurried ? kHurriedCheckpoint : kNever);
-  // Another node could open a checkpoint, and lose its writes to the next one.
-  const bool is_unsafe = table.settings().spans_nodes != 0 && !draining_;
-  const Nanoseconds checkpoint_due = delay == kNever || local.kind != Kind::file || is_unsafe
-                                         ? kNever
-                                         : item.since + std::max(interval, seen.has_writer ? 0 : delay);
-  const Nanoseconds quiet_since = std::max(local.touched_at, now - std::clamp<Nanoseconds>(seen.quiet_for, 0, now));
-  const Nanoseconds closed_due = seen.has_writer || local.moving ? kNever : later(quiet_since, delay);
-  Nanoseconds due = std::min(closed_due, local.moving ? kNever : checkpoint_due);
-  if (closed_due != kNever && local.charged >= kLargeFile && !seen.has_been_read &&
-      table.settings().sends_large_files_early != 0)
-    due = std::min(due, std::max(quiet_since + kDelayForLargeFile, link_is_idle ? 0 : now + kDelayForLargeFile));
-  if (due > now) {
-    schedule(item, serial, std::min(due, seen.has_writer || local.moving ? next_look(now, local.touched_at) : kNever));
+  const schedule::Due due = schedule::when_due(timing(), file, tx.now(), link_is_idle);
+  if (due.verdict == schedule::Due::Verdict::wait) return schedule(item, handle.serial, due.next_look), std::nullopt;
+  if (park_if_too_early(item, handle.serial, schedule::destruction_of_flush(status.replaces), status.replaced_at))
     return {};
-  }
-  if (flush_status.replaces && flush_status.replaced_at >= cleared_until(to_replace)) {
-    schedule(item, serial, flush_status.replaced_at, to_replace);
-    return {};
-  }
-  work.type = local.kind == Kind::directory ? Work::Type::make_directory
-              : checkpoint_due <= now       ? Work::Type::checkpoint
-                                            : Work::Type::flush;
+  work.destroys = status.replaces;
+  work.destroyed_at = status.replaced_at;
+  work.type = local.kind == Kind::directory                       ? Work::Type::make_directory
+              : due.verdict == schedule::Due::Verdict::checkpoint ? Work::Type::checkpoint
+                                                                  : Work::Type::flush;
   return work;
 }
 
 std::optional<Work> FlushScheduler::consider_tombstone(Transaction& tx, Item& item, Handle<Entry> handle) {
   const view::Table& table = context_.table;
   const Entry& entry = tx[handle.ref];
-  const Wait wait = entry.precious() || entry.kept ? to_remove : to_remove_own;
-  const bool spilled = wait == to_remove_own && view::action_of(table, handle.ref) == Action::scratch;
-  if (!spilled && entry.hidden_at >= cleared_until(wait)) {
-    schedule(item, handle.serial, entry.hidden_at, wait);
-    return {};
-  }
+  const Destruction destruction = schedule::destruction_of_removal(
+      view::may_hold_original(table, entry), view::action_of(table, handle.ref) == Action::scratch);
+  if (park_if_too_early(item, handle.serial, destruction, entry.hidden_at)) return {};
   if (has_tombstones_below(table, handle.ref)) return {};  // the last of them to go leaves an event
   return Work{.type = Work::Type::remove,
-              .destroys = !spilled,
+              .destroys = destruction != Destruction::none,
               .directory = entry.parent.cell,
               .entry = handle,
               .destroyed_at = entry.hidden_at};
@@ -286,29 +202,28 @@ std::optional<Work> FlushScheduler::consider_tombstone(Transaction& tx, Item& it
 std::vector<Work> FlushScheduler::take_due(bool link_is_idle) {
   view::Table& table = context_.table;
   const Nanoseconds now = sys::now();
-  for (const Wait wait : {to_replace, to_remove, to_remove_own}) {
-    for (const TimerQueue& parked = parked_[wait]; !parked.empty() && parked.first().time < cleared_until(wait);) {
+  for (const auto& [destruction, parked] : parked_) {
+    while (!parked.empty() && parked.first().time < cleared_until(destruction)) {
       const uint32_t serial = parked.first().serial;
       schedule(items_.at(serial), serial, now);
     }
   }
   std::vector<Work> due;
   for (size_t count = 0; count < kMostPerTurn && next_due() <= now; ++count) {
+    const uint32_t serial = timers_.first().serial;
+    const Handle<Local> local = items_.at(serial).local(serial);
+    const Handle<Entry> entry = items_.at(serial).entry(serial);
+    const Probe seen = probe(local);
     // The order of changes is known only if no event is left unread.
     Transaction tx{table};
-    read_events(tx);
-    if (next_due() > now) break;
-    const uint32_t serial = timers_.first().serial;
-    Item& item = items_.at(serial);
+    events_.read(tx);
+    if (local ? !table.alive(local) : !table.alive(entry) || !tx[entry.ref].state.is_tombstone()) forget(serial);
+    const auto found = items_.find(serial);
+    if (found == items_.end() || found->second.due == kNever) continue;
+    Item& item = found->second;
     schedule(item, serial, kNever);
-    const Handle<Local> local = item.local(serial);
-    const Handle<Entry> entry = item.entry(serial);
-    if (local ? !table.alive(local) : !table.alive(entry) || !tx[entry.ref].removed) {
-      forget(serial);
-      continue;
-    }
     const std::optional<Work> work =
-        local ? consider_file(tx, item, local, link_is_idle) : consider_tombstone(tx, item, entry);
+        local ? consider_file(tx, item, local, seen, link_is_idle) : consider_tombstone(tx, item, entry);
     if (!work) continue;
     item.busy = true;
     due.push_back(*work);
@@ -319,30 +234,31 @@ std::vector<Work> FlushScheduler::take_due(bool link_is_idle) {
 }
 
 void FlushScheduler::done(const Work& work, bool failed) {
-  constexpr Nanoseconds kFirstRetry = 250 * kMillisecond;
   const auto found = items_.find(work.serial());
   if (found == items_.end()) return;
   Item& item = found->second;
   item.busy = false;
-  item.failures = failed ? static_cast<uint8_t>(std::min(item.failures + 1, 6)) : 0;
-  if (failed) return schedule(item, work.serial(), sys::now() + (kFirstRetry << item.failures) / 2);
+  item.failures = failed ? static_cast<uint8_t>(std::min(item.failures + 1, UINT8_MAX)) : 0;
+  if (failed) return schedule(item, work.serial(), sys::now() + schedule::retry_delay(item.failures));
   Transaction tx{context_.table};
-  work.local ? review(tx, work.local) : review(tx, work.entry);
+  work.local ? file_changed(tx, work.local) : name_changed(tx, work.entry);
 }
 
 Batch FlushScheduler::select(bool scratch_too, bool with_tombstones, FunctionRef<bool(Ref<Entry>)> wanted) {
-  read_events();
   view::Table& table = context_.table;
-  const Transaction lock{table};
   Batch batch{.scratch_too = scratch_too};
-  for (const auto& [serial, item] : items_) {
-    const Handle<Local> local = item.local(serial);
-    const Handle<Entry> entry = item.entry(serial);
-    if (table.alive(local)) {
-      if (item.list != unlisted && (scratch_too || item.list < scratch) && wanted(table[local.ref].first_name))
-        batch.add_local(table, local.ref);
-    } else if (with_tombstones && table.alive(entry) && table[entry.ref].removed && wanted(entry.ref)) {
-      batch.add_tombstone(table, entry.ref);
+  {
+    Transaction tx{table};
+    events_.read(tx);
+    for (const auto& [serial, item] : items_) {
+      const Handle<Local> local = item.local(serial);
+      const Handle<Entry> entry = item.entry(serial);
+      if (local && item.list != unlisted && (scratch_too || item.list < scratch)) {
+        if (table.alive(local) && wanted(table[local.ref].first_name)) batch.add_local(table, local.ref);
+      } else if (with_tombstones && table.alive(entry) && table[entry.ref].state.is_tombstone() && wanted(entry.ref)) {
+        batch.add_tombstone(table, entry.ref);
+      }
+      tx.yield();
     }
   }
   batch.interleave_directories(table);
@@ -350,17 +266,20 @@ Batch FlushScheduler::select(bool scratch_too, bool with_tombstones, FunctionRef
 }
 
 Batch FlushScheduler::select_to_spill(size_t tier, int64_t bytes) {
-  read_events();
   view::Table& table = context_.table;
-  Transaction tx{table};
   Batch batch{.scratch_too = true};
+  events_.read();
   for (const TimerQueue& list : dirty_) {
     list.visit_while([&](TimerQueue::Mark mark) {
       if (static_cast<int64_t>(batch.bytes) >= bytes) return false;
-      const Handle<Local> local = items_.at(mark.serial).local(mark.serial);
-      if (!table.alive(local) || tx[local.ref].tier != tier || tx[local.ref].moving) return true;
-      if (!probe(tx, local).has_writer) batch.add_local(table, local.ref);
-      tx.commit();
+      Item& item = items_.at(mark.serial);
+      const Handle<Local> handle = item.local(mark.serial);
+      const std::optional<Local> local = read_local(table, handle);
+      if (!local || local->tier != tier || local->access.is_moving()) return true;
+      const Probe seen = probe(handle);
+      Transaction tx{table};
+      record(tx, item, handle, seen);
+      if (table.alive(handle) && !seen.has_writer) batch.add_local(table, handle.ref);
       return true;
     });
   }
@@ -368,38 +287,15 @@ Batch FlushScheduler::select_to_spill(size_t tier, int64_t bytes) {
   return batch;
 }
 
-std::vector<Handle<Local>> FlushScheduler::take_clean(size_t tier, int64_t bytes) {
-  read_events();
-  std::vector<Handle<Local>> taken;
-  for (auto& saved = clean_[tier]; bytes > 0 && !saved.empty(); saved.pop_front()) {
-    const std::optional<Local> local = read_local(context_.table, saved.front());
-    if (!local || local->dirty()) continue;
-    taken.push_back(saved.front());
-    bytes -= local->charged;
-  }
-  return taken;
-}
-
-void FlushScheduler::put_back_clean(size_t tier, const std::vector<Handle<Local>>& locals) {
-  clean_[tier].insert(clean_[tier].end(), locals.begin(), locals.end());
-}
-
-std::vector<Handle<Entry>> FlushScheduler::take_written_in_place() {
-  read_events();
-  std::vector<Handle<Entry>> taken;
-  for (const auto& item : std::exchange(written_in_place_, {})) taken.push_back(item.second);
-  return taken;
-}
-
 std::vector<Handle<Local>> FlushScheduler::files_being_written() {
-  read_events();
+  events_.read();
   std::vector<Handle<Local>> open;
   for (auto& [serial, item] : items_) {
     if (item.measured || item.is_tombstone) continue;
-    const Handle<Local> local = item.local(serial);
+    const Probe seen = probe(item.local(serial));
     Transaction tx{context_.table};
-    item.measured = !context_.table.alive(local) || !probe(tx, local).has_writer;
-    if (!item.measured) open.push_back(local);
+    record(tx, item, item.local(serial), seen);
+    if (!item.measured) open.push_back(item.local(serial));
   }
   return open;
 }

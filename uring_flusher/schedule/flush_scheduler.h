@@ -1,16 +1,14 @@
 // Decides when each change goes to the base while the job runs. It does no I/O on the base itself.
 //
-// Ordering: something that the base has goes only after all that the job wrote earlier has arrived. So each
-// dirty file is listed by the time of its oldest change, and a removal or a replacement is parked until
-// no listed file is older than it.
+// policies/schedule has the rules. To keep their order, each dirty file is listed by the time of its oldest change, and
+// a removal or a replacement is parked until no file that must precede it is older than it.
 #pragma once
 
 #include <array>
-#include <deque>
 #include <unordered_map>
 
-#include "uring_flusher/common/holders.h"
-#include "uring_flusher/prefetch/inputs.h"
+#include "uring_flusher/common/event_reader.h"
+#include "uring_flusher/common/writer_probe.h"
 #include "uring_flusher/schedule/plan.h"
 #include "uring_flusher/schedule/timer_queue.h"
 
@@ -24,18 +22,18 @@ struct Work {
   uint32_t directory = 0;
   Handle<Local> local;
   Handle<Entry> entry;
-  Nanoseconds destroyed_at = 0;  // in the view
+  Nanoseconds destroyed_at = 0;  // when the job gave up what this removes or replaces
 
   [[nodiscard]] uint32_t serial() const { return local ? local.serial : entry.serial; }
 };
 
-class FlushScheduler {
+class FlushScheduler final : EventListener {
  public:
-  FlushScheduler(Context& context, WriterProbe& writers) : context_{context}, writers_{writers} {}
+  FlushScheduler(Context& context, EventReader& events, WriterProbe& writers)
+      : context_{context}, events_{events}, writers_{writers} {
+    events.add(*this);
+  }
 
-  // Reads what the job has done since the last call. False if that was nothing.
-  bool read_events();
-  void read_everything();
   // From now on nothing waits: the job is about to be killed, or has ended.
   void drain();
 
@@ -48,24 +46,12 @@ class FlushScheduler {
   Batch select(bool scratch_too, bool with_tombstones, FunctionRef<bool(Ref<Entry>)> wanted);
   // The closed, dirty files of a tier that are best sent to the base to free this many bytes.
   Batch select_to_spill(size_t tier, int64_t bytes);
-  // Clean files of a tier, oldest first, that would free this many bytes. Those not evicted are to be put back.
-  std::vector<Handle<Local>> take_clean(size_t tier, int64_t bytes);
-  void put_back_clean(size_t tier, const std::vector<Handle<Local>>& locals);
-  // The job's first opens of the base's files and of their copies, since the last call.
-  std::vector<view::Event> take_reads() { return std::exchange(reads_, {}); }
-  [[nodiscard]] const Inputs& inputs() const { return inputs_; }
-  // Lets a copy be evicted, as a clean file would be.
-  void remember_cache_file(Handle<Local> copy);
-  // Names that the job has written in place on the base since the last call.
-  std::vector<Handle<Entry>> take_written_in_place();
   // Dirty files that some process still has open to write.
   std::vector<Handle<Local>> files_being_written();
 
  private:
-  // The lists of dirty files, in the order in which they are spilled.
-  enum List : uint8_t { timely, replacing, deferred, scratch, narrowed, unlisted };
-  // What a parked item waits for.
-  enum Wait : uint8_t { to_replace, to_remove, to_remove_own, not_parked };
+  // The lists of dirty files: one for each schedule::Pending, and then those that the base has with less precision.
+  enum List : uint8_t { timely, replacing, deferred, scratch, lossy, unlisted };
 
   // There is one for each dirty file, so it does not repeat the serial that it is kept under.
   struct Item {
@@ -73,7 +59,7 @@ class FlushScheduler {
     Nanoseconds since = 0;
     uint32_t cell = 0;
     List list = unlisted;
-    Wait wait = not_parked;
+    Destruction parked_as = Destruction::none;
     uint8_t failures = 0;
     bool is_tombstone : 1 = false;
     bool busy : 1 = false;
@@ -87,41 +73,41 @@ class FlushScheduler {
       return is_tombstone ? Handle<Entry>{{cell}, serial} : Handle<Entry>{};
     }
   };
+  // What a local file's own inode shows.
   struct Probe {
+    uint32_t changes = 0;  // as the table counted them just before
     bool has_writer = false;
-    Nanoseconds quiet_for = kNever;
-    bool has_been_read = false;
+    std::optional<struct stat> status;
   };
 
-  bool read_events(Transaction& tx);
-  void review(Transaction& tx, Handle<Local> local);
-  void review(Transaction& tx, Handle<Entry> entry);
-  void note_input(const view::Event& post_event);
-  void review_below(Transaction& tx, Handle<Entry> top);
-  void schedule(Item& item, uint32_t serial, Nanoseconds due, Wait wait = not_parked);
+  void file_changed(Transaction& tx, Handle<Local> handle) override;
+  void name_changed(Transaction& tx, Handle<Entry> handle) override;
+  void events_lost() override;
+  void caught_up(Transaction& tx) override;
+
+  void schedule(Item& item, uint32_t serial, Nanoseconds due, Destruction parked_as = Destruction::none);
   void enlist(Item& item, uint32_t serial, List list, Nanoseconds since);
   void forget(uint32_t serial);
-  void remember_clean(Transaction& tx, Handle<Local> local);
-  [[nodiscard]] Nanoseconds delay_for(const Local& local, const FlushStatus& flush_status) const;
-  [[nodiscard]] Nanoseconds cleared_until(Wait wait) const;
-  Probe probe(Transaction& tx, Handle<Local> local);
-  std::optional<Work> consider_file(Transaction& tx, Item& item, Handle<Local> handle, bool link_is_idle);
+  [[nodiscard]] schedule::TimingSettings timing() const;
+  [[nodiscard]] Nanoseconds cleared_until(Destruction destruction) const;
+  bool park_if_too_early(Item& item, uint32_t serial, Destruction destruction, Nanoseconds given_up_at);
+  Probe probe(Handle<Local> local);
+  void record(Transaction& tx, Item& item, Handle<Local> local, const Probe& seen);
+  std::optional<Work> consider_file(Transaction& tx, Item& item, Handle<Local> handle, const Probe& seen,
+                                    bool link_is_idle);
   std::optional<Work> consider_tombstone(Transaction& tx, Item& item, Handle<Entry> handle);
 
   Context& context_;
+  EventReader& events_;
   WriterProbe& writers_;
   std::unordered_map<uint32_t, Item> items_;
   TimerQueue timers_;
   std::array<TimerQueue, unlisted> dirty_;
-  std::array<TimerQueue, not_parked> parked_;
-  std::array<std::deque<Handle<Local>>, view::kMaxTiers> clean_;
-  std::unordered_map<uint32_t, Handle<Entry>> written_in_place_;
-  std::vector<view::Event> reads_;
-  Inputs inputs_;
-  // A dirty file that a removal was waiting for has been deleted, and what it held may be in any file
-  // written up to this time.
-  Nanoseconds removals_floor_ = 0;
-  Nanoseconds latest_removal_ = 0;
+  std::map<Destruction, TimerQueue> parked_;
+  Nanoseconds latest_destruction_ = 0;
+  // A dirty file that a destruction was waiting for has been deleted, and what it held may be in any file written up
+  // to this time.
+  Nanoseconds floor_ = 0;
   bool draining_ = false;
 };
 

@@ -1,71 +1,66 @@
 #include "uring_flusher/space/evictor.h"
 
-#include "uring_flusher/common/holders.h"
+#include <unordered_set>
 
 namespace sea::mover {
 namespace {
 
-using Lease = WriterProbe::Lease;
-
 bool has_no_name_lock(const view::Table& table, Ref<Local> local) {
   const auto names = names_of(table, local);
-  return std::all_of(names.begin(), names.end(), [&](Ref<Entry> name) { return table[name].lock_name == 0; });
+  return std::all_of(names.begin(), names.end(), [&](Ref<Entry> name) { return !table[name].lock.is_held(); });
+}
+
+bool is_evictable_once_unlocked(const view::Table& table, Ref<Local> ref) {
+  const Local& local = table[ref];
+  return local.source.is_cache() || (!local.is_dirty() && !local.flushes.is_lossy() && is_on_base(table, ref));
 }
 
 bool is_evictable(const view::Table& table, Ref<Local> local) {
-  if (table[local].is_copy) return true;
-  return !table[local].dirty() && !table[local].narrowed && is_on_base(table, local) && has_no_name_lock(table, local);
-}
-
-// If there are no leases, the file is marked as moving, which keeps the job from opening it.
-Lease evict_under_lease(view::Table& table, Handle<Local> local) {
-  Transaction tx{table};
-  Fd file;  // closed before the lock is free, since a writer would wait for the lease while holding the lock
-  if (!table.alive(local)) return Lease::granted;
-  if (tx[local.ref].moving || !is_evictable(table, local.ref)) return Lease::refused;
-  Lease lease = Lease::granted;
-  if (tx[local.ref].kind == Kind::file && !tx[local.ref].arriving) {
-    file = open_local(tx, local);
-    lease = file                    ? WriterProbe::take_lease(file.get(), F_WRLCK)
-            : file.get() == -ENOENT ? Lease::granted
-                                    : Lease::refused;
-  }
-  if (lease == Lease::granted) drop_local(tx, local.ref, false);
-  if (lease == Lease::unsupported) tx.edit(local.ref).moving = true;
-  tx.commit();  // a reader that the lease held up must find the file gone
-  return lease;
+  return table[local].source.is_cache() || (is_evictable_once_unlocked(table, local) && has_no_name_lock(table, local));
 }
 
 }  // namespace
 
-bool is_on_base(const view::Table& table, Ref<Local> local) {
-  const auto names = names_of(table, local);
-  return std::all_of(names.begin(), names.end(), [&](Ref<Entry> name) { return table[name].published; });
+void Evictor::file_changed(Transaction& tx, Handle<Local> local) {
+  const view::Table& table = context_.table;
+  if (!table.alive(local) || tx[local.ref].is_dirty() || tx[local.ref].charged == 0) return;
+  auto& clean = clean_[tx[local.ref].tier];
+  clean.push_back(local);
+  if (clean.size() < 2 * table.state().entries + 1024) return;
+  std::unordered_set<uint32_t> seen;
+  std::erase_if(clean, [&](Handle<Local> other) { return !table.alive(other) || !seen.insert(other.serial).second; });
 }
 
-void drop_local(Transaction& tx, Ref<Local> local, bool job_has_it_open) {
-  if (const Ref<Entry> name = tx[local].first_name; tx[local].is_copy) {
-    view::free_cache_file(tx, name);
-    tx.edit(name).opened |= job_has_it_open;
-    return;
-  }
-  if (tx[local].kind == Kind::file) ++tx.table().header().report.files_evicted;
-  tx.edit(local).dirty_since = 0;
-  const auto names = names_of(tx.table(), local);
-  for (size_t index = 0; index < names.size(); ++index) {
-    view::detach_local(tx, names[index]);
-    tx.edit(names[index]).opened = tx.edit(names[index]).written = false;
-    if (job_has_it_open) view::mark_written_in_place(tx, names[index]);
-    if (index % 16 == 15) tx.commit();
-  }
+void Evictor::remember_cache_file(Handle<Local> local) {
+  Transaction tx{context_.table};
+  file_changed(tx, local);
 }
 
-std::vector<Handle<Local>> evict(Context& context, const std::vector<Handle<Local>>& locals) {
-  view::Table& table = context.table;
+// The lease keeps out new openers, and one that it has held up finds the file gone and looks again. If there are no
+// leases, the file is marked as moving, which does the same.
+Lease Evictor::evict_under_lease(Handle<Local> handle) {
+  view::Table& table = context_.table;
+  const std::optional<Local> local = read_local(table, handle);
+  if (local && (local->is_dirty() || local->access.is_moving())) return Lease::refused;
+  std::optional<Fd> file;  // closed once the transaction has ended
+  if (local && local->kind == Kind::file && !local->source.is_filling()) file = open_local(table, handle);
+  const Lease lease = !file || file->get() == -ENOENT ? Lease::granted
+                      : *file                         ? take_lease(file->get(), F_WRLCK)
+                                                      : Lease::refused;
+  Transaction tx{table};
+  if (!table.alive(handle)) return Lease::granted;
+  if (!is_evictable(table, handle.ref)) return Lease::refused;
+  if (lease == Lease::granted) view::evict_local(tx, handle.ref, false);
+  if (lease == Lease::unsupported) tx.edit(handle.ref).access.begin_move();
+  return lease;
+}
+
+std::vector<Handle<Local>> Evictor::evict(const std::vector<Handle<Local>>& locals) {
+  view::Table& table = context_.table;
   std::vector<Handle<Local>> remaining;
   std::vector<Handle<Local>> unleased;
   for (const Handle<Local> local : locals) {
-    const Lease lease = evict_under_lease(table, local);
+    const Lease lease = evict_under_lease(local);
     if (lease != Lease::granted) (lease == Lease::refused ? remaining : unleased).push_back(local);
   }
   if (unleased.empty()) return remaining;
@@ -73,11 +68,60 @@ std::vector<Handle<Local>> evict(Context& context, const std::vector<Handle<Loca
   for (const Handle<Local> local : unleased) {
     Transaction tx{table};
     if (!table.alive(local)) continue;
-    tx.edit(local.ref).moving = false;
+    tx.edit(local.ref).access.end_move();
     const bool free = is_evictable(table, local.ref) && !holders.contains(key_of(tx[local.ref].real));
-    free ? drop_local(tx, local.ref, false) : remaining.push_back(local);
+    free ? view::evict_local(tx, local.ref, false) : remaining.push_back(local);
   }
   return remaining;
+}
+
+bool Evictor::evict_clean(size_t tier, int64_t bytes) {
+  view::Table& table = context_.table;
+  events_.read();
+  std::vector<Handle<Local>> chosen;
+  auto& clean = clean_[tier];
+  for (; bytes > 0 && !clean.empty(); clean.pop_front()) {
+    const Transaction lock{table};
+    const Handle<Local> local = clean.front();
+    // One that is passed over comes back with its next event.
+    if (!table.alive(local) || !is_evictable_once_unlocked(table, local.ref)) continue;
+    chosen.push_back(local);
+    bytes -= lock[local.ref].charged;
+  }
+  const std::vector<Handle<Local>> open = evict(chosen);
+  clean.insert(clean.end(), open.begin(), open.end());
+  return open.size() < chosen.size();
+}
+
+Task<Failure> Evictor::evict_or_migrate(std::vector<Handle<Local>> locals) {
+  view::Table& table = context_.table;
+  std::vector<Migrator::Subject> open;
+  for (const Handle<Local> local : evict(locals)) {
+    if (const std::optional<Local> record = read_local(table, local)) open.push_back({record->real, local});
+  }
+  Failure error;
+  if (!open.empty()) error = co_await migrator_.move(std::move(open), std::nullopt, false);
+  co_return error;
+}
+
+Task<Failure> Evictor::drop_cache_file(Handle<Entry> entry) {
+  constexpr int kMostAttempts = 3;
+  view::Table& table = context_.table;
+  const auto cache_file = [&] {
+    return table.read([&] { return table.alive(entry) ? table.handle(table[entry.ref].cache_file) : Handle<Local>{}; });
+  };
+  Failure error;
+  for (int attempt = 0; attempt < kMostAttempts && cache_file(); ++attempt)
+    error = co_await evict_or_migrate(std::vector(1, cache_file()));
+  if (!cache_file()) co_return Failure{};
+  context_.report_wrong_result(
+      printable(path_of(table, entry)) +
+      " is changing on the base, but the job has a prefetched copy of it open, which will not show that (" +
+      (error.reason == Reason::in_use ? migrator_.last_obstacle() : error.message()) +
+      "). Run again with a `direct` rule for this file.");
+  Transaction tx{table};
+  if (table.alive(entry)) view::free_cache_file(tx, entry.ref);
+  co_return Failure{};
 }
 
 }  // namespace sea::mover

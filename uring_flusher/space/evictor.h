@@ -1,17 +1,41 @@
-// Drops local copies that the base has.
+// Drops local files that the base has.
 #pragma once
 
-#include "uring_flusher/common/context.h"
+#include <deque>
+
+#include "uring_flusher/common/event_reader.h"
+#include "uring_flusher/space/migrator.h"
 
 namespace sea::mover {
 
-// Evicts each of these that is saved under all its names and that nobody has open, for even a reader may
-// hold a lock that others must see. Returns those that are still there.
-std::vector<Handle<Local>> evict(Context& context, const std::vector<Handle<Local>>& locals);
+class Evictor final : EventListener {
+ public:
+  Evictor(Context& context, EventReader& events, Migrator& migrator)
+      : context_{context}, events_{events}, migrator_{migrator} {
+    events.add(*this);
+  }
 
-// Whether the base has a local file as it is, under every name. Needs the lock.
-bool is_on_base(const view::Table& table, Ref<Local> local);
-// Leaves all its names to the base's copy.
-void drop_local(Transaction& tx, Ref<Local> local, bool job_has_it_open);
+  // Evicts each of these that is flushed under all its names and that nobody has open, for even a reader may
+  // hold a lock that others must see. Returns those that are still there.
+  std::vector<Handle<Local>> evict(const std::vector<Handle<Local>>& locals);
+  // Tries to free this many bytes of a tier from its clean files, the oldest first. True if it evicted any.
+  bool evict_clean(size_t tier, int64_t bytes);
+  // Lets a cache file be evicted, as a clean file would be.
+  void remember_cache_file(Handle<Local> local);
+
+  // Leaves flushed files to the base alone, moving their holders there.
+  Task<Failure> evict_or_migrate(std::vector<Handle<Local>> locals);
+  // The same for a name's cache file.
+  Task<Failure> drop_cache_file(Handle<Entry> entry);
+
+ private:
+  void file_changed(Transaction& tx, Handle<Local> local) override;
+  Lease evict_under_lease(Handle<Local> local);
+
+  Context& context_;
+  EventReader& events_;
+  Migrator& migrator_;
+  std::array<std::deque<Handle<Local>>, view::kMaxTiers> clean_;
+};
 
 }  // namespace sea::mover

@@ -7,7 +7,7 @@
 
 #include "support/log.h"
 #include "table/inode_map.h"
-#include "uring_flusher/space/evictor.h"
+#include "uring_flusher/space/holders.h"
 #include "uring_flusher/space/quiescence.h"
 #include "view/migration/descriptor_swap.h"
 #include "view/space.h"
@@ -76,9 +76,8 @@ Task<std::shared_ptr<Migrator::Moved>> Migrator::take_over_move(int old) {
   if (stale.move != view::Move::done || !placed) co_return nullptr;
   struct stat home {};
   if (placed->entry.local) {
-    Transaction tx{table};
-    if (table.alive(stale.entry) && tx[stale.entry.ref].local)
-      moved->home = open_local(tx, table.handle(tx[stale.entry.ref].local));
+    moved->home =
+        open_local(table, table.read([&] { return table.handle(table[stale.entry.ref].local); })).value_or(Fd{});
     sys::fstat(moved->home.get(), home);
     moved->home_identity = view::Identity::of(home);
   } else {
@@ -125,9 +124,8 @@ Task<> Migrator::swap_descriptor(Fd connection) {
   });
   Fd replacement{static_cast<int>(opened)};
   if (!replacement) {
-    const IoError error{-replacement.get(), "reopen", moved->path};
-    log::error(error.message() + ". The job had it open when it moved, and will get errors from it.");
-    context_.compromised = true;
+    const Failure error{-replacement.get(), "reopen", moved->path};
+    context_.report_wrong_result(error.message() + ". The job had it open when it moved, and will get errors from it.");
     co_return refuse(connection.get());
   }
   view::send_descriptor(connection.get(), replacement.get());
@@ -138,14 +136,16 @@ Task<> Migrator::swap_descriptor(Fd connection) {
 // From here on, a holder that comes to use the file waits.
 bool Migrator::begin(const Subject& subject, Fd& source) {
   view::Table& table = context_.table;
+  if (moved_.contains(key_of(subject.real))) return false;
+  if (subject.local && read_local(table, subject.local).value_or(Local{}).kind != Kind::file) return false;
+  source = subject.local ? open_local(table, subject.local).value_or(Fd{})
+                         : Fd{static_cast<int>(reopen(subject.unnamed, O_RDONLY))};
   Transaction tx{table};
-  if (moved_.contains(key_of(subject.real)) || !tx.reserve()) return false;
-  if (subject.local && (!table.alive(subject.local) || tx[subject.local.ref].real != subject.real ||
-                        tx[subject.local.ref].kind != Kind::file))
+  const Local& local = tx[subject.local.ref];
+  if (!source || !tx.reserve()) return false;
+  if (subject.local && (!table.alive(subject.local) || local.real != subject.real || local.access.is_moving()))
     return false;
-  source = subject.local ? open_local(tx, subject.local) : Fd{static_cast<int>(reopen(subject.unnamed, O_RDONLY))};
-  if (!source) return false;
-  if (subject.local) tx.edit(subject.local.ref).moving = true;
+  if (subject.local) tx.edit(subject.local.ref).access.begin_move();
   view::edit_mapping(tx, subject.real).move = view::Move::under_way;
   tx.commit();
   ++table.header().migrations_open;
@@ -157,7 +157,7 @@ void Migrator::abandon(const Subject& subject) {
   view::Table& table = context_.table;
   Transaction tx{table};
   if (table.alive(subject.local)) {
-    tx.edit(subject.local.ref).moving = false;
+    tx.edit(subject.local.ref).access.end_move();
     view::edit_mapping(tx, subject.real).move = view::Move::none;
     view::post_event(tx, subject.local.ref);
   } else {
@@ -172,7 +172,7 @@ Task<std::vector<std::string>> Migrator::obstacles(const std::vector<Subject>& s
   const std::string library{table[table.settings().library]};
   const bool may_be_mapped = std::any_of(subjects.begin(), subjects.end(), [&](const Subject& subject) {
     const std::optional<Local> local = read_local(table, subject.local);
-    return !local || local->ever_mapped;
+    return !local || local->mapping.ever_mapped();
   });
   std::vector<std::string> verdicts(subjects.size(), "a process that holds it is stopped, or stuck in the kernel");
   co_await context_.loop.call_locally("find holders", [&] {
@@ -181,7 +181,7 @@ Task<std::vector<std::string>> Migrator::obstacles(const std::vector<Subject>& s
     for (const Subject& subject : subjects) {
       for (const Holder& holder : holders_of(holders, key_of(subject.real))) processes.insert(holder.process);
     }
-    if (!wait_for_quiescence({processes.begin(), processes.end()})) return 0;
+    if (!wait_for_quiescence({processes.begin(), processes.end()}, table.header().transferring_threads)) return 0;
     // Only now is it certain that no lock or mapping is about to be added.
     holders = find_holders(directories, may_be_mapped);
     for (size_t index = 0; index < subjects.size(); ++index)
@@ -192,10 +192,10 @@ Task<std::vector<std::string>> Migrator::obstacles(const std::vector<Subject>& s
   co_return verdicts;
 }
 
-Task<IoError> Migrator::move(std::vector<Subject> subjects, std::optional<uint8_t> tier, bool free_room) {
+Task<Failure> Migrator::move(std::vector<Subject> subjects, std::optional<uint8_t> tier, bool free_room) {
   const KeyedSemaphore::Permit pass = co_await one_at_a_time_.enter(kMoving);
   last_obstacle_ = "it was renamed meanwhile, or Sea has no socket in the tier";
-  if (!can_swap_) co_return IoError{EBUSY, "move", "an open file"};
+  if (!can_swap_) co_return Failure{Reason::in_use, "move", "an open file"};
   std::vector<Subject> begun;
   std::vector<Fd> sources;
   for (const Subject& subject : subjects) {
@@ -204,25 +204,22 @@ Task<IoError> Migrator::move(std::vector<Subject> subjects, std::optional<uint8_
     begun.push_back(subject);
     sources.push_back(std::move(source));
   }
-  if (begun.empty()) co_return IoError{};
+  if (begun.empty()) co_return Failure{};
   const std::vector<std::string> verdicts = co_await obstacles(begun);
-  IoError first_error;
-  auto move_at = [&](size_t index) -> Task<> {
-    IoError error{EBUSY, "move", path_of(context_.table, begun[index].local)};
+  auto move_at = [&](size_t index) -> Task<Failure> {
+    Failure error{Reason::in_use, "move", path_of(context_.table, begun[index].local)};
     if (!verdicts[index].empty()) last_obstacle_ = verdicts[index];
     if (verdicts[index].empty()) error = co_await move_one(begun[index], std::move(sources[index]), tier, free_room);
     if (error) abandon(begun[index]);
-    if (error && !first_error) first_error = error;
-    co_return {};
+    co_return error;
   };
-  co_await in_parallel(begun.size(), kDepth, move_at);
-  co_return first_error;
+  co_return co_await try_in_parallel(begun.size(), kDepth, move_at);
 }
 
-Task<IoError> Migrator::move_one(Subject subject, Fd source, std::optional<uint8_t> tier, bool free_room) {
+Task<Failure> Migrator::move_one(Subject subject, Fd source, std::optional<uint8_t> tier, bool free_room) {
   auto moved = std::make_shared<Moved>();
   moved->path = path_of(context_.table, subject.local);
-  IoError error;
+  Failure error;
   if (!subject.local) {
     error = co_await to_unnamed(subject, source.get(), tier, moved->home);
   } else if (tier) {
@@ -257,46 +254,45 @@ Task<StepResult> Migrator::copy_to(int source, int target) {
   co_return step;
 }
 
-Task<IoError> Migrator::to_base(Handle<Local> local, Fd& home) {
+Task<Failure> Migrator::to_base(Handle<Local> local, Fd& home) {
   view::Table& table = context_.table;
   const FlushOptions options{.scratch_too = true, .insist = true};
-  const bool is_copy = read_local(table, local).value_or(Local{}).is_copy;
-  IoError error;
-  if (!is_copy) error = co_await flusher_.flush(local, options);
+  const bool is_cache = read_local(table, local).value_or(Local{}).source.is_cache();
+  Failure error;
+  if (!is_cache) error = co_await flusher_.flush(local, options);
   if (error) co_return error;
-  const Handle<Entry> name =
-      table.read([&] { return table.alive(local) ? table.handle(table[local.ref].first_name) : Handle<Entry>{}; });
+  const Handle<Entry> name = first_name_of(table, local);
   const std::optional<Placed> placed = read_entry(table, name);
   OpenDirectory directory;
   if (placed) directory = co_await directories_.open(placed->parent, Directories::Purpose::search);
-  if (!directory.fd) co_return IoError{EBUSY, "move", path_of(table, local)};
+  if (!directory.fd) co_return Failure{Reason::in_use, "move", path_of(table, local)};
   struct stat status {};
   const long opened = co_await context_.loop.call("open", [&] {
     home = Fd{sys::open(directory.fd->get(), placed->name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC)};
     return home ? sys::fstat(home.get(), status) : home.get();
   });
   // Another node has removed or replaced it, which leaves its readers with what they had.
-  if (is_copy && (opened == -ENOENT || (opened == 0 && status.st_ino != placed->entry.version.inode))) {
+  if (is_cache && (opened == -ENOENT || (opened == 0 && status.st_ino != placed->entry.version.inode))) {
     Transaction tx{table};
-    if (table.alive(local)) drop_local(tx, local.ref, false);
-    co_return IoError{EBUSY, "move", placed->name};
+    if (table.alive(local)) view::evict_local(tx, local.ref, false);
+    co_return Failure{Reason::in_use, "move", placed->name};
   }
-  if (opened < 0) co_return error_at(table, opened, "open", name);
+  if (opened < 0) co_return failure_at(table, {opened, "open"}, name);
 
   Transaction tx{table};
   // The job may have renamed it meanwhile, or another node replaced it.
   if (!table.alive(local) ||
-      (!is_copy && (!is_on_base(table, local.ref) || !placed->entry.version.matches(view::Version::of(status)))) ||
+      (!is_cache && (!is_on_base(table, local.ref) || !placed->entry.version.matches(view::Version::of(status)))) ||
       !tx.reserve()) {
-    co_return IoError{EBUSY, "move", placed->name};
+    co_return Failure{Reason::in_use, "move", placed->name};
   }
   const Local left = tx[local.ref];
-  drop_local(tx, local.ref, true);
+  view::evict_local(tx, local.ref, true);
   record_move(tx, left.real, table.handle(left.first_name), left.shown);
-  co_return IoError{};
+  co_return Failure{};
 }
 
-Task<IoError> Migrator::to_tier(Handle<Local> local, int source, uint8_t tier, Fd& home) {
+Task<Failure> Migrator::to_tier(Handle<Local> local, int source, uint8_t tier, Fd& home) {
   view::Table& table = context_.table;
   const view::TierPath path = view::path_in_tier(table, local, tier, Kind::file);
   home = Fd{sys::open(AT_FDCWD, path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)};
@@ -308,25 +304,26 @@ Task<IoError> Migrator::to_tier(Handle<Local> local, int source, uint8_t tier, F
 
   Transaction tx{table};
   if (step.failed() || !table.alive(local) || !tx.reserve()) {
-    sys::unlink(AT_FDCWD, path.c_str());
-    co_return IoError{step.failed() ? static_cast<int>(-step.result) : EBUSY, "move", name};
+    view::unlink_later(tx, {local, tier, Kind::file});
+    co_return step.failed() ? Failure{static_cast<int>(-step.result), "move", name}
+                            : Failure{Reason::in_use, "move", name};
   }
   Local& record = tx.edit(local.ref);
   record_move(tx, record.real, table.handle(record.first_name), record.shown);
   view::record_orphan(table, record.real, record.shown);
-  tx.delete_later(local, record.tier, Kind::file);
+  view::unlink_later(tx, {local, record.tier, Kind::file});
   tx.edit_state().footprint -= record.charged;
   tx.edit_state().used[record.tier] -= std::exchange(record.charged, 0);
   record.tier = tier;
   record.real = view::Identity::of(status);
-  record.moving = false;
+  record.access.end_move();
   view::edit_mapping(tx, record.real).local = local.ref;
   view::charge(tx, local.ref, status);
   view::mark_dirty(tx, local.ref, view::Change::data);
-  co_return IoError{};
+  co_return Failure{};
 }
 
-Task<IoError> Migrator::to_unnamed(const Subject& subject, int source, std::optional<uint8_t> tier, Fd& home) {
+Task<Failure> Migrator::to_unnamed(const Subject& subject, int source, std::optional<uint8_t> tier, Fd& home) {
   view::Table& table = context_.table;
   struct stat shown {};
   sys::fstat(source, shown);
@@ -340,7 +337,7 @@ Task<IoError> Migrator::to_unnamed(const Subject& subject, int source, std::opti
         std::find_if(bases.begin(), bases.end(), [&](const view::Base& each) { return each.device == shown.st_dev; });
     const Handle<Entry> root = (base != bases.end() ? *base : bases[0]).root;
     const OpenDirectory directory = co_await directories_.open(root, Directories::Purpose::add);
-    if (!directory.fd) co_return IoError{EBUSY, "move", "a file with no name"};
+    if (!directory.fd) co_return Failure{Reason::in_use, "move", "a file with no name"};
     const Temporaries::Name name = temporaries_.begin(root);
     const long opened = co_await context_.loop.open(directory.at(name.text), O_WRONLY | O_CREAT | O_EXCL, 0600);
     home = Fd{static_cast<int>(opened)};
@@ -348,13 +345,13 @@ Task<IoError> Migrator::to_unnamed(const Subject& subject, int source, std::opti
   }
   StepResult step{home.get(), "create a copy of"};
   if (home) step = co_await copy_to(source, home.get());
-  if (step.failed()) co_return IoError{static_cast<int>(-step.result), step.name, "a file with no name"};
-  Transaction tx{table};
+  if (step.failed()) co_return Failure{static_cast<int>(-step.result), step.name, "a file with no name"};
   struct stat status {};
-  if (tier && sys::fstat(home.get(), status) == 0)
-    view::record_orphan(table, view::Identity::of(status), view::Identity::of(shown));
+  const bool is_in_tier = tier && sys::fstat(home.get(), status) == 0;
+  Transaction tx{table};
+  if (is_in_tier) view::record_orphan(table, view::Identity::of(status), view::Identity::of(shown));
   view::edit_mapping(tx, subject.real).move = view::Move::done;
-  co_return IoError{};
+  co_return Failure{};
 }
 
 Task<> Migrator::drop_spent_swaps(Moved& moved, const std::vector<Holder>& left) {
@@ -373,14 +370,14 @@ Task<> Migrator::drop_spent_swaps(Moved& moved, const std::vector<Holder>& left)
   co_return {};
 }
 
-Task<IoError> Migrator::review_moves() {
+Task<Failure> Migrator::review_moves() {
   const KeyedSemaphore::Permit pass = co_await one_at_a_time_.enter(kSwapping);
   const std::vector<std::string> directories = tier_directories(context_.table);
   const auto moves = moved_;
   HolderMap holders;
   co_await context_.loop.call_locally("find holders", [&] { return holders = find_holders(directories, false), 0; });
   for (const auto& move : moves) co_await drop_spent_swaps(*move.second, holders_of(holders, move.first));
-  co_return IoError{};
+  co_return Failure{};
 }
 
 // Waits until nobody holds the old copy, and checks that nothing was written to it.
@@ -389,7 +386,8 @@ Task<> Migrator::await_last_holder(view::Identity real) {
   view::Table& table = context_.table;
   const std::shared_ptr<Moved> moved = moved_.at(key_of(real));
   const std::vector<std::string> directories = tier_directories(table);
-  for (Nanoseconds pause = kPoll;; pause = std::min(2 * pause, kSecond)) {
+  for (Backoff backoff{kPoll, kSecond};;) {
+    const Nanoseconds pause = backoff.next_pause();
     moved->next_look = sys::now() + pause;
     while (sys::now() < moved->next_look) co_await context_.loop.sleep(std::max(kPoll, pause / 20));
     const KeyedSemaphore::Permit pass = co_await one_at_a_time_.enter(kSwapping);
@@ -409,10 +407,10 @@ Task<> Migrator::await_last_holder(view::Identity real) {
   sys::fstat(moved->old.get(), status);
   if (status.st_size != moved->left_as.st_size ||
       to_nanoseconds(status.st_mtim) != to_nanoseconds(moved->left_as.st_mtim)) {
-    context_.compromised = true;
-    log::error(printable(moved->path) +
-               " had to move while it was open, and the job went on writing to the old copy in a way that Sea "
-               "cannot follow. The file is incomplete. Run again with a larger --tier, or a `direct` rule for it.");
+    context_.report_wrong_result(
+        printable(moved->path) +
+        " had to move while it was open, and the job went on writing to the old copy in a way that Sea "
+        "cannot follow. The file is incomplete. Run again with a larger --tier, or a `direct` rule for it.");
   }
   {
     Transaction tx{table};

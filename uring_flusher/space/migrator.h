@@ -28,13 +28,13 @@ class Migrator {
   // Answers the job's requests for new descriptors.
   Task<> serve();
 
-  // Moves each to `tier`, or to the base. EBUSY: one is mapped, held by a process outside the view, or has locks
-  // that its holder is not carrying.
-  // With `free_room`, the old copy is emptied at once and not when its last holder lets go.
-  Task<IoError> move(std::vector<Subject> subjects, std::optional<uint8_t> tier, bool free_room);
+  // Moves each to `tier`, or to the base. Reason::in_use: one is mapped, held by a process outside the view, or has
+  // locks that its holder is not carrying. With `free_room`, the old copy is emptied at once and not when its last
+  // holder lets go.
+  Task<Failure> move(std::vector<Subject> subjects, std::optional<uint8_t> tier, bool free_room);
 
   // Closes the replacements that no holder of an old copy can still ask for.
-  Task<IoError> review_moves();
+  Task<Failure> review_moves();
 
   [[nodiscard]] const std::string& last_obstacle() const { return last_obstacle_; }
   [[nodiscard]] bool idle() const { return moved_.empty(); }
@@ -61,11 +61,11 @@ class Migrator {
   void abandon(const Subject& subject);
   // For each, what keeps it from moving, or nothing.
   Task<std::vector<std::string>> obstacles(const std::vector<Subject>& subjects);
-  Task<IoError> move_one(Subject subject, Fd source, std::optional<uint8_t> tier, bool free_room);
+  Task<Failure> move_one(Subject subject, Fd source, std::optional<uint8_t> tier, bool free_room);
   Task<StepResult> copy_to(int source, int target);
-  Task<IoError> to_base(Handle<Local> local, Fd& home);
-  Task<IoError> to_tier(Handle<Local> local, int source, uint8_t tier, Fd& home);
-  Task<IoError> to_unnamed(const Subject& subject, int source, std::optional<uint8_t> tier, Fd& home);
+  Task<Failure> to_base(Handle<Local> local, Fd& home);
+  Task<Failure> to_tier(Handle<Local> local, int source, uint8_t tier, Fd& home);
+  Task<Failure> to_unnamed(const Subject& subject, int source, std::optional<uint8_t> tier, Fd& home);
   Task<std::shared_ptr<Moved>> take_over_move(int old);
   Task<> swap_descriptor(Fd connection);
   Task<> drop_spent_swaps(Moved& moved, const std::vector<Holder>& left);

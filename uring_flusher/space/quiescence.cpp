@@ -1,8 +1,8 @@
 #include "uring_flusher/space/quiescence.h"
 
-#include <map>
 #include <string>
 
+#include "support/backoff.h"
 #include "support/files.h"
 #include "support/processes.h"
 #include "support/sys.h"
@@ -33,19 +33,27 @@ bool has_moved_on(const std::string& thread, uint64_t ticks_at_start) {
 
 }  // namespace
 
-bool wait_for_quiescence(const std::vector<pid_t>& processes) {
-  std::map<std::string, uint64_t> threads;
+bool wait_for_quiescence(const std::vector<pid_t>& processes, std::span<const std::atomic<int32_t>> transferring) {
+  struct Thread {
+    std::string directory;
+    pid_t id;
+    uint64_t ticks;
+  };
+  std::vector<Thread> threads;
   for (const pid_t process : processes) {
     for (const std::string& id : list_directory(proc_path(process, "/task"))) {
-      const std::string thread = proc_path(process, "/task/" + id);
-      threads[thread] = read_task_status(thread).value_or(TaskStatus{}).user_ticks;
+      const std::string directory = proc_path(process, "/task/" + id);
+      threads.push_back({directory, std::stoi(id), read_task_status(directory).value_or(TaskStatus{}).user_ticks});
     }
   }
-  for (const Nanoseconds deadline = sys::now() + kTimeout; sys::now() < deadline; sys::sleep(kMillisecond)) {
-    std::erase_if(threads, [](const auto& thread) { return has_moved_on(thread.first, thread.second); });
-    if (threads.empty()) return true;
-  }
-  return false;
+  Backoff backoff{kMillisecond, kMillisecond, kTimeout};
+  do {
+    std::erase_if(threads, [&](const Thread& thread) {
+      return has_moved_on(thread.directory, thread.ticks) &&
+             (transferring[thread.id % transferring.size()] != thread.id || !is_running(thread.id));
+    });
+  } while (!threads.empty() && backoff.wait());
+  return threads.empty();
 }
 
 }  // namespace sea::mover

@@ -1,9 +1,10 @@
 #include "uring_flusher/space/space_manager.h"
 
+#include "policies/schedule/space_limits.h"
 #include "support/log.h"
 #include "support/processes.h"
 #include "table/inode_map.h"
-#include "uring_flusher/space/evictor.h"
+#include "uring_flusher/common/flush_status.h"
 #include "view/migration/descriptor_swap.h"
 #include "view/space.h"
 
@@ -26,11 +27,9 @@ int64_t SpaceManager::capacity(size_t tier) const {
 bool SpaceManager::evict_clean(size_t tier, int64_t room) {
   const int64_t short_by = room - view::room_in(context_.table, tier);
   if (short_by <= 0) return false;
-  const std::vector<Handle<Local>> chosen = crew_.scheduler.take_clean(tier, short_by);
-  const std::vector<Handle<Local>> open = evict(context_, chosen);
-  crew_.scheduler.put_back_clean(tier, open);
+  const bool evicted = evictor_.evict_clean(tier, short_by);
   const int64_t still_short_by = room - view::room_in(context_.table, tier);
-  return (still_short_by > 0 && fetcher_.give_back(tier, still_short_by)) || open.size() < chosen.size();
+  return (still_short_by > 0 && means_.evict_unused(tier, still_short_by)) || evicted;
 }
 
 void SpaceManager::tend() {
@@ -42,9 +41,8 @@ void SpaceManager::tend() {
   for (size_t tier = 0; tier < table.settings().tier_count; ++tier) {
     if (table.state().used[tier] == 0) continue;
     const int64_t whole = capacity(tier);
-    if (view::room_in(table, tier) < whole / 8) evict_clean(tier, whole / 4);
-    // Its budget has shrunk: the job needs the memory back.
-    if (view::room_in(table, tier) < -std::max<int64_t>(whole / 8, 4 << 20)) start_spill(tier, 0);
+    if (schedule::is_nearly_full(view::room_in(table, tier), whole)) evict_clean(tier, schedule::room_wanted(0, whole));
+    if (schedule::is_far_over_budget(view::room_in(table, tier), whole)) start_spill(tier, 0);
   }
 }
 
@@ -59,8 +57,7 @@ void SpaceManager::tend_mapped_files() {
     if (sys::call(SYS_statfs, path.c_str(), &device) != 0 || device.f_blocks == 0 || device.f_bavail > 0 ||
         sys::stat(AT_FDCWD, path.c_str(), file) != 0 || file.st_blocks * 512 >= file.st_size)
       return false;
-    context_.compromised = true;
-    log::error(
+    context_.report_wrong_result(
         printable(path_of(table, item.second)) +
         " has filled its tier while it was mapped, and so could not be moved. "
         "A program that writes to it dies of SIGBUS. Give Sea a larger --tier, or a `direct` rule for this file.");
@@ -73,19 +70,17 @@ void SpaceManager::start_spill(size_t tier, int64_t room) {
 }
 
 Task<> SpaceManager::spill(size_t tier, int64_t room) {
-  Batch batch = crew_.scheduler.select_to_spill(tier, room - view::room_in(context_.table, tier));
-  const bool nothing_closed = batch.empty();
-  const IoError error = co_await barrier_.run_part(std::move(batch), false);
-  if (error) log::debug("could not make room: " + error.message());
+  const std::optional<Failure> outcome = co_await means_.flush_closed(tier, room - view::room_in(context_.table, tier));
+  if (outcome && *outcome) log::debug("could not make room: " + outcome->message());
   evict_clean(tier, room);
-  if (error || nothing_closed) next_tending_ = sys::now() + kSecond;
+  if (!outcome || *outcome) next_tending_ = sys::now() + kSecond;
   spilling_[tier] = false;
   co_return {};
 }
 
 // Frees a good deal more than is needed, but lets the job go on as soon as there is enough.
 Task<bool> SpaceManager::spill_until(size_t tier, int64_t bytes) {
-  const int64_t target = bytes + capacity(tier) / 4 + 1;
+  const int64_t target = schedule::spill_target(bytes, capacity(tier));
   for (bool started = false;;) {
     evict_clean(tier, target);
     if (view::room_in(context_.table, tier) > bytes) co_return true;
@@ -95,14 +90,14 @@ Task<bool> SpaceManager::spill_until(size_t tier, int64_t bytes) {
   }
 }
 
-Task<IoError> SpaceManager::make_room(int64_t bytes) {
+Task<Failure> SpaceManager::make_room(int64_t bytes) {
   view::Table& table = context_.table;
   const size_t tiers = bytes > 0 ? 1 : table.settings().tier_count;
-  for (size_t tier = 0; tier < tiers; ++tier) evict_clean(tier, bytes + capacity(tier) / 4 + 1);
+  for (size_t tier = 0; tier < tiers; ++tier) evict_clean(tier, schedule::spill_target(bytes, capacity(tier)));
   bool has_room = bytes == 0 && view::tier_with_room(table, 0);
   for (size_t tier = 0; tier < tiers && !has_room; ++tier) has_room = co_await spill_until(tier, bytes);
   Transaction tx{table};
-  co_return tx.admit() && has_room ? IoError{} : IoError{ENOSPC};
+  co_return tx.admit() && has_room ? Failure{} : Failure{ENOSPC, "make room"};
 }
 
 Task<> SpaceManager::clear_tiers() {
@@ -110,46 +105,46 @@ Task<> SpaceManager::clear_tiers() {
   co_return {};
 }
 
-Task<IoError> SpaceManager::spill_open_file(std::string path, int64_t bytes, bool refused) {
+Task<Failure> SpaceManager::spill_open_file(std::string path, int64_t bytes, bool refused) {
   view::Table& table = context_.table;
   const Fd file{sys::open(AT_FDCWD, path.c_str(), O_PATH | O_CLOEXEC)};
   struct stat status {};
   const int tier = file ? view::tier_of_descriptor(table, file.get(), status) : -1;
   // Another writer's request may have moved it already.
-  if (tier < 0) co_return file ? IoError{} : IoError{ENOSPC};
+  if (tier < 0) co_return file ? Failure{} : Failure{ENOSPC, "make room"};
   const Migrator::Subject subject{view::Identity::of(status), view::find_local(table, view::Identity::of(status)),
                                   file.get(), lock_carrier_of(table, path)};
   const int64_t size = status.st_blocks * 512 + bytes;
   const int64_t needed = subject.local ? bytes : size;
 
-  const bool evicted = evict_clean(tier, needed + capacity(tier) / 4);
-  if (view::room_in(table, tier) > needed && (evicted || !refused)) co_return IoError{};
+  const bool evicted = evict_clean(tier, schedule::room_wanted(needed, capacity(tier)));
+  if (view::room_in(table, tier) > needed && (evicted || !refused)) co_return Failure{};
   const std::optional<uint8_t> next = view::tier_with_room(table, size, tier + 1);
   bool has_room = false;
-  if (!next && size < capacity(tier) / 4 && view::room_in(table, tier) <= needed)
+  if (!next && schedule::is_worth_spilling_for(size, capacity(tier)) && view::room_in(table, tier) <= needed)
     has_room = co_await spill_until(tier, needed);
-  if (has_room) co_return IoError{};
+  if (has_room) co_return Failure{};
 
-  IoError error;
+  Failure error;
   const bool replaces = subject.local && [&] {
     const Transaction lock{table};
     return table.alive(subject.local) && FlushStatus::of(table, subject.local.ref).replaces;
   }();
-  if (!next && replaces) error = co_await barrier_.flush_earlier();
+  if (!next && replaces) error = co_await means_.flush_earlier();
   std::vector<Migrator::Subject> subjects(1, subject);
-  if (!error) error = co_await crew_.migrator.move(std::move(subjects), next, true);
+  if (!error) error = co_await migrator_.move(std::move(subjects), next, true);
   if (!error) co_return error;
   if (view::room_in(table, tier) <= needed) has_room = co_await spill_until(tier, needed);
-  if (has_room) co_return IoError{};
+  if (has_room) co_return Failure{};
   const std::optional<Local> stuck = read_local(table, subject.local);
-  if (stuck && stuck->mapped) stuck_mappings_.emplace(subject.local.serial, subject.local);
+  if (stuck && stuck->mapping.is_writable()) stuck_mappings_.emplace(subject.local.serial, subject.local);
   if (refused && reported_.insert(subject.local.serial).second) {
-    context_.compromised = true;
-    log::error(printable(path_of(table, subject.local)) + " has outgrown its tier and cannot be moved (" +
-               (error.code == EBUSY ? crew_.migrator.last_obstacle() : error.message()) +
-               "), so the job was refused a write. Give Sea a larger --tier, or a `direct` rule for this file.");
+    context_.report_wrong_result(
+        printable(path_of(table, subject.local)) + " has outgrown its tier and cannot be moved (" +
+        (error.reason == Reason::in_use ? migrator_.last_obstacle() : error.message()) +
+        "), so the job was refused a write. Give Sea a larger --tier, or a `direct` rule for this file.");
   }
-  co_return IoError{ENOSPC};
+  co_return Failure{ENOSPC, "make room"};
 }
 
 }  // namespace sea::mover

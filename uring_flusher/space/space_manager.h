@@ -2,25 +2,36 @@
 // by moving a file that is still growing.
 #pragma once
 
-#include "uring_flusher/prefetch/fetcher.h"
+#include <functional>
+#include "uring_flusher/space/evictor.h"
 
 namespace sea::mover {
 
 class SpaceManager {
  public:
-  SpaceManager(Context& context, Crew& crew, Barrier& barrier, Fetcher& fetcher)
-      : context_{context}, crew_{crew}, barrier_{barrier}, fetcher_{fetcher} {}
+  // The ways to make room that other parts of the mover provide.
+  struct Means {
+    // Flushes closed files of a tier that take about this many bytes. Nothing if there are none.
+    std::function<Task<std::optional<Failure>>(size_t tier, int64_t bytes)> flush_closed;
+    // Flushes all that must precede a replacement.
+    std::function<Task<Failure>()> flush_earlier;
+    // Evicts cache files that the job has yet to open. True if there were any.
+    std::function<bool(size_t tier, int64_t bytes)> evict_unused;
+  };
+
+  SpaceManager(Context& context, Evictor& evictor, Migrator& migrator, Means means)
+      : context_{context}, evictor_{evictor}, migrator_{migrator}, means_{std::move(means)} {}
 
   // Cheap, for every turn of the mover.
   void tend();
   // Says so if a mapped file that could not move has filled its device, which the job learns only by a signal.
   void tend_mapped_files();
   // Finishes once a new file has somewhere to go; with `bytes`, once the first tier has that much.
-  Task<IoError> make_room(int64_t bytes);
+  Task<Failure> make_room(int64_t bytes);
   // Sends away all that is closed.
   Task<> clear_tiers();
   // For the open file at `path` in /proc. `refused`: the job's write has already failed.
-  Task<IoError> spill_open_file(std::string path, int64_t bytes, bool refused);
+  Task<Failure> spill_open_file(std::string path, int64_t bytes, bool refused);
 
  private:
   [[nodiscard]] int64_t capacity(size_t tier) const;
@@ -31,9 +42,9 @@ class SpaceManager {
   Task<bool> spill_until(size_t tier, int64_t bytes);
 
   Context& context_;
-  Crew& crew_;
-  Barrier& barrier_;
-  Fetcher& fetcher_;
+  Evictor& evictor_;
+  Migrator& migrator_;
+  Means means_;
   std::array<bool, view::kMaxTiers> spilling_{};
   Nanoseconds next_tending_ = 0;
   std::map<uint32_t, Handle<Local>> stuck_mappings_;

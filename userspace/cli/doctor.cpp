@@ -14,6 +14,7 @@
 #include "run/tiers/run_directory.h"
 #include "support/error.h"
 #include "support/units.h"
+#include "table/temporary_names.h"
 #include "trace/collect/collector.h"
 #include "view/resolve/metadata_cache.h"
 

@@ -15,7 +15,8 @@ namespace {
 // Returns minus the error, or 1 if there is no such file.
 long flush_at(view::Location& at, const std::string& path) {
   view::Table& table = at.table;
-  const bool tombstone = table.read([&] { return table.alive(at.node.entry) && table[at.node.entry.ref].removed; });
+  const bool tombstone =
+      table.read([&] { return table.alive(at.node.entry) && table[at.node.entry.ref].state.is_tombstone(); });
   if (at.node.kind == view::Kind::none && !tombstone) return 1;
   const Action action = table.read([&] { return view::action_of(table, at.node.entry.ref); });
   if (at.node.kind == view::Kind::file && stays_local(action))

@@ -35,16 +35,7 @@ int status_command(const Words& tiers, bool json) {
     directories.insert(found.begin(), found.end());
   std::vector<std::pair<run::RunReport, std::string>> runs;
   for (const std::string& directory : directories) {
-    run::FoundRun found{directory};
-    const bool dead = static_cast<bool>(std::exchange(found.lock, Fd{}));
-    if (found.error != 0 && dead)
-      log::warn(printable(directory) +
-                " has no table that this version can read; see: " + run::recover_command(directory));
-    if (found.error != 0) continue;
-    runs.emplace_back(run::RunReport::of(found.table), dead ? "dead"
-                                                       : found.table.state().phase == view::Phase::caching
-                                                           ? "running"
-                                                           : "flushing");
+    if (auto status = run::status_of_run(directory)) runs.emplace_back(std::move(status->report), status->state);
   }
   std::string text = json ? run::status_json(runs) : runs.empty() ? "You have no runs on this node.\n" : "";
   for (size_t index = 0; !json && index < runs.size(); ++index) text += describe(runs[index].first, runs[index].second);

@@ -128,7 +128,7 @@ Reply serve(view::Table& table, const MoverSettings& settings, int channel, mode
   if (verdict == Verdict::saved && job_ran) log_summary(report, ending);
   if (verdict == Verdict::saved && !well)
     log::error("the job's results may be wrong or incomplete: see the errors above");
-  if (job_status != 0 && table.settings().spans_nodes != 0)
+  if (job_status != 0 && table.settings().spans_nodes)
     log::info(
         "if a task missed a file that one on another node had just written, give that file a `direct` rule, or have "
         "its writer call `sea flush`");
@@ -155,7 +155,7 @@ void be_the_mover(view::Table& table, const MoverSettings& settings, Fd channel,
   prepare_to_move();
   std::optional<SignalSentinel> sentinel{std::in_place, settings.sentinel_program.c_str(), sentinel_socket.get()};
   sentinel_socket = Fd{};
-  while (!view::become_mover(table)) sys::sleep(10 * kMillisecond);  // a standby mover is at work
+  while (!view::become_mover(table)) continue;  // a standby mover is at work
   reply(channel.get(), {0, false});
   const Reply outcome = serve(table, settings, channel.get(), job_umask);
   view::resign_as_mover(table);

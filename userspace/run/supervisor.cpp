@@ -14,17 +14,19 @@
 #include "launch/signal_sentinel.h"
 #include "launch/signals.h"
 #include "run/job.h"
+#include "run/recovery/table_health.h"
 #include "run/tiers/left_files.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/log.h"
 #include "support/processes.h"
-#include "uring_flusher/common/holders.h"
+#include "table/tier_directories.h"
 
 namespace sea::run {
 namespace {
 
 constexpr int kMostMovers = 5;
+constexpr int kLockCheckMilliseconds = 2000;
 
 void close_all_but(const std::set<int>& kept) {
   for (const std::string& name : list_directory("/proc/self/fd")) {
@@ -59,7 +61,8 @@ class Supervisor {
     while (!exit_status_) {
       std::vector<pollfd> watched{{signals_.get(), POLLIN, 0}, {channel_.get(), POLLIN, 0}};
       for (const int fd : members_.descriptors()) watched.push_back({fd, POLLIN, 0});
-      poll(watched.data(), watched.size(), -1);
+      poll(watched.data(), watched.size(), kLockCheckMilliseconds);
+      name_stopped_lock_holder();
       for (signalfd_siginfo signal{}; read(signals_.get(), &signal, sizeof signal) == sizeof signal;) {
         signal.ssi_signo == SIGCHLD ? reap() : pass_on(signal);
       }
@@ -92,6 +95,16 @@ class Supervisor {
   }
 
   void order(const Order& order) const { send(channel_.get(), &order, sizeof order, MSG_NOSIGNAL); }
+
+  // The supervisor takes no lock, so it is the one that can still speak.
+  void name_stopped_lock_holder() {
+    const std::string message = describe_stopped_lock_holder(table_);
+    if (message != stopped_holder_) stopped_since_ = sys::now();
+    stopped_holder_ = message;
+    if (message.empty() || sys::now() - stopped_since_ < kSecond) return;
+    stopped_since_ = INT64_MAX;
+    log::warn(message);
+  }
 
   void reap() {
     int status = 0;
@@ -178,6 +191,8 @@ class Supervisor {
   pid_t mover_ = 0;
   int movers_ = 0;
   Nanoseconds started_ = 0;
+  std::string stopped_holder_;
+  Nanoseconds stopped_since_ = 0;
   bool draining_ = false;
   bool interrupted_ = false;
   bool all_saved_ = false;
@@ -195,16 +210,18 @@ int supervise(const RunDescription& description, MoverSettings settings, const s
   view::Table table;
   const Fd lock = create_run(description, table);
   // So that the job can still find the table if someone removes it from the tier.
-  const Fd kept{
-      sys::open(AT_FDCWD, std::string{table.directory()}.append(view::kTableName).c_str(), O_PATH | O_CLOEXEC)};
-  table.header().settings.table_descriptor = kept.get();
+  const auto keep = [&](std::string_view name) {
+    return Fd{sys::open(AT_FDCWD, std::string{table.directory()}.append(name).c_str(), O_PATH | O_CLOEXEC)};
+  };
+  const std::array<Fd, 2> kept{keep(view::kTableName), keep(view::kJournalName)};
+  table.header().settings.descriptors = {kept[0].get(), kept[1].get()};
   Supervisor supervisor{table, settings, std::move(members)};
   try {
     settings.inherited = note_inherited_files(table);
     if (description.has_leave_rule) adopt_left_files(table);
     supervisor.start(command, inheritance);
   } catch (const Refusal&) {
-    remove_run(mover::tier_directories(table));
+    remove_run(view::tier_directories(table));
     throw;
   }
   return supervisor.wait();

@@ -1,5 +1,4 @@
-// The fixed start of a run's table. Part of the stored format: see records.h. What is `reserved` is zero, so a new
-// field that takes zero to mean "none" can go there with no new version.
+// The fixed start of a run's table. Like the records, it is working memory.
 #pragma once
 
 #include <pthread.h>
@@ -9,12 +8,14 @@
 #include <cstdint>
 
 #include "support/path.h"
+#include "table/journal_format.h"
 #include "table/records.h"
 
 namespace sea::view {
 
 inline constexpr uint64_t kMagic = 0x0a6e7572'20616573;  // "sea run\n"
-inline constexpr uint32_t kFormatVersion = 1;
+// Only so that programs of different builds never share a table. Nothing reads an older one.
+inline constexpr uint32_t kLayoutVersion = 2;
 
 inline constexpr size_t kMaxBases = 32;
 inline constexpr size_t kMaxTiers = 8;
@@ -27,6 +28,7 @@ inline constexpr std::string_view kOriginalLibrary = "sea.so";
 // The variable that names the run's directory in its first tier, and what that directory holds.
 inline constexpr const char* kRunVariable = "SEA_RUN";
 inline constexpr std::string_view kTableName = "/table";
+inline constexpr std::string_view kJournalName = "/journal";
 inline constexpr std::string_view kFilesName = "/files";
 inline constexpr std::string_view kPlaceholdersName = "/directories";
 inline constexpr std::string_view kEmptyName = "/empty";
@@ -57,35 +59,35 @@ struct Settings {
   uint32_t inode_buckets;
   uint32_t base_count;
   uint32_t tier_count;
-  uint32_t has_direct_rule;
+  bool has_direct_rule;
   int32_t supervisor;
-  int32_t table_descriptor;  // the supervisor's
+  std::array<int32_t, 2> descriptors;  // the supervisor's, of the table and the journal
   uint64_t pid_namespace;
   int64_t started_at;  // seconds since the epoch
   Nanoseconds delay;
   Nanoseconds checkpoint;
   int64_t most_bytes_a_second;  // or 0
   int64_t most_requests_a_second;
-  uint64_t sends_large_files_early;
-  uint64_t rules_are_learned;
-  int64_t prefetch_budget;        // or 0
-  uint64_t reads_ahead;           // with no rule to say so
-  uint64_t rules_are_remembered;  // nobody chose them, so they may not hold a file back or trust a copy
-  uint64_t has_pack_rule;
-  uint64_t spans_nodes;  // other nodes are running other tasks of the same step
-  uint64_t notes_usage;  // see usage.h
+  bool sends_large_files_early;
+  bool rules_are_learned;
+  int64_t prefetch_budget;    // or 0
+  bool reads_ahead;           // with no rule to say so
+  bool rules_are_remembered;  // nobody chose them, so they may not hold a file back or trust a copy
+  bool has_pack_rule;
+  bool spans_nodes;        // other nodes are running other tasks of the same step
+  bool notes_usage;        // see usage.h
+  bool checks_invariants;  // see invariants.h
   Bytes rules;
   Bytes library;
   Bytes portable_library;  // for a container, whose glibc may be older
   Bytes program;           // `sea` itself
   Bytes command;
   Bytes named_unintercepted;  // programs that the user says bypass libc, separated by slashes
-  Bytes boot_id;
+
   Bytes mount;          // where the job sees the first base, if that is not its own path: see mount.h
   uint64_t root_sizes;  // size_bit() of that and of each base's path, so that most other paths need no comparing
   std::array<Tier, kMaxTiers> tiers;
   std::array<Base, kMaxBases> bases;
-  std::array<uint64_t, 16> reserved;
 };
 
 enum class Phase : uint8_t {
@@ -99,18 +101,27 @@ enum class Packing : uint8_t { on, clearing_up, over };
 // Changed only in transactions.
 struct State {
   uint32_t top;  // the first cell never used
-  std::array<uint32_t, 12> free_cells;
+  JournalSlot journal_top;
+  std::array<uint32_t, 14> free_cells;
   uint32_t entries;
   uint32_t locals;
   uint32_t events_written;
   uint32_t events_read;
-  uint32_t unintercepted;  // programs outside the view; while there are any, Sea writes through
+  uint32_t renames;                  // see Header::renamed
+  uint32_t local_changes;            // counts whatever leaves the base behind the view
+  uint32_t level_as_of;              // that count, when the base last had everything and the tiers nothing
+  uint32_t last_heir;                // see may_hold_original() in changes.h
+  Ref<Unintercepted> unintercepted;  // while there are any, Sea writes through
+  bool passes_through_for_good;      // for one that cannot be watched
+  bool pass_through_unsynced;        // one may have written to the base since it was last synced
+  bool has_untracked_writes;         // a file that the job wrote in place lives on under a name that is not known
+  uint8_t slots_with_locks;
   Phase phase;
   Packing packing;
+  Integrity integrity;
   bool events_lost;
-  bool handed_over;  // nothing has changed locally since the base was last brought level for an unintercepted process
-  bool pass_through_unsynced;  // an unintercepted process may have written to the base since it was last synced
-                               // While these differ, the dynamic loader may not find on the base what the job expects.
+  bool journal_lacks_records;
+  // While these two differ, the dynamic loader may not find on the base what the job expects.
   uint32_t library_changes;
   uint32_t library_changes_flushed;
   Ref<Temporary> temporaries;
@@ -125,9 +136,11 @@ struct State {
   uint64_t bytes_never_sent;
   uint64_t files_written_through;
   int64_t footprint;  // of the files that the job has made and not removed
-  std::array<uint64_t, 4> reserved;
 
-  [[nodiscard]] bool writes_through() const { return phase != Phase::caching || unintercepted > 0; }
+  void advance_to(Phase next) { phase = std::max(phase, next); }
+  [[nodiscard]] bool passes_through() const { return unintercepted || passes_through_for_good; }
+  [[nodiscard]] bool writes_through() const { return phase != Phase::caching || passes_through(); }
+  [[nodiscard]] bool is_level() const { return level_as_of == local_changes; }
 };
 
 // What the job may ask of the mover. Most concern the entry that goes with them, and all below it.
@@ -150,7 +163,21 @@ enum class RequestType : uint8_t {
   give_up_table,    // the same, because the table cannot grow
   show_archives,    // see packs.h
   unpack,
-  enter_container,  // the amount is the engine's process id, and then the asker's
+  enter_container,
+};
+
+struct Request {
+  RequestType type;
+  Handle<Entry> subject;
+  int64_t bytes = 0;         // for make_room and spill_open_file
+  bool was_refused = false;  // for spill_open_file: the job is about to see an error
+  int32_t engine = 0;        // for enter_container, like the next
+  int32_t process = 0;
+};
+
+struct Reply {
+  int error = 0;             // negative
+  bool stays_local = false;  // the error is only that a file, although flushed, is in use and cannot leave its tier
 };
 
 // A thread that is working on the base or waiting for the mover. The first is the mover itself.
@@ -159,13 +186,12 @@ struct ClientSlot {
 
   pthread_mutex_t alive;  // robust, and held throughout: this is how a death is noticed
   std::array<Handle<Entry>, 2> name_locks;
-  uint32_t renaming;  // the first name lock, to the second
+  bool is_renaming;  // the first locked name, to the second
+  JournalSlot rename_record;
   std::atomic<uint32_t> progress;
   uint32_t ticket;
-  RequestType request;
-  Handle<Entry> subject;
-  int64_t amount;
-  int32_t result;
+  Request request;
+  Reply reply;
   std::array<char, 256> note;
 };
 
@@ -173,12 +199,15 @@ struct ClientSlot {
 struct Event {
   enum About : uint8_t {
     change,
-    read,   // the job is opening the entry's file on the base, or its copy, for the first time
-    input,  // ... and has found it to be this large
+    read,    // the job is opening the entry's file on the base, or its copy, for the first time
+    input,   // ... and has found it to be this large
+    unlink,  // a tier's file is left over
   };
   Handle<Local> local;
   Handle<Entry> entry;
   About about = change;
+  uint8_t tier = 0;  // for `unlink`, like the next
+  Kind kind = Kind::none;
   int64_t size = 0;
 };
 
@@ -245,16 +274,15 @@ struct Report {
   std::atomic<int64_t> peak_memory;               // the job's own
   std::atomic<int64_t> peak_gpu_memory_plus_one;  // 0 if it has not been measured
   std::array<char, 512> last_error;
-  std::array<uint64_t, 16> reserved;
 };
 
 enum class Support : uint8_t { unknown, yes, no };
 
 struct Header {
   uint64_t magic;
-  uint32_t format_version;
-  std::atomic<uint32_t> sequence;  // odd while a transaction is writing
-  std::atomic<uint64_t> capacity;  // bytes of the file that have storage
+  uint32_t layout_version;
+  std::atomic<uint32_t> sequence;                 // odd while a transaction is writing
+  std::array<std::atomic<uint64_t>, 2> capacity;  // bytes of the table and the journal that have storage
   std::atomic<uint32_t> last_serial;
   std::atomic<uint32_t> outside_changes;  // the job made or moved a name outside the bases
   std::atomic<uint32_t> migrations;       // open files have moved
@@ -276,14 +304,15 @@ struct Header {
   Report report;
 
   pthread_mutex_t lock;
-  std::atomic<uint32_t> undo_size;
-  alignas(8) std::array<char, 32 * 1024> undo;
+  std::array<JournalSlot, journal::kLargestRecord / journal::kAlignment + 1> free_journal_slots;  // by size
 
   // Held, with its id here, by a process that is moving a file which it has locked. See locks.h.
   pthread_mutex_t carrying_locks;
   std::atomic<int32_t> lock_carrier;
 
-  std::array<int32_t, 256> unintercepted;  // process ids; negative for one that cannot be watched
+  std::array<Handle<Entry>, 4096> renamed;  // the latest targets of renames and links, for walk.h
+  // Threads that may be asleep in the middle of a transfer from a local file, each at its id modulo the size.
+  std::array<std::atomic<int32_t>, 256> transferring_threads;
   std::array<ClientSlot, 128> client_slots;
   std::array<OrphanInode, 1024> orphans;
   std::array<Event, 8192> events;

@@ -25,8 +25,8 @@ void show(struct stat& status, Identity shown) {
 }
 
 void present_directory(const Directory& directory, struct stat& status) {
-  if (directory.held) status.st_mode = directory.mode;
-  if (!directory.own_times) return;
+  if (directory.base_mode.is_widened()) status.st_mode = directory.mode;
+  if (!directory.times.are_own()) return;
   status.st_nlink = directory.links;
   status.st_atim = to_timespec(directory.atime);
   status.st_mtim = to_timespec(directory.mtime);
@@ -35,7 +35,7 @@ void present_directory(const Directory& directory, struct stat& status) {
 
 void present_local(const Table& table, const Local& local, struct stat& status) {
   show(status, local.shown);
-  if (local.unlocked) status.st_mode = local.true_mode;
+  if (local.access.is_mode_widened()) status.st_mode &= ~S_IRUSR;
   if (local.kind == Kind::directory) {
     status.st_size = kDirectorySize;
     status.st_blocks = kDirectorySize / 512;
@@ -43,10 +43,11 @@ void present_local(const Table& table, const Local& local, struct stat& status) 
     return;
   }
   status.st_nlink = local.links;
-  if (local.is_copy) {
-    status.st_mode = local.true_mode;
-    status.st_uid = local.true_owner;
-    status.st_gid = local.true_group;
+  if (local.source.is_cache()) {
+    const Ownership& real = table[local.ownership];
+    status.st_mode = real.mode;
+    status.st_uid = real.owner;
+    status.st_gid = real.group;
     status.st_ctim = to_timespec(local.relinked_at);
   }
   if (local.relinked_at > to_nanoseconds(status.st_ctim)) status.st_ctim = to_timespec(local.relinked_at);

@@ -1,7 +1,7 @@
 // Keeps a file's device, inode number and times the same for the job wherever the file is.
 #pragma once
 
-#include "table/table.h"
+#include "table/transaction.h"
 
 namespace sea::view {
 

@@ -1,37 +1,29 @@
-// A run's table: one file in the first tier, mapped by every process of the run.
+// A run's table and its journal: two files in the first tier, mapped by every process of the run.
 //
 // Invariants:
-//  1. Writers hold one robust lock and save what they overwrite in an undo log. Whoever inherits the lock
-//     from a dead writer rolls the log back, so `kill -9` at any instruction leaves a consistent table.
-//  2. Nothing touches the base, or waits for another process, under that lock.
+//  1. Writers hold one robust lock and save what they overwrite in an undo log (transaction.h). Whoever inherits the
+//     lock from a dead writer rolls the log back, so `kill -9` at any instruction leaves both files consistent.
+//  2. Nothing makes a system call under that lock, and a walk of the tree lets go of it now and then (walk.h).
 //  3. Readers take no lock. They may see torn records, so every Ref is checked and every loop is bounded,
 //     and they start again if a writer was active.
 #pragma once
 
-#include <csignal>
+#include <optional>
 #include <string_view>
 
+#include "support/signals_held.h"
 #include "table/header.h"
+#include "table/mapped_file.h"
 
 namespace sea::view {
-
-// Keeps signal handlers, which may call back into the view, off this thread.
-class SignalsHeld {
- public:
-  SignalsHeld();
-  SignalsHeld(const SignalsHeld&) = delete;
-  SignalsHeld& operator=(const SignalsHeld&) = delete;
-  ~SignalsHeld();
-
- private:
-  uint64_t before_ = 0;
-};
 
 using TierPath = Text<kMaxTierPath + 112>;
 
 class Table {
  public:
-  // Each returns 0 or a negative error number. EPROTO: not a table. EPROTONOSUPPORT: a later format.
+  enum class File : uint8_t { table, journal };
+
+  // Each returns 0 or a negative error number. EPROTO: not a table. EPROTONOSUPPORT: another version of Sea's.
   int create(std::string_view run_directory, uint32_t buckets);
   // `name` is the run's directory, or what name_for_children() gave.
   int attach(std::string_view name);
@@ -39,8 +31,6 @@ class Table {
   [[nodiscard]] TierPath name_for_children() const;
   // Makes the table visible to attach(), once its settings are complete.
   void seal();
-  // For a table that outlived the kernel which could have released its locks.
-  void reset_locks();
   void detach();
 
   [[nodiscard]] Header& header() const { return *header_; }
@@ -70,125 +60,50 @@ class Table {
     return *reinterpret_cast<const uint32_t*>(bytes() + bucket_offset(array, hash));
   }
 
+  [[nodiscard]] const char* journal_at(JournalSlot slot) const {
+    return bytes(File::journal) + slot * journal::kAlignment;
+  }
+
   // Returns what `reader` makes of a consistent table. It may be run more than once.
   template <class Reader>
   auto read(const Reader& reader);
 
   uint32_t new_serial();
+  // Stores a text of any size for the life of the run, with a zero after it. Empty if the table cannot grow.
+  Bytes store_for_good(std::string_view text);
+  // The bytes of a file that no record has used yet.
+  [[nodiscard]] size_t spare(File file) const;
+  // The thread that holds the lock, or 0.
+  [[nodiscard]] pid_t lock_holder() const;
 
  private:
   friend class Transaction;
-  static constexpr uintptr_t kSizeBits = 63;
 
-  [[nodiscard]] char* bytes() const {
-    return reinterpret_cast<char*>(mapping_.load(std::memory_order_acquire) & ~kSizeBits);
+  [[nodiscard]] const MappedFile& mapped(File file) const { return files_[static_cast<size_t>(file)]; }
+  [[nodiscard]] std::atomic<uint64_t>& capacity(File file) const {
+    return header_->capacity[static_cast<size_t>(file)];
   }
+  [[nodiscard]] char* bytes(File file = File::table) const { return mapped(file).span().bytes(); }
   [[nodiscard]] char* locate(uint32_t cell, size_t size) const {
-    const uintptr_t mapping = mapping_.load(std::memory_order_acquire);
-    const size_t offset = cell * kCellBytes;
-    const size_t end = offset + size;
-    if (cell == 0 || end >> (mapping & kSizeBits) != 0 || end > header_->capacity.load(std::memory_order_relaxed)) {
-      return nullptr;
-    }
-    return reinterpret_cast<char*>(mapping & ~kSizeBits) + offset;
+    const MappedFile::Span span = mapped(File::table).span();
+    const size_t end = cell * kCellBytes + size;
+    if (cell == 0 || end > span.size() || end > capacity(File::table).load(std::memory_order_relaxed)) return nullptr;
+    return span.bytes() + cell * kCellBytes;
   }
   [[nodiscard]] size_t bucket_offset(uint32_t array, uint64_t hash) const {
     return array * kCellBytes + (hash & settings().bucket_mask) * sizeof(uint32_t);
   }
-  [[nodiscard]] bool fully_mapped() const {
-    return header_->capacity.load(std::memory_order_relaxed) >>
-               (mapping_.load(std::memory_order_relaxed) & kSizeBits) ==
-           0;
+  [[nodiscard]] bool is_fully_mapped(File file) const {
+    return capacity(file).load(std::memory_order_relaxed) <= mapped(file).span().size();
   }
-  int map(int fd, size_t size);
-  bool extend_mapping();
-  bool grow(size_t by);
+  [[nodiscard]] Fd reopen(File file) const;
+  // Grows a file, and this process's mapping of it, until that many bytes are spare. Never under the lock.
+  void keep_spare(File file, size_t bytes);
+  void read_under_lock(FunctionRef<void()> reader);
 
-  // The first mapping, which never moves: the kernel remembers the addresses of robust locks.
   Header* header_ = nullptr;
-  size_t first_size_ = 0;
-  // The latest mapping, with the logarithm of its size in the low bits. Earlier ones stay, for other threads.
-  std::atomic<uintptr_t> mapping_{0};
+  std::array<MappedFile, 2> files_;
   std::array<char, kMaxTierPath + 64> directory_{};
-};
-
-// Holds the table's lock. All that is edited between two commits happens, or none of it does.
-class Transaction {
- public:
-  explicit Transaction(Table& table);
-  Transaction(const Transaction&) = delete;
-  Transaction& operator=(const Transaction&) = delete;
-  ~Transaction();
-
-  static bool is_open_on_this_thread();
-  [[nodiscard]] Table& table() const { return table_; }
-  template <class Key>
-  decltype(auto) operator[](Key key) const {
-    return table_[key];
-  }
-
-  template <class Record>
-  Record& edit(Ref<Record> ref) {
-    return *reinterpret_cast<Record*>(save(ref.cell * kCellBytes, sizeof(Record)));
-  }
-  State& edit_state();
-  uint32_t& edit_bucket(uint32_t array, uint64_t hash);
-  // For a field of the header.
-  template <class Field>
-  Field& edit_field(Field& field) {
-    save(reinterpret_cast<char*>(&field) - reinterpret_cast<char*>(table_.header_), sizeof(Field));
-    return field;
-  }
-
-  // Makes sure of room for one operation's records. Allocation cannot fail after it has succeeded.
-  [[nodiscard]] bool reserve();
-  // The same for new work of the job's, which must leave the mover enough to flush all that is local.
-  [[nodiscard]] bool admit();
-  template <class Record>
-  Ref<Record> allocate() {
-    const Ref<Record> ref{take(static_cast<size_t>(Record::kPool), sizeof(Record))};
-    edit(ref) = Record{};
-    return ref;
-  }
-  template <class Record>
-  void release(Ref<Record> ref) {
-    give(static_cast<size_t>(Record::kPool), ref.cell);
-  }
-  // Up to kMaxCellBytes.
-  Bytes store(std::string_view bytes);
-  void release(Bytes bytes);
-  // Any size, for the life of the run. Empty if the table cannot grow.
-  Bytes store_for_good(std::string_view bytes);
-
-  // Removes a tier's file once the transaction is safe, and the lock is free if that can wait.
-  void delete_later(Handle<Local> local, uint8_t tier, Kind kind);
-  void ring_later() { ring_ = true; }
-  // A loop over many records commits after each, which also keeps the undo log short.
-  void commit();
-  Nanoseconds now() { return now_ != 0 ? now_ : now_ = sys::now(); }
-
- private:
-  struct PendingUnlink {
-    Handle<Local> local;
-    uint8_t tier;
-    Kind kind;
-  };
-
-  char* save(size_t offset, size_t size);
-  uint32_t take(size_t pool, size_t size);
-  void give(size_t pool, uint32_t cell);
-  bool has_spare(size_t bytes);
-  void roll_back();
-  void unlink_pending();
-
-  SignalsHeld signals_;
-  Table& table_;
-  Nanoseconds now_ = 0;
-  bool writing_ = false;
-  bool state_saved_ = false;
-  bool ring_ = false;
-  size_t pending_count_ = 0;
-  std::array<PendingUnlink, 8> pending_unlinks_;
 };
 
 template <class Reader>
@@ -196,20 +111,22 @@ auto Table::read(const Reader& reader) {
   for (int attempt = 0; attempt < 3; ++attempt) {
     // Pairs with the release in commit(), so all of the last transaction is visible.
     const uint32_t sequence = header_->sequence.load(std::memory_order_acquire);
-    if (sequence % 2 != 0 || !fully_mapped()) continue;
+    if (sequence % 2 != 0 || !is_fully_mapped(File::table)) continue;
     auto result = reader();
 #ifndef __SANITIZE_THREAD__  // which knows no fences; the supervisor reads the table on one thread
     std::atomic_thread_fence(std::memory_order_acquire);  // the reads above finish before the check below
 #endif
     if (header_->sequence.load(std::memory_order_relaxed) == sequence) return result;
   }
-  if (Transaction::is_open_on_this_thread()) return reader();
-  const Transaction lock{*this};
-  return reader();
+  std::optional<decltype(reader())> result;
+  read_under_lock([&] { result.emplace(reader()); });
+  return std::move(*result);
 }
 
 // Where a Local's file, link or placeholder is.
 TierPath path_in_tier(const Table& table, Handle<Local> local, uint8_t tier, Kind kind);
+
+void unlink_from_tier(const Table& table, const TierFile& file);
 
 void ring_doorbell(Header& header);
 

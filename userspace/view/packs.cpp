@@ -13,9 +13,10 @@ NameText archive_name(std::string_view name) {
 
 // A directory that the job has made or changed is its own, whatever another node has packed since.
 bool could_show_archive(const Table& table, const Entry& entry) {
-  if (entry.local || entry.ours || entry.removed || entry.lock_name != 0 || entry.in_doubt || entry.foreign)
+  if (entry.local || entry.origin.is_created() || entry.state.is_tombstone() || entry.lock.is_held() ||
+      entry.change.in_doubt() || entry.state.is_foreign())
     return false;
-  return entry.on_base == Kind::none || (entry.on_base == Kind::directory && !table[entry.directory].changed_below);
+  return entry.on_base == Kind::none || (entry.on_base == Kind::directory && !table[entry.directory].pack.is_changed());
 }
 
 bool could_hold_packs(const Table& table, Ref<Entry> directory) {
@@ -38,7 +39,8 @@ Handle<Entry> next_subdirectory(Table& table, Handle<Entry> directory, Handle<En
     const bool resumes = table.alive(last) && table[last.ref].parent == directory.ref;
     Ref<Entry> child = resumes ? table[last.ref].next_sibling : directory_of(table, directory.ref).first_child;
     for (int step = 0; child && step < kLongestChain; ++step, child = table[child].next_sibling) {
-      if (kind_in_view(table, table[child]) == Kind::directory && !table[child].foreign) return table.handle(child);
+      if (kind_in_view(table, table[child]) == Kind::directory && !table[child].state.is_foreign())
+        return table.handle(child);
     }
     return Handle<Entry>{};
   });
@@ -62,7 +64,8 @@ bool awaits_showing(const Table& table, Ref<Entry> ref) {
   const Entry& entry = table[ref];
   const std::string_view name = table[entry.name];
   if (name.size() <= kArchiveEnding.size() || after(name, name.size() - kArchiveEnding.size()) != kArchiveEnding ||
-      entry.is_archive || entry.on_base != Kind::file || entry.local || entry.removed || entry.ours || entry.written)
+      entry.state.is_archive() || entry.on_base != Kind::file || entry.local || entry.state.is_tombstone() ||
+      entry.origin.is_created() || entry.use.is_written())
     return false;
   const std::string_view stem = before(name, name.size() - kArchiveEnding.size());
   return could_show_archive(table, table[find(table, entry.parent, stem)]) && is_pack_name(table, entry.parent, stem);
@@ -70,25 +73,24 @@ bool awaits_showing(const Table& table, Ref<Entry> ref) {
 
 void give_up_archive(Transaction& tx, Ref<Entry> directory) {
   if (!has_packs(tx.table()) || !tx[directory].directory) return;
-  Directory& leaving = edit_directory(tx, directory);
-  leaving.changed_below = true;
-  leaving.has_archive = false;
+  edit_directory(tx, directory).pack.lose_archive();
   const Ref<Entry> archive = archive_beside(tx.table(), tx[directory].parent, tx[tx[directory].name]);
-  if (tx[archive].is_archive && !tx[archive].removed) vacate(tx, archive);
+  if (tx[archive].state.is_archive() && !tx[archive].state.is_tombstone()) vacate(tx, archive);
 }
 
 void note_loss(Transaction& tx, Ref<Entry> lost) {
   const Table& table = tx.table();
   if (!has_packs(table) || tx[lost].on_base == Kind::none) return;
   Ref<Entry> top = lost;
-  while (top && !directory_of(table, top).has_archive) top = tx[top].parent;
-  if (!top || (top != lost && directory_of(table, top).sealed)) return;
+  while (top && !directory_of(table, top).pack.has_archive()) top = tx[top].parent;
+  if (!top || (top != lost && directory_of(table, top).pack.is_sealed())) return;
   // What this run put there was an unintercepted process's to change.
-  if (tx[lost].ours) return top == lost ? give_up_archive(tx, top) : note_change_below(tx, tx[lost].parent);
+  if (tx[lost].origin.is_created())
+    return top == lost ? give_up_archive(tx, top) : note_change_below(tx, tx[lost].parent);
   // Anything else may have hidden a member, which this run then lacks, so it may no longer replace the archive.
-  edit_directory(tx, top).is_incomplete = !directory_of(table, top).sealed;
+  if (!directory_of(table, top).pack.is_sealed()) edit_directory(tx, top).pack.lose_member();
   const Ref<Entry> archive = archive_beside(table, tx[top].parent, tx[tx[top].name]);
-  if (top == lost && archive) tx.edit(archive).is_archive = false;
+  if (top == lost && tx[archive].state.is_archive()) tx.edit(archive).state.show_as_file();
 }
 
 int release_archive(Table& table, Handle<Entry> directory, std::string_view name) {
@@ -96,10 +98,12 @@ int release_archive(Table& table, Handle<Entry> directory, std::string_view name
   Node top;
   const int error =
       look_up(table, directory, before(name, name.size() - kArchiveEnding.size()), Freshness::of(table), top);
-  if (error != 0 || !table.read([&] { return table[find(table, directory.ref, name)].is_archive != 0; })) return error;
+  if (error != 0 || !table.read([&] { return table[find(table, directory.ref, name)].state.is_archive(); }))
+    return error;
   unseal(table, top.entry);  // one that cannot be read has been reported, and removing it is the cure
   Transaction tx{table};
-  if (const Ref<Entry> archive = find(table, directory.ref, name)) tx.edit(archive).is_archive = false;
+  if (const Ref<Entry> archive = find(table, directory.ref, name); tx[archive].state.is_archive())
+    tx.edit(archive).state.show_as_file();
   if (table.alive(top.entry)) note_change_below(tx, top.entry.ref);
   return 0;
 }
@@ -116,14 +120,16 @@ int release_archives_below(Table& table, Handle<Entry> directory, int depth) {
   for (Handle<Entry> child; error == 0 && (child = next_subdirectory(table, directory, child));) {
     if ((error = unseal(table, child)) == 0) error = release_archives_below(table, child, depth + 1);
     Transaction tx{table};
-    if (error == 0 && table.alive(child) && directory_of(table, child.ref).has_archive) give_up_archive(tx, child.ref);
+    if (error == 0 && table.alive(child) && directory_of(table, child.ref).pack.has_archive())
+      give_up_archive(tx, child.ref);
   }
   return error;
 }
 
 int unseal(Table& table, Handle<Entry> directory) {
   if (!has_packs(table)) return 0;
-  const bool sealed = table.read([&] { return table.alive(directory) && directory_of(table, directory.ref).sealed; });
+  const bool sealed =
+      table.read([&] { return table.alive(directory) && directory_of(table, directory.ref).pack.is_sealed(); });
   return sealed ? ask(table, RequestType::unpack, directory) : 0;
 }
 

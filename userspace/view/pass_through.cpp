@@ -12,69 +12,81 @@ namespace sea::view {
 namespace {
 
 // The supervisor can watch only processes that it knows by the same number.
-int32_t watchable_id(const Table& table) {
+std::optional<int32_t> watchable_id(const Table& table) {
   struct stat space {};
   const bool same =
       sys::stat(AT_FDCWD, "/proc/self/ns/pid", space, 0) == 0 && space.st_ino == table.settings().pid_namespace;
-  return same ? sys::process_id() : -1;
+  return same ? std::optional{sys::process_id()} : std::nullopt;
 }
 
-int flush_file_for_kernel(Location& at, KernelAccess access) {
+Ref<Unintercepted> find_unintercepted(const Table& table, int32_t process) {
+  Ref<Unintercepted> at = table.state().unintercepted;
+  for (int step = 0; at && table[at].process != process && step < kLongestChain; ++step) at = table[at].next;
+  return at;
+}
+
+Reply flush_file_for_kernel(Location& at, KernelAccess access) {
   Table& table = at.table;
   if (at.node.kind == Kind::none) {
-    const bool tombstone = table.read([&] { return table.alive(at.node.entry) && table[at.node.entry.ref].removed; });
-    if (tombstone) return ask(table, RequestType::clear, at.node.entry);
-    return access == KernelAccess::to_write ? require_on_base(table, at.parent) : 0;
+    const bool tombstone =
+        table.read([&] { return table.alive(at.node.entry) && table[at.node.entry.ref].state.is_tombstone(); });
+    if (tombstone) return {ask(table, RequestType::clear, at.node.entry)};
+    return {access == KernelAccess::to_write ? require_on_base(table, at.parent) : 0};
   }
-  if (access == KernelAccess::to_write) return ask(table, RequestType::flush_and_evict, at.node.entry);
-  if (!at.node.local) return at.node.kind == Kind::file ? note_opened(at, false) : 0;
+  if (access == KernelAccess::to_write) return flush_and_evict(table, at.node.entry);
+  if (!at.node.local) return {at.node.kind == Kind::file ? note_opened(at, false) : 0};
   const bool behind = table.read([&] {
-    return table[at.node.local.ref].dirty() || table[at.node.local.ref].narrowed || !table[at.node.entry.ref].published;
+    return table[at.node.local.ref].is_dirty() || table[at.node.local.ref].flushes.is_lossy() ||
+           !table[at.node.entry.ref].state.is_flushed();
   });
-  return behind ? ask(table, RequestType::flush_for_kernel, at.node.entry) : 0;
+  return {behind ? ask(table, RequestType::flush_for_kernel, at.node.entry) : 0};
 }
 
 }  // namespace
 
+void add_unintercepted(Transaction& tx, std::optional<int32_t> process) {
+  State& state = tx.edit_state();
+  state.pass_through_unsynced = true;
+  if (!process || !tx.reserve()) {
+    state.passes_through_for_good = true;
+  } else if (!find_unintercepted(tx.table(), *process)) {
+    const Ref<Unintercepted> added = tx.allocate<Unintercepted>();
+    tx.edit(added) = {std::exchange(state.unintercepted, added), *process};
+  }
+}
+
 int begin_pass_through(Table& table, std::string_view program) {
-  const int32_t id = watchable_id(table);
+  const std::optional<int32_t> id = watchable_id(table);
   bool level = false;
   {
     Transaction tx{table};
-    auto& unintercepted = table.header().unintercepted;
-    State& state = tx.edit_state();
-    state.pass_through_unsynced = true;
-    level = (state.handed_over && state.unintercepted > 0) || state.phase == Phase::over;
-    if (std::find(unintercepted.begin(), unintercepted.begin() + state.unintercepted, id) ==
-        unintercepted.begin() + state.unintercepted) {
-      const bool full = state.unintercepted == unintercepted.size();
-      tx.edit_field(unintercepted[full ? 0 : state.unintercepted++]) = full ? -1 : id;
-    }
+    level = (table.state().is_level() && table.state().passes_through()) || table.state().phase == Phase::over;
+    add_unintercepted(tx, id);
   }
-  const int error = level ? 0 : ask(table, RequestType::begin_pass_through, {}, 0, program);
+  const Reply reply = level ? Reply{} : send_request(table, {RequestType::begin_pass_through}, program);
   catch_up(table);
   // A file that is open and cannot move has been copied, and the mover watches for a clash.
-  return error != 0 && error != -EBUSY ? error : settle_working_directory(table);
+  return reply.error != 0 && !reply.stays_local ? reply.error : settle_working_directory(table);
 }
 
 bool is_unintercepted(Table& table) {
-  const int32_t id = watchable_id(table);
-  const auto& unintercepted = table.header().unintercepted;
-  return table.read([&] {
-    const auto* end = unintercepted.begin() + std::min<size_t>(table.state().unintercepted, unintercepted.size());
-    return std::any_of(unintercepted.begin(), end, [&](int32_t process) { return process == id || process < 0; });
-  });
+  const std::optional<int32_t> id = watchable_id(table);
+  return table.read([&] { return table.state().passes_through_for_good || (id && find_unintercepted(table, *id)); });
 }
 
-void end_pass_through(Table& table) { end_pass_through_for(table, watchable_id(table)); }
+void end_pass_through(Table& table) {
+  if (const std::optional<int32_t> id = watchable_id(table)) end_pass_through_for(table, *id);
+}
 
 void end_pass_through_for(Table& table, int32_t id) {
   Transaction tx{table};
-  auto& unintercepted = table.header().unintercepted;
+  const Ref<Unintercepted> ended = find_unintercepted(table, id);
+  if (!ended) return;
+  // The first record's process takes the place of the one that has ended.
   State& state = tx.edit_state();
-  int32_t* slot = std::find(unintercepted.begin(), unintercepted.begin() + state.unintercepted, id);
-  if (id < 0 || slot == unintercepted.begin() + state.unintercepted) return;
-  tx.edit_field(*slot) = unintercepted[--state.unintercepted];
+  const Ref<Unintercepted> first = std::exchange(state.unintercepted, tx[state.unintercepted].next);
+  tx.edit(ended).process = tx[first].process;
+  tx.release(first);
   state.distrust_before = tx.now();
 }
 
@@ -100,8 +112,8 @@ int flush_for_kernel(Table& table, const char* path, Follow follow, KernelAccess
       if (const int error = settle_working_directory(table)) return error;
     }
     if (!at.managed) return 0;
-    const int error = access == KernelAccess::path_only ? 0 : flush_file_for_kernel(at, access);
-    return error != 0 && error != -EBUSY ? error : 1;
+    const Reply reply = access == KernelAccess::path_only ? Reply{} : flush_file_for_kernel(at, access);
+    return reply.error != 0 && !reply.stays_local ? reply.error : 1;
   });
   return static_cast<int>(result);
 }

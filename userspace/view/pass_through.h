@@ -9,9 +9,11 @@ namespace sea::view {
 // Brings the base level with the view, and keeps it so for as long as this process lives.
 int begin_pass_through(Table& table, std::string_view program);
 bool is_unintercepted(Table& table);
-// Ends this process's visit early.
+// Ends the pass-through for this process early.
 void end_pass_through(Table& table);
-// The same for another process.
+// Records a process as unintercepted. Needs the lock.
+void add_unintercepted(Transaction& tx, std::optional<int32_t> process);
+// Ends the pass-through for another process.
 void end_pass_through_for(Table& table, int32_t id);
 
 // Moves a working directory that is a placeholder to the same directory on the base.

@@ -4,6 +4,7 @@
 #include "view/clients.h"
 #include "view/migration/descriptor_swap.h"
 #include "view/migration/descriptors.h"
+#include "view/name_locks.h"
 #include "view/packs.h"
 #include "view/resolve/base_path.h"
 
@@ -11,46 +12,48 @@ namespace sea::view {
 namespace {
 
 Local cache_file_at(const Location& at) {
-  return at.table.read([&] { return at.table.alive(at.node.copy) ? at.table[at.node.copy.ref] : Local{}; });
+  return at.table.read([&] { return at.table.alive(at.node.cache_file) ? at.table[at.node.cache_file.ref] : Local{}; });
 }
 
-bool is_ready(const Local& copy) { return copy.serial != 0 && !copy.arriving && !copy.outdated && !copy.moving; }
+bool is_ready(const Local& cached) {
+  return cached.serial != 0 && !cached.source.is_filling() && !cached.source.is_stale() && !cached.access.is_moving();
+}
 
-TierPath tier_path(const Location& at, const Local& copy) {
-  return path_in_tier(at.table, at.node.copy, copy.tier, Kind::file);
+TierPath tier_path(const Location& at, const Local& cached) {
+  return path_in_tier(at.table, at.node.cache_file, cached.tier, Kind::file);
 }
 
 void note_used(Location& at, int fd) {
   struct stat status {};
   sys::fstat(fd, status);
   Transaction tx{at.table};
-  if (!at.table.alive(at.node.copy) || tx[at.node.copy.ref].used) return;
-  tx.edit(at.node.copy.ref).used = true;
+  if (!at.table.alive(at.node.cache_file) || tx[at.node.cache_file.ref].source.is_used()) return;
+  tx.edit(at.node.cache_file.ref).source.use();
   ++at.table.header().report.prefetched_files_used;
   at.table.header().report.prefetched_bytes_used += status.st_size;
-  post_read_event(tx, tx[at.node.copy.ref].first_name, at.node.copy.ref);
-  if (at.table.settings().notes_usage != 0) post_input_event(tx, at.node.entry, status.st_size);
+  post_read_event(tx, tx[at.node.cache_file.ref].first_name, at.node.cache_file.ref);
+  if (at.table.settings().notes_usage) post_input_event(tx, at.node.entry, status.st_size);
 }
 
 }  // namespace
 
 long open_cache_file(Location& at, int flags) {
-  if (cache_file_at(at).arriving) ask(at.table, RequestType::await_cache_file, at.node.entry);
-  const Local copy = cache_file_at(at);
+  if (cache_file_at(at).source.is_filling()) ask(at.table, RequestType::await_cache_file, at.node.entry);
+  const Local cached = cache_file_at(at);
   // Only the base can say whether this user may keep its access time.
-  if (!is_ready(copy) || (flags & O_NOATIME) != 0) return kNoCopy;
-  Fd file{sys::open(AT_FDCWD, tier_path(at, copy).c_str(), flags & ~(O_CREAT | O_DIRECT))};
+  if (!is_ready(cached) || (flags & O_NOATIME) != 0) return kNoCopy;
+  Fd file{sys::open(AT_FDCWD, tier_path(at, cached).c_str(), flags & ~(O_CREAT | O_DIRECT))};
   // As for a local file, one that is still there after the open will not be evicted.
   if (!file || !is_ready(cache_file_at(at))) return kNoCopy;
-  if (!copy.used) note_used(at, file.get());
+  if (!cached.source.is_used()) note_used(at, file.get());
   return file.release();
 }
 
 // A guessed copy does not speak for the file, whose owner and mode may have changed since.
 long inspect_cache_file(Location& at, FunctionRef<long(At)> use) {
-  const Local copy = cache_file_at(at);
-  if (!is_ready(copy) || copy.guessed) return kNoCopy;
-  const long result = use({AT_FDCWD, tier_path(at, copy).c_str()});
+  const Local cached = cache_file_at(at);
+  if (!is_ready(cached) || cached.source.is_speculative()) return kNoCopy;
+  const long result = use({AT_FDCWD, tier_path(at, cached).c_str()});
   return result >= 0 && is_ready(cache_file_at(at)) ? result : kNoCopy;
 }
 
@@ -58,13 +61,15 @@ int leave_to_base(Location& at) {
   Table& table = at.table;
   const Handle<Entry> entry = at.node.entry;
   if (at.node.kind != Kind::file || at.node.local) return 0;
-  if (!has_packs(table) && table.read([&] { return table[entry.ref].altered && !table[entry.ref].copy; })) return 0;
+  if (!has_packs(table) &&
+      table.read([&] { return !table[entry.ref].use.is_unused() && !table[entry.ref].cache_file; }))
+    return 0;
   {
     Transaction tx{table};
     if (!table.alive(entry)) return kRetry;
-    tx.edit(entry.ref).altered = true;
+    tx.edit(entry.ref).use.alter();
     note_change_below(tx, tx[entry.ref].parent);
-    if (!tx[entry.ref].copy) return 0;
+    if (!tx[entry.ref].cache_file) return 0;
   }
   ask(table, RequestType::drop_cache_file, entry);
   catch_up(table);
@@ -76,7 +81,8 @@ Handle<Entry> cache_file_on(Table& table, int fd) {
   if (table.header().report.files_prefetched == 0 || !quick_identity(fd, real)) return {};
   const Handle<Local> local = find_local(table, real);
   return table.read([&] {
-    return table.alive(local) && table[local.ref].is_copy ? table.handle(table[local.ref].first_name) : Handle<Entry>{};
+    return table.alive(local) && table[local.ref].source.is_cache() ? table.handle(table[local.ref].first_name)
+                                                                    : Handle<Entry>{};
   });
 }
 
@@ -93,8 +99,8 @@ Fd open_original(Table& table, int fd) {
   uint64_t inode = 0;
   {
     Transaction tx{table};
-    if (!table.alive(entry) || !tx[entry.ref].copy) return Fd{};
-    tx.edit(entry.ref).opened = true;
+    if (!table.alive(entry) || !tx[entry.ref].cache_file) return Fd{};
+    tx.edit(entry.ref).use.open();
     inode = tx[entry.ref].version.inode;
   }
   for (;; wait_until_still(table, entry)) {
@@ -114,8 +120,8 @@ Fd open_original(Table& table, int fd) {
 }
 
 bool may_be_cached(const Table& table, const Entry& entry) {
-  return entry.on_base == Kind::file && !entry.local && !entry.removed && !entry.ours && !entry.opened &&
-         !entry.altered && !entry.is_archive && !entry.in_doubt && entry.lock_name == 0 &&
+  return entry.on_base == Kind::file && !entry.local && !entry.state.is_tombstone() && !entry.origin.is_created() &&
+         entry.use.is_unused() && !entry.state.is_archive() && !entry.change.in_doubt() && !entry.lock.is_held() &&
          !table.state().writes_through();
 }
 

@@ -1,8 +1,8 @@
-// Copies of the base's files that the mover has fetched for the job to read.
+// The read cache: copies of the base's files that the mover has fetched for the job to read.
 //
-// Invariant: a copy is only ever read. Its name stays a name on the base, and before the job changes or locks the
-// file there, the copy is dropped and its holders are moved to the base. A mapping is made of the base's file, since
-// it could not be moved later.
+// Invariant: a cache file is only ever read. Its name stays a name on the base, and before the job changes or locks the
+// file there, the cache file is dropped and its holders are moved to the base. A mapping is made of the base's file,
+// since it could not be moved later.
 #pragma once
 
 #include "support/fd.h"
@@ -13,17 +13,17 @@ namespace sea::view {
 // From open_copy and inspect_copy: the base must answer.
 inline constexpr int kNoCopy = -5006;
 
-// For a location whose node has a copy, and flags that only read.
+// For a location whose node has a cache file, and flags that only read.
 long open_cache_file(Location& at, int flags);
 long inspect_cache_file(Location& at, FunctionRef<long(At)> use);
-// Before the job changes the base's file by its name. Returns 0 once there is no copy and can be none.
+// Before the job changes the base's file by its name. Returns 0 once there is no cache file and can be none.
 int leave_to_base(Location& at);
 
-// The name of the file on `fd`, if that is a copy.
+// The name of the file on `fd`, if that is a cache file.
 Handle<Entry> cache_file_on(Table& table, int fd);
-// If `fd` is a copy, puts the base's file in its place.
+// If `fd` is a cache file, puts the base's file in its place.
 void exchange_for_original(Table& table, int fd);
-// If `fd` is a copy of what the base still has, opens that.
+// If `fd` is a cache file of what the base still has, opens that.
 Fd open_original(Table& table, int fd);
 
 // For the mover. Whether a name is a file on the base that the job has left alone. Needs the lock.

@@ -2,10 +2,26 @@
 
 #include <algorithm>
 
+#include "table/tree.h"
 #include "view/clients.h"
 #include "view/usage.h"
 
 namespace sea::view {
+namespace {
+
+void charge_bytes(Transaction& tx, Ref<Local> ref, int64_t allocated, int64_t length) {
+  const int64_t size = std::max(allocated, tx[ref].mapping.is_writable() ? length : 0);
+  if (size == tx[ref].charged) return;
+  Local& local = tx.edit(ref);
+  State& state = tx.edit_state();
+  state.used[local.tier] += size - local.charged;
+  if (!local.source.is_cache()) grow_footprint(tx, size - local.charged);
+  local.charged = size;
+  Report& report = tx.table().header().report;
+  if (state.used[local.tier] > report.peak[local.tier]) report.peak[local.tier] = state.used[local.tier];
+}
+
+}  // namespace
 
 int64_t room_in(const Table& table, size_t index, int64_t credit) {
   constexpr uint64_t kSpareInodes = 64;
@@ -29,33 +45,38 @@ bool request_table_space(Table& table, int requests) {
   constexpr int kRequestsForSpace = 2;
   constexpr int64_t kRoomWanted = 1 << 20;
   if (requests > kRequestsForSpace) return false;
-  ask(table, requests < kRequestsForSpace ? RequestType::make_room : RequestType::give_up_table, {}, kRoomWanted);
+  send_request(table,
+               {requests < kRequestsForSpace ? RequestType::make_room : RequestType::give_up_table, {}, kRoomWanted});
   return true;
 }
 
 void charge(Transaction& tx, Ref<Local> ref, const struct stat& status) {
-  const int64_t size = std::max<int64_t>(status.st_blocks * 512, tx[ref].mapped ? status.st_size : 0);
-  if (size == tx[ref].charged) return;
-  Local& local = tx.edit(ref);
-  State& state = tx.edit_state();
-  state.used[local.tier] += size - local.charged;
-  if (!local.is_copy) grow_footprint(tx, size - local.charged);
-  local.charged = size;
-  Report& report = tx.table().header().report;
-  if (state.used[local.tier] > report.peak[local.tier]) report.peak[local.tier] = state.used[local.tier];
+  charge_bytes(tx, ref, status.st_blocks * 512, status.st_size);
 }
 
-void measure(Transaction& tx, Ref<Local> ref) {
-  if (tx[ref].kind != Kind::file) return;
+int64_t Measurements::add(Handle<Local> local) {
+  const TierFile file = table_.read([&] {
+    return table_.alive(local) ? TierFile{local, table_[local.ref].tier, table_[local.ref].kind} : TierFile{};
+  });
   struct stat status {};
-  const TierPath path = path_in_tier(tx.table(), tx.table().handle(ref), tx[ref].tier, Kind::file);
-  if (sys::stat(AT_FDCWD, path.c_str(), status) == 0) charge(tx, ref, status);
+  if (file.kind != Kind::file ||
+      sys::stat(AT_FDCWD, path_in_tier(table_, local, file.tier, file.kind).c_str(), status) != 0)
+    return 0;
+  taken_[count_++ % taken_.size()] = {file, status.st_blocks * 512, status.st_size};
+  return status.st_blocks * 512;
 }
 
-void note_written(Transaction& tx, Ref<Local> local) {
-  const Handle<Local> previous = tx.table().state().last_written;
-  if (previous.ref != local && tx.table().alive(previous)) measure(tx, previous.ref);
-  tx.edit_state().last_written = tx.table().handle(local);
+void Measurements::add_leaving(Handle<Local> local) {
+  constexpr int64_t kWorthALook = 64 << 10;
+  if (add(local) >= kWorthALook && table_.state().last_written != local) add_last_written();
+}
+
+void Measurements::charge(Transaction& tx) const {
+  for (size_t index = 0; index < std::min(count_, taken_.size()); ++index) {
+    const auto& [file, allocated, size] = taken_[index];
+    if (table_.alive(file.local) && tx[file.local.ref].tier == file.tier)
+      charge_bytes(tx, file.local.ref, allocated, size);
+  }
 }
 
 }  // namespace sea::view

@@ -3,16 +3,17 @@
 #include <algorithm>
 
 #include "support/pooled.h"
-#include "view/space.h"
 
 namespace sea::view {
 
 void note_passing(Transaction& tx, Ref<Entry> ref) {
   constexpr int64_t kAlwaysSampled = 1 << 20;
   const Entry& entry = tx[ref];
-  if (tx.table().settings().notes_usage == 0 || entry.kept || entry.precious() || !(entry.local || entry.ours)) return;
+  if (!tx.table().settings().notes_usage || entry.origin.must_persist() || entry.is_preexisting() ||
+      !(entry.local || entry.origin.is_created()))
+    return;
   PassingNames& sample = tx.table().header().passing;
-  if (entry.local && tx[entry.local].charged == 0) measure(tx, entry.local);
+
   const int64_t size = entry.local ? tx[entry.local].charged : std::max<int64_t>(entry.version.size, 0);
   const uint64_t count = sample.count++;
   // Each name so far is equally likely to be in the sample.
@@ -35,15 +36,11 @@ void grow_footprint(Transaction& tx, int64_t bytes) {
 }
 
 void shrink_footprint(Transaction& tx, int64_t bytes) {
-  constexpr int64_t kWorthALook = 64 << 10;
-  // The peak may be now, and the latest file may have grown since it was last measured.
-  const Handle<Local> latest = tx.table().state().last_written;
-  if (bytes >= kWorthALook && tx.table().alive(latest)) measure(tx, latest.ref);
   if (bytes > 0) tx.edit_state().footprint = std::max<int64_t>(tx.table().state().footprint - bytes, 0);
 }
 
 void note_input(Table& table, Handle<Entry> entry, int fd) {
-  if (table.settings().notes_usage == 0) return;
+  if (!table.settings().notes_usage) return;
   // What the client has cached will do, and costs no round trip.
   struct statx status {};
   sys::call(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_SIZE, &status);
@@ -55,7 +52,7 @@ void note_listed(Table& table, Handle<Entry> directory) {
   const auto is_news = [&] {
     return table.alive(directory) && table[directory.ref].directory && !directory_of(table, directory.ref).job_listed;
   };
-  if (table.settings().notes_usage == 0 || !table.read(is_news)) return;
+  if (!table.settings().notes_usage || !table.read(is_news)) return;
   Transaction tx{table};
   if (is_news()) edit_directory(tx, directory.ref).job_listed = true;
 }

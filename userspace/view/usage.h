@@ -1,7 +1,7 @@
 // What the job's processes note about its use of files, for the history. Nothing depends on it but speed.
 #pragma once
 
-#include "table/tree.h"
+#include "table/changes.h"
 
 namespace sea::view {
 

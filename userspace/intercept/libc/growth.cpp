@@ -12,6 +12,7 @@
 
 #include "intercept/libc/calls.h"
 #include "view/migration/mappings.h"
+#include "view/operations/attributes.h"
 #include "view/read_cache.h"
 
 namespace sea::preload {
@@ -70,6 +71,22 @@ ssize_t copy_into(int fd, size_t size, const Copy& copy) {
   before_use();
   if (size > kLargestCopy && is_in_tier(fd)) size = kLargestCopy;
   return after_read(write_all(fd, std::min(size, kCheckEvery), false, [&](size_t) { return copy(size); }));
+}
+
+// The mover takes a sleeping thread to be one that is not using a file. One that sends a file to a full pipe or socket
+// is, so it waits for room beforehand, and says that it is in the middle of a transfer while it may still sleep there.
+template <class Copy>
+ssize_t copy_out_of(int in, int out, bool may_block, const Copy& copy) {
+  if (!is_in_tier(in)) return copy();
+  pollfd target{out, POLLOUT, 0};
+  if (may_block && (sys::fcntl(out, F_GETFL) & O_NONBLOCK) == 0 && poll(&target, 1, -1) < 0) return -1;
+  auto& threads = current_run()->header().transferring_threads;
+  const int32_t thread = sys::status(SYS_gettid);
+  before_use();
+  threads[thread % threads.size()] = thread;
+  const ssize_t result = copy();
+  threads[thread % threads.size()] = 0;
+  return result;
 }
 
 // Between a tier and the base the kernel refuses, though the job sees one file system.
@@ -144,7 +161,9 @@ SEA_WRAP(ssize_t, pwritev2, (int fd, const iovec* parts, int count, off_t offset
 SEA_ALIAS(pwritev64v2, pwritev2);
 
 SEA_WRAP(ssize_t, sendfile, (int out, int in, off_t* offset, size_t size)) {
-  return copy_into(out, size, [&](size_t piece) { return call_next<"sendfile", ssize_t>(out, in, offset, piece); });
+  return copy_into(out, size, [&](size_t piece) {
+    return copy_out_of(in, out, piece > 0, [&] { return call_next<"sendfile", ssize_t>(out, in, offset, piece); });
+  });
 }
 SEA_ALIAS(sendfile64, sendfile);
 
@@ -155,7 +174,8 @@ SEA_WRAP(ssize_t, splice, (int in, off_t* in_offset, int out, off_t* out_offset,
     if (poll(&source, 1, -1) < 0) return -1;
   }
   return copy_into(out, size, [&](size_t piece) {
-    return call_next<"splice", ssize_t>(in, in_offset, out, out_offset, piece, flags);
+    return copy_out_of(in, out, piece > 0 && (flags & SPLICE_F_NONBLOCK) == 0,
+                       [&] { return call_next<"splice", ssize_t>(in, in_offset, out, out_offset, piece, flags); });
   });
 }
 
@@ -215,8 +235,11 @@ SEA_WRAP(void*, mremap, (void* address, size_t old_size, size_t new_size, int fl
 
 SEA_WRAP(int, ftruncate, (int fd, off_t size)) {
   before_use();
-  if (view::Table* run = current_run()) view::prepare_resize(*run, fd, size);
-  return call_next<"ftruncate">(fd, size);
+  view::Table* run = current_run();
+  if (run == nullptr) return call_next<"ftruncate">(fd, size);
+  view::prepare_resize(*run, fd, size);
+  return static_cast<int>(
+      view::truncate_descriptor(*run, fd, size, [&]() -> long { return call_next<"ftruncate">(fd, size); }));
 }
 SEA_ALIAS(ftruncate64, ftruncate);
 

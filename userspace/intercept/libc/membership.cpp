@@ -20,7 +20,7 @@ constinit std::atomic<Membership> membership{Membership::unknown};
 // Runs in the constructor, or in a wrapper that another library's constructor calls first.
 [[gnu::noinline, gnu::hot]] Membership join() {
   if (environ == nullptr) return Membership::unknown;  // libc has not started yet
-  const view::SignalsHeld signals;
+  const SignalsHeld signals;
   Membership state = Membership::unknown;
   if (!membership.compare_exchange_strong(state, Membership::joining)) {
     while ((state = membership) == Membership::joining) sys::sleep(kMillisecond / 10);

@@ -93,7 +93,7 @@ Handled calls::set_seconds(const char* path, const utimbuf* times) {
 
 Handled calls::truncate(const char* path, off_t size) {
   return alter(
-      here(path), 0, {.change = view::Change::data},
+      here(path), 0, {.change = view::Change::truncation},
       [&](const char* real) { return sys::call(SYS_truncate, real, size); }, [] { return -EBADF; });
 }
 

@@ -3,6 +3,7 @@
 
 #include "intercept/libc/calls.h"
 #include "intercept/libc/growth.h"
+#include "view/operations/attributes.h"
 
 namespace sea::preload {
 namespace {
@@ -117,9 +118,12 @@ Handled route_call(long number, const Words& word) {
     case Kind::write_vector:
     case Kind::splice:
     case Kind::seek:
+      return before_use(), std::nullopt;
     case Kind::resize:
-      if (call.flags == syscalls::kAbsent) before_use();  // not preadv2 or pwritev2
-      return std::nullopt;
+      before_use();
+      if (number != SYS_ftruncate || !in_run()) return std::nullopt;
+      return view::truncate_descriptor(*current_run(), a, b,
+                                       [&] { return sys::call(number, word[0].value, word[1].value); });
     case Kind::copy_range:
       return calls::copy_range(a, b, c, d, e, f);
     default:

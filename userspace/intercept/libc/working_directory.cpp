@@ -80,7 +80,7 @@ Handled calls::chdir(At path) {
         if (at.node.kind != view::Kind::directory) return at.node.kind == view::Kind::none ? -ENOENT : -ENOTDIR;
         const bool shut = at.table.read([&] {
           const view::Directory& directory = view::directory_of(at.table, at.node.entry.ref);
-          return directory.held && !directory.searchable;
+          return directory.base_mode.is_widened() && !directory.searchable;
         });
         // A container can have one directory at several paths, and only the kernel remembers by which it was entered.
         const view::Container* container = view::own_container();

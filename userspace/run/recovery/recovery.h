@@ -1,26 +1,20 @@
 // Runs that have lost their supervisor.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "support/fd.h"
-#include "table/table.h"
+#include "run/summary/report.h"
 
 namespace sea::run {
 
-// A run's table, opened by a process that is not part of the run.
-class FoundRun {
- public:
-  explicit FoundRun(const std::string& directory);
-  FoundRun(const FoundRun&) = delete;
-  FoundRun& operator=(const FoundRun&) = delete;
-  ~FoundRun() { table.detach(); }
-
-  view::Table table;
-  Fd lock;        // held if nobody else is looking after the run
-  int error = 0;  // from Table::attach
+struct RunStatus {
+  RunReport report;
+  std::string state;  // "running", "flushing" or "dead"
 };
+// From outside the run. It warns of whatever is wrong, and gives nothing if the run cannot be read at all.
+std::optional<RunStatus> status_of_run(const std::string& directory);
 
 // Finishes the flush of one run if it is dead. False if something of it is still not on the base.
 bool recover(const std::string& directory);

@@ -9,7 +9,7 @@
 #include "run/resources/memory.h"
 #include "support/files.h"
 #include "support/processes.h"
-#include "uring_flusher/common/holders.h"
+#include "table/tier_directories.h"
 
 namespace sea::run {
 namespace {
@@ -51,7 +51,7 @@ void raise_to(std::atomic<int64_t>& peak, int64_t value) {
 }  // namespace
 
 MemoryWatch::MemoryWatch(view::Table& table)
-    : header_{table.header()}, tiers_{mover::tier_directories(table)}, thread_{[this] { watch(); }} {}
+    : header_{table.header()}, tiers_{view::tier_directories(table)}, thread_{[this] { watch(); }} {}
 
 MemoryWatch::~MemoryWatch() {
   {

@@ -7,6 +7,7 @@
 #include "support/log.h"
 #include "support/units.h"
 #include "uring_flusher/pack/packer.h"
+#include "uring_flusher/schedule/plan.h"
 
 namespace sea::run {
 namespace {
@@ -14,29 +15,31 @@ namespace {
 constexpr size_t kSampleSize = 10;
 
 void add_backlog(view::Table& table, RunReport& report) {
-  const view::Transaction lock{table};
-  const mover::Batch batch = mover::locked_plan(table, {});
+  const mover::Batch batch = mover::plan(table, {});
+  view::Transaction tx{table};
   report.backlog_files = batch.files() + batch.directories.size();
   report.backlog_bytes = batch.bytes;
   report.backlog_removals = batch.tombstones();
-  const auto sample = [&](view::Ref<view::Entry> entry, const char* remark) {
-    if (report.backlog_sample.size() < kSampleSize)
-      report.backlog_sample.push_back(printable(mover::absolute_path(table, entry)) + remark);
+  const auto sample = [&](view::Handle<view::Entry> entry, const char* remark) {
+    if (table.alive(entry) && report.backlog_sample.size() < kSampleSize)
+      report.backlog_sample.push_back(printable(mover::absolute_path(table, entry.ref)) + remark);
   };
   for (const auto* files : {&batch.replacements, &batch.additions}) {
-    for (const auto local : *files) sample(table[local.ref].first_name, "");
+    for (const auto local : std::span{*files}.first(std::min(files->size(), kSampleSize))) {
+      if (table.alive(local)) sample(table.handle(table[local.ref].first_name), "");
+    }
   }
-  for (const auto directory : mover::directories_to_pack(table, {})) {
-    sample(directory.ref, "/ (to be packed)");
-    view::for_each_below(table, directory.ref, [&](view::Ref<view::Entry> entry) {
+  for (const auto directory : mover::directories_to_pack(tx, {})) {
+    sample(directory, "/ (to be packed)");
+    view::walk(tx, directory, [&](view::Ref<view::Entry> entry) {
       if (!table[entry].local || view::action_of(table, entry) != Action::pack) return;
       ++report.backlog_files;
       report.backlog_bytes += table[table[entry].local].charged;
     });
   }
-  for (const auto directory : batch.directories) sample(directory.ref, "/");
+  for (const auto directory : batch.directories) sample(directory, "/");
   for (const auto& level : batch.removals) {
-    for (const auto tombstone : level) sample(tombstone.ref, " (to be removed)");
+    for (const auto tombstone : level) sample(tombstone, " (to be removed)");
   }
   const auto& last_error = table.header().report.last_error;
   report.last_error.assign(last_error.data(), strnlen(last_error.data(), last_error.size()));
@@ -82,7 +85,7 @@ RunReport RunReport::of(view::Table& table) {
     report.tiers.push_back({std::filesystem::path{table[settings.tiers[tier].path]}.parent_path(),
                             table.header().budget[tier], state.used[tier], moved.peak[tier]});
   }
-  report.writes_through = state.unintercepted > 0;
+  report.writes_through = state.passes_through();
   report.files_created = state.files_created;
   report.files_flushed = moved.files_flushed;
   report.bytes_flushed = moved.bytes_flushed;

@@ -6,7 +6,7 @@ namespace {
 constexpr size_t kMostSampled = 2048;
 
 bool is_kept_file(const view::Table& table, const view::Entry& entry) {
-  return (entry.local || entry.ours) && view::kind_in_view(table, entry) == view::Kind::file;
+  return (entry.local || entry.origin.is_created()) && view::kind_in_view(table, entry) == view::Kind::file;
 }
 
 int64_t size_of_kept(const view::Entry& entry) { return std::max<int64_t>(entry.version.size, 0); }
@@ -14,7 +14,7 @@ int64_t size_of_kept(const view::Entry& entry) { return std::max<int64_t>(entry.
 }  // namespace
 
 Usage Usage::of(view::Table& table, const mover::Inputs& inputs) {
-  const view::Transaction lock{table};
+  view::Transaction tx{table};
   const view::PassingNames& passing = table.header().passing;
   Usage usage{.input_files = inputs.files,
               .input_bytes = inputs.bytes,
@@ -27,7 +27,7 @@ Usage Usage::of(view::Table& table, const mover::Inputs& inputs) {
     if (!path.empty()) usage.passing.push_back({path, name.size, 0, name.is_directory});
   }
   const uint64_t step = 1 + table.state().files_created / kMostSampled;
-  mover::for_each_entry(table, {}, [&](view::Ref<view::Entry> ref) {
+  view::walk(tx, {}, [&](view::Ref<view::Entry> ref) {
     const view::Entry& entry = table[ref];
     if (table[entry.directory].job_listed && usage.listed.size() < kMostSampled)
       usage.listed.push_back(mover::relative_path(table, ref));
@@ -35,7 +35,8 @@ Usage Usage::of(view::Table& table, const mover::Inputs& inputs) {
     // The first in each directory too, or a policy might take a rare kind of output for a temporary file.
     const bool is_first = view::directory_of(table, entry.parent).first_child == ref;
     if ((usage.kept_files++ % step == 0 || is_first) && usage.kept.size() < 2 * kMostSampled)
-      usage.kept.push_back({mover::relative_path(table, ref), size_of_kept(entry), table[entry.local].changes});
+      usage.kept.push_back(
+          {mover::relative_path(table, ref), size_of_kept(entry), table[entry.local].content.changes()});
   });
   return usage;
 }

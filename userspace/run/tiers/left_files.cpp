@@ -7,7 +7,7 @@
 
 #include "run/tiers/retained_files.h"
 #include "support/log.h"
-#include "uring_flusher/schedule/plan.h"
+
 #include "view/operations/create.h"
 #include "view/operations/names.h"
 
@@ -77,16 +77,22 @@ std::set<LeftFile> adopted_files(const view::Table& table) {
 std::map<LeftFile, std::string> files_to_leave(view::Table& table) {
   std::map<LeftFile, std::string> files;
   if (table.settings().rules.size == 0) return files;
-  const view::Transaction lock{table};
-  mover::for_each_entry(table, {}, [&](view::Ref<view::Entry> entry) {
-    const view::Ref<view::Local> ref = table[entry].local;
-    if (!ref || view::action_of(table, entry) != Action::leave) return;
-    PathText path;
-    view::path_of(table, entry, {}, view::From::base, path);
-    const std::string file = view::path_in_tier(table, table.handle(ref), table[ref].tier, table[ref].kind).c_str();
-    const std::string base{table[table.settings().bases[view::base_of(table, entry)].path]};
-    if (const uint64_t inode = inode_of(file)) files[{table[ref].tier, inode, base, path.c_str()}] = file;
-  });
+  std::vector<std::pair<LeftFile, std::string>> found;
+  {
+    view::Transaction tx{table};
+    view::walk(tx, {}, [&](view::Ref<view::Entry> entry) {
+      const view::Ref<view::Local> ref = table[entry].local;
+      if (!ref || view::action_of(table, entry) != Action::leave) return;
+      PathText path;
+      view::path_of(table, entry, {}, view::From::base, path);
+      const std::string file = view::path_in_tier(table, table.handle(ref), table[ref].tier, table[ref].kind).c_str();
+      const std::string base{table[table.settings().bases[view::base_of(table, entry)].path]};
+      found.push_back({{table[ref].tier, 0, base, path.c_str()}, file});
+    });
+  }
+  for (auto& [left, file] : found) {
+    if ((left.inode = inode_of(file)) != 0) files[left] = file;
+  }
   return files;
 }
 

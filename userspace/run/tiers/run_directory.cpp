@@ -11,10 +11,11 @@
 #include <filesystem>
 #include <set>
 
+#include "launch/node.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/processes.h"
-#include "view/resolve/metadata_cache.h"
+#include "view/resolve/default_acl.h"
 
 namespace sea::run {
 namespace {
@@ -65,90 +66,85 @@ std::string loadable_path(const std::string& library, const std::string& directo
 }
 
 // Marks a mount point or a tier inside a base as none of the view's business.
-void exclude(view::Transaction& tx, const view::Base& base, std::string_view path) {
-  if (!is_within(path, tx[base.path]) || path.size() == base.path.size) return;
+void exclude(view::Table& table, const view::Base& base, std::string_view path) {
+  if (!is_within(path, table[base.path]) || path.size() == base.path.size) return;
+  view::Transaction tx{table};
   path.remove_prefix(base.path.size);
   view::Ref<view::Entry> entry = base.root.ref;
-  for (std::string_view name = take_component(path); !name.empty() && !tx[entry].foreign; name = take_component(path)) {
+  for (std::string_view name = take_component(path); !name.empty() && !tx[entry].state.is_foreign();
+       name = take_component(path)) {
     require(tx.reserve() ? 0 : -ENOSPC, "grow", std::string{tx.table().directory()});
     entry = view::find_or_add(tx, entry, name);
     tx.edit(entry).on_base = view::Kind::directory;
     tx.edit(entry).listed_type = DT_DIR;
     tx.commit();
   }
-  tx.edit(entry).foreign = true;
+  tx.edit(entry).state.exclude();
 }
 
-void describe_bases(view::Transaction& tx, const RunDescription& description,
-                    const std::vector<std::string>& directories) {
-  view::Settings& settings = tx.table().header().settings;
+void describe_mounts(view::Table& table, const Manifest& manifest) {
   const std::vector<Mount> mounted = mounts();
-  for (const std::string& path : description.bases) {
-    view::Base& base = settings.bases[settings.base_count++];
+  for (size_t index = 0; index < manifest.bases.size(); ++index) {
+    const std::string& path = manifest.bases[index];
+    view::Base& base = table.header().settings.bases[index];
     struct stat status {};
     sys::stat(AT_FDCWD, path.c_str(), status);
-    base.path = tx.store_for_good(path);
-    settings.root_sizes |= view::size_bit(path);
     base.device = status.st_dev;
-    base.root = tx.table().handle(view::add_root(tx, base.path));
-    size_t longest = 0;
-    for (const Mount& mount : mounted) {
-      exclude(tx, base, mount.path);
-      if ((mount.path != "/" && !is_within(path, mount.path)) || mount.path.size() < longest) continue;
-      longest = mount.path.size();
-      base.mount_id = mount.id;
-    }
-    for (const std::string& directory : directories) exclude(tx, base, directory);
-    tx.commit();
+    if (const Mount* holding = mount_holding(mounted, path)) base.mount_id = holding->id;
+    for (const Mount& mount : mounted) exclude(table, base, mount.path);
+    for (const std::string& directory : manifest.directories) exclude(table, base, directory);
   }
 }
 
-void fill_settings(view::Table& table, const RunDescription& description, const std::vector<std::string>& directories,
-                   uint64_t run_id) {
-  view::Transaction tx{table};
+Manifest manifest_for(const RunDescription& description, const std::vector<std::string>& directories, uint64_t run_id) {
+  Manifest manifest{run_id,
+                    time(nullptr),
+                    getpid(),
+                    boot_id(),
+                    description.command.substr(0, PATH_MAX),
+                    description.bases,
+                    directories,
+                    {},
+                    description.rules,
+                    description.has_direct_rule,
+                    description.has_pack_rule,
+                    description.spans_nodes};
+  for (const TierChoice& tier : description.tiers) manifest.budgets.push_back(tier.budget);
+  return manifest;
+}
+
+void fill_settings(view::Table& table, const RunDescription& description, const Manifest& manifest) {
+  const std::vector<std::string>& directories = manifest.directories;
   view::Settings& settings = table.header().settings;
   const auto store = [&](std::string_view bytes) {
-    const view::Bytes stored = tx.store_for_good(bytes);
+    const view::Bytes stored = table.store_for_good(bytes);
     require(stored.size == bytes.size() ? 0 : -ENOSPC, "grow", directories[0]);
     return stored;
   };
-  struct stat pid_namespace {};
-  stat("/proc/self/ns/pid", &pid_namespace);
-  settings.run_id = run_id;
-  settings.user = geteuid();
-  settings.supervisor = getpid();
-  settings.pid_namespace = pid_namespace.st_ino;
-  settings.started_at = time(nullptr);
+  require(apply_manifest(manifest, table) ? 0 : -ENOSPC, "grow", directories[0]);
   settings.delay = description.delay;
   settings.checkpoint = description.checkpoint;
-  settings.has_direct_rule = description.has_direct_rule ? 1 : 0;
   settings.most_bytes_a_second = description.caps.bytes;
   settings.most_requests_a_second = description.caps.requests;
-  settings.sends_large_files_early = description.sends_large_files_early ? 1 : 0;
-  settings.rules_are_learned = description.rules_are_learned ? 1 : 0;
+  settings.sends_large_files_early = description.sends_large_files_early;
+  settings.rules_are_learned = description.rules_are_learned;
   settings.prefetch_budget = description.prefetch_budget;
-  settings.reads_ahead = description.reads_ahead ? 1 : 0;
-  settings.rules_are_remembered = description.rules_are_remembered ? 1 : 0;
-  settings.has_pack_rule = description.has_pack_rule ? 1 : 0;
-  settings.notes_usage = description.notes_usage ? 1 : 0;
-  settings.rules =
-      store({reinterpret_cast<const char*>(description.rules.data()), description.rules.size() * sizeof(RuleWord)});
+  settings.reads_ahead = description.reads_ahead;
+  settings.rules_are_remembered = description.rules_are_remembered;
+  settings.notes_usage = description.notes_usage;
   settings.library = store(loadable_path(quickest_build_of(description.library), directories[0]));
   settings.portable_library = store(description.library);
-  settings.spans_nodes = description.spans_nodes ? 1 : 0;
   settings.program = store(description.program);
-  settings.command = store(description.command.substr(0, PATH_MAX));
   settings.named_unintercepted = store(description.named_unintercepted);
-  settings.boot_id = store(boot_id());
   settings.mount = store(description.mount);
-  settings.root_sizes = view::size_bit(description.mount);
-  for (const TierChoice& tier : description.tiers) {
-    const size_t index = settings.tier_count++;
-    const int64_t margin = std::clamp<int64_t>(tier.file_system.size / 16, 1 << 20, 256 << 20);
-    settings.tiers[index] = {store(directories[index]), device_of_files(directories[index]), margin, tier.level};
-    table.header().budget[index] = tier.budget;
+  settings.root_sizes |= view::size_bit(description.mount);
+  for (size_t index = 0; index < directories.size(); ++index) {
+    view::Tier& tier = settings.tiers[index];
+    tier.device = device_of_files(directories[index]);
+    tier.margin = std::clamp<int64_t>(description.tiers[index].file_system.size / 16, 1 << 20, 256 << 20);
+    tier.level = description.tiers[index].level;
   }
-  describe_bases(tx, description, directories);
+  describe_mounts(table, manifest);
 }
 
 // Enough for chains of two or three when a tier is full of small files.
@@ -158,16 +154,18 @@ uint32_t buckets_for(const RunDescription& description) {
   return std::bit_floor(static_cast<uint32_t>(std::clamp<int64_t>(room >> 12, 1 << 12, 1 << 18)));
 }
 
+// What a recovery reads goes last.
 void empty_directory(const std::string& path) {
+  constexpr std::array kLast{view::kTableName.substr(1), kManifestName.substr(1), view::kJournalName.substr(1)};
   const Fd directory{sys::open(AT_FDCWD, path.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
   for (const std::string& name : directory ? list_directory(path) : std::vector<std::string>{}) {
-    if (name == view::kTableName.substr(1) || sys::unlink(directory.get(), name.c_str()) != -EISDIR) continue;
+    if (std::ranges::count(kLast, name) > 0 || sys::unlink(directory.get(), name.c_str()) != -EISDIR) continue;
     if (sys::unlink(directory.get(), name.c_str(), AT_REMOVEDIR) == 0) continue;
     sys::chmod(directory.get(), name.c_str(), 0700);
     empty_directory(below(path + '/', name));
     sys::unlink(directory.get(), name.c_str(), AT_REMOVEDIR);
   }
-  sys::unlink(directory.get(), view::kTableName.substr(1).data());
+  for (const std::string_view name : kLast) sys::unlink(directory.get(), name.data());
 }
 
 }  // namespace
@@ -195,7 +193,9 @@ Fd create_run(const RunDescription& description, view::Table& table) {
     for (const std::string_view part : {view::kPlaceholdersName, view::kEmptyName})
       make_private_directory(below(directories[0], part));
     require(table.create(directories[0], buckets_for(description)), "create a table in", directories[0]);
-    fill_settings(table, description, directories, run_id);
+    const Manifest manifest = manifest_for(description, directories, run_id);
+    fill_settings(table, description, manifest);
+    require(manifest.write(directories[0]), "write a manifest in", directories[0]);
     table.seal();
     umask(job_umask);
     return lock;
@@ -204,6 +204,43 @@ Fd create_run(const RunDescription& description, view::Table& table) {
     remove_run(directories);
     throw;
   }
+}
+
+bool apply_manifest(const Manifest& manifest, view::Table& table) {
+  view::Settings& settings = table.header().settings;
+  bool is_stored = true;
+  const auto store = [&](std::string_view bytes) {
+    const view::Bytes stored = table.store_for_good(bytes);
+    is_stored &= stored.size == bytes.size();
+    return stored;
+  };
+  struct stat pid_namespace {};
+  sys::stat(AT_FDCWD, "/proc/self/ns/pid", pid_namespace, 0);
+  settings.run_id = manifest.run_id;
+  settings.user = geteuid();
+  settings.supervisor = manifest.supervisor;
+  settings.pid_namespace = pid_namespace.st_ino;
+  settings.started_at = manifest.started_at;
+  settings.has_direct_rule = manifest.has_direct_rule;
+  settings.has_pack_rule = manifest.has_pack_rule;
+  settings.spans_nodes = manifest.spans_nodes;
+  settings.checks_invariants = !variable("SEA_CHECK_INVARIANTS").empty();
+  settings.rules =
+      store({reinterpret_cast<const char*>(manifest.rules.data()), manifest.rules.size() * sizeof(RuleWord)});
+  settings.command = store(manifest.command);
+  for (const std::string& directory : manifest.directories) {
+    table.header().budget[settings.tier_count] = manifest.budgets[settings.tier_count];
+    settings.tiers[settings.tier_count++].path = store(directory);
+  }
+  // The roots take the first serials, by which the journal knows them.
+  for (const std::string& path : manifest.bases) {
+    view::Base& base = settings.bases[settings.base_count++];
+    base.path = store(path);
+    settings.root_sizes |= view::size_bit(path);
+    view::Transaction tx{table};
+    base.root = table.handle(view::add_root(tx, base.path));
+  }
+  return is_stored;
 }
 
 Fd lock_run(const std::string& directory) {
@@ -218,7 +255,7 @@ Fd lock_run(const std::string& directory) {
 
 bool is_private_directory(const std::string& path) {
   struct stat status {};
-  return lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
+  return sys::stat(AT_FDCWD, path.c_str(), status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
          (status.st_mode & 077) == 0;
 }
 
@@ -253,7 +290,7 @@ void remove_run(const std::vector<std::string>& directories) {
   for (size_t index = directories.size(); index-- > 0;) {
     if (!is_private_directory(directories[index])) continue;
     empty_directory(directories[index]);
-    rmdir(directories[index].c_str());
+    sys::unlink(AT_FDCWD, directories[index].c_str(), AT_REMOVEDIR);
   }
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "policies/schedule/concurrency_limiter.h"
+#include "run/tiers/manifest.h"
 #include "run/tiers/places.h"
 #include "support/fd.h"
 #include "support/rule_program.h"
@@ -39,6 +40,8 @@ struct RunDescription {
 
 // Makes the directories and the table, and returns the lock. Throws Refusal, leaving nothing behind.
 Fd create_run(const RunDescription& description, view::Table& table);
+// Fills in the part of a new table that a manifest gives, with no look at the bases. False if the table cannot grow.
+bool apply_manifest(const Manifest& manifest, view::Table& table);
 // The lock of a run that nobody is looking after. EWOULDBLOCK if somebody is.
 Fd lock_run(const std::string& directory);
 

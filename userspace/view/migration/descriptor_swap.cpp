@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "support/backoff.h"
 #include "support/fd.h"
 #include "table/inode_map.h"
 #include "view/clients.h"
@@ -38,13 +39,10 @@ Fd ask_for_replacement(Table& table, int fd) {
 
 // A mover that has died is replaced, and its successor needs a moment before it listens.
 Fd replacement_for(Table& table, int fd) {
-  constexpr int kMostAttempts = 100;
-  for (int attempt = 1;; ++attempt) {
+  for (Backoff backoff{kMillisecond, 100 * kMillisecond, 5 * kSecond};;) {
     Fd replacement = ask_for_replacement(table, fd);
     if (replacement && move_of(table, fd) == Move::done) sys::fcntl(fd, F_SETSIG, kSwappedMark);
-    if (replacement || replacement.get() == -ENOMSG || attempt == kMostAttempts || !ensure_mover(table))
-      return replacement;
-    sys::sleep(attempt * kMillisecond);
+    if (replacement || replacement.get() == -ENOMSG || !ensure_mover(table) || !backoff.wait()) return replacement;
   }
 }
 
@@ -89,10 +87,12 @@ class OneDescriptorMessage {
 bool fits(Table& table, int tier, const struct stat& status, int64_t bytes) {
   constexpr int64_t kTooSmallToMatter = 256 << 10;  // the tier's margin covers it
   const Handle<Local> local = find_local(table, Identity::of(status));
-  Transaction tx{table};
-  if (table.alive(local)) charge(tx, local.ref, status);
   // A mapped file has paid in advance, and a file with no name is on nobody's account.
-  const int64_t credit = (table.alive(local) ? tx[local.ref].charged : 0) - status.st_blocks * 512;
+  int64_t credit = -status.st_blocks * 512;
+  if (Transaction tx{table}; table.alive(local)) {
+    charge(tx, local.ref, status);
+    credit += tx[local.ref].charged;
+  }
   return room_in(table, tier, credit) >= bytes || status.st_blocks * 512 + bytes < kTooSmallToMatter;
 }
 
@@ -148,9 +148,9 @@ bool make_room_for(Table& table, int fd, int64_t bytes, SpaceNeed need) {
   Text<64> path{"/proc/"};
   path.number(sys::process_id()) << "/fd/";
   path.number(fd);
-  // A negative amount tells the mover that the job is about to see an error.
-  const int error =
-      ask(table, RequestType::spill_open_file, {}, need == SpaceNeed::refused ? -bytes - 1 : bytes, path.view());
+  const Request request{
+      .type = RequestType::spill_open_file, .bytes = bytes, .was_refused = need == SpaceNeed::refused};
+  const int error = send_request(table, request, path.view()).error;
   if (error != 0) quiet_until = sys::now() + kSecond;
   if (carrier) LockCarrier::carry(Identity::of(status), [&] { catch_up(table); });
   carrier.reset();

@@ -18,16 +18,16 @@ namespace {
 // Spares allocators, which remap all the time, a look at /proc.
 constinit std::atomic<bool> has_mapped_local_file{false};
 
-struct Mapping {
+struct SharedMapping {
   uint64_t inode;
   int protection;
   off_t offset;
 };
 
 // The shared mapping of a local file that takes exactly these addresses.
-std::optional<Mapping> mapping_at(const Table& table, uintptr_t address, size_t size) {
+std::optional<SharedMapping> mapping_at(const Table& table, uintptr_t address, size_t size) {
   constexpr size_t kLargestPage = 64 << 10;
-  std::optional<Mapping> found;
+  std::optional<SharedMapping> found;
   for_each_line("/proc/self/maps", [&](std::string_view line) {
     const uint64_t start = take_number(line, 16);
     if (start != address) return start < address;
@@ -39,8 +39,8 @@ std::optional<Mapping> mapping_at(const Table& table, uintptr_t address, size_t 
     std::string_view inode = take_word(line);
     if (is_in_a_tier(table, after(line, std::min(line.find('/'), line.size()))) && length >= size &&
         length - size < kLargestPage && (access == "rw-s" || access == "r--s"))
-      found = Mapping{take_number(inode), access[1] == 'w' ? PROT_READ | PROT_WRITE : PROT_READ,
-                      static_cast<off_t>(take_number(offset, 16))};
+      found = SharedMapping{take_number(inode), access[1] == 'w' ? PROT_READ | PROT_WRITE : PROT_READ,
+                            static_cast<off_t>(take_number(offset, 16))};
     return false;
   });
   return found;
@@ -74,12 +74,10 @@ void prepare_mapping(Table& table, int fd, int64_t start, int64_t end, bool writ
   }
   if (writable) has_mapped_local_file = true;
   const Handle<Local> local = find_local(table, Identity::of(status));
-  if (!local || (!writable && table[local.ref].ever_mapped)) return;
+  if (!local || (!writable && table[local.ref].mapping.ever_mapped())) return;
   Transaction tx{table};
   if (!table.alive(local)) return;
-  Local& mapped = tx.edit(local.ref);
-  mapped.ever_mapped = true;
-  mapped.mapped |= writable;
+  tx.edit(local.ref).mapping.map(writable);
   charge(tx, local.ref, status);
 }
 
@@ -87,12 +85,13 @@ void prepare_resize(Table& table, int fd, int64_t size) {
   struct stat status {};
   if (!has_mapped_local_file || tier_of_descriptor(table, fd, status) < 0 || size <= status.st_size) return;
   const Handle<Local> local = find_local(table, Identity::of(status));
-  if (local && table[local.ref].mapped) make_room_for(table, fd, size - status.st_blocks * 512, SpaceNeed::foreseen);
+  if (local && table[local.ref].mapping.is_writable())
+    make_room_for(table, fd, size - status.st_blocks * 512, SpaceNeed::foreseen);
 }
 
 void prepare_remapping(Table& table, void* address, size_t old_size, size_t new_size) {
   if (!has_mapped_local_file || new_size <= old_size || old_size == 0) return;
-  const std::optional<Mapping> mapping = mapping_at(table, reinterpret_cast<uintptr_t>(address), old_size);
+  const std::optional<SharedMapping> mapping = mapping_at(table, reinterpret_cast<uintptr_t>(address), old_size);
   if (!mapping) return;
   // Closing a descriptor of our own would drop the job's POSIX locks, so one of the job's is needed.
   int fd = -1;

@@ -5,6 +5,7 @@
 #include "table/inode_map.h"
 #include "view/clients.h"
 #include "view/migration/descriptor_swap.h"
+#include "view/name_locks.h"
 #include "view/operations/create.h"
 #include "view/packs.h"
 #include "view/read_cache.h"
@@ -60,21 +61,47 @@ long checked_for_tier(const Alteration& alteration, long result) {
   return alteration.attribute != nullptr && (result == -EOPNOTSUPP || result == -ENOSPC) ? kNeedsBase : result;
 }
 
+// The change is made with no lock, so the mover may move or evict the file meanwhile. It is then made again.
+long alter_in_tier(Table& table, Handle<Local> local, const Alteration& alteration,
+                   FunctionRef<long(const char*)> apply) {
+  const SignalsHeld signals;
+  const Local before = table.read([&] { return table[local.ref]; });
+  const auto mark = [&](Transaction& tx, bool is_wanted) {
+    const Local& now = tx[local.ref];
+    const bool undisturbed = table.alive(local) && now.access.is_still() && before.access.is_still() &&
+                             now.tier == before.tier && now.access.turn() == before.access.turn();
+    if (undisturbed && is_wanted) mark_dirty(tx, local.ref, alteration.change);
+    return undisturbed;
+  };
+  // Marked first as well, or the change would never be flushed if this process died just after making it.
+  if (!before.is_dirty() || !before.access.is_still() || alteration.change == Change::truncation) {
+    if (Transaction tx{table}; !mark(tx, true)) return kRetry;
+  }
+  const long result = checked_for_tier(alteration, apply(path_in_tier(table, local, before.tier, before.kind).c_str()));
+  Transaction tx{table};
+  if (mark(tx, result >= 0)) return result;
+  alteration.was_applied |= result >= 0;
+  return kRetry;
+}
+
 long alter_local(Table& table, Handle<Local> local, const Alteration& alteration,
                  FunctionRef<long(const char*)> apply) {
   const Handle<Entry> name = table.read([&] { return table.handle(table[local.ref].first_name); });
   long result = check_attribute(table, name, alteration.attribute);
-  if (result == 0) {
-    Transaction tx{table};
-    if (!table.alive(local) || tx[local.ref].moving) return kRetry;
-    result =
-        checked_for_tier(alteration, apply(path_in_tier(table, local, tx[local.ref].tier, tx[local.ref].kind).c_str()));
-    if (result >= 0) mark_dirty(tx, local.ref, alteration.change);
-    if (result >= 0 && alteration.change == Change::data) ++tx.edit(local.ref).rewrites;
+  if (result == 0) result = alter_in_tier(table, local, alteration, apply);
+  // A mover that dies in the middle of its work leaves that to the next.
+  if (result == kRetry && table.alive(local) && !table[local.ref].access.is_still()) {
+    sys::sleep(kMillisecond / 10);
+    if (!ensure_mover(table)) return -EIO;
   }
   if (result != kNeedsBase) return result;
-  const int error = ask(table, RequestType::flush_and_evict, name);
-  return error == 0 ? kRetry : error == -EBUSY ? -EOPNOTSUPP : error;
+  const Reply reply = flush_and_evict(table, name);
+  return reply.error == 0 ? kRetry : reply.stays_local ? -EOPNOTSUPP : reply.error;
+}
+
+// Setting or removing an attribute may fail only because an earlier try has done it.
+long unless_repeated(const Alteration& alteration, long result) {
+  return alteration.was_applied && (result == -EEXIST || result == -ENODATA) ? 0 : result;
 }
 
 void record_times(Directory& directory, const timespec* times) {
@@ -93,20 +120,26 @@ void record_times(Directory& directory, const timespec* times) {
 void record_alteration(Transaction& tx, Ref<Entry> entry, const Alteration& alteration) {
   Directory& directory = edit_directory(tx, entry);
   note_change_below(tx, entry);
-  if (!directory.own_times) return;
+  if (!directory.times.are_own()) return;
   directory.ctime = sys::file_time();
   if (alteration.sets_times) record_times(directory, alteration.times);
   freeze_times(tx, entry);
 }
 
-long alter_new_directory(Transaction& tx, Location& at, const Alteration& alteration,
+// Runs under a name lock, so the mover is not making the directory.
+long alter_new_directory(Location& at, NameLocks& locks, const Alteration& alteration,
                          FunctionRef<long(const char*)> apply) {
   const TierPath path = tier_path(at);
   const long result = checked_for_tier(alteration, apply(path.c_str()));
   struct stat status {};
   if (result < 0 || sys::stat(AT_FDCWD, path.c_str(), status) != 0) return result;
+  DefaultAcl acl;
+  if (alteration.attribute != nullptr) acl.read(path.c_str());
+  Transaction tx{at.table};
+  locks.release(tx);
+  if (!at.table.alive(at.node.local) || !tx.reserve()) return result;
   record_ownership(tx, at.node.entry.ref, status);
-  if (alteration.attribute != nullptr) record_default_acl(tx, at.node.entry.ref, path.c_str());
+  if (alteration.attribute != nullptr) acl.record(tx, at.node.entry.ref);
   record_alteration(tx, at.node.entry.ref, alteration);
   if (!alteration.sets_times) mark_dirty(tx, at.node.local.ref, Change::metadata);
   return result;
@@ -119,7 +152,7 @@ long alter_base_directory(Location& at, const Alteration& alteration, FunctionRe
   struct stat status {};
   int stat_error = -ENOENT;
   const long result = on_base_whole(at, [&](const char* path) {
-    if (before.held) sys::chmod(AT_FDCWD, path, before.mode & 07777);
+    if (before.base_mode.is_widened()) sys::chmod(AT_FDCWD, path, before.mode & 07777);
     const long applied = apply(path);
     stat_error = sys::stat(AT_FDCWD, path, status, 0);
     return applied;
@@ -128,11 +161,12 @@ long alter_base_directory(Location& at, const Alteration& alteration, FunctionRe
   Transaction tx{table};
   if (!table.alive(at.node.entry) || !tx.reserve()) return result;
   Directory& directory = edit_directory(tx, at.node.entry.ref);
-  directory.held = false;
+  if (directory.base_mode.is_widened()) directory.base_mode.restore();
   if (stat_error == 0) record_status(tx, at.node.entry.ref, status);
   if (result >= 0) record_alteration(tx, at.node.entry.ref, alteration);
   // Too old to trust, yet not zero, so that a lost search permission counts at once.
   directory.examined_at = 1;
+  directory.moved_at = tx.now();
   directory.examined_ctime = -1;
   return result == -ENOENT ? kRecheck : result;
 }
@@ -147,17 +181,14 @@ long alter_directory(Location& at, const Alteration& alteration, FunctionRef<lon
     NameLocks name_locks{table};
     {
       Transaction tx{table};
-      if (!at.still_holds() || tx[entry.ref].lock_name != 0 ||
+      if (!at.still_holds() || tx[entry.ref].lock.is_held() ||
           is_new_directory(table, tx[entry.ref]) != at.node.in_tier)
         return kRetry;
       if (!tx.admit()) return kTableFull;
-      if (at.node.in_tier) {
-        result = alter_new_directory(tx, at, alteration, apply);
-      } else {
-        name_locks.add(tx, entry.ref);
-      }
+      name_locks.add(tx, entry.ref);
     }
     if (!at.node.in_tier) return alter_base_directory(at, alteration, apply);
+    result = alter_new_directory(at, name_locks, alteration, apply);
   }
   if (result != kNeedsBase) return result;
   const int error = require_on_base(table, entry);
@@ -185,11 +216,11 @@ long inspect_status(Location& at, FunctionRef<long(At)> use) {
     // While the job sees its own times for a directory, only a listing can show what other nodes did there.
     const bool needs_listing = at.table.read([&] {
       const Directory& directory = directory_of(at.table, at.node.entry.ref);
-      return directory.own_times && !directory.unlistable && directory.listed_at < at.fresh.since;
+      return directory.times.are_own() && !directory.unlistable && directory.listed_at < at.fresh.since;
     });
     if (needs_listing && at.fresh.since < at.fresh.call_start) notice_changes(at.table, at.node.entry, at.fresh);
   }
-  if (at.node.copy && !at.trailing_slash) {
+  if (at.node.cache_file && !at.trailing_slash) {
     if (const long result = inspect_cache_file(at, use); result != kNoCopy) return result;
   }
   return inspect(at, use);
@@ -199,7 +230,7 @@ long check_access(Location& at, int how, FunctionRef<long(At)> check) {
   if (at.read_only && (how & W_OK) != 0 && at.node.kind != Kind::none) return -EROFS;
   const auto held_mode = at.table.read([&]() -> std::optional<mode_t> {
     const Directory& directory = directory_of(at.table, at.node.entry.ref);
-    if (at.node.kind != Kind::directory || !directory.held) return {};
+    if (at.node.kind != Kind::directory || !directory.base_mode.is_widened()) return {};
     return directory.mode;
   });
   if (held_mode && (how & ~(*held_mode >> 6) & 7) != 0) return -EACCES;
@@ -218,14 +249,14 @@ long alter(Location& at, const Alteration& alteration, FunctionRef<long(const ch
   if (const int error = check_exists(at)) return error;
   if (at.read_only) return -EROFS;
   if (at.node.kind == Kind::directory)
-    return alteration.change == Change::data ? -EISDIR : alter_directory(at, alteration, apply);
-  if (const int error = alteration.change == Change::data ? release_archive(at.table, at.parent, at.name()) : 0)
+    return alteration.change == Change::truncation ? -EISDIR : alter_directory(at, alteration, apply);
+  if (const int error = alteration.change == Change::truncation ? release_archive(at.table, at.parent, at.name()) : 0)
     return error;
   if (const int error = leave_to_base(at)) return error;
-  if (!at.node.local) return inspect_whole(at, apply);
+  if (!at.node.local) return unless_repeated(alteration, inspect_whole(at, apply));
   const long result = alter_local(at.table, at.node.local, alteration, apply);
   if (result == kRetry) catch_up(at.table);
-  return result;
+  return unless_repeated(alteration, result);
 }
 
 long alter_descriptor(Table& table, int fd, const Alteration& alteration, FunctionRef<long(const char*)> by_path,
@@ -240,10 +271,25 @@ long alter_descriptor(Table& table, int fd, const Alteration& alteration, Functi
                            [&](Location& at) { return at.managed ? alter(at, alteration, by_path) : by_descriptor(); });
     }
     const Handle<Local> local = find_local(table, Identity::of(status));
-    if (!local || table[local.ref].is_copy) return by_descriptor();
+    if (!local || table[local.ref].source.is_cache()) return unless_repeated(alteration, by_descriptor());
     const long result = alter_local(table, local, alteration, [&](const char*) { return by_descriptor(); });
-    if (result != kRetry) return result;
+    if (result != kRetry) return unless_repeated(alteration, result);
   }
+}
+
+long truncate_descriptor(Table& table, int fd, int64_t size, FunctionRef<long()> truncate) {
+  struct stat status {};
+  const bool shrinks = tier_of_descriptor(table, fd, status) >= 0 && size < status.st_size;
+  const Handle<Local> local = shrinks ? find_local(table, Identity::of(status)) : Handle<Local>{};
+  if (!local || (sys::fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY) return truncate();
+  if (Transaction tx{table}; table.alive(local)) mark_dirty(tx, local.ref, Change::truncation);
+  const long result = truncate();
+  end_truncation(table, local);
+  return result;
+}
+
+void end_truncation(Table& table, Handle<Local> local) {
+  if (Transaction tx{table}; table.alive(local)) tx.edit(local.ref).content.end_truncation();
 }
 
 long as_the_base_would(Table& table, Handle<Entry> entry, const char* attribute, long result) {
@@ -272,10 +318,11 @@ Handle<Entry> entry_of_descriptor(Table& table, int fd) {
 void hurry(Table& table, int fd) {
   struct stat status {};
   const Handle<Local> local = sys::fstat(fd, status) == 0 ? find_local(table, Identity::of(status)) : Handle<Local>{};
-  if (!local || table.read([&] { return table[local.ref].hurried || !table[local.ref].dirty(); })) return;
+  if (!local || table.read([&] { return table[local.ref].content.is_urgent() || !table[local.ref].is_dirty(); }))
+    return;
   Transaction tx{table};
-  if (!table.alive(local)) return;
-  tx.edit(local.ref).hurried = true;
+  if (!table.alive(local) || !tx[local.ref].is_dirty()) return;
+  tx.edit(local.ref).content.hurry();
   post_event(tx, local.ref);
 }
 

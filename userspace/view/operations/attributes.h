@@ -17,8 +17,9 @@ long check_access(Location& at, int how, FunctionRef<long(At)> check);
 struct Alteration {
   Change change = Change::metadata;
   bool sets_times = false;
-  const timespec* times = nullptr;  // as for utimensat
-  const char* attribute = nullptr;  // the extended attribute that is set or removed
+  const timespec* times = nullptr;   // as for utimensat
+  const char* attribute = nullptr;   // the extended attribute that is set or removed
+  mutable bool was_applied = false;  // to a file that then moved, and may or may not have taken it along
 };
 
 // Has `apply` change a file through a path to it, and tells the mover.
@@ -26,6 +27,11 @@ long alter(Location& at, const Alteration& alteration, FunctionRef<long(const ch
 // The same for an open file. A directory is changed through `by_path`, and any other through `by_descriptor`.
 long alter_descriptor(Table& table, int fd, const Alteration& alteration, FunctionRef<long(const char*)> by_path,
                       FunctionRef<long()> by_descriptor);
+
+// ftruncate(2), which `truncate` makes.
+long truncate_descriptor(Table& table, int fd, int64_t size, FunctionRef<long()> truncate);
+// Comes after a truncation that was marked as one.
+void end_truncation(Table& table, Handle<Local> local);
 
 // The answer that the base would have given, when a tier has refused to read an extended attribute.
 long as_the_base_would(Table& table, Handle<Entry> entry, const char* attribute, long result);

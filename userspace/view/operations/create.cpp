@@ -5,6 +5,7 @@
 
 #include "table/inode_map.h"
 #include "view/clients.h"
+#include "view/name_locks.h"
 #include "view/resolve/base_path.h"
 #include "view/space.h"
 #include "view/usage.h"
@@ -28,43 +29,57 @@ bool take_over(const char* path, const struct stat& old) {
 
 // A tombstone can stay under a file, which will replace it in one step. It cannot where a directory is concerned.
 bool must_clear_first(const Entry& entry, Kind kind) {
-  return entry.removed && (kind == Kind::directory || entry.directory || entry.on_base == Kind::directory);
+  return entry.state.is_tombstone() && (kind == Kind::directory || entry.directory || entry.on_base == Kind::directory);
 }
 
-void describe_new_directory(Transaction& tx, Ref<Entry> entry, const struct stat& status, const char* path) {
+void describe_new_directory(Transaction& tx, Ref<Entry> entry, const struct stat& status, const DefaultAcl& acl) {
   const Directory parent = directory_of(tx.table(), tx[entry].parent);
   record_ownership(tx, entry, status);
-  if (parent.default_acl.size != 0) record_default_acl(tx, entry, path);
+  acl.record(tx, entry);
   Directory& directory = edit_directory(tx, entry);
   directory.device = parent.device;
   directory.links = parent.links >= 2 ? 2 : 1;
-  directory.examined_at = tx.now();
+  directory.examined_at = directory.moved_at = tx.now();
   directory.atime = directory.mtime = directory.ctime = to_nanoseconds(status.st_mtim);
   freeze_times(tx, entry);
 }
 
-void record_new_local(Transaction& tx, Location& at, const NewLocal& wanted, Handle<Local> handle,
-                      const struct stat& status) {
-  const Table& table = tx.table();
-  Local& local = tx.edit(handle.ref);
-  local.real = Identity::of(status);
-  local.shown = {directory_of(table, at.parent.ref).device, invent_inode(table, handle.serial)};
-  if (wanted.replaces != nullptr) local.shown.inode = shown_inode(table, Identity::of(*wanted.replaces));
-  edit_mapping(tx, local.real).local = handle.ref;
+// A file's name in its tier comes from its record, so the record is reserved first. If this process dies before the
+// file has a name in the view, both are merely unused until the run ends.
+Handle<Local> reserve_local(Transaction& tx) {
+  const Ref<Local> ref = tx.allocate<Local>();
+  return {ref, tx.edit(ref).serial = tx.table().new_serial()};
+}
 
+void describe_local(Transaction& tx, const TierFile& file, Ref<Entry> directory, const struct stat& status) {
+  Local& local = tx.edit(file.local.ref);
+  local.kind = file.kind;
+  local.tier = file.tier;
+  local.real = Identity::of(status);
+  local.shown = {directory_of(tx.table(), directory).device, invent_inode(tx.table(), file.local.serial)};
+  edit_mapping(tx, local.real).local = file.local.ref;
+  ++tx.edit_state().locals;
+}
+
+Ref<Entry> record_new_local(Transaction& tx, Location& at, const NewLocal& wanted, const TierFile& file,
+                            const struct stat& status) {
+  const Ref<Local> local = file.local.ref;
+  describe_local(tx, file, at.parent.ref, status);
+  if (wanted.replaces != nullptr) tx.edit(local).shown.inode = shown_inode(tx.table(), Identity::of(*wanted.replaces));
   const Ref<Entry> entry = find_or_add(tx, at.parent.ref, at.name());
   if (!tx[entry].may_be_on_base()) tx.edit(entry).checked_at = std::min(at.node.as_of, tx.now());
-  if (wanted.replaces != nullptr && tx[entry].ours) shrink_footprint(tx, wanted.replaces->st_size);
-  attach_local(tx, entry, handle.ref);
-  local.tentative = wanted.tentative && !tx[entry].may_be_on_base();
+  if (wanted.replaces != nullptr && tx[entry].origin.is_created()) shrink_footprint(tx, wanted.replaces->st_size);
+  attach_local(tx, entry, local);
+  if (wanted.is_touched && !tx[entry].may_be_on_base()) tx.edit(local).source.touch();
   State& state = tx.edit_state();
-  ++state.locals;
+  if (wanted.kind == Kind::file) state.last_written = file.local;
   if (wanted.kind == Kind::file) ++state.files_created;
   if (wanted.replaces != nullptr) {
     freeze_times(tx, at.parent.ref);
   } else {
     touch_directory(tx, at.parent.ref, wanted.kind == Kind::directory ? 1 : 0);
   }
+  return entry;
 }
 
 // The tiers of one level take new files in turn.
@@ -89,57 +104,77 @@ std::optional<uint8_t> tier_for_new_file(const Table& table, const Decision& dec
   return tier;
 }
 
-// `busy` is set if the name has a name lock or a tombstone that must go first.
-long try_create_local(Location& at, const NewLocal& wanted, FunctionRef<long(const char*)> make, Handle<Entry>& busy) {
-  Table& table = at.table;
-  Transaction tx{table};
+// Why the name cannot be made in a tier now, or 0. `busy` is set if it has a lock or a tombstone that must go first.
+long obstacle_to_creating(Transaction& tx, const Location& at, const NewLocal& wanted, Handle<Entry>& busy) {
+  const Table& table = at.table;
   if (!at.still_holds()) return kRetry;
   // A directory above may be on its way out of the base.
   if ((busy = table.handle(locked_ancestor(table, at.parent.ref)))) return kRetry;
   const Ref<Entry> existing = find(table, at.parent.ref, at.name());
-  if (tx[existing].lock_name != 0 || must_clear_first(tx[existing], wanted.kind)) {
+  if (tx[existing].lock.is_held() || must_clear_first(tx[existing], wanted.kind)) {
     busy = table.handle(existing);
     return kRetry;
   }
   if (table.state().phase == Phase::over || (table.state().writes_through() && !wanted.existing_tier)) return kGoDirect;
-  if (wanted.replaces != nullptr && tx[existing].opened) return kGoDirect;
-  if (!tx.admit()) return kNoRoom;
+  if (wanted.replaces != nullptr && tx[existing].use.is_opened()) return kGoDirect;
+  return tx.admit() ? 0 : kNoRoom;
+}
 
-  if (table.alive(table.state().last_written)) measure(tx, table.state().last_written.ref);
+// The file is made between two transactions, so that creates run side by side. The second checks all that the first
+// did, and the loser of a race for the name throws its file away.
+long try_create_local(Location& at, const NewLocal& wanted, FunctionRef<long(const char*)> make, Handle<Entry>& busy) {
+  Table& table = at.table;
+  const SignalsHeld signals;
+  // A file with no name can be linked only once, so it must not lose.
+  std::optional<NameLocks> locks;
+  if (wanted.existing_tier) locks.emplace(table);
+  Measurements sizes{table};
+  sizes.add_last_written();
+  Inheritance inheritance;
+  Decision decision;
+  TierFile file{.kind = wanted.kind};
+  {
+    Transaction tx{table};
+    if (const long obstacle = obstacle_to_creating(tx, at, wanted, busy)) return obstacle;
+    sizes.charge(tx);
+    file.local = reserve_local(tx);
+    inheritance.read(table, at.parent.ref);
+    if (locks) locks->add(tx, find_or_add(tx, at.parent.ref, at.name()));
+  }
+  if (wanted.kind == Kind::file) decision = table.read([&] { return decision_at(table, at.parent.ref, at.name()); });
   const auto tier = wanted.existing_tier        ? wanted.existing_tier
-                    : wanted.kind == Kind::file ? tier_for_new_file(table, decision_at(table, at.parent.ref, at.name()))
+                    : wanted.kind == Kind::file ? tier_for_new_file(table, decision)
                                                 : uint8_t{0};
-  if (!tier) return kNoRoom;
-  const Handle<Local> handle{tx.allocate<Local>(), table.new_serial()};
-  const TierPath path = path_in_tier(table, handle, *tier, wanted.kind);
-  const long result = make(path.c_str());
+  file.tier = tier.value_or(0);
+  const TierPath path = path_in_tier(table, file.local, file.tier, file.kind);
+  const long result = tier ? make(path.c_str()) : -ENOSPC;
+  Fd opened{wanted.kind == Kind::file && !wanted.existing_tier ? static_cast<int>(result) : -EBADF};
   struct stat status {};
   const bool made = result >= 0 &&
-                    (wanted.replaces != nullptr ? take_over(path.c_str(), *wanted.replaces)
-                     : wanted.existing_tier     ? true
-                                                : inherit(table, directory_of(table, at.parent.ref), path.c_str(),
-                                                          wanted.kind, wanted.mode)) &&
-                    sys::stat(AT_FDCWD, path.c_str(), status) == 0;
-  if (!made) {
-    tx.release(handle.ref);
-    if (result >= 0) tx.delete_later(handle, *tier, wanted.kind);
-    if (result >= 0 && wanted.kind == Kind::file && !wanted.existing_tier) sys::close(static_cast<int>(result));
-    // Whatever else is wrong with the tier, the base can still give the right answer.
-    return result == -EMFILE || (result < 0 && wanted.existing_tier) ? result : kGoDirect;
+                    (wanted.replaces != nullptr
+                         ? take_over(path.c_str(), *wanted.replaces)
+                         : wanted.existing_tier || inheritance.apply(path.c_str(), wanted.kind, wanted.mode)) &&
+                    (opened ? sys::fstat(opened.get(), status) : sys::stat(AT_FDCWD, path.c_str(), status)) == 0;
+
+  Transaction tx{table};
+  if (locks) locks->release(tx);
+  // Whatever else is wrong with the tier, the base can still give the right answer.
+  long obstacle = !tier ? kNoRoom : result == -EMFILE || (result < 0 && wanted.existing_tier) ? result : kGoDirect;
+  if (made && locks) obstacle = at.still_holds() && table.state().phase != Phase::over && tx.reserve() ? 0 : kGoDirect;
+  if (made && !locks) obstacle = obstacle_to_creating(tx, at, wanted, busy);
+  if (obstacle != 0) {
+    tx.release(file.local.ref);
+    if (result >= 0) unlink_later(tx, file);
+    return obstacle;
   }
-  Local& local = tx.edit(handle.ref);
-  local.serial = handle.serial;
-  local.kind = wanted.kind;
-  local.tier = *tier;
-  record_new_local(tx, at, wanted, handle, status);
-  if (wanted.kind == Kind::directory) describe_new_directory(tx, local.first_name, status, path.c_str());
-  if (wanted.kind == Kind::file) tx.edit_state().last_written = handle;
-  return result;
+  const Ref<Entry> entry = record_new_local(tx, at, wanted, file, status);
+  if (wanted.kind == Kind::directory) describe_new_directory(tx, entry, status, inheritance.acl());
+  return opened ? opened.release() : result;
 }
 
 int make_way(Table& table, Handle<Entry> entry) {
   wait_until_unlocked(table, entry);
-  const bool tombstone = table.read([&] { return table.alive(entry) && table[entry.ref].removed; });
+  const bool tombstone = table.read([&] { return table.alive(entry) && table[entry.ref].state.is_tombstone(); });
   const int error = tombstone ? ask(table, RequestType::clear, entry) : 0;
   return error != 0 ? error : kRetry;
 }
@@ -152,27 +187,58 @@ void forget_last_use(Transaction& tx, Identity real) {
   if (tx[mapping].stored_mtime != 0) remove_mapping(tx, real);
 }
 
+// Locks the new name, and the one that it will be a link to. Both are reached by their paths, so no directory above
+// may be moving. Null if that cannot be done now, and then `busy` may be what to wait for.
+Handle<Entry> lock_for_creating(Transaction& tx, NameLocks& locks, const Location& at, const Location* source,
+                                Handle<Entry>& busy) {
+  const Table& table = tx.table();
+  for (const Location* end : {&at, source}) {
+    if (end == nullptr) continue;
+    if (!end->still_holds()) return {};
+    const Ref<Entry> name = find(table, end->parent.ref, end->name());
+    const bool is_taken = tx[name].lock.is_held() || tx[name].state.is_tombstone();
+    busy = table.handle(is_taken ? name : locked_ancestor(table, end->parent.ref));
+    if (busy || !has_stayed_put(table, end->parent.ref, end->fresh.call_start)) return {};
+  }
+  if (!tx.admit()) return {};
+  const Ref<Entry> entry = find_or_add(tx, at.parent.ref, at.name());
+  locks.add(tx, entry);
+  if (source != nullptr) locks.add(tx, source->node.entry.ref);
+  return table.handle(entry);
+}
+
+// `is_ours` is false if another node was first.
+void record_creation(Transaction& tx, Ref<Entry> entry, bool is_ours, const struct stat& status, bool may_be_written) {
+  if (is_ours && (status.st_nlink == 1 || S_ISDIR(status.st_mode))) forget_last_use(tx, Identity::of(status));
+  record_status(tx, entry, status);
+  is_ours ? tx.edit(entry).origin.create() : tx.edit(entry).origin.disown();
+  if (S_ISREG(status.st_mode)) may_be_written ? mark_written_in_place(tx, entry) : tx.edit(entry).use.open();
+  if (!is_ours) return;
+  touch_directory(tx, tx[entry].parent, S_ISDIR(status.st_mode) ? 1 : 0);
+  if (S_ISREG(status.st_mode)) ++tx.edit_state().files_written_through;
+}
+
 // The supervisor would notice within moments, but the job's next file should not have to wait for that.
 bool unintercepted_seem_gone(const Table& table) {
-  if (table.state().phase != Phase::caching) return false;
-  const auto& unintercepted = table.header().unintercepted;
-  for (size_t index = 0; index < table.state().unintercepted; ++index) {
-    if (index >= unintercepted.size() || unintercepted[index] < 0 ||
-        sys::call(SYS_kill, unintercepted[index], 0) != -ESRCH)
-      return false;
-  }
-  return true;
+  if (table.state().phase != Phase::caching || table.state().passes_through_for_good) return false;
+  // Only the latest is looked at, and with no lock, since the mover's review decides.
+  return sys::call(SYS_kill, table[table.state().unintercepted].process, 0) == -ESRCH;
 }
 
 }  // namespace
 
-bool inherit(const Table& table, const Directory& parent, const char* path, Kind kind, mode_t mode) {
-  const bool sets_group = (parent.mode & S_ISGID) != 0;
-  if (sets_group && !set_group(path, parent.group, kind)) return false;
+void Inheritance::read(const Table& table, Ref<Entry> directory) {
+  const Directory& parent = directory_of(table, directory);
+  group_ = (parent.mode & S_ISGID) != 0 ? std::optional{parent.group} : std::nullopt;
+  acl_.read(table, parent);
+}
+
+bool Inheritance::apply(const char* path, Kind kind, mode_t mode) const {
+  if (group_ && !set_group(path, *group_, kind)) return false;
   if (kind == Kind::symlink) return true;
-  if (parent.large_acl) return false;
-  const std::string_view acl = table[parent.default_acl];
-  const mode_t passed_down = sets_group && kind == Kind::directory ? S_ISGID : 0;
+  if (acl_.is_unknown()) return false;
+  const std::string_view acl = acl_.bytes();
+  const mode_t passed_down = group_ && kind == Kind::directory ? S_ISGID : 0;
   if (acl.empty() && passed_down == 0) return true;
 
   // A default ACL takes the umask's place: it becomes the access ACL, cut down to the mode asked for.
@@ -193,77 +259,75 @@ long create_local(Location& at, const NewLocal& wanted, FunctionRef<long(const c
   }
 }
 
-Ref<Entry> adopt_local(Transaction& tx, Ref<Entry> directory, std::string_view name, Kind kind, uint8_t tier,
-                       const char* path) {
-  Table& table = tx.table();
-  const Handle<Local> handle{tx.allocate<Local>(), table.new_serial()};
-  const TierPath place = path_in_tier(table, handle, tier, kind);
+Handle<Entry> adopt_local(Table& table, Handle<Entry> directory, std::string_view name, Kind kind, uint8_t tier,
+                          const char* path, FunctionRef<bool()> is_wanted,
+                          FunctionRef<void(Transaction&, Ref<Entry>)> finish) {
+  TierFile file{{}, tier, kind};
+  if (Transaction tx{table}; tx.admit()) file.local = reserve_local(tx);
+  if (!file.local) return {};
+  const TierPath place = path_in_tier(table, file.local, tier, kind);
   struct stat status {};
   // A directory that nobody may write cannot move, since its ".." changes.
-  const bool is_locked =
+  const bool is_read_only =
       sys::stat(AT_FDCWD, path, status) == 0 && S_ISDIR(status.st_mode) && (status.st_mode & S_IWUSR) == 0;
-  if (is_locked) sys::chmod(AT_FDCWD, path, (status.st_mode & 07777) | S_IWUSR);
-  if (::rename(path, place.c_str()) != 0) {
-    tx.release(handle.ref);
+  if (is_read_only) sys::chmod(AT_FDCWD, path, (status.st_mode & 07777) | S_IWUSR);
+  const bool moved = ::rename(path, place.c_str()) == 0;
+  if (is_read_only) sys::chmod(AT_FDCWD, place.c_str(), status.st_mode & 07777);
+  DefaultAcl acl;
+  if (kind == Kind::directory) acl.read(place.c_str());
+
+  Transaction tx{table};
+  if (!moved || !is_live_directory(table, directory) || !tx.reserve() || !is_wanted()) {
+    tx.release(file.local.ref);
+    unlink_later(tx, file);
     return {};
   }
-  if (is_locked) sys::chmod(AT_FDCWD, place.c_str(), status.st_mode & 07777);
-  Local& local = tx.edit(handle.ref);
-  local.serial = handle.serial;
-  local.kind = kind;
-  local.tier = tier;
-  local.travelled = true;
-  local.real = Identity::of(status);
-  local.shown = {directory_of(table, directory).device, invent_inode(table, handle.serial)};
-  edit_mapping(tx, local.real).local = handle.ref;
-  const Ref<Entry> entry = find_or_add(tx, directory, name);
+  describe_local(tx, file, directory.ref, status);
+  const Ref<Entry> entry = find_or_add(tx, directory.ref, name);
   tx.edit(entry).checked_at = tx.now();
-  attach_local(tx, entry, handle.ref);
-  ++tx.edit_state().locals;
-  local.unpacked = tx.edit(entry).kept = true;
-  if (kind == Kind::file) charge(tx, handle.ref, status);
-  if (kind != Kind::directory) return entry;
-  describe_new_directory(tx, entry, status, place.c_str());
-  record_default_acl(tx, entry, place.c_str());
-  if (directory_of(table, directory).links >= 2) ++edit_directory(tx, directory).links;
-  return entry;
+  attach_local(tx, entry, file.local.ref);
+  tx.edit(file.local.ref).flushes.arrive();
+  tx.edit(file.local.ref).source.unpack();
+  tx.edit(entry).origin.persist();
+  if (kind == Kind::file) charge(tx, file.local.ref, status);
+  if (kind == Kind::directory) describe_new_directory(tx, entry, status, acl);
+  if (kind == Kind::directory && directory_of(table, directory.ref).links >= 2)
+    ++edit_directory(tx, directory.ref).links;
+  finish(tx, entry);
+  return table.handle(entry);
 }
 
-long create_on_base(Location& at, FunctionRef<long(At)> make) {
+long create_on_base(Location& at, FunctionRef<long(At)> make, const Location* source) {
   Table& table = at.table;
   if (const int error = require_on_base(table, at.parent)) return error;
-  Handle<Entry> entry;
+  Handle<Entry> busy;
   {
-    NameLocks name_locks{table};
-    bool locked = false;
-    {
+    NameLocks locks{table};
+    const Handle<Entry> entry = [&] {
       Transaction tx{table};
-      if (!at.still_holds()) return kRetry;
-      if (!tx.admit()) return kTableFull;
-      entry = table.handle(find_or_add(tx, at.parent.ref, at.name()));
-      locked = tx[entry.ref].lock_name == 0 && !tx[entry.ref].removed;
-      if (locked) name_locks.add(tx, entry.ref);
-    }
-    if (locked) {
+      return lock_for_creating(tx, locks, at, source, busy);
+    }();
+    if (entry) {
       const BasePath path{table, entry};
       const long result = path.error() != 0 ? path.error() : make(path.at());
       struct stat status {};
       const bool exists = (result >= 0 || result == -EEXIST) && sys::stat(path.at().dir, path.at().path, status) == 0;
       Transaction tx{table};
-      name_locks.release(tx);
-      if (exists && table.alive(entry) && tx.reserve()) {
-        if (result >= 0 && (status.st_nlink == 1 || S_ISDIR(status.st_mode))) forget_last_use(tx, Identity::of(status));
-        record_status(tx, entry.ref, status);
-        Entry& made = tx.edit(entry.ref);
-        made.ours = result >= 0;
-        if (S_ISREG(status.st_mode)) mark_written_in_place(tx, entry.ref);
-        if (result >= 0) touch_directory(tx, made.parent, S_ISDIR(status.st_mode) ? 1 : 0);
-        if (result >= 0 && made.opened) ++tx.edit_state().files_written_through;
+      locks.release(tx);
+      const Ref<Entry> linked =
+          source != nullptr && table.alive(source->node.entry) ? source->node.entry.ref : Ref<Entry>{};
+      if (linked) ++tx.edit(linked).link_turn;
+      if (table.alive(entry) && exists && tx.reserve()) {
+        record_creation(tx, entry.ref, result >= 0, status, !linked || tx[linked].use.is_written());
+      } else if (table.alive(entry) && (result >= 0 || result == -EEXIST || is_in_doubt(result))) {
+        tx.edit(entry.ref).checked_at = 0;
+        tx.edit_state().distrust_before = tx.now();
+        tx.edit_state().has_untracked_writes |= result >= 0;
       }
       return result == -ENOENT ? kRecheck : result;
     }
   }
-  return make_way(table, entry);
+  return busy ? make_way(table, busy) : Transaction{table}.admit() ? kRetry : kTableFull;
 }
 
 int check_new_name(Location& at, bool is_directory) {
@@ -277,13 +341,13 @@ Action action_at(const Location& at) {
   return at.table.read([&] { return action_at(at.table, at.parent.ref, at.name()); });
 }
 
-bool may_be_shared(const Location& at) { return at.table.settings().spans_nodes != 0 && !stays_local(action_at(at)); }
+bool may_be_shared(const Location& at) { return at.table.settings().spans_nodes && !stays_local(action_at(at)); }
 
 bool is_direct(const Location& at) {
   const Table& table = at.table;
   if (table.state().writes_through() && unintercepted_seem_gone(table))
     ask(at.table, RequestType::review_unintercepted);
-  return table.state().writes_through() || (table.settings().has_direct_rule != 0 && action_at(at) == Action::direct);
+  return table.state().writes_through() || (table.settings().has_direct_rule && action_at(at) == Action::direct);
 }
 
 int require_on_base(Table& table, Handle<Entry> directory) {
@@ -295,7 +359,7 @@ int require_on_base(Table& table, Handle<Entry> directory) {
 void pass_on(const Location& at) {
   Table& table = at.table;
   const Handle<Entry> entry = table.read([&] { return table.handle(find(table, at.parent.ref, at.name())); });
-  if (entry) ask(table, RequestType::flush_and_evict, entry);
+  if (entry) flush_and_evict(table, entry);
 }
 
 }  // namespace sea::view

@@ -12,7 +12,7 @@ inline constexpr int kGoDirect = -5003;
 
 struct NewLocal {
   Kind kind;
-  bool tentative = false;
+  bool is_touched = false;                // see Source
   mode_t mode = 0;                        // as the job asked, before the umask
   const struct stat* replaces = nullptr;  // a file on the base whose identity it takes over
   std::optional<uint8_t> existing_tier;   // for an inode that a tier already has
@@ -21,16 +21,28 @@ struct NewLocal {
 // Has `make` create something at a path in a tier, and gives it this name. Returns what `make` does.
 // If that is a descriptor, so is `kind` a file.
 long create_local(Location& at, const NewLocal& wanted, FunctionRef<long(const char*)> make);
-// The same on the base. `make` must fail with EEXIST if the name is taken.
-long create_on_base(Location& at, FunctionRef<long(At)> make);
+// The same on the base. `make` must fail with EEXIST if the name is taken. `source` is the name that it links to, if
+// any.
+long create_on_base(Location& at, FunctionRef<long(At)> make, const Location* source = nullptr);
 
-// For the mover: gives a free name to what is at `path` in a tier, and moves it to its place there. It counts as
-// no change by the job. Needs a successful admit(). Null if it fails.
-Ref<Entry> adopt_local(Transaction& tx, Ref<Entry> directory, std::string_view name, Kind kind, uint8_t tier,
-                       const char* path);
+// For the mover: gives a free name to what is at `path` in a tier, and moves it to its place there. It counts as no
+// change by the job. Both functions are called in the transaction that records it. Null if it fails or is not wanted.
+Handle<Entry> adopt_local(Table& table, Handle<Entry> directory, std::string_view name, Kind kind, uint8_t tier,
+                          const char* path, FunctionRef<bool()> is_wanted,
+                          FunctionRef<void(Transaction&, Ref<Entry>)> finish);
 
-// Gives something new in a tier the group and ACL that it would have got in this directory.
-bool inherit(const Table& table, const Directory& parent, const char* path, Kind kind, mode_t mode);
+// What something new gets from its directory.
+class Inheritance {
+ public:
+  void read(const Table& table, Ref<Entry> directory);
+  // Gives it to something in a tier, which was made with this mode before the umask.
+  [[nodiscard]] bool apply(const char* path, Kind kind, mode_t mode) const;
+  [[nodiscard]] const DefaultAcl& acl() const { return acl_; }
+
+ private:
+  std::optional<gid_t> group_;
+  DefaultAcl acl_;
+};
 
 // Why the job may not make this name, or 0.
 int check_new_name(Location& at, bool is_directory);

@@ -2,6 +2,7 @@
 
 #include "table/inode_map.h"
 #include "view/clients.h"
+#include "view/name_locks.h"
 #include "view/operations/create.h"
 #include "view/packs.h"
 #include "view/read_cache.h"
@@ -19,23 +20,16 @@ uint64_t device_of(Location& at) {
   return at.table.read([&] { return directory_of(at.table, directory.ref).device; });
 }
 
-// A locked name in a directory, or the directory itself: it cannot go until they are done.
-Ref<Entry> lock_in_the_way(const Table& table, Ref<Entry> entry) {
-  if (table[entry].lock_name != 0) return entry;
-  for (Ref<Entry> child = directory_of(table, entry).first_child; child; child = table[child].next_sibling) {
-    if (locked_by_job(table[child])) return child;
-  }
-  return {};
-}
-
-// Runs `change` under the lock once the location is as it was found and nobody has a name lock on it.
+// Runs `change` under the lock once the location is as it was found, and no name above or below it is being changed.
 long when_unlocked(Location& at, FunctionRef<long(Transaction&)> change) {
   Handle<Entry> busy;
   {
     Transaction tx{at.table};
     if (!at.still_holds()) return kRetry;
-    busy = at.table.handle(lock_in_the_way(at.table, at.node.entry.ref));
-    if (!busy) return change(tx);
+    const Ref<Entry> entry = at.node.entry.ref;
+    busy = at.table.handle(tx[entry].lock.is_held() ? entry : locked_ancestor(at.table, at.parent.ref));
+    if (!busy && tx[entry].directory) busy = at.table.handle(locked_below(at.table, entry));
+    if (!busy) return has_stayed_put(at.table, at.parent.ref, at.fresh.call_start) ? change(tx) : kRetry;
   }
   wait_until_unlocked(at.table, busy);
   return kRetry;
@@ -44,10 +38,13 @@ long when_unlocked(Location& at, FunctionRef<long(Transaction&)> change) {
 int subdirectories_in(const Location& at) { return at.node.kind == Kind::directory ? 1 : 0; }
 
 long remove_later(Location& at) {
+  Measurements sizes{at.table};
+  sizes.add_leaving(at.node.local);
   return when_unlocked(at, [&](Transaction& tx) -> long {
     const Ref<Entry> entry = at.node.entry.ref;
     if (has_visible_children(at.table, entry)) return -ENOTEMPTY;
     if (!tx[entry].may_be_on_base()) clear_children(tx, entry);
+    sizes.charge(tx);
     note_passing(tx, entry);
     give_up_archive(tx, entry);
     unname(tx, entry);
@@ -72,7 +69,9 @@ long remove_now(Location& at, bool last_link) {
   Transaction tx{table};
   name_locks.release(tx);
   if (result != 0 || !table.alive(entry)) return result == -ENOENT ? kRecheck : result;
+  if (!last_link) note_losing_name(tx, entry.ref);
   if (last_link) remove_mapping(tx, {directory_of(table, at.parent.ref).device, tx[entry.ref].version.inode});
+  note_giving_up(tx, entry.ref);
   give_up_archive(tx, entry.ref);
   clear_children(tx, entry.ref);
   detach_local(tx, entry.ref);
@@ -88,7 +87,7 @@ long link_locally(Location& from, Location& to) {
     Transaction tx{table};
     if (!from.still_holds() || !to.still_holds() || table.state().phase == Phase::over) return kRetry;
     const Entry& existing = tx[find(table, to.parent.ref, to.name())];
-    if (existing.lock_name == 0 && !existing.directory && existing.on_base != Kind::directory) {
+    if (!existing.lock.is_held() && !existing.directory && existing.on_base != Kind::directory) {
       if (!tx.admit()) return kTableFull;
       const Ref<Entry> entry = find_or_add(tx, to.parent.ref, to.name());
       attach_local(tx, entry, from.node.local.ref);
@@ -172,15 +171,16 @@ long make_link(Location& from, Location& to, int flags) {
     return result;
   }
   if (from.node.local) {
-    const int error = ask(from.table, RequestType::flush_and_evict, from.node.entry);
-    return error == 0 ? kRetry : error == -EBUSY ? -EXDEV : error;
+    const Reply reply = flush_and_evict(from.table, from.node.entry);
+    return reply.error == 0 ? kRetry : reply.stays_local ? -EXDEV : reply.error;
   }
   if (!to.managed) {
     const long result = link_at(from, to.for_kernel(), flags);
     note_outside_change(to.table);
     return result;
   }
-  return create_on_base(to, [&](At path) { return link_at(from, path, flags); });
+  return create_on_base(
+      to, [&](At path) { return link_at(from, path, flags); }, from.managed ? &from : nullptr);
 }
 
 long remove_file(Location& at) {
@@ -215,7 +215,7 @@ long remove_directory(Location& at) {
   // Only the base can say whether a directory that we may not read is empty.
   const bool pending = at.table.read([&] {
     const Directory& directory = directory_of(at.table, at.node.entry.ref);
-    return (directory.children > 0 && !at.table.state().handed_over) || directory.temporaries > 0;
+    return (directory.children > 0 && !at.table.state().is_level()) || directory.temporaries > 0;
   });
   if (const int error = pending ? ask(at.table, RequestType::clear, at.node.entry) : 0) return error;
   return remove_now(at, false);
@@ -229,6 +229,9 @@ int check_removable(Location& at, struct stat& status) {
   if (at.node.local) return 0;
   // The tombstone needs the file's version, to spare one that another node puts in its place.
   if (const int error = observe(table, at.parent, at.name(), status)) return error == -ENOENT ? kRecheck : error;
+  if (S_ISREG(status.st_mode) && status.st_nlink > 1) {
+    if (Transaction tx{table}; table.alive(at.node.entry)) note_losing_name(tx, at.node.entry.ref);
+  }
   const uid_t user = table.settings().user;
   const bool protected_by_sticky_bit = table.read([&] {
     const Directory& parent = directory_of(table, at.parent.ref);
@@ -250,16 +253,16 @@ bool crosses_devices(Location& from, Location& to) {
 
 void unname(Transaction& tx, Ref<Entry> entry) {
   const Ref<Local> local = tx[entry].local;
-  if (!local && tx[entry].ours && !tx[entry].removed && tx[entry].on_base == Kind::file)
+  note_giving_up(tx, entry);
+  if (!local && tx[entry].origin.is_created() && !tx[entry].state.is_tombstone() && tx[entry].on_base == Kind::file)
     shrink_footprint(tx, tx[entry].version.size);
   if (!local) return;
   if (tx[local].links == 1) {
-    measure(tx, local);
     shrink_footprint(tx, tx[local].charged);
   } else {
     tx.edit(local).relinked_at = sys::file_time();
     // The base's copy has a link too many until this name goes there, so it must not stand in for ours.
-    if (tx[entry].published) mark_dirty(tx, local, Change::data);
+    if (tx[entry].state.is_flushed()) mark_dirty(tx, local, Change::data);
   }
   detach_local(tx, entry);
 }

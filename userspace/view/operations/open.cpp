@@ -5,6 +5,7 @@
 #include "support/fd.h"
 #include "table/inode_map.h"
 #include "view/clients.h"
+#include "view/operations/attributes.h"
 #include "view/operations/create.h"
 #include "view/packs.h"
 #include "view/read_cache.h"
@@ -25,13 +26,13 @@ bool still_local(const Location& at) {
   const Table& table = at.table;
   return at.table.read([&] {
     return table.alive(at.node.local) && table[at.node.local.ref].tier == at.node.tier &&
-           !table[at.node.local.ref].moving;
+           !table[at.node.local.ref].access.is_moving();
   });
 }
 
 long wait_for_move(const Location& at) {
   const bool moving =
-      at.table.read([&] { return at.table.alive(at.node.local) && at.table[at.node.local.ref].moving; });
+      at.table.read([&] { return at.table.alive(at.node.local) && at.table[at.node.local.ref].access.is_moving(); });
   if (!moving) return kRetry;
   sys::sleep(kMillisecond);
   return ensure_mover(at.table) ? kRetry : -EIO;
@@ -45,29 +46,35 @@ long open_local_to_read(Location& at, int flags) {
   return file.get() == -ENOENT ? -EIO : file.release();
 }
 
+// The file is opened and then marked, and the mover reads the mark and then looks for writers. So a flush either finds
+// this descriptor, or finds afterwards that the file has changed.
 long open_local_to_write(Location& at, int flags) {
-  // Truncation can take a while, so it waits until the lock is free if the descriptor can do it.
-  const bool truncates_later = has(flags, O_TRUNC) && (flags & O_ACCMODE) != O_RDONLY;
-  Fd file;
-  {
-    // The mover looks for writers under this lock, so it sees the descriptor and the mark together.
-    Transaction tx{at.table};
-    if (!at.still_holds() || at.table.state().phase == Phase::over) return kRetry;
-    const Ref<Local> local = at.node.local.ref;
-    if (!tx[local].moving) {
-      file = Fd{
-          sys::open(AT_FDCWD, tier_path(at).c_str(), for_tier(flags) & ~(O_CREAT | (truncates_later ? O_TRUNC : 0)))};
-      if (!file) return file.get() == -ENOENT ? -EIO : file.get();
-      mark_dirty(tx, local, Change::data);
-      if (has(flags, O_TRUNC)) {
-        ++tx.edit(local).rewrites;
-        tx.edit(local).tentative = false;
-      }
-      note_written(tx, local);
-    }
+  Table& table = at.table;
+  const TierPath path = tier_path(at);
+  Fd file{sys::open(AT_FDCWD, path.c_str(), for_tier(flags) & ~(O_CREAT | O_TRUNC))};
+  if (!file && (!still_local(at) || file.get() == -EWOULDBLOCK)) return wait_for_move(at);
+  if (!file) return file.get() == -ENOENT ? -EIO : file.get();
+  // Truncation takes the permission to write, even for a descriptor that only reads.
+  const bool only_reads = (flags & O_ACCMODE) == O_RDONLY;
+  if (const long error = only_reads ? sys::call(SYS_faccessat, AT_FDCWD, path.c_str(), W_OK) : 0)
+    return error == -ENOENT ? kRetry : error;
+
+  const SignalsHeld signals;
+  Measurements sizes{table};
+  if (table.state().last_written != at.node.local) sizes.add_last_written();
+  bool is_marked = false;
+  if (Transaction tx{table};
+      at.still_holds() && table.state().phase != Phase::over && !tx[at.node.local.ref].access.is_moving()) {
+    mark_dirty(tx, at.node.local.ref, has(flags, O_TRUNC) ? Change::truncation : Change::data);
+    sizes.charge(tx);
+    tx.edit_state().last_written = at.node.local;
+    is_marked = true;
   }
-  if (!file) return wait_for_move(at);
-  const int error = truncates_later ? sys::status(SYS_ftruncate, file.get(), 0) : 0;
+  if (!is_marked) return wait_for_move(at);
+  if (!has(flags, O_TRUNC)) return file.release();
+  const long error = only_reads ? sys::call(SYS_truncate, descriptor_path(file.get()).c_str(), 0)
+                                : sys::call(SYS_ftruncate, file.get(), 0);
+  end_truncation(table, at.node.local);
   return error != 0 ? error : file.release();
 }
 
@@ -87,7 +94,7 @@ bool has_own_attributes(const char* path) {
 long replace_with_local(Location& at, int flags) {
   Table& table = at.table;
   const uid_t user = table.settings().user;
-  if (table.read([&] { return bool{table[at.node.entry.ref].opened != 0}; }) || is_direct(at) || may_be_shared(at))
+  if (table.read([&] { return table[at.node.entry.ref].use.is_opened(); }) || is_direct(at) || may_be_shared(at))
     return kGoDirect;
   if (check_writable(table, at.parent, at.fresh) != 0) return kGoDirect;
   // Only a directory's owner can put back the times that the mover's rename will change.
@@ -110,14 +117,14 @@ long open_on_base(Location& at, int flags) {
   if (is_file && writes(flags)) {
     if (const int error = release_archive(at.table, at.parent, at.name())) return error;
     if (const int error = leave_to_base(at)) return error;
-  } else if (is_file && at.node.copy) {
+  } else if (is_file && at.node.cache_file) {
     if (const long result = open_cache_file(at, flags); result != kNoCopy) return result;
   }
   if (is_file && has(flags, O_TRUNC) && (flags & O_ACCMODE) != O_RDONLY && !has(flags, O_APPEND)) {
     if (const long result = replace_with_local(at, flags); result != kGoDirect) return result;
   }
   const bool is_new_input = is_file && !writes(flags) && at.table.read([&] {
-    return !at.table[at.node.entry.ref].opened && !at.table[at.node.entry.ref].ours;
+    return !at.table[at.node.entry.ref].use.is_opened() && !at.table[at.node.entry.ref].origin.is_created();
   });
   if (const int error = is_file ? note_opened(at, writes(flags)) : 0) return error;
   Fd file{
@@ -127,7 +134,12 @@ long open_on_base(Location& at, int flags) {
   if (is_file && at.table.read([&] { return at.table.alive(at.node.entry) && at.table[at.node.entry.ref].local; }))
     return kRetry;
   // The mover may have taken the mark off, and looked for writers, before this one existed.
-  if (file && is_file && writes(flags)) note_opened(at, true);
+  if (file && is_file && writes(flags)) {
+    // Or a rename may have led the path to another file than the one that is marked.
+    const bool is_that_file = at.table.read(
+        [&] { return at.still_holds() && has_stayed_put(at.table, at.node.entry.ref, at.fresh.call_start); });
+    if (!is_that_file || note_opened(at, true) != 0) return kRetry;
+  }
   if (file && is_new_input) note_input(at.table, at.node.entry, file.get());
   return file.release();
 }
@@ -135,7 +147,7 @@ long open_on_base(Location& at, int flags) {
 // After `touch log`, `>> log` must still append to the file that other nodes share.
 bool is_only_touched(const Location& at) {
   struct stat status {};
-  return at.table[at.node.local.ref].tentative && !stays_local(action_at(at)) &&
+  return at.table[at.node.local.ref].source.is_touched() && !stays_local(action_at(at)) &&
          sys::stat(AT_FDCWD, tier_path(at).c_str(), status) == 0 && status.st_size == 0;
 }
 
@@ -148,7 +160,7 @@ long open_directory(Location& at, int flags) {
     return open_local_to_read(at, flags);
   const bool hidden = at.table.read([&] {
     const Directory& directory = directory_of(at.table, at.node.entry.ref);
-    return directory.held && (directory.mode & S_IRUSR) == 0;
+    return directory.base_mode.is_widened() && (directory.mode & S_IRUSR) == 0;
   });
   return hidden && !has(flags, O_PATH) ? -EACCES : open_on_base(at, flags);
 }
@@ -161,11 +173,13 @@ long open_unnamed(Location& at, int flags, mode_t mode) {
     directory << kFilesName;
     Fd file{sys::open(AT_FDCWD, directory.c_str(), for_tier(flags), mode)};
     struct stat status {};
-    const Transaction tx{table};
-    const Directory& parent = directory_of(table, at.node.entry.ref);
-    if (file && inherit(table, parent, descriptor_path(file.get()).c_str(), Kind::file, mode) &&
+    Inheritance inheritance;
+    table.read([&] { return inheritance.read(table, at.node.entry.ref), 0; });
+    if (file && inheritance.apply(descriptor_path(file.get()).c_str(), Kind::file, mode) &&
         sys::fstat(file.get(), status) == 0) {
-      record_orphan(table, Identity::of(status), {parent.device, invent_inode(table, table.new_serial())},
+      const Transaction lock{table};
+      record_orphan(table, Identity::of(status),
+                    {directory_of(table, at.node.entry.ref).device, invent_inode(table, table.new_serial())},
                     at.node.entry);
       return file.release();
     }
@@ -184,7 +198,7 @@ long create(Location& at, int flags, mode_t mode) {
   const bool shared = (has(flags, O_APPEND) && !stays_local(action_at(at))) || (!is_private && may_be_shared(at));
   if (!shared && !is_direct(at)) {
     const long result = create_local(
-        at, {.kind = Kind::file, .tentative = (flags & (O_TRUNC | O_EXCL)) == 0, .mode = mode},
+        at, {.kind = Kind::file, .is_touched = (flags & (O_TRUNC | O_EXCL)) == 0, .mode = mode},
         [&](const char* path) -> long { return sys::open(AT_FDCWD, path, for_tier(flags) | O_EXCL, mode); });
     if (result != kGoDirect) return result;
   }
@@ -212,11 +226,12 @@ long open(Location& at, int flags, mode_t mode) {
   if (at.trailing_slash || has(flags, O_DIRECTORY)) return -ENOTDIR;
   if (!at.node.local) return open_on_base(at, flags);
   if (has(flags, O_APPEND) && !has(flags, O_TRUNC) && is_only_touched(at) &&
-      ask(at.table, RequestType::flush_and_evict, at.node.entry) == 0)
+      flush_and_evict(at.table, at.node.entry).error == 0)
     return kRecheck;
   // Once it is on the base another node may have it open, so it must keep its inode there.
-  if (writes(flags) && may_be_shared(at) && at.table.read([&] { return at.table[at.node.entry.ref].published != 0; }) &&
-      ask(at.table, RequestType::flush_and_evict, at.node.entry) == 0)
+  if (writes(flags) && may_be_shared(at) &&
+      at.table.read([&] { return at.table[at.node.entry.ref].state.is_flushed(); }) &&
+      flush_and_evict(at.table, at.node.entry).error == 0)
     return kRecheck;
   return writes(flags) ? open_local_to_write(at, flags) : open_local_to_read(at, flags);
 }
@@ -225,14 +240,15 @@ int note_opened(Location& at, bool for_writing) {
   Table& table = at.table;
   const bool noted = table.read([&] {
     const Entry& entry = table[at.node.entry.ref];
-    return entry.opened && (entry.unsynced || !for_writing);
+    return entry.use.is_opened() && (entry.use.is_unsynced() || !for_writing);
   });
   if (noted) return 0;
   Transaction tx{table};
   if (!at.still_holds()) return kRetry;
-  const bool is_first_read = !for_writing && !tx[at.node.entry.ref].opened && !tx[at.node.entry.ref].ours;
-  if (is_first_read && table.settings().reads_ahead != 0) post_read_event(tx, at.node.entry.ref);
-  tx.edit(at.node.entry.ref).opened = true;
+  const bool is_first_read =
+      !for_writing && !tx[at.node.entry.ref].use.is_opened() && !tx[at.node.entry.ref].origin.is_created();
+  if (is_first_read && table.settings().reads_ahead) post_read_event(tx, at.node.entry.ref);
+  tx.edit(at.node.entry.ref).use.open();
   if (for_writing) mark_written_in_place(tx, at.node.entry.ref);
   return 0;
 }

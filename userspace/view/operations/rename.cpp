@@ -4,11 +4,13 @@
 
 #include "table/inode_map.h"
 #include "view/clients.h"
+#include "view/name_locks.h"
 #include "view/operations/create.h"
 #include "view/operations/names.h"
 #include "view/packs.h"
 #include "view/read_cache.h"
 #include "view/resolve/base_path.h"
+#include "view/space.h"
 #include "view/usage.h"
 
 namespace sea::view {
@@ -19,7 +21,7 @@ constexpr int64_t kWorthRenamingOnBase = 256 << 10;
 
 bool exchanges(unsigned flags) { return (flags & RENAME_EXCHANGE) != 0; }
 int directories(Kind kind) { return kind == Kind::directory ? 1 : 0; }
-bool stands_for_base(const Entry& entry) { return entry.kept || entry.precious(); }
+bool stands_for_base(const Entry& entry) { return entry.origin.must_persist() || entry.is_preexisting(); }
 
 // One end of a rename. The status is filled in only for what is not local.
 struct End {
@@ -104,7 +106,7 @@ bool can_be_local(const Location& from, const Location& to) {
     if (local.kind == Kind::directory) {
       return !source.may_be_on_base() && (to.node.kind == Kind::none || !table[to.node.entry.ref].may_be_on_base());
     }
-    return !source.published || local.dirty() || local.narrowed || local.links > 1 ||
+    return !source.state.is_flushed() || local.is_dirty() || local.flushes.is_lossy() || local.links > 1 ||
            local.charged < kWorthRenamingOnBase;
   });
 }
@@ -113,8 +115,10 @@ bool can_be_local(const Location& from, const Location& to) {
 struct Obstacle {
   Handle<Entry> entry;
   bool is_tombstone = false;
+  bool is_temporary = false;
 
   long remove(Table& table) const {
+    if (is_temporary) sys::sleep(kMillisecond);
     if (!is_tombstone) wait_until_still(table, entry);
     if (!is_tombstone) wait_until_unlocked(table, entry);
     const int error = is_tombstone ? ask(table, RequestType::clear, entry) : 0;
@@ -132,9 +136,10 @@ bool is_ready(Transaction& tx, const Location& at, bool replaceable, Obstacle& o
     obstacle.entry = at.parent;
     return false;
   }
-  const bool blocks = entry.removed && (!replaceable || entry.directory || entry.on_base == Kind::directory);
-  if (entry.lock_name == 0 && !blocks) return true;
-  obstacle = {table.handle(ref), entry.lock_name == 0};
+  const bool blocks =
+      entry.state.is_tombstone() && (!replaceable || entry.directory || entry.on_base == Kind::directory);
+  if (!entry.lock.is_held() && !blocks) return true;
+  obstacle = {table.handle(ref), !entry.lock.is_held()};
   return false;
 }
 
@@ -151,7 +156,7 @@ void move_local_file(Transaction& tx, Ref<Entry> source, Ref<Entry> target) {
   const Ref<Local> local = tx[source].local;
   unname(tx, target);
   attach_local(tx, target, local);
-  tx.edit(target).kept |= stands_for_base(tx[source]);
+  if (stands_for_base(tx[source])) tx.edit(target).origin.persist();
   tx.edit(local).relinked_at = sys::file_time();
   vacate(tx, source);
 }
@@ -160,6 +165,9 @@ long rename_locally(Location& from, Location& to) {
   Table& table = from.table;
   const bool is_directory = from.node.kind == Kind::directory;
   Obstacle obstacle;
+  Measurements sizes{table};
+  if (table.settings().notes_usage && table[from.node.local.ref].charged == 0) sizes.add(from.node.local);
+  sizes.add_leaving(to.node.local);
   {
     Transaction tx{table};
     if (table.state().phase != Phase::over && is_ready(tx, from, false, obstacle) &&
@@ -171,6 +179,7 @@ long rename_locally(Location& from, Location& to) {
       if (has_visible_children(table, target)) return -ENOTEMPTY;
       if (to.node.kind == Kind::none && !tx[target].may_be_on_base())
         tx.edit(target).checked_at = std::min(to.node.as_of, tx.now());
+      sizes.charge(tx);
       note_passing(tx, source);
       give_up_archive(tx, source);
       give_up_archive(tx, target);
@@ -184,20 +193,20 @@ long rename_locally(Location& from, Location& to) {
 }
 
 // Leaves a name wholly on the base. Returns kRetry if that changed it.
-int flush_and_evict(Location& at) {
+int leave_on_base(Location& at, int if_in_use) {
   if (!at.managed) return 0;
   if (!at.node.local && at.node.kind != Kind::directory) return leave_to_base(at);
-  const int error = ask(at.table, RequestType::flush_and_evict, at.node.entry);
-  return error != 0 ? error : at.node.in_tier ? kRetry : 0;
+  const Reply reply = flush_and_evict(at.table, at.node.entry);
+  return reply.stays_local ? if_in_use : reply.error != 0 ? reply.error : at.node.in_tier ? kRetry : 0;
 }
 
 int prepare_base(End& from, End& to, unsigned flags) {
   Table& table = from.at.table;
   if (exchanges(flags) || !to.at.managed) {
-    int error = flush_and_evict(from.at);
-    if (error == 0) error = flush_and_evict(to.at);
     // A file that is held open and cannot be moved gets the answer that callers have a fallback for.
-    return error != -EBUSY ? error : exchanges(flags) ? -EINVAL : -EXDEV;
+    const int if_in_use = exchanges(flags) ? -EINVAL : -EXDEV;
+    const int error = leave_on_base(from.at, if_in_use);
+    return error != 0 ? error : leave_on_base(to.at, if_in_use);
   }
   if (const int error = require_on_base(table, to.at.parent)) return error;
   if (const int error = from.at.node.kind == Kind::directory ? require_on_base(table, from.at.node.entry) : 0)
@@ -205,7 +214,9 @@ int prepare_base(End& from, End& to, unsigned flags) {
   if (to.kind == Kind::none) return 0;
   const Entry target = table.read([&] { return table[to.at.node.entry.ref]; });
   if (to.kind == Kind::directory) return target.may_be_on_base() ? ask(table, RequestType::clear, to.at.node.entry) : 0;
-  return target.precious() && to.status.st_nlink <= 1 && !is_direct(to.at) ? ask(table, RequestType::flush_earlier) : 0;
+  return may_hold_original(table, target) && to.status.st_nlink <= 1 && !is_direct(to.at)
+             ? ask(table, RequestType::flush_earlier)
+             : 0;
 }
 
 // Forgets all about a name, for the base to be asked again.
@@ -247,12 +258,13 @@ long call_rename(Location& from, Location& to, unsigned flags) {
   });
 }
 
-bool holds_local_work(const Table& table, Ref<Entry> top) {
+// The job has `top` locked, so nothing new is made below it while the walk lets go of the table.
+bool holds_local_work(Transaction& tx, Handle<Entry> top) {
   bool found = false;
-  for_each_below(table, top, [&](Ref<Entry> ref) {
-    const Entry& entry = table[ref];
-    found |=
-        entry.removed || (entry.local && (table[entry.local].kind != Kind::directory || table[entry.local].dirty()));
+  walk(tx, top, [&](Ref<Entry> ref) {
+    const Entry& entry = tx[ref];
+    found |= entry.state.is_tombstone() ||
+             (entry.local && (tx[entry.local].kind != Kind::directory || tx[entry.local].is_dirty()));
   });
   return found;
 }
@@ -262,6 +274,7 @@ std::optional<long> try_rename_on_base(End& from, End& to, unsigned flags, Obsta
   Table& table = from.at.table;
   const Handle<Entry> source = from.at.node.entry;
   Handle<Entry> target;
+  bool is_linked_there = false;
   NameLocks name_locks{table};
   {
     Transaction tx{table};
@@ -270,12 +283,25 @@ std::optional<long> try_rename_on_base(End& from, End& to, unsigned flags, Obsta
     if (!tx.admit()) return kTableFull;
     if (to.at.managed) target = table.handle(find_or_add(tx, to.at.parent.ref, to.at.name()));
     if (!exchanges(flags) && has_visible_children(table, target.ref)) return -ENOTEMPTY;
-    if (source && (!target || exchanges(flags)) && holds_local_work(table, source.ref)) return kRetry;
+
+    // The mover has yet to take a temporary name out of the directory that is to be replaced.
+    if (!exchanges(flags) && directory_of(table, target.ref).temporaries > 0)
+      return obstacle.is_temporary = true, std::nullopt;
+    for (const Handle<Entry> end : {source, target}) {
+      if (tx[end.ref].directory && (obstacle.entry = table.handle(locked_below(table, end.ref)))) return {};
+    }
+    // Under the job's local file the base may still have another name of the source, and its rename would do nothing.
+    is_linked_there = source && flags == 0 && from.kind != Kind::directory && from.status.st_nlink != 1 &&
+                      tx[target.ref].on_base == from.kind &&
+                      tx[target.ref].version.inode == tx[source.ref].version.inode;
     if (source) name_locks.add(tx, source.ref);
     if (target) name_locks.add(tx, target.ref);
     if (source && target && !exchanges(flags)) name_locks.intend_rename(tx);
+    if (source && (!target || exchanges(flags)) && holds_local_work(tx, source)) return kRetry;
   }
-  const long result = call_rename(from.at, to.at, flags);
+  long result = is_linked_there ? on_base(from.at, [](At path) -> long { return sys::unlink(path.dir, path.path); })
+                                : call_rename(from.at, to.at, flags);
+  if (is_in_doubt(result) && source && target && !exchanges(flags) && was_renamed(table, source, target)) result = 0;
   Transaction tx{table};
   const bool recordable = tx.reserve() && (!source || table.alive(source)) && (!target || table.alive(target));
   if (result != 0 || !recordable) {
@@ -328,17 +354,18 @@ void record_rename(Transaction& tx, Ref<Entry> source, Ref<Entry> target) {
   const Table& table = tx.table();
   const int moved = directories(kind_in_view(table, tx[source]));
   const int replaced = directories(kind_in_view(table, tx[target]));
-  const bool source_kept = stands_for_base(tx[source]);
-  const bool target_kept = stands_for_base(tx[target]);
+  const bool source_persists = stands_for_base(tx[source]);
+  const bool target_persists = stands_for_base(tx[target]);
   give_up_archive(tx, target);
   give_up_archive(tx, source);
   discard(tx, target);
   touch_directory(tx, tx[source].parent, -moved);
   touch_directory(tx, tx[target].parent, moved - replaced);
   swap_places(tx, source, target);
-  tx.edit(target).kept = source_kept;
+  tx.edit(target).origin.vacate();
+  if (source_persists) tx.edit(target).origin.persist();
   Entry& renamed = tx.edit(source);
-  renamed.kept = source_kept || target_kept;
+  if (source_persists || target_persists) renamed.origin.persist();
   renamed.checked_at = tx.now();
   if (renamed.local) tx.edit(renamed.local).relinked_at = sys::file_time();
 }

@@ -1,7 +1,6 @@
 #include "view/resolve/base_path.h"
 
 #include "table/tree.h"
-#include "view/clients.h"
 
 namespace sea::view {
 namespace {
@@ -67,26 +66,6 @@ const char* BasePath::whole() {
     text_.resize(size + prefix.size());
   }
   return text_.c_str();
-}
-
-Ref<Entry> locked_ancestor(const Table& table, Ref<Entry> entry) {
-  for (int step = 0; entry && step < kLongestChain; ++step, entry = table[entry].parent) {
-    if (locked_by_job(table[entry])) return entry;
-  }
-  return {};
-}
-
-bool has_stayed_put(const Table& table, Ref<Entry> entry, Nanoseconds time) {
-  for (int step = 0; entry && step < kLongestChain; ++step, entry = table[entry].parent) {
-    if (locked_by_job(table[entry]) || directory_of(table, entry).moved_at >= time) return false;
-  }
-  return true;
-}
-
-void wait_until_still(Table& table, Handle<Entry> entry) {
-  wait_until_unlocked(table, table.read([&] {
-    return table.alive(entry) ? table.handle(locked_ancestor(table, entry.ref)) : Handle<Entry>{};
-  }));
 }
 
 }  // namespace sea::view

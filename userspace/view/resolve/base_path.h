@@ -6,6 +6,9 @@
 
 namespace sea::view {
 
+// Whether a call that failed so may have been carried out all the same: a network file system can lose the answer.
+inline bool is_in_doubt(long result) { return result == -EIO || result == -ESTALE || result == -ETIMEDOUT; }
+
 // Where an entry, or a name in it, is on the base. Works at any depth, by opening an ancestor if need be.
 class BasePath {
  public:
@@ -24,12 +27,5 @@ class BasePath {
   Pooled<PathText> buffer_;
   PathText& text_ = *buffer_;
 };
-
-// The nearest entry, from this one up, that the job is changing on the base.
-Ref<Entry> locked_ancestor(const Table& table, Ref<Entry> entry);
-// False if a directory above `entry`, or `entry` itself, is being renamed or has been since `time`:
-// then a path built at that time may have led somewhere else.
-bool has_stayed_put(const Table& table, Ref<Entry> entry, Nanoseconds time);
-void wait_until_still(Table& table, Handle<Entry> entry);
 
 }  // namespace sea::view

@@ -42,7 +42,7 @@ bool find_container(Table& table, const char* engine) {
     const auto process = static_cast<int32_t>(take_number(digits));
     // A namespace's number is given out again once its container has ended.
     if (found.engine != process)
-      ask(table, RequestType::enter_container, {}, int64_t{process} << 32 | sys::process_id());
+      send_request(table, {.type = RequestType::enter_container, .engine = process, .process = sys::process_id()});
     found = recorded(table, mount_namespace);
     if (found.engine != process) return false;
   }

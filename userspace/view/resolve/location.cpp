@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "table/inode_map.h"
-#include "view/clients.h"
+
 #include "view/migration/descriptor_swap.h"
 #include "view/resolve/base_path.h"
 #include "view/resolve/mount.h"
@@ -221,7 +221,7 @@ int Location::arrive() {
     // The kernel vouches for these directories, so neither their age nor their permissions matter.
     Node found = table.read([&] {
       const Ref<Entry> entry = find(table, directory.ref, name);
-      return table.alive(directory) && !locked_by_job(table[entry]) ? Node::of(table, entry) : Node{};
+      return table.alive(directory) && !table[entry].lock.is_held_by_job() ? Node::of(table, entry) : Node{};
     });
     if (found.kind != Kind::directory && !found.foreign) {
       const int code = look_up(table, directory, name, fresh, found);
@@ -318,7 +318,7 @@ Location::Walk Location::step_inside(std::string_view name, bool is_last, bool f
   if (const int code = look_up(table, directory_, name, fresh, node)) return fail(code);
   if (node.foreign) return leave(node.entry.ref);
   if (node.in_tier && !first_dirty && (!is_last || (node.kind == Kind::symlink && follow_link))) {
-    if (table[node.local.ref].dirty()) first_dirty = node.entry;
+    if (table[node.local.ref].is_dirty()) first_dirty = node.entry;
   }
 
   if (node.kind == Kind::symlink && follow_link) {
@@ -329,7 +329,8 @@ Location::Walk Location::step_inside(std::string_view name, bool is_last, bool f
       length =
           sys::readlink(AT_FDCWD, path_in_tier(table, node.local, node.tier, node.kind).c_str(), target, link_room());
     } else {
-      by_base_path_ |= !table[node.entry.ref].ours;  // whoever made the link did not see the mount directory
+      by_base_path_ |=
+          !table[node.entry.ref].origin.is_created();  // whoever made the link did not see the mount directory
       const BasePath path{table, node.entry};
       length = path.error() != 0 ? path.error() : sys::readlink(path.at().dir, path.at().path, target, link_room());
     }
@@ -472,6 +473,8 @@ long with_locations(Table& table, At first, Follow follow_first, At second,
     Location to{table, second, Follow::never, recheck};
     // The kernel will not rename or link from one bind to another.
     if (own_container() != nullptr && from.managed && to.managed) from.kernel_agrees = to.kernel_agrees = false;
+    // link finds its source before it looks at the second path. rename does not.
+    if (to.error != 0 && follow_first != Follow::never && from.managed && from.node.kind == Kind::none) return -ENOENT;
     return to.error != 0 ? to.error : use(from, to);
   });
 }

@@ -8,7 +8,8 @@
 #include <utility>
 
 #include "table/inode_map.h"
-#include "view/clients.h"
+#include "table/temporary_names.h"
+#include "view/name_locks.h"
 #include "view/packs.h"
 #include "view/resolve/base_path.h"
 #include "view/usage.h"
@@ -33,12 +34,13 @@ struct Observation {
 };
 
 bool is_flushed_and_clean(const Table& table, const Entry& entry) {
-  return entry.published && !table[entry.local].dirty() && !table[entry.local].narrowed;
+  return entry.state.is_flushed() && !table[entry.local].is_dirty() && !table[entry.local].flushes.is_lossy();
 }
 
 // Whether the job's own work decides what is at this name, whatever the base has.
 bool overrides_base(const Table& table, const Entry& entry) {
-  if (entry.lock_name != 0 || entry.in_doubt || entry.foreign || entry.is_archive) return true;
+  if (entry.lock.is_held() || entry.change.in_doubt() || entry.state.is_foreign() || entry.state.is_archive())
+    return true;
   const Local& local = table[entry.local];
   return entry.local && local.kind != Kind::directory && !is_flushed_and_clean(table, entry);
 }
@@ -46,29 +48,28 @@ bool overrides_base(const Table& table, const Entry& entry) {
 // The base has lost a directory. Drops what is known below it, but for work that has yet to be saved.
 bool keep_only_dirty(Transaction& tx, Ref<Entry> directory) {
   const Table& table = tx.table();
-  for_each_below(table, directory, [&](Ref<Entry> ref) {
+  walk_atomically(tx, directory, [&](Ref<Entry> ref) {
     if (ref == directory) return;
     const Entry& entry = tx[ref];
-    const bool needed = entry.lock_name != 0 || tx[entry.local].dirty() || tx[entry.directory].first_child;
+    const bool needed = entry.lock.is_held() || tx[entry.local].is_dirty() || tx[entry.directory].first_child;
     if (!needed) {
       free_entry(tx, ref);
-    } else if (kind_in_view(table, entry) != Kind::directory && entry.lock_name == 0) {
+    } else if (kind_in_view(table, entry) != Kind::directory && !entry.lock.is_held()) {
       forget_base(tx, ref);
     }
-    tx.commit();
   });
   return directory_of(table, directory).children > 0;
 }
 
 void adopt(Transaction& tx, Ref<Entry> ref, const Observation& seen) {
   Entry& entry = tx.edit(ref);
-  if (entry.copy && !tx[entry.copy].arriving && !entry.version.matches(seen.version))
-    tx.edit(entry.copy).outdated = true;
-  if (entry.ours && entry.written && !entry.local && !entry.removed && entry.version.size >= 0 &&
-      seen.version.size >= 0)
+  if (entry.cache_file && !tx[entry.cache_file].source.is_filling() && !entry.version.matches(seen.version))
+    tx.edit(entry.cache_file).source.invalidate();
+  if (entry.origin.is_created() && entry.use.is_written() && !entry.local && !entry.state.is_tombstone() &&
+      entry.version.size >= 0 && seen.version.size >= 0)
     grow_footprint(tx, seen.version.size - entry.version.size);
   entry.on_base = seen.kind;
-  entry.listed_type = seen.type & 15;
+  if (seen.kind != Kind::none) entry.listed_type = seen.type;
   entry.version = seen.version;
   // Without a type, a listing has only shown that the name exists.
   entry.checked_at = seen.kind != Kind::none && seen.type == DT_UNKNOWN ? 0 : seen.at;
@@ -79,7 +80,7 @@ bool is_same_thing(const Entry& entry, const Observation& seen) {
   if (entry.on_base != seen.kind) return false;
   if (seen.kind == Kind::directory || seen.kind == Kind::none) return true;
   if (entry.version.matches(seen.version)) return true;
-  const bool may_differ = !entry.local && (!entry.removed || entry.written);
+  const bool may_differ = !entry.local && (!entry.state.is_tombstone() || entry.use.is_written());
   return may_differ && entry.version.inode == seen.version.inode;
 }
 
@@ -98,7 +99,8 @@ void replace(Transaction& tx, Ref<Entry> ref, const Observation& seen) {
   const Table& table = tx.table();
   const Ref<Entry> parent = tx[ref].parent;
   note_loss(tx, ref);
-  if (directory_of(table, parent).own_times && directory_of(table, parent).listed_at != 0) touch_directory(tx, parent);
+  if (directory_of(table, parent).times.are_own() && directory_of(table, parent).listed_at != 0)
+    touch_directory(tx, parent);
   if (is_new_directory(table, tx[ref])) {
     // Another node made the same directory, and the two merge. Anything else there is the mover's to report.
     if (seen.kind == Kind::directory || seen.kind == Kind::none) adopt(tx, ref, seen);
@@ -111,9 +113,13 @@ void replace(Transaction& tx, Ref<Entry> ref, const Observation& seen) {
   }
   detach_local(tx, ref);
   // A different inode under the name may still be the one that the job has open under another.
-  const bool opened = tx[ref].opened && seen.kind == Kind::file;
+  const bool opened = tx[ref].use.is_opened() && seen.kind == Kind::file;
+  const bool written = tx[ref].use.is_written() && seen.kind == Kind::file;
+  if (tx[ref].use.is_unsynced()) note_losing_name(tx, ref);
   forget_base(tx, ref);
-  tx.edit(ref).opened = opened;
+  if (opened) tx.edit(ref).use.open();
+  // The job may have opened the new file on the strength of what was known of the old.
+  if (written) mark_written_in_place(tx, ref);
   adopt(tx, ref, seen);
 }
 
@@ -125,7 +131,7 @@ void apply(Transaction& tx, Ref<Entry> ref, const Observation& seen) {
       (entry.on_base == seen.kind || seen.type == DT_UNKNOWN)) {
     // A listing shows neither size nor time, so it can vouch only for a name that nothing local depends on.
     const bool vouches = entry.version.inode == seen.version.inode && entry.on_base == seen.kind;
-    if (vouches && (seen.kind == Kind::directory || (!entry.local && !entry.removed)))
+    if (vouches && (seen.kind == Kind::directory || (!entry.local && !entry.state.is_tombstone())))
       tx.edit(ref).checked_at = seen.at;
   } else if (is_same_thing(entry, seen)) {
     confirm(tx, ref, seen);
@@ -147,7 +153,7 @@ Ref<Entry> top_of_new_directories(const Table& table, Ref<Entry> directory) {
 Nanoseconds complete_as_of(const Table& table, Ref<Entry> directory) {
   const Ref<Entry> top = top_of_new_directories(table, directory);
   if (!top) return directory_of(table, directory).listed_at;
-  return table[top].lock_name != 0 || table[top].in_doubt ? INT64_MAX : table[top].checked_at;
+  return table[top].lock.is_held() || table[top].change.in_doubt() ? INT64_MAX : table[top].checked_at;
 }
 
 // Checks whether another node has made the new directories above this one. False if it is not new.
@@ -186,17 +192,17 @@ Peek peek(const Table& table, Handle<Entry> directory, std::string_view name, Fr
   const Ref<Entry> ref = find(table, directory.ref, name);
   const Entry& entry = table[ref];
   Node node = Node::of(table, ref);
-  if (locked_by_job(entry)) return {Need::name_unlocked, node};
+  if (entry.lock.is_held_by_job()) return {Need::name_unlocked, node};
   if (ref && (overrides_base(table, entry) || is_new_directory(table, entry))) return {Need::nothing, node};
 
-  const bool shared = table.settings().has_direct_rule != 0 && action_at(table, directory.ref, name) == Action::direct;
+  const bool shared = table.settings().has_direct_rule && action_at(table, directory.ref, name) == Action::direct;
   const Nanoseconds since = shared ? fresh.call_start : fresh.since;
-  const Local& copy = table[entry.copy];
-  if (entry.copy && !copy.guessed && since < fresh.call_start) return {Need::nothing, node};
+  if (entry.cache_file && !table[entry.cache_file].source.is_speculative() && since < fresh.call_start)
+    return {Need::nothing, node};
   if (entry.on_base != Kind::none) return {entry.checked_at >= since ? Need::nothing : Need::status, node};
   node.as_of = std::max(entry.checked_at, complete_as_of(table, directory.ref));
   // Another node's task may have made it an instant ago, and told this one.
-  if (table.settings().spans_nodes != 0 && table[directory.ref].on_base != Kind::none &&
+  if (table.settings().spans_nodes && table[directory.ref].on_base != Kind::none &&
       !stays_local(action_at(table, directory.ref, name)))
     return {Need::status, node};
   if (node.as_of >= since) return {Need::nothing, node};
@@ -231,7 +237,8 @@ bool is_still_wanted(const Table& table, const Listing& listing) {
 int merge_names(Table& table, const Listing& listing, const char* records, long size) {
   Transaction tx{table};
   if (!is_still_wanted(table, listing)) return kRetry;
-  for (long at = 0; at < size; tx.commit()) {
+  for (long at = 0; at < size;) {
+    if (tx.yield() && !is_still_wanted(table, listing)) return kRetry;
     const auto& record = *reinterpret_cast<const dirent64*>(records + at);
     at += record.d_reclen;
     const std::string_view name = record.d_name;
@@ -249,18 +256,22 @@ int drop_unlisted_names(Table& table, const Listing& listing) {
   if (!is_still_wanted(table, listing)) return kRetry;
   if (!tx.admit()) return kTableFull;
   uint32_t subdirectories = 0;
-  for (Ref<Entry> next = directory_of(table, listing.directory.ref).first_child; next; tx.commit()) {
-    const Ref<Entry> ref = std::exchange(next, tx[next].next_sibling);
+  const uint32_t links = directory_of(table, listing.directory.ref).links;
+  for_each_child(tx, listing.directory, [&](Ref<Entry> ref) {
+    if (!is_still_wanted(table, listing)) return;
     if (tx[ref].listed_by < listing.serial) apply(tx, ref, {.at = listing.started});
     const Entry& entry = tx[ref];
     if (kind_in_view(table, entry) == Kind::directory) ++subdirectories;
-    const bool says_nothing = !entry.may_be_on_base() && !entry.local && !entry.kept && entry.lock_name == 0;
+    const bool says_nothing =
+        !entry.may_be_on_base() && !entry.local && !entry.origin.must_persist() && !entry.lock.is_held();
     if (says_nothing && entry.checked_at <= listing.started) free_entry(tx, ref);
-  }
+  });
+  if (!is_still_wanted(table, listing)) return kRetry;
   Directory& directory = edit_directory(tx, listing.directory.ref);
   directory.listed_at = listing.started;
   directory.misses = 0;
-  if (directory.links >= 2) directory.links = 2 + subdirectories;
+  // The count is off if the job has made or removed a subdirectory meanwhile.
+  if (directory.links >= 2 && directory.links == links) directory.links = 2 + subdirectories;
   return 0;
 }
 
@@ -311,7 +322,7 @@ int look_on_base(Table& table, Handle<Entry> directory, std::string_view name, F
   const bool in_flux = table.read([&] {
     const Ref<Entry> entry = find(table, directory.ref, name);
     found = Node::of(table, entry);
-    return locked_by_job(table[entry]);
+    return table[entry].lock.is_held_by_job();
   });
   found.as_of = fresh.call_start;
   return in_flux ? kRetry : 0;
@@ -322,16 +333,8 @@ struct Examination {
   bool permissions_read;
   int write_error;
   bool searchable;
-  long acl_size;
-  std::array<char, kMaxCellBytes> acl;
+  DefaultAcl acl;
 };
-
-void store_default_acl(Transaction& tx, Ref<Entry> entry, const char* acl, long size) {
-  Directory& directory = edit_directory(tx, entry);
-  tx.release(directory.default_acl);
-  directory.default_acl = size > 0 ? tx.store({acl, static_cast<size_t>(size)}) : Bytes{};
-  directory.large_acl = size == -ERANGE;
-}
 
 int examine_base(Table& table, Handle<Entry> directory, Nanoseconds known_ctime, Examination& out) {
   BasePath path{table, directory};
@@ -342,7 +345,7 @@ int examine_base(Table& table, Handle<Entry> directory, Nanoseconds known_ctime,
   if (!out.permissions_read) return 0;
   out.write_error = -sys::status(SYS_faccessat, path.at().dir, path.at().path, W_OK | X_OK);
   out.searchable = out.write_error == 0 || sys::call(SYS_faccessat, path.at().dir, path.at().path, X_OK) != -EACCES;
-  out.acl_size = sys::call(SYS_getxattr, path.whole(), kDefaultAcl, out.acl.data(), out.acl.size());
+  out.acl.read(path.whole());
   return 0;
 }
 
@@ -361,11 +364,12 @@ Node Node::of(const Table& table, Ref<Entry> ref) {
   const Local& local = table[entry.local];
   return {.entry = {ref, entry.serial},
           .local = {entry.local, local.serial},
-          .copy = table.handle(entry.copy),
+          .cache_file = table.handle(entry.cache_file),
           .kind = kind_in_view(table, entry),
           .tier = local.tier,
-          .in_tier = entry.local && (local.kind != Kind::directory || local.dirty()),
-          .foreign = static_cast<bool>(entry.foreign)};
+          .in_tier = entry.local && (local.kind != Kind::directory || local.is_dirty()),
+          .foreign = entry.state.is_foreign(),
+          .link_turn = entry.link_turn};
 }
 
 int look_up(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, Node& found) {
@@ -418,8 +422,11 @@ int observe(Table& table, Handle<Entry> directory, std::string_view name, struct
     int error = sys::stat(path.at().dir, path.at().path, status);
     if (error == -ENOTDIR) error = -ENOENT;
     Transaction tx{table};
-    if (!table.alive(directory)) return -ENOENT;
+    if (!is_live_directory(table, directory)) return -ENOENT;
     if (!has_stayed_put(table, directory.ref, started)) continue;
+    // A later listing has the last word on a name that has no entry.
+    if (error == 0 && directory_of(table, directory.ref).listed_at > started && !find(table, directory.ref, name))
+      continue;
     if (error != 0 && error != -ENOENT) return error;
     if (!tx.admit()) return kTableFull;
     if (error == 0) {
@@ -460,8 +467,8 @@ int examine(Table& table, Handle<Entry> directory, Freshness fresh) {
     Directory& known = edit_directory(tx, directory.ref);
     known.examined_at = started;
     known.examined_ctime = to_nanoseconds(seen.status.st_ctim);
-    if (seen.permissions_read) store_default_acl(tx, directory.ref, seen.acl.data(), seen.acl_size);
-    if (known.held) return 0;
+    if (seen.permissions_read) seen.acl.record(tx, directory.ref);
+    if (known.base_mode.is_widened()) return 0;
     known.write_error = seen.permissions_read ? static_cast<uint8_t>(seen.write_error) : before.write_error;
     known.searchable = seen.permissions_read ? seen.searchable : before.searchable;
     return 0;
@@ -475,7 +482,8 @@ int check_writable(Table& table, Handle<Entry> directory, Freshness fresh) {
 }
 
 int learn_names(Table& table, Handle<Entry> directory, Freshness fresh) {
-  if (table.settings().has_direct_rule != 0 || table.settings().spans_nodes != 0) fresh.since = fresh.call_start;
+  if (table.settings().has_direct_rule || table.settings().spans_nodes) fresh.since = fresh.call_start;
+  release_abandoned_locks(table);  // or a name would stay as it was before its change
   int error = unseal(table, directory);
   if (error == 0) error = complete_directory(table, directory, fresh, UINT32_MAX);
   return error != 0 ? error : show_archives_in(table, directory);
@@ -510,8 +518,8 @@ void record_status(Transaction& tx, Ref<Entry> ref, const struct stat& status) {
   if (tx[ref].local) mapping.shown_inode = tx[tx[ref].local].shown.inode;
   Directory& directory = edit_directory(tx, ref);
   directory.device = status.st_dev;
-  if (!directory.held) record_ownership(tx, ref, status);
-  if (directory.own_times) return;
+  if (!directory.base_mode.is_widened()) record_ownership(tx, ref, status);
+  if (directory.times.are_own()) return;
   directory.links = static_cast<uint32_t>(status.st_nlink);
   directory.atime = to_nanoseconds(status.st_atim);
   directory.mtime = to_nanoseconds(status.st_mtim);
@@ -526,11 +534,6 @@ void record_ownership(Transaction& tx, Ref<Entry> ref, const struct stat& status
   directory.group = status.st_gid;
   directory.searchable = root || (status.st_mode & S_IXUSR) != 0;
   directory.write_error = directory.searchable && (root || (status.st_mode & S_IWUSR) != 0) ? 0 : EACCES;
-}
-
-void record_default_acl(Transaction& tx, Ref<Entry> directory, const char* path) {
-  std::array<char, kMaxCellBytes> acl;
-  store_default_acl(tx, directory, acl.data(), sys::call(SYS_getxattr, path, kDefaultAcl, acl.data(), acl.size()));
 }
 
 }  // namespace sea::view

@@ -1,7 +1,8 @@
-// What the view knows of the base. It is learned on use and expires: nothing polls.
+// The metadata cache: what the view knows of the base. It is learned on use and expires: nothing polls.
 #pragma once
 
-#include "table/tree.h"
+#include "table/changes.h"
+#include "view/resolve/default_acl.h"
 
 namespace sea::view {
 
@@ -25,17 +26,18 @@ struct Freshness {
 struct Node {
   Handle<Entry> entry;  // may be null if there is nothing
   Handle<Local> local;
-  Handle<Local> copy;
+  Handle<Local> cache_file;
   Kind kind = Kind::none;
   uint8_t tier = 0;
   bool in_tier = false;  // false for a directory whose placeholder is no longer the truth
   bool foreign = false;
+  uint8_t link_turn = 0;  // what may be done with a file on the base depends on its count of links
   Nanoseconds as_of = 0;  // when the base was known to have nothing
 
   static Node of(const Table& table, Ref<Entry> entry);
   [[nodiscard]] bool same_as(const Node& other) const {
-    return kind == other.kind &&
-           (kind == Kind::none || (entry == other.entry && local == other.local && tier == other.tier));
+    return kind == other.kind && (kind == Kind::none || (entry == other.entry && local == other.local &&
+                                                         tier == other.tier && link_turn == other.link_turn));
   }
 };
 
@@ -75,10 +77,5 @@ void record_absence(Table& table, Handle<Entry> entry, Nanoseconds started);
 void record_status(Transaction& tx, Ref<Entry> entry, const struct stat& status);
 // Takes a directory's mode and owner from `status`, and what they allow from the mode alone.
 void record_ownership(Transaction& tx, Ref<Entry> directory, const struct stat& status);
-// Reads the default ACL of the directory at `path`, which is in a tier.
-void record_default_acl(Transaction& tx, Ref<Entry> directory, const char* path);
-
-inline constexpr const char* kAccessAcl = "system.posix_acl_access";
-inline constexpr const char* kDefaultAcl = "system.posix_acl_default";
 
 }  // namespace sea::view

@@ -1,4 +1,4 @@
-#include "uring_flusher/common/holders.h"
+#include "uring_flusher/space/holders.h"
 
 #include <algorithm>
 #include <set>
@@ -6,6 +6,7 @@
 #include "support/files.h"
 
 namespace sea::mover {
+
 std::string obstacle_to_moving(const std::vector<Holder>& holders, pid_t carrier, const std::string& library) {
   std::set<std::string> carried;
   for (const Holder& holder : holders) {
@@ -43,46 +44,6 @@ bool any_shares_description(const std::vector<Holder>& holders, int fd) {
     sys::fcntl(fd, F_SETFL, flags);
     return changed || !before;  // it may have passed the descriptor on as it ended
   });
-}
-
-Fd open_local(Transaction& tx, Handle<Local> local) {
-  const view::TierPath path = view::path_in_tier(tx.table(), local, tx[local.ref].tier, Kind::file);
-  const auto open = [&] { return Fd{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_CLOEXEC | O_NOATIME)}; };
-  Fd file = open();
-  struct stat status {};
-  if (file.get() != -EACCES || sys::stat(AT_FDCWD, path.c_str(), status) != 0) return file;
-  tx.edit(local.ref).true_mode = status.st_mode;
-  tx.edit(local.ref).unlocked = true;
-  tx.commit();
-  sys::chmod(AT_FDCWD, path.c_str(), (status.st_mode & 07777) | S_IRUSR);
-  file = open();
-  sys::chmod(AT_FDCWD, path.c_str(), status.st_mode & 07777);
-  tx.edit(local.ref).unlocked = false;
-  return file;
-}
-
-WriterProbe::Lease WriterProbe::take_lease(int fd, int type) {
-  const int result = sys::fcntl(fd, F_SETLEASE, type);
-  return result == 0 ? Lease::granted : result == -EAGAIN ? Lease::refused : Lease::unsupported;
-}
-
-bool WriterProbe::has_writer(const Local& local, int fd) {
-  constexpr Nanoseconds kScanLife = 200 * kMillisecond;
-  const Lease lease = take_lease(fd, F_RDLCK);
-  if (lease == Lease::granted) sys::fcntl(fd, F_SETLEASE, F_UNLCK);
-  if (lease != Lease::unsupported) return lease == Lease::refused;
-
-  const auto written = [&] {
-    const auto found = scanned_.find(key_of(local.real));
-    return found != scanned_.end() &&
-           std::any_of(found->second.begin(), found->second.end(), [](const Holder& holder) { return holder.writes; });
-  };
-  // A scan that found no writer holds until the job opens the file again.
-  if (scanned_at_ <= local.touched_at || (written() && sys::now() > scanned_at_ + kScanLife)) {
-    scanned_at_ = sys::now();
-    scanned_ = find_holders(tier_directories(table_), true);
-  }
-  return written();
 }
 
 }  // namespace sea::mover

@@ -1,0 +1,35 @@
+#include "uring_flusher/common/flush_status.h"
+
+namespace sea::mover {
+
+FlushStatus FlushStatus::of(const view::Table& table, Ref<Local> local) {
+  FlushStatus status;
+  for (Ref<Entry> name = table[local].first_name; name; name = table[name].next_name) {
+    const Entry& entry = table[name];
+    const Action action = view::action_of(table, name);
+    if (stays_local(action)) {
+      status.scratch_unflushed |= !entry.state.is_flushed();
+      status.packed |= action == Action::pack;
+      continue;
+    }
+    status.priority =
+        std::min(status.priority, action == Action::defer ? FlushPriority::deferred : FlushPriority::timely);
+    status.at_once |= action == Action::direct;
+    status.evicts &= action == Action::move || action == Action::direct;
+    status.unflushed |= !entry.state.is_flushed();
+    status.unflushed |=
+        table[local].flushes.is_lossy() && !view::decision_at(table, entry.parent, table[entry.name]).narrow;
+    // A later version of the same file holds what the earlier did, unless it has been truncated.
+    if (!view::may_hold_original(table, entry) ||
+        (entry.state.is_flushed() && !table[local].content.is_truncated() && !entry.is_preexisting()))
+      continue;
+    status.replaces = true;
+    status.replaced_at = std::max(status.replaced_at, entry.hidden_at);
+  }
+  status.is_lossy = table[local].flushes.is_lossy();
+  status.scratch_unflushed |= status.is_lossy;
+  status.evicts &= status.priority != FlushPriority::scratch && !status.scratch_unflushed;
+  return status;
+}
+
+}  // namespace sea::mover

@@ -1,0 +1,55 @@
+#include "uring_flusher/common/lookups.h"
+
+namespace sea::mover {
+
+std::optional<Placed> read_entry(view::Table& table, Handle<Entry> entry) {
+  return table.read([&]() -> std::optional<Placed> {
+    if (!table.alive(entry)) return {};
+    const Entry& found = table[entry.ref];
+    return Placed{found, table.handle(found.parent), std::string{table[found.name]}};
+  });
+}
+
+std::optional<Local> read_local(view::Table& table, Handle<Local> local) {
+  return table.read([&] { return table.alive(local) ? std::optional{table[local.ref]} : std::nullopt; });
+}
+
+std::vector<Ref<Entry>> names_of(const view::Table& table, Ref<Local> local) {
+  std::vector<Ref<Entry>> names;
+  for (Ref<Entry> name = table[local].first_name; name; name = table[name].next_name) names.push_back(name);
+  return names;
+}
+
+std::string absolute_path(const view::Table& table, Ref<Entry> entry) {
+  std::string path{table[table[entry].name]};
+  while ((entry = table[entry].parent)) path.insert(0, std::string{table[table[entry].name]} + '/');
+  return path;
+}
+
+std::string relative_path(const view::Table& table, Ref<Entry> entry) {
+  PathText path;
+  view::path_of(table, entry, {}, view::From::base, path);
+  return std::string{path.view()};
+}
+
+std::string path_of(view::Table& table, Handle<Entry> entry) {
+  const Transaction lock{table};
+  return table.alive(entry) ? absolute_path(table, entry.ref) : "(a deleted file)";
+}
+
+bool is_on_base(const view::Table& table, Ref<Local> local) {
+  const auto names = names_of(table, local);
+  return std::all_of(names.begin(), names.end(), [&](Ref<Entry> name) { return table[name].state.is_flushed(); });
+}
+
+Handle<Entry> first_name_of(view::Table& table, Handle<Local> local) {
+  return table.read([&] { return table.alive(local) ? table.handle(table[local.ref].first_name) : Handle<Entry>{}; });
+}
+
+std::string path_of(view::Table& table, Handle<Local> local) { return path_of(table, first_name_of(table, local)); }
+
+Failure failure_at(view::Table& table, const StepResult& step, Handle<Entry> entry) {
+  return step.failed() ? step.at(path_of(table, entry)) : Failure{};
+}
+
+}  // namespace sea::mover

@@ -1,0 +1,32 @@
+// Copies of what the table says, which stay valid while a task waits.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "uring_flusher/common/context.h"
+
+namespace sea::mover {
+
+// A copy of an entry, and where it is.
+struct Placed {
+  Entry entry;
+  Handle<Entry> parent;
+  std::string name;
+};
+std::optional<Placed> read_entry(view::Table& table, Handle<Entry> entry);
+std::optional<Local> read_local(view::Table& table, Handle<Local> local);
+// These four need the lock.
+// Whether the base has some version of a local file under every name.
+bool is_on_base(const view::Table& table, Ref<Local> local);
+std::vector<Ref<Entry>> names_of(const view::Table& table, Ref<Local> local);
+std::string absolute_path(const view::Table& table, Ref<Entry> entry);
+std::string relative_path(const view::Table& table, Ref<Entry> entry);
+
+Handle<Entry> first_name_of(view::Table& table, Handle<Local> local);
+std::string path_of(view::Table& table, Handle<Entry> entry);
+std::string path_of(view::Table& table, Handle<Local> local);
+// No failure if the step had none.
+Failure failure_at(view::Table& table, const StepResult& step, Handle<Entry> entry);
+
+}  // namespace sea::mover

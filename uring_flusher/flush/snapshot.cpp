@@ -1,0 +1,88 @@
+#include "uring_flusher/flush/snapshot.h"
+
+#include "support/files.h"
+#include "table/inode_map.h"
+#include "uring_flusher/common/flush_status.h"
+#include "view/resolve/metadata_cache.h"
+#include "view/space.h"
+
+namespace sea::mover {
+namespace {
+
+constexpr Nanoseconds kClockTick = 20 * kMillisecond;
+
+}  // namespace
+
+std::optional<StepResult> Snapshot::take(view::Table& table, WriterProbe& writers) {
+  constexpr const char* kReading = "read the local copy of";
+  {
+    Transaction tx{table};
+    if (!table.alive(handle)) return {};
+    local = tx[handle.ref];
+    taken_at = tx.now();
+    for (const Ref<Entry> name : names_of(table, handle.ref)) {
+      if (!options.scratch_too && stays_local(view::action_of(table, name))) continue;
+      targets.push_back({table.handle(name), table.handle(tx[name].parent)});
+      all_flushed &= tx[name].state.is_flushed();
+      may_narrow &= !local.source.is_unpacked() && view::decision_at(table, tx[name].parent, tx[tx[name].name]).narrow;
+    }
+    // The job may be about to use the base's file in place of this one.
+    if (local.flushes.is_lossy() && (options.scratch_too || !may_narrow)) all_flushed = false;
+    const bool behind = local.is_dirty() && local.content.dirty_since() <= options.as_of;
+    if (targets.empty() || (all_flushed && !behind)) return {};
+    if (FlushStatus::of(table, handle.ref).replaced_at > options.replaces_until)
+      return StepResult{-ECANCELED, "flush", Reason::too_early};
+  }
+  if (local.kind == Kind::symlink) {
+    const view::TierPath path = view::path_in_tier(table, handle, local.tier, Kind::symlink);
+    const int error = sys::stat(AT_FDCWD, path.c_str(), metadata.status);
+    link_target = read_link(path.c_str());
+    return read_local(table, handle) ? std::optional{StepResult{error, kReading}} : std::nullopt;
+  }
+  std::optional<Fd> opened = open_local(table, handle);
+  if (!opened) return {};
+  source = std::move(*opened);
+  if (!source) return StepResult{source.get(), kReading};
+  has_writer = writers.has_writer(local, source.get());
+  if (has_writer && !options.insist) return {};
+  metadata = Metadata::read(source.get());
+  settled = to_nanoseconds(metadata.status.st_ctim) + kClockTick < sys::file_time();
+  if (Transaction tx{table}; table.alive(handle)) view::charge(tx, handle.ref, metadata.status);
+  return StepResult{};
+}
+
+bool Snapshot::is_current(const view::Table& table) const {
+  const view::Content& now = table[handle.ref].content;
+  return table.alive(handle) && now.truncations() == local.content.truncations() &&
+         (options.insist || now.changes() == local.content.changes());
+}
+
+void Snapshot::record_name(Transaction& tx, Ref<Entry> ref) const {
+  view::Table& table = tx.table();
+  view::count_link(tx, ref, true);
+  const view::Identity replaced{on_base.st_dev, tx[ref].version.inode};
+  if (tx[ref].on_base != Kind::none && replaced.inode == local.shown.inode) {
+    // The job goes on seeing that number, which the base is now free to give to another file.
+    view::InodeMapping& freed = view::edit_mapping(tx, replaced);
+    freed.shown_inode = view::invent_inode(table, table.new_serial());
+    freed.stored_mtime = freed.shown_mtime = 0;
+  } else if (tx[ref].on_base != Kind::none) {
+    view::remove_mapping(tx, replaced);
+  }
+  view::record_status(tx, ref, on_base);
+  view::InodeMapping& mapping = view::edit_mapping(tx, view::Identity::of(on_base));
+  mapping.entry = {};
+  mapping.unlinked = false;
+  mapping.shown_inode = local.shown.inode;
+  mapping.stored_mtime = to_nanoseconds(on_base.st_mtim);
+  mapping.shown_mtime = to_nanoseconds(metadata.status.st_mtim);
+  Entry& entry = tx.edit(ref);
+  if (table.alive(handle) && entry.local == handle.ref) entry.state.flush();
+  if (targets.size() > 1) ++entry.link_turn;
+  entry.origin.create();
+  entry.change.settle();
+  entry.use.reset();
+  if (table.alive(handle)) tx.edit(handle.ref).flushes.arrive();
+}
+
+}  // namespace sea::mover

@@ -1,0 +1,53 @@
+// A local file as it was at one instant, and its way to the base.
+#pragma once
+
+#include "uring_flusher/common/writer_probe.h"
+#include "uring_flusher/encode/narrowing.h"
+#include "uring_flusher/flush/temporaries.h"
+
+namespace sea::mover {
+
+struct FlushOptions {
+  bool scratch_too = false;
+  // Flushes what the file holds now even if the job is still changing it. Otherwise such a copy is dropped.
+  bool insist = false;
+  // Nothing need be done for changes made after this time.
+  Nanoseconds as_of = kNever;
+  // It may replace what the job had given up by this time. The caller has seen to what must precede that.
+  Nanoseconds replaces_until = kNever;
+};
+
+struct Snapshot {
+  struct Target {
+    Handle<Entry> entry;
+    Handle<Entry> parent;
+    OpenDirectory directory;
+    Temporaries::Name temporary;
+  };
+
+  Handle<Local> handle;
+  FlushOptions options;
+  Local local{};
+  Nanoseconds taken_at = 0;
+  Fd source;
+  std::string link_target;
+  Metadata metadata;
+  bool has_writer = false;
+  bool all_flushed = true;  // the base has some version under each name
+  bool settled = false;     // its last change is old enough for the next to show in its times
+  std::vector<Target> targets;
+  struct stat on_base {};
+  bool may_narrow = true;  // by the rules of all its names
+  std::optional<NarrowedArray> narrowed;
+  std::optional<Fingerprints> prints;
+  bool sent = false;  // its data, and not only its metadata
+
+  // Fills in all that follows `options`, up to `targets`. Nothing if there is nothing to flush.
+  std::optional<StepResult> take(view::Table& table, WriterProbe& writers);
+  // Whether a copy of it is still of use.
+  [[nodiscard]] bool is_current(const view::Table& table) const;
+  // Records that the base has it, as `on_base`, at this name. Needs a successful reserve().
+  void record_name(Transaction& tx, Ref<Entry> entry) const;
+};
+
+}  // namespace sea::mover

@@ -1,0 +1,54 @@
+#include "uring_flusher/schedule/background_flusher.h"
+
+namespace sea::mover {
+
+void BackgroundFlusher::start_due_work() {
+  for (const Work& work : scheduler_.take_due(workers_ == 0 && context_.loop.in_flight() == 0)) queue_.push_back(work);
+  for (size_t wanted = std::min(queue_.size() + workers_, kDepth); workers_ < wanted; ++workers_)
+    context_.loop.spawn(work_off_queue());
+}
+
+Task<> BackgroundFlusher::pack_now() {
+  if (std::exchange(packing_now_, true)) co_return {};
+  ++workers_;
+  const Failure error = co_await barrier_.flush_earlier();
+  if (error) retrier_.note(error);
+  --workers_;
+  packing_now_ = false;
+  co_return {};
+}
+
+Task<> BackgroundFlusher::work_off_queue() {
+  while (!queue_.empty()) {
+    const Work work = queue_.front();
+    queue_.pop_front();
+    Failure error;
+    if (is_on_) error = co_await perform(work);
+    if (error && work.type != Work::Type::evict) retrier_.note(error);
+    scheduler_.done(work, static_cast<bool>(error));
+    alarm_.ring();
+  }
+  --workers_;
+  co_return {};
+}
+
+Task<Failure> BackgroundFlusher::perform(const Work& work) {
+  Failure error;
+  if (work.destroys) error = co_await barrier_.sync(work.destroyed_at);
+  if (error) co_return error;
+  if (work.type == Work::Type::remove) {
+    error = co_await remover_.remove(work.entry, work.destroyed_at);
+  } else if (work.type == Work::Type::make_directory) {
+    const OpenDirectory made = co_await directories_.open(work.entry, Directories::Purpose::itself);
+    error = made.error;
+  } else if (work.type == Work::Type::evict) {
+    if (!evictor_.evict(std::vector(1, work.local)).empty()) error = Reason::in_use;
+  } else {
+    const FlushOptions options{.insist = work.type == Work::Type::checkpoint, .replaces_until = work.destroyed_at};
+    error = co_await flusher_.flush(work.local, options);
+    if (error.reason == Reason::too_early) error = {};  // the scheduler looks at it again
+  }
+  co_return error;
+}
+
+}  // namespace sea::mover

@@ -1,0 +1,43 @@
+// What a run has stored for its recovery, whichever version of Sea it was, with the damaged parts left out.
+#pragma once
+
+#include <map>
+#include <variant>
+
+#include "run/tiers/manifest.h"
+#include "table/journal_format.h"
+
+namespace sea::run {
+
+namespace journal = view::journal;
+
+struct StoredRun {
+  struct Name : journal::Name {
+    std::string text;
+  };
+
+  Manifest manifest;
+  journal::Run run;
+  std::multimap<uint32_t, Name> names;  // by parent
+  std::map<uint32_t, journal::File> files;
+  std::map<uint32_t, journal::Directory> directories;  // by name
+  std::vector<journal::Temporary> temporaries;
+  std::vector<journal::Rename> renames;
+  bool is_damaged = false;
+};
+
+template <class Record>
+bool has_flag(const Record& record, typename Record::Flag flag) {
+  return (record.label.flags & flag) != 0;
+}
+
+enum class Unreadable : uint8_t {
+  never_began,  // or was being removed
+  too_new,
+  too_damaged,  // to tell even where its bases are
+};
+
+// It takes a time that is bounded by the size of the files, whatever they hold.
+std::variant<StoredRun, Unreadable> read_stored_run(const std::string& directory);
+
+}  // namespace sea::run

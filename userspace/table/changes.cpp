@@ -1,0 +1,270 @@
+#include "table/changes.h"
+
+#include <dirent.h>
+#include <algorithm>
+#include <utility>
+
+#include "table/inode_map.h"
+
+namespace sea::view {
+namespace {
+
+void note_library(Transaction& tx, const Entry& entry) {
+  if (is_library_name(tx[entry.name])) ++tx.edit_state().library_changes;
+}
+
+void discard_file(Transaction& tx, Ref<Local> ref, const Entry& last_name) {
+  const Local local = tx[ref];
+  tx.edit_state().used[local.tier] -= local.charged;
+  remove_mapping(tx, local.real);
+  record_orphan(tx.table(), local.real, local.shown, tx.table().handle(last_name.parent), tx[last_name.name]);
+  unlink_later(tx, {tx.table().handle(ref), local.tier, local.kind});
+  if (local.ownership) tx.release(local.ownership);
+  tx.release(ref);
+}
+
+// What a dirty file held may now be in any file that the job has written.
+void note_abandoned(Transaction& tx, const Local& local) {
+  if (local.kind == Kind::directory || !local.is_dirty()) return;
+  State& state = tx.edit_state();
+  const Nanoseconds since = local.content.dirty_since();
+  state.abandoned_since = state.abandoned_since != 0 ? std::min(state.abandoned_since, since) : since;
+  state.abandoned_at = tx.now();
+}
+
+void note_truncation(Transaction& tx, Ref<Local> ref) {
+  const Local& local = tx[ref];
+  const Entry& name = tx[local.first_name];
+  note_giving_up(tx, local.first_name);
+  if (!may_hold_original(tx.table(), name)) note_abandoned(tx, local);
+  if (name.state.is_flushed() && !local.content.is_truncated()) tx.edit(local.first_name).hidden_at = tx.now();
+}
+
+void free_local(Transaction& tx, Ref<Local> ref, const Entry& last_name) {
+  const Local& local = tx[ref];
+  State& state = tx.edit_state();
+  --state.locals;
+  if (local.kind == Kind::file && !local.flushes.ever_flushed()) {
+    ++state.files_never_sent;
+    state.bytes_never_sent += local.charged;
+  }
+  note_abandoned(tx, local);
+  post_event(tx, ref);
+  discard_file(tx, ref, last_name);
+}
+
+void free_directory(Transaction& tx, Ref<Entry> entry) {
+  const Ref<Directory> directory = tx[entry].directory;
+  if (!directory) return;
+  if (tx[entry].on_base == Kind::directory) remove_mapping(tx, {tx[directory].device, tx[entry].version.inode});
+  tx.release(tx[directory].default_acl);
+  tx.release(directory);
+  tx.edit(entry).directory = {};
+}
+
+}  // namespace
+
+void clear_children(Transaction& tx, Ref<Entry> directory) {
+  walk_atomically(tx, directory, [&](Ref<Entry> entry) {
+    if (entry != directory) free_entry(tx, entry);
+  });
+}
+
+void free_entry(Transaction& tx, Ref<Entry> ref) {
+  free_cache_file(tx, ref);
+  detach_local(tx, ref);
+  free_directory(tx, ref);
+  erase_entry(tx, ref);
+}
+
+void count_link(Transaction& tx, Ref<Entry> ref, bool counted) {
+  const Entry& entry = tx[ref];
+  if (!entry.use.is_opened() || entry.on_base != Kind::file) return;
+  const Identity real{directory_of(tx.table(), entry.parent).device, entry.version.inode};
+  if (counted ? tx[find_mapping(tx.table(), real)].unlinked : tx.admit()) edit_mapping(tx, real).unlinked = !counted;
+}
+
+void free_cache_file(Transaction& tx, Ref<Entry> entry) {
+  if (tx[entry].cache_file) discard_file(tx, std::exchange(tx.edit(entry).cache_file, {}), tx[entry]);
+}
+
+void forget_base(Transaction& tx, Ref<Entry> ref) {
+  free_cache_file(tx, ref);
+  count_link(tx, ref, true);
+  free_directory(tx, ref);
+  Entry& entry = tx.edit(ref);
+  entry.on_base = Kind::none;
+  entry.version = {};
+  entry.state.lose_base();
+  entry.change.settle();
+  entry.origin.disown();
+  entry.use.reset();
+  entry.checked_at = tx.now();
+}
+
+void attach_local(Transaction& tx, Ref<Entry> ref, Ref<Local> local_ref) {
+  note_change_below(tx, tx[ref].parent);
+  if (!tx[ref].state.is_tombstone()) note_giving_up(tx, ref);
+  free_cache_file(tx, ref);
+  count_link(tx, ref, false);
+  Entry& entry = tx.edit(ref);
+  Local& local = tx.edit(local_ref);
+  if (entry.is_preexisting()) entry.origin.persist();
+  if (!entry.state.is_tombstone()) entry.hidden_at = tx.now();
+  entry.state.attach();
+  entry.local = local_ref;
+  entry.next_name = std::exchange(local.first_name, ref);
+  if (++local.links > 1) note_renamed(tx, ref);
+  mark_dirty(tx, local_ref, Change::data);
+  local.source.take_over();
+}
+
+void detach_local(Transaction& tx, Ref<Entry> ref) {
+  const Ref<Local> local_ref = tx[ref].local;
+  if (!local_ref) return;
+  Entry& entry = tx.edit(ref);
+  Local& local = tx.edit(local_ref);
+  if (local.first_name == ref) {
+    local.first_name = entry.next_name;
+  } else {
+    Ref<Entry> at = local.first_name;
+    while (tx[at].next_name != ref) at = tx[at].next_name;
+    tx.edit(at).next_name = entry.next_name;
+  }
+  entry.local = {};
+  entry.next_name = {};
+  entry.state.detach();
+  if (--local.links == 0) free_local(tx, local_ref, entry);
+}
+
+void evict_local(Transaction& tx, Ref<Local> ref, bool job_has_it_open) {
+  if (const Ref<Entry> name = tx[ref].first_name; tx[ref].source.is_cache()) {
+    free_cache_file(tx, name);
+    if (job_has_it_open) tx.edit(name).use.open();
+    return;
+  }
+  if (tx[ref].kind == Kind::file) ++tx.table().header().report.files_evicted;
+  tx.edit(ref).content.become_clean(tx[ref].content);
+  for (uint32_t left = tx[ref].links; left > 0; --left) {
+    const Ref<Entry> name = tx[ref].first_name;
+    expect(tx[name].state.is_flushed(), "evict a file that is flushed under every name");
+    detach_local(tx, name);
+    tx.edit(name).use.reset();
+    if (job_has_it_open) mark_written_in_place(tx, name);
+    if (left % 16 == 0) tx.commit();
+  }
+}
+
+void vacate(Transaction& tx, Ref<Entry> ref) {
+  note_giving_up(tx, ref);
+  free_cache_file(tx, ref);
+  detach_local(tx, ref);
+  if (!tx[ref].may_be_on_base()) {
+    // Without its entry, a slow look at the base could bring back a name that the base has lost since.
+    const bool was_on_base = tx[ref].listed_type != DT_UNKNOWN;
+    was_on_base || (tx[ref].origin.must_persist() && !tx[ref].directory) ? free_directory(tx, ref)
+                                                                         : free_entry(tx, ref);
+    return;
+  }
+  Entry& entry = tx.edit(ref);
+  count_link(tx, ref, false);
+  entry.state.remove();
+  if (entry.is_preexisting()) entry.origin.persist();
+  entry.hidden_at = tx.now();
+  ++tx.edit_state().local_changes;
+  note_library(tx, entry);
+  post_event(tx, ref);
+}
+
+bool may_hold_original(const Table& table, const Entry& entry) {
+  const bool is_heir = entry.serial <= table.state().last_heir && !entry.directory;
+  return entry.is_preexisting() || (entry.may_be_on_base() && (is_heir || entry.origin.must_persist()));
+}
+
+void note_giving_up(Transaction& tx, Ref<Entry> ref) {
+  const Entry& entry = tx[ref];
+  const Kind kind = kind_in_view(tx.table(), entry);
+  if (kind == Kind::none || kind == Kind::directory) return;
+  const uint32_t oldest = entry.local ? std::min(entry.serial, tx[entry.local].serial) : entry.serial;
+  if (entry.is_preexisting() || oldest <= tx.table().state().last_heir)
+    tx.edit_state().last_heir = tx.table().header().last_serial;
+}
+
+void mark_written_in_place(Transaction& tx, Ref<Entry> ref) {
+  note_change_below(tx, tx[ref].parent);
+  Entry& entry = tx.edit(ref);
+  entry.use.write();
+  if (entry.state.is_archive()) entry.state.show_as_file();
+  post_event(tx, ref);
+}
+
+void note_losing_name(Transaction& tx, Ref<Entry> entry) {
+  if (tx[entry].use.is_written()) tx.edit_state().has_untracked_writes = true;
+}
+
+void mark_dirty(Transaction& tx, Ref<Local> ref, Change change) {
+  if (has_packs(tx.table())) {
+    for (Ref<Entry> name = tx[ref].first_name; name; name = tx[name].next_name) note_change_below(tx, tx[name].parent);
+  }
+  Local& local = tx.edit(ref);
+  local.touched_at = tx.now();
+  if (change == Change::metadata) local.content.change_metadata(tx.now());
+  if (change == Change::data) local.content.change_data(tx.now());
+  if (change == Change::truncation) {
+    note_truncation(tx, ref);
+    local.content.truncate(tx.now());
+  }
+  if (change == Change::truncation || (change == Change::data && local.source.is_unpacked())) local.source.take_over();
+  State& state = tx.edit_state();
+  ++state.local_changes;
+  if (local.kind == Kind::symlink && state.library_changes != 0) ++state.library_changes;
+  note_library(tx, tx[local.first_name]);
+  post_event(tx, ref);
+}
+
+Ref<Temporary> add_temporary(Transaction& tx, Handle<Entry> directory, uint32_t serial) {
+  const Ref<Temporary> ref = tx.allocate<Temporary>();
+  Temporary& record = tx.edit(ref);
+  record.serial = serial;
+  record.directory = directory;
+  record.next = std::exchange(tx.edit_state().temporaries, ref);
+  if (record.next) tx.edit(record.next).previous = ref;
+  ++edit_directory(tx, directory.ref).temporaries;
+  edit_directory(tx, directory.ref).has_movers_changes = true;
+  return ref;
+}
+
+void freeze_times(Transaction& tx, Ref<Entry> directory) {
+  edit_directory(tx, directory).times.change();
+  ++tx.edit_state().local_changes;
+}
+
+void touch_directory(Transaction& tx, Ref<Entry> directory, int subdirectories) {
+  note_change_below(tx, directory);
+  // When writing through, the base's own times are the right ones.
+  if (!directory_of(tx.table(), directory).times.are_own() && tx.table().state().writes_through()) return;
+  freeze_times(tx, directory);
+  Directory& touched = edit_directory(tx, directory);
+  // Never the same twice, since Python's importer takes an equal time to mean equal contents.
+  const Nanoseconds now = sys::file_time();
+  touched.mtime = touched.ctime = now <= touched.ctime && touched.ctime - now < kSecond ? touched.ctime + 1 : now;
+  if (touched.links >= 2) touched.links += subdirectories;  // some file systems do not count them
+}
+
+void note_change_below(Transaction& tx, Ref<Entry> directory) {
+  if (!has_packs(tx.table())) return;
+  for (int marked = 0; directory; directory = tx[directory].parent) {
+    if (!tx[directory].directory || directory_of(tx.table(), directory).pack.is_changed()) continue;
+    edit_directory(tx, directory).pack.change();
+    ++tx.edit_state().local_changes;
+    if (++marked % 64 == 0) tx.commit();  // the undo log is finite
+  }
+}
+
+bool is_library_name(std::string_view name) {
+  const size_t at = name.rfind(".so");
+  if (at == std::string_view::npos) return false;
+  return at + 3 == name.size() || (name[at + 3] == '.' && starts_with(name, "lib"));
+}
+
+}  // namespace sea::view

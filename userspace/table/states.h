@@ -1,0 +1,347 @@
+// The state machines of names, files and directories. docs/architecture.md draws them.
+//
+// A state changes only through a named transition here, which checks the state that it starts from. The first state of
+// each machine is zero, as in a new record. What must hold between machines is in invariants.cpp.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "support/sys.h"
+
+namespace sea::view {
+
+// Ends the process in a run that checks its invariants, as the tests' runs do. Any other run goes on.
+void report_broken_rule(const char* rule);
+inline void expect(bool holds, const char* rule) {
+  if (!holds) [[unlikely]]
+    report_broken_rule(rule);
+}
+
+// Who decides what the job sees at a name.
+class NameState {
+ public:
+  [[nodiscard]] bool has_local() const { return state_ == local || state_ == flushed; }
+  [[nodiscard]] bool is_flushed() const { return state_ == flushed; }
+  [[nodiscard]] bool is_tombstone() const { return state_ == tombstone || state_ == archive_tombstone; }
+  [[nodiscard]] bool is_archive() const { return state_ == archive || state_ == archive_tombstone; }
+  [[nodiscard]] bool is_foreign() const { return state_ == foreign; }
+
+  void attach() { go(!has_local() && !is_foreign(), local, "attach a file to a free name"); }
+  void flush() { go(has_local(), flushed, "flush a local name"); }
+  void fall_behind() { go(has_local(), local, "outdate a local name"); }
+  void detach() { go(has_local(), base, "detach a local name"); }
+  void remove() { go(!has_local() && !is_foreign(), is_archive() ? archive_tombstone : tombstone, "remove a name"); }
+  void restore() { go(is_tombstone(), is_archive() ? archive : base, "restore a tombstone"); }
+  void show_as_directory() { go(!has_local(), is_tombstone() ? archive_tombstone : archive, "show an archive"); }
+  void show_as_file() { go(is_archive(), is_tombstone() ? tombstone : base, "release an archive"); }
+  void exclude() { go(state_ == base || is_foreign(), foreign, "exclude a name of the base's"); }
+  void lose_base() { state_ = has_local() ? local : is_foreign() ? foreign : base; }
+
+ private:
+  enum State : uint8_t {
+    base,       // whatever the base has, which may be nothing
+    local,      // a local file, which the base lacks under this name
+    flushed,    // a local file, of which the base has some version under this name
+    tombstone,  // nothing, although the base may still have something
+    archive,    // the base's archive, which shows as the directory beside it
+    archive_tombstone,
+    foreign,  // a mount point or a tier, below which nothing is managed
+  };
+  void go(bool allowed, State next, const char* rule) { expect(allowed, rule), state_ = next; }
+  State state_ = base;
+};
+
+// The sole right to change a name on the base: see view/name_locks.h.
+class NameLockState {
+ public:
+  static constexpr size_t kMoverSlot = 0;
+
+  [[nodiscard]] bool is_held() const { return holder_ != 0; }
+  [[nodiscard]] bool is_held_by(size_t slot) const { return holder_ == slot + 1; }
+  [[nodiscard]] bool is_held_by_job() const { return is_held() && !is_held_by(kMoverSlot); }
+  [[nodiscard]] size_t slot() const { return holder_ - 1U; }
+
+  void acquire(size_t slot) { expect(!is_held(), "lock a free name"), holder_ = static_cast<uint8_t>(slot + 1); }
+  void release() { expect(is_held(), "unlock a locked name"), holder_ = 0; }
+
+ private:
+  uint8_t holder_ = 0;
+};
+
+// The mover's changes to the base that have begun at a name, and whose outcome is not known. A failed one can be
+// followed by another kind, so there may be several.
+class BaseChange {
+ public:
+  [[nodiscard]] bool is_creating() const { return creating_; }    // a directory or an empty file may be there
+  [[nodiscard]] bool is_renaming() const { return renaming_; }    // a temporary file may have taken the name
+  [[nodiscard]] bool is_extending() const { return extending_; }  // the file may have grown
+  [[nodiscard]] bool in_doubt() const { return creating_ || renaming_; }
+
+  void begin_create() { creating_ = true; }
+  void begin_rename() { renaming_ = true; }
+  void begin_extend() { extending_ = true; }
+  void resolve_rename() { expect(renaming_, "resolve a rename in doubt"), renaming_ = false; }
+  // What the base has is known again.
+  void settle() { *this = {}; }
+
+ private:
+  bool creating_ : 1 = false;
+  bool renaming_ : 1 = false;
+  bool extending_ : 1 = false;
+};
+
+// Where the thing at a name came from.
+class Origin {
+ public:
+  // Whether this run made what the base has here.
+  [[nodiscard]] bool is_created() const { return state_ == created || state_ == replacement; }
+  // Whether the name stands for something that the base had before the run, and so is never scratch.
+  [[nodiscard]] bool must_persist() const { return state_ == displaced || state_ == replacement; }
+
+  void create() { state_ = must_persist() ? replacement : created; }
+  void disown() { state_ = must_persist() ? displaced : found; }
+  // Another name has taken its place, and that of whatever it stood for.
+  void vacate() { expect(!is_created(), "vacate a name that the base lacks"), state_ = found; }
+  void persist() { state_ = is_created() ? replacement : displaced; }
+
+ private:
+  enum State : uint8_t { found, created, displaced, replacement };
+  State state_ = found;
+};
+
+// How far the job has gone with the base's own file. Each state includes those before it.
+class BaseUse {
+ public:
+  [[nodiscard]] bool is_unused() const { return state_ == unused; }
+  [[nodiscard]] bool is_opened() const { return state_ >= opened; }
+  [[nodiscard]] bool is_written() const { return state_ >= written; }
+  [[nodiscard]] bool is_unsynced() const { return state_ == unsynced; }
+
+  void alter() { state_ = std::max(state_, altered); }
+  void open() { state_ = std::max(state_, opened); }
+  void write() { state_ = unsynced; }
+  void begin_sync() { expect(is_unsynced(), "sync a file that was written"), state_ = written; }
+  // The name leads to another inode now, or to none.
+  void reset() { state_ = unused; }
+
+ private:
+  enum State : uint8_t {
+    unused,
+    altered,   // changed by its name, so a cached copy could be stale
+    opened,    // perhaps still open, so it must keep its inode
+    written,   // ... and perhaps changing in place
+    unsynced,  // ... since the mover last synced it
+  };
+  State state_ = unused;
+};
+
+// What the base lacks of a local file.
+class Content {
+ public:
+  [[nodiscard]] bool is_dirty() const { return state_ != clean; }
+  [[nodiscard]] bool is_data_dirty() const { return state_ >= data_dirty; }
+  [[nodiscard]] bool is_truncated() const { return state_ == truncated; }
+  [[nodiscard]] bool is_urgent() const { return urgent_; }
+  // The time of the oldest change that the base lacks.
+  [[nodiscard]] Nanoseconds dirty_since() const { return dirty_since_; }
+  // Counts anything that a flush in progress could miss.
+  [[nodiscard]] uint32_t changes() const { return changes_; }
+  // Counts what would make such a flush a mixture of two versions.
+  [[nodiscard]] uint32_t truncations() const { return truncations_; }
+
+  void change_metadata(Nanoseconds now) { change(metadata_dirty, now); }
+  void change_data(Nanoseconds now) { change(data_dirty, now); }
+  void truncate(Nanoseconds now) { change(truncated, now), ++truncations_; }
+  // A truncation counts before and after it is made, since a flush could begin in between.
+  void end_truncation() { ++truncations_; }
+  // The job has called fsync.
+  void hurry() { expect(is_dirty(), "hurry a dirty file"), urgent_ = true; }
+  // The base has the file as it was in `flushed`, which was taken at this time, but there may be more.
+  void checkpoint(const Content& flushed, Nanoseconds taken_at) {
+    state_ = std::max<State>(state_, metadata_dirty);
+    if (is_truncated() && flushed.truncations_ == truncations_) state_ = data_dirty;
+    dirty_since_ = taken_at;
+    urgent_ = false;
+  }
+  void become_clean(const Content& flushed) {
+    expect(flushed.changes_ == changes_, "clean a file that has not changed since its flush");
+    state_ = clean;
+    dirty_since_ = 0;
+    urgent_ = false;
+  }
+
+ private:
+  enum State : uint8_t { clean, metadata_dirty, data_dirty, truncated };
+  void change(State least, Nanoseconds now) {
+    if (!is_dirty()) dirty_since_ = now;
+    state_ = std::max<State>(state_, least);
+    ++changes_;
+  }
+  Nanoseconds dirty_since_ = 0;
+  uint32_t changes_ = 0;
+  uint32_t truncations_ : 23 = 0;
+  bool urgent_ : 1 = false;
+  State state_ = clean;
+};
+
+// Where a local file's bytes came from.
+class Source {
+ public:
+  [[nodiscard]] bool is_touched() const { return state_ == touched; }
+  [[nodiscard]] bool is_unpacked() const { return state_ == unpacked; }
+  [[nodiscard]] bool is_cache() const { return state_ >= filling; }
+  [[nodiscard]] bool is_filling() const { return state_ == filling; }
+  [[nodiscard]] bool is_stale() const { return state_ == stale; }
+  // For a cache file: no rule asked for it, and the job has opened it.
+  [[nodiscard]] bool is_speculative() const { return speculative_; }
+  [[nodiscard]] bool is_used() const { return used_; }
+
+  void touch() { go(state_ == job, touched, "touch a new file"); }
+  void unpack() { go(!is_cache(), unpacked, "unpack into a file of the job's"); }
+  void take_over() { go(!is_cache(), job, "change a file of the job's"); }
+  void begin_fill(bool speculative) { go(state_ == job, filling, "fill a new file"), speculative_ = speculative; }
+  void end_fill() { go(is_filling(), valid, "complete a filling cache file"); }
+  void invalidate() { go(state_ >= valid, stale, "invalidate a complete cache file"); }
+  void use() { expect(state_ >= valid, "use a complete cache file"), used_ = true; }
+
+ private:
+  enum State : uint8_t {
+    job,
+    touched,   // made by "open or create", which would have opened another node's file had it known of one
+    unpacked,  // still as an archive has it
+    filling,   // this and the next two are read-cache files, for which the base stays the truth
+    valid,
+    stale,
+  };
+  void go(bool allowed, State next, const char* rule) { expect(allowed, rule), state_ = next; }
+  State state_ : 3 = job;
+  bool speculative_ : 1 = false;
+  bool used_ : 1 = false;
+};
+
+// What the base has had of a local file.
+class FlushRecord {
+ public:
+  [[nodiscard]] bool ever_flushed() const { return ever_flushed_; }
+  // Whether the base may have it with less precision, so that the local file must stay.
+  [[nodiscard]] bool is_lossy() const { return lossy_; }
+
+  void arrive() { ever_flushed_ = true; }
+  void begin_lossy_flush() { lossy_ = true; }
+  void end_exact_flush() { lossy_ = false; }
+
+ private:
+  bool ever_flushed_ : 1 = false;
+  bool lossy_ : 1 = false;
+};
+
+// Whether the job has mapped a local file. Stores through a mapping need not change the file's times.
+class Mapping {
+ public:
+  [[nodiscard]] bool ever_mapped() const { return state_ != never; }
+  [[nodiscard]] bool is_writable() const { return state_ == writable; }
+
+  void map(bool to_write) { state_ = std::max(state_, to_write ? writable : readable); }
+  void lose_writers() { state_ = std::min(state_, readable); }
+
+ private:
+  enum State : uint8_t { never, readable, writable };
+  State state_ = never;
+};
+
+// What the mover is doing to a file in its tier. A job that finds another turn() after a change makes it again.
+class TierAccess {
+ public:
+  [[nodiscard]] bool is_moving() const { return moving_; }
+  // Whether the mover has added its owner's read permission, for as long as it takes to open the file.
+  [[nodiscard]] bool is_mode_widened() const { return widened_; }
+  [[nodiscard]] bool is_still() const { return !moving_ && !widened_; }
+  [[nodiscard]] uint8_t turn() const { return turn_; }
+
+  void begin_move() { expect(!moving_, "move a file that is not moving"), moving_ = true; }
+  void end_move() { expect(moving_, "end a move"), moving_ = false; }
+  void widen_mode() { expect(!widened_, "widen a file's own mode"), widened_ = true, ++turn_; }
+  void restore_mode() { expect(widened_, "restore a widened file"), widened_ = false; }
+
+ private:
+  bool moving_ : 1 = false;
+  bool widened_ : 1 = false;
+  uint8_t turn_ = 0;
+};
+
+// Whose times and link count the job sees for a directory. Its own hide the mover's work in it.
+class DirectoryTimes {
+ public:
+  [[nodiscard]] bool are_own() const { return state_ != base; }
+  [[nodiscard]] bool are_dirty() const { return state_ == own_dirty; }
+
+  void change() { state_ = own_dirty; }
+  void flush() { expect(are_own(), "flush a directory's own times"), state_ = own; }
+  void give_up() { expect(state_ == own, "give up flushed times"), state_ = base; }
+
+ private:
+  enum State : uint8_t { base, own, own_dirty };
+  State state_ = base;
+};
+
+// Whether the base's directory has owner permissions beyond those that the job sees, for the mover's sake.
+class DirectoryMode {
+ public:
+  [[nodiscard]] bool is_widened() const { return widened_; }
+
+  void widen() { expect(!widened_, "widen a directory's own mode"), widened_ = true; }
+  void restore() { expect(widened_, "restore a widened directory"), widened_ = false; }
+
+ private:
+  bool widened_ = false;
+};
+
+// A directory and its archive: see view/packs.h.
+class PackState {
+ public:
+  [[nodiscard]] bool has_archive() const { return state_ != plain; }
+  [[nodiscard]] bool is_sealed() const { return state_ == sealed; }
+  [[nodiscard]] bool is_incomplete() const { return state_ == incomplete; }
+  [[nodiscard]] bool is_changed() const { return changed_; }
+  [[nodiscard]] bool is_being_packed() const { return packing_; }
+
+  void seal() { state_ = sealed; }
+  void unseal() { expect(is_sealed(), "unseal a sealed directory"), state_ = open; }
+  void lose_member() { expect(has_archive() && !is_sealed(), "lose an unpacked member"), state_ = incomplete; }
+  void lose_archive() { state_ = plain, changed_ = true; }
+  void change() { changed_ = true; }
+  void forget_changes() { changed_ = false; }
+  void begin_pack() { expect(!is_sealed(), "pack an open directory"), packing_ = true; }
+  void gain_archive() { state_ = state_ == plain ? open : state_; }
+  void end_pack() { expect(packing_, "end a pack"), packing_ = false, gain_archive(); }
+
+ private:
+  enum State : uint8_t {
+    plain,
+    sealed,      // shown, and not yet unpacked
+    open,        // it has all of its archive's members
+    incomplete,  // it may lack some, and so may not replace the archive
+  };
+  State state_ : 2 = plain;
+  bool changed_ : 1 = false;  // here or below, since it was packed or unpacked
+  bool packing_ : 1 = false;
+};
+
+// How far a run's results can be trusted. It never improves.
+class Integrity {
+ public:
+  // Sea has told the user of a result that may be wrong, and the run cannot end with status 0.
+  [[nodiscard]] bool is_suspect() const { return state_ >= suspect; }
+  // Files have vanished from a tier, or writes from the base, so nothing that the base had before may be given up.
+  [[nodiscard]] bool has_lost_files() const { return state_ == files_lost; }
+
+  void doubt() { state_ = std::max(state_, suspect); }
+  void lose_files() { state_ = files_lost; }
+
+ private:
+  enum State : uint8_t { sound, suspect, files_lost };
+  State state_ = sound;
+};
+
+}  // namespace sea::view
