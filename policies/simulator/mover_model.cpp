@@ -1,4 +1,5 @@
 #include "policies/simulator/mover_model.h"
+#include "policies/schedule/flush_order.h"
 
 #include <algorithm>
 #include <unordered_map>
@@ -15,9 +16,9 @@ FlushPriority priority_of(Action action) {
   return action == Action::defer ? FlushPriority::deferred : FlushPriority::timely;
 }
 
-// Whether a file that is dirty when the job removes another must reach the base before that other goes.
-bool must_precede(FlushPriority earlier, bool removes_pre_existing) {
-  return removes_pre_existing || earlier == FlushPriority::timely;
+schedule::Pending pending(FlushPriority priority) {
+  if (priority == FlushPriority::scratch) return schedule::Pending::scratch;
+  return priority == FlushPriority::deferred ? schedule::Pending::deferred : schedule::Pending::timely;
 }
 
 }  // namespace
@@ -59,8 +60,8 @@ void MoverModel::release_removals() {
   for (const bool of_pre_existing : {false, true}) {
     std::deque<Mark>& waiting = removals_[of_pre_existing ? 1 : 0];
     const auto holds_it_up = [&](FlushPriority priority) {
-      return must_precede(priority, of_pre_existing) && !dirty(priority).empty() &&
-             dirty(priority).begin()->first <= waiting.front().first;
+      return must_precede(pending(priority), schedule::destruction_of_removal(of_pre_existing, false)) &&
+             !dirty(priority).empty() && dirty(priority).begin()->first <= waiting.front().first;
     };
     for (; !waiting.empty() && !run_.is_ending && std::ranges::none_of(kPriorities, holds_it_up); waiting.pop_front()) {
       if (run_.files[waiting.front().second].is_removed) enqueue(waiting.front().second);

@@ -20,9 +20,9 @@ FlushStatus FlushStatus::of(const view::Table& table, Ref<Local> local) {
     status.unflushed |=
         table[local].flushes.is_lossy() && !view::decision_at(table, entry.parent, table[entry.name]).narrow;
     // A later version of the same file holds what the earlier did, unless it has been truncated.
-    if (!view::may_hold_original(table, entry) ||
-        (entry.state.is_flushed() && !table[local].content.is_truncated() && !entry.is_preexisting()))
-      continue;
+    const bool is_own_version =
+        entry.hidden_at == 0 || (entry.state.is_flushed() && !table[local].content.is_truncated());
+    if (!view::may_hold_original(table, entry) || (is_own_version && !entry.is_preexisting())) continue;
     status.replaces = true;
     status.replaced_at = std::max(status.replaced_at, entry.hidden_at);
   }

@@ -68,6 +68,8 @@ Task<Failure> InPlaceFiles::sync_untracked() {
     const long opened = co_await context_.loop.call("sync the base", [&]() -> long {
       const Fd root{sys::open(AT_FDCWD, base.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
       if (root) result = sys::call(SYS_syncfs, root.get());
+      // An error may have cut the sync short, and is reported only once.
+      if (result < 0) sys::call(SYS_syncfs, root.get());
       // The job may have removed it, or made it unreadable.
       return root || root.get() == -ENOENT || root.get() == -ENOTDIR || root.get() == -EACCES ? 0 : root.get();
     });

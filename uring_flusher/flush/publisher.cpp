@@ -74,6 +74,8 @@ Task<Failure> Publisher::touch(Snapshot& snapshot) {
     const long applied = apply_metadata(snapshot.metadata, file.get(), options, snapshot.on_base).result;
     return applied < 0 ? applied : excuse_unsupported_sync(sys::call(SYS_fsync, file.get()));
   });
+  if (Transaction tx{table}; table.alive(target.parent) && tx.reserve())
+    directories_.note_change(tx, target.parent.ref);  // whatever failed
   if (result < 0) co_return failure_at(table, {result, "create"}, target.entry);
 
   // If the job has it open it may be a lock, which must keep its inode. It then stands for the other node's file.
@@ -83,7 +85,6 @@ Task<Failure> Publisher::touch(Snapshot& snapshot) {
   locked.release(tx);
   if (!table.alive(target.entry) || !table.alive(snapshot.handle) || !tx.reserve())
     co_return Failure{Reason::superseded};
-  directories_.note_change(tx, target.parent.ref);
   // An earlier try of ours may have got this far, and then only its metadata is left to do.
   const bool earlier_try = theirs && placed->entry.change.is_creating() && is_empty_file(snapshot.on_base);
   if (!theirs || earlier_try) {

@@ -37,7 +37,8 @@ void note_truncation(Transaction& tx, Ref<Local> ref) {
   const Entry& name = tx[local.first_name];
   note_giving_up(tx, local.first_name);
   if (!may_hold_original(tx.table(), name)) note_abandoned(tx, local);
-  if (name.state.is_flushed() && !local.content.is_truncated()) tx.edit(local.first_name).hidden_at = tx.now();
+  if ((name.state.is_flushed() && !local.content.is_truncated()) || name.hidden_at == 0)
+    tx.edit(local.first_name).hidden_at = tx.now();
 }
 
 void free_local(Transaction& tx, Ref<Local> ref, const Entry& last_name) {
@@ -102,6 +103,14 @@ void forget_base(Transaction& tx, Ref<Entry> ref) {
   entry.checked_at = tx.now();
 }
 
+void forget_outcome(Transaction& tx, Ref<Entry> ref) {
+  Entry& entry = tx.edit(ref);
+  entry.checked_at = 0;
+  ++entry.link_turn;
+  if (entry.parent) edit_directory(tx, entry.parent).listed_at = 0;
+  tx.edit_state().distrust_before = tx.now();
+}
+
 void attach_local(Transaction& tx, Ref<Entry> ref, Ref<Local> local_ref) {
   note_change_below(tx, tx[ref].parent);
   if (!tx[ref].state.is_tombstone()) note_giving_up(tx, ref);
@@ -110,7 +119,7 @@ void attach_local(Transaction& tx, Ref<Entry> ref, Ref<Local> local_ref) {
   Entry& entry = tx.edit(ref);
   Local& local = tx.edit(local_ref);
   if (entry.is_preexisting()) entry.origin.persist();
-  if (!entry.state.is_tombstone()) entry.hidden_at = tx.now();
+  if (!entry.state.is_tombstone()) entry.hidden_at = entry.may_be_on_base() ? tx.now() : 0;
   entry.state.attach();
   entry.local = local_ref;
   entry.next_name = std::exchange(local.first_name, ref);

@@ -14,6 +14,9 @@ void free_entry(Transaction& tx, Ref<Entry> entry);
 // Records that the base has nothing at a name that has no children.
 void forget_base(Transaction& tx, Ref<Entry> entry);
 
+// The base may or may not have carried out a change to this name, so it must be asked again.
+void forget_outcome(Transaction& tx, Ref<Entry> entry);
+
 void attach_local(Transaction& tx, Ref<Entry> entry, Ref<Local> local);
 // Takes the name off its local file, and frees the file if that was its last.
 void detach_local(Transaction& tx, Ref<Entry> entry);

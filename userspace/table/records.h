@@ -48,7 +48,7 @@ struct Entry {
 
   Version version;         // of what the base has
   Nanoseconds checked_at;  // when that was known to be true
-  Nanoseconds hidden_at;   // when the job removed or replaced it
+  Nanoseconds hidden_at;   // when the job removed or replaced what the base has here, or 0
 
   [[nodiscard]] bool may_be_on_base() const { return on_base != Kind::none || change.in_doubt(); }
   // Whether the base has something here that this run did not make.

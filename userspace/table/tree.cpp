@@ -149,7 +149,7 @@ void swap_places(Transaction& tx, Ref<Entry> first, Ref<Entry> second) {
   take_place(tx, spare, second);
   tx.release(spare);
   for (const Ref<Entry> moved : {first, second}) {
-    if (tx[moved].directory) edit_directory(tx, moved).moved_at = tx.now();
+    if (tx[moved].directory || tx[moved].on_base == Kind::directory) edit_directory(tx, moved).moved_at = tx.now();
     note_renamed(tx, moved);
     post_event(tx, moved);  // the policy follows names
   }

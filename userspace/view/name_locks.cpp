@@ -136,11 +136,8 @@ void release_abandoned_locks(Table& table, ClientSlot& slot) {
   Transaction tx{table};
   if (renamed && table.alive(source) && table.alive(target) && tx.reserve()) record_rename(tx, source.ref, target.ref);
   for (const Handle<Entry> locked : slot.name_locks) {
-    if (!table.alive(locked)) continue;
-    tx.edit(locked.ref).checked_at = 0;
-    ++tx.edit(locked.ref).link_turn;
+    if (table.alive(locked)) forget_outcome(tx, locked.ref);
   }
-  tx.edit_state().distrust_before = tx.now();
   release_locks_of(tx, slot);
 }
 

@@ -320,8 +320,7 @@ long create_on_base(Location& at, FunctionRef<long(At)> make, const Location* so
       if (table.alive(entry) && exists && tx.reserve()) {
         record_creation(tx, entry.ref, result >= 0, status, !linked || tx[linked].use.is_written());
       } else if (table.alive(entry) && (result >= 0 || result == -EEXIST || is_in_doubt(result))) {
-        tx.edit(entry.ref).checked_at = 0;
-        tx.edit_state().distrust_before = tx.now();
+        forget_outcome(tx, entry.ref);
         tx.edit_state().has_untracked_writes |= result >= 0;
       }
       return result == -ENOENT ? kRecheck : result;
