@@ -30,10 +30,10 @@ BaseModel::BaseModel(Clock& clock, const Workload& workload, const Plan& plan, B
     nodes_.push_back({.path = entry.first_path, .size = entry.size, .lock = Semaphore{}});
 }
 
-void BaseModel::note(const Step& step) {
+void BaseModel::note(const JobCall& step) {
   Node& node = nodes_[step.entry];
   if (step.path != kNone) node.path = step.path;
-  if (step.kind == Step::create || step.kind == Step::write || step.truncates) node.size = step.size;
+  if (step.kind == JobCall::create || step.kind == JobCall::write || step.truncates) node.size = step.size;
 }
 
 Task<> BaseModel::admit(int64_t operations, int64_t bytes) {
@@ -166,7 +166,7 @@ Task<> BaseModel::change_directory(uint32_t entry, int count) {
   co_return {};
 }
 
-Task<> BaseModel::open(const Step& step) {
+Task<> BaseModel::open(const JobCall& step) {
   co_await ask(requests::kOpen + (step.truncates && size_of(step.entry) > 0 ? requests::kAlter : 0));
   // Nearly every reader calls fstat, which no trace shows.
   if (!step.writes) co_await refresh(step.entry);
@@ -175,7 +175,7 @@ Task<> BaseModel::open(const Step& step) {
 }
 
 // The kernel keeps two requests ahead of a reader that does not jump about.
-Task<> BaseModel::read(const Step& step) {
+Task<> BaseModel::read(const JobCall& step) {
   const int64_t per_call = step.bytes / std::max<int64_t>(step.calls, 1);
   const int64_t per_stretch = step.bytes / (int64_t{step.jumps} + 1);
   const int64_t request_size =
@@ -189,47 +189,47 @@ Task<> BaseModel::read(const Step& step) {
   co_return {};
 }
 
-Task<> BaseModel::perform(const Step& step) {
+Task<> BaseModel::perform(const JobCall& step) {
   Node& node = nodes_[step.entry];
-  const bool has_descriptor = step.kind >= Step::read;
-  if (!has_descriptor && step.kind != Step::relabel) co_await reach(step.entry);
-  if (step.kind != Step::open) note(step);
+  const bool has_descriptor = step.kind >= JobCall::read;
+  if (!has_descriptor && step.kind != JobCall::relabel) co_await reach(step.entry);
+  if (step.kind != JobCall::open) note(step);
   switch (step.kind) {
-    case Step::look_up:
+    case JobCall::look_up:
       co_await refresh(step.entry);
       break;
-    case Step::list:
+    case JobCall::list:
       co_await list(step.entry);
       break;
-    case Step::alter:
+    case JobCall::alter:
       co_await ask(requests::kAlter);
       break;
-    case Step::make_directory:
-    case Step::make_link:
-    case Step::create:
+    case JobCall::make_directory:
+    case JobCall::make_link:
+    case JobCall::create:
       co_await change_directory(step.entry, requests::kCreate);
       break;
-    case Step::remove:
+    case JobCall::remove:
       co_await change_directory(step.entry, requests::kRemove);
       break;
-    case Step::rename:
+    case JobCall::rename:
       co_await change_directory(step.entry, requests::kRename);
       node.has_changed = true;
       break;
-    case Step::open:
+    case JobCall::open:
       co_await open(step);
       break;
-    case Step::read:
+    case JobCall::read:
       co_await read(step);
       break;
-    case Step::write:
+    case JobCall::write:
       node.dirty = std::min(node.dirty + step.bytes, node.size);
       node.cached = std::min(node.cached + step.bytes, node.size);
       break;
-    case Step::sync:
+    case JobCall::sync:
       co_await ask(int64_t{step.calls} * requests::kSync);
       break;
-    case Step::close:
+    case JobCall::close:
       co_await write_back(step.entry);
       break;
     default:

@@ -31,10 +31,10 @@ class BaseModel {
   [[nodiscard]] uint32_t directory_of(uint32_t entry) const { return workload_.paths[path_of(entry)].directory; }
   [[nodiscard]] int64_t size_of(uint32_t entry) const { return nodes_[entry].size; }
   // Keeps those up to date for a step that does not reach the base.
-  void note(const Step& step);
+  void note(const JobCall& step);
 
   // As a job's own call.
-  Task<> perform(const Step& step);
+  Task<> perform(const JobCall& step);
 
   schedule::ConcurrencyLimiter& limiter() { return limiter_; }
   // Waits until the caps let the mover start this many operations, which carry `bytes` between them. An operation is
@@ -78,8 +78,8 @@ class BaseModel {
   Task<> refresh(uint32_t entry);
   Task<> change_directory(uint32_t entry, int count);
   Task<> write_back(uint32_t entry);
-  Task<> open(const Step& step);
-  Task<> read(const Step& step);
+  Task<> open(const JobCall& step);
+  Task<> read(const JobCall& step);
 
   Clock& clock_;
   const Workload& workload_;

@@ -22,12 +22,12 @@ constexpr double kRequestsInOpen = 3;
 constexpr double kMostRequestsInCall = 5;
 
 double real(Nanoseconds time) { return static_cast<double>(time); }
-bool opens(const Step& step) { return step.kind == Step::open || step.kind == Step::create; }
+bool opens(const JobCall& step) { return step.kind == JobCall::open || step.kind == JobCall::create; }
 
 // How long the traced base took over an open, if it was remote, or else zero.
 Nanoseconds remote_open_time(const Workload& workload) {
   std::vector<Nanoseconds> times;
-  for (const Step& step : workload.steps) {
+  for (const JobCall& step : workload.steps) {
     if (opens(step)) times.push_back(step.traced_for);
   }
   if (times.empty()) return 0;
@@ -36,9 +36,9 @@ Nanoseconds remote_open_time(const Workload& workload) {
   return *middle >= kRemoteOpen ? *middle : 0;
 }
 
-bool changes_entry(const Step& step) {
-  return step.kind == Step::create || step.kind == Step::close || step.kind == Step::rename ||
-         step.kind == Step::make_directory || step.kind == Step::make_link || step.kind == Step::remove;
+bool changes_entry(const JobCall& step) {
+  return step.kind == JobCall::create || step.kind == JobCall::close || step.kind == JobCall::rename ||
+         step.kind == JobCall::make_directory || step.kind == JobCall::make_link || step.kind == JobCall::remove;
 }
 
 // A trace has no waits in it. They are inferred from what happened in each silence of a process.
@@ -57,7 +57,7 @@ class WaitFinder {
   std::vector<Nanoseconds> find() {
     std::vector<Nanoseconds> released(workload_.steps.size());
     for (uint32_t index = 0; index < workload_.steps.size(); ++index) {
-      Step& step = workload_.steps[index];
+      JobCall& step = workload_.steps[index];
       Process& process = workload_.processes[step.process];
       step.first_wait = static_cast<uint32_t>(workload_.waits.size());
       wait_for_relatives(step, process);
@@ -79,7 +79,7 @@ class WaitFinder {
                                                                           : workload_.processes[process].steps.back();
   }
 
-  void wait_for_relatives(const Step& step, const Process& process) {
+  void wait_for_relatives(const JobCall& step, const Process& process) {
     if (process.steps.empty()) {
       if (const uint32_t fork = latest_step_of(process.parent); fork != kNone) workload_.waits.push_back(fork);
       return;
@@ -99,7 +99,7 @@ class WaitFinder {
     consider(process.feeder);
   }
 
-  void wait_for_file(const Step& step, uint32_t index) {
+  void wait_for_file(const JobCall& step, uint32_t index) {
     if (step.entry == kNone) return;
     uint32_t& change = last_changes_[step.entry];
     if (change != kNone && workload_.steps[change].process != step.process) workload_.waits.push_back(change);
@@ -129,7 +129,7 @@ Stretches measure(Workload& workload, const Process& process, const std::vector<
   Nanoseconds in_calls = 0;  // still to be taken out of the time that follows
   Nanoseconds calls_end = 0;
   for (const uint32_t index : process.steps) {
-    Step& step = workload.steps[index];
+    JobCall& step = workload.steps[index];
     const Nanoseconds taken = std::min(in_calls, step.traced_at - now);
     const Nanoseconds resumed = std::clamp(released[index], now + taken, step.traced_at);
     step.computes_meanwhile = resumed - now - taken;
@@ -165,7 +165,7 @@ void share_out(Workload& workload, Process& process, const Stretches& total) {
     return whole > 0 ? std::llround(amount * real(part) / whole) : 0;
   };
   for (const uint32_t index : process.steps) {
-    Step& step = workload.steps[index];
+    JobCall& step = workload.steps[index];
     step.computes_meanwhile = share(meanwhile, step.computes_meanwhile, total.waiting);
     step.sleeps = share(sleeping, step.computes, total.own);
     step.computes = share(computing - meanwhile, step.computes, total.own);
@@ -175,7 +175,7 @@ void share_out(Workload& workload, Process& process, const Stretches& total) {
 }  // namespace
 
 void set_pace(Workload& workload) {
-  for (Step& step : workload.steps) step.traced_until = std::max(step.traced_until, step.traced_at);
+  for (JobCall& step : workload.steps) step.traced_until = std::max(step.traced_until, step.traced_at);
   const std::vector<Nanoseconds> released = WaitFinder{workload}.find();
   const Nanoseconds remote_open = remote_open_time(workload);
   for (Process& process : workload.processes)

@@ -11,7 +11,7 @@ namespace {
 // Takes each process through its steps.
 class Replay {
  public:
-  using Perform = FunctionRef<Task<>(const Step&)>;
+  using Perform = FunctionRef<Task<>(const JobCall&)>;
 
   Replay(Clock& clock, const Workload& workload, Perform perform)
       : clock_{clock}, workload_{workload}, perform_{perform}, processes_{clock}, is_done_(workload.steps.size()) {}
@@ -25,7 +25,7 @@ class Replay {
  private:
   Task<> run(const Process& process) {
     for (const uint32_t index : process.steps) {
-      const Step& step = workload_.steps[index];
+      const JobCall& step = workload_.steps[index];
       co_await clock_.compute(step.computes_meanwhile, process.parallelism);
       for (uint32_t wait = 0; wait < step.wait_count; ++wait) {
         const uint32_t awaited = workload_.waits[step.first_wait + wait];
@@ -48,8 +48,8 @@ class Replay {
   std::unordered_map<uint32_t, WaitList> waiting_;
 };
 
-Task<> perform_directly(BaseModel& base, const Step& step) {
-  if (step.entry != kNone && step.kind != Step::mark) co_await base.perform(step);
+Task<> perform_directly(BaseModel& base, const JobCall& step) {
+  if (step.entry != kNone && step.kind != JobCall::mark) co_await base.perform(step);
   co_return {};
 }
 
@@ -105,7 +105,7 @@ Outcome Simulator::without_sea() const {
   Outcome outcome;
   Clock clock{cores_of(workload_)};
   BaseModel base{clock, workload_, plan_, speed_, outcome};
-  const auto perform = [&](const Step& step) { return perform_directly(base, step); };
+  const auto perform = [&](const JobCall& step) { return perform_directly(base, step); };
   Replay replay{clock, workload_, perform};
   clock.run(replay.run());
   outcome.time = outcome.job_time = clock.now();
@@ -119,7 +119,7 @@ Outcome Simulator::with_sea(const Settings& settings) const {
   base.limiter().set_caps({settings.limits.bandwidth, settings.limits.requests});
   RunModel run{clock, base, workload_, plan_, settings, outcome};
   ViewModel view{run};
-  const auto perform = [&](const Step& step) { return view.perform(step); };
+  const auto perform = [&](const JobCall& step) { return view.perform(step); };
   Replay replay{clock, workload_, perform};
   clock.run(run_under_sea(run, view, replay));
   outcome.time = clock.now();

@@ -11,9 +11,9 @@ constexpr Nanoseconds kPerCall = 1'300;
 constexpr int kRequestsToStart = 3;
 constexpr uint8_t kMissesToList = 2;
 
-Nanoseconds work_for(const Step& step) {
-  if (step.kind == Step::exec) return kPerProgram;
-  return step.kind == Step::create || step.kind == Step::make_directory ? kPerNewFile : kPerCall;
+Nanoseconds work_for(const JobCall& step) {
+  if (step.kind == JobCall::exec) return kPerProgram;
+  return step.kind == JobCall::create || step.kind == JobCall::make_directory ? kPerNewFile : kPerCall;
 }
 
 }  // namespace
@@ -69,7 +69,7 @@ Task<uint8_t> ViewModel::choose_tier(uint32_t entry) {
   co_return chosen;
 }
 
-Task<> ViewModel::create(const Step& step) {
+Task<> ViewModel::create(const JobCall& step) {
   const Action action = run_.action_of(step.entry);
   FileState& file = run_.files[step.entry];
   // Other nodes may be appending to the same log.
@@ -92,7 +92,7 @@ Task<> ViewModel::create(const Step& step) {
   co_return {};
 }
 
-Task<> ViewModel::open(const Step& step) {
+Task<> ViewModel::open(const JobCall& step) {
   FileState& file = run_.files[step.entry];
   if (!step.writes) {
     const bool is_cached = co_await prefetcher_.open(step.entry);
@@ -113,7 +113,7 @@ Task<> ViewModel::open(const Step& step) {
 }
 
 // A file that outgrows its tier has room made for it, or else moves down, in the end to the base.
-Task<> ViewModel::grow(const Step& step) {
+Task<> ViewModel::grow(const JobCall& step) {
   FileState& file = run_.files[step.entry];
   const int64_t size = TierModel::footprint(step.size);
   const int64_t more = size - file.charged;
@@ -147,19 +147,19 @@ Task<> ViewModel::grow(const Step& step) {
   co_return {};
 }
 
-Task<> ViewModel::change_locally(const Step& step) {
+Task<> ViewModel::change_locally(const JobCall& step) {
   FileState& file = run_.files[step.entry];
-  if (step.kind == Step::write) co_await grow(step);
+  if (step.kind == JobCall::write) co_await grow(step);
   if (!is_local(step.entry)) co_return {};
   run_.base.note(step);
   if (step.truncates) tiers_.put(step.entry, file.tier, 0);
-  if (step.kind != Step::alter) file.has_writer = step.stays_open;
+  if (step.kind != JobCall::alter) file.has_writer = step.stays_open;
   if (file.is_removed && !file.has_writer) tiers_.drop(step.entry);
   mover_.note_change(step.entry);
   co_return {};
 }
 
-Task<> ViewModel::rename(const Step& step) {
+Task<> ViewModel::rename(const JobCall& step) {
   FileState& file = run_.files[step.entry];
   if (step.replaced != kNone) {
     FileState& former = run_.files[step.replaced];
@@ -168,7 +168,7 @@ Task<> ViewModel::rename(const Step& step) {
     mover_.note_removal(step.replaced);
   }
   const bool was_unnamed = std::exchange(file.is_removed, false);
-  if (file.on_base && step.kind == Step::rename) {
+  if (file.on_base && step.kind == JobCall::rename) {
     co_await mover_.make_on_base(run_.workload.paths[step.path].directory);
     co_await run_.base.perform(step);
   }
@@ -179,51 +179,51 @@ Task<> ViewModel::rename(const Step& step) {
   co_return {};
 }
 
-Task<> ViewModel::perform(const Step& step) {
-  if (step.kind != Step::mark) co_await run_.clock.compute(work_for(step), 1);
-  if (step.entry == kNone || step.kind == Step::mark) co_return {};
+Task<> ViewModel::perform(const JobCall& step) {
+  if (step.kind != JobCall::mark) co_await run_.clock.compute(work_for(step), 1);
+  if (step.entry == kNone || step.kind == JobCall::mark) co_return {};
   FileState& file = run_.files[step.entry];
   const bool local = is_local(step.entry);
   switch (step.kind) {
-    case Step::miss:
+    case JobCall::miss:
       co_await find(step.entry);
       break;
-    case Step::look_up:
+    case JobCall::look_up:
       if (file.on_base && file.tier == kNoTier) co_await run_.base.reach(step.entry);
       break;
-    case Step::list:
+    case JobCall::list:
       co_await list(step.entry);
       break;
-    case Step::create:
-    case Step::make_directory:
-    case Step::make_link:
+    case JobCall::create:
+    case JobCall::make_directory:
+    case JobCall::make_link:
       co_await create(step);
       break;
-    case Step::remove:
+    case JobCall::remove:
       co_await find(step.entry);
       mover_.note_removal(step.entry);
       break;
-    case Step::rename:
-    case Step::relabel:
+    case JobCall::rename:
+    case JobCall::relabel:
       co_await rename(step);
       break;
-    case Step::open:
+    case JobCall::open:
       if (!local) co_await open(step);
       if (local && step.writes) co_await change_locally(step);
       break;
-    case Step::read:
+    case JobCall::read:
       file.has_been_read = true;
       prefetcher_.note_bytes_read(step.bytes);
       if (!local) co_await run_.base.perform(step);
       break;
-    case Step::sync:
+    case JobCall::sync:
       if (!local) co_await run_.base.perform(step);
       break;
     default:
       if (!local) {
         tiers_.drop(step.entry);
         co_await run_.base.perform(step);
-      } else if (step.kind != Step::alter || file.is_dirty) {
+      } else if (step.kind != JobCall::alter || file.is_dirty) {
         co_await change_locally(step);
       } else {
         run_.clock.spawn(run_.base.perform(step));

@@ -11,7 +11,7 @@ class ViewModel {
   explicit ViewModel(RunModel& run);
 
   Task<> start();
-  Task<> perform(const Step& step);
+  Task<> perform(const JobCall& step);
   Task<> finish() { return mover_.finish(); }
 
  private:
@@ -19,11 +19,11 @@ class ViewModel {
   Task<> find(uint32_t entry);
   Task<> list(uint32_t directory);
   Task<uint8_t> choose_tier(uint32_t entry);
-  Task<> create(const Step& step);
-  Task<> open(const Step& step);
-  Task<> grow(const Step& step);
-  Task<> rename(const Step& step);
-  Task<> change_locally(const Step& step);
+  Task<> create(const JobCall& step);
+  Task<> open(const JobCall& step);
+  Task<> grow(const JobCall& step);
+  Task<> rename(const JobCall& step);
+  Task<> change_locally(const JobCall& step);
 
   RunModel& run_;
   TierModel tiers_;

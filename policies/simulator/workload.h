@@ -32,7 +32,7 @@ struct Entry {
   bool is_read = false;
 };
 
-struct Step {
+struct JobCall {
   enum Kind : uint8_t {
     mark,  // no call to a base, but a point that others may wait for: a start, a fork or an exit
     exec,
@@ -102,7 +102,7 @@ struct Workload {
 
   std::vector<Path> paths;
   std::vector<Entry> entries;  // the bases come first
-  std::vector<Step> steps;     // in order of time
+  std::vector<JobCall> steps;  // in order of time
   std::vector<Process> processes;
   std::vector<uint32_t> waits;  // steps, each earlier than the one that waits for it
 

@@ -77,7 +77,7 @@ const run::RunDescription& description_for(const std::string& text) {
   return description;
 }
 
-long call_at(view::Table& table, Location& at, const Call& call, std::string& text) {
+view::Result call_at(view::Table& table, Location& at, const Call& call, std::string& text) {
   const auto on_real_file = [&](At real) {
     Answer answer = call_kernel("", {call.type, real.path});
     text = std::move(answer.text);
@@ -107,11 +107,12 @@ long call_at(view::Table& table, Location& at, const Call& call, std::string& te
         return error;
       });
     default: {
-      const long fd = view::open(at, O_RDONLY | O_DIRECTORY, 0);
-      if (fd < 0) return fd;
-      const Fd directory{static_cast<int>(fd)};
+      const view::Result opened = view::open(at, O_RDONLY | O_DIRECTORY, 0);
+      if (!opened.succeeded()) return opened;
+      const Fd directory{static_cast<int>(opened.answer_or(-1))};
       view::Cursor cursor;
-      Answer names = read_names([&](char* out, size_t size) { return cursor.read(table, at.node.entry, out, size); });
+      Answer names = read_names(
+          [&](char* out, size_t size) { return cursor.read(table, at.node.entry, out, size).answer_or(-EIO); });
       text = std::move(names.text);
       return names.result;
     }
@@ -177,14 +178,14 @@ Task<> wait_until_idle(Mover& mover) {
 Ending finish(Mover& mover) {
   const mover::Outcome outcome = mover.loop().run(mover.finish());
   if (outcome.error) log::error(outcome.error.message());
-  return !outcome.complete() ? Ending::unsaved : mover.compromised() ? Ending::compromised : Ending::saved;
+  return !outcome.complete() ? Ending::incomplete : mover.compromised() ? Ending::compromised : Ending::saved;
 }
 
 Ending be_the_mover(const std::string& run, mover::Role role, const std::function<Ending(Mover&)>& work) {
   view::Table table;
   attach(table, run);
   while (!view::become_mover(table)) {
-    if (role == mover::Role::standby) return Ending::unsaved;
+    if (role == mover::Role::standby) return Ending::incomplete;
   }
   Ending ending{};
   {
@@ -225,7 +226,7 @@ Ending supervise(const std::string& run, const Orders& orders) {
 void stand_by(const std::string& run) {
   be_the_mover(run, mover::Role::standby, [](Mover& mover) {
     mover.loop().run(wait_until_idle(mover));
-    return Ending::unsaved;
+    return Ending::incomplete;
   });
 }
 

@@ -17,7 +17,7 @@ struct Orders {
 enum class Ending : uint8_t {
   saved,        // exit status 0
   compromised,  // the run is over, but Sea has said that its results may be wrong
-  unsaved,      // the run is left for `sea recover`
+  incomplete,   // the run is left for `sea recover`
 };
 
 void show_messages(bool shown);

@@ -140,7 +140,7 @@ class Runner {
     for (uint64_t seed = options_.first; seed <= options_.last && goes_on(); ++seed) {
       if (fork_or_exit() == 0) {
         alarm(kSecondsForOneSchedule);
-        progress_.lone_digest = run_schedule(seed, false).digest;
+        progress_.lone_digest = run_schedule(seed, options_.verbose).digest;
         _exit(0);
       }
       wait(nullptr);

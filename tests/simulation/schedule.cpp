@@ -50,9 +50,9 @@ class Schedule final : public Hooks {
       take_last_look();
     give_order(orders_.finish);
     kernel_.wait_for(supervisor);
-    const bool needs_recovery = ending_ == Ending::unsaved;
+    const bool needs_recovery = ending_ == Ending::incomplete;
     // A recovery that is killed or that meets a fault is run again.
-    for (bool unhindered = false; ending_ == Ending::unsaved && !unhindered;) {
+    for (bool unhindered = false; ending_ == Ending::incomplete && !unhindered;) {
       const uint32_t before = misfortunes_.kills + misfortunes_.faults;
       kernel_.wait_for(kernel_.start(Actor::mover, "recovery", [this] { ending_ = adapter::recover(run_); }));
       unhindered = misfortunes_.kills + misfortunes_.faults == before;
@@ -175,7 +175,7 @@ class Schedule final : public Hooks {
   Promises promises_{scenario_, kernel_};
   std::string run_;
   adapter::Orders orders_;
-  Ending ending_ = Ending::unsaved;
+  Ending ending_ = Ending::incomplete;
   bool job_is_over_ = false;
   bool job_met_fault_ = false;
 };

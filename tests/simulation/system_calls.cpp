@@ -197,7 +197,8 @@ long Kernel::call_with_files(const SystemCall& call, const Arguments& arguments)
   const Inode* synced = call.number == SYS_fsync ? inode_of(integer(arguments[0])) : nullptr;
   const Fault fault = on_base ? hooks_.fault_for_base_call(synced) : Fault::none;
   const long result = fault == Fault::none ? call.perform(*this, arguments) : call_with_fault(call, arguments, fault);
-  digest_ = (digest_ + call.number + (call.number == SYS_mmap ? 0 : result)) * 31 + scheduler.now();
+  // Errors only, since addresses and the length of the manifest depend on the real process.
+  digest_ = (digest_ + call.number + std::min(result, 0L)) * 31 + scheduler.now();
   if (verbose_ && (call.number != SYS_read || inode_of(integer(arguments[0])) != nullptr)) {
     const uint64_t digest = digest_;
     trace("    " + (call.name + text) + " = " +

@@ -161,6 +161,45 @@ TEST_CASE("whatever is damaged, recovery ends, and either is complete or destroy
   }
 }
 
+TEST_CASE("a run that has lost its manifest is kept, even if its files are all in other tiers") {
+  const Sample sample{GENERATE(from_range(kReadableSamples))};
+  for (const char* name : {"files", "directories", "manifest"}) fs::remove_all(sample.directory / name);
+  if (!fs::exists(sample.directory / "journal")) write_file(sample.directory / "table", std::string(8192, '\xff'));
+  const Tree before = read_tree(sample.directory);
+
+  CHECK_FALSE(run::recover(sample.directory));
+  CHECK((read_tree(sample.directory) == before));
+}
+
+TEST_CASE("the names below a directory whose record is damaged are written down") {
+  const Sample sample{view::journal::kVersion};
+  std::string journal = read_file(sample.directory / "journal").value_or("");
+  journal.at(journal.rfind("out")) = 'x';
+  write_file(sample.directory / "journal", journal);
+
+  CHECK_FALSE(run::recover(sample.directory));
+
+  const std::string names = read_file(sample.directory / "names.txt").value_or("");
+  CHECK(names.find(" .../result\n") != std::string::npos);
+  CHECK(read_file(sample.directory / "files" / names.substr(0, names.find(' '))) == "voxels");
+  CHECK(read_file(sample.directory / "journal.damaged") == journal);
+}
+
+TEST_CASE("a table that is in use is not rebuilt, even if /proc does not show by whom") {
+  const Sample sample{view::journal::kVersion};
+  write_file(sample.directory / "table", "unreadable");
+  // A process does not look at its own descriptors.
+  const Fd held{sys::open(AT_FDCWD, (sample.directory / "table").c_str(), O_RDWR | O_CLOEXEC)};
+  if (fcntl(held.get(), F_SETLEASE, F_UNLCK) != 0 && errno != EAGAIN) {
+    WARN("skipped: this file system has no leases");
+    return;
+  }
+  const Tree before = read_tree(sample.directory);
+
+  CHECK_FALSE(run::recover(sample.directory));
+  CHECK((read_tree(sample.directory) == before));
+}
+
 TEST_CASE("a dead run needs nothing from its table") {
   const Sample sample{view::journal::kVersion};
   write_file(sample.directory / "table", std::string(1 << 20, GENERATE('\0', '\xff')));

@@ -76,7 +76,7 @@ Sandbox::Sandbox(const std::string& policy_text) : base{scratch.path() / "base"}
   lock_ = run::create_run(description, table);
 }
 
-long Sandbox::at(const std::string& path, Follow follow, FunctionRef<long(Location&)> use) {
+long Sandbox::at(const std::string& path, Follow follow, FunctionRef<view::Result(Location&)> use) {
   return view::with_location(table, {AT_FDCWD, (base / path).c_str()}, follow, use);
 }
 
@@ -139,7 +139,8 @@ std::vector<std::string> Sandbox::list(const std::string& path) {
   at(path, Follow::yes, [&](Location& found) -> long {
     view::Cursor cursor;
     alignas(dirent64) std::array<char, 512> records{};
-    for (long size = 0; (size = cursor.read(table, found.node.entry, records.data(), records.size())) > 0;) {
+    for (long size = 0;
+         (size = cursor.read(table, found.node.entry, records.data(), records.size()).answer_or(0)) > 0;) {
       for (long offset = 0; offset < size; offset += reinterpret_cast<const dirent64*>(&records[offset])->d_reclen) {
         const std::string name = &records[offset + offsetof(dirent64, d_name)];
         if (name != "." && name != "..") names.push_back(name);

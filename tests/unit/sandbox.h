@@ -60,7 +60,7 @@ class Sandbox {
   view::Table table;
 
  private:
-  long at(const std::string& path, view::Follow follow, FunctionRef<long(view::Location&)> use);
+  long at(const std::string& path, view::Follow follow, FunctionRef<view::Result(view::Location&)> use);
   Fd lock_;
 };
 

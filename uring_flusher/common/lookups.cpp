@@ -52,4 +52,11 @@ Failure failure_at(view::Table& table, const StepResult& step, Handle<Entry> ent
   return step.failed() ? step.at(path_of(table, entry)) : Failure{};
 }
 
+std::vector<std::string> base_directories(const view::Table& table) {
+  std::vector<std::string> directories;
+  for (size_t base = 0; base < table.settings().base_count; ++base)
+    directories.emplace_back(table[table.settings().bases[base].path]);
+  return directories;
+}
+
 }  // namespace sea::mover

@@ -29,4 +29,6 @@ std::string path_of(view::Table& table, Handle<Local> local);
 // No failure if the step had none.
 Failure failure_at(view::Table& table, const StepResult& step, Handle<Entry> entry);
 
+std::vector<std::string> base_directories(const view::Table& table);
+
 }  // namespace sea::mover

@@ -7,13 +7,6 @@
 namespace sea::mover {
 namespace {
 
-std::vector<std::string> base_directories(const view::Table& table) {
-  std::vector<std::string> directories;
-  for (size_t base = 0; base < table.settings().base_count; ++base)
-    directories.emplace_back(table[table.settings().bases[base].path]);
-  return directories;
-}
-
 bool is_being_written(const HolderMap& holders, const struct stat& status) {
   const std::vector<Holder>& found = holders_of(holders, key_of(view::Identity::of(status)));
   return std::any_of(found.begin(), found.end(), [](const Holder& holder) { return holder.writes; });
@@ -76,9 +69,9 @@ Task<Failure> InPlaceFiles::sync_untracked() {
     if (opened < 0) co_return Failure{static_cast<int>(-opened), "sync", base};
     // The kernel reports any lost write on the mount that nobody has heard of yet, whoever made it, however long ago.
     if (result < 0 && result != -ENOSYS && result != -EINVAL)
-      log::warn(Failure{static_cast<int>(-result), "sync", base}.message() +
-                ". Some write to this file system from this node was lost; check what the programs that Sea stepped "
-                "aside for wrote.");
+      log::warn(
+          Failure{static_cast<int>(-result), "sync", base}.message() +
+          ". Some write to this file system from this node was lost; check what the job wrote straight to the base.");
   }
   Transaction tx{table};
   // The end of a pass-through moves `distrust_before`.

@@ -13,6 +13,15 @@ std::string holder_of(At lock) {
   return is_plain ? std::string{target.view()} : std::string{};
 }
 
+// On a base that has no symbolic links the lock is an empty file, and so cannot say whose it is.
+long make_lock(At lock, const std::string& holder, bool& is_anonymous) {
+  const long linked = sys::call(SYS_symlinkat, holder.c_str(), lock.dir, lock.path);
+  is_anonymous = linked == -EPERM || linked == -EOPNOTSUPP || linked == -ENOSYS;
+  return is_anonymous
+             ? std::min(Fd{sys::open(lock.dir, lock.path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)}.get(), 0)
+             : linked;
+}
+
 long unless_missing(long result) { return result == -ENOENT ? 0 : result; }
 
 long remove_lock_of(At lock, const std::string& holder) {
@@ -33,10 +42,11 @@ Task<StepResult> with_lock_file(Loop& loop, const OpenDirectory& directory, std:
   const std::string lock_name{view::temporary_name(hash_bytes(name, 0), 0).view()};
   const At lock = directory.at(lock_name);
   std::string holder;
+  bool is_anonymous = false;
   for (Backoff backoff{5 * kMillisecond, 20 * kMillisecond, longest_hold};;) {
     std::string found;
     long result = co_await loop.call("lock", [&] {
-      const long made = sys::call(SYS_symlinkat, temporary.c_str(), lock.dir, lock.path);
+      const long made = make_lock(lock, temporary, is_anonymous);
       if (made == -EEXIST) found = holder_of(lock);
       return made;
     });
@@ -48,7 +58,8 @@ Task<StepResult> with_lock_file(Loop& loop, const OpenDirectory& directory, std:
     co_await loop.sleep(backoff.next_pause());
   }
   StepResult step = co_await rename();
-  const long removed = co_await loop.call("unlock", [&] { return remove_lock_of(lock, temporary); });
+  const long removed =
+      co_await loop.call("unlock", [&] { return remove_lock_of(lock, is_anonymous ? "" : temporary); });
   if (!step.failed()) step = {removed, "remove a temporary file beside"};
   co_return step;
 }

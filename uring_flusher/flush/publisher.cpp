@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "support/log.h"
+#include "uring_flusher/common/flush_status.h"
 #include "uring_flusher/flush/lock_file.h"
 #include "view/resolve/metadata_cache.h"
 
@@ -222,7 +223,11 @@ Task<StepResult> Publisher::make_way_for_others(const Snapshot& snapshot, const 
     co_await context_.loop.call(
         "compare", [&] { return is_expected = have_same_contents(at, target.directory.at(target.temporary.text)), 0; });
   }
-  if (is_expected && !(has_lost_files && entry.is_preexisting())) co_return StepResult{};
+  const bool is_last_trace =
+      has_lost_files && (entry.is_preexisting() || table.read([&] {
+        return view::may_hold_original(table, entry) && FlushStatus::of(table, snapshot.handle.ref).replaces;
+      }));
+  if (is_expected && !is_last_trace) co_return StepResult{};
   if (spans_nodes && !has_lost_files && !context_.recovering) report_sharing(context_, target.entry);
   if (!context_.recovering) Transaction{table}.edit_state().integrity.doubt();
   co_return set_aside(context_, target.entry) ? StepResult{} : StepResult{-EEXIST, "keep both versions of"};

@@ -120,7 +120,7 @@ bool discard_packed(view::Table& table) {
   // From here on a recovery must not pack what is left.
   tx.edit_state().packing = view::Packing::clearing_up;
   tx.commit();
-  view::walk(tx, {}, [&](Ref<Entry> ref) {
+  const auto discard = [&](Ref<Entry> ref) {
     const Entry& entry = tx[ref];
     if (entry.state.is_archive() || !is_own_work(entry) || view::kind_in_view(table, entry) == Kind::special ||
         view::action_of(table, ref) != Action::pack || view::has_visible_children(table, ref))
@@ -128,7 +128,10 @@ bool discard_packed(view::Table& table) {
     if (entry.local) tx.edit(entry.local).flushes.arrive();
     if (!entry.may_be_on_base()) view::clear_children(tx, ref);
     view::vacate(tx, ref);
-  });
+  };
+  // In one hold of the lock, or a process that outlives the job could change a member after the check above.
+  for (size_t base = 0; base < table.settings().base_count; ++base)
+    view::walk_atomically(tx, table.settings().bases[base].root.ref, discard);
   tx.edit_state().packing = view::Packing::over;
   return true;
 }
@@ -282,7 +285,8 @@ Task<Failure> Packer::publish(Attempt& attempt) {
   const auto rename = [&] { return rename_into_place(attempt, name); };
   const StepResult step = co_await with_lock_file(context_.loop, attempt.directory, name, attempt.temporary.text,
                                                   attempt.is_repeat, rename);
-  co_return failure_at(context_.table, step, attempt.top);
+  // Another node has broken the lock, and taken the temporary file with it.
+  co_return failure_at(context_.table, step.result == -ENOENT ? StepResult::superseded() : step, attempt.top);
 }
 
 void Packer::record_packed(const Attempt& attempt) {

@@ -168,7 +168,8 @@ Task<Failure> Barrier::reach(Goal goal) {
     if (error || last_error) co_return error ? error : last_error;
     if (!goal.evict || is_all_evicted(goal)) co_return Failure{};
     if (pass == kMostPasses)
-      co_return Failure{Reason::in_use, "hand over", goal.top ? path_of(context_.table, goal.top) : "the job's files"};
+      co_return Failure{Reason::in_use, "flush and evict",
+                        goal.top ? path_of(context_.table, goal.top) : "the job's files"};
   }
 }
 

@@ -310,7 +310,7 @@ Task<Failure> Migrator::to_tier(Handle<Local> local, int source, uint8_t tier, F
   }
   Local& record = tx.edit(local.ref);
   record_move(tx, record.real, table.handle(record.first_name), record.shown);
-  view::record_orphan(table, record.real, record.shown);
+  view::record_orphan(tx, record.real, record.shown);
   view::unlink_later(tx, {local, record.tier, Kind::file});
   tx.edit_state().footprint -= record.charged;
   tx.edit_state().used[record.tier] -= std::exchange(record.charged, 0);
@@ -349,7 +349,7 @@ Task<Failure> Migrator::to_unnamed(const Subject& subject, int source, std::opti
   struct stat status {};
   const bool is_in_tier = tier && sys::fstat(home.get(), status) == 0;
   Transaction tx{table};
-  if (is_in_tier) view::record_orphan(table, view::Identity::of(status), view::Identity::of(shown));
+  if (is_in_tier) view::record_orphan(tx, view::Identity::of(status), view::Identity::of(shown));
   view::edit_mapping(tx, subject.real).move = view::Move::done;
   co_return Failure{};
 }

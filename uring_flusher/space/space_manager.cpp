@@ -38,12 +38,30 @@ void SpaceManager::tend() {
   next_tending_ = sys::now() + kInterval;
   tend_mapped_files();
   const view::Table& table = context_.table;
+  if (table.state().orphans >= sweep_orphans_at_) context_.loop.spawn(sweep_orphans());
   for (size_t tier = 0; tier < table.settings().tier_count; ++tier) {
     if (table.state().used[tier] == 0) continue;
     const int64_t whole = capacity(tier);
     if (schedule::is_nearly_full(view::room_in(table, tier), whole)) evict_clean(tier, schedule::room_wanted(0, whole));
     if (schedule::is_far_over_budget(view::room_in(table, tier), whole)) start_spill(tier, 0);
   }
+}
+
+// The latest stay in any case, since a descriptor that is on its way through a socket shows in no process.
+Task<> SpaceManager::sweep_orphans() {
+  constexpr uint32_t kAlwaysKept = 1024;
+  view::Table& table = context_.table;
+  sweep_orphans_at_ = UINT32_MAX;
+  const uint32_t oldest_kept = table.state().orphans_ever - kAlwaysKept;
+  std::vector<std::string> places = tier_directories(table);
+  for (const std::string& base : base_directories(table)) places.push_back(base);
+  HolderMap holders;
+  co_await context_.loop.call_locally("find open files", [&] { return holders = find_holders(places, false), 0; });
+  view::sweep_orphans(table, [&](const view::OrphanInode& orphan) {
+    return static_cast<int32_t>(orphan.number - oldest_kept) < 0 && !holders.contains(key_of(orphan.real));
+  });
+  sweep_orphans_at_ = view::kOrphansWorthSweeping + static_cast<uint32_t>(holders.size());
+  co_return {};
 }
 
 void SpaceManager::tend_mapped_files() {

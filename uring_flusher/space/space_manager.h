@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include "table/inode_map.h"
 #include "uring_flusher/space/evictor.h"
 
 namespace sea::mover {
@@ -37,6 +38,7 @@ class SpaceManager {
   [[nodiscard]] int64_t capacity(size_t tier) const;
   // True if it evicted anything.
   bool evict_clean(size_t tier, int64_t room);
+  Task<> sweep_orphans();
   void start_spill(size_t tier, int64_t room);
   Task<> spill(size_t tier, int64_t room);
   Task<bool> spill_until(size_t tier, int64_t bytes);
@@ -47,6 +49,7 @@ class SpaceManager {
   Means means_;
   std::array<bool, view::kMaxTiers> spilling_{};
   Nanoseconds next_tending_ = 0;
+  uint32_t sweep_orphans_at_ = view::kOrphansWorthSweeping;
   std::map<uint32_t, Handle<Local>> stuck_mappings_;
   std::set<uint32_t> reported_;
 };

@@ -12,12 +12,12 @@
 namespace sea::cli {
 namespace {
 
-// Returns minus the error, or 1 if there is no such file.
-long flush_at(view::Location& at, const std::string& path) {
+// Returns minus the error, or nothing if there is no such file.
+std::optional<int> flush_at(view::Location& at, const std::string& path) {
   view::Table& table = at.table;
   const bool tombstone =
       table.read([&] { return table.alive(at.node.entry) && table[at.node.entry.ref].state.is_tombstone(); });
-  if (at.node.kind == view::Kind::none && !tombstone) return 1;
+  if (at.node.kind == view::Kind::none && !tombstone) return {};
   const Action action = table.read([&] { return view::action_of(table, at.node.entry.ref); });
   if (at.node.kind == view::Kind::file && stays_local(action))
     log::warn(printable(path) + (action == Action::scratch ? " is scratch" : " is left in its tier") +
@@ -41,17 +41,21 @@ int flush_path(view::Table& table, const std::string& path) {
   for (const view::Follow follow : {view::Follow::no, view::Follow::yes}) {
     bool managed = false;
     bool is_link = false;
-    const long result = view::with_location(table, {AT_FDCWD, path.c_str()}, follow, [&](view::Location& at) -> long {
-      managed = at.managed;
-      is_link = !managed || at.node.kind == view::Kind::symlink;
-      concerns_a_base |= managed;
-      if (!managed && above_a_base) return view::ask(table, view::RequestType::flush);
-      struct stat status {};
-      return managed ? flush_at(at, path) : sys::stat(at.for_kernel().dir, at.for_kernel().path, status) == 0 ? 0 : 1;
-    });
-    if (result == 1 && follow == view::Follow::yes) break;  // a dangling link
-    if (result != 0) log::error(IoError{result == 1 ? ENOENT : static_cast<int>(-result), "flush", path}.message());
-    if (result != 0) return managed && result < 0 ? kNotAllSaved : kUsage;
+    bool exists = true;
+    const long result =
+        view::with_location(table, {AT_FDCWD, path.c_str()}, follow, [&](view::Location& at) -> view::Result {
+          managed = at.managed;
+          is_link = !managed || at.node.kind == view::Kind::symlink;
+          concerns_a_base |= managed;
+          if (!managed && above_a_base) return view::ask(table, view::RequestType::flush);
+          struct stat status {};
+          const std::optional<int> error = managed ? flush_at(at, path) : std::nullopt;
+          exists = managed ? error.has_value() : sys::stat(at.for_kernel().dir, at.for_kernel().path, status) == 0;
+          return exists ? error.value_or(0) : -ENOENT;
+        });
+    if (!exists && follow == view::Follow::yes) break;  // a dangling link
+    if (result != 0) log::error(IoError{static_cast<int>(-result), "flush", path}.message());
+    if (result != 0) return managed && exists ? kNotAllSaved : kUsage;
     if (!is_link) break;
   }
   if (!concerns_a_base) log::warn(printable(path) + " is not managed by this run, so Sea has nothing to flush there");

@@ -25,16 +25,16 @@ struct CheckOptions {
 
 policy::Evidence evidence_in(const std::string& trace, const Words& job) {
   using simulator::Entry;
-  using simulator::Step;
+  using simulator::JobCall;
   const simulator::Workload workload = load_workload(trace);
   policy::Evidence evidence{variables_of(workload, job), true};
   std::vector<bool> is_used(workload.paths.size());
   std::vector<int64_t> sizes(workload.entries.size());
-  for (const Step& step : workload.steps) {
-    if (step.entry == simulator::kNone || step.kind == Step::miss) continue;
+  for (const JobCall& step : workload.steps) {
+    if (step.entry == simulator::kNone || step.kind == JobCall::miss) continue;
     is_used[workload.entries[step.entry].first_path] = true;
     if (step.path != simulator::kNone) is_used[step.path] = true;
-    if (step.kind == Step::write || step.truncates) sizes[step.entry] = step.size;
+    if (step.kind == JobCall::write || step.truncates) sizes[step.entry] = step.size;
   }
   for (size_t path = workload.beginning.bases.size(); path < is_used.size(); ++path) {
     if (is_used[path]) evidence.paths.push_back(workload.paths[path].text);

@@ -124,7 +124,7 @@ Verdict end_run(view::Table& table, mover::Mover& mover, Nanoseconds retry_timeo
     log::error(printable(path) +
                " is still being written; what it holds so far is saved. Recover the rest once its writer has ended");
   const bool saved = watch->outcome->complete() && save_strays(table) && retain_left_files(table, !mover.compromised());
-  return saved ? Verdict::saved : Verdict::unsaved;
+  return saved ? Verdict::saved : Verdict::incomplete;
 }
 
 void prepare_to_move() {

@@ -6,9 +6,9 @@
 namespace sea::run {
 
 enum class Verdict : uint8_t {
-  saved,    // the run's directories can go
-  unsaved,  // they must stay, for `sea recover`
-  stuck,    // ... and operations are still in flight, so the mover cannot be destroyed
+  saved,       // the run's directories can go
+  incomplete,  // they must stay, for `sea recover`
+  stuck,       // ... and operations are still in flight, so the mover cannot be destroyed
 };
 
 // Finishes the flush, with progress if it is long, and says why if it fails. Gives up if the base has not

@@ -20,7 +20,7 @@ namespace {
 int execute_in_view(view::Table& table, const char* path, char* const* arguments) {
   const long result =
       view::with_kernel_paths(table, {path, arguments, environ}, [&](const view::Execution& real) -> long {
-        if (const int prepared = view::prepare_exec(table, real.path, real.arguments); prepared < 0) return prepared;
+        if (const int error = view::prepare_exec(table, real.path, real.arguments).error) return error;
         execve(real.path, real.arguments, real.environment);
         return -errno;
       });
@@ -98,7 +98,7 @@ std::vector<std::string> note_inherited_files(view::Table& table) {
     const std::string path = read_link("/proc/self/fd/" + fd);
     const bool writes = (fcntl(std::stoi(fd), F_GETFL) & O_ACCMODE) != O_RDONLY;
     if (!path.starts_with('/')) continue;
-    view::with_location(table, {AT_FDCWD, path.c_str()}, view::Follow::no, [&](view::Location& at) -> long {
+    view::with_location(table, {AT_FDCWD, path.c_str()}, view::Follow::no, [&](view::Location& at) -> view::Result {
       if (at.managed) inherited.push_back(path);
       return at.managed && at.node.kind == view::Kind::file ? view::note_opened(at, writes) : 0;
     });

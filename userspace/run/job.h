@@ -21,7 +21,8 @@ pid_t leftover_writing(view::Table& table, const std::string& file);
 std::string enclosing_run();
 // Turns this process into another program, with no part in any run. Returns the error.
 int execute_outside_run(const std::vector<std::string>& command);
-// If this process is in a run, has that run pass through for it and starts again without the preload library.
+// If this process is in a run, asks that run to write through while it lives, and starts it again without the
+// preload library.
 void leave_enclosing_run();
 
 }  // namespace sea::run

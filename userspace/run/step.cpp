@@ -19,7 +19,7 @@
 namespace sea::run {
 namespace {
 
-// A guest says this, or its job's status. It hears a Farewell.
+// A task says this, or its job's status. It hears a Farewell.
 constexpr int kAboutToBeKilled = -1;
 enum class Farewell : uint8_t { others_remain, all_saved, not_all_saved };
 

@@ -1,5 +1,5 @@
 // The tasks of one `srun` or `mpirun` step. Those on a node share a run, whose supervisor the first of them starts.
-// It has no job of its own: each task runs its job as a guest, and may leave before the others.
+// It has no job of its own: each task runs its job as a client of that supervisor, and may leave before the others.
 #pragma once
 
 #include <list>
@@ -49,9 +49,9 @@ class StepMembers {
   bool closed_ = false;
 };
 
-// Runs this task's job as a guest, and gives the status to exit with. Gives nothing to a task that is alone, and to the
-// process that is to be the supervisor, which gets `guests`. Tasks share a run only if their bases, tiers and rules are
-// the same.
+// Runs this task's job in the shared run, and gives the status to exit with. Gives nothing to a task that is alone, and
+// to the process that is to be the supervisor, which gets `members`. Tasks share a run only if their bases, tiers and
+// rules are the same.
 std::optional<int> join_step(const JobStep& step, const RunDescription& description,
                              const std::string& sentinel_program, const std::vector<std::string>& command,
                              StepMembers& members);

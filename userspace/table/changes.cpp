@@ -17,7 +17,7 @@ void discard_file(Transaction& tx, Ref<Local> ref, const Entry& last_name) {
   const Local local = tx[ref];
   tx.edit_state().used[local.tier] -= local.charged;
   remove_mapping(tx, local.real);
-  record_orphan(tx.table(), local.real, local.shown, tx.table().handle(last_name.parent), tx[last_name.name]);
+  record_orphan(tx, local.real, local.shown, tx.table().handle(last_name.parent), tx[last_name.name]);
   unlink_later(tx, {tx.table().handle(ref), local.tier, local.kind});
   if (local.ownership) tx.release(local.ownership);
   tx.release(ref);

@@ -102,7 +102,9 @@ enum class Packing : uint8_t { on, clearing_up, over };
 struct State {
   uint32_t top;  // the first cell never used
   JournalSlot journal_top;
-  std::array<uint32_t, 14> free_cells;
+  std::array<uint32_t, 15> free_cells;
+  uint32_t orphans;
+  uint32_t orphans_ever;
   uint32_t entries;
   uint32_t locals;
   uint32_t events_written;
@@ -152,14 +154,14 @@ enum class RequestType : uint8_t {
   flush_for_kernel,    // the kernel is about to open it by name
   flush_libraries,     // the dynamic loader is about to search
   flush_and_evict,     // leave it on the base alone
-  begin_pass_through,  // hand everything over, for an unintercepted process
+  begin_pass_through,  // flush and evict everything, for an unintercepted process
   review_unintercepted,
   review_moves,      // let go of descriptors that nobody will ask for, since they keep their locks
   await_cache_file,  // which is on its way
   drop_cache_file,
   make_room,
   spill_open_file,  // an open file, named by its path in /proc, needs room or another home
-  stop_caching,     // hand everything over for good
+  stop_caching,     // flush and evict everything for good
   give_up_table,    // the same, because the table cannot grow
   show_archives,    // see packs.h
   unpack,
@@ -209,14 +211,6 @@ struct Event {
   uint8_t tier = 0;  // for `unlink`, like the next
   Kind kind = Kind::none;
   int64_t size = 0;
-};
-
-// Lets a file that was deleted while open keep its identity and its last name.
-struct OrphanInode {
-  Identity real;
-  Identity shown;
-  Handle<Entry> directory;
-  std::array<char, 88> name;  // empty if it had none, or a longer one
 };
 
 // See container.h.
@@ -314,7 +308,7 @@ struct Header {
   // Threads that may be asleep in the middle of a transfer from a local file, each at its id modulo the size.
   std::array<std::atomic<int32_t>, 256> transferring_threads;
   std::array<ClientSlot, 128> client_slots;
-  std::array<OrphanInode, 1024> orphans;
+  std::array<Ref<OrphanInode>, 1024> orphan_buckets;
   std::array<Event, 8192> events;
   PassingNames passing;
   std::array<Container, 256> containers;

@@ -14,9 +14,16 @@ constexpr off_t kDirectorySize = 4096;
 
 uint64_t identity_hash(Identity real) { return ((real.inode + real.device * 0x10001) * 0x9e3779b97f4a7c15) >> 32; }
 
-OrphanInode& orphan_for(const Table& table, Identity real) {
-  auto& orphans = table.header().orphans;
-  return orphans[identity_hash(real) % orphans.size()];
+Ref<OrphanInode>& orphan_bucket(const Table& table, Identity real) {
+  auto& buckets = table.header().orphan_buckets;
+  return buckets[identity_hash(real) % buckets.size()];
+}
+
+// The latest with this identity, or an empty record.
+const OrphanInode& orphan_for(const Table& table, Identity real) {
+  Ref<OrphanInode> at = orphan_bucket(table, real);
+  for (int step = 0; at && table[at].real != real && step < kLongestChain; ++step) at = table[at].next_in_bucket;
+  return table[at];
 }
 
 void show(struct stat& status, Identity shown) {
@@ -58,8 +65,9 @@ std::optional<struct stat> presented(const Table& table, struct stat status) {
   const Ref<InodeMapping> ref = find_mapping(table, real);
   const InodeMapping& mapping = table[ref];
   if (!ref || (!mapping.local && mapping.move != Move::none)) {
+    if (status.st_nlink != 0) return {};
     const OrphanInode& orphan = orphan_for(table, real);
-    if (status.st_nlink != 0 || orphan.real != real) return {};
+    if (orphan.real != real) return {};
     show(status, orphan.shown);
   } else if (mapping.local) {
     present_local(table, table[mapping.local], status);
@@ -136,8 +144,7 @@ InodeMapping& edit_mapping(Transaction& tx, Identity real) {
 void remove_mapping(Transaction& tx, Identity real) {
   const Ref<InodeMapping> ref = find_mapping(tx.table(), real);
   if (!ref) return;
-  if (!tx[ref].local && tx[ref].shown_inode != real.inode)
-    record_orphan(tx.table(), real, {real.device, tx[ref].shown_inode});
+  if (!tx[ref].local && tx[ref].shown_inode != real.inode) record_orphan(tx, real, {real.device, tx[ref].shown_inode});
   const uint32_t buckets = tx.table().settings().inode_buckets;
   Ref<InodeMapping> at{tx.table().bucket(buckets, identity_hash(real))};
   if (at == ref) {
@@ -149,10 +156,34 @@ void remove_mapping(Transaction& tx, Identity real) {
   tx.release(ref);
 }
 
-void record_orphan(Table& table, Identity real, Identity shown, Handle<Entry> directory, std::string_view name) {
-  note_device(table.header(), real.device);
-  OrphanInode& orphan = orphan_for(table, real) = {real, shown, directory};
+void record_orphan(Transaction& tx, Identity real, Identity shown, Handle<Entry> directory, std::string_view name) {
+  constexpr uint32_t kMostOrphans = 16 * kOrphansWorthSweeping;
+  if (tx.table().state().orphans >= kMostOrphans || !tx.admit()) return;
+  note_device(tx.table().header(), real.device);
+  const Ref<OrphanInode> ref = tx.allocate<OrphanInode>();
+  const Ref<OrphanInode> next = std::exchange(tx.edit_field(orphan_bucket(tx.table(), real)), ref);
+  OrphanInode& orphan = tx.edit(ref) = {next, tx.edit_state().orphans_ever++, real, shown, directory};
   if (name.size() < orphan.name.size()) std::copy(name.begin(), name.end(), orphan.name.begin());
+  if (++tx.edit_state().orphans % kOrphansWorthSweeping == 0) tx.ring_later();
+}
+
+void sweep_orphans(Table& table, FunctionRef<bool(const OrphanInode&)> is_closed) {
+  Transaction tx{table};
+  for (Ref<OrphanInode>& first : table.header().orphan_buckets) {
+    for (Ref<OrphanInode> previous, at = first; at;) {
+      const Ref<OrphanInode> next = tx[at].next_in_bucket;
+      if (is_closed(tx[at])) {
+        (previous ? tx.edit(previous).next_in_bucket : tx.edit_field(first)) = next;
+        --tx.edit_state().orphans;
+        tx.release(at);
+        tx.commit();
+      } else {
+        previous = at;
+      }
+      at = next;
+    }
+    tx.yield();
+  }
 }
 
 void describe_orphan(Table& table, Identity real, PathText& out) {

@@ -24,8 +24,12 @@ Handle<Local> find_local(Table& table, Identity real);
 // Finds or adds one. Needs a successful reserve().
 InodeMapping& edit_mapping(Transaction& tx, Identity real);
 void remove_mapping(Transaction& tx, Identity real);
-void record_orphan(Table& table, Identity real, Identity shown, Handle<Entry> directory = {},
+// Nobody knows at this point whether the file is open, so every one is recorded and the mover sweeps them later.
+void record_orphan(Transaction& tx, Identity real, Identity shown, Handle<Entry> directory = {},
                    std::string_view name = {});
+inline constexpr uint32_t kOrphansWorthSweeping = 4096;
+// Forgets the orphans that `is_closed` accepts.
+void sweep_orphans(Table& table, FunctionRef<bool(const OrphanInode&)> is_closed);
 // What /proc should say of a file in a tier that has no name, in the kernel's words.
 void describe_orphan(Table& table, Identity real, PathText& out);
 

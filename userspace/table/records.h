@@ -6,13 +6,24 @@
 // base match it.
 #pragma once
 
+#include <array>
 #include "table/ref.h"
 #include "table/states.h"
 
 namespace sea::view {
 
 // The first word of a record that is in the journal is never zero, unless the record is free.
-enum class Pool : uint8_t { entry, local, directory, temporary, mapping, ownership, unintercepted, smallest_bytes };
+enum class Pool : uint8_t {
+  entry,
+  local,
+  directory,
+  temporary,
+  mapping,
+  ownership,
+  unintercepted,
+  orphan,
+  smallest_bytes
+};
 
 // Where a record's copy is in the journal, or 0.
 using JournalSlot = uint32_t;
@@ -151,6 +162,17 @@ struct InodeMapping {
   uint64_t shown_inode;      // for an inode on the base
   Nanoseconds stored_mtime;  // while the base reports this time ...
   Nanoseconds shown_mtime;   // ... the job sees this one
+};
+
+// Lets a file that was deleted while open keep its identity and its last name.
+struct OrphanInode {
+  static constexpr Pool kPool = Pool::orphan;
+  Ref<OrphanInode> next_in_bucket;
+  uint32_t number;  // how many there had been before it
+  Identity real;
+  Identity shown;
+  Handle<Entry> directory;
+  std::array<char, 80> name;  // empty if it had none, or a longer one
 };
 
 // A name that the mover may have made on the base. Recorded first, so that recovery can remove it.

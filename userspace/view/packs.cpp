@@ -93,10 +93,10 @@ void note_loss(Transaction& tx, Ref<Entry> lost) {
   if (top == lost && tx[archive].state.is_archive()) tx.edit(archive).state.show_as_file();
 }
 
-int release_archive(Table& table, Handle<Entry> directory, std::string_view name) {
+Result release_archive(Table& table, Handle<Entry> directory, std::string_view name) {
   if (!has_packs(table) || name.size() <= kArchiveEnding.size() || !name.ends_with(kArchiveEnding)) return 0;
   Node top;
-  const int error =
+  const Result error =
       look_up(table, directory, before(name, name.size() - kArchiveEnding.size()), Freshness::of(table), top);
   if (error != 0 || !table.read([&] { return table[find(table, directory.ref, name)].state.is_archive(); }))
     return error;
@@ -108,14 +108,14 @@ int release_archive(Table& table, Handle<Entry> directory, std::string_view name
   return 0;
 }
 
-int release_archives_below(Table& table, Handle<Entry> directory, int depth) {
+Result release_archives_below(Table& table, Handle<Entry> directory, int depth) {
   constexpr int kDeepest = 64;
   const auto is_worth_a_look = [&] {
     return table.alive(directory) && table[directory.ref].on_base == Kind::directory &&
            could_hold_packs(table, directory.ref);
   };
   if (!has_packs(table) || depth == kDeepest || !table.read(is_worth_a_look)) return 0;
-  int error = learn_names(table, directory, Freshness::of(table));
+  Result error = learn_names(table, directory, Freshness::of(table));
   if (error == -EACCES) return 0;
   for (Handle<Entry> child; error == 0 && (child = next_subdirectory(table, directory, child));) {
     if ((error = unseal(table, child)) == 0) error = release_archives_below(table, child, depth + 1);
@@ -133,20 +133,20 @@ int unseal(Table& table, Handle<Entry> directory) {
   return sealed ? ask(table, RequestType::unpack, directory) : 0;
 }
 
-int show_archive(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, const Node& found) {
+Result show_archive(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, const Node& found) {
   if (!table.read([&] {
         return could_show_archive(table, table[found.entry.ref]) && is_pack_name(table, directory.ref, name);
       }))
     return 0;
   Node archive;
-  if (const int error = look_up_plainly(table, directory, archive_name(name).view(), fresh, archive)) return error;
+  if (const Result error = look_up_plainly(table, directory, archive_name(name).view(), fresh, archive)) return error;
   if (!table.read([&] { return table.alive(archive.entry) && awaits_showing(table, archive.entry.ref); })) return 0;
-  int error = examine(table, directory, fresh);
+  Result error = examine(table, directory, fresh);
   if (error == 0) error = ask(table, RequestType::show_archives, archive.entry);
   return error != 0 ? error : kRetry;
 }
 
-int show_archives_in(Table& table, Handle<Entry> directory) {
+Result show_archives_in(Table& table, Handle<Entry> directory) {
   const bool any = has_packs(table) && table.read([&] {
     Ref<Entry> child = directory_of(table, directory.ref).first_child;
     for (uint32_t left = directory_of(table, directory.ref).children; child && left > 0; --left) {
@@ -156,7 +156,7 @@ int show_archives_in(Table& table, Handle<Entry> directory) {
     return false;
   });
   if (!any) return 0;
-  const int error = examine(table, directory, Freshness::of(table));
+  const Result error = examine(table, directory, Freshness::of(table));
   return error != 0 ? error : ask(table, RequestType::show_archives, directory);
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "view/resolve/metadata_cache.h"
+#include "view/result.h"
 
 namespace sea::view {
 
@@ -27,11 +28,11 @@ void note_loss(Transaction& tx, Ref<Entry> entry);
 // These ask the mover, and return 0 or a negative error number.
 int unseal(Table& table, Handle<Entry> directory);
 // For one name, whose lookup gave `found`. Returns kRetry if there is now a directory.
-int show_archive(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, const Node& found);
-int show_archives_in(Table& table, Handle<Entry> directory);
+Result show_archive(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, const Node& found);
+Result show_archives_in(Table& table, Handle<Entry> directory);
 // The job is about to remove or overwrite this name. If it is an archive's, its directory must not depend on it.
-int release_archive(Table& table, Handle<Entry> directory, std::string_view name);
+Result release_archive(Table& table, Handle<Entry> directory, std::string_view name);
 // The job is about to rename this directory, and the rules may not pack what is below it by its new name.
-int release_archives_below(Table& table, Handle<Entry> directory, int depth = 0);
+Result release_archives_below(Table& table, Handle<Entry> directory, int depth = 0);
 
 }  // namespace sea::view

@@ -25,21 +25,24 @@ Ref<Unintercepted> find_unintercepted(const Table& table, int32_t process) {
   return at;
 }
 
-Reply flush_file_for_kernel(Location& at, KernelAccess access) {
+Result flush_file_for_kernel(Location& at, KernelAccess access) {
   Table& table = at.table;
   if (at.node.kind == Kind::none) {
     const bool tombstone =
         table.read([&] { return table.alive(at.node.entry) && table[at.node.entry.ref].state.is_tombstone(); });
-    if (tombstone) return {ask(table, RequestType::clear, at.node.entry)};
-    return {access == KernelAccess::to_write ? require_on_base(table, at.parent) : 0};
+    if (tombstone) return ask(table, RequestType::clear, at.node.entry);
+    return access == KernelAccess::to_write ? require_on_base(table, at.parent) : 0;
   }
-  if (access == KernelAccess::to_write) return flush_and_evict(table, at.node.entry);
-  if (!at.node.local) return {at.node.kind == Kind::file ? note_opened(at, false) : 0};
+  if (access == KernelAccess::to_write) {
+    const Reply reply = flush_and_evict(table, at.node.entry);
+    return reply.stays_local ? 0 : reply.error;
+  }
+  if (!at.node.local) return at.node.kind == Kind::file ? note_opened(at, false) : 0;
   const bool behind = table.read([&] {
     return table[at.node.local.ref].is_dirty() || table[at.node.local.ref].flushes.is_lossy() ||
            !table[at.node.entry.ref].state.is_flushed();
   });
-  return {behind ? ask(table, RequestType::flush_for_kernel, at.node.entry) : 0};
+  return behind ? ask(table, RequestType::flush_for_kernel, at.node.entry) : 0;
 }
 
 }  // namespace
@@ -101,9 +104,10 @@ int settle_working_directory(Table& table) {
   return 0;
 }
 
-int flush_for_kernel(Table& table, const char* path, Follow follow, KernelAccess access) {
+KernelFlush flush_for_kernel(Table& table, const char* path, Follow follow, KernelAccess access) {
   Handle<Entry> last_flushed;
-  const long result = with_location(table, {AT_FDCWD, path}, follow, [&](Location& at) -> long {
+  bool is_managed = false;
+  const long result = with_location(table, {AT_FDCWD, path}, follow, [&](Location& at) -> Result {
     if (at.first_dirty && at.first_dirty != last_flushed) {
       const int error = ask(table, RequestType::flush_for_kernel, last_flushed = at.first_dirty);
       return error != 0 ? error : kRetry;
@@ -111,11 +115,10 @@ int flush_for_kernel(Table& table, const char* path, Follow follow, KernelAccess
     if (!at.kernel_agrees && path[0] != '/') {
       if (const int error = settle_working_directory(table)) return error;
     }
-    if (!at.managed) return 0;
-    const Reply reply = access == KernelAccess::path_only ? Reply{} : flush_file_for_kernel(at, access);
-    return reply.error != 0 && !reply.stays_local ? reply.error : 1;
+    is_managed = at.managed;
+    return is_managed && access != KernelAccess::path_only ? flush_file_for_kernel(at, access) : 0;
   });
-  return static_cast<int>(result);
+  return {static_cast<int>(result), is_managed};
 }
 
 [[gnu::hot]] int flush_libraries(Table& table) {

@@ -24,9 +24,12 @@ enum class KernelAccess : uint8_t {
   to_read,    // ... and the file, whose local copy stays
   to_write,   // ... and it does not
 };
-// Makes `path`, exactly as it is, lead the kernel to what the job sees there. Returns 0, 1 if the path is
-// managed, or minus the error that the job would get.
-int flush_for_kernel(Table& table, const char* path, Follow follow, KernelAccess access);
+struct KernelFlush {
+  int error = 0;  // minus the one that the job would get
+  bool is_managed = false;
+};
+// Makes `path`, exactly as it is, lead the kernel to what the job sees there.
+KernelFlush flush_for_kernel(Table& table, const char* path, Follow follow, KernelAccess access);
 // Gives the base the shared libraries that the job has made, and takes away those that it has removed.
 int flush_libraries(Table& table);
 

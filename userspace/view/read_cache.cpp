@@ -37,27 +37,27 @@ void note_used(Location& at, int fd) {
 
 }  // namespace
 
-long open_cache_file(Location& at, int flags) {
+Result open_cache_file(Location& at, int flags) {
   if (cache_file_at(at).source.is_filling()) ask(at.table, RequestType::await_cache_file, at.node.entry);
   const Local cached = cache_file_at(at);
   // Only the base can say whether this user may keep its access time.
-  if (!is_ready(cached) || (flags & O_NOATIME) != 0) return kNoCopy;
+  if (!is_ready(cached) || (flags & O_NOATIME) != 0) return kUseBase;
   Fd file{sys::open(AT_FDCWD, tier_path(at, cached).c_str(), flags & ~(O_CREAT | O_DIRECT))};
   // As for a local file, one that is still there after the open will not be evicted.
-  if (!file || !is_ready(cache_file_at(at))) return kNoCopy;
+  if (!file || !is_ready(cache_file_at(at))) return kUseBase;
   if (!cached.source.is_used()) note_used(at, file.get());
   return file.release();
 }
 
 // A guessed copy does not speak for the file, whose owner and mode may have changed since.
-long inspect_cache_file(Location& at, FunctionRef<long(At)> use) {
+Result inspect_cache_file(Location& at, FunctionRef<long(At)> use) {
   const Local cached = cache_file_at(at);
-  if (!is_ready(cached) || cached.source.is_speculative()) return kNoCopy;
+  if (!is_ready(cached) || cached.source.is_speculative()) return kUseBase;
   const long result = use({AT_FDCWD, tier_path(at, cached).c_str()});
-  return result >= 0 && is_ready(cache_file_at(at)) ? result : kNoCopy;
+  return result >= 0 && is_ready(cache_file_at(at)) ? result : kUseBase;
 }
 
-int leave_to_base(Location& at) {
+Result leave_to_base(Location& at) {
   Table& table = at.table;
   const Handle<Entry> entry = at.node.entry;
   if (at.node.kind != Kind::file || at.node.local) return 0;

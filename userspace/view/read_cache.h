@@ -10,14 +10,11 @@
 
 namespace sea::view {
 
-// From open_copy and inspect_copy: the base must answer.
-inline constexpr int kNoCopy = -5006;
-
 // For a location whose node has a cache file, and flags that only read.
-long open_cache_file(Location& at, int flags);
-long inspect_cache_file(Location& at, FunctionRef<long(At)> use);
+Result open_cache_file(Location& at, int flags);
+Result inspect_cache_file(Location& at, FunctionRef<long(At)> use);
 // Before the job changes the base's file by its name. Returns 0 once there is no cache file and can be none.
-int leave_to_base(Location& at);
+Result leave_to_base(Location& at);
 
 // The name of the file on `fd`, if that is a cache file.
 Handle<Entry> cache_file_on(Table& table, int fd);

@@ -17,13 +17,14 @@ constexpr const char* kShell = "/bin/sh";
 
 [[gnu::hot]] long exec_path(view::Table& table, const char* path, FunctionRef<long(char* const*)> replace_process,
                             char* const* arguments, char* const* environment) {
-  const int prepared = path != nullptr ? view::prepare_exec(table, path, arguments) : -EFAULT;
-  if (prepared < 0) return prepared;
+  if (path == nullptr) return -EFAULT;
+  const view::KernelFlush prepared = view::prepare_exec(table, path, arguments);
+  if (prepared.error != 0) return prepared.error;
   view::catch_up(table);
   return with_run_variables(environment, [&](char* const* complete) {
     long result = replace_process(complete);
     // The kernel lets go of a file that the mover has closed a moment later.
-    for (int attempt = 0; result == -ETXTBSY && prepared == 1 && attempt < 20; ++attempt) {
+    for (int attempt = 0; result == -ETXTBSY && prepared.is_managed && attempt < 20; ++attempt) {
       sys::sleep(5 * kMillisecond);
       result = replace_process(complete);
     }
@@ -62,7 +63,7 @@ long launch_file(const char* path, const Launch& how) {
   const bool whole = names_descriptor(path, flags);
   const Handled found = route(
       whole ? here(name.c_str()) : path, whole ? view::Follow::yes : follow_for(flags),
-      [&](view::Location& at) -> long {
+      [&](view::Location& at) -> view::Result {
         if (at.node.kind == view::Kind::none || at.node.kind == view::Kind::symlink)
           return at.node.entry && at.node.kind != view::Kind::none ? -ELOOP : -ENOENT;
         return run->read([&] { return view::path_of(*run, at.node.entry.ref, {}, view::From::root, real), 0; });

@@ -19,7 +19,7 @@ using view::Handle;
 // replaced with the directory on the base.
 Handle<Entry> managed_directory(int fd) {
   Handle<Entry> directory;
-  const auto found = [&](view::Location& at) -> long {
+  const auto found = [&](view::Location& at) -> view::Result {
     directory = at.node.entry;
     return 0;
   };
@@ -60,8 +60,8 @@ struct Stream {
   long fill() {
     const size_t room = records.size() - sizeof(dirent64);
     if (directory) {
-      const long filled = in_run() ? cursor.read(*current_run(), directory, records.data(), room) : 0;
-      if (filled != view::kTableFull) return filled;
+      const view::Result filled = in_run() ? cursor.read(*current_run(), directory, records.data(), room) : 0;
+      if (filled != view::kTableFull) return filled.answer_or(-EIO);
       directory = managed_directory(fd);
     }
     sys::seek(fd, told, SEEK_SET);
@@ -110,8 +110,9 @@ Handled calls::getdents(int fd, void* buffer, size_t size) {
   const long offset = sys::seek(fd, 0, SEEK_CUR);
   if (offset < 0) return offset;
   view::Cursor cursor{offset};
-  const long filled = cursor.read(*current_run(), directory, static_cast<char*>(buffer), size);
-  if (filled == view::kTableFull) return getdents(fd, buffer, size);
+  const view::Result listed = cursor.read(*current_run(), directory, static_cast<char*>(buffer), size);
+  if (listed == view::kTableFull) return getdents(fd, buffer, size);
+  const long filled = listed.answer_or(-EIO);
   const long moved = filled > 0 ? sys::seek(fd, cursor.offset(), SEEK_SET) : 0;
   return moved < 0 ? moved : filled;
 }

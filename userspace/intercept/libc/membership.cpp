@@ -72,13 +72,13 @@ void leave_run(std::string_view reason) {
   if (view::owns_process_state()) membership = Membership::outsider;
 }
 
-Handled route(At path, view::Follow follow, FunctionRef<long(view::Location&)> managed,
+Handled route(At path, view::Follow follow, FunctionRef<view::Result(view::Location&)> managed,
               FunctionRef<Handled(At)> outside) {
   view::Table* run = current_run();
   if (run == nullptr) return std::nullopt;
   note_clock_use();
   bool passed_on = false;
-  const long result = view::with_location(*run, path, follow, [&](view::Location& at) {
+  const long result = view::with_location(*run, path, follow, [&](view::Location& at) -> view::Result {
     if (at.managed) return managed(at);
     const Handled handled = at.kernel_agrees ? std::nullopt : outside(at.for_kernel());
     passed_on = !handled;

@@ -39,7 +39,7 @@ Result or_next(Handled result, Args... args) {
 
 // Resolves a path. A managed one goes to `managed`. One that leaves the view by a way that the kernel cannot
 // see goes, rewritten, to `outside`. Any other is not handled.
-Handled route(At path, view::Follow follow, FunctionRef<long(view::Location&)> managed,
+Handled route(At path, view::Follow follow, FunctionRef<view::Result(view::Location&)> managed,
               FunctionRef<Handled(At)> outside);
 
 inline bool has_mount() { return in_run() && view::has_mount(*current_run()); }

@@ -27,7 +27,7 @@ Handled alter(At path, int flags, const Alteration& alteration, ByPath by_path, 
 // The same for a question about extended attributes. `name` is null for a list.
 Handled query(At path, int flags, const char* name, ByPath by_path, FunctionRef<long()> by_descriptor) {
   const auto managed = [&](Location& at) {
-    const long result = view::inspect_whole(at, by_path);
+    const view::Result result = view::inspect_whole(at, by_path);
     return at.node.in_tier ? view::as_the_base_would(at.table, at.node.entry, name, result) : result;
   };
   if (!names_descriptor(path, flags))
@@ -40,7 +40,8 @@ Handled query(At path, int flags, const char* name, ByPath by_path, FunctionRef<
     view::BasePath original{*run, entry};
     return original.error() == 0 ? Handled{by_path(original.whole())} : std::nullopt;
   }
-  if (!view::placeholder_entry(*run, path.dir)) return view::as_the_base_would(*run, entry, name, by_descriptor());
+  if (!view::placeholder_entry(*run, path.dir))
+    return view::as_the_base_would(*run, entry, name, by_descriptor()).answer_or(-EIO);
   return route({path.dir, view::kItself.data()}, view::Follow::yes, managed, [&](At) { return by_descriptor(); });
 }
 

@@ -20,7 +20,7 @@ long both_outside(Location& from, Location& to, FunctionRef<long(At, At)> call) 
 }
 
 // The job is moving or removing a base itself, whose path the run can then no longer rely on.
-long stop_caching(view::Table& table) {
+view::Result stop_caching(view::Table& table) {
   const int error = view::ask(table, view::RequestType::stop_caching);
   view::catch_up(table);
   view::settle_working_directory(table);
@@ -46,7 +46,7 @@ Handled calls::mknod(At path, mode_t mode, dev_t device) {
 Handled calls::symlink(const char* target, At path) {
   view::Table* run = current_run();
   if (run == nullptr) return std::nullopt;
-  return view::with_location(*run, path, Follow::never, [&](Location& at) {
+  return view::with_location(*run, path, Follow::never, [&](Location& at) -> view::Result {
     if (at.managed) return view::make_symlink(at, target);
     const long result = sys::call(SYS_symlinkat, target, at.for_kernel().dir, at.for_kernel().path);
     view::note_outside_change(*run);
@@ -64,7 +64,7 @@ Handled calls::link(At from, At to, int flags) {
     flags = AT_SYMLINK_FOLLOW;
   }
   const Follow follow = (flags & AT_SYMLINK_FOLLOW) != 0 ? Follow::yes : Follow::no;
-  return view::with_locations(*run, from, follow, to, [&](Location& source, Location& target) {
+  return view::with_locations(*run, from, follow, to, [&](Location& source, Location& target) -> view::Result {
     if (source.managed || target.managed) return view::make_link(source, target, flags);
     return both_outside(source, target,
                         [&](At a, At b) { return sys::call(SYS_linkat, a.dir, a.path, b.dir, b.path, flags); });
@@ -75,10 +75,10 @@ Handled calls::unlink(At path, int flags) {
   if ((flags & ~AT_REMOVEDIR) != 0) return std::nullopt;
   return route(
       path, Follow::never,
-      [&](Location& at) -> long {
+      [&](Location& at) -> view::Result {
         if (flags == 0) return view::remove_file(at);
         if (!at.holds_a_base()) return view::remove_directory(at);
-        const int error = view::check_empty(at);
+        const view::Result error = view::check_empty(at);
         return error != 0 ? error : stop_caching(at.table);
       },
       [&](At outside) -> long { return sys::unlink(outside.dir, outside.path, flags); });
@@ -87,11 +87,11 @@ Handled calls::unlink(At path, int flags) {
 Handled calls::rename(At from, At to, unsigned flags) {
   view::Table* run = current_run();
   if (run == nullptr) return std::nullopt;
-  return view::with_locations(*run, from, Follow::never, to, [&](Location& source, Location& target) -> long {
+  return view::with_locations(*run, from, Follow::never, to, [&](Location& source, Location& target) -> view::Result {
     if (is_running(*run) && source.holds_a_base() && !target.managed) return stop_caching(*run);
     if (source.managed && source.holds_a_base()) return -EINVAL;
     if (target.managed && target.holds_a_base() && flags == 0) {
-      const int error = source.managed ? -ENOTEMPTY : view::check_empty(target);
+      const view::Result error = source.managed ? -ENOTEMPTY : view::check_empty(target);
       return error != 0 ? error : stop_caching(*run);
     }
     if (source.managed || target.managed) return view::rename(source, target, flags);

@@ -53,7 +53,7 @@ int changing_user(uid_t effective, Args... args) {
 Handled watch(At path, view::Follow follow, FunctionRef<long(const char*)> add) {
   return route(
       path, follow,
-      [&](view::Location& at) -> long {
+      [&](view::Location& at) -> view::Result {
         if (at.node.kind != view::Kind::directory || view::is_unintercepted(at.table))
           return view::inspect_whole(at, add);
         const int error = view::begin_pass_through(at.table, "a directory watcher");

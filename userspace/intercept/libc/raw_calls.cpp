@@ -15,7 +15,8 @@ Handled open_with_structure(At path, const uint64_t* how, size_t size) {
   if (how[2] == 0) return calls::open(path, static_cast<int>(how[0]), static_cast<mode_t>(how[1]));
   // The view cannot restrict how a path is followed, and every caller has a fallback for kernels that cannot.
   return route(
-      path, view::Follow::yes, [](view::Location&) -> long { return -ENOSYS; }, [](At) -> long { return -ENOSYS; });
+      path, view::Follow::yes, [](view::Location&) -> view::Result { return -ENOSYS; },
+      [](At) -> long { return -ENOSYS; });
 }
 
 template <class Status>

@@ -24,10 +24,10 @@ SocketPath path_in(const void* address, socklen_t size) {
 
 Handled prepare_peer(const void* address, socklen_t size) {
   const SocketPath path = path_in(address, size);
-  const int result = path.size() > 0 ? view::flush_for_kernel(*current_run(), path.c_str(), view::Follow::yes,
-                                                              view::KernelAccess::to_read)
-                                     : 0;
-  return result < 0 ? Handled{result} : std::nullopt;
+  if (path.size() == 0) return std::nullopt;
+  const int error =
+      view::flush_for_kernel(*current_run(), path.c_str(), view::Follow::yes, view::KernelAccess::to_read).error;
+  return error != 0 ? Handled{error} : std::nullopt;
 }
 
 // What the kernel must be given in place of the job's address.
@@ -60,10 +60,11 @@ class KernelAddress {
 
 Handled bind_in_view(int fd, const sockaddr* address, socklen_t size) {
   const SocketPath path = path_in(address, size);
-  const int flushed = path.size() > 0 ? view::flush_for_kernel(*current_run(), path.c_str(), view::Follow::never,
-                                                               view::KernelAccess::path_only)
-                                      : 0;
-  if (flushed <= 0) return flushed < 0 ? Handled{flushed} : std::nullopt;
+  if (path.size() == 0) return std::nullopt;
+  const view::KernelFlush flushed =
+      view::flush_for_kernel(*current_run(), path.c_str(), view::Follow::never, view::KernelAccess::path_only);
+  if (flushed.error != 0) return flushed.error;
+  if (!flushed.is_managed) return std::nullopt;
   const Handled result = route(
       here(path.c_str()), view::Follow::never,
       [&](view::Location& at) {

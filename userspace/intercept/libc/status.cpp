@@ -192,7 +192,7 @@ Handled calls::readlink(At path, char* target, size_t size) {
   const auto outside = [&](At real) { return read_outside_link(real, target, size); };
   const Handled result = route(
       path, view::Follow::no,
-      [&](Location& at) -> long {
+      [&](Location& at) -> view::Result {
         if (at.node.kind != view::Kind::none && at.node.kind != view::Kind::symlink) {
           return at.trailing_slash && at.node.kind != view::Kind::directory ? -ENOTDIR : -EINVAL;
         }

@@ -76,7 +76,7 @@ Handled calls::chdir(At path) {
   const auto enter = [](const char* real) { return sys::call(SYS_chdir, real); };
   const Handled result = route(
       path, view::Follow::yes,
-      [&](view::Location& at) -> long {
+      [&](view::Location& at) -> view::Result {
         if (at.node.kind != view::Kind::directory) return at.node.kind == view::Kind::none ? -ENOENT : -ENOTDIR;
         const bool shut = at.table.read([&] {
           const view::Directory& directory = view::directory_of(at.table, at.node.entry.ref);

@@ -90,8 +90,7 @@ long through_sea(const Table& table, const Execution& engine, Execute execute) {
 
 long translate(Table& table, const Execution& wanted, Execute execute, int interpreters_left) {
   if (interpreters_left < 0) return -ELOOP;
-  if (const int error = flush_for_kernel(table, wanted.path, Follow::yes, KernelAccess::to_read); error < 0)
-    return error;
+  if (const int error = flush_for_kernel(table, wanted.path, Follow::yes, KernelAccess::to_read).error) return error;
   const KernelPath path{table, wanted.path};
   const Program program = examine_program(table, path.c_str(), wanted.arguments);
   if (needs_interpreting_here(table, program, path)) {

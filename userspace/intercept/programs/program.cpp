@@ -154,7 +154,7 @@ int prepare_loader_command(Table& table, char* const* arguments) {
   const LoaderCommand command = parse_loader_command(arguments);
   if (command.program == nullptr) return 0;
   const char* path = command.program[0];
-  if (flush_for_kernel(table, path, Follow::yes, KernelAccess::to_read) < 0 || command.only_inspects) return 0;
+  if (flush_for_kernel(table, path, Follow::yes, KernelAccess::to_read).error != 0 || command.only_inspects) return 0;
   // A library names no loader, and so would pass for a static program.
   const std::string_view name = last_component(path);
   if (name.ends_with(".so") || name.find(".so.") != std::string_view::npos) return 0;
@@ -163,20 +163,17 @@ int prepare_loader_command(Table& table, char* const* arguments) {
   return is_unintercepted ? begin_pass_through(table, name) : 0;
 }
 
-[[gnu::noinline]] int prepare_any_program(Table& table, const char* path, char* const* arguments, bool& is_plain) {
+[[gnu::noinline]] int prepare_any_program(Table& table, const char* path, char* const* arguments, bool& is_plain,
+                                          bool& is_managed) {
   Text<256> interpreter;
-  int managed = 0;
   for (int depth = 0; depth <= kMostInterpreters; ++depth) {
-    const int flushed = flush_for_kernel(table, path, Follow::yes, KernelAccess::to_read);
-    if (flushed < 0) return flushed;
-    managed |= flushed;
+    const view::KernelFlush flushed = flush_for_kernel(table, path, Follow::yes, KernelAccess::to_read);
+    if (flushed.error != 0) return flushed.error;
+    is_managed |= flushed.is_managed;
     const Program program = examine_program(table, {AT_FDCWD, path}, arguments, Starter::kernel);
     if (program.error != 0) return program.error;
     is_plain = depth == 0 && program.is_plain;
-    if (program.is_unintercepted) {
-      const int error = begin_pass_through(table, last_component(path));
-      return error != 0 ? error : managed;
-    }
+    if (program.is_unintercepted) return begin_pass_through(table, last_component(path));
     if (depth == 0 && is_glibc_loader(last_component(path))) {
       if (const int error = prepare_loader_command(table, arguments)) return error;
     }
@@ -184,7 +181,7 @@ int prepare_loader_command(Table& table, char* const* arguments) {
     interpreter = program.interpreter;
     path = interpreter.c_str();
   }
-  return managed;
+  return 0;
 }
 
 // Stands for one version of a program under one path outside the bases, for as long as the job makes no link outside
@@ -215,20 +212,20 @@ bool is_beyond_preload(const char* path) {
          (gains_privilege(file.get(), status) || goes_around_glibc(file.get(), header));
 }
 
-[[gnu::hot]] int prepare_exec(Table& table, const char* path, char* const* arguments) {
+[[gnu::hot]] KernelFlush prepare_exec(Table& table, const char* path, char* const* arguments) {
   // A pipeline starts the same few programs again and again, so the run remembers those that need nothing.
   const uint64_t fingerprint = fingerprint_of(table, path);
   std::atomic<uint64_t>& slot = table.header().plain_programs[fingerprint % table.header().plain_programs.size()];
-  int managed = 0;
+  bool is_managed = false;
   if (fingerprint == 0 || slot.load(std::memory_order_relaxed) != fingerprint) {  // the word is all that it says
     bool is_plain = false;
-    if ((managed = prepare_any_program(table, path, arguments, is_plain)) < 0) return managed;
-    if (is_plain && managed == 0 && fingerprint != 0 && !Location{table, {AT_FDCWD, path}, Follow::yes}.met_a_base)
+    if (const int error = prepare_any_program(table, path, arguments, is_plain, is_managed)) return {error};
+    if (is_plain && !is_managed && fingerprint != 0 && !Location{table, {AT_FDCWD, path}, Follow::yes}.met_a_base)
       slot = fingerprint;
   }
   // Once the run is over, the new program will not know what a placeholder is.
   const int error = table.state().phase != Phase::caching ? settle_working_directory(table) : flush_libraries(table);
-  return error != 0 ? error : managed;
+  return {error, is_managed};
 }
 
 }  // namespace sea::view

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "table/table.h"
+#include "view/pass_through.h"
 
 namespace sea::view {
 
@@ -23,8 +24,8 @@ Program examine_program(const Table& table, const char* path, char* const* argum
 bool is_beyond_preload(const char* path);
 
 // The kernel and the loader open programs by name, so the base must have them first. For a program that will
-// not see the view, Sea passes through. Returns 1 if it, or a script's interpreter, is in a base, 0 if not, or
-// minus the error that exec should give. Safe after vfork.
-int prepare_exec(Table& table, const char* path, char* const* arguments);
+// not see the view, the run writes through. `is_managed` says that the program, or a script's interpreter, is in a
+// base. Safe after vfork.
+KernelFlush prepare_exec(Table& table, const char* path, char* const* arguments);
 
 }  // namespace sea::view

@@ -1,6 +1,7 @@
 #include "run/recovery/rebuild.h"
 
 #include <bit>
+#include <fstream>
 
 #include "run/tiers/run_directory.h"
 #include "support/files.h"
@@ -54,6 +55,25 @@ class Rebuilder {
     }
     stored_.is_damaged |= order.size() - table_.settings().base_count != stored_.names.size() - stored_.names.count(0);
     return finish();
+  }
+
+  [[nodiscard]] std::string describe_unplaced() const {
+    std::map<uint32_t, const StoredRun::Name*> unplaced;
+    for (const auto& [parent, name] : stored_.names) {
+      if (!entries_.contains(name.id)) unplaced[name.id] = &name;
+    }
+    std::string lines;
+    for (const auto& [id, name] : unplaced) {
+      const auto tier = std::find_if(found_.begin(), found_.end() - 1,
+                                     [file = name->file](const auto& files) { return files.contains(file); });
+      if (tier == found_.end() - 1) continue;
+      std::string path;
+      for (auto at = unplaced.find(id); at != unplaced.end() && path.size() < PATH_MAX;
+           at = unplaced.find(at->second->parent))
+        path.insert(0, "/" + at->second->text);
+      lines += tier->at(name->file) + " ..." + printable(path) + "\n";
+    }
+    return lines;
   }
 
   // Each file takes the name that its new record gives it.
@@ -259,11 +279,20 @@ int rebuild_table(StoredRun& stored, view::Table& table) {
     fresh.seal();
     Rebuilder rebuilder{stored, fresh};
     error = rebuilder.build() ? stored.manifest.write(directory) : -ENOSPC;
-    // The new journal makes an old table of version 1 needless. No table may be found while the files' names change.
+    if (const std::string names = stored.is_damaged ? rebuilder.describe_unplaced() : ""; !names.empty())
+      std::ofstream{in(directory, kUnplacedNames), std::ios::app} << names;
+    // What is left of damaged records may still help someone who looks by hand.
+    for (const std::string_view name : {view::kJournalName, view::kTableName}) {
+      if (stored.is_damaged)
+        sys::call(SYS_linkat, AT_FDCWD, in(directory, name).c_str(), AT_FDCWD,
+                  (in(directory, name) + ".damaged").c_str(), 0);
+    }
+    // No table may be found while the files' names change, but one of version 1 is needed until there is a journal.
+    const auto remove_table = [&] { sys::unlink(AT_FDCWD, in(directory, view::kTableName).c_str()); };
     struct stat status {};
-    if (error == 0 && sys::stat(AT_FDCWD, in(directory, view::kJournalName).c_str(), status) == 0)
-      sys::unlink(AT_FDCWD, in(directory, view::kTableName).c_str());
+    if (error == 0 && sys::stat(AT_FDCWD, in(directory, view::kJournalName).c_str(), status) == 0) remove_table();
     if (error == 0) error = install(view::kJournalName);
+    if (error == 0) remove_table();
     if (error == 0) error = rebuilder.rename_files();
     if (error == 0) error = install(view::kTableName);
   }

@@ -29,9 +29,10 @@ bool deal_with_unreadable(const std::string& directory, Unreadable why) {
     log::error(printable(directory) + " was left by a newer Sea; recover it with that version");
   } else {
     log::error("the records of " + printable(directory) +
-               " are missing or damaged, so the names of its files are lost. Their contents are in " +
+               " are missing or damaged, so Sea cannot tell where its files belong. Their contents are in " +
                printable(std::string{directory}.append(view::kFilesName)) +
-               ": take what you need, then remove the directory.");
+               ", and in the directory of the same name in any other tier: take what you need, then remove those "
+               "directories.");
   }
   return false;
 }
@@ -51,16 +52,17 @@ bool attach_for_recovery(const std::string& directory, StoredRun& stored, bool h
   const auto use_old_table = [&] {
     return !has_restarted && has_sound_table(directory) && table.attach(directory) == 0;
   };
-  pid_t user = find_user_of_table(directory);
-  if (user != 0 && use_old_table()) {
-    stored.is_damaged = false;  // it was read while the job was writing it
+  std::string user = find_user_of_table(directory);
+  if ((!user.empty() || stored.table_knows_more) && use_old_table()) {
+    // A journal that is read while the job writes it looks damaged. But an earlier recovery may have found it so.
+    stored.is_damaged = table.state().journal_lacks_records && table.state().integrity.has_lost_files();
     return true;
   }
   // Processes that have just been killed take a moment to go.
-  for (Backoff backoff{10 * kMillisecond, 200 * kMillisecond, 2 * kSecond}; user != 0 && backoff.wait();)
+  for (Backoff backoff{10 * kMillisecond, 200 * kMillisecond, 2 * kSecond}; !user.empty() && backoff.wait();)
     user = find_user_of_table(directory);
-  if (user != 0) {
-    log::error("process " + std::to_string(user) + " still uses " + printable(directory) +
+  if (!user.empty()) {
+    log::error(user + " still uses " + printable(directory) +
                ", whose table is damaged, locked by a stopped process, or of another version of Sea; run this again "
                "when its job has ended");
     return false;
@@ -70,9 +72,10 @@ bool attach_for_recovery(const std::string& directory, StoredRun& stored, bool h
   if (auto* run = std::get_if<StoredRun>(&again)) stored = std::move(*run);
   stored.is_damaged |= has_restarted;
   const int error = rebuild_table(stored, table);
-  if (error == 0 || (error == -ENOSPC && !stored.is_damaged && use_old_table())) return true;
-  log::error(IoError{-error, "make a new table in", directory}.message() +
-             "; free some room there, and run this again");
+  if (error == 0 || (!stored.is_damaged && use_old_table())) return true;
+  log::error(IoError{-error, "make a new table in", directory}.message() + "; it needs " +
+             format_size(static_cast<int64_t>((2 << 20) + 512 * stored.names.size())) +
+             " of free room there. Make that, and run this again");
   return false;
 }
 
@@ -110,8 +113,13 @@ bool keep_unplaced_files(view::Table& table) {
   }
   if (count == 0) return false;
   for (const view::TierFile& file : flushed) view::unlink_from_tier(table, file);
-  log::error(counted(count, "file") + " could not be given a name, and may not be on the base. The contents are in " +
-             places + ": take what you need before this node's temporary space is cleared, then remove " +
+  const std::string names = std::string{table.directory()}.append(kUnplacedNames);
+  log::error(counted(count, "file") +
+             " could not be given a name. Each is a copy of one that the base has, or is not on the base at all. The "
+             "contents are in " +
+             places +
+             (access(names.c_str(), F_OK) == 0 ? ", and what is known of their names is in " + printable(names) : "") +
+             ": take what you need before this node's temporary space is cleared, then remove " +
              printable(table.directory()));
   return true;
 }
@@ -180,7 +188,7 @@ std::optional<RunStatus> status_of_run(const std::string& directory) {
   if (is_dead && run == nullptr)
     log::warn(printable(directory) + " has no records that this version can read; see: " + recover_command(directory));
   if (run == nullptr) return {};
-  if (is_dead && run->is_damaged && find_user_of_table(directory) == 0)
+  if (is_dead && run->is_damaged && find_user_of_table(directory).empty())
     log::warn("the records of " + printable(directory) + " are damaged, so its backlog may be larger than is shown");
   view::Table table;
   const bool is_attached = run->manifest.boot_id == boot_id() && table.attach(directory) == 0;
@@ -219,7 +227,7 @@ bool recover(const std::string& directory) {
                     ? "this node has restarted since " + printable(directory) +
                           " was written, so its files may be incomplete. They are"
                     : "the records of " + printable(directory) + " are damaged. The files that they still name are") +
-               " saved for you to check, and nothing on the base is removed or replaced.");
+               " saved for you to check, and nothing that the base had before the run is removed or replaced.");
   }
   const bool is_mover = take_over(table);
   if (!is_mover) log::error(printable(directory) + " is still in use by its job; run this again when that has ended");

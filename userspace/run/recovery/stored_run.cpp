@@ -57,7 +57,10 @@ void read_journal(StoredRun& run, std::string bytes) {
     record.empty() ? static_cast<void>(run.is_damaged = true) : add_record(run, record);
     at += std::max(record.size(), journal::kAlignment);
   }
-  run.is_damaged |= run.run.end == 0 || run.run.end > bytes.size() || has_flag(run.run, journal::Run::lacks_records);
+  run.is_damaged |= run.run.end == 0 || run.run.end > bytes.size();
+  const bool lacks_records = has_flag(run.run, journal::Run::lacks_records);
+  run.table_knows_more = lacks_records && !run.is_damaged && !has_flag(run.run, journal::Run::has_lost_files);
+  run.is_damaged |= lacks_records;
 }
 
 bool is_usable(const Manifest& manifest) {
@@ -76,12 +79,18 @@ std::variant<StoredRun, Unreadable> read_stored_run(const std::string& directory
   std::optional<StoredRun> run = journal ? std::nullopt : read_version_1(read(view::kTableName).value_or(""));
   if (std::optional<Manifest> parsed = !run && manifest ? Manifest::parse(*manifest) : std::nullopt) {
     run.emplace().manifest = std::move(*parsed);
-    read_journal(*run, std::move(journal).value_or(""));
+    read_journal(*run, std::exchange(journal, {}).value_or(""));
   }
   if (run && is_usable(run->manifest)) return std::move(*run);
   const bool is_empty = list_directory(std::string{directory}.append(view::kFilesName)).empty() &&
                         list_directory(std::string{directory}.append(view::kPlaceholdersName)).empty();
-  return !manifest && is_empty ? Unreadable::never_began : Unreadable::too_damaged;
+  if (manifest || !is_empty) return Unreadable::too_damaged;
+  // Other tiers may still hold files. A run makes its journal before it writes to its table, and removes it last.
+  StoredRun rest;
+  if (journal) read_journal(rest, std::move(*journal));
+  const bool has_work = journal ? rest.names.size() > rest.names.count(0) && !has_flag(rest.run, journal::Run::is_over)
+                                : read(view::kTableName).value_or("").find_first_not_of('\0') != std::string::npos;
+  return has_work ? Unreadable::too_damaged : Unreadable::never_began;
 }
 
 }  // namespace sea::run

@@ -24,6 +24,7 @@ struct StoredRun {
   std::vector<journal::Temporary> temporaries;
   std::vector<journal::Rename> renames;
   bool is_damaged = false;
+  bool table_knows_more = false;  // the only fault is that the journal had no room to grow
 };
 
 template <class Record>

@@ -9,6 +9,7 @@
 #include "support/text.h"
 #include "table/invariants.h"
 #include "table/walk.h"
+#include "uring_flusher/common/writer_probe.h"
 
 namespace sea::run {
 namespace {
@@ -46,16 +47,21 @@ bool has_sound_table(const std::string& directory) {
   return run_within(limit, [&] { return std::string{check_table(directory) ? "sound" : ""}; }) == "sound";
 }
 
-pid_t find_user_of_table(const std::string& directory) {
+std::string find_user_of_table(const std::string& directory) {
   for (const auto& [file, holders] : find_holders({directory}, true)) {
-    if (!holders.empty()) return holders[0].process;
+    if (!holders.empty()) return "process " + std::to_string(holders[0].process);
   }
   // One that is between two programs has not mapped it yet.
   const std::string setting = std::string{view::kRunVariable}.append("=").append(directory) + '\0';
   for (const pid_t process : own_processes()) {
-    if (read_file(proc_path(process, "/environ")).value_or("").find(setting) != std::string::npos) return process;
+    if (read_file(proc_path(process, "/environ")).value_or("").find(setting) != std::string::npos)
+      return "process " + std::to_string(process);
   }
-  return 0;
+  // The kernel refuses a lease while anyone has the file mapped, even in another name space.
+  const Fd table{sys::open(AT_FDCWD, std::string{directory}.append(view::kTableName).c_str(), O_RDONLY | O_CLOEXEC)};
+  return table && mover::take_lease(table.get(), F_WRLCK) == mover::Lease::refused
+             ? "a process that is hidden from this one"
+             : "";
 }
 
 std::string describe_stopped_lock_holder(const view::Table& table) {

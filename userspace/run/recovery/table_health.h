@@ -10,8 +10,8 @@ namespace sea::run {
 // Checks every record. It does so in another process and with a deadline, since a damaged table can do anything to its
 // reader.
 bool has_sound_table(const std::string& directory);
-// A process of the run's job that may still use its table, or 0.
-pid_t find_user_of_table(const std::string& directory);
+// A process of the run's job that may still use its table, in words. Empty if there is none.
+std::string find_user_of_table(const std::string& directory);
 // If the table's lock is held by a process that is stopped: a message that names it and the cure. Otherwise empty.
 std::string describe_stopped_lock_holder(const view::Table& table);
 

@@ -57,10 +57,11 @@ bool adopt(view::Table& table, const LeftFile& file, const std::string& place) {
   const auto link = [&](const char* local) {
     return sys::call(SYS_linkat, AT_FDCWD, place.c_str(), AT_FDCWD, local, 0);
   };
-  return view::with_location(table, {AT_FDCWD, path.c_str()}, view::Follow::never, [&](view::Location& at) -> long {
-           const int error = at.managed ? view::check_new_name(at, false) : -EXDEV;
-           return error != 0 ? error : view::create_local(at, wanted, link);
-         }) == 0;
+  return view::with_location(table, {AT_FDCWD, path.c_str()}, view::Follow::never,
+                             [&](view::Location& at) -> view::Result {
+                               const view::Result error = at.managed ? view::check_new_name(at, false) : -EXDEV;
+                               return error != 0 ? error : view::create_local(at, wanted, link);
+                             }) == 0;
 }
 
 std::set<LeftFile> adopted_files(const view::Table& table) {

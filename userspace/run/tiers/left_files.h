@@ -1,5 +1,5 @@
 // Files whose action is `leave`: they outlive the run in their tier, where the next run finds them.
-// A file is linked to and from its shelf, never moved, so runs that share a tier take nothing from each other.
+// A file is linked to and from where it is kept, never moved, so runs that share a tier take nothing from each other.
 #pragma once
 
 #include "table/table.h"

@@ -38,7 +38,7 @@ class Builder {
   void operator()(const trace::Fork& fork) {
     const auto parent = processes_.find(fork.parent);
     const uint32_t origin = parent != processes_.end() ? parent->second : kNone;
-    if (origin != kNone) add_step(Step::mark, fork.parent, kNone, fork.time);
+    if (origin != kNone) add_step(JobCall::mark, fork.parent, kNone, fork.time);
     processes_.erase(fork.process);
     const uint32_t child = process_of(fork.process, fork.time);
     workload_.processes[child].parent = origin;
@@ -46,7 +46,7 @@ class Builder {
   }
 
   void operator()(const trace::Exec& exec) {
-    const uint32_t process = add_step(Step::exec, exec.process, kNone, exec.time).process;
+    const uint32_t process = add_step(JobCall::exec, exec.process, kNone, exec.time).process;
     if (exec.input_is_pipe) workload_.processes[process].feeder = kin_[process].elder;
     unseen_ += exec.unseen ? 1 : 0;
   }
@@ -57,7 +57,7 @@ class Builder {
     process.cpu_time = std::max(process.cpu_time, bounded_time(exit.user_time) + bounded_time(exit.system_time));
     process.cpu_wait = std::max(process.cpu_wait, bounded_time(exit.cpu_wait));
     process.threads = std::max(process.threads, exit.threads);
-    if (!std::exchange(kin_[index].has_exited, true)) add_step(Step::mark, exit.process, kNone, exit.time);
+    if (!std::exchange(kin_[index].has_exited, true)) add_step(JobCall::mark, exit.process, kNone, exit.time);
   }
 
   void operator()(const trace::Open& open) {
@@ -82,14 +82,14 @@ class Builder {
     entry(file).remains = true;
     if (has(trace::Open::inherited)) return;
 
-    Step& step = add_step(creates ? Step::create : Step::open, open.process, file, open.time, open.duration);
+    JobCall& step = add_step(creates ? JobCall::create : JobCall::open, open.process, file, open.time, open.duration);
     step.writes = has(trace::Open::writes) || creates;
     step.truncates = has(trace::Open::truncates);
     step.appends = has(trace::Open::appends);
     lives_[file].size = step.size = bounded_size(open.size);
     if (step.writes) lives_[file].last_change = last_step();
     if (!has(trace::Open::unnamed)) return;
-    add_step(Step::remove, open.process, file, open.time);
+    add_step(JobCall::remove, open.process, file, open.time);
     unname(node);
     last_unnamed_[open.process] = file;
   }
@@ -104,14 +104,14 @@ class Builder {
     if (changes) add_writes(use, file);
     if (use.other_calls > 0 || use.other_time > 0) {
       // With no calls to count, this is the time that a close took.
-      Step& step = add_step(use.other_calls > 0 ? Step::sync : Step::mark, use.process, file, use.first_time,
-                            use.other_time, use.last_time);
+      JobCall& step = add_step(use.other_calls > 0 ? JobCall::sync : JobCall::mark, use.process, file, use.first_time,
+                               use.other_time, use.last_time);
       step.calls = bounded_count(use.other_calls);
       int64_t& untimed = workload_.processes[step.process].untimed_bytes;
       if (use.other_calls == 0) untimed = std::max<int64_t>(untimed - std::exchange(lives_[file].unclosed, 0), 0);
     }
     if (!changes) return;
-    add_step(Step::close, use.process, file, std::max(use.first_time, use.last_time));
+    add_step(JobCall::close, use.process, file, std::max(use.first_time, use.last_time));
     lives_[file].last_change = last_step();
   }
 
@@ -122,14 +122,14 @@ class Builder {
     const uint32_t node = node_at(call.path);
     if (node == kNone) return;
     const uint32_t subject = names_[node].file;
-    const Step::Kind kind = succeeded ? kind_of(call.kind) : Step::miss;
-    const bool makes = kind == Step::make_directory || kind == Step::make_link;
+    const JobCall::Kind kind = succeeded ? kind_of(call.kind) : JobCall::miss;
+    const bool makes = kind == JobCall::make_directory || kind == JobCall::make_link;
     if (!makes && !entry(subject).remains && (succeeded || call.error == EEXIST)) settle(subject, Entry::unknown);
-    if (kind == Step::make_directory || kind == Step::list) entry(subject).type = Entry::directory;
+    if (kind == JobCall::make_directory || kind == JobCall::list) entry(subject).type = Entry::directory;
     entry(subject).remains |= makes;
-    const bool has_other_names = kind == Step::remove && lives_[subject].links > 1;
-    add_step(has_other_names ? Step::alter : kind, call.process, subject, call.time, call.duration);
-    if (kind == Step::remove) unname(node);
+    const bool has_other_names = kind == JobCall::remove && lives_[subject].links > 1;
+    add_step(has_other_names ? JobCall::alter : kind, call.process, subject, call.time, call.duration);
+    if (kind == JobCall::remove) unname(node);
   }
 
   void finish() {
@@ -138,12 +138,12 @@ class Builder {
       workload_.warnings.push_back("the trace does not show the files of " + counted(unseen_, "program") +
                                    " that its collector could not see into; `sea report` names them");
     // Sorted by index, since steps are large.
-    std::vector<Step>& steps = workload_.steps;
+    std::vector<JobCall>& steps = workload_.steps;
     std::vector<std::pair<Nanoseconds, uint32_t>> order;
     order.reserve(steps.size());
-    for (const Step& step : steps) order.emplace_back(step.traced_at, order.size());
+    for (const JobCall& step : steps) order.emplace_back(step.traced_at, order.size());
     std::ranges::sort(order);
-    std::vector<Step> sorted;
+    std::vector<JobCall> sorted;
     sorted.reserve(steps.size());
     for (const auto& [time, index] : order) sorted.push_back(steps[index]);
     steps = std::move(sorted);
@@ -169,21 +169,21 @@ class Builder {
   };
 
   static uint64_t key_of(const trace::Inode& inode) { return inode.device * 0x9e3779b97f4a7c15 + inode.number; }
-  static Step::Kind kind_of(PathCall::Kind kind) {
+  static JobCall::Kind kind_of(PathCall::Kind kind) {
     switch (kind) {
       case PathCall::list:
-        return Step::list;
+        return JobCall::list;
       case PathCall::alter:
-        return Step::alter;
+        return JobCall::alter;
       case PathCall::make_directory:
-        return Step::make_directory;
+        return JobCall::make_directory;
       case PathCall::symlink:
-        return Step::make_link;
+        return JobCall::make_link;
       case PathCall::remove:
       case PathCall::remove_directory:
-        return Step::remove;
+        return JobCall::remove;
       default:
-        return Step::look_up;
+        return JobCall::look_up;
     }
   }
 
@@ -206,9 +206,9 @@ class Builder {
     return found->second;
   }
 
-  Step& add_step(Step::Kind kind, uint32_t id, uint32_t subject, Nanoseconds time, Nanoseconds duration = 0,
-                 Nanoseconds until = 0) {
-    Step step{.kind = kind, .process = process_of(id, time), .entry = subject, .traced_at = since_start(time)};
+  JobCall& add_step(JobCall::Kind kind, uint32_t id, uint32_t subject, Nanoseconds time, Nanoseconds duration = 0,
+                    Nanoseconds until = 0) {
+    JobCall step{.kind = kind, .process = process_of(id, time), .entry = subject, .traced_at = since_start(time)};
     step.traced_for = bounded_time(duration);
     step.traced_until = std::max(step.traced_at + step.traced_for, since_start(until));
     return workload_.steps.emplace_back(step);
@@ -276,7 +276,7 @@ class Builder {
         use.ranges_read.size() == 1 && span.start >= life.last_read.start && span.end <= life.last_read.end;
     if (!repeats && use.ranges_read.size() == 1) life.last_read = span;
 
-    Step& step = add_step(Step::read, use.process, file, use.first_time, use.read.time, use.last_time);
+    JobCall& step = add_step(JobCall::read, use.process, file, use.first_time, use.read.time, use.last_time);
     step.size = bounded_size(use.size);
     const int64_t unread = std::max<int64_t>(step.size - life.bytes_read, 0);
     step.bytes = repeats ? 0 : std::min({covered > 0 ? covered : moved, moved, unread});
@@ -299,8 +299,8 @@ class Builder {
     const int64_t bytes = bounded_size(use.written.bytes) + bounded_size(use.mapped_to_write);
     const int64_t growth = bounded_size(use.size) - life.size;
     for (int64_t piece = 0; piece < pieces; ++piece) {
-      Step& step = add_step(Step::write, use.process, file, start + span * piece / pieces, use.written.time / pieces,
-                            start + span * (piece + 1) / pieces);
+      JobCall& step = add_step(JobCall::write, use.process, file, start + span * piece / pieces,
+                               use.written.time / pieces, start + span * (piece + 1) / pieces);
       step.bytes = bytes * (piece + 1) / pieces - bytes * piece / pieces;
       step.calls = bounded_count(use.written.calls / pieces);
       step.size = life.size + growth * (piece + 1) / pieces;
@@ -330,9 +330,9 @@ class Builder {
       });
       for (const uint32_t child : children) {
         const uint32_t path = repath(child, directory, names_[lives_[child].node].name);
-        add_step(Step::relabel, call.process, child, call.time).path = path;
+        add_step(JobCall::relabel, call.process, child, call.time).path = path;
         pending.push_back(child);
-        relabelled_ += sizeof(Step) + workload_.paths[path].text.size();
+        relabelled_ += sizeof(JobCall) + workload_.paths[path].text.size();
       }
     }
   }
@@ -346,7 +346,7 @@ class Builder {
     entry(moved).remains = true;
     entry(former).remains = false;
     if (directory != directory_of(moved)) lives_[directory].children.push_back(moved);
-    Step& step = add_step(Step::rename, call.process, moved, call.time, call.duration);
+    JobCall& step = add_step(JobCall::rename, call.process, moved, call.time, call.duration);
     step.path = repath(moved, directory, names_[node].name);
     step.replaced = replaces ? former : kNone;
   }
@@ -360,12 +360,12 @@ class Builder {
     if (source == kNone && target == kNone) return;
     const uint32_t moved = names_[source != kNone ? source : target].file;
     if (target == kNone) {
-      add_step(Step::remove, call.process, moved, call.time, call.duration);
+      add_step(JobCall::remove, call.process, moved, call.time, call.duration);
       return unname(source);
     }
     if (source == kNone || call.kind == PathCall::exchange || moved == names_[target].file || is_base(moved) ||
         is_base(names_[target].file) || is_within(call.target, call.path)) {
-      add_step(Step::alter, call.process, moved, call.time, call.duration);
+      add_step(JobCall::alter, call.process, moved, call.time, call.duration);
       return;
     }
     take_name(moved, target, call);
@@ -387,7 +387,7 @@ class Builder {
       return;
     }
     const uint32_t name = names_[target].file;
-    add_step(Step::make_link, call.process, name, call.time, call.duration);
+    add_step(JobCall::make_link, call.process, name, call.time, call.duration);
     entry(name).remains = true;
     if (source == kNone || entry(names_[source].file).type != Entry::file) return;
     entry(name).remains = false;

@@ -15,15 +15,12 @@
 namespace sea::view {
 namespace {
 
-// The base must take over, since the tier cannot hold what is asked of it.
-constexpr int kNeedsBase = -5005;
-
 int check_exists(const Location& at) {
   if (at.node.kind == Kind::none) return -ENOENT;
   return at.trailing_slash && at.node.kind != Kind::directory ? -ENOTDIR : 0;
 }
 
-long inspect_in_tier(Location& at, FunctionRef<long(const char*)> use) {
+Result inspect_in_tier(Location& at, FunctionRef<long(const char*)> use) {
   const Table& table = at.table;
   const long result = use(tier_path(at).c_str());
   if (!at.table.read([&] { return table.alive(at.node.local) && table[at.node.local.ref].tier == at.node.tier; }))
@@ -50,20 +47,20 @@ bool base_supports(Table& table, Handle<Entry> entry, Namespace space) {
 }
 
 // Why a tier should not even try to store this attribute, or 0.
-int check_attribute(Table& table, Handle<Entry> entry, const char* attribute) {
+Result check_attribute(Table& table, Handle<Entry> entry, const char* attribute) {
   if (attribute == nullptr) return 0;
   const Namespace space = namespace_of(attribute);
-  if (space == Namespace::other) return std::string_view{attribute} == "security.selinux" ? 0 : kNeedsBase;
+  if (space == Namespace::other) return std::string_view{attribute} == "security.selinux" ? 0 : kUseBase;
   return base_supports(table, entry, space) ? 0 : -EOPNOTSUPP;
 }
 
-long checked_for_tier(const Alteration& alteration, long result) {
-  return alteration.attribute != nullptr && (result == -EOPNOTSUPP || result == -ENOSPC) ? kNeedsBase : result;
+Result checked_for_tier(const Alteration& alteration, long result) {
+  return alteration.attribute != nullptr && (result == -EOPNOTSUPP || result == -ENOSPC) ? kUseBase : result;
 }
 
 // The change is made with no lock, so the mover may move or evict the file meanwhile. It is then made again.
-long alter_in_tier(Table& table, Handle<Local> local, const Alteration& alteration,
-                   FunctionRef<long(const char*)> apply) {
+Result alter_in_tier(Table& table, Handle<Local> local, const Alteration& alteration,
+                     FunctionRef<long(const char*)> apply) {
   const SignalsHeld signals;
   const Local before = table.read([&] { return table[local.ref]; });
   const auto mark = [&](Transaction& tx, bool is_wanted) {
@@ -77,30 +74,31 @@ long alter_in_tier(Table& table, Handle<Local> local, const Alteration& alterati
   if (!before.is_dirty() || !before.access.is_still() || alteration.change == Change::truncation) {
     if (Transaction tx{table}; !mark(tx, true)) return kRetry;
   }
-  const long result = checked_for_tier(alteration, apply(path_in_tier(table, local, before.tier, before.kind).c_str()));
+  const Result result =
+      checked_for_tier(alteration, apply(path_in_tier(table, local, before.tier, before.kind).c_str()));
   Transaction tx{table};
-  if (mark(tx, result >= 0)) return result;
-  alteration.was_applied |= result >= 0;
+  if (mark(tx, result.succeeded())) return result;
+  alteration.was_applied |= result.succeeded();
   return kRetry;
 }
 
-long alter_local(Table& table, Handle<Local> local, const Alteration& alteration,
-                 FunctionRef<long(const char*)> apply) {
+Result alter_local(Table& table, Handle<Local> local, const Alteration& alteration,
+                   FunctionRef<long(const char*)> apply) {
   const Handle<Entry> name = table.read([&] { return table.handle(table[local.ref].first_name); });
-  long result = check_attribute(table, name, alteration.attribute);
+  Result result = check_attribute(table, name, alteration.attribute);
   if (result == 0) result = alter_in_tier(table, local, alteration, apply);
   // A mover that dies in the middle of its work leaves that to the next.
   if (result == kRetry && table.alive(local) && !table[local.ref].access.is_still()) {
     sys::sleep(kMillisecond / 10);
     if (!ensure_mover(table)) return -EIO;
   }
-  if (result != kNeedsBase) return result;
+  if (result != kUseBase) return result;
   const Reply reply = flush_and_evict(table, name);
   return reply.error == 0 ? kRetry : reply.stays_local ? -EOPNOTSUPP : reply.error;
 }
 
 // Setting or removing an attribute may fail only because an earlier try has done it.
-long unless_repeated(const Alteration& alteration, long result) {
+Result unless_repeated(const Alteration& alteration, Result result) {
   return alteration.was_applied && (result == -EEXIST || result == -ENODATA) ? 0 : result;
 }
 
@@ -127,12 +125,12 @@ void record_alteration(Transaction& tx, Ref<Entry> entry, const Alteration& alte
 }
 
 // Runs under a name lock, so the mover is not making the directory.
-long alter_new_directory(Location& at, NameLocks& locks, const Alteration& alteration,
-                         FunctionRef<long(const char*)> apply) {
+Result alter_new_directory(Location& at, NameLocks& locks, const Alteration& alteration,
+                           FunctionRef<long(const char*)> apply) {
   const TierPath path = tier_path(at);
-  const long result = checked_for_tier(alteration, apply(path.c_str()));
+  const Result result = checked_for_tier(alteration, apply(path.c_str()));
   struct stat status {};
-  if (result < 0 || sys::stat(AT_FDCWD, path.c_str(), status) != 0) return result;
+  if (!result.succeeded() || sys::stat(AT_FDCWD, path.c_str(), status) != 0) return result;
   DefaultAcl acl;
   if (alteration.attribute != nullptr) acl.read(path.c_str());
   Transaction tx{at.table};
@@ -146,7 +144,7 @@ long alter_new_directory(Location& at, NameLocks& locks, const Alteration& alter
 }
 
 // Runs under a name lock, so the mover is not changing the directory's mode.
-long alter_base_directory(Location& at, const Alteration& alteration, FunctionRef<long(const char*)> apply) {
+Result alter_base_directory(Location& at, const Alteration& alteration, FunctionRef<long(const char*)> apply) {
   Table& table = at.table;
   const Directory before = table.read([&] { return directory_of(table, at.node.entry.ref); });
   struct stat status {};
@@ -171,11 +169,11 @@ long alter_base_directory(Location& at, const Alteration& alteration, FunctionRe
   return result == -ENOENT ? kRecheck : result;
 }
 
-long alter_directory(Location& at, const Alteration& alteration, FunctionRef<long(const char*)> apply) {
+Result alter_directory(Location& at, const Alteration& alteration, FunctionRef<long(const char*)> apply) {
   Table& table = at.table;
   const Handle<Entry> entry = at.node.entry;
   if (const int error = unseal(table, entry)) return error;
-  long result = at.node.in_tier ? check_attribute(table, entry, alteration.attribute) : 0;
+  Result result = at.node.in_tier ? check_attribute(table, entry, alteration.attribute) : 0;
   if (result == 0) {
     wait_until_unlocked(table, entry);
     NameLocks name_locks{table};
@@ -190,28 +188,28 @@ long alter_directory(Location& at, const Alteration& alteration, FunctionRef<lon
     if (!at.node.in_tier) return alter_base_directory(at, alteration, apply);
     result = alter_new_directory(at, name_locks, alteration, apply);
   }
-  if (result != kNeedsBase) return result;
+  if (result != kUseBase) return result;
   const int error = require_on_base(table, entry);
   return error != 0 ? error : kRetry;
 }
 
 }  // namespace
 
-long inspect(Location& at, FunctionRef<long(At)> use) {
+Result inspect(Location& at, FunctionRef<long(At)> use) {
   if (const int error = check_exists(at)) return error;
   if (at.node.in_tier) return inspect_in_tier(at, [&](const char* path) { return use({AT_FDCWD, path}); });
   const long result = on_base(at, use);
   return result == -ENOENT ? kRecheck : result;
 }
 
-long inspect_whole(Location& at, FunctionRef<long(const char*)> use) {
+Result inspect_whole(Location& at, FunctionRef<long(const char*)> use) {
   if (const int error = check_exists(at)) return error;
   if (at.node.in_tier) return inspect_in_tier(at, use);
   const long result = on_base_whole(at, use);
   return result == -ENOENT ? kRecheck : result;
 }
 
-long inspect_status(Location& at, FunctionRef<long(At)> use) {
+Result inspect_status(Location& at, FunctionRef<long(At)> use) {
   if (at.node.kind == Kind::directory) {
     // While the job sees its own times for a directory, only a listing can show what other nodes did there.
     const bool needs_listing = at.table.read([&] {
@@ -221,12 +219,12 @@ long inspect_status(Location& at, FunctionRef<long(At)> use) {
     if (needs_listing && at.fresh.since < at.fresh.call_start) notice_changes(at.table, at.node.entry, at.fresh);
   }
   if (at.node.cache_file && !at.trailing_slash) {
-    if (const long result = inspect_cache_file(at, use); result != kNoCopy) return result;
+    if (const Result result = inspect_cache_file(at, use); result != kUseBase) return result;
   }
   return inspect(at, use);
 }
 
-long check_access(Location& at, int how, FunctionRef<long(At)> check) {
+Result check_access(Location& at, int how, FunctionRef<long(At)> check) {
   if (at.read_only && (how & W_OK) != 0 && at.node.kind != Kind::none) return -EROFS;
   const auto held_mode = at.table.read([&]() -> std::optional<mode_t> {
     const Directory& directory = directory_of(at.table, at.node.entry.ref);
@@ -245,16 +243,17 @@ long check_access(Location& at, int how, FunctionRef<long(At)> check) {
   });
 }
 
-long alter(Location& at, const Alteration& alteration, FunctionRef<long(const char*)> apply) {
+Result alter(Location& at, const Alteration& alteration, FunctionRef<long(const char*)> apply) {
   if (const int error = check_exists(at)) return error;
   if (at.read_only) return -EROFS;
   if (at.node.kind == Kind::directory)
     return alteration.change == Change::truncation ? -EISDIR : alter_directory(at, alteration, apply);
-  if (const int error = alteration.change == Change::truncation ? release_archive(at.table, at.parent, at.name()) : 0)
+  if (const Result error =
+          alteration.change == Change::truncation ? release_archive(at.table, at.parent, at.name()) : 0)
     return error;
-  if (const int error = leave_to_base(at)) return error;
+  if (const Result error = leave_to_base(at)) return error;
   if (!at.node.local) return unless_repeated(alteration, inspect_whole(at, apply));
-  const long result = alter_local(at.table, at.node.local, alteration, apply);
+  const Result result = alter_local(at.table, at.node.local, alteration, apply);
   if (result == kRetry) catch_up(at.table);
   return unless_repeated(alteration, result);
 }
@@ -271,9 +270,10 @@ long alter_descriptor(Table& table, int fd, const Alteration& alteration, Functi
                            [&](Location& at) { return at.managed ? alter(at, alteration, by_path) : by_descriptor(); });
     }
     const Handle<Local> local = find_local(table, Identity::of(status));
-    if (!local || table[local.ref].source.is_cache()) return unless_repeated(alteration, by_descriptor());
-    const long result = alter_local(table, local, alteration, [&](const char*) { return by_descriptor(); });
-    if (result != kRetry) return unless_repeated(alteration, result);
+    if (!local || table[local.ref].source.is_cache())
+      return unless_repeated(alteration, by_descriptor()).answer_or(-EIO);
+    const Result result = alter_local(table, local, alteration, [&](const char*) { return by_descriptor(); });
+    if (result != kRetry) return unless_repeated(alteration, result).answer_or(-EIO);
   }
 }
 
@@ -292,7 +292,7 @@ void end_truncation(Table& table, Handle<Local> local) {
   if (Transaction tx{table}; table.alive(local)) tx.edit(local.ref).content.end_truncation();
 }
 
-long as_the_base_would(Table& table, Handle<Entry> entry, const char* attribute, long result) {
+Result as_the_base_would(Table& table, Handle<Entry> entry, const char* attribute, Result result) {
   if ((result != -EOPNOTSUPP && result != -ENODATA) || attribute == nullptr) return result;
   const Namespace space = namespace_of(attribute);
   if (space == Namespace::other) return result;

@@ -6,13 +6,13 @@
 namespace sea::view {
 
 // Calls `use` with a path to whatever holds this location's metadata now.
-long inspect(Location& at, FunctionRef<long(At)> use);
-long inspect_whole(Location& at, FunctionRef<long(const char*)> use);
+Result inspect(Location& at, FunctionRef<long(At)> use);
+Result inspect_whole(Location& at, FunctionRef<long(const char*)> use);
 // For stat: `use` fills in the status and calls present() on it.
-long inspect_status(Location& at, FunctionRef<long(At)> use);
+Result inspect_status(Location& at, FunctionRef<long(At)> use);
 
 // faccessat(2): `check` makes the call on the path that it is given.
-long check_access(Location& at, int how, FunctionRef<long(At)> check);
+Result check_access(Location& at, int how, FunctionRef<long(At)> check);
 
 struct Alteration {
   Change change = Change::metadata;
@@ -23,7 +23,7 @@ struct Alteration {
 };
 
 // Has `apply` change a file through a path to it, and tells the mover.
-long alter(Location& at, const Alteration& alteration, FunctionRef<long(const char*)> apply);
+Result alter(Location& at, const Alteration& alteration, FunctionRef<long(const char*)> apply);
 // The same for an open file. A directory is changed through `by_path`, and any other through `by_descriptor`.
 long alter_descriptor(Table& table, int fd, const Alteration& alteration, FunctionRef<long(const char*)> by_path,
                       FunctionRef<long()> by_descriptor);
@@ -34,7 +34,7 @@ long truncate_descriptor(Table& table, int fd, int64_t size, FunctionRef<long()>
 void end_truncation(Table& table, Handle<Local> local);
 
 // The answer that the base would have given, when a tier has refused to read an extended attribute.
-long as_the_base_would(Table& table, Handle<Entry> entry, const char* attribute, long result);
+Result as_the_base_would(Table& table, Handle<Entry> entry, const char* attribute, Result result);
 
 // The nearest directory that the base has, for questions about the file system.
 Handle<Entry> nearest_on_base(Table& table, Handle<Entry> entry);

@@ -13,8 +13,6 @@
 namespace sea::view {
 namespace {
 
-constexpr int kNoRoom = -5004;
-
 int set_attribute(const char* path, const char* name, std::string_view value) {
   return sys::status(SYS_setxattr, path, name, value.data(), value.size(), 0);
 }
@@ -105,7 +103,7 @@ std::optional<uint8_t> tier_for_new_file(const Table& table, const Decision& dec
 }
 
 // Why the name cannot be made in a tier now, or 0. `busy` is set if it has a lock or a tombstone that must go first.
-long obstacle_to_creating(Transaction& tx, const Location& at, const NewLocal& wanted, Handle<Entry>& busy) {
+Result obstacle_to_creating(Transaction& tx, const Location& at, const NewLocal& wanted, Handle<Entry>& busy) {
   const Table& table = at.table;
   if (!at.still_holds()) return kRetry;
   // A directory above may be on its way out of the base.
@@ -115,14 +113,15 @@ long obstacle_to_creating(Transaction& tx, const Location& at, const NewLocal& w
     busy = table.handle(existing);
     return kRetry;
   }
-  if (table.state().phase == Phase::over || (table.state().writes_through() && !wanted.existing_tier)) return kGoDirect;
-  if (wanted.replaces != nullptr && tx[existing].use.is_opened()) return kGoDirect;
-  return tx.admit() ? 0 : kNoRoom;
+  if (table.state().phase == Phase::over || (table.state().writes_through() && !wanted.existing_tier)) return kUseBase;
+  if (wanted.replaces != nullptr && tx[existing].use.is_opened()) return kUseBase;
+  return tx.admit() ? 0 : kTierFull;
 }
 
 // The file is made between two transactions, so that creates run side by side. The second checks all that the first
 // did, and the loser of a race for the name throws its file away.
-long try_create_local(Location& at, const NewLocal& wanted, FunctionRef<long(const char*)> make, Handle<Entry>& busy) {
+Result try_create_local(Location& at, const NewLocal& wanted, FunctionRef<long(const char*)> make,
+                        Handle<Entry>& busy) {
   Table& table = at.table;
   const SignalsHeld signals;
   // A file with no name can be linked only once, so it must not lose.
@@ -135,7 +134,7 @@ long try_create_local(Location& at, const NewLocal& wanted, FunctionRef<long(con
   TierFile file{.kind = wanted.kind};
   {
     Transaction tx{table};
-    if (const long obstacle = obstacle_to_creating(tx, at, wanted, busy)) return obstacle;
+    if (const Result obstacle = obstacle_to_creating(tx, at, wanted, busy)) return obstacle;
     sizes.charge(tx);
     file.local = reserve_local(tx);
     inheritance.read(table, at.parent.ref);
@@ -159,8 +158,8 @@ long try_create_local(Location& at, const NewLocal& wanted, FunctionRef<long(con
   Transaction tx{table};
   if (locks) locks->release(tx);
   // Whatever else is wrong with the tier, the base can still give the right answer.
-  long obstacle = !tier ? kNoRoom : result == -EMFILE || (result < 0 && wanted.existing_tier) ? result : kGoDirect;
-  if (made && locks) obstacle = at.still_holds() && table.state().phase != Phase::over && tx.reserve() ? 0 : kGoDirect;
+  Result obstacle = !tier ? kTierFull : result == -EMFILE || (result < 0 && wanted.existing_tier) ? result : kUseBase;
+  if (made && locks) obstacle = at.still_holds() && table.state().phase != Phase::over && tx.reserve() ? 0 : kUseBase;
   if (made && !locks) obstacle = obstacle_to_creating(tx, at, wanted, busy);
   if (obstacle != 0) {
     tx.release(file.local.ref);
@@ -172,7 +171,7 @@ long try_create_local(Location& at, const NewLocal& wanted, FunctionRef<long(con
   return opened ? opened.release() : result;
 }
 
-int make_way(Table& table, Handle<Entry> entry) {
+Result make_way(Table& table, Handle<Entry> entry) {
   wait_until_unlocked(table, entry);
   const bool tombstone = table.read([&] { return table.alive(entry) && table[entry.ref].state.is_tombstone(); });
   const int error = tombstone ? ask(table, RequestType::clear, entry) : 0;
@@ -249,13 +248,13 @@ bool Inheritance::apply(const char* path, Kind kind, mode_t mode) const {
          sys::chmod(AT_FDCWD, path, (status.st_mode & (mode | 07000) & 07777) | passed_down) == 0;
 }
 
-long create_local(Location& at, const NewLocal& wanted, FunctionRef<long(const char*)> make) {
+Result create_local(Location& at, const NewLocal& wanted, FunctionRef<long(const char*)> make) {
   for (bool asked = false;; asked = true) {
     Handle<Entry> busy;
-    const long result = try_create_local(at, wanted, make, busy);
+    const Result result = try_create_local(at, wanted, make, busy);
     if (busy) return make_way(at.table, busy);
-    if (result != kNoRoom) return result;
-    if (asked || ask(at.table, RequestType::make_room) != 0) return kGoDirect;
+    if (result != kTierFull) return result;
+    if (asked || ask(at.table, RequestType::make_room) != 0) return kUseBase;
   }
 }
 
@@ -297,7 +296,7 @@ Handle<Entry> adopt_local(Table& table, Handle<Entry> directory, std::string_vie
   return table.handle(entry);
 }
 
-long create_on_base(Location& at, FunctionRef<long(At)> make, const Location* source) {
+Result create_on_base(Location& at, FunctionRef<long(At)> make, const Location* source) {
   Table& table = at.table;
   if (const int error = require_on_base(table, at.parent)) return error;
   Handle<Entry> busy;
@@ -329,7 +328,7 @@ long create_on_base(Location& at, FunctionRef<long(At)> make, const Location* so
   return busy ? make_way(table, busy) : Transaction{table}.admit() ? kRetry : kTableFull;
 }
 
-int check_new_name(Location& at, bool is_directory) {
+Result check_new_name(Location& at, bool is_directory) {
   if (at.node.kind != Kind::none) return -EEXIST;
   if (at.trailing_slash && !is_directory) return -ENOENT;
   if (at.read_only) return -EROFS;

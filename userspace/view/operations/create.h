@@ -7,9 +7,6 @@
 
 namespace sea::view {
 
-// From create_local: no tier can take it as it should be.
-inline constexpr int kGoDirect = -5003;
-
 struct NewLocal {
   Kind kind;
   bool is_touched = false;                // see Source
@@ -20,10 +17,10 @@ struct NewLocal {
 
 // Has `make` create something at a path in a tier, and gives it this name. Returns what `make` does.
 // If that is a descriptor, so is `kind` a file.
-long create_local(Location& at, const NewLocal& wanted, FunctionRef<long(const char*)> make);
+Result create_local(Location& at, const NewLocal& wanted, FunctionRef<long(const char*)> make);
 // The same on the base. `make` must fail with EEXIST if the name is taken. `source` is the name that it links to, if
 // any.
-long create_on_base(Location& at, FunctionRef<long(At)> make, const Location* source = nullptr);
+Result create_on_base(Location& at, FunctionRef<long(At)> make, const Location* source = nullptr);
 
 // For the mover: gives a free name to what is at `path` in a tier, and moves it to its place there. It counts as no
 // change by the job. Both functions are called in the transaction that records it. Null if it fails or is not wanted.
@@ -45,7 +42,7 @@ class Inheritance {
 };
 
 // Why the job may not make this name, or 0.
-int check_new_name(Location& at, bool is_directory);
+Result check_new_name(Location& at, bool is_directory);
 // Whether work at this name goes straight to the base: by its rule, or because the whole run does for now.
 bool is_direct(const Location& at);
 Action action_at(const Location& at);

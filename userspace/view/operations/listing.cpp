@@ -45,9 +45,9 @@ size_t write_record(char* buffer, size_t room, std::string_view name, uint64_t i
 
 }  // namespace
 
-long Cursor::read(Table& table, Handle<Entry> directory, char* buffer, size_t size) {
+Result Cursor::read(Table& table, Handle<Entry> directory, char* buffer, size_t size) {
   for (int requests = 0; offset_ == 0; ++requests) {
-    const int error = learn_names(table, directory, Freshness::of(table));
+    const Result error = learn_names(table, directory, Freshness::of(table));
     if (error == 0) break;
     if (error != kTableFull || table.state().phase == Phase::over) return error;
     if (!request_table_space(table, requests)) return -ENOSPC;

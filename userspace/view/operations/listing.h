@@ -2,6 +2,7 @@
 #pragma once
 
 #include "view/resolve/metadata_cache.h"
+#include "view/result.h"
 
 namespace sea::view {
 
@@ -13,7 +14,7 @@ class Cursor {
 
   // Fills `buffer` with records as getdents64 does, and returns their size. kTableFull: the run has
   // stopped caching, and the base must be read instead.
-  long read(Table& table, Handle<Entry> directory, char* buffer, size_t size);
+  Result read(Table& table, Handle<Entry> directory, char* buffer, size_t size);
 
  private:
   long fill(const Table& table, Ref<Entry> directory, char* buffer, size_t size);

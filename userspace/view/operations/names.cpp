@@ -21,7 +21,7 @@ uint64_t device_of(Location& at) {
 }
 
 // Runs `change` under the lock once the location is as it was found, and no name above or below it is being changed.
-long when_unlocked(Location& at, FunctionRef<long(Transaction&)> change) {
+Result when_unlocked(Location& at, FunctionRef<Result(Transaction&)> change) {
   Handle<Entry> busy;
   {
     Transaction tx{at.table};
@@ -37,10 +37,10 @@ long when_unlocked(Location& at, FunctionRef<long(Transaction&)> change) {
 
 int subdirectories_in(const Location& at) { return at.node.kind == Kind::directory ? 1 : 0; }
 
-long remove_later(Location& at) {
+Result remove_later(Location& at) {
   Measurements sizes{at.table};
   sizes.add_leaving(at.node.local);
-  return when_unlocked(at, [&](Transaction& tx) -> long {
+  return when_unlocked(at, [&](Transaction& tx) -> Result {
     const Ref<Entry> entry = at.node.entry.ref;
     if (has_visible_children(at.table, entry)) return -ENOTEMPTY;
     if (!tx[entry].may_be_on_base()) clear_children(tx, entry);
@@ -54,11 +54,11 @@ long remove_later(Location& at) {
   });
 }
 
-long remove_now(Location& at, bool last_link) {
+Result remove_now(Location& at, bool last_link) {
   Table& table = at.table;
   const Handle<Entry> entry = at.node.entry;
   NameLocks name_locks{table};
-  const long locked = when_unlocked(at, [&](Transaction& tx) -> long {
+  const Result locked = when_unlocked(at, [&](Transaction& tx) -> Result {
     if (has_visible_children(table, entry.ref)) return -ENOTEMPTY;
     name_locks.add(tx, entry.ref);
     return 0;
@@ -80,7 +80,7 @@ long remove_now(Location& at, bool last_link) {
   return 0;
 }
 
-long link_locally(Location& from, Location& to) {
+Result link_locally(Location& from, Location& to) {
   Table& table = to.table;
   Handle<Entry> busy;
   {
@@ -124,49 +124,49 @@ long link_at(Location& from, At to, int flags) {
 
 }  // namespace
 
-long make_directory(Location& at, mode_t mode) {
-  if (const int error = check_new_name(at, true)) return error;
+Result make_directory(Location& at, mode_t mode) {
+  if (const Result error = check_new_name(at, true)) return error;
   if (!is_direct(at) && !may_be_shared(at)) {
-    const long result = create_local(at, {.kind = Kind::directory, .mode = mode},
-                                     [&](const char* path) -> long { return sys::mkdir(AT_FDCWD, path, mode); });
-    if (result != kGoDirect) return result;
+    const Result result = create_local(at, {.kind = Kind::directory, .mode = mode},
+                                       [&](const char* path) -> long { return sys::mkdir(AT_FDCWD, path, mode); });
+    if (result != kUseBase) return result;
   }
   return create_on_base(at, [&](At path) -> long { return sys::mkdir(path.dir, path.path, mode); });
 }
 
-long make_symlink(Location& at, const char* target) {
+Result make_symlink(Location& at, const char* target) {
   if (target == nullptr || target[0] == '\0') return target == nullptr ? -EFAULT : -ENOENT;
-  if (const int error = check_new_name(at, false)) return error;
+  if (const Result error = check_new_name(at, false)) return error;
   const auto make = [&](At path) { return sys::call(SYS_symlinkat, target, path.dir, path.path); };
   if (!is_direct(at)) {
-    const long result = create_local(at, {.kind = Kind::symlink}, [&](const char* path) {
+    const Result result = create_local(at, {.kind = Kind::symlink}, [&](const char* path) {
       return make({AT_FDCWD, path});
     });
-    if (result != kGoDirect) return result;
+    if (result != kUseBase) return result;
   }
   return create_on_base(at, make);
 }
 
-long make_special(Location& at, FunctionRef<long(At)> make) {
-  const int error = check_new_name(at, false);
+Result make_special(Location& at, FunctionRef<long(At)> make) {
+  const Result error = check_new_name(at, false);
   return error != 0 ? error : create_on_base(at, make);
 }
 
-long make_link(Location& from, Location& to, int flags) {
+Result make_link(Location& from, Location& to, int flags) {
   if (from.managed && from.node.kind == Kind::none) return -ENOENT;
   if (from.managed && from.trailing_slash && from.node.kind != Kind::directory) return -ENOTDIR;
-  if (const int error = to.managed ? check_new_name(to, false) : 0) return error;
+  if (const Result error = to.managed ? check_new_name(to, false) : 0) return error;
   if (const auto tier = !from.managed && to.managed ? tier_of_unnamed(from, flags) : std::nullopt) {
-    const long result = create_local(to, {.kind = Kind::file, .existing_tier = tier}, [&](const char* path) {
+    const Result result = create_local(to, {.kind = Kind::file, .existing_tier = tier}, [&](const char* path) {
       return link_at(from, {AT_FDCWD, path}, flags);
     });
-    return result == kGoDirect ? -EXDEV : result;
+    return result == kUseBase ? -EXDEV : result;
   }
   if (from.managed && crosses_devices(from, to)) return -EXDEV;
   if (from.node.kind == Kind::directory) return -EPERM;
-  if (const int error = from.managed ? leave_to_base(from) : 0) return error;
+  if (const Result error = from.managed ? leave_to_base(from) : 0) return error;
   if (from.node.local && to.managed) {
-    const long result = link_locally(from, to);
+    const Result result = link_locally(from, to);
     if (result == 0 && is_direct(to)) pass_on(to);
     return result;
   }
@@ -183,32 +183,32 @@ long make_link(Location& from, Location& to, int flags) {
       to, [&](At path) { return link_at(from, path, flags); }, from.managed ? &from : nullptr);
 }
 
-long remove_file(Location& at) {
+Result remove_file(Location& at) {
   const Kind kind = at.node.kind;
   if (kind == Kind::none) return -ENOENT;
   if (at.last != Last::name || at.trailing_slash) return kind == Kind::directory ? -EISDIR : -ENOTDIR;
   struct stat status {};
-  if (const int error = check_removable(at, status)) return error;
+  if (const Result error = check_removable(at, status)) return error;
   if (kind == Kind::directory) return -EISDIR;
   const bool direct = is_direct(at);
   // The other names of a linked file must see the count drop, and lose nothing when it does.
   if (!at.node.local && (direct || status.st_nlink > 1 || kind == Kind::special))
     return remove_now(at, status.st_nlink == 1);
-  const long result = remove_later(at);
+  const Result result = remove_later(at);
   if (result == 0 && (direct || may_be_shared(at))) pass_on(at);
   return result;
 }
 
-long remove_directory(Location& at) {
+Result remove_directory(Location& at) {
   if (at.last != Last::name) return at.last == Last::dot ? -EINVAL : at.last == Last::dot_dot ? -ENOTEMPTY : -EBUSY;
   if (at.node.kind == Kind::none) return -ENOENT;
   struct stat status {};
-  if (const int error = check_removable(at, status)) return error;
+  if (const Result error = check_removable(at, status)) return error;
   if (at.node.kind != Kind::directory) return -ENOTDIR;
-  const int emptiness = check_empty(at);
+  const Result emptiness = check_empty(at);
   if (emptiness != 0 && emptiness != -EACCES) return emptiness;
   if (at.node.in_tier || (emptiness == 0 && !is_direct(at))) {
-    const long result = remove_later(at);
+    const Result result = remove_later(at);
     if (result == 0 && may_be_shared(at)) pass_on(at);
     return result;
   }
@@ -221,14 +221,14 @@ long remove_directory(Location& at) {
   return remove_now(at, false);
 }
 
-int check_removable(Location& at, struct stat& status) {
+Result check_removable(Location& at, struct stat& status) {
   Table& table = at.table;
   if (at.read_only) return -EROFS;
-  if (const int error = check_writable(table, at.parent, at.fresh)) return error;
-  if (const int error = at.node.kind == Kind::file ? release_archive(table, at.parent, at.name()) : 0) return error;
+  if (const Result error = check_writable(table, at.parent, at.fresh)) return error;
+  if (const Result error = at.node.kind == Kind::file ? release_archive(table, at.parent, at.name()) : 0) return error;
   if (at.node.local) return 0;
   // The tombstone needs the file's version, to spare one that another node puts in its place.
-  if (const int error = observe(table, at.parent, at.name(), status)) return error == -ENOENT ? kRecheck : error;
+  if (const Result error = observe(table, at.parent, at.name(), status)) return error == -ENOENT ? kRecheck : error;
   if (S_ISREG(status.st_mode) && status.st_nlink > 1) {
     if (Transaction tx{table}; table.alive(at.node.entry)) note_losing_name(tx, at.node.entry.ref);
   }
@@ -240,8 +240,8 @@ int check_removable(Location& at, struct stat& status) {
   return protected_by_sticky_bit ? -EPERM : 0;
 }
 
-int check_empty(Location& at) {
-  if (const int error = learn_names(at.table, at.node.entry, at.fresh)) return error;
+Result check_empty(Location& at) {
+  if (const Result error = learn_names(at.table, at.node.entry, at.fresh)) return error;
   return at.table.read([&] { return has_visible_children(at.table, at.node.entry.ref); }) ? -ENOTEMPTY : 0;
 }
 

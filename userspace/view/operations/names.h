@@ -5,20 +5,20 @@
 
 namespace sea::view {
 
-long make_directory(Location& at, mode_t mode);
-long make_symlink(Location& at, const char* target);
+Result make_directory(Location& at, mode_t mode);
+Result make_symlink(Location& at, const char* target);
 // A FIFO, socket or device, which only the base can hold for others to find.
-long make_special(Location& at, FunctionRef<long(At)> make);
+Result make_special(Location& at, FunctionRef<long(At)> make);
 // Either location may be outside the bases. `from` was resolved with the `flags` of linkat.
-long make_link(Location& from, Location& to, int flags);
+Result make_link(Location& from, Location& to, int flags);
 
-long remove_file(Location& at);
-long remove_directory(Location& at);
+Result remove_file(Location& at);
+Result remove_directory(Location& at);
 
 // Why the job may not remove or replace this name, or 0. For a name on the base, fills in its status.
-int check_removable(Location& at, struct stat& status);
+Result check_removable(Location& at, struct stat& status);
 // 0 if the job sees nothing in this directory.
-int check_empty(Location& at);
+Result check_empty(Location& at);
 // Whether the two are known to be on different file systems.
 bool crosses_devices(Location& from, Location& to);
 // Takes a name off a file as the job removes or replaces it.

@@ -30,7 +30,7 @@ bool still_local(const Location& at) {
   });
 }
 
-long wait_for_move(const Location& at) {
+Result wait_for_move(const Location& at) {
   const bool moving =
       at.table.read([&] { return at.table.alive(at.node.local) && at.table[at.node.local.ref].access.is_moving(); });
   if (!moving) return kRetry;
@@ -38,7 +38,7 @@ long wait_for_move(const Location& at) {
   return ensure_mover(at.table) ? kRetry : -EIO;
 }
 
-long open_local_to_read(Location& at, int flags) {
+Result open_local_to_read(Location& at, int flags) {
   Fd file{sys::open(AT_FDCWD, tier_path(at).c_str(), for_tier(flags) & ~O_CREAT)};
   // The mover evicts under a lease, which an open either prevents or waits for. So a file that is still
   // local now will stay so, and one that is not may have been opened on its way out.
@@ -48,7 +48,7 @@ long open_local_to_read(Location& at, int flags) {
 
 // The file is opened and then marked, and the mover reads the mark and then looks for writers. So a flush either finds
 // this descriptor, or finds afterwards that the file has changed.
-long open_local_to_write(Location& at, int flags) {
+Result open_local_to_write(Location& at, int flags) {
   Table& table = at.table;
   const TierPath path = tier_path(at);
   Fd file{sys::open(AT_FDCWD, path.c_str(), for_tier(flags) & ~(O_CREAT | O_TRUNC))};
@@ -56,7 +56,7 @@ long open_local_to_write(Location& at, int flags) {
   if (!file) return file.get() == -ENOENT ? -EIO : file.get();
   // Truncation takes the permission to write, even for a descriptor that only reads.
   const bool only_reads = (flags & O_ACCMODE) == O_RDONLY;
-  if (const long error = only_reads ? sys::call(SYS_faccessat, AT_FDCWD, path.c_str(), W_OK) : 0)
+  if (const Result error = only_reads ? sys::call(SYS_faccessat, AT_FDCWD, path.c_str(), W_OK) : 0)
     return error == -ENOENT ? kRetry : error;
 
   const SignalsHeld signals;
@@ -91,42 +91,42 @@ bool has_own_attributes(const char* path) {
 }
 
 // Truncating a file that nothing else depends on is making a new one, which can be done in a tier.
-long replace_with_local(Location& at, int flags) {
+Result replace_with_local(Location& at, int flags) {
   Table& table = at.table;
   const uid_t user = table.settings().user;
   if (table.read([&] { return table[at.node.entry.ref].use.is_opened(); }) || is_direct(at) || may_be_shared(at))
-    return kGoDirect;
-  if (check_writable(table, at.parent, at.fresh) != 0) return kGoDirect;
+    return kUseBase;
+  if (check_writable(table, at.parent, at.fresh) != 0) return kUseBase;
   // Only a directory's owner can put back the times that the mover's rename will change.
-  if (user != 0 && table.read([&] { return directory_of(table, at.parent.ref).owner; }) != user) return kGoDirect;
+  if (user != 0 && table.read([&] { return directory_of(table, at.parent.ref).owner; }) != user) return kUseBase;
   struct stat old {};
   if (observe(table, at.parent, at.name(), old) != 0) return kRecheck;
   if (!S_ISREG(old.st_mode) || old.st_nlink != 1 || old.st_uid != user || (old.st_mode & 07600) != 0600)
-    return kGoDirect;
+    return kUseBase;
   const long suitable = on_base_whole(at, [](const char* path) -> long {
     return sys::call(SYS_faccessat, AT_FDCWD, path, W_OK) == 0 && !has_own_attributes(path) ? 1 : 0;
   });
-  if (suitable != 1) return kGoDirect;
+  if (suitable != 1) return kUseBase;
   return create_local(at, {.kind = Kind::file, .replaces = &old}, [&](const char* path) -> long {
     return sys::open(AT_FDCWD, path, for_tier(flags) | O_CREAT | O_EXCL, 0600);
   });
 }
 
-long open_on_base(Location& at, int flags) {
+Result open_on_base(Location& at, int flags) {
   const bool is_file = at.node.kind == Kind::file && !has(flags, O_PATH);
   if (is_file && writes(flags)) {
-    if (const int error = release_archive(at.table, at.parent, at.name())) return error;
-    if (const int error = leave_to_base(at)) return error;
+    if (const Result error = release_archive(at.table, at.parent, at.name())) return error;
+    if (const Result error = leave_to_base(at)) return error;
   } else if (is_file && at.node.cache_file) {
-    if (const long result = open_cache_file(at, flags); result != kNoCopy) return result;
+    if (const Result result = open_cache_file(at, flags); result != kUseBase) return result;
   }
   if (is_file && has(flags, O_TRUNC) && (flags & O_ACCMODE) != O_RDONLY && !has(flags, O_APPEND)) {
-    if (const long result = replace_with_local(at, flags); result != kGoDirect) return result;
+    if (const Result result = replace_with_local(at, flags); result != kUseBase) return result;
   }
   const bool is_new_input = is_file && !writes(flags) && at.table.read([&] {
     return !at.table[at.node.entry.ref].use.is_opened() && !at.table[at.node.entry.ref].origin.is_created();
   });
-  if (const int error = is_file ? note_opened(at, writes(flags)) : 0) return error;
+  if (const Result error = is_file ? note_opened(at, writes(flags)) : 0) return error;
   Fd file{
       static_cast<int>(on_base(at, [&](At path) -> long { return sys::open(path.dir, path.path, flags & ~O_CREAT); }))};
   if (file.get() == -ENOENT) return kRecheck;
@@ -151,7 +151,7 @@ bool is_only_touched(const Location& at) {
          sys::stat(AT_FDCWD, tier_path(at).c_str(), status) == 0 && status.st_size == 0;
 }
 
-long open_directory(Location& at, int flags) {
+Result open_directory(Location& at, int flags) {
   if (!has(flags, O_PATH) && (writes(flags) || has(flags, O_CREAT))) return -EISDIR;
   // A directory keeps to its placeholder for as long as it can, so that locks on it go on excluding each other.
   // But a placeholder would not show that it was reached by a read-only path.
@@ -165,9 +165,9 @@ long open_directory(Location& at, int flags) {
   return hidden && !has(flags, O_PATH) ? -EACCES : open_on_base(at, flags);
 }
 
-long open_unnamed(Location& at, int flags, mode_t mode) {
+Result open_unnamed(Location& at, int flags, mode_t mode) {
   Table& table = at.table;
-  if (const int error = check_writable(table, at.node.entry, at.fresh)) return error;
+  if (const Result error = check_writable(table, at.node.entry, at.fresh)) return error;
   if (const auto tier = table.state().writes_through() ? std::nullopt : tier_with_room(table, 0)) {
     TierPath directory{table[table.settings().tiers[*tier].path]};
     directory << kFilesName;
@@ -177,8 +177,8 @@ long open_unnamed(Location& at, int flags, mode_t mode) {
     table.read([&] { return inheritance.read(table, at.node.entry.ref), 0; });
     if (file && inheritance.apply(descriptor_path(file.get()).c_str(), Kind::file, mode) &&
         sys::fstat(file.get(), status) == 0) {
-      const Transaction lock{table};
-      record_orphan(table, Identity::of(status),
+      Transaction tx{table};
+      record_orphan(tx, Identity::of(status),
                     {directory_of(table, at.node.entry.ref).device, invent_inode(table, table.new_serial())},
                     at.node.entry);
       return file.release();
@@ -188,21 +188,21 @@ long open_unnamed(Location& at, int flags, mode_t mode) {
   return on_base(at, [&](At path) -> long { return sys::open(path.dir, path.path, flags, mode); });
 }
 
-long create(Location& at, int flags, mode_t mode) {
+Result create(Location& at, int flags, mode_t mode) {
   if (has(flags, O_DIRECTORY)) return -EINVAL;
-  if (const int error = check_new_name(at, false)) return error;
+  if (const Result error = check_new_name(at, false)) return error;
   // Other nodes may be appending to the same log.
   // Or writing their own parts of it, if it is not truncated. That is how MPI-IO opens a file, and not how mkstemp
   // does.
   const bool is_private = has(flags, O_TRUNC) || (has(flags, O_EXCL) && (mode & 077) == 0);
   const bool shared = (has(flags, O_APPEND) && !stays_local(action_at(at))) || (!is_private && may_be_shared(at));
   if (!shared && !is_direct(at)) {
-    const long result = create_local(
+    const Result result = create_local(
         at, {.kind = Kind::file, .is_touched = (flags & (O_TRUNC | O_EXCL)) == 0, .mode = mode},
         [&](const char* path) -> long { return sys::open(AT_FDCWD, path, for_tier(flags) | O_EXCL, mode); });
-    if (result != kGoDirect) return result;
+    if (result != kUseBase) return result;
   }
-  const long result =
+  const Result result =
       create_on_base(at, [&](At path) -> long { return sys::open(path.dir, path.path, flags | O_EXCL, mode); });
   if (result != -EEXIST || has(flags, O_EXCL)) return result;
   return on_base(at, [&](At path) -> long { return sys::open(path.dir, path.path, flags, mode); });
@@ -215,7 +215,7 @@ Follow follow_for_open(int flags) {
   return has(flags, O_NOFOLLOW) ? Follow::no : Follow::yes;
 }
 
-long open(Location& at, int flags, mode_t mode) {
+Result open(Location& at, int flags, mode_t mode) {
   if (has(flags, O_PATH)) flags &= O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
   const Kind kind = at.node.kind;
   if (has(flags, O_CREAT) && at.trailing_slash && at.last == Last::name) return -EISDIR;
@@ -236,7 +236,7 @@ long open(Location& at, int flags, mode_t mode) {
   return writes(flags) ? open_local_to_write(at, flags) : open_local_to_read(at, flags);
 }
 
-int note_opened(Location& at, bool for_writing) {
+Result note_opened(Location& at, bool for_writing) {
   Table& table = at.table;
   const bool noted = table.read([&] {
     const Entry& entry = table[at.node.entry.ref];

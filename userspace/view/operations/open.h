@@ -6,9 +6,9 @@ namespace sea::view {
 
 Follow follow_for_open(int flags);
 // open(2) at a managed location.
-long open(Location& at, int flags, mode_t mode);
+Result open(Location& at, int flags, mode_t mode);
 
 // Records that the job has this file on the base open, so that it is never replaced by a local copy.
-int note_opened(Location& at, bool for_writing);
+Result note_opened(Location& at, bool for_writing);
 
 }  // namespace sea::view

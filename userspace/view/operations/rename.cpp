@@ -59,12 +59,12 @@ int check_paths(End& from, End& to, unsigned flags) {
   return 0;
 }
 
-int check_permissions(End& from, End& to, unsigned flags) {
-  if (const int error = from.at.managed ? check_removable(from.at, from.status) : 0) return error;
+Result check_permissions(End& from, End& to, unsigned flags) {
+  if (const Result error = from.at.managed ? check_removable(from.at, from.status) : 0) return error;
   if (!to.at.managed) return 0;
   if (to.at.read_only) return -EROFS;
   const bool replaces = to.kind != Kind::none;
-  if (const int error =
+  if (const Result error =
           replaces ? check_removable(to.at, to.status) : check_writable(to.at.table, to.at.parent, to.at.fresh))
     return error;
   if (exchanges(flags)) return 0;
@@ -73,11 +73,11 @@ int check_permissions(End& from, End& to, unsigned flags) {
   if (from.at.managed && from.kind == Kind::directory && from.at.parent != to.at.parent) {
     // Its ".." changes.
     Table& table = from.at.table;
-    const int error = check_writable(table, from.at.node.entry, from.at.fresh);
+    const Result error = check_writable(table, from.at.node.entry, from.at.fresh);
     const mode_t mode = table.read([&] { return directory_of(table, from.at.node.entry.ref).mode; });
     if (error != 0 && (error != -EACCES || (mode & (S_IWUSR | S_IXUSR)) != S_IWUSR)) return error;
   }
-  const int emptiness = to.kind == Kind::directory ? check_empty(to.at) : 0;
+  const Result emptiness = to.kind == Kind::directory ? check_empty(to.at) : 0;
   return emptiness == -EACCES ? 0 : emptiness;
 }
 
@@ -91,7 +91,7 @@ bool is_same_base_file(const End& from, const End& to) {
 }
 
 // Renaming a file to itself does nothing. But another thread's rename, between our two lookups, looks the same.
-long leave_both(const Location& from, const Location& to) {
+Result leave_both(const Location& from, const Location& to) {
   const Transaction lock{from.table};
   return (!from.managed || from.still_holds()) && (!to.managed || to.still_holds()) ? 0 : kRetry;
 }
@@ -117,7 +117,7 @@ struct Obstacle {
   bool is_tombstone = false;
   bool is_temporary = false;
 
-  long remove(Table& table) const {
+  [[nodiscard]] Result remove(Table& table) const {
     if (is_temporary) sys::sleep(kMillisecond);
     if (!is_tombstone) wait_until_still(table, entry);
     if (!is_tombstone) wait_until_unlocked(table, entry);
@@ -161,7 +161,7 @@ void move_local_file(Transaction& tx, Ref<Entry> source, Ref<Entry> target) {
   vacate(tx, source);
 }
 
-long rename_locally(Location& from, Location& to) {
+Result rename_locally(Location& from, Location& to) {
   Table& table = from.table;
   const bool is_directory = from.node.kind == Kind::directory;
   Obstacle obstacle;
@@ -193,19 +193,19 @@ long rename_locally(Location& from, Location& to) {
 }
 
 // Leaves a name wholly on the base. Returns kRetry if that changed it.
-int leave_on_base(Location& at, int if_in_use) {
+Result leave_on_base(Location& at, int if_in_use) {
   if (!at.managed) return 0;
   if (!at.node.local && at.node.kind != Kind::directory) return leave_to_base(at);
   const Reply reply = flush_and_evict(at.table, at.node.entry);
   return reply.stays_local ? if_in_use : reply.error != 0 ? reply.error : at.node.in_tier ? kRetry : 0;
 }
 
-int prepare_base(End& from, End& to, unsigned flags) {
+Result prepare_base(End& from, End& to, unsigned flags) {
   Table& table = from.at.table;
   if (exchanges(flags) || !to.at.managed) {
     // A file that is held open and cannot be moved gets the answer that callers have a fallback for.
     const int if_in_use = exchanges(flags) ? -EINVAL : -EXDEV;
-    const int error = leave_on_base(from.at, if_in_use);
+    const Result error = leave_on_base(from.at, if_in_use);
     return error != 0 ? error : leave_on_base(to.at, if_in_use);
   }
   if (const int error = require_on_base(table, to.at.parent)) return error;
@@ -270,7 +270,7 @@ bool holds_local_work(Transaction& tx, Handle<Entry> top) {
 }
 
 // Returns nothing if there is an obstacle.
-std::optional<long> try_rename_on_base(End& from, End& to, unsigned flags, Obstacle& obstacle) {
+std::optional<Result> try_rename_on_base(End& from, End& to, unsigned flags, Obstacle& obstacle) {
   Table& table = from.at.table;
   const Handle<Entry> source = from.at.node.entry;
   Handle<Entry> target;
@@ -323,28 +323,34 @@ std::optional<long> try_rename_on_base(End& from, End& to, unsigned flags, Obsta
 
 }  // namespace
 
-long rename(Location& from_location, Location& to_location, unsigned flags) {
+Result rename(Location& from_location, Location& to_location, unsigned flags) {
   if (flags != 0 && flags != RENAME_NOREPLACE && flags != RENAME_EXCHANGE) return -EINVAL;
   End from{from_location};
   End to{to_location};
   if (const int error = check_paths(from, to, flags)) return error;
   if (is_same_name_or_local_file(from.at, to.at)) return leave_both(from.at, to.at);
-  if (const int error = check_permissions(from, to, flags)) return error;
+  const Result refusal = check_permissions(from, to, flags);
+  // The kernel does nothing for two names of one file, and needs no permission for that.
+  for (End* end : {&from, &to}) {
+    if (refusal == -EACCES && end->at.managed && end->kind == Kind::file && !end->at.node.in_tier)
+      observe(end->at.table, end->at.parent, end->at.name(), end->status);
+  }
   if (is_same_base_file(from, to)) return leave_both(from.at, to.at);
+  if (refusal != 0) return refusal;
   for (const Location* end : {&from.at, &to.at}) {
     if (!end->managed || end->node.kind != Kind::directory) continue;
     if (const int error = unseal(end->table, end->node.entry)) return error;
-    if (const int error = release_archives_below(end->table, end->node.entry)) return error;
+    if (const Result error = release_archives_below(end->table, end->node.entry)) return error;
   }
 
   if (!exchanges(flags) && can_be_local(from.at, to.at)) {
-    const long result = rename_locally(from.at, to.at);
+    const Result result = rename_locally(from.at, to.at);
     // The replaced file's other names must see their link count drop.
     if (result == 0 && (to.status.st_nlink > 1 || is_direct(to.at) || may_be_shared(to.at))) pass_on(to.at);
     if (result == 0 && (is_direct(from.at) || may_be_shared(from.at))) pass_on(from.at);
     return result;
   }
-  if (const int error = prepare_base(from, to, flags)) return error;
+  if (const Result error = prepare_base(from, to, flags)) return error;
   Obstacle obstacle;
   const auto result = try_rename_on_base(from, to, flags, obstacle);
   return result ? *result : obstacle.remove(from.at.table);

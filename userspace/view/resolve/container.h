@@ -1,8 +1,8 @@
 // A job's processes inside an Apptainer container.
 //
-// Sea passes through for the engine as for any program that it cannot enter. If the library then loads in the
-// container's first process, the mover ends that visit, and records under which other paths the container sees the
-// bases.
+// The engine is an unintercepted process, like any program that Sea cannot enter. If the library then loads in the
+// container's first process, the mover ends the pass-through, and records under which other paths the container sees
+// the bases.
 #pragma once
 
 #include <optional>

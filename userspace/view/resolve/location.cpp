@@ -111,16 +111,16 @@ Handle<Entry> directory_for(Table& table, Handle<Local> placeholder) {
   return table[placeholder.ref].kind == Kind::directory ? name_of(table, placeholder) : Handle<Entry>{};
 }
 
-long repeat(Table& table, FunctionRef<long(bool)> attempt) {
+long repeat(Table& table, FunctionRef<Result(bool)> attempt) {
   constexpr int kMostRechecks = 3;
   for (int rechecks = 0, requests = 0;;) {
-    const long result = attempt(rechecks > 0);
+    const Result result = attempt(rechecks > 0);
     if (result == kRecheck) {
       if (++rechecks > kMostRechecks) return -ENOENT;
     } else if (result == kTableFull) {
       if (!request_table_space(table, requests++)) return -ENOSPC;
     } else if (result != kRetry) {
-      return result;
+      return result.answer_or(-EIO);
     }
   }
 }
@@ -185,7 +185,7 @@ Location::Walk Location::find_start() {
     kernel_agrees = false;
   } else if (over_) {
     return Walk::done;
-  } else if (const int code = arrive()) {
+  } else if (const Result code = arrive()) {
     if (rest_ == "." || rest_.empty()) return Walk::done;
     // The directory may have been renamed since the kernel gave its path.
     const uint64_t asked = hash_bytes(outside_.view(), 0);
@@ -198,7 +198,7 @@ Location::Walk Location::find_start() {
 }
 
 // Enters the base if the canonical path in `outside_` lies in one.
-int Location::arrive() {
+Result Location::arrive() {
   directory_ = {};
   if (over_) return 0;
   const Base* base = base_holding(table, outside_.view());
@@ -224,7 +224,7 @@ int Location::arrive() {
       return table.alive(directory) && !table[entry].lock.is_held_by_job() ? Node::of(table, entry) : Node{};
     });
     if (found.kind != Kind::directory && !found.foreign) {
-      const int code = look_up(table, directory, name, fresh, found);
+      const Result code = look_up(table, directory, name, fresh, found);
       if (code == -EACCES) return 0;  // left to the kernel, which need not search that far up
       if (code != 0) return code;
     }
@@ -251,7 +251,7 @@ Location::Walk Location::step_outside(std::string_view name, bool follow_link) {
     if (is_mount(table, outside_.view())) return enter_mount();
   }
   if (own_container() != nullptr && !over_ && bind_holding(table, outside_.view())) {
-    const int code = arrive();
+    const Result code = arrive();
     if (code != 0 || directory_) return code == 0 ? Walk::on : fail(code);
   }
   if (is_placeholders_directory(table, outside_.view())) {
@@ -315,7 +315,7 @@ Location::Walk Location::step_inside(std::string_view name, bool is_last, bool f
     return name == "." ? Walk::on : go_up();
   }
   if (name.size() > NAME_MAX) return fail(-ENAMETOOLONG);
-  if (const int code = look_up(table, directory_, name, fresh, node)) return fail(code);
+  if (const Result code = look_up(table, directory_, name, fresh, node)) return fail(code);
   if (node.foreign) return leave(node.entry.ref);
   if (node.in_tier && !first_dirty && (!is_last || (node.kind == Kind::symlink && follow_link))) {
     if (table[node.local.ref].is_dirty()) first_dirty = node.entry;
@@ -377,7 +377,7 @@ Location::Walk Location::go_up() {
     }
   }
   if (outside_.size() > 0) outside_.resize(outside_.view().rfind('/'));
-  const int code = arrive();
+  const Result code = arrive();
   return code == 0 ? Walk::on : fail(code);
 }
 
@@ -429,7 +429,7 @@ Location::Walk Location::give_up_outside() {
   return outside_.overflowed() ? fail(-ENAMETOOLONG) : Walk::done;
 }
 
-Location::Walk Location::fail(int code) {
+Location::Walk Location::fail(Result code) {
   error = code;
   managed = true;
   return Walk::done;
@@ -458,16 +458,16 @@ bool Location::still_holds() const {
   return is_live_directory(table, parent) && Node::of(table, find(table, parent.ref, name_)).same_as(node);
 }
 
-long with_location(Table& table, At path, Follow follow, FunctionRef<long(Location&)> use) {
-  return repeat(table, [&](bool recheck) -> long {
+long with_location(Table& table, At path, Follow follow, FunctionRef<Result(Location&)> use) {
+  return repeat(table, [&](bool recheck) -> Result {
     Location location{table, path, follow, recheck};
     return location.error != 0 ? location.error : use(location);
   });
 }
 
 long with_locations(Table& table, At first, Follow follow_first, At second,
-                    FunctionRef<long(Location&, Location&)> use) {
-  return repeat(table, [&](bool recheck) -> long {
+                    FunctionRef<Result(Location&, Location&)> use) {
+  return repeat(table, [&](bool recheck) -> Result {
     Location from{table, first, follow_first, recheck};
     if (from.error != 0) return from.error;
     Location to{table, second, Follow::never, recheck};

@@ -35,7 +35,7 @@ class Location {
   [[nodiscard]] std::string_view name() const { return name_; }
 
   Table& table;
-  int error = 0;
+  Result error;
   bool managed = false;
   bool kernel_agrees = true;   // it would reach the same place from the path as given
   bool met_a_base = false;     // on the way, wherever the path ends
@@ -54,7 +54,7 @@ class Location {
 
   Walk start();
   Walk find_start();
-  int arrive();
+  Result arrive();
   Walk step_outside(std::string_view name, bool follow_link);
   Walk step_inside(std::string_view name, bool is_last, bool follow_link);
   Walk enter_mount();
@@ -64,7 +64,7 @@ class Location {
   Walk enter_link(size_t length);
   Walk leave(Ref<Entry> entry);
   Walk give_up_outside();
-  Walk fail(int code);
+  Walk fail(Result code);
   char* room_for_link();
   [[nodiscard]] size_t link_room() const;
 
@@ -85,9 +85,9 @@ class Location {
 };
 
 // Resolves a path and hands it to `use`, as often as other threads and nodes make that necessary.
-long with_location(Table& table, At path, Follow follow, FunctionRef<long(Location&)> use);
+long with_location(Table& table, At path, Follow follow, FunctionRef<Result(Location&)> use);
 long with_locations(Table& table, At first, Follow follow_first, At second,
-                    FunctionRef<long(Location&, Location&)> use);
+                    FunctionRef<Result(Location&, Location&)> use);
 
 inline TierPath tier_path(const Location& at) {
   return path_in_tier(at.table, at.node.local, at.node.tier, at.node.kind);

@@ -168,7 +168,7 @@ bool recheck_new_directories(Table& table, Handle<Entry> directory) {
   if (!parent) return false;
   struct stat status {};
   const Nanoseconds started = sys::now();
-  const int error = observe(table, parent, name.view(), status);
+  const Result error = observe(table, parent, name.view(), status);
   if (error != 0 && error != -ENOENT) {
     // The base cannot say, and the job's own directory must stay usable.
     Transaction tx{table};
@@ -234,7 +234,7 @@ bool is_still_wanted(const Table& table, const Listing& listing) {
          directory_of(table, listing.directory.ref).listed_at <= listing.started;
 }
 
-int merge_names(Table& table, const Listing& listing, const char* records, long size) {
+Result merge_names(Table& table, const Listing& listing, const char* records, long size) {
   Transaction tx{table};
   if (!is_still_wanted(table, listing)) return kRetry;
   for (long at = 0; at < size;) {
@@ -251,7 +251,7 @@ int merge_names(Table& table, const Listing& listing, const char* records, long 
   return 0;
 }
 
-int drop_unlisted_names(Table& table, const Listing& listing) {
+Result drop_unlisted_names(Table& table, const Listing& listing) {
   Transaction tx{table};
   if (!is_still_wanted(table, listing)) return kRetry;
   if (!tx.admit()) return kTableFull;
@@ -281,7 +281,7 @@ Fd open_on_base(Table& table, Handle<Entry> directory) {
   return Fd{sys::open(path.at().dir, path.at().path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
 }
 
-int list_base(Table& table, Handle<Entry> directory, uint32_t most_names) {
+Result list_base(Table& table, Handle<Entry> directory, uint32_t most_names) {
   const Listing listing{directory, sys::now(), table.new_serial()};
   const Fd stream = open_on_base(table, directory);
   // A directory that another node removed may still hold the job's files.
@@ -292,31 +292,31 @@ int list_base(Table& table, Handle<Entry> directory, uint32_t most_names) {
   for (size_t bytes_read = 0; bytes_read / 32 <= most_names;) {
     const long size = sys::call(SYS_getdents64, stream.get(), buffer.data(), kListingBufferBytes);
     if (size <= 0) return size < 0 ? static_cast<int>(size) : drop_unlisted_names(table, listing);
-    if (const int error = merge_names(table, listing, buffer.data(), size)) return error;
+    if (const Result error = merge_names(table, listing, buffer.data(), size)) return error;
     bytes_read += size;
   }
   return -EOVERFLOW;
 }
 
-int complete_directory(Table& table, Handle<Entry> directory, Freshness fresh, uint32_t most_names) {
+Result complete_directory(Table& table, Handle<Entry> directory, Freshness fresh, uint32_t most_names) {
   for (;;) {
-    const int state = table.read([&] {
+    const Result state = table.read([&] {
       return !is_live_directory(table, directory)                  ? -ENOENT
              : complete_as_of(table, directory.ref) >= fresh.since ? 0
                                                                    : kRetry;
     });
     if (state != kRetry) return state;
     if (recheck_new_directories(table, directory)) continue;
-    int result = examine(table, directory, fresh);
+    Result result = examine(table, directory, fresh);
     if (result == 0 || result == -ENOENT) result = list_base(table, directory, most_names);
     if (result != 0 && result != kRetry) return result;
     wait_until_still(table, directory);
   }
 }
 
-int look_on_base(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, Node& found) {
+Result look_on_base(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, Node& found) {
   struct stat status {};
-  const int error = observe(table, directory, name, status);
+  const Result error = observe(table, directory, name, status);
   if (error != 0 && error != -ENOENT) return error;
   // A miss leaves no entry, so that memory does not grow with the names that a job tries.
   const bool in_flux = table.read([&] {
@@ -372,16 +372,16 @@ Node Node::of(const Table& table, Ref<Entry> ref) {
           .link_turn = entry.link_turn};
 }
 
-int look_up(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, Node& found) {
+Result look_up(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, Node& found) {
   if (!has_packs(table)) return look_up_plainly(table, directory, name, fresh, found);
-  int error = unseal(table, directory);
+  Result error = unseal(table, directory);
   if (error == 0) error = look_up_plainly(table, directory, name, fresh, found);
   if (error != 0) return error;
   error = show_archive(table, directory, name, fresh, found);
   return error == kRetry ? look_up_plainly(table, directory, name, fresh, found) : error;
 }
 
-int look_up_plainly(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, Node& found) {
+Result look_up_plainly(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, Node& found) {
   for (bool examined = false, listed = false;;) {
     const Peek seen = table.read([&] { return peek(table, directory, name, fresh); });
     found = seen.node;
@@ -392,7 +392,7 @@ int look_up_plainly(Table& table, Handle<Entry> directory, std::string_view name
         return -ENOENT;
       case Need::permission:
         if (std::exchange(examined, true)) return -EACCES;
-        if (const int error = examine(table, directory, fresh)) return error;
+        if (const Result error = examine(table, directory, fresh)) return error;
         break;
       case Need::name_unlocked:
         wait_until_unlocked(table, found.entry);
@@ -414,7 +414,7 @@ void notice_changes(Table& table, Handle<Entry> directory, Freshness fresh) {
   if (table.alive(directory) && tx.reserve()) edit_directory(tx, directory.ref).unlistable = true;
 }
 
-int observe(Table& table, Handle<Entry> directory, std::string_view name, struct stat& status) {
+Result observe(Table& table, Handle<Entry> directory, std::string_view name, struct stat& status) {
   for (;; wait_until_still(table, directory)) {
     const Nanoseconds started = sys::now();
     const BasePath path{table, directory, name};
@@ -440,10 +440,10 @@ int observe(Table& table, Handle<Entry> directory, std::string_view name, struct
   }
 }
 
-int examine(Table& table, Handle<Entry> directory, Freshness fresh) {
+Result examine(Table& table, Handle<Entry> directory, Freshness fresh) {
   for (;; wait_until_still(table, directory)) {
     Nanoseconds known_ctime = 0;
-    const int state = table.read([&] {
+    const Result state = table.read([&]() -> Result {
       if (!is_live_directory(table, directory)) return -ENOENT;
       const Directory& known = directory_of(table, directory.ref);
       known_ctime = known.examined_at > table.state().distrust_before && fresh.since < fresh.call_start
@@ -475,22 +475,22 @@ int examine(Table& table, Handle<Entry> directory, Freshness fresh) {
   }
 }
 
-int check_writable(Table& table, Handle<Entry> directory, Freshness fresh) {
-  if (const int error = examine(table, directory, fresh))
+Result check_writable(Table& table, Handle<Entry> directory, Freshness fresh) {
+  if (const Result error = examine(table, directory, fresh))
     return error == -ENOENT || error == -ENOTDIR ? kRecheck : error;
   return -table.read([&] { return int{directory_of(table, directory.ref).write_error}; });
 }
 
-int learn_names(Table& table, Handle<Entry> directory, Freshness fresh) {
+Result learn_names(Table& table, Handle<Entry> directory, Freshness fresh) {
   if (table.settings().has_direct_rule || table.settings().spans_nodes) fresh.since = fresh.call_start;
   release_abandoned_locks(table);  // or a name would stay as it was before its change
-  int error = unseal(table, directory);
+  Result error = unseal(table, directory);
   if (error == 0) error = complete_directory(table, directory, fresh, UINT32_MAX);
   return error != 0 ? error : show_archives_in(table, directory);
 }
 
-int record_listing(Table& table, const Listing& listing, std::string_view records) {
-  const int error = merge_names(table, listing, records.data(), static_cast<long>(records.size()));
+Result record_listing(Table& table, const Listing& listing, std::string_view records) {
+  const Result error = merge_names(table, listing, records.data(), static_cast<long>(records.size()));
   return error != 0 ? error : drop_unlisted_names(table, listing);
 }
 

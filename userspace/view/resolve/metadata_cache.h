@@ -3,16 +3,12 @@
 
 #include "table/changes.h"
 #include "view/resolve/default_acl.h"
+#include "view/result.h"
 
 namespace sea::view {
 
 // With the second for which a network file system's client caches names, this stays under three.
 inline constexpr Nanoseconds kTrustFor = 1500 * kMillisecond;
-
-// Results, beside minus an error number, that mean "resolve the path again".
-inline constexpr int kRetry = -5000;      // another thread changed it
-inline constexpr int kRecheck = -5001;    // the base is not as we thought
-inline constexpr int kTableFull = -5002;  // after asking for room
 
 // How recent knowledge must be for one call.
 struct Freshness {
@@ -41,24 +37,24 @@ struct Node {
   }
 };
 
-int look_up(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, Node& found);
+Result look_up(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, Node& found);
 
 // The same, but an archive does not show as a directory.
-int look_up_plainly(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, Node& found);
+Result look_up_plainly(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, Node& found);
 
 // Brings a directory's mode, owner, times and permissions up to date.
-int examine(Table& table, Handle<Entry> directory, Freshness fresh);
+Result examine(Table& table, Handle<Entry> directory, Freshness fresh);
 // The same, and then whether the job may add and remove names in it.
-int check_writable(Table& table, Handle<Entry> directory, Freshness fresh);
+Result check_writable(Table& table, Handle<Entry> directory, Freshness fresh);
 
 // Makes sure that every name the base has in a directory has an entry.
-int learn_names(Table& table, Handle<Entry> directory, Freshness fresh);
+Result learn_names(Table& table, Handle<Entry> directory, Freshness fresh);
 
 // The same if that is cheap, and otherwise nothing.
 void notice_changes(Table& table, Handle<Entry> directory, Freshness fresh);
 
 // Asks the base about one name now, and records the answer.
-int observe(Table& table, Handle<Entry> directory, std::string_view name, struct stat& status);
+Result observe(Table& table, Handle<Entry> directory, std::string_view name, struct stat& status);
 
 // For the mover, which reads the base on other threads. Each does nothing if the directory has moved since `started`.
 struct Listing {
@@ -67,7 +63,7 @@ struct Listing {
   uint32_t serial;  // a new one, taken before the listing began
 };
 // `records` is all that getdents64 gave.
-int record_listing(Table& table, const Listing& listing, std::string_view records);
+Result record_listing(Table& table, const Listing& listing, std::string_view records);
 Handle<Entry> record_observation(Table& table, Handle<Entry> directory, std::string_view name,
                                  const struct stat& status, Nanoseconds started);
 
