@@ -125,3 +125,21 @@ def test_whole_tree_keeps_its_identity_through_flush_and_eviction(rig):
         mkdir -p top/d; echo travels > top/d/f; ln -s d/f top/link; ln top/d/f top/twin; look; cached travels
         sea flush; look; copy_go top/twin /dev/null; look""", DEFER)
     assert len(job.out.splitlines()) == 3 and len(set(job.out.splitlines())) == 1, job.out
+
+
+def test_deleted_open_file_keeps_its_identity_however_many_follow_it(rig):
+    job = rig.sea("""python3 -c 'import os, tempfile
+held = [tempfile.TemporaryFile(dir="."), open("named", "w")]
+before = [os.fstat(file.fileno()) for file in held]
+os.unlink("named")
+for _ in range(6000):
+    tempfile.TemporaryFile(dir=".").close(), open("other", "w").close(), os.unlink("other")
+print([os.path.samestat(os.fstat(file.fileno()), old) for file, old in zip(held, before)])'""")
+    assert job.out == "[True, True]\n"
+
+
+def test_rename_between_two_names_of_one_file_needs_no_permission(rig):
+    rig.put("shut/file", "given")
+    job = rig.sea("""ln shut/file twin; chmod 555 shut
+        python3 -c 'import os; os.rename("twin", "shut/file"); os.rename("shut/file", "twin")'; cat twin shut/file""")
+    assert job.out == "givengiven"

@@ -5,6 +5,7 @@
 
 #include "catch.h"
 #include "sandbox.h"
+#include "table/inode_map.h"
 #include "table/temporary_names.h"
 #include "table/tree.h"
 #include "view/operations/rename.h"
@@ -85,6 +86,7 @@ TEST_CASE("the table does not grow with the number of calls") {
     run.write(name + "/file", "x");
     run.unlink(name + "/file");
     run.rmdir(name);
+    view::sweep_orphans(run.table, [](const view::OrphanInode&) { return true; });  // as the mover would
   };
   cycle(0);
   const uint32_t top = run.table.state().top;
