@@ -38,9 +38,12 @@ Metadata wanted_for(view::Table& table, Handle<Entry> entry) {
   const auto [placeholder, directory] = table.read([&] {
     return std::pair{table.handle(table[entry.ref].local), view::directory_of(table, entry.ref)};
   });
+  const bool is_new = table.read([&] { return view::is_new_directory(table, table[entry.ref]); });
   Metadata wanted;
   if (placeholder) wanted = Metadata::read(view::path_in_tier(table, placeholder, 0, Kind::directory).c_str());
-  wanted.status.st_mode = directory.mode != 0 ? directory.mode : S_IFDIR | S_IRWXU;
+  // The record lags behind the placeholder if a process died in the middle of a chmod.
+  if (!is_new || !S_ISDIR(wanted.status.st_mode))
+    wanted.status.st_mode = directory.mode != 0 ? directory.mode : S_IFDIR | S_IRWXU;
   wanted.status.st_uid = directory.mode != 0 && geteuid() == 0 ? directory.owner : geteuid();
   wanted.status.st_gid = directory.mode != 0 ? directory.group : getegid();
   return wanted;
@@ -164,6 +167,7 @@ Task<StepResult> Directories::make(Handle<Entry> directory, const Placed& placed
   view::Directory& record = view::edit_directory(tx, directory.ref);
   const bool is_widened = applied && true_mode != wanted.status.st_mode;
   if (is_widened != record.base_mode.is_widened()) is_widened ? record.base_mode.widen() : record.base_mode.restore();
+  if (is_widened) record.mode = true_mode;
   view::record_status(tx, directory.ref, status);
   record.examined_at = applied ? tx.now() : 1;
   record.examined_ctime = applied ? to_nanoseconds(status.st_ctim) : -1;
@@ -189,8 +193,13 @@ Task<StepResult> Directories::widen_mode(Handle<Entry> directory, int fd, Purpos
     mode = (record.mode & 07777) | S_IRWXU;
     ++tx.edit_state().local_changes;
   }
-  const long result =
-      co_await context_.loop.call("chmod", [&] { return sys::chmod(AT_FDCWD, descriptor_path(fd).c_str(), mode); });
+  const long result = co_await context_.loop.call("chmod", [&] {
+    const int error = sys::chmod(AT_FDCWD, descriptor_path(fd).c_str(), mode);
+    struct stat status {};
+    return error != 0 && sys::fstat(fd, status) == 0 && (status.st_mode & S_IRWXU) == S_IRWXU
+               ? 0
+               : error;  // it may have happened
+  });
   Transaction tx{table};
   if (result < 0 && table.alive(directory) && view::directory_of(table, directory.ref).base_mode.is_widened())
     view::edit_directory(tx, directory.ref).base_mode.restore();

@@ -87,6 +87,7 @@ Task<Failure> Temporaries::sweep_one(Name name) {
   Transaction tx{table};
   if (table.alive(record.target) && tx[record.target.ref].change.is_renaming() && tx.reserve()) {
     if (found == 0 && record.version.matches(view::Version::of(status))) {
+      view::count_link(tx, record.target.ref, true);
       view::record_status(tx, record.target.ref, status);
       tx.edit(record.target.ref).origin.create();
     }

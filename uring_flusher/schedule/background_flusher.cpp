@@ -34,7 +34,7 @@ Task<> BackgroundFlusher::work_off_queue() {
 
 Task<Failure> BackgroundFlusher::perform(const Work& work) {
   Failure error;
-  if (work.destroys) error = co_await barrier_.sync(work.destroyed_at);
+  if (work.destroys) error = co_await barrier_.sync(work.sync_as_of);
   if (error) co_return error;
   if (work.type == Work::Type::remove) {
     error = co_await remover_.remove(work.entry, work.destroyed_at);

@@ -179,6 +179,7 @@ std::optional<Work> FlushScheduler::consider_file(Transaction& tx, Item& item, H
     return {};
   work.destroys = status.replaces;
   work.destroyed_at = status.replaced_at;
+  work.sync_as_of = std::max(status.replaced_at, floor_);
   work.type = local.kind == Kind::directory                       ? Work::Type::make_directory
               : due.verdict == schedule::Due::Verdict::checkpoint ? Work::Type::checkpoint
                                                                   : Work::Type::flush;
@@ -196,7 +197,8 @@ std::optional<Work> FlushScheduler::consider_tombstone(Transaction& tx, Item& it
               .destroys = destruction != Destruction::none,
               .directory = entry.parent.cell,
               .entry = handle,
-              .destroyed_at = entry.hidden_at};
+              .destroyed_at = entry.hidden_at,
+              .sync_as_of = std::max(entry.hidden_at, schedule::follows_deleted_files(destruction) ? floor_ : 0)};
 }
 
 std::vector<Work> FlushScheduler::take_due(bool link_is_idle) {

@@ -23,6 +23,7 @@ struct Work {
   Handle<Local> local;
   Handle<Entry> entry;
   Nanoseconds destroyed_at = 0;  // when the job gave up what this removes or replaces
+  Nanoseconds sync_as_of = 0;    // what the job wrote straight to the base by then must be durable first
 
   [[nodiscard]] uint32_t serial() const { return local ? local.serial : entry.serial; }
 };

@@ -109,7 +109,8 @@ void write_name(Transaction& tx, Ref<Entry> ref) {
       flag_if(entry.state.is_archive(), Name::is_archive) | flag_if(entry.state.is_foreign(), Name::is_foreign) |
       flag_if(entry.origin.is_created(), Name::is_created) | flag_if(entry.origin.must_persist(), Name::must_persist) |
       flag_if(entry.change.is_creating(), Name::is_creating) | flag_if(entry.change.is_renaming(), Name::is_renaming) |
-      flag_if(entry.change.is_extending(), Name::is_extending) | flag_if(entry.use.is_written(), Name::is_written);
+      flag_if(entry.change.is_extending(), Name::is_extending) | flag_if(entry.use.is_written(), Name::is_written) |
+      flag_if(entry.local && entry.hidden_at == 0, Name::was_free);
   put(tx, ref, Image{name, text});
 }
 

@@ -113,6 +113,7 @@ struct Name {
     is_extending = 128,
     is_written = 256,
     is_foreign = 512,
+    was_free = 1024,  // when its file took it, so whatever the base has there is a version of that file
   };
   Label label{.type = Type::name};
   uint32_t id = 0;

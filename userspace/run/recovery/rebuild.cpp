@@ -146,6 +146,7 @@ class Rebuilder {
     using journal::Name;
     if (entry.local) {
       if (has_flag(name, Name::is_flushed) && entry.on_base != Kind::none) entry.state.flush();
+      if (has_flag(name, Name::was_free)) entry.hidden_at = 0;
     } else if (has_flag(name, Name::is_foreign)) {
       entry.state.exclude();
     } else {

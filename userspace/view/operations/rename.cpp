@@ -145,11 +145,15 @@ bool is_ready(Transaction& tx, const Location& at, bool replaceable, Obstacle& o
 
 void move_new_directory(Transaction& tx, Ref<Entry> source, Ref<Entry> target) {
   clear_children(tx, target);
-  const Nanoseconds absent_as_of = tx[target].checked_at;
   swap_places(tx, source, target);
-  tx.edit(source).checked_at = absent_as_of;
+  // What is known of the base stays with each name.
+  std::swap(tx.edit(source).checked_at, tx.edit(target).checked_at);
+  std::swap(tx.edit(source).listed_type, tx.edit(target).listed_type);
   edit_directory(tx, source).ctime = sys::file_time();
-  free_entry(tx, target);
+  detach_local(tx, target);
+  tx.edit(target).origin.disown();
+  tx.edit(target).origin.vacate();
+  vacate(tx, target);
 }
 
 void move_local_file(Transaction& tx, Ref<Entry> source, Ref<Entry> target) {

@@ -115,7 +115,7 @@ void replace(Transaction& tx, Ref<Entry> ref, const Observation& seen) {
   // A different inode under the name may still be the one that the job has open under another.
   const bool opened = tx[ref].use.is_opened() && seen.kind == Kind::file;
   const bool written = tx[ref].use.is_written() && seen.kind == Kind::file;
-  if (tx[ref].use.is_unsynced()) note_losing_name(tx, ref);
+  note_losing_name(tx, ref);
   forget_base(tx, ref);
   if (opened) tx.edit(ref).use.open();
   // The job may have opened the new file on the strength of what was known of the old.
@@ -328,6 +328,11 @@ Result look_on_base(Table& table, Handle<Entry> directory, std::string_view name
   return in_flux ? kRetry : 0;
 }
 
+// A later listing has the last word on a name that has no entry.
+bool is_overruled(const Table& table, Ref<Entry> directory, std::string_view name, Nanoseconds seen_at) {
+  return directory_of(table, directory).listed_at > seen_at && !find(table, directory, name);
+}
+
 struct Examination {
   struct stat status;
   bool permissions_read;
@@ -424,9 +429,7 @@ Result observe(Table& table, Handle<Entry> directory, std::string_view name, str
     Transaction tx{table};
     if (!is_live_directory(table, directory)) return -ENOENT;
     if (!has_stayed_put(table, directory.ref, started)) continue;
-    // A later listing has the last word on a name that has no entry.
-    if (error == 0 && directory_of(table, directory.ref).listed_at > started && !find(table, directory.ref, name))
-      continue;
+    if (error == 0 && is_overruled(table, directory.ref, name, started)) continue;
     if (error != 0 && error != -ENOENT) return error;
     if (!tx.admit()) return kTableFull;
     if (error == 0) {
@@ -497,7 +500,9 @@ Result record_listing(Table& table, const Listing& listing, std::string_view rec
 Handle<Entry> record_observation(Table& table, Handle<Entry> directory, std::string_view name,
                                  const struct stat& status, Nanoseconds started) {
   Transaction tx{table};
-  if (!is_live_directory(table, directory) || !has_stayed_put(table, directory.ref, started) || !tx.admit()) return {};
+  if (!is_live_directory(table, directory) || !has_stayed_put(table, directory.ref, started) || !tx.admit() ||
+      is_overruled(table, directory.ref, name, started))
+    return {};
   const Ref<Entry> entry = find_or_add(tx, directory.ref, name);
   apply(tx, entry, Observation::of(status, started));
   return table.handle(entry);
