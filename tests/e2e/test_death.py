@@ -195,3 +195,25 @@ def test_wiped_tier_is_a_loud_error_and_never_a_deletion(rig, wiped):
     assert "input.gz" in job.resume().wait(74).err and "tier" in job.err
     rig.start(["sea", "recover", "--tier", rig.ram]).process.wait(60)
     assert trees.contents(rig.base) == {"input": "irreplaceable", "replaced": "irreplaceable", "saved": "saved\n"}
+
+
+def test_only_copy_of_an_input_outlasts_its_rename_to_a_deferred_name(rig):
+    rig.put("in", "irreplaceable\n")
+    job = rig.start_sea("gzip in; pause; mv in.gz out.gz; echo x > marker; pause",
+                        AT_ONCE + '[[rule]]\nglob = "out.gz"\naction = "defer"\n').reach_pause()
+    wait_for(lambda: not (rig.base / "in").exists())
+    job.resume()
+    wait_for((rig.base / "marker").exists)
+    rig.kill_everything()
+    assert rig.shell("zcat in.gz || zcat out.gz").out == "irreplaceable\n"
+
+
+def test_process_that_is_stopped_with_the_tables_lock_is_named(rig):
+    job = rig.start_sea("echo x > f; echo $SEA_RUN; pause", DEFER).reach_pause()
+    holder = rig.start(["stop_in_table", job.out.strip()])
+    wait_for(lambda: f"kill -CONT {holder.pid}`" in job.err)
+    assert f"process {holder.pid} (stop_in_table)" in rig.run(["sea", "status", "--tier", rig.ram], cwd=rig.home).err
+    os.kill(holder.pid, signal.SIGCONT)
+    holder.wait()
+    assert job.resume().finish().err.count("kill -CONT") == 1
+    assert trees.contents(rig.base) == {"f": "x\n"}

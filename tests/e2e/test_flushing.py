@@ -1,4 +1,5 @@
 """Files travel when the policy says, on either engine."""
+import contextlib
 import os
 import signal
 
@@ -153,4 +154,36 @@ def test_learned_policy_does_not_hide_a_small_file_from_other_nodes_for_good(rig
                         'learned = true\n[flush]\ncheckpoint = "300ms"\n' + DEFER).reach_pause()
     wait_for((rig.base / "request").exists)
     assert not (rig.base / "work").exists()
+    job.resume().finish()
+
+
+@pytest.mark.parametrize("kept, rewritten", [(6, 0), (0, 12)], ids=["cut", "rewritten"])
+def test_truncation_during_a_checkpoint_never_puts_a_mixed_file_on_the_base(rig, kept, rewritten):
+    job = rig.start_sea(["python3", "-c", f"""import os, time
+def pause():
+    open(os.environ["PAUSE"], "w").close()
+    while os.path.exists(os.environ["PAUSE"]): time.sleep(0.01)
+fd = os.open("state", os.O_RDWR | os.O_CREAT); os.write(fd, b"a" * (12 << 20)); pause()
+os.pwrite(fd, b"b", 0); pause()
+os.ftruncate(fd, {kept} << 20); os.pwrite(fd, b"c" * ({rewritten} << 20), 0); pause()"""],
+                        '[limits]\nbandwidth = "8M"\n' + AT_ONCE + 'checkpoint = "100ms"\n').reach_pause()
+    state, first = rig.base / "state", b"a" * (12 << 20)
+    second = b"b" + first[1:]
+    last = second[:kept << 20] + b"c" * (rewritten << 20)
+
+    def is_sending_second():
+        with contextlib.suppress(FileNotFoundError):
+            return any(path.read_bytes().startswith(b"b") for path in rig.base.iterdir())
+
+    def has_last():
+        found = state.read_bytes()
+        is_one_version = found in (first, second) or last.startswith(found)
+        assert is_one_version, f"{len(found)} bytes, from {found[:1]} to {found[-1:]}"
+        return found == last
+
+    wait_for(lambda: state.exists() and state.read_bytes() == first)
+    job.resume().reach_pause()
+    wait_for(is_sending_second)
+    job.resume().reach_pause()
+    wait_for(has_last)
     job.resume().finish()

@@ -220,3 +220,21 @@ def test_named_tier_that_others_have_filled_is_left_out(rig):
     assert "is left out" in rig.sea("echo x > first", tiers=[tier, rig.disk]).err
     assert "without Sea" in rig.start_sea("echo y > second", tiers=[tier]).wait().err
     assert trees.contents(rig.base) == {"first": "x\n", "second": "y\n"}
+
+
+@pytest.mark.parametrize("send", ["os.sendfile(out, source, None, left)", "os.splice(source, out, left)"],
+                         ids=["sendfile", "splice"])
+def test_file_that_moves_while_a_thread_sleeps_sending_it_is_sent_once_and_in_order(rig, send):
+    job = rig.sea(["python3", "-c", f"""import os, select, threading, time
+data = os.urandom(1 << 20)
+big = open("big", "wb", buffering=0); big.write(data)
+source = os.open("big", os.O_RDONLY); received, out = os.pipe()
+def send(left=len(data)):
+    while left and (sent := {send}): left -= sent
+    os.close(out)
+sender = threading.Thread(target=send); sender.start()
+while select.select([], [out], [], 0)[1]: time.sleep(0.01)
+for _ in range(30): big.write(bytes(1 << 20))
+print(open(received, "rb").read() == data, os.lseek(source, 0, os.SEEK_CUR) == len(data))"""], DEFER,
+                  tiers=[small_tier(rig, "device", 16)])
+    assert job.out.split() == ["True", "True"]

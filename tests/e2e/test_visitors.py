@@ -173,3 +173,16 @@ def test_what_a_visitor_wrote_is_synced_before_an_input_is_removed(rig):
     rig.sea("busybox cp input output; echo x > local; rm input", env={"SEA_ENGINE": "threads", **rig.under_ptrace},
             launcher=["strace", "-f", "-o", calls, "-e", "trace=syncfs,unlinkat"])
     assert -1 < calls.read_text().find("syncfs(") < calls.read_text().find('"input"')
+
+
+def test_run_caches_again_after_hundreds_of_visitors_have_lived_at_once(rig):
+    need("busybox")
+    job = rig.start_sea("""
+        echo first > first; mkfifo ~/pipe; exec 3<> ~/pipe 4< ~/pipe
+        for n in $(seq 300); do busybox sh -c 'echo; read line' <&4 3>&- & done
+        pause; exec 3>&-; wait; pause; echo after > after; cached after""", DEFER).reach_pause()
+    wait_for(lambda: len(job.out) == 300)
+    assert rig.status()[0]["writes_through"]
+    job.resume().reach_pause()
+    wait_for(lambda: not rig.status()[0]["writes_through"])
+    job.resume().finish()

@@ -11,10 +11,13 @@ add_library(handle_interposer SHARED handle_interposer.cpp)
 add_library(fake_nvml MODULE fake_nvml.cpp)
 set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1)
 
-# Not a job: it is built from Sea's own code, and so needs Sea's sanitizer.
+# Not jobs: they are built from Sea's own code, and so need Sea's sanitizer.
 add_executable(make_trace make_trace.cpp)
 sea_host(make_trace)
 target_link_libraries(make_trace PRIVATE sea_trace)
+add_executable(stop_in_table stop_in_table.cpp)
+sea_host(stop_in_table THREADS)
+target_link_libraries(stop_in_table PRIVATE sea_run)
 
 add_executable(traced_calls traced_calls.cpp)
 target_link_libraries(traced_calls PRIVATE Threads::Threads)

@@ -18,15 +18,6 @@ const Tree kAfter{{"input.gz", "compressed"}, {"state", "new state"},     {"out"
                   {"out/deep", "/"},          {"out/deep/large", kLarge}, {"out/one", "twins"},
                   {"out/two", "twins"},       {"out/link", "-> one"},     {"out/done", ""}};
 
-// Sanitizers are slow, and the steps are the same on either engine, so each takes one.
-#if defined(__SANITIZE_THREAD__)
-const std::vector<std::string> kEngines{"threads"};
-#elif defined(__SANITIZE_ADDRESS__)
-const std::vector<std::string> kEngines{"io_uring"};
-#else
-const std::vector<std::string> kEngines{"io_uring", "threads"};
-#endif
-
 // Every kind of change that the mover makes.
 void do_job(Sandbox& run) {
   for (const auto& [path, contents] : kBefore) {
@@ -93,12 +84,21 @@ bool flush_and_evict(Sandbox& run, std::unique_ptr<mover::Engine> engine, Nanose
   return complete;
 }
 
+// Flushes the job's one file in another process. False if that was killed at the chosen step.
+bool survives_one_flush(Sandbox& run, Fault fault, int chosen) {
+  return survives([&] {
+    int steps = 0;
+    run.with_mover(
+        std::make_unique<FaultyEngine>(make_engine("threads"), fault, chosen, steps), Role::supervisor,
+        [&](mover::Mover& mover) { run_until(mover, [&] { return run.table.header().report.files_flushed == 1; }); });
+  });
+}
+
 }  // namespace
 
-TEST_CASE("any one step of a flush may fail, and the flush still completes") {
-  const std::string engine = GENERATE(from_range(kEngines));
+TEST_CASE("any one step of a flush may fail, and the flush still completes", "[engine]") {
+  const std::string engine = engine_under_test();
   const Fault fault = GENERATE(Fault::fails, Fault::fails_but_happens);
-  if (!make_engine(engine)) return;
   for (int chosen = 0, steps = 1; chosen < steps; ++chosen) {
     CAPTURE(engine, fault, chosen);
     Sandbox run{kMoveAtOnce};
@@ -111,9 +111,8 @@ TEST_CASE("any one step of a flush may fail, and the flush still completes") {
   }
 }
 
-TEST_CASE("a base that fails for good at any step is reported, and recovery finishes the work") {
-  const std::string engine = GENERATE(from_range(kEngines));
-  if (!make_engine(engine)) return;
+TEST_CASE("a base that fails for good at any step is reported, and recovery finishes the work", "[engine]") {
+  const std::string engine = engine_under_test();
   for (int chosen = 0, steps = 1; chosen < steps; ++chosen) {
     CAPTURE(engine, chosen);
     Sandbox run{kMoveAtOnce};
@@ -131,10 +130,9 @@ TEST_CASE("a base that fails for good at any step is reported, and recovery fini
   }
 }
 
-TEST_CASE("the mover may be killed at any step of a flush or an eviction") {
-  const std::string engine = GENERATE(from_range(kEngines));
+TEST_CASE("the mover may be killed at any step of a flush or an eviction", "[engine]") {
+  const std::string engine = engine_under_test();
   const Fault fault = GENERATE(Fault::dies_before, Fault::dies_after);
-  if (!make_engine(engine)) return;
   int chosen = 0;
   for (bool survived = false; !survived; ++chosen) {
     CAPTURE(engine, fault, chosen);
@@ -179,10 +177,9 @@ TEST_CASE("any step of a pack may fail or be killed, and the input goes only onc
   }
 }
 
-TEST_CASE("recovery may itself be killed at any step, and run again") {
-  const std::string engine = GENERATE(from_range(kEngines));
+TEST_CASE("recovery may itself be killed at any step, and run again", "[engine]") {
+  const std::string engine = engine_under_test();
   const Fault fault = GENERATE(Fault::dies_before, Fault::dies_after);
-  if (!make_engine(engine)) return;
   constexpr int kMidFlush = 25;
   int chosen = 0;
   for (bool survived = false; !survived; ++chosen) {
@@ -202,6 +199,75 @@ TEST_CASE("recovery may itself be killed at any step, and run again") {
     check_complete(run);
   }
   CHECK(chosen > 20);
+}
+
+TEST_CASE("the only copy of an input keeps its old name on the base until its deferred new name has arrived") {
+  const Fault fault = GENERATE(Fault::dies_before, Fault::dies_after);
+  int chosen = 0;
+  for (bool survived = false; !survived; ++chosen) {
+    CAPTURE(fault, chosen);
+    Sandbox run{"[flush]\ndelay = '0s'\n[[rule]]\nglob = 'out.gz'\naction = 'defer'\n"};
+    write_file(run.base / "in", "irreplaceable");
+    REQUIRE(run.write("in.gz", "compressed") == 0);
+    REQUIRE(run.unlink("in") == 0);
+    run.with_mover(make_engine("threads"), Role::supervisor, [&](mover::Mover& mover) {
+      REQUIRE(run_until(mover, [&] { return run.table.header().report.names_removed == 1; }));
+    });
+    REQUIRE(run.rename("in.gz", "out.gz") == 0);
+    // The background has time for whatever it thinks is due while it flushes this.
+    REQUIRE(run.write("marker", "later") == 0);
+    survived = survives([&] {
+      int steps = 0;
+      run.with_mover(std::make_unique<FaultyEngine>(make_engine("threads"), fault, chosen, steps), Role::supervisor,
+                     [&](mover::Mover& mover) {
+                       run_until(mover, [&] { return std::filesystem::exists(run.base / "marker"); });
+                       static_cast<void>(mover.loop().run(mover.finish()));
+                     });
+    });
+    REQUIRE((read_file(run.base / "in.gz") == "compressed" || read_file(run.base / "out.gz") == "compressed"));
+    REQUIRE(run.finish(make_engine("threads"), Role::recovery).complete());
+    REQUIRE(read_tree(run.base) == Tree{{"marker", "later"}, {"out.gz", "compressed"}});
+  }
+  CHECK(chosen > 10);
+}
+
+TEST_CASE("removing a name whose flush was cut short takes the job's file from the base, and never another node's") {
+  const Fault fault = GENERATE(Fault::dies_before, Fault::dies_after);
+  const Role successor = GENERATE(Role::supervisor, Role::recovery);
+  const bool only_touched = GENERATE(true, false);
+  const bool other_node_writes = GENERATE(true, false);
+  int chosen = 0;
+  for (bool survived = false; !survived; ++chosen) {
+    CAPTURE(fault, successor, only_touched, other_node_writes, chosen);
+    Sandbox run{"[flush]\ndelay = '0s'\n"};
+    REQUIRE((only_touched ? sys::close(static_cast<int>(run.open("name", O_WRONLY | O_CREAT)))
+                          : run.write("name", "mine")) == 0);
+    survived = survives_one_flush(run, fault, chosen);
+    REQUIRE(run.unlink("name") == 0);
+    if (other_node_writes) {
+      write_file(run.base / "next", "another node's");
+      std::filesystem::rename(run.base / "next", run.base / "name");
+    }
+    REQUIRE(run.finish(make_engine("threads"), successor).complete());
+    REQUIRE(read_tree(run.base) == (other_node_writes ? Tree{{"name", "another node's"}} : Tree{}));
+  }
+  CHECK(chosen > 2);
+}
+
+TEST_CASE("recovery knows an empty file that a dead mover made for its own, and finishes it") {
+  const Fault fault = GENERATE(Fault::dies_before, Fault::dies_after);
+  int chosen = 0;
+  for (bool survived = false; !survived; ++chosen) {
+    CAPTURE(fault, chosen);
+    Sandbox run{"[flush]\ndelay = '0s'\n"};
+    REQUIRE(sys::close(static_cast<int>(run.open("done", O_WRONLY | O_CREAT))) == 0);
+    survived = survives_one_flush(run, fault, chosen);
+    REQUIRE(run.chmod("done", 0600) == 0);
+    REQUIRE(run.finish(make_engine("threads"), Role::recovery).complete());
+    REQUIRE(read_tree(run.base) == Tree{{"done", ""}});
+    REQUIRE(std::filesystem::status(run.base / "done").permissions() == std::filesystem::perms{0600});
+  }
+  CHECK(chosen > 2);
 }
 
 }  // namespace sea::test

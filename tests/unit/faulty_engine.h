@@ -6,13 +6,25 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 #include <functional>
 #include <random>
 
+#include "sandbox.h"
 #include "support/fd.h"
 #include "uring_flusher/io/engine.h"
 
 namespace sea::test {
+
+// For the cases tagged [engine], which CTest runs once for each engine. Catch2 2 cannot skip a case, so where the
+// kernel refuses the engine this gives the reason and ends the program with CTest's SKIP_RETURN_CODE.
+inline std::string engine_under_test() {
+  constexpr int kSkipped = 77;
+  const char* chosen = std::getenv("SEA_TEST_ENGINE");
+  std::string name = chosen != nullptr ? chosen : "threads";
+  if (!make_engine(name)) std::exit(kSkipped);
+  return name;
+}
 
 enum class Fault : uint8_t {
   fails,

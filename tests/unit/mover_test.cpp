@@ -30,9 +30,8 @@ struct stat on_base(const Sandbox& run, const std::string& path) {
 
 }  // namespace
 
-TEST_CASE("a flush keeps bytes, holes, modes and times") {
-  auto engine = make_engine(GENERATE("io_uring", "threads"));
-  if (!engine) return;
+TEST_CASE("a flush keeps bytes, holes, modes and times", "[engine]") {
+  auto engine = make_engine(engine_under_test());
   Sandbox run;
   std::string expected(9 << 20, '\0');
   {
@@ -104,9 +103,8 @@ TEST_CASE("an input is removed only after what the job wrote in place has been s
   CHECK(read_tree(run.base) == Tree{{"input.gz", "compressed"}});
 }
 
-TEST_CASE("many files in many directories all arrive") {
-  auto engine = make_engine(GENERATE("io_uring", "threads"));
-  if (!engine) return;
+TEST_CASE("many files in many directories all arrive", "[engine]") {
+  auto engine = make_engine(engine_under_test());
   Sandbox run;
   Tree expected;
   for (int directory = 0; directory < 300; ++directory) {
@@ -119,9 +117,8 @@ TEST_CASE("many files in many directories all arrive") {
   CHECK((read_tree(run.base) == expected));
 }
 
-TEST_CASE("an evicted file keeps its inode number and time, and one that is open is not evicted") {
-  auto engine = make_engine(GENERATE("io_uring", "threads"));
-  if (!engine) return;
+TEST_CASE("an evicted file keeps its inode number and time, and one that is open is not evicted", "[engine]") {
+  auto engine = make_engine(engine_under_test());
   Sandbox run{kAtOnce + rule("**", "move")};
   run.write("read", "held");
   run.write("free", "goes");
@@ -214,9 +211,8 @@ TEST_CASE("a directory that another node removed is made again for the job's fil
   CHECK(read_file(run.base / "shared/tmp/result") == "mine");
 }
 
-TEST_CASE("a directory may be renamed on the base while files are on their way into it") {
-  auto engine = make_engine(GENERATE("io_uring", "threads"));
-  if (!engine) return;
+TEST_CASE("a directory may be renamed on the base while files are on their way into it", "[engine]") {
+  auto engine = make_engine(engine_under_test());
   constexpr int kRounds = 200;
   Sandbox run{kAtOnce + rule("**", "move")};
   fs::create_directory(run.base / "0");
@@ -241,9 +237,8 @@ TEST_CASE("a directory may be renamed on the base while files are on their way i
   CHECK((read_tree(run.base) == expected));
 }
 
-TEST_CASE("a file's lock has ended by the time the mover has closed it") {
-  auto engine = make_engine(GENERATE("io_uring", "threads"));
-  if (!engine) return;
+TEST_CASE("a file's lock has ended by the time the mover has closed it", "[engine]") {
+  auto engine = make_engine(engine_under_test());
   const Sandbox run;
   const std::string path = run.base / "locked";
   const Fd other{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0600)};

@@ -1,4 +1,5 @@
 #include "catch.h"
+#include "policies/schedule/flush_order.h"
 #include "policies/schedule/flush_timing.h"
 #include "policies/schedule/read_streams.h"
 #include "policies/schedule/space_limits.h"
@@ -129,6 +130,32 @@ TEST_CASE("a job that moves on to a sibling directory has the next three read ah
   for (const auto& next : streams.next_directories(advice.stream, "2", listing, kAny))
     next->pending.push_back(next->directory);
   CHECK(fetched_by(streams) == std::vector{2, 3, 4, 5});
+}
+
+TEST_CASE("a change is ranked by whether it may destroy the last of an original") {
+  CHECK(destruction_of_flush(false) == Destruction::none);
+  CHECK(destruction_of_flush(true) == Destruction::replacement);
+  CHECK(destruction_of_removal(true, false) == Destruction::removal);
+  CHECK(destruction_of_removal(true, true) == Destruction::removal);
+  CHECK(destruction_of_removal(false, false) == Destruction::cleanup);
+  CHECK(destruction_of_removal(false, true) == Destruction::none);
+}
+
+TEST_CASE("a change waits for the earlier files that may be what the job made of what it destroys") {
+  using enum Pending;
+  const auto awaited_by = [](Destruction later) {
+    std::vector<Pending> awaited{timely, replacing, deferred, scratch};
+    std::erase_if(awaited, [&](Pending earlier) { return !must_precede(earlier, later); });
+    return awaited;
+  };
+  CHECK(awaited_by(Destruction::none).empty());
+  CHECK(awaited_by(Destruction::replacement) == std::vector{timely, deferred});
+  CHECK(awaited_by(Destruction::removal) == std::vector{timely, replacing, deferred, scratch});
+  CHECK(awaited_by(Destruction::cleanup) == std::vector{timely, replacing});
+  CHECK(follows_deleted_files(Destruction::replacement));
+  CHECK(follows_deleted_files(Destruction::removal));
+  CHECK_FALSE(follows_deleted_files(Destruction::cleanup));
+  CHECK_FALSE(follows_deleted_files(Destruction::none));
 }
 
 }  // namespace
