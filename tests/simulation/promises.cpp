@@ -194,10 +194,14 @@ void Promises::before_unlink(const Inode& inode, std::string_view name) {
   known_gap_ = message;
 }
 
-Promises::Inputs Promises::inputs_in_replacements() const {
+Promises::Inputs Promises::inputs_in_replacements(const Inode* replaced) const {
   std::set<std::string> on_base;
   for_each_below(kernel_.mount("base"), "", [&](const std::string& path, const Inode&) { on_base.insert(path); });
   Inputs inputs = calls_under_way_ > 0 ? in_replacements_before_rename_ : 0;
+  // One that has arrived may not be durable yet, and the job may have removed it since.
+  for_each_below(kernel_.mount("base"), "", [&](const std::string&, const Inode& inode) {
+    if (&inode != replaced && replaced_by_mover_.contains(inode.path())) inputs |= inputs_in(inode.contents.text());
+  });
   for_each_below(kernel_.mount("plain"), "", [&](const std::string& path, const Inode& inode) {
     if (on_base.contains(path)) inputs |= inputs_in(inode.contents.text());
   });
@@ -209,7 +213,8 @@ Promises::Inputs Promises::inputs_in_replacements() const {
 void Promises::before_replacement(const Inode& inode) {
   if (scenario_.has_action(inode.name, "direct")) give_up_in_place(inode);
   if ((inputs_in(inode.durable) & protected_) != 0)
-    excused_ = once_only_scratch_ | (kernel_.process().actor == Actor::mover ? inputs_in_replacements() : 0);
+    excused_ = once_only_scratch_ | (kernel_.process().actor == Actor::mover ? inputs_in_replacements(&inode) : 0);
+  if (kernel_.process().actor == Actor::mover) replaced_by_mover_.insert(inode.path());
 }
 
 // A documented limit: the job truncates some files in place, and removes those at `direct` paths, as without Sea.

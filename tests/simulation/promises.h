@@ -53,7 +53,7 @@ class Promises {
   void give_up_in_place(const Inode& inode);
   void check_whole(const Inode& directory) const;
   void check_inputs();
-  [[nodiscard]] Inputs inputs_in_replacements() const;
+  [[nodiscard]] Inputs inputs_in_replacements(const Inode* replaced = nullptr) const;
   [[nodiscard]] std::string file_spared_by_recovery(const Tree& base) const;
   void check_durable(const Inode& directory) const;
   [[nodiscard]] std::string difference_from_plain(const Tree& tree, bool with_scratch) const;
@@ -72,7 +72,8 @@ class Promises {
   Inputs protected_ = 0;                // those that must not vanish from the base
   Inputs wanted_ = 0;                   // those that went into a file which the policy keeps
   Inputs once_only_scratch_ = 0;
-  Inputs excused_ = 0;                        // by a known gap, for the change that is under way
+  Inputs excused_ = 0;  // by a known gap, for the change that is under way
+  std::set<std::string> replaced_by_mover_;
   Inputs in_replacements_before_rename_ = 0;  // until it returns, the plain directory's paths are not the base's
   int calls_under_way_ = 0;
   std::string known_gap_;

@@ -181,8 +181,17 @@ TEST_CASE("the names below a directory whose record is damaged are written down"
 
   const std::string names = read_file(sample.directory / "names.txt").value_or("");
   CHECK(names.find(" .../result\n") != std::string::npos);
-  CHECK(read_file(sample.directory / "files" / names.substr(0, names.find(' '))) == "voxels");
+  const std::string ending = names.substr(1, names.find(' ') - 1);
+  CHECK(std::ranges::any_of(read_tree(sample.directory / "files"),
+                            [&](const auto& file) { return file.first.ends_with(ending) && file.second == "voxels"; }));
   CHECK(read_file(sample.directory / "journal.damaged") == journal);
+}
+
+TEST_CASE("the names of a run whose manifest is damaged are written down") {
+  const Sample sample{view::journal::kVersion};
+  write_file(sample.directory / "manifest", "");
+  CHECK_FALSE(run::recover(sample.directory));
+  CHECK(read_file(sample.directory / "names.txt").value_or("").find(" .../out/result\n") != std::string::npos);
 }
 
 TEST_CASE("a table that is in use is not rebuilt, even if /proc does not show by whom") {

@@ -140,7 +140,10 @@ Task<StepResult> write_narrowed(Loop& loop, const NarrowedArray& array, int from
     if (!step.failed())
       step =
           co_await write_whole(loop, to, bytes, index == 0 ? 0 : static_cast<off_t>(array.header.size()) + 2 * first);
-    if (!step.failed() && index % kPiecesToASync == kPiecesToASync - 1) step.result = co_await loop.sync(to);
+    if (!step.failed() && index % kPiecesToASync == kPiecesToASync - 1) {
+      const long synced = co_await loop.sync(to);
+      step = {excuse_unsupported_sync(synced), "sync"};
+    }
     if (step.failed()) failure = step;
     co_return {};
   };

@@ -276,7 +276,7 @@ Task<Failure> Directories::finish(Handle<Entry> directory, bool let_go) {
   co_return Failure{};
 }
 
-bool set_aside(Context& context, Handle<Entry> handle) {
+bool set_aside(Context& context, Handle<Entry> handle, bool has_changed) {
   constexpr size_t kLongestStem = 200;
   view::Table& table = context.table;
   std::string from;
@@ -300,8 +300,10 @@ bool set_aside(Context& context, Handle<Entry> handle) {
     entry.origin.persist();
     to = absolute_path(table, handle.ref);
   }
-  log::warn(printable(from) + " changed on the base while this run had its own version. Both are kept: this run's is " +
-            printable(to));
+  log::warn(printable(from) +
+            (has_changed ? " changed on the base while this run had its own version"
+                         : " is not replaced, since files that the job made of it may be lost") +
+            ". Both are kept: this run's is " + printable(to));
   return true;
 }
 

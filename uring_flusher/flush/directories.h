@@ -70,7 +70,7 @@ class Directories {
   std::unordered_map<uint32_t, Handle<Entry>> unsynced_;
 };
 
-// Something else has this name on the base: gives the job's file or directory another, and says so.
-bool set_aside(Context& context, Handle<Entry> entry);
+// Gives the job's file or directory another name, and says why: the base's has changed, or must not be replaced.
+bool set_aside(Context& context, Handle<Entry> entry, bool has_changed = true);
 
 }  // namespace sea::mover

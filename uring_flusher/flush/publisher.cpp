@@ -135,6 +135,12 @@ Task<Failure> Publisher::publish(Snapshot& snapshot) {
     }
     if (error) co_await temporaries_.discard(target.temporary, target.directory);
   }
+  // The job removes one name of a linked file at once, so the others must be durable if it may hold an original.
+  const auto is_heir = [&](const Target& target) {
+    return table.read([&] { return view::may_hold_original(table, table[target.entry.ref]); });
+  };
+  if (!error && snapshot.targets.size() > 1 && std::ranges::any_of(snapshot.targets, is_heir))
+    error = co_await directories_.sync();
   co_return error;
 }
 
@@ -230,7 +236,8 @@ Task<StepResult> Publisher::make_way_for_others(const Snapshot& snapshot, const 
   if (is_expected && !is_last_trace) co_return StepResult{};
   if (spans_nodes && !has_lost_files && !context_.recovering) report_sharing(context_, target.entry);
   if (!context_.recovering) Transaction{table}.edit_state().integrity.doubt();
-  co_return set_aside(context_, target.entry) ? StepResult{} : StepResult{-EEXIST, "keep both versions of"};
+  co_return set_aside(context_, target.entry, !is_expected) ? StepResult{}
+                                                            : StepResult{-EEXIST, "keep both versions of"};
 }
 
 Task<StepResult> Publisher::rename_into_place(Snapshot& snapshot, Target& target) {

@@ -24,9 +24,9 @@ bool has_tombstones_below(const view::Table& table, Ref<Entry> directory) {
 Task<Remover::Removal> Remover::remove_file(Handle<Entry> handle, const Entry& entry, At at) {
   struct stat status {};
   const long found = co_await context_.loop.stat(at, status);
+  const bool is_last_name = found == 0 && status.st_nlink == 1 && status.st_ino == entry.version.inode;
+  if (Transaction tx{context_.table}; !is_last_name && tx.table().alive(handle)) view::note_losing_name(tx, handle.ref);
   if (found < 0) co_return Removal::of(found);
-  if (Transaction tx{context_.table}; status.st_nlink > 1 && tx.table().alive(handle))
-    view::note_losing_name(tx, handle.ref);
   const bool changed_by_job = entry.use.is_written() && !context_.recovering && entry.version.inode == status.st_ino;
   if (S_ISDIR(status.st_mode) || !(changed_by_job || temporaries_.accounts_for(handle, status)))
     co_return Removal{Removal::not_the_jobs};

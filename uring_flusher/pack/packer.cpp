@@ -193,7 +193,8 @@ Task<Failure> Packer::write(Attempt& attempt) {
     offset += static_cast<off_t>(piece.size());
     if (step.failed() || (unsynced += static_cast<off_t>(piece.size())) < kSyncArchiveEvery) continue;
     unsynced = 0;
-    step.result = co_await loop.sync(file.get());
+    const long synced = co_await loop.sync(file.get());
+    step.result = excuse_unsupported_sync(synced);
   }
   attempt.totals = writer.totals();
   const mode_t mode = (attempt.members[0].mode.value_or(0755) | 0600) & attempt.totals.readable;

@@ -96,7 +96,7 @@ bool save_strays(view::Table& table) {
                fs::copy_options::recursive | fs::copy_options::copy_symlinks | fs::copy_options::overwrite_existing,
                error);
       const Fd copy{sys::open(AT_FDCWD, target.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
-      if (!error && copy && fsync(copy.get()) != 0) error = {errno, std::generic_category()};
+      if (!error && copy && fsync(copy.get()) != 0 && errno != EINVAL) error = {errno, std::generic_category()};
       saved &= !error;
       log::warn(
           printable(target.string()) + " was made without the C library, so the job's other programs did not see it. " +

@@ -1,7 +1,6 @@
 #include "run/recovery/rebuild.h"
 
 #include <bit>
-#include <fstream>
 
 #include "run/tiers/run_directory.h"
 #include "support/files.h"
@@ -57,24 +56,7 @@ class Rebuilder {
     return finish();
   }
 
-  [[nodiscard]] std::string describe_unplaced() const {
-    std::map<uint32_t, const StoredRun::Name*> unplaced;
-    for (const auto& [parent, name] : stored_.names) {
-      if (!entries_.contains(name.id)) unplaced[name.id] = &name;
-    }
-    std::string lines;
-    for (const auto& [id, name] : unplaced) {
-      const auto tier = std::find_if(found_.begin(), found_.end() - 1,
-                                     [file = name->file](const auto& files) { return files.contains(file); });
-      if (tier == found_.end() - 1) continue;
-      std::string path;
-      for (auto at = unplaced.find(id); at != unplaced.end() && path.size() < PATH_MAX;
-           at = unplaced.find(at->second->parent))
-        path.insert(0, "/" + at->second->text);
-      lines += tier->at(name->file) + " ..." + printable(path) + "\n";
-    }
-    return lines;
-  }
+  [[nodiscard]] bool has_placed(uint32_t name) const { return entries_.contains(name); }
 
   // Each file takes the name that its new record gives it.
   int rename_files() {
@@ -280,8 +262,8 @@ int rebuild_table(StoredRun& stored, view::Table& table) {
     fresh.seal();
     Rebuilder rebuilder{stored, fresh};
     error = rebuilder.build() ? stored.manifest.write(directory) : -ENOSPC;
-    if (const std::string names = stored.is_damaged ? rebuilder.describe_unplaced() : ""; !names.empty())
-      std::ofstream{in(directory, kUnplacedNames), std::ios::app} << names;
+    if (stored.is_damaged)
+      write_down_names(directory, stored, [&](uint32_t name) { return rebuilder.has_placed(name); });
     // What is left of damaged records may still help someone who looks by hand.
     for (const std::string_view name : {view::kJournalName, view::kTableName}) {
       if (stored.is_damaged)

@@ -6,9 +6,6 @@
 
 namespace sea::run {
 
-// In a run's directory: a line for each file whose name survived, but not that of a directory above it.
-inline constexpr std::string_view kUnplacedNames = "/names.txt";
-
 // Replaces the run's table and journal, and attaches to them. Records that cannot be placed in the tree mark `stored`
 // as damaged, and their files are left as they are. Returns 0 or a negative error number, and may be killed at any
 // point.

@@ -23,16 +23,23 @@ namespace {
 
 using mover::Mover;
 
+std::string mention_names(std::string_view directory) {
+  const std::string names = std::string{directory}.append(kUnplacedNames);
+  return access(names.c_str(), F_OK) == 0 ? " What is known of their names is in " + printable(names) + "." : "";
+}
+
 bool deal_with_unreadable(const std::string& directory, Unreadable why) {
   if (why == Unreadable::never_began) return remove_run({directory}), true;
   if (why == Unreadable::too_new) {
     log::error(printable(directory) + " was left by a newer Sea; recover it with that version");
   } else {
+    write_down_names(directory);
     log::error("the records of " + printable(directory) +
                " are missing or damaged, so Sea cannot tell where its files belong. Their contents are in " +
                printable(std::string{directory}.append(view::kFilesName)) +
-               ", and in the directory of the same name in any other tier: take what you need, then remove those "
-               "directories.");
+               ", and in the directory of the same name in any other tier. Take what you need, then remove the run's "
+               "directory in each tier." +
+               mention_names(directory));
   }
   return false;
 }
@@ -63,8 +70,9 @@ bool attach_for_recovery(const std::string& directory, StoredRun& stored, bool h
     user = find_user_of_table(directory);
   if (!user.empty()) {
     log::error(user + " still uses " + printable(directory) +
-               ", whose table is damaged, locked by a stopped process, or of another version of Sea; run this again "
-               "when its job has ended");
+               (stored.is_version_1 ? ", which an earlier Sea made; recover it with that version now, or with this one"
+                                    : ", whose table is damaged or locked by a stopped process; run this again") +
+               " when its job has ended");
     return false;
   }
   // The job may have changed it until a moment ago.
@@ -103,7 +111,9 @@ bool keep_unplaced_files(view::Table& table) {
   }
   size_t count = 0;
   std::string places;
+  std::string directories;
   for (const std::string& directory : view::tier_directories(table)) {
+    directories += " " + shell_word(directory);
     const std::string files = std::string{directory}.append(view::kFilesName);
     const size_t here = std::ranges::count_if(list_directory(files), [&](const std::string& name) {
       return !placed.contains(std::string{files}.append("/").append(name));
@@ -113,14 +123,9 @@ bool keep_unplaced_files(view::Table& table) {
   }
   if (count == 0) return false;
   for (const view::TierFile& file : flushed) view::unlink_from_tier(table, file);
-  const std::string names = std::string{table.directory()}.append(kUnplacedNames);
-  log::error(counted(count, "file") +
-             " could not be given a name. Each is a copy of one that the base has, or is not on the base at all. The "
-             "contents are in " +
-             places +
-             (access(names.c_str(), F_OK) == 0 ? ", and what is known of their names is in " + printable(names) : "") +
-             ": take what you need before this node's temporary space is cleared, then remove " +
-             printable(table.directory()));
+  log::error(counted(count, "file") + " could not be given a name, and may be the only copy. The contents are in " +
+             places + ". Take what you need before this node's temporary space is cleared, then remove" + directories +
+             "." + mention_names(table.directory()));
   return true;
 }
 
@@ -186,7 +191,9 @@ std::optional<RunStatus> status_of_run(const std::string& directory) {
   const auto stored = read_stored_run(directory);
   const StoredRun* run = std::get_if<StoredRun>(&stored);
   if (is_dead && run == nullptr)
-    log::warn(printable(directory) + " has no records that this version can read; see: " + recover_command(directory));
+    log::warn(printable(directory) +
+              " holds a dead run that is not listed, since its records are damaged or from a newer Sea; see: " +
+              recover_command(directory));
   if (run == nullptr) return {};
   if (is_dead && run->is_damaged && find_user_of_table(directory).empty())
     log::warn("the records of " + printable(directory) + " are damaged, so its backlog may be larger than is shown");
@@ -195,7 +202,7 @@ std::optional<RunStatus> status_of_run(const std::string& directory) {
   const std::string stopped = is_attached ? describe_stopped_lock_holder(table) : "";
   const bool is_sound = is_attached && stopped.empty() && has_sound_table(directory);
   if (!stopped.empty()) log::warn(stopped);
-  if (is_attached && stopped.empty() && !is_sound)
+  if ((is_attached || (!is_dead && !run->is_version_1)) && stopped.empty() && !is_sound)
     log::warn("the table of " + printable(directory) + " is damaged or does not answer, so only its backlog is shown");
   const bool is_caching = !is_attached || table.state().phase == view::Phase::caching;
   RunStatus status{is_sound ? RunReport::of(table) : report_from(*run, directory), is_dead      ? "dead"

@@ -1,5 +1,8 @@
 #include "run/recovery/stored_run.h"
 
+#include <fstream>
+#include <sstream>
+
 #include "run/recovery/version_1.h"
 #include "support/files.h"
 #include "table/header.h"
@@ -77,6 +80,7 @@ std::variant<StoredRun, Unreadable> read_stored_run(const std::string& directory
   std::optional<std::string> journal = read(view::kJournalName);
   // A recovery of the first version writes its manifest before its journal.
   std::optional<StoredRun> run = journal ? std::nullopt : read_version_1(read(view::kTableName).value_or(""));
+  if (run) run->is_version_1 = true;
   if (std::optional<Manifest> parsed = !run && manifest ? Manifest::parse(*manifest) : std::nullopt) {
     run.emplace().manifest = std::move(*parsed);
     read_journal(*run, std::exchange(journal, {}).value_or(""));
@@ -91,6 +95,30 @@ std::variant<StoredRun, Unreadable> read_stored_run(const std::string& directory
   const bool has_work = journal ? rest.names.size() > rest.names.count(0) && !has_flag(rest.run, journal::Run::is_over)
                                 : read(view::kTableName).value_or("").find_first_not_of('\0') != std::string::npos;
   return has_work ? Unreadable::too_damaged : Unreadable::never_began;
+}
+
+void write_down_names(const std::string& directory, const StoredRun& run, FunctionRef<bool(uint32_t name)> is_placed) {
+  std::map<uint32_t, const StoredRun::Name*> unplaced;
+  for (const auto& [parent, name] : run.names) {
+    if (parent != 0 && !is_placed(name.id)) unplaced[name.id] = &name;
+  }
+  std::ostringstream lines;
+  for (const auto& [id, name] : unplaced) {
+    const auto file = run.files.find(name->file);
+    if (name->file == 0 || (file != run.files.end() && file->second.kind == journal::Kind::directory)) continue;
+    std::string path;
+    for (auto at = unplaced.find(id); at != unplaced.end() && path.size() < PATH_MAX;
+         at = unplaced.find(at->second->parent))
+      path.insert(0, "/" + at->second->text);
+    lines << "*-" << std::hex << name->file << " ..." << printable(path) << '\n';
+  }
+  if (lines.tellp() > 0) std::ofstream{std::string{directory}.append(kUnplacedNames)} << lines.str();
+}
+
+void write_down_names(const std::string& directory) {
+  StoredRun run;
+  read_journal(run, read_file(std::string{directory}.append(view::kJournalName)).value_or(""));
+  write_down_names(directory, run, [](uint32_t) { return false; });
 }
 
 }  // namespace sea::run

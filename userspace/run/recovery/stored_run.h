@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "run/tiers/manifest.h"
+#include "support/function_ref.h"
 #include "table/journal_format.h"
 
 namespace sea::run {
@@ -23,6 +24,7 @@ struct StoredRun {
   std::map<uint32_t, journal::Directory> directories;  // by name
   std::vector<journal::Temporary> temporaries;
   std::vector<journal::Rename> renames;
+  bool is_version_1 = false;
   bool is_damaged = false;
   bool table_knows_more = false;  // the only fault is that the journal had no room to grow
 };
@@ -40,5 +42,11 @@ enum class Unreadable : uint8_t {
 
 // It takes a time that is bounded by the size of the files, whatever they hold.
 std::variant<StoredRun, Unreadable> read_stored_run(const std::string& directory);
+
+// Writes to this file, in a run's directory, what is known of the name of each file that could not be placed.
+inline constexpr std::string_view kUnplacedNames = "/names.txt";
+void write_down_names(const std::string& directory, const StoredRun& run, FunctionRef<bool(uint32_t name)> is_placed);
+// The same for all the files of a run that has no usable manifest.
+void write_down_names(const std::string& directory);
 
 }  // namespace sea::run

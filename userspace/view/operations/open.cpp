@@ -117,6 +117,8 @@ Result open_on_base(Location& at, int flags) {
   if (is_file && writes(flags)) {
     if (const Result error = release_archive(at.table, at.parent, at.name())) return error;
     if (const Result error = leave_to_base(at)) return error;
+    // Another node may have replaced a link on the way, and the file that is written must be the one that is marked.
+    if (at.has_followed_link() && own_container() == nullptr) at.kernel_agrees = false;
   } else if (is_file && at.node.cache_file) {
     if (const Result result = open_cache_file(at, flags); result != kUseBase) return result;
   }

@@ -32,6 +32,7 @@ class Location {
   [[nodiscard]] bool still_holds() const;
   // For a path that is not managed: the device of the directory that holds it, or 0 if that is not known.
   uint64_t outside_device();
+  [[nodiscard]] bool has_followed_link() const { return links_ > 0; }
   [[nodiscard]] std::string_view name() const { return name_; }
 
   Table& table;

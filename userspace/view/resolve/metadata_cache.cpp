@@ -51,6 +51,7 @@ bool keep_only_dirty(Transaction& tx, Ref<Entry> directory) {
   walk_atomically(tx, directory, [&](Ref<Entry> ref) {
     if (ref == directory) return;
     const Entry& entry = tx[ref];
+    note_losing_name(tx, ref);
     const bool needed = entry.lock.is_held() || tx[entry.local].is_dirty() || tx[entry.directory].first_child;
     if (!needed) {
       free_entry(tx, ref);
