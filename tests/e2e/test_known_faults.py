@@ -140,6 +140,6 @@ print([os.path.samestat(os.fstat(file.fileno()), old) for file, old in zip(held,
 
 def test_rename_between_two_names_of_one_file_needs_no_permission(rig):
     rig.put("shut/file", "given")
-    job = rig.sea("""ln shut/file twin; chmod 555 shut
+    job = rig.sea("""echo local > new; ln shut/file twin; chmod 555 shut
         python3 -c 'import os; os.rename("twin", "shut/file"); os.rename("shut/file", "twin")'; cat twin shut/file""")
     assert job.out == "givengiven"
