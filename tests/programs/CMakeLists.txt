@@ -69,3 +69,10 @@ if(OPEN_MPI_FOUND)
   add_executable(ranks ranks.c)
   target_link_libraries(ranks PRIVATE PkgConfig::OPEN_MPI)
 endif()
+
+# Not a job either: it stands for a shared file system.
+pkg_check_modules(FUSE3 IMPORTED_TARGET fuse3)
+if(FUSE3_FOUND)
+  add_executable(quirkfs quirkfs.cpp)
+  target_link_libraries(quirkfs PRIVATE PkgConfig::FUSE3)
+endif()

@@ -18,6 +18,11 @@ void Context::report_lost_files(const std::string& message) const {
   log::error(message);
 }
 
+void Context::warn_of_file(const std::string& message) {
+  constexpr size_t kMostShown = 10;
+  (++file_warnings <= kMostShown ? log::warn : log::debug)(message);
+}
+
 void Context::report_wipe() const {
   if (has_lost_files()) return;
   report_lost_files(

@@ -23,6 +23,7 @@ struct Context {
   Loop& loop;
   // The base may have changed while nobody was watching, and whatever is there now must not be overwritten.
   bool recovering = false;
+  size_t file_warnings = 0;
 
   // This is in the table, so that the next mover and a recovery know it too.
   [[nodiscard]] view::Integrity integrity() const;
@@ -31,6 +32,8 @@ struct Context {
   // before is given up any more.
   void report_wrong_result(const std::string& message) const;
   void report_lost_files(const std::string& message) const;
+  // For something that could happen to every file. Only the first few are shown.
+  void warn_of_file(const std::string& message);
   // Says so, once, if the run's files have been removed from under it.
   void report_wipe() const;
   void check_for_wipe() const;

@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include "support/log.h"
+#include "table/inode_map.h"
+#include "uring_flusher/flush/creation.h"
 #include "view/resolve/metadata_cache.h"
 
 namespace sea::mover {
@@ -132,17 +134,18 @@ Task<StepResult> Directories::make(Handle<Entry> directory, const Placed& placed
   Metadata wanted = wanted_for(table, directory);
   const mode_t true_mode = wanted.status.st_mode;
   wanted.status.st_mode |= S_IRWXU;
-  ApplyOptions options{.times = false};
-  bool altered = false;
+  Local placeholder{};
   {
     Transaction tx{table};
     if (!table.alive(directory)) co_return StepResult{-ENOENT, "mkdir"};
     tx.edit(directory.ref).change.begin_create();
-    options.may_have_acl = view::directory_of(table, placed.parent.ref).has_default_acl();
-    altered = tx[placed.entry.local].content.changes() > 1;
+    placeholder = tx[placed.entry.local];
   }
+  placeholder.kind = Kind::directory;  // it has none if the base has lost it
+  const bool altered = placeholder.content.changes() > 1;
+  Creation creation{context_, placeholder, wanted, placed.parent};
   const Nanoseconds started = sys::now();
-  const long made = co_await loop.mkdir(at, wanted.status.st_mode & 01777);
+  const long made = co_await creation.make_directory(at);
   if (Transaction tx{table}; table.alive(placed.parent)) note_change(tx, placed.parent.ref);  // whatever fails below
   if (made < 0 && made != -EEXIST) co_return StepResult{made, "mkdir"};
   const long opened = co_await loop.open(at, kReach);
@@ -157,7 +160,7 @@ Task<StepResult> Directories::make(Handle<Entry> directory, const Placed& placed
   const long result = co_await loop.call("set up a directory", [&] {
     step.result = ours ? 0 : sys::fstat(fd.get(), status);
     applied = ours || (altered && !step.failed() && status.st_uid == geteuid());
-    if (applied) step = apply_metadata(wanted, fd.get(), options, status);
+    if (applied) step = apply_metadata(wanted, fd.get(), creation.options(), status);
     return step.result;
   });
   if (result < 0) co_return StepResult{result, step.name};
@@ -251,7 +254,8 @@ Task<Failure> Directories::finish(Handle<Entry> directory, bool let_go) {
   if (!locked) co_return Failure{};
   const view::Directory wanted = table.read([&] { return view::directory_of(table, directory.ref); });
   long result = 0;
-  if (opened.fd && (wanted.times.are_dirty() || wanted.base_mode.is_widened())) {
+  struct stat left {};
+  if (opened.fd && (wanted.times.are_dirty() || wanted.base_mode.is_widened() || let_go)) {
     result = co_await context_.loop.call("finish a directory", [&]() -> long {
       const auto path = descriptor_path(opened.fd->get());
       const std::array<timespec, 2> times{to_timespec(wanted.atime), to_timespec(wanted.mtime)};
@@ -259,7 +263,9 @@ Task<Failure> Directories::finish(Handle<Entry> directory, bool let_go) {
       if (wanted.times.are_dirty() && sys::call(SYS_utimensat, AT_FDCWD, path.c_str(), times.data(), 0) == -EPERM) {
         sys::call(SYS_utimensat, AT_FDCWD, path.c_str(), nullptr, 0);
       }
-      return wanted.base_mode.is_widened() ? sys::chmod(AT_FDCWD, path.c_str(), wanted.mode & 07777) : 0;
+      const int error = wanted.base_mode.is_widened() ? sys::chmod(AT_FDCWD, path.c_str(), wanted.mode & 07777) : 0;
+      if (let_go) sys::fstat(opened.fd->get(), left);
+      return error;
     });
   }
   if (result < 0) co_return failure_at(table, {result, "set the mode of"}, directory);
@@ -273,6 +279,11 @@ Task<Failure> Directories::finish(Handle<Entry> directory, bool let_go) {
   if (record.ctime != wanted.ctime || !record.times.are_own()) co_return Failure{};
   record.times.flush();
   if (let_go) record.times.give_up();
+  if (left.st_nlink != 0 && tx.reserve()) {
+    view::show_times(
+        tx, view::Identity::of(left),
+        {to_nanoseconds(left.st_mtim), wanted.mtime, to_nanoseconds(left.st_ctim), wanted.ctime, wanted.atime});
+  }
   co_return Failure{};
 }
 

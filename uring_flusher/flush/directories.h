@@ -22,6 +22,13 @@ struct OpenDirectory {
   [[nodiscard]] At at(const std::string& name) const { return {fd->get(), name.c_str()}; }
 };
 
+// An NFS client trusts the names that it knows in a directory until it sees that the directory has changed.
+inline Task<> refresh_names(Loop& loop, const OpenDirectory& directory) {
+  struct stat status {};
+  co_await loop.stat({directory.fd->get(), ""}, status);
+  co_return {};
+}
+
 // Not every file system can sync a directory, and only a reader can ask it to.
 inline bool cannot_sync_directory(int error) {
   return error == ENOENT || error == EINVAL || error == EACCES || error == EOPNOTSUPP;

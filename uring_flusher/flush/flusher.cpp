@@ -51,6 +51,10 @@ Task<Failure> Flusher::flush_once(Snapshot& snapshot) {
     updated = co_await updater_.extend(snapshot, std::move(sent.mapped()));
     snapshot.sent = !updated.failed();
   }
+  if (snapshot.options.in_place && !unchanged && updated.failed() && snapshot.all_flushed) {
+    updated = co_await updater_.overwrite(snapshot);
+    snapshot.sent = !updated.failed();
+  }
   Failure error;
   const bool only_touched =
       snapshot.local.source.is_touched() && snapshot.metadata.status.st_size == 0 && !snapshot.all_flushed;

@@ -20,6 +20,7 @@ class Flusher {
         files_{context.loop} {}
 
   Task<Failure> flush(Handle<Local> local, FlushOptions options);
+  Task<Failure> try_link(Handle<Entry> from, Handle<Entry> to) { return publisher_.try_link(from, to); }
 
  private:
   // Tells, for a file that stays open, whether it has changed since its last flush.

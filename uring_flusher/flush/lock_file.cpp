@@ -35,11 +35,15 @@ long break_lock(At lock, const std::string& holder) {
 
 }  // namespace
 
+long release_lock_file(int directory, uint64_t key, const std::string& holder) {
+  return remove_lock_of({directory, view::temporary_name(key, 0).c_str()}, holder);
+}
+
 Task<StepResult> with_lock_file(Loop& loop, const OpenDirectory& directory, std::string name, std::string temporary,
                                 bool is_repeat, FunctionRef<Task<StepResult>()> rename) {
   // It is held for two round trips, so one holder that keeps it this long has most likely died.
   const Nanoseconds longest_hold = is_repeat ? 100 * kMillisecond : 5 * kSecond;
-  const std::string lock_name{view::temporary_name(hash_bytes(name, 0), 0).view()};
+  const std::string lock_name{view::temporary_name(lock_key(name), 0).view()};
   const At lock = directory.at(lock_name);
   std::string holder;
   bool is_anonymous = false;

@@ -10,6 +10,10 @@
 
 namespace sea::mover {
 
+inline uint64_t lock_key(std::string_view name) { return hash_bytes(name, 0); }
+// Blocks. Removes the lock file with this key if it leads to `holder`.
+long release_lock_file(int directory, uint64_t key, const std::string& holder);
+
 // Runs `rename`, which renames `temporary` to `name`, under the lock. With `is_repeat`, a lock file that is there was
 // most likely left by this very run.
 Task<StepResult> with_lock_file(Loop& loop, const OpenDirectory& directory, std::string name, std::string temporary,

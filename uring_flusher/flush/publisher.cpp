@@ -1,54 +1,15 @@
 #include "uring_flusher/flush/publisher.h"
 
-#include <unistd.h>
-
 #include "support/log.h"
-#include "uring_flusher/common/flush_status.h"
+#include "uring_flusher/flush/creation.h"
 #include "uring_flusher/flush/lock_file.h"
+#include "view/operations/link_support.h"
 #include "view/resolve/metadata_cache.h"
 
 namespace sea::mover {
 namespace {
 
 constexpr off_t kWorthExtending = 1 << 20;
-
-bool may_inherit_acl(view::Table& table, Handle<Entry> directory) {
-  return table.read([&] { return view::directory_of(table, directory.ref).has_default_acl(); });
-}
-
-// Blocks. Tasks often each write the same settings or the same compiled module.
-bool have_same_contents(At first, At second) {
-  constexpr size_t kBlock = 1 << 20;
-  std::array<Fd, 2> files;
-  std::array<std::string, 2> blocks;
-  for (size_t index = 0; index < files.size(); ++index) {
-    const At at = index == 0 ? first : second;
-    files[index] = Fd{sys::open(at.dir, at.path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
-  }
-  do {
-    for (size_t index = 0; index < files.size(); ++index) {
-      blocks[index].resize(kBlock);
-      const long got = sys::call(SYS_read, files[index].get(), blocks[index].data(), kBlock);
-      if (got < 0) return false;
-      blocks[index].resize(got);
-    }
-  } while (blocks[0] == blocks[1] && !blocks[0].empty());
-  return blocks[0] == blocks[1];
-}
-
-void report_sharing(Context& context, Handle<Entry> entry) {
-  view::Table& table = context.table;
-  std::string glob;
-  for (const char c : table.read([&] { return relative_path(table, entry.ref); })) {
-    const bool is_plain = c > ' ' && c < 0x7f && std::strchr("*?[]{}$\\'\",", c) == nullptr;
-    if (is_plain || !glob.ends_with('*')) glob += is_plain ? c : '*';
-  }
-  context.report_wrong_result(
-      "tasks on several nodes wrote " + printable(path_of(table, entry)) +
-      ", and each node had its own copy, so it may be incomplete. Run again with a --policy that has:\n"
-      "  [[rule]]\n  glob = \"" +
-      glob + "\"\n  action = \"direct\"");
-}
 
 }  // namespace
 
@@ -65,14 +26,14 @@ Task<Failure> Publisher::touch(Snapshot& snapshot) {
     co_return Failure{Reason::superseded};
   Transaction{table}.edit(target.entry.ref).change.begin_create();
   const At at = directory.at(placed->name);
-  const ApplyOptions options{.may_have_acl = may_inherit_acl(table, target.parent)};
-  bool theirs = false;
+  Creation creation{context_, snapshot.local, snapshot.metadata, target.parent};
+  const long opened = co_await creation.make_file(at);
+  const bool theirs = opened == -EEXIST;
+  Fd made{static_cast<int>(opened)};
   const long result = co_await context_.loop.call("touch", [&]() -> long {
-    const Fd file{
-        sys::open(at.dir, at.path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, snapshot.metadata.status.st_mode & 0777)};
-    theirs = file.get() == -EEXIST;
-    if (!file) return theirs ? sys::stat(at.dir, at.path, snapshot.on_base) : file.get();
-    const long applied = apply_metadata(snapshot.metadata, file.get(), options, snapshot.on_base).result;
+    const Fd file = std::move(made);
+    if (!file) return theirs ? view::stat_afresh(at, snapshot.on_base) : opened;
+    const long applied = apply_metadata(snapshot.metadata, file.get(), creation.options(), snapshot.on_base).result;
     return applied < 0 ? applied : excuse_unsupported_sync(sys::call(SYS_fsync, file.get()));
   });
   if (Transaction tx{table}; table.alive(target.parent) && tx.reserve())
@@ -89,7 +50,7 @@ Task<Failure> Publisher::touch(Snapshot& snapshot) {
   // An earlier try of ours may have got this far, and then only its metadata is left to do.
   const bool earlier_try = theirs && placed->entry.change.is_creating() && is_empty_file(snapshot.on_base);
   if (!theirs || earlier_try) {
-    snapshot.record_name(tx, target.entry.ref);
+    snapshot.record_name(tx, target);
     if (!theirs && !snapshot.local.flushes.ever_flushed()) ++table.header().report.files_flushed;
     co_return earlier_try ? Failure{Reason::superseded} : Failure{};
   }
@@ -115,15 +76,9 @@ Task<Failure> Publisher::publish(Snapshot& snapshot) {
       if (target.directory.error) error = target.directory.error;
       if (target.temporary.table_is_full) step = {-ENOSPC, "record the flush of"};
     } else if (&target != &first) {
-      step = {0, "link"};
-      step.result = co_await context_.loop.call("link", [&] {
-        return sys::call(SYS_linkat, first.directory.fd->get(), first.temporary.text.c_str(),
-                         target.directory.fd->get(), target.temporary.text.c_str(), 0);
-      });
-    } else if (snapshot.local.kind == Kind::symlink) {
-      step = co_await write_link(snapshot, target);
+      step = co_await link_or_copy(snapshot, target);
     } else {
-      step = co_await write_file(snapshot, target);
+      step = co_await write(snapshot, target, snapshot.on_base);
     }
     if (!error) error = failure_at(table, step, target.entry);
     if (error) break;
@@ -144,15 +99,54 @@ Task<Failure> Publisher::publish(Snapshot& snapshot) {
   co_return error;
 }
 
-Task<StepResult> Publisher::write_file(Snapshot& snapshot, Target& target) {
+Task<Failure> Publisher::try_link(Handle<Entry> from, Handle<Entry> to) {
+  std::array<Target, 2> ends{{{.parent = from}, {.parent = to}}};
+  for (Target& end : ends) {
+    end.directory = co_await directories_.open(end.parent, Directories::Purpose::add);
+    if (end.directory.fd) end.temporary = temporaries_.begin(end.parent);
+  }
+  StepResult step;
+  if (ends[0].temporary.record && ends[1].temporary.record) {
+    const long opened =
+        co_await context_.loop.open(ends[0].directory.at(ends[0].temporary.text), O_WRONLY | O_CREAT | O_EXCL, 0600);
+    if (opened >= 0) co_await context_.loop.close(static_cast<int>(opened));
+    if (opened >= 0) step = co_await link(ends[0], ends[1]);
+  }
+  for (const Target& end : ends) co_await temporaries_.discard(end.temporary, end.directory);
+  co_return failure_at(context_.table, step, to);
+}
+
+Task<StepResult> Publisher::link(const Target& first, const Target& target) {
+  const At from = first.directory.at(first.temporary.text);
+  const At to = target.directory.at(target.temporary.text);
+  const long result = co_await context_.loop.call(
+      "link", [&] { return sys::call(SYS_linkat, from.dir, from.path, to.dir, to.path, 0); });
+  co_return StepResult{result, "link"};
+}
+
+// The job can still come to names that the base will not link, as by renaming one of them.
+Task<StepResult> Publisher::link_or_copy(Snapshot& snapshot, Target& target) {
+  StepResult step = co_await link(snapshot.targets[0], target);
+  if (!view::is_link_refusal(step.result) && step.result != -EMLINK) co_return step;
+  context_.warn_of_file(failure_at(context_.table, step, target.entry).message() +
+                        ". It is saved as a separate copy of " +
+                        printable(path_of(context_.table, snapshot.targets[0].entry)) +
+                        ", so a later change to one may not show in the other.");
+  step = co_await write(snapshot, target, target.own_copy.emplace());
+  co_return step;
+}
+
+Task<StepResult> Publisher::write(Snapshot& snapshot, Target& target, struct stat& written) {
+  return snapshot.local.kind == Kind::symlink ? write_symlink(snapshot, target, written)
+                                              : write_file(snapshot, target, written);
+}
+
+Task<StepResult> Publisher::write_file(Snapshot& snapshot, Target& target, struct stat& written) {
   Loop& loop = context_.loop;
   view::Table& table = context_.table;
   const struct stat& source = snapshot.metadata.status;
-  const ApplyOptions options{.may_have_acl = may_inherit_acl(table, target.parent)};
-  // With its final mode where that is safe, which saves a round trip.
-  const bool plain = snapshot.metadata.attributes.empty() && !options.may_have_acl && source.st_gid == getegid();
-  const long opened = co_await loop.open(target.directory.at(target.temporary.text), O_WRONLY | O_CREAT | O_EXCL,
-                                         plain ? source.st_mode & 0777 : 0600);
+  Creation creation{context_, snapshot.local, snapshot.metadata, target.parent};
+  const long opened = co_await creation.make_file(target.directory.at(target.temporary.text));
   Fd file{static_cast<int>(opened)};
   if (!file) co_return StepResult{opened, "create"};
 
@@ -165,7 +159,7 @@ Task<StepResult> Publisher::write_file(Snapshot& snapshot, Target& target) {
   if (!snapshot.narrowed) step = co_await copier_.copy(snapshot.source.get(), file.get(), source.st_size, wanted, how);
   if (!step.failed()) {
     step.result = co_await loop.call("set metadata", [&] {
-      return (step = apply_metadata(snapshot.metadata, file.get(), options, snapshot.on_base)).result;
+      return (step = apply_metadata(snapshot.metadata, file.get(), creation.options(), written)).result;
     });
   }
   if (!step.failed()) {
@@ -180,7 +174,7 @@ Task<StepResult> Publisher::write_file(Snapshot& snapshot, Target& target) {
   co_return step.failed() ? step : StepResult{closed, "close"};
 }
 
-Task<StepResult> Publisher::write_link(Snapshot& snapshot, Target& target) {
+Task<StepResult> Publisher::write_symlink(Snapshot& snapshot, Target& target, struct stat& written) {
   const At at = target.directory.at(target.temporary.text);
   const struct stat& source = snapshot.metadata.status;
   const long result = co_await context_.loop.call("symlink", [&]() -> long {
@@ -188,8 +182,8 @@ Task<StepResult> Publisher::write_link(Snapshot& snapshot, Target& target) {
     // Not every file system keeps these for a link.
     const std::array<timespec, 2> times{source.st_atim, source.st_mtim};
     sys::call(SYS_utimensat, at.dir, at.path, times.data(), AT_SYMLINK_NOFOLLOW);
-    const int error = sys::stat(at.dir, at.path, snapshot.on_base);
-    if (error == 0 && (snapshot.on_base.st_uid != source.st_uid || snapshot.on_base.st_gid != source.st_gid)) {
+    const int error = sys::stat(at.dir, at.path, written);
+    if (error == 0 && (written.st_uid != source.st_uid || written.st_gid != source.st_gid)) {
       sys::call(SYS_fchownat, at.dir, at.path, source.st_uid, source.st_gid, AT_SYMLINK_NOFOLLOW);
     }
     return error;
@@ -198,49 +192,27 @@ Task<StepResult> Publisher::write_link(Snapshot& snapshot, Target& target) {
 }
 
 Task<StepResult> Publisher::rename_under_lock_file(Snapshot& snapshot, Target& target) {
-  const auto rename = [&] { return rename_into_place(snapshot, target); };
+  view::Table& table = context_.table;
+  const Reliance reliance = reliance_of(table, target.entry);
+  const auto rename = [&] { return rename_into_place(snapshot, target, reliance); };
   const std::optional<Placed> placed =
-      context_.table.settings().spans_nodes ? read_entry(context_.table, target.entry) : std::nullopt;
-  StepResult step;
-  if (placed)
-    step = co_await with_lock_file(context_.loop, target.directory, placed->name, target.temporary.text,
-                                   context_.recovering, rename);
-  if (!placed) step = co_await rename();
+      table.settings().spans_nodes || reliance == Reliance::built_on ? read_entry(table, target.entry) : std::nullopt;
+  if (!placed) co_return co_await rename();
+  const Temporaries::Name lock = temporaries_.begin_lock(target.parent, placed->name, target.temporary);
+  if (!lock.record)
+    co_return lock.table_is_full ? StepResult{-ENOSPC, "record the flush of"} : StepResult::superseded();
+  const StepResult step = co_await with_lock_file(context_.loop, target.directory, placed->name, target.temporary.text,
+                                                  context_.recovering, rename);
+  if (step.failed()) {
+    co_await temporaries_.discard(lock, target.directory);
+  } else {
+    Transaction tx{table};
+    temporaries_.end(tx, lock);
+  }
   co_return step;
 }
 
-// Between nodes the last whole write wins. But it does not win over newer work, over what an unintercepted process of
-// this job wrote, or among the nodes of one step, which may each have written a part. Then this file takes another
-// name.
-Task<StepResult> Publisher::make_way_for_others(const Snapshot& snapshot, const Target& target, const Placed& placed) {
-  view::Table& table = context_.table;
-  const Entry& entry = placed.entry;
-  const bool passed_through = table.state().passes_through() || table.state().distrust_before > entry.checked_at;
-  const bool spans_nodes = table.settings().spans_nodes;
-  const bool has_lost_files = context_.has_lost_files();
-  if (!context_.recovering && !has_lost_files && !spans_nodes && !(passed_through && entry.state.is_flushed()))
-    co_return StepResult{};
-  const At at = target.directory.at(placed.name);
-  struct stat there {};
-  const long found = co_await context_.loop.stat(at, there);
-  if (found < 0) co_return StepResult{found == -ENOENT ? 0 : found, "stat"};
-  bool is_expected = temporaries_.accounts_for(target.entry, there);
-  if (!is_expected && spans_nodes && there.st_size == snapshot.on_base.st_size) {
-    co_await context_.loop.call(
-        "compare", [&] { return is_expected = have_same_contents(at, target.directory.at(target.temporary.text)), 0; });
-  }
-  const bool is_last_trace =
-      has_lost_files && (entry.is_preexisting() || table.read([&] {
-        return view::may_hold_original(table, entry) && FlushStatus::of(table, snapshot.handle.ref).replaces;
-      }));
-  if (is_expected && !is_last_trace) co_return StepResult{};
-  if (spans_nodes && !has_lost_files && !context_.recovering) report_sharing(context_, target.entry);
-  if (!context_.recovering) Transaction{table}.edit_state().integrity.doubt();
-  co_return set_aside(context_, target.entry, !is_expected) ? StepResult{}
-                                                            : StepResult{-EEXIST, "keep both versions of"};
-}
-
-Task<StepResult> Publisher::rename_into_place(Snapshot& snapshot, Target& target) {
+Task<StepResult> Publisher::rename_into_place(Snapshot& snapshot, Target& target, Reliance reliance) {
   view::Table& table = context_.table;
   const KeyedSemaphore::Permit pass = co_await renames_.enter(target.parent.serial);
   NameLock locked = co_await lock_name(context_, target.entry);
@@ -248,7 +220,7 @@ Task<StepResult> Publisher::rename_into_place(Snapshot& snapshot, Target& target
   if (!placed || placed->parent != target.parent || placed->entry.local != snapshot.handle.ref)
     co_return StepResult::superseded();
 
-  const StepResult way = co_await make_way_for_others(snapshot, target, *placed);
+  const StepResult way = co_await conflicts_.make_way(snapshot, target, *placed, reliance);
   if (way.failed()) co_return way;
   placed = read_entry(table, target.entry);
   {
@@ -256,7 +228,7 @@ Task<StepResult> Publisher::rename_into_place(Snapshot& snapshot, Target& target
     if (!placed || !table.alive(target.entry) || !snapshot.is_current(table)) co_return StepResult::superseded();
     view::Temporary& record = tx.edit(target.temporary.record.ref);
     record.target = target.entry;
-    record.version = view::Version::of(snapshot.on_base);
+    record.version = view::Version::of(snapshot.copy_at(target));
     tx.edit(target.entry.ref).change.begin_rename();
   }
   const long renamed =
@@ -266,7 +238,7 @@ Task<StepResult> Publisher::rename_into_place(Snapshot& snapshot, Target& target
   Transaction tx{table};
   if (!tx.reserve()) co_return StepResult{-ENOSPC, "record the flush of"};
   locked.release(tx);
-  if (table.alive(target.entry)) snapshot.record_name(tx, target.entry.ref);
+  if (table.alive(target.entry)) snapshot.record_name(tx, target);
   temporaries_.end(tx, target.temporary);
   co_return StepResult{};
 }

@@ -3,6 +3,7 @@
 #include "support/files.h"
 #include "support/log.h"
 #include "table/inode_map.h"
+#include "uring_flusher/flush/snapshot.h"
 
 namespace sea::mover {
 namespace {
@@ -21,7 +22,11 @@ bool has_tombstones_below(const view::Table& table, Ref<Entry> directory) {
   return false;
 }
 
-Task<Remover::Removal> Remover::remove_file(Handle<Entry> handle, const Entry& entry, At at) {
+Task<Remover::Removal> Remover::remove_file(Handle<Entry> handle, const Placed& placed,
+                                            const OpenDirectory& directory) {
+  const Entry& entry = placed.entry;
+  const At at = directory.at(placed.name);
+  co_await refresh_names(context_.loop, directory);
   struct stat status {};
   const long found = co_await context_.loop.stat(at, status);
   const bool is_last_name = found == 0 && status.st_nlink == 1 && status.st_ino == entry.version.inode;
@@ -40,6 +45,11 @@ Task<Remover::Removal> Remover::remove_directory(At at) {
   for (int attempt = 1;; ++attempt) {
     const long result = co_await context_.loop.unlink(at, AT_REMOVEDIR);
     if (result == -ENOTDIR) co_return Removal{Removal::not_the_jobs};
+    // BeeGFS says so for a moment after a file in it has gone.
+    if (result == -EBUSY && attempt < kMostAttempts) {
+      co_await context_.loop.sleep(backoff.next_pause());
+      continue;
+    }
     if (result != -ENOTEMPTY && result != -EEXIST) co_return Removal::of(result);
     std::vector<std::string> names;
     const long listed = co_await context_.loop.call("list", [&]() -> long {
@@ -82,7 +92,7 @@ Task<Failure> Remover::remove(Handle<Entry> handle, Nanoseconds until) {
   const bool is_directory = placed->entry.on_base == Kind::directory || placed->entry.directory;
   Removal removal;
   if (directory.fd && is_directory) removal = co_await remove_directory(directory.at(placed->name));
-  if (directory.fd && !is_directory) removal = co_await remove_file(handle, placed->entry, directory.at(placed->name));
+  if (directory.fd && !is_directory) removal = co_await remove_file(handle, *placed, directory);
   // Even a removal that seemed to fail, now or in an earlier try, may have been made.
   if (Transaction tx{table}; removal.outcome != Removal::not_the_jobs && table.alive(before->parent))
     directories_.note_change(tx, before->parent.ref);
@@ -113,6 +123,37 @@ Task<Failure> Remover::remove(Handle<Entry> handle, Nanoseconds until) {
 
   if (is_removed && placed->entry.is_preexisting()) ++table.header().report.names_removed;
   if (tx[parent].state.is_tombstone()) view::post_event(tx, parent);
+  co_return Failure{};
+}
+
+Task<Failure> Remover::remove_replaced(Handle<Entry> handle, Nanoseconds until) {
+  view::Table& table = context_.table;
+  const auto is_given_up = [&](const Entry& entry) {
+    return entry.local && entry.on_base == Kind::file && !entry.change.in_doubt() && entry.hidden_at != 0 &&
+           entry.hidden_at <= until &&
+           (!entry.state.is_flushed() || table.read([&] { return table[entry.local].content.is_truncated(); }));
+  };
+  const std::optional<Placed> before = read_entry(table, handle);
+  context_.check_for_wipe();
+  if (!before || !is_given_up(before->entry) || context_.has_lost_files()) co_return Failure{};
+  const OpenDirectory directory = co_await directories_.open(before->parent, Directories::Purpose::remove);
+  NameLock locked = co_await lock_name(context_, handle);
+  const std::optional<Placed> placed = read_entry(table, handle);
+  if (!directory.fd || !placed || placed->parent != before->parent || !is_given_up(placed->entry))
+    co_return directory.error;
+  const Removal removal = co_await remove_file(handle, *placed, directory);
+  const Failure failure = removal.outcome == Removal::failed ? failure_at(table, removal.failure, handle) : Failure{};
+
+  Transaction tx{table};
+  locked.release(tx);
+  if (!table.alive(handle) || removal.outcome == Removal::not_the_jobs || !tx.reserve()) co_return failure;
+  directories_.note_change(tx, before->parent.ref);
+  if (failure) co_return failure;
+  const view::Identity removed = view::identity_on_base(table, handle.ref);
+  view::forget_base(tx, handle.ref);
+  if (removal.outcome == Removal::removed_last_link)
+    forget_replaced_inode(tx, removed, tx[tx[handle.ref].local].shown.inode);
+  if (tx[handle.ref].local) view::post_event(tx, tx[handle.ref].local);
   co_return Failure{};
 }
 

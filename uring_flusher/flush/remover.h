@@ -12,6 +12,8 @@ class Remover {
 
   // A directory's tombstone must have none left below it, or it stays. So does one that the job made after `until`.
   Task<Failure> remove(Handle<Entry> entry, Nanoseconds until);
+  // Removes what the base has under a local file, if the job had given that up by `until`.
+  Task<Failure> remove_replaced(Handle<Entry> entry, Nanoseconds until);
 
  private:
   struct Removal {
@@ -24,7 +26,7 @@ class Remover {
     }
   };
 
-  Task<Removal> remove_file(Handle<Entry> handle, const Entry& entry, At at);
+  Task<Removal> remove_file(Handle<Entry> handle, const Placed& placed, const OpenDirectory& directory);
   Task<Removal> remove_directory(At at);
 
   Context& context_;

@@ -37,6 +37,7 @@ std::optional<StepResult> Snapshot::take(view::Table& table, WriterProbe& writer
     const view::TierPath path = view::path_in_tier(table, handle, local.tier, Kind::symlink);
     const int error = sys::stat(AT_FDCWD, path.c_str(), metadata.status);
     link_target = read_link(path.c_str());
+    view::present(table, shown = metadata.status);
     return read_local(table, handle) ? std::optional{StepResult{error, kReading}} : std::nullopt;
   }
   std::optional<Fd> opened = open_local(table, handle);
@@ -46,6 +47,7 @@ std::optional<StepResult> Snapshot::take(view::Table& table, WriterProbe& writer
   has_writer = writers.has_writer(local, source.get());
   if (has_writer && !options.insist) return {};
   metadata = Metadata::read(source.get());
+  view::present(table, shown = metadata.status);
   settled = to_nanoseconds(metadata.status.st_ctim) + kClockTick < sys::file_time();
   if (Transaction tx{table}; table.alive(handle)) view::charge(tx, handle.ref, metadata.status);
   return StepResult{};
@@ -57,25 +59,27 @@ bool Snapshot::is_current(const view::Table& table) const {
          (options.insist || now.changes() == local.content.changes());
 }
 
-void Snapshot::record_name(Transaction& tx, Ref<Entry> ref) const {
+void forget_replaced_inode(Transaction& tx, view::Identity replaced, uint64_t shown_inode) {
+  replaced.inode == shown_inode ? view::reassign_inode(tx, replaced) : view::remove_mapping(tx, replaced);
+}
+
+void Snapshot::record_name(Transaction& tx, const Target& target) const {
   view::Table& table = tx.table();
+  const Ref<Entry> ref = target.entry.ref;
+  const struct stat& copy = copy_at(target);
   view::count_link(tx, ref, true);
-  const view::Identity replaced{on_base.st_dev, tx[ref].version.inode};
-  if (tx[ref].on_base != Kind::none && replaced.inode == local.shown.inode) {
-    // The job goes on seeing that number, which the base is now free to give to another file.
-    view::InodeMapping& freed = view::edit_mapping(tx, replaced);
-    freed.shown_inode = view::invent_inode(table, table.new_serial());
-    freed.stored_mtime = freed.shown_mtime = 0;
-  } else if (tx[ref].on_base != Kind::none) {
-    view::remove_mapping(tx, replaced);
-  }
-  view::record_status(tx, ref, on_base);
-  view::InodeMapping& mapping = view::edit_mapping(tx, view::Identity::of(on_base));
+  if (tx[ref].on_base != Kind::none) forget_replaced_inode(tx, {copy.st_dev, tx[ref].version.inode}, local.shown.inode);
+  view::record_status(tx, ref, copy);
+  view::InodeMapping& mapping = view::edit_mapping(tx, view::Identity::of(copy));
   mapping.entry = {};
   mapping.unlinked = false;
-  mapping.shown_inode = local.shown.inode;
-  mapping.stored_mtime = to_nanoseconds(on_base.st_mtim);
-  mapping.shown_mtime = to_nanoseconds(metadata.status.st_mtim);
+  mapping.shown_inode = target.own_copy ? copy.st_ino : local.shown.inode;
+  // The rename has changed its ctime again. Asking to what would cost a round trip, but it is no later than this.
+  const Nanoseconds latest_ctime =
+      to_nanoseconds(copy.st_ctim) + (tx.now() - taken_at) + kClockTick + view::time_step(table, copy.st_dev);
+  view::show_times(tx, view::Identity::of(copy),
+                   {to_nanoseconds(copy.st_mtim), to_nanoseconds(metadata.status.st_mtim), latest_ctime,
+                    to_nanoseconds(shown.st_ctim)});
   Entry& entry = tx.edit(ref);
   if (table.alive(handle) && entry.local == handle.ref) entry.state.flush();
   if (targets.size() > 1) ++entry.link_turn;

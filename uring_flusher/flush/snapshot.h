@@ -15,6 +15,8 @@ struct FlushOptions {
   Nanoseconds as_of = kNever;
   // It may replace what the job had given up by this time. The caller has seen to what must precede that.
   Nanoseconds replaces_until = kNever;
+  // The base has no room for a second copy, so one that the job has only updated is updated there too.
+  bool in_place = false;
 };
 
 struct Snapshot {
@@ -23,6 +25,7 @@ struct Snapshot {
     Handle<Entry> parent;
     OpenDirectory directory;
     Temporaries::Name temporary;
+    std::optional<struct stat> own_copy;  // if the base would not link this name to the first
   };
 
   Handle<Local> handle;
@@ -32,6 +35,7 @@ struct Snapshot {
   Fd source;
   std::string link_target;
   Metadata metadata;
+  struct stat shown {};  // what the job sees of that
   bool has_writer = false;
   bool all_flushed = true;  // the base has some version under each name
   bool settled = false;     // its last change is old enough for the next to show in its times
@@ -47,7 +51,13 @@ struct Snapshot {
   // Whether a copy of it is still of use.
   [[nodiscard]] bool is_current(const view::Table& table) const;
   // Records that the base has it, as `on_base`, at this name. Needs a successful reserve().
-  void record_name(Transaction& tx, Ref<Entry> entry) const;
+  void record_name(Transaction& tx, const Target& target) const;
+  [[nodiscard]] const struct stat& copy_at(const Target& target) const {
+    return target.own_copy ? *target.own_copy : on_base;
+  }
 };
+
+// The base's file at this name has gone, and the job sees a local one there with this inode number.
+void forget_replaced_inode(Transaction& tx, view::Identity replaced, uint64_t shown_inode);
 
 }  // namespace sea::mover

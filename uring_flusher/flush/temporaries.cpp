@@ -1,6 +1,7 @@
 #include "uring_flusher/flush/temporaries.h"
 
 #include "table/temporary_names.h"
+#include "uring_flusher/flush/lock_file.h"
 #include "view/resolve/metadata_cache.h"
 
 namespace sea::mover {
@@ -44,6 +45,24 @@ Temporaries::Name Temporaries::begin(Handle<Entry> directory) {
   return {record, text_of(table, record.serial)};
 }
 
+Temporaries::Name Temporaries::begin_lock(Handle<Entry> directory, std::string_view name, const Name& holder) {
+  Name lock = begin(directory);
+  if (!lock.record) return lock;
+  Transaction tx{context_.table};
+  tx.edit(lock.record.ref).lock_holder = holder.record.serial;
+  tx.edit(lock.record.ref).lock_key = lock_key(name);
+  return lock;
+}
+
+Task<long> Temporaries::remove(const Name& name, const OpenDirectory& directory) {
+  view::Table& table = context_.table;
+  const Temporary record = table.read([&] { return table[name.record.ref]; });
+  if (record.lock_holder == 0) co_return co_await context_.loop.unlink(directory.at(name.text));
+  const std::string holder = text_of(table, record.lock_holder);
+  co_return co_await context_.loop.call(
+      "unlock", [&] { return release_lock_file(directory.fd->get(), record.lock_key, holder); });
+}
+
 void Temporaries::end(Transaction& tx, const Name& name) {
   in_use_.erase(name.record.serial);
   if (!tx.table().alive(name.record)) return;
@@ -59,7 +78,7 @@ void Temporaries::end(Transaction& tx, const Name& name) {
 
 Task<> Temporaries::discard(const Name& name, const OpenDirectory& directory) {
   if (!in_use_.contains(name.record.serial)) co_return {};
-  const long result = co_await context_.loop.unlink(directory.at(name.text));
+  const long result = co_await remove(name, directory);
   in_use_.erase(name.record.serial);
   Transaction tx{context_.table};
   // If it is missing after a rename that seemed to fail, sweep() must find out whether that happened.
@@ -73,7 +92,7 @@ Task<Failure> Temporaries::sweep_one(Name name) {
   const OpenDirectory directory = co_await directories_.open(record.directory, Directories::Purpose::remove);
   if (directory.error && !directory.is_gone()) co_return directory.error;
   long result = -ENOENT;
-  if (directory.fd) result = co_await context_.loop.unlink(directory.at(name.text));
+  if (directory.fd) result = co_await remove(name, directory);
   if (result < 0 && result != -ENOENT)
     co_return failure_at(table, {result, "remove a temporary file in"}, record.directory);
 

@@ -20,6 +20,8 @@ class Temporaries {
   Temporaries(Context& context, Directories& directories) : context_{context}, directories_{directories} {}
 
   Name begin(Handle<Entry> directory);
+  // The same for the lock file that `holder` is about to take on a name.
+  Name begin_lock(Handle<Entry> directory, std::string_view name, const Name& holder);
   // It has been renamed, or was never made.
   void end(Transaction& tx, const Name& name);
   // Removes it. One that cannot be removed now is left for sweep().
@@ -31,6 +33,7 @@ class Temporaries {
   [[nodiscard]] bool accounts_for(Handle<Entry> entry, const struct stat& found) const;
 
  private:
+  Task<long> remove(const Name& name, const OpenDirectory& directory);
   Task<Failure> sweep_one(Name name);
 
   Context& context_;

@@ -1,8 +1,8 @@
 // Brings a file that the base already has up to date, without sending all of it again.
 //
-// Extending is the one case in which a file's data changes in place. It is safe because the base's file is already a
+// Extending a file in place is safe because the base's file is already a
 // part of one that was still open, and it grows from its end, in order: wherever we die, it is still the start of the
-// job's file.
+// job's file. Overwriting one is what the job would have done without Sea, and is only for a base that is nearly full.
 #pragma once
 
 #include "uring_flusher/flush/snapshot.h"
@@ -23,9 +23,15 @@ class Updater {
 
   Task<StepResult> update_metadata(Snapshot& snapshot);
   Task<StepResult> extend(Snapshot& snapshot, Sent sent);
+  // For a file that has not been truncated since the base got it.
+  Task<StepResult> overwrite(Snapshot& snapshot);
 
  private:
   using Target = Snapshot::Target;
+
+  Task<StepResult> write_in_place(Snapshot& snapshot, FunctionRef<bool(const view::Version&)> is_ours,
+                                  Copier::Options options);
+  [[nodiscard]] ApplyOptions options_for(const Snapshot& snapshot) const;
 
   Context& context_;
   Directories& directories_;

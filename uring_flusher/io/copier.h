@@ -1,13 +1,12 @@
-// Copies a file's bytes and its metadata from one open file to another.
+// Copies a file's bytes from one open file to another.
 #pragma once
 
 #include <string>
-#include <utility>
-#include <vector>
 
 #include "uring_flusher/io/concurrency.h"
 #include "uring_flusher/io/failure.h"
 #include "uring_flusher/io/fingerprints.h"
+#include "uring_flusher/io/metadata.h"
 
 namespace sea::mover {
 
@@ -26,13 +25,15 @@ class Copier {
   struct Options {
     off_t start;  // if not 0, the chunks go one at a time, in order
     Fingerprints* prints;
+    bool fills_holes;  // for a target that already has data there
   };
 
   explicit Copier(Loop& loop, Source source = Source::tier);
 
   // Copies the first `size` bytes, in chunks leaving a tier's holes as holes. Between chunks it asks `wanted`,
   // and is superseded once that says no, or if the file turns out shorter.
-  Task<StepResult> copy(int from, int to, off_t size, FunctionRef<bool()> wanted, Options options = {0, nullptr});
+  Task<StepResult> copy(int from, int to, off_t size, FunctionRef<bool()> wanted,
+                        Options options = {0, nullptr, false});
   // Large chunks wait while more calls have asked for that than have ended it, which leaves the link to others.
   void yield(bool begins) { begins ? ++yields_ : --yields_; }
   [[nodiscard]] uint64_t bytes_copied() const { return bytes_copied_; }
@@ -48,22 +49,5 @@ class Copier {
   size_t yields_ = 0;
   uint64_t bytes_copied_ = 0;
 };
-
-struct Metadata {
-  struct stat status {};
-  std::vector<std::pair<std::string, std::string>> attributes;
-
-  // From a file in a tier. `path` may be one in /proc/self/fd.
-  static Metadata read(const char* path);
-  static Metadata read(int fd);
-};
-
-struct ApplyOptions {
-  bool may_have_acl = false;    // it may have inherited one that the source lacks
-  bool has_attributes = false;  // it is not new, and may have others that the source no longer has
-  bool times = true;
-};
-// Blocks. Makes only the calls that are needed, and leaves the file's final status in `status`.
-StepResult apply_metadata(const Metadata& wanted, int fd, ApplyOptions options, struct stat& status);
 
 }  // namespace sea::mover

@@ -21,6 +21,8 @@ struct [[nodiscard]] Failure : IoError {
   Failure(Reason why, const char* action = "flush", std::string subject = {})
       : IoError{why == Reason::in_use ? EBUSY : ECANCELED, action, std::move(subject)}, reason{why} {}
 
+  [[nodiscard]] bool is_for_lack_of_room() const { return code == ENOSPC || code == EDQUOT; }
+
   Reason reason = Reason::system;
 };
 

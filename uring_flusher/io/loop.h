@@ -14,6 +14,7 @@
 #include "support/task.h"
 #include "uring_flusher/io/admission_queue.h"
 #include "uring_flusher/io/engine.h"
+#include "view/resolve/fresh_status.h"
 
 namespace sea::mover {
 
@@ -86,9 +87,9 @@ class Loop {
   Call<Function> fetch(Function function) {
     return {{{}, this, {.kind = Kind::call, .name = "fetch", .is_probe = true, .pays_late = true}}, function};
   }
+  // Never from the client's cache.
   auto stat(At at, struct stat& status) {
-    return call("stat",
-                [at, &status] { return sys::stat(at.dir, at.path, status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH); });
+    return call("stat", [at, &status] { return view::stat_afresh(at, status); });
   }
 
   Sleep sleep(Nanoseconds duration) { return {{}, this, sys::now() + duration}; }

@@ -32,7 +32,7 @@ void RequestServer::take_requests() {
 
 Task<> RequestServer::serve(Taken request) {
   const bool only_once = request.type == RequestType::make_room || request.type == RequestType::spill_open_file ||
-                         request.type == RequestType::unpack;
+                         request.type == RequestType::unpack || request.type == RequestType::try_link;
   const Nanoseconds retry_timeout =
       request.type == RequestType::flush ? retry_timeout_ : std::min(retry_timeout_, kRetryTimeoutInACall);
   const auto attempt = [&] { return handle(request); };
@@ -64,6 +64,13 @@ Task<Failure> RequestServer::handle(const Taken& request) {
       return flush_for_kernel(request.subject);
     case RequestType::flush_libraries:
       return flush_libraries();
+    case RequestType::flush_directory:
+      return flush_directory(request.subject);
+    case RequestType::hurry:
+      scheduler_.hurry();
+      return []() -> Task<Failure> { co_return Failure{}; }();
+    case RequestType::try_link:
+      return barrier_.try_link(request.source, request.subject);
     case RequestType::flush_earlier:
       return barrier_.flush_earlier();
     case RequestType::await_cache_file:
@@ -138,6 +145,14 @@ Task<Failure> RequestServer::flush_for_kernel(Handle<Entry> entry) {
   }
   const Goal goal{.top = entry, .scratch_too = true};
   const Failure error = co_await barrier_.reach(goal);
+  co_return error;
+}
+
+Task<Failure> RequestServer::flush_directory(Handle<Entry> directory) {
+  Failure error = co_await flush_for_kernel(directory);
+  Batch batch =
+      scheduler_.select(true, true, [&](Ref<Entry> name) { return context_.table[name].parent == directory.ref; });
+  if (!error) error = co_await barrier_.run_part(std::move(batch), true);
   co_return error;
 }
 

@@ -46,6 +46,11 @@ Task<Failure> BackgroundFlusher::perform(const Work& work) {
   } else {
     const FlushOptions options{.insist = work.type == Work::Type::checkpoint, .replaces_until = work.destroyed_at};
     error = co_await flusher_.flush(work.local, options);
+    if (error.is_for_lack_of_room()) {
+      const Nanoseconds since = read_local(context_.table, work.local).value_or(Local{}).content.dirty_since();
+      const bool has_helped = co_await barrier_.flush_in_order(std::max(since, work.destroyed_at));
+      if (has_helped) error = co_await flusher_.flush(work.local, options);
+    }
     if (error.reason == Reason::too_early) error = {};  // the scheduler looks at it again
   }
   co_return error;

@@ -2,6 +2,8 @@
 
 #include <malloc.h>
 
+#include "uring_flusher/schedule/ordered_flush.h"
+
 namespace sea::mover {
 namespace {
 
@@ -54,7 +56,7 @@ Task<Failure> Barrier::flush_files(Batch& batch, bool insist, Progress* progress
       const Failure replacing =
           co_await flush_phase(batch.directories, batch.replacements, options, too_early, progress);
       if (!failure) failure = replacing;
-      batch.replacements.clear();
+      if (!failure) batch.replacements.clear();
       if (!is_overtaken()) co_return failure;
     }
     if (failure) co_return failure;
@@ -87,9 +89,25 @@ Task<Failure> Barrier::remove_all(const Batch& batch, bool all_flushed, Progress
 
 Task<Failure> Barrier::run(Batch batch, bool insist, Progress* progress) {
   Failure failure = co_await flush_files(batch, insist, progress);
+  if (failure.is_for_lack_of_room()) {
+    const bool has_helped = co_await flush_in_order(batch.as_of);
+    if (has_helped) failure = co_await flush_files(batch, insist, progress);
+  }
   if (!failure && batch.destroys) failure = co_await sync();
   const Failure removing = co_await remove_all(batch, !failure, progress);
   co_return failure ? failure : removing;
+}
+
+Task<bool> Barrier::flush_in_order(Nanoseconds until) {
+  const Nanoseconds asked_at = sys::now();
+  const KeyedSemaphore::Permit pass = co_await one_in_order_.enter();
+  // A full base fails many flushes at once, and one try answers for them all.
+  if (order_failed_at_ > asked_at) co_return false;
+  const auto make_durable = [&] { return sync(); };
+  OrderedFlush flush{context_, scheduler_, flusher_, remover_, make_durable};
+  const Failure failure = co_await flush.run(until);
+  if (failure) order_failed_at_ = sys::now();
+  co_return !failure;
 }
 
 Task<Failure> Barrier::sync(Nanoseconds as_of) {

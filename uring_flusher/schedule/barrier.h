@@ -30,7 +30,8 @@ class Barrier {
         in_place_{in_place},
         packer_{packer},
         evictor_{evictor},
-        copier_{copier} {}
+        copier_{copier},
+        one_in_order_{context.loop} {}
 
   // Each gives the first failure, after doing all that can safely be done in spite of it.
   // With Goal::evict, Reason::in_use means that a file has been flushed but must stay local too.
@@ -39,8 +40,11 @@ class Barrier {
   Task<Failure> run_part(Batch batch, bool insist);
   // Flushes all that the job has written so far, so that something older may go.
   Task<Failure> flush_earlier();
+  // For a base that has no room: see ordered_flush.h. False if that was no help.
+  Task<bool> flush_in_order(Nanoseconds until);
   // Makes durable all that has reached the base, whoever put it there. The job's own writes count up to `as_of`.
   Task<Failure> sync(Nanoseconds as_of = kNever);
+  Task<Failure> try_link(Handle<Entry> from, Handle<Entry> to) { return flusher_.try_link(from, to); }
 
   // Of the latest pass over every base.
   [[nodiscard]] const Progress& progress() const { return progress_; }
@@ -66,6 +70,8 @@ class Barrier {
   Evictor& evictor_;
   const Copier& copier_;
   Progress progress_;
+  KeyedSemaphore one_in_order_;
+  Nanoseconds order_failed_at_ = 0;
 };
 
 }  // namespace sea::mover

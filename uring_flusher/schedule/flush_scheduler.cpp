@@ -26,6 +26,19 @@ void FlushScheduler::drain() {
   if (!std::exchange(draining_, true)) events_.read_everything();
 }
 
+void FlushScheduler::hurry() {
+  events_.read();
+  std::vector<Handle<Local>> files;
+  for (const auto& [serial, item] : items_) files.push_back(item.local(serial));
+  Transaction tx{context_.table};
+  for (const Handle<Local> file : files) {
+    tx.yield();
+    if (!context_.table.alive(file) || !tx[file.ref].is_dirty()) continue;
+    tx.edit(file.ref).content.hurry();
+    file_changed(tx, file);
+  }
+}
+
 schedule::TimingSettings FlushScheduler::timing() const {
   const view::Settings& settings = context_.table.settings();
   return {.delay = settings.delay,
@@ -88,10 +101,13 @@ void FlushScheduler::events_lost() {
 }
 
 void FlushScheduler::caught_up(Transaction& tx) {
-  const view::State& state = tx.table().state();
-  if (state.abandoned_since == 0) return;
-  if (state.abandoned_since <= std::max(latest_destruction_, floor_)) floor_ = state.abandoned_at;
-  tx.edit_state().abandoned_since = 0;
+  if (tx.table().state().abandoned_since == 0) return;
+  view::State& state = tx.edit_state();
+  if (state.abandoned_since <= std::max(latest_destruction_, state.floor)) {
+    state.floor_since = state.floor != 0 ? std::min(state.floor_since, state.abandoned_since) : state.abandoned_since;
+    state.floor = state.abandoned_at;
+  }
+  state.abandoned_since = 0;
 }
 
 void FlushScheduler::schedule(Item& item, uint32_t serial, Nanoseconds due, Destruction parked_as) {
@@ -128,7 +144,17 @@ Nanoseconds FlushScheduler::cleared_until(Destruction destruction) const {
     if (!dirty_[list].empty() && schedule::must_precede(static_cast<schedule::Pending>(list), destruction))
       oldest = std::min(oldest, dirty_[list].first().time);
   }
-  return oldest <= floor_ && schedule::follows_deleted_files(destruction) ? 0 : oldest;
+  return oldest <= context_.table.state().floor && schedule::follows_deleted_files(destruction) ? 0 : oldest;
+}
+
+bool FlushScheduler::has_flushed_all_before(Nanoseconds given_up_at) {
+  Transaction tx{context_.table};
+  events_.read(tx);
+  const view::State& state = tx.table().state();
+  const Nanoseconds needed =
+      state.floor != 0 && state.floor_since < given_up_at ? std::max(given_up_at, state.floor + 1) : given_up_at;
+  return std::ranges::all_of(std::array{timely, replacing, deferred},
+                             [&](List list) { return dirty_[list].empty() || dirty_[list].first().time >= needed; });
 }
 
 bool FlushScheduler::park_if_too_early(Item& item, uint32_t serial, Destruction destruction, Nanoseconds given_up_at) {
@@ -179,7 +205,7 @@ std::optional<Work> FlushScheduler::consider_file(Transaction& tx, Item& item, H
     return {};
   work.destroys = status.replaces;
   work.destroyed_at = status.replaced_at;
-  work.sync_as_of = std::max(status.replaced_at, floor_);
+  work.sync_as_of = std::max(status.replaced_at, table.state().floor);
   work.type = local.kind == Kind::directory                       ? Work::Type::make_directory
               : due.verdict == schedule::Due::Verdict::checkpoint ? Work::Type::checkpoint
                                                                   : Work::Type::flush;
@@ -193,12 +219,13 @@ std::optional<Work> FlushScheduler::consider_tombstone(Transaction& tx, Item& it
       view::may_hold_original(table, entry), view::action_of(table, handle.ref) == Action::scratch);
   if (park_if_too_early(item, handle.serial, destruction, entry.hidden_at)) return {};
   if (has_tombstones_below(table, handle.ref)) return {};  // the last of them to go leaves an event
-  return Work{.type = Work::Type::remove,
-              .destroys = destruction != Destruction::none,
-              .directory = entry.parent.cell,
-              .entry = handle,
-              .destroyed_at = entry.hidden_at,
-              .sync_as_of = std::max(entry.hidden_at, schedule::follows_deleted_files(destruction) ? floor_ : 0)};
+  return Work{
+      .type = Work::Type::remove,
+      .destroys = destruction != Destruction::none,
+      .directory = entry.parent.cell,
+      .entry = handle,
+      .destroyed_at = entry.hidden_at,
+      .sync_as_of = std::max(entry.hidden_at, schedule::follows_deleted_files(destruction) ? table.state().floor : 0)};
 }
 
 std::vector<Work> FlushScheduler::take_due(bool link_is_idle) {

@@ -37,11 +37,22 @@ class FlushScheduler final : EventListener {
 
   // From now on nothing waits: the job is about to be killed, or has ended.
   void drain();
+  // As if the job had called fsync on each dirty file.
+  void hurry();
 
   // Whatever is due. Each stays busy until done() is called for it.
   std::vector<Work> take_due(bool link_is_idle);
   void done(const Work& work, bool failed);
   [[nodiscard]] Nanoseconds next_due() const { return timers_.empty() ? kNever : timers_.first().time; }
+
+  // Whether the base has every file that may hold something of what the job gave up at this time, scratch apart. One
+  // that
+  // became dirty at that very time is the file that replaced it.
+  bool has_flushed_all_before(Nanoseconds given_up_at);
+  // Whether something that the job replaced at this time may be replaced on the base.
+  bool may_replace(Nanoseconds replaced_at) {
+    return events_.read(), replaced_at < cleared_until(Destruction::replacement);
+  }
 
   // Dirty files and tombstones that `wanted` accepts, given their first name, as a batch.
   Batch select(bool scratch_too, bool with_tombstones, FunctionRef<bool(Ref<Entry>)> wanted);
@@ -106,9 +117,7 @@ class FlushScheduler final : EventListener {
   std::array<TimerQueue, unlisted> dirty_;
   std::map<Destruction, TimerQueue> parked_;
   Nanoseconds latest_destruction_ = 0;
-  // A dirty file that a destruction was waiting for has been deleted, and what it held may be in any file written up
-  // to this time.
-  Nanoseconds floor_ = 0;
+
   bool draining_ = false;
 };
 

@@ -78,10 +78,14 @@ void free_entry(Transaction& tx, Ref<Entry> ref) {
   erase_entry(tx, ref);
 }
 
+Identity identity_on_base(const Table& table, Ref<Entry> entry) {
+  return {directory_of(table, table[entry].parent).device, table[entry].version.inode};
+}
+
 void count_link(Transaction& tx, Ref<Entry> ref, bool counted) {
   const Entry& entry = tx[ref];
   if (!entry.use.is_opened() || entry.on_base != Kind::file) return;
-  const Identity real{directory_of(tx.table(), entry.parent).device, entry.version.inode};
+  const Identity real = identity_on_base(tx.table(), ref);
   if (counted ? tx[find_mapping(tx.table(), real)].unlinked : tx.admit()) edit_mapping(tx, real).unlinked = !counted;
 }
 
@@ -96,6 +100,7 @@ void forget_base(Transaction& tx, Ref<Entry> ref) {
   Entry& entry = tx.edit(ref);
   entry.on_base = Kind::none;
   entry.version = {};
+  entry.is_unlisted = false;
   entry.state.lose_base();
   entry.change.settle();
   entry.origin.disown();
@@ -126,6 +131,7 @@ void attach_local(Transaction& tx, Ref<Entry> ref, Ref<Local> local_ref) {
   if (++local.links > 1) note_renamed(tx, ref);
   mark_dirty(tx, local_ref, Change::data);
   local.source.take_over();
+  local.writes.start_over();
 }
 
 void detach_local(Transaction& tx, Ref<Entry> ref) {
@@ -153,6 +159,9 @@ void evict_local(Transaction& tx, Ref<Local> ref, bool job_has_it_open) {
     return;
   }
   if (tx[ref].kind == Kind::file) ++tx.table().header().report.files_evicted;
+  // Renames and links that needed no flush have changed its ctime too.
+  if (const Ref<ShownTimes> times = shown_times(tx.table(), identity_on_base(tx.table(), tx[ref].first_name)))
+    tx.edit(times).ctime = std::max(tx[times].ctime, tx[ref].relinked_at);
   tx.edit(ref).content.become_clean(tx[ref].content);
   for (uint32_t left = tx[ref].links; left > 0; --left) {
     const Ref<Entry> name = tx[ref].first_name;
@@ -165,6 +174,10 @@ void evict_local(Transaction& tx, Ref<Local> ref, bool job_has_it_open) {
 }
 
 void vacate(Transaction& tx, Ref<Entry> ref) {
+  // If the job is only renaming a file that it wrote over the base's, it gave that one up earlier.
+  const Local& leaving = tx[tx[ref].local];
+  const bool was_given_up = leaving.links > 1 && tx[ref].hidden_at != 0 && !tx[ref].change.in_doubt() &&
+                            (!tx[ref].state.is_flushed() || leaving.content.is_truncated());
   note_giving_up(tx, ref);
   free_cache_file(tx, ref);
   detach_local(tx, ref);
@@ -179,7 +192,7 @@ void vacate(Transaction& tx, Ref<Entry> ref) {
   count_link(tx, ref, false);
   entry.state.remove();
   if (entry.is_preexisting()) entry.origin.persist();
-  entry.hidden_at = tx.now();
+  if (!was_given_up) entry.hidden_at = tx.now();
   ++tx.edit_state().local_changes;
   note_library(tx, entry);
   post_event(tx, ref);
@@ -222,6 +235,7 @@ void mark_dirty(Transaction& tx, Ref<Local> ref, Change change) {
   if (change == Change::truncation) {
     note_truncation(tx, ref);
     local.content.truncate(tx.now());
+    local.writes.start_over();
   }
   if (change == Change::truncation || (change == Change::data && local.source.is_unpacked())) local.source.take_over();
   State& state = tx.edit_state();

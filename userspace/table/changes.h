@@ -33,6 +33,8 @@ bool may_hold_original(const Table& table, const Entry& entry);
 // The job is about to remove, replace or truncate what it sees at this name.
 void note_giving_up(Transaction& tx, Ref<Entry> entry);
 
+// Of the file that the base has at this name.
+Identity identity_on_base(const Table& table, Ref<Entry> entry);
 // Whether fstat should count this name among the links of the base's file, for those who have it open.
 void count_link(Transaction& tx, Ref<Entry> entry, bool counted);
 // The job has, or is about to have, the base's file at this name open to write.

@@ -9,13 +9,14 @@
 
 #include "support/path.h"
 #include "table/journal_format.h"
+#include "table/key_filter.h"
 #include "table/records.h"
 
 namespace sea::view {
 
 inline constexpr uint64_t kMagic = 0x0a6e7572'20616573;  // "sea run\n"
 // Only so that programs of different builds never share a table. Nothing reads an older one.
-inline constexpr uint32_t kLayoutVersion = 2;
+inline constexpr uint32_t kLayoutVersion = 3;
 
 inline constexpr size_t kMaxBases = 32;
 inline constexpr size_t kMaxTiers = 8;
@@ -32,6 +33,7 @@ inline constexpr std::string_view kJournalName = "/journal";
 inline constexpr std::string_view kFilesName = "/files";
 inline constexpr std::string_view kPlaceholdersName = "/directories";
 inline constexpr std::string_view kEmptyName = "/empty";
+inline constexpr std::string_view kAttributesName = "/attributes";
 inline constexpr std::string_view kSocketName = "/socket";
 
 struct Base {
@@ -102,7 +104,7 @@ enum class Packing : uint8_t { on, clearing_up, over };
 struct State {
   uint32_t top;  // the first cell never used
   JournalSlot journal_top;
-  std::array<uint32_t, 15> free_cells;
+  std::array<uint32_t, 16> free_cells;
   uint32_t orphans;
   uint32_t orphans_ever;
   uint32_t entries;
@@ -132,6 +134,10 @@ struct State {
   // Dirty files have been deleted: the oldest of their changes, and when the last one went.
   Nanoseconds abandoned_since;
   Nanoseconds abandoned_at;
+  // The same for those that a removal or a replacement was waiting for. What they held may be in any file that the job
+  // had written by the second time.
+  Nanoseconds floor_since;
+  Nanoseconds floor;
   std::array<int64_t, kMaxTiers> used;
   uint64_t files_created;
   uint64_t files_never_sent;
@@ -154,6 +160,9 @@ enum class RequestType : uint8_t {
   flush_for_kernel,    // the kernel is about to open it by name
   flush_libraries,     // the dynamic loader is about to search
   flush_and_evict,     // leave it on the base alone
+  flush_directory,     // it and the files in it, since the base is about to be asked about them
+  hurry,               // the job has called sync
+  try_link,            // whether the base lets a file in `source` have a link in this directory
   begin_pass_through,  // flush and evict everything, for an unintercepted process
   review_unintercepted,
   review_moves,      // let go of descriptors that nobody will ask for, since they keep their locks
@@ -175,6 +184,7 @@ struct Request {
   bool was_refused = false;  // for spill_open_file: the job is about to see an error
   int32_t engine = 0;        // for enter_container, like the next
   int32_t process = 0;
+  Handle<Entry> source;  // for try_link
 };
 
 struct Reply {
@@ -288,7 +298,8 @@ struct Header {
   std::atomic<uint64_t> bytes_mapped;                    // by the job, in large mappings of files
   std::array<std::atomic<uint64_t>, 16> mapped_devices;  // each plus one; a full array stands for all
   std::array<std::atomic<int64_t>, kMaxTiers> budget;
-  std::array<std::array<std::atomic<Support>, 2>, kMaxBases> attribute_support;  // user attributes, ACLs
+  std::array<std::array<std::atomic<Support>, 5>, kMaxBases> attribute_support;  // see view/base_attributes.h
+  std::array<std::atomic<int32_t>, kMaxBases> time_steps;  // nanoseconds between the times that each base can keep
   State state;
   Settings settings;
   // Every process reads these as it starts, and each further page would cost it a fault.
@@ -314,6 +325,9 @@ struct Header {
   std::array<Container, 256> containers;
   std::array<std::atomic<int32_t>, 1024> step_tasks;     // see run/step.h
   std::array<std::atomic<uint64_t>, 256> code_verdicts;  // a file's fingerprint, then a bit: it makes path calls itself
+  std::array<std::atomic<uint64_t>, 256> link_verdicts;  // see view/operations/link_support.h
+  KeyFilter missed_names;                                // see view/lookup_history.h
+  KeyFilter read_files;
 };
 
 }  // namespace sea::view

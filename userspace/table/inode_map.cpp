@@ -10,7 +10,6 @@ namespace sea::view {
 namespace {
 
 constexpr uint64_t kInventedInodes = uint64_t{0x15} << 48;
-constexpr off_t kDirectorySize = 4096;
 
 uint64_t identity_hash(Identity real) { return ((real.inode + real.device * 0x10001) * 0x9e3779b97f4a7c15) >> 32; }
 
@@ -35,9 +34,23 @@ void present_directory(const Directory& directory, struct stat& status) {
   if (directory.base_mode.is_widened()) status.st_mode = directory.mode;
   if (!directory.times.are_own()) return;
   status.st_nlink = directory.links;
+  status.st_size = directory.size;
   status.st_atim = to_timespec(directory.atime);
   status.st_mtim = to_timespec(directory.mtime);
   status.st_ctim = to_timespec(directory.ctime);
+}
+
+void present_times(const ShownTimes& times, struct stat& status) {
+  if (to_nanoseconds(status.st_mtim) != times.stored_mtime) return;
+  status.st_mtim = to_timespec(times.mtime);
+  if (to_nanoseconds(status.st_ctim) > times.latest_stored_ctime) return;
+  status.st_ctim = to_timespec(times.ctime);
+  if (times.atime > to_nanoseconds(status.st_atim)) status.st_atim = to_timespec(times.atime);
+}
+
+void round_times(Nanoseconds step, struct stat& status) {
+  if (step == 1) return;
+  for (timespec* time : {&status.st_atim, &status.st_mtim, &status.st_ctim}) time->tv_nsec -= time->tv_nsec % step;
 }
 
 void present_local(const Table& table, const Local& local, struct stat& status) {
@@ -64,6 +77,7 @@ std::optional<struct stat> presented(const Table& table, struct stat status) {
   const Identity real = Identity::of(status);
   const Ref<InodeMapping> ref = find_mapping(table, real);
   const InodeMapping& mapping = table[ref];
+  if (mapping.times) present_times(table[mapping.times], status);
   if (!ref || (!mapping.local && mapping.move != Move::none)) {
     if (status.st_nlink != 0) return {};
     const OrphanInode& orphan = orphan_for(table, real);
@@ -74,12 +88,10 @@ std::optional<struct stat> presented(const Table& table, struct stat status) {
   } else {
     status.st_ino = mapping.shown_inode;
     if (mapping.unlinked && status.st_nlink > 0) --status.st_nlink;
-    if (S_ISDIR(status.st_mode) && table.alive(mapping.entry)) {
+    if (S_ISDIR(status.st_mode) && table.alive(mapping.entry))
       present_directory(directory_of(table, mapping.entry.ref), status);
-    } else if (mapping.shown_mtime != 0 && to_nanoseconds(status.st_mtim) == mapping.stored_mtime) {
-      status.st_mtim = to_timespec(mapping.shown_mtime);
-    }
   }
+  round_times(time_step(table, status.st_dev), status);
   return status;
 }
 
@@ -153,7 +165,49 @@ void remove_mapping(Transaction& tx, Identity real) {
     while (tx[at].next_in_bucket != ref) at = tx[at].next_in_bucket;
     tx.edit(at).next_in_bucket = tx[ref].next_in_bucket;
   }
+  if (tx[ref].times) tx.release(tx[ref].times);
   tx.release(ref);
+}
+
+void show_times(Transaction& tx, Identity real, const ShownTimes& times) {
+  InodeMapping& mapping = edit_mapping(tx, real);
+  if (!mapping.times) mapping.times = tx.allocate<ShownTimes>();
+  tx.edit(mapping.times) = times;
+}
+
+void reassign_inode(Transaction& tx, Identity real) {
+  InodeMapping& freed = edit_mapping(tx, real);
+  freed.shown_inode = invent_inode(tx.table(), tx.table().new_serial());
+  if (freed.times) tx.release(std::exchange(freed.times, {}));
+}
+
+Ref<ShownTimes> shown_times(const Table& table, Identity real) { return table[find_mapping(table, real)].times; }
+
+void show_stored_ctime(Transaction& tx, Identity real) {
+  if (const Ref<ShownTimes> times = shown_times(tx.table(), real)) tx.edit(times).latest_stored_ctime = 0;
+}
+
+void show_stored_ctime(Table& table, Identity real) {
+  if (table.read([&] { return table[shown_times(table, real)].latest_stored_ctime; }) == 0) return;
+  Transaction tx{table};
+  show_stored_ctime(tx, real);
+}
+
+// Nobody can choose a ctime, so a round one is the file system's doing. A finer step than these could be mere chance.
+void learn_time_step(const Table& table, const struct stat& status) {
+  const long fraction = status.st_ctim.tv_nsec;
+  const auto step = static_cast<int32_t>(fraction == 0 ? kSecond : fraction % kMillisecond == 0 ? kMillisecond : 1);
+  for (size_t base = 0; base < table.settings().base_count; ++base) {
+    std::atomic<int32_t>& known = table.header().time_steps[base];
+    if (table.settings().bases[base].device == status.st_dev && (known == 0 || step < known)) known = step;
+  }
+}
+
+Nanoseconds time_step(const Table& table, uint64_t device) {
+  for (size_t base = 0; base < table.settings().base_count; ++base) {
+    if (table.settings().bases[base].device == device) return std::max(table.header().time_steps[base].load(), 1);
+  }
+  return 1;
 }
 
 void record_orphan(Transaction& tx, Identity real, Identity shown, Handle<Entry> directory, std::string_view name) {

@@ -6,6 +6,8 @@
 namespace sea::view {
 
 inline constexpr std::string_view kDeleted = " (deleted)";
+// What a new directory shows.
+inline constexpr off_t kDirectorySize = 4096;
 
 // Rewrites what the kernel said of an inode into what the job should see. False if there is nothing to change.
 bool present(Table& table, struct stat& status);
@@ -24,6 +26,21 @@ Handle<Local> find_local(Table& table, Identity real);
 // Finds or adds one. Needs a successful reserve().
 InodeMapping& edit_mapping(Transaction& tx, Identity real);
 void remove_mapping(Transaction& tx, Identity real);
+// Both need a successful reserve().
+void show_times(Transaction& tx, Identity real, const ShownTimes& times);
+// The job goes on seeing this inode number on a local file, but the base is now free to give it to another.
+void reassign_inode(Transaction& tx, Identity real);
+// The times that an inode shows in place of its own, if any.
+Ref<ShownTimes> shown_times(const Table& table, Identity real);
+// The job has changed this inode's status, so its own ctime is the right one again.
+void show_stored_ctime(Transaction& tx, Identity real);
+void show_stored_ctime(Table& table, Identity real);
+
+// Learns from an inode on a base how finely that keeps times. Local files show theirs no finer, or one that was
+// written a moment before a file on the base would seem the newer.
+void learn_time_step(const Table& table, const struct stat& status);
+Nanoseconds time_step(const Table& table, uint64_t device);
+
 // Nobody knows at this point whether the file is open, so every one is recorded and the mover sweeps them later.
 void record_orphan(Transaction& tx, Identity real, Identity shown, Handle<Entry> directory = {},
                    std::string_view name = {});

@@ -102,7 +102,8 @@ void write_name(Transaction& tx, Ref<Entry> ref) {
             .file = tx[entry.local].serial,
             .on_base = stored(entry.on_base),
             .text_size = static_cast<uint8_t>(text.size()),
-            .version = stored(entry.version)};
+            .version = stored(entry.version),
+            .hidden_at = entry.hidden_at};
 
   name.label.flags =
       flag_if(entry.state.is_tombstone(), Name::is_tombstone) | flag_if(entry.state.is_flushed(), Name::is_flushed) |
@@ -118,12 +119,19 @@ void write_file(Transaction& tx, Ref<Local> ref, bool is_needed) {
   using journal::File;
   const Local& local = tx[ref];
   if (!is_needed) return drop(tx, ref);
-  File file{.id = local.serial, .kind = stored(local.kind), .tier = local.tier};
+  File file{.id = local.serial,
+            .kind = stored(local.kind),
+            .tier = local.tier,
+            .asked_mode = static_cast<uint16_t>(local.mode_origin.asked()),
+            .dirty_since = local.content.dirty_since(),
+            .base_attributes = local.base_attributes};
   file.label.flags =
       flag_if(local.is_dirty(), File::is_dirty) | flag_if(local.content.is_data_dirty(), File::is_data_dirty) |
       flag_if(local.source.is_touched(), File::is_touched) | flag_if(local.source.is_unpacked(), File::is_unpacked) |
       flag_if(local.flushes.ever_flushed(), File::ever_flushed) | flag_if(local.flushes.is_lossy(), File::is_lossy) |
       flag_if(local.content.is_truncated(), File::is_truncated) |
+      flag_if(local.mode_origin.is_from_creation(), File::has_mode_from_creation) |
+      flag_if(local.mode_origin.is_from_chmod(), File::has_mode_from_chmod) |
       flag_if(local.access.is_mode_widened(), File::is_mode_widened);
   put(tx, ref, Image{file});
 }
@@ -171,13 +179,19 @@ void write_journal(Transaction& tx, Ref<Temporary> ref) {
       Image{journal::Temporary{.id = temporary.serial,
                                .directory = temporary.directory.serial,
                                .target = temporary.target.serial,
-                               .version = stored(temporary.version)}});
+                               .lock_holder = temporary.lock_holder,
+                               .version = stored(temporary.version),
+                               .lock_key = temporary.lock_key}});
 }
 
 void write_journal(Transaction& tx) {
   using journal::Run;
   const State& state = tx.table().state();
-  Run run{.end = state.journal_top * kAlignment};
+  Run run{.end = state.journal_top * kAlignment, .abandoned_since = state.floor_since, .abandoned_at = state.floor};
+  if (state.abandoned_since != 0) {
+    run.abandoned_since = state.floor != 0 ? std::min(state.floor_since, state.abandoned_since) : state.abandoned_since;
+    run.abandoned_at = state.abandoned_at;
+  }
   run.label.flags =
       flag_if(state.phase == Phase::over, Run::is_over) | flag_if(state.integrity.is_suspect(), Run::is_suspect) |
       flag_if(state.integrity.has_lost_files(), Run::has_lost_files) |

@@ -16,7 +16,7 @@ namespace sea::view::journal {
 inline constexpr uint64_t kMagic = 0x0a6c6e6a'20616573;  // "sea jnl\n"
 inline constexpr uint32_t kVersion = 2;                  // of a run's directory; version 1 had only a table
 inline constexpr size_t kAlignment = 16;
-inline constexpr size_t kLargestRecord = 304;
+inline constexpr size_t kLargestRecord = 320;
 
 // The undo log holds what an unfinished transaction has overwritten. Each piece is padded to 8 bytes and followed by
 // its mark, since the log is read backwards. A reader puts back the pieces that belong to the journal, and ignores the
@@ -98,6 +98,10 @@ struct Run {
   };
   Label label{.type = Type::run};
   uint64_t end = 0;
+  // Files that had been dirty since the first of these times were deleted by the second, or 0. Like the other times
+  // that give the order of the job's changes, they are of a clock that starts anywhere.
+  int64_t abandoned_since = 0;
+  int64_t abandoned_at = 0;
 };
 
 // Its text follows. The base alone speaks for a name that has no record.
@@ -123,6 +127,7 @@ struct Name {
   uint8_t text_size = 0;
   uint16_t unused = 0;
   Version version{};
+  int64_t hidden_at = 0;  // when the job removed or replaced what the base has here, or 0 if that is not known
 };
 
 // A file, link or placeholder in a tier. Its name there ends with a hyphen and its id, in hexadecimal.
@@ -136,12 +141,17 @@ struct File {
     is_lossy = 32,
     is_mode_widened = 64,  // its owner's read permission is not the job's
     is_truncated = 128,
+    has_mode_from_creation = 256,
+    has_mode_from_chmod = 512,
   };
   Label label{.type = Type::file};
   uint32_t id = 0;
   Kind kind = Kind::none;
   uint8_t tier = 0;
-  uint16_t unused = 0;
+  uint16_t asked_mode = 0;       // at its creation, before the umask
+  int64_t dirty_since = 0;       // or 0 if that is not known
+  uint32_t base_attributes = 0;  // see view/base_attributes.h
+  uint32_t unused = 0;
 };
 
 struct Directory {
@@ -172,9 +182,11 @@ struct Temporary {
   Label label{.type = Type::temporary};
   uint32_t id = 0;
   uint32_t directory = 0;
-  uint32_t target = 0;  // the name that it may have been renamed to, or 0
-  uint32_t unused = 0;
+  uint32_t target = 0;       // the name that it may have been renamed to, or 0
+  uint32_t lock_holder = 0;  // if not 0, this stands for a lock file that leads to the temporary name with that id
   Version version{};
+  uint64_t lock_key = 0;  // from which the lock file has its name
+  uint64_t unused = 0;
 };
 
 // A rename on the base that the job has begun.
@@ -184,7 +196,7 @@ struct Rename {
   uint32_t target = 0;
 };
 
-static_assert(sizeof(Run) == 16 && sizeof(Name) == 48 && sizeof(File) == 16 && sizeof(Directory) == 48 &&
-              sizeof(Temporary) == 48 && sizeof(Rename) == 16 && sizeof(Head) % 4096 == 0);
+static_assert(sizeof(Run) == 32 && sizeof(Name) == 56 && sizeof(File) == 32 && sizeof(Directory) == 48 &&
+              sizeof(Temporary) == 64 && sizeof(Rename) == 16 && sizeof(Head) % 4096 == 0);
 
 }  // namespace sea::view::journal

@@ -22,6 +22,7 @@ enum class Pool : uint8_t {
   ownership,
   unintercepted,
   orphan,
+  times,
   smallest_bytes
 };
 
@@ -54,8 +55,9 @@ struct Entry {
   Origin origin;
   BaseUse use;
   Kind on_base;
-  uint8_t listed_type;  // d_type of the last thing that the base had here
-  uint8_t link_turn;    // changes whenever the run may have given the base's file another name
+  uint8_t listed_type : 4;  // d_type of the last thing that the base had here
+  bool is_unlisted : 1;     // the base can look it up, and leaves it out of listings
+  uint8_t link_turn;        // changes whenever the run may have given the base's file another name
 
   Version version;         // of what the base has
   Nanoseconds checked_at;  // when that was known to be true
@@ -91,6 +93,9 @@ struct Local {
   uint8_t tier;
   bool has_event;            // which the mover has yet to read
   Ref<Ownership> ownership;  // for a read-cache file
+  uint32_t base_attributes;  // see view/base_attributes.h
+  ModeOrigin mode_origin;
+  WriteHistory writes;
 
   Identity real;
   Identity shown;
@@ -130,9 +135,11 @@ struct Directory {
   bool unlistable;   // too large, or unreadable, for a listing to answer misses
   bool unknown_acl;  // it has a default ACL, which is not below
   bool job_listed;
+  bool hides_names;         // a lookup can find any name that a listing lacks, as under an automounter
   bool has_movers_changes;  // perhaps, and a mover that dies may not have synced them
   Bytes default_acl;
   uint64_t device;
+  int64_t size;
   Nanoseconds examined_at;  // when the fields above were read, or 0
   Nanoseconds examined_ctime;
   Nanoseconds listed_at;
@@ -145,10 +152,20 @@ struct Directory {
 };
 
 // Every file costs one of each, and the supervisor maps them all.
-static_assert(sizeof(Entry) == 104 && sizeof(Local) == 104);
+static_assert(sizeof(Entry) == 104 && sizeof(Local) == 112);
 
 // What has become of an inode in a tier that the job holds open.
 enum class Move : uint8_t { none, under_way, done };
+
+// The times that a file had before it moved. The job goes on seeing them until the file changes.
+struct ShownTimes {
+  static constexpr Pool kPool = Pool::times;
+  Nanoseconds stored_mtime;  // while its inode has this time, the job sees the next
+  Nanoseconds mtime;
+  Nanoseconds latest_stored_ctime;  // while its inode's is no later either, the job sees the next two
+  Nanoseconds ctime;
+  Nanoseconds atime;
+};
 
 // What the job is told about a real inode.
 struct InodeMapping {
@@ -158,10 +175,9 @@ struct InodeMapping {
   Handle<Entry> entry;  // for a directory on the base, or a name of a file that has moved
   Move move;
   bool unlinked;  // the job has removed a name that the base still counts
+  Ref<ShownTimes> times;
   Identity real;
-  uint64_t shown_inode;      // for an inode on the base
-  Nanoseconds stored_mtime;  // while the base reports this time ...
-  Nanoseconds shown_mtime;   // ... the job sees this one
+  uint64_t shown_inode;  // for an inode on the base
 };
 
 // Lets a file that was deleted while open keep its identity and its last name.
@@ -185,6 +201,9 @@ struct Temporary {
   Handle<Entry> directory;
   Handle<Entry> target;  // set just before the rename
   Version version;       // of the finished copy
+  // A record with a holder stands for the lock file with this key, for as long as that leads to the holder.
+  uint32_t lock_holder;
+  uint64_t lock_key;
 };
 
 // A process that works on the base without the view: see view/pass_through.h.

@@ -220,6 +220,43 @@ class Source {
   bool used_ : 1 = false;
 };
 
+// How the job has come to what a local file holds, since the file got its name or was last truncated.
+class WriteHistory {
+ public:
+  // It would not have been made if the name had been taken.
+  [[nodiscard]] bool is_exclusive() const { return exclusive_; }
+  // The job has opened it again to write, keeping what it held.
+  [[nodiscard]] bool is_reopened() const { return reopened_; }
+
+  void create_exclusively() { exclusive_ = true; }
+  void reopen() { reopened_ = true; }
+  void start_over() { *this = {}; }
+
+ private:
+  bool exclusive_ : 1 = false;
+  bool reopened_ : 1 = false;
+};
+
+// Where a local file's mode came from. On some bases chmod replaces an inherited ACL, so the mover calls it only where
+// the job did.
+class ModeOrigin {
+ public:
+  [[nodiscard]] bool is_from_creation() const { return state_ == created; }
+  [[nodiscard]] bool is_from_chmod() const { return state_ == changed; }
+  // For one that is from its creation: the permissions that the job asked for, before its umask.
+  [[nodiscard]] mode_t asked() const { return asked_; }
+
+  void create(mode_t asked) { state_ = created, asked_ = asked & 0777; }
+  void chmod() { state_ = changed; }
+  // The job has set an NFSv4 ACL, which overrules an earlier chmod.
+  void set_acl() { state_ = is_from_chmod() ? copied : state_; }
+
+ private:
+  enum State : uint16_t { copied, created, changed };
+  State state_ : 2 = copied;
+  uint16_t asked_ : 9 = 0;
+};
+
 // What the base has had of a local file.
 class FlushRecord {
  public:

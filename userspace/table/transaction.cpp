@@ -21,8 +21,10 @@ constinit thread_local bool in_transaction = false;
 
 size_t bytes_class(size_t size) { return std::bit_width((std::max(size, kCellBytes) - 1) / kCellBytes); }
 
-// Each file that reaches the base needs an inode mapping there.
-size_t movers_share(const Table& table) { return kMoversSpare + table.state().locals * sizeof(InodeMapping); }
+// Each file that reaches the base needs an inode mapping there, and its times.
+size_t movers_share(const Table& table) {
+  return kMoversSpare + table.state().locals * (sizeof(InodeMapping) + sizeof(ShownTimes));
+}
 
 // The lock is held for microseconds, which is less than sleeping and being woken would cost.
 void acquire(pthread_mutex_t& lock) {

@@ -74,7 +74,7 @@ size_t base_of(const Table& table, Ref<Entry> entry) {
 bool has_visible_children(const Table& table, Ref<Entry> directory) {
   Ref<Entry> child = directory_of(table, directory).first_child;
   for (uint32_t left = directory_of(table, directory).children; child && left > 0; --left) {
-    if (kind_in_view(table, table[child]) != Kind::none) return true;
+    if (is_listed(table, table[child])) return true;
     child = table[child].next_sibling;
   }
   return false;

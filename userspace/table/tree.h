@@ -12,6 +12,9 @@ inline constexpr int kLongestChain = 1 << 20;
 inline Kind kind_in_view(const Table& table, const Entry& entry) {
   return entry.local ? table[entry.local].kind : entry.state.is_tombstone() ? Kind::none : entry.on_base;
 }
+inline bool is_listed(const Table& table, const Entry& entry) {
+  return kind_in_view(table, entry) != Kind::none && !entry.is_unlisted;
+}
 // A directory whose placeholder, not the base, has its metadata.
 inline bool is_new_directory(const Table& table, const Entry& entry) {
   return table[entry.local].kind == Kind::directory && table[entry.local].is_dirty();

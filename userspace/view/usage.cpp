@@ -52,7 +52,7 @@ void note_listed(Table& table, Handle<Entry> directory) {
   const auto is_news = [&] {
     return table.alive(directory) && table[directory.ref].directory && !directory_of(table, directory.ref).job_listed;
   };
-  if (!table.settings().notes_usage || !table.read(is_news)) return;
+  if (!table.read(is_news)) return;
   Transaction tx{table};
   if (is_news()) edit_directory(tx, directory.ref).job_listed = true;
 }

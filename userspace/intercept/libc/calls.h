@@ -44,6 +44,7 @@ Handled rename(At from, At to, unsigned flags);
 
 Handled chdir(At path);
 Handled getcwd(char* buffer, size_t size);
+Handled control(int fd, unsigned long request, void* argument);
 Handled getdents(int fd, void* buffer, size_t size);
 Handled old_getdents(int fd, char* buffer, size_t size);
 Handled copy_range(int in, off_t* in_offset, int out, off_t* out_offset, size_t size, unsigned flags);

@@ -41,7 +41,7 @@ int lock(int fd, FunctionRef<int()> call) {
 }
 
 template <Symbol Name>
-int sync(int fd) {
+int sync_file(int fd) {
   const int result = use<Name, int>(fd);
   if (view::Table* run = current_run()) view::hurry(*run, fd);
   return result;
@@ -95,8 +95,8 @@ SEA_WRAP(int, fcntl, (int fd, int command, ...)) {
 }
 SEA_ALIAS(fcntl64, fcntl);
 
-SEA_WRAP(int, fsync, (int fd)) { return sync<"fsync">(fd); }
-SEA_WRAP(int, fdatasync, (int fd)) { return sync<"fdatasync">(fd); }
+SEA_WRAP(int, fsync, (int fd)) { return sync_file<"fsync">(fd); }
+SEA_WRAP(int, fdatasync, (int fd)) { return sync_file<"fdatasync">(fd); }
 
 SEA_WRAP(pid_t, wait, (int* status)) { return wait_for_child<"wait">(status); }
 SEA_WRAP(pid_t, waitpid, (pid_t child, int* status, int options)) {

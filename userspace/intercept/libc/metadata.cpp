@@ -24,11 +24,12 @@ Handled alter(At path, int flags, const Alteration& alteration, ByPath by_path, 
       [&](At outside) { return by_path(outside.path); });
 }
 
-// The same for a question about extended attributes. `name` is null for a list.
-Handled query(At path, int flags, const char* name, ByPath by_path, FunctionRef<long()> by_descriptor) {
+// The same for a question about extended attributes.
+Handled query(At path, int flags, const view::AttributeQuery& asked, ByPath by_path,
+              FunctionRef<long()> by_descriptor) {
   const auto managed = [&](Location& at) {
     const view::Result result = view::inspect_whole(at, by_path);
-    return at.node.in_tier ? view::as_the_base_would(at.table, at.node.entry, name, result) : result;
+    return at.node.in_tier ? view::as_the_base_would(at.table, at.node.entry, asked, result) : result;
   };
   if (!names_descriptor(path, flags))
     return route(path, follow_for(flags), managed, [&](At outside) { return by_path(outside.path); });
@@ -40,8 +41,10 @@ Handled query(At path, int flags, const char* name, ByPath by_path, FunctionRef<
     view::BasePath original{*run, entry};
     return original.error() == 0 ? Handled{by_path(original.whole())} : std::nullopt;
   }
-  if (!view::placeholder_entry(*run, path.dir))
-    return view::as_the_base_would(*run, entry, name, by_descriptor()).answer_or(-EIO);
+  if (!view::placeholder_entry(*run, path.dir)) {
+    const view::Result result = view::as_the_base_would(*run, entry, asked, by_descriptor());
+    return result == view::kRetry ? (before_use(), by_descriptor()) : result.answer_or(-EIO);
+  }
   return route({path.dir, view::kItself.data()}, view::Follow::yes, managed, [&](At) { return by_descriptor(); });
 }
 
@@ -57,7 +60,7 @@ timespec from_timeval(const timeval& time) {
 
 Handled calls::chmod(At path, mode_t mode, int flags) {
   return alter(
-      path, flags, {},
+      path, flags, {.sets_mode = true},
       [&](const char* real) -> long {
         struct stat status {};
         if (!follows(flags) && sys::stat(AT_FDCWD, real, status) == 0 && S_ISLNK(status.st_mode)) return -EOPNOTSUPP;
@@ -99,8 +102,10 @@ Handled calls::truncate(const char* path, off_t size) {
 }
 
 Handled calls::set_attribute(At path, int flags, const char* name, const void* value, size_t size, int how) {
+  Alteration alteration{.attribute = name};
+  if (name != nullptr && value != nullptr && how == 0) alteration.value = {static_cast<const char*>(value), size};
   return alter(
-      path, flags, {.attribute = name},
+      path, flags, alteration,
       [&](const char* real) {
         return sys::call(follows(flags) ? SYS_setxattr : SYS_lsetxattr, real, name, value, size, how);
       },
@@ -116,7 +121,7 @@ Handled calls::remove_attribute(At path, int flags, const char* name) {
 
 Handled calls::get_attribute(At path, int flags, const char* name, void* value, size_t size) {
   return query(
-      path, flags, name,
+      path, flags, {name, static_cast<char*>(value), size},
       [&](const char* real) {
         return sys::call(follows(flags) ? SYS_getxattr : SYS_lgetxattr, real, name, value, size);
       },
@@ -125,7 +130,7 @@ Handled calls::get_attribute(At path, int flags, const char* name, void* value, 
 
 Handled calls::list_attributes(At path, int flags, char* names, size_t size) {
   return query(
-      path, flags, nullptr,
+      path, flags, {nullptr, names, size},
       [&](const char* real) { return sys::call(follows(flags) ? SYS_listxattr : SYS_llistxattr, real, names, size); },
       [&] { return sys::call(SYS_flistxattr, path.dir, names, size); });
 }

@@ -125,6 +125,8 @@ Handled route_call(long number, const Words& word) {
       if (number != SYS_ftruncate || !in_run()) return std::nullopt;
       return view::truncate_descriptor(*current_run(), a, b,
                                        [&] { return sys::call(number, word[0].value, word[1].value); });
+    case Kind::ioctl:
+      return calls::control(a, b, c);
     case Kind::copy_range:
       return calls::copy_range(a, b, c, d, e, f);
     default:

@@ -25,10 +25,33 @@ bool is_valid_name(std::string_view text) {
          text.find_first_of(std::string_view{"/\0", 2}) == std::string_view::npos;
 }
 
+// Gives the stored times of the job's changes in the same order, just before now. Their clock may have restarted.
+class ChangeOrder {
+ public:
+  explicit ChangeOrder(const StoredRun& stored) : times_{0, stored.run.abandoned_since, stored.run.abandoned_at} {
+    for (const auto& [parent, name] : stored.names) times_.push_back(name.hidden_at);
+    for (const auto& [id, file] : stored.files) times_.push_back(file.dirty_since);
+    std::ranges::sort(times_);
+  }
+
+  // A time that is not known comes first.
+  [[nodiscard]] Nanoseconds time_of(int64_t stored) const {
+    return end_ - (times_.end() - std::ranges::lower_bound(times_, stored));
+  }
+  // A removal whose time is not known comes last.
+  [[nodiscard]] Nanoseconds time_of(const journal::Name& name) const {
+    return name.hidden_at != 0 ? time_of(name.hidden_at) : end_;
+  }
+
+ private:
+  std::vector<int64_t> times_;
+  Nanoseconds end_ = sys::now();
+};
+
 // Reaches each stored state by the transitions that a run would take.
 class Rebuilder {
  public:
-  Rebuilder(StoredRun& stored, view::Table& table) : stored_{stored}, table_{table} {
+  Rebuilder(StoredRun& stored, view::Table& table) : stored_{stored}, table_{table}, order_{stored} {
     for (const std::string& directory : stored.manifest.directories)
       found_.push_back(files_by_id(std::string{directory}.append(view::kFilesName)));
     found_.push_back(files_by_id(std::string{stored.manifest.directories[0]}.append(view::kPlaceholdersName)));
@@ -124,8 +147,9 @@ class Rebuilder {
     if (has_flag(name, Name::is_written)) entry.use.write();
   }
 
-  static void restore_name(Entry& entry, const journal::Name& name) {
+  void restore_name(Entry& entry, const journal::Name& name) const {
     using journal::Name;
+    if (entry.hidden_at != 0 || !entry.local) entry.hidden_at = order_.time_of(name);
     if (entry.local) {
       if (has_flag(name, Name::is_flushed) && entry.on_base != Kind::none) entry.state.flush();
       if (has_flag(name, Name::was_free)) entry.hidden_at = 0;
@@ -134,7 +158,6 @@ class Rebuilder {
     } else {
       if (has_flag(name, Name::is_archive)) entry.state.show_as_directory();
       if (has_flag(name, Name::is_tombstone) && entry.may_be_on_base()) entry.state.remove();
-      entry.hidden_at = sys::now();
     }
   }
 
@@ -150,12 +173,16 @@ class Rebuilder {
     return {ref, file.id};
   }
 
-  static void restore_file(Transaction& tx, Local& local, const journal::File& file) {
+  void restore_file(Local& local, const journal::File& file) const {
     using journal::File;
-    if (!has_flag(file, File::is_dirty) || !has_flag(file, File::is_data_dirty))
-      local.content.become_clean(local.content);
-    if (has_flag(file, File::is_dirty)) local.content.change_metadata(tx.now());
-    if (has_flag(file, File::is_truncated)) local.content.truncate(tx.now());
+    const Nanoseconds since = order_.time_of(file.dirty_since);
+    local.content.become_clean(local.content);
+    if (has_flag(file, File::is_dirty)) local.content.change_metadata(since);
+    if (has_flag(file, File::is_dirty) && has_flag(file, File::is_data_dirty)) local.content.change_data(since);
+    if (has_flag(file, File::is_truncated)) local.content.truncate(since);
+    if (has_flag(file, File::has_mode_from_creation)) local.mode_origin.create(file.asked_mode);
+    if (has_flag(file, File::has_mode_from_chmod)) local.mode_origin.chmod();
+    local.base_attributes = file.base_attributes;
     if (has_flag(file, File::is_touched)) local.source.touch();
     if (has_flag(file, File::is_unpacked)) local.source.unpack();
     if (has_flag(file, File::ever_flushed)) local.flushes.arrive();
@@ -186,6 +213,8 @@ class Rebuilder {
   void add_temporary(Transaction& tx, const journal::Temporary& record) {
     if (!entries_.contains(record.directory)) return;
     view::Temporary& temporary = tx.edit(view::add_temporary(tx, entries_.at(record.directory), record.id));
+    temporary.lock_holder = record.lock_holder;
+    temporary.lock_key = record.lock_key;
     if (!entries_.contains(record.target)) return;
     temporary.target = entries_.at(record.target);
     temporary.version = version_from(record.version);
@@ -198,7 +227,7 @@ class Rebuilder {
     using journal::Run;
     Transaction tx{table_};
     for (const auto& [id, placed] : locals_) {
-      restore_file(tx, tx.edit(placed.local.ref), stored_.files.at(id));
+      restore_file(tx.edit(placed.local.ref), stored_.files.at(id));
       tx.yield();
     }
     for (const auto& [id, record] : stored_.directories) {
@@ -232,13 +261,18 @@ class Rebuilder {
     state.journal_lacks_records |= stored_.is_damaged;
     if (has_flag(run, Run::is_suspect)) state.integrity.doubt();
     if (has_flag(run, Run::has_lost_files) || stored_.is_damaged) state.integrity.lose_files();
-    // The order of the job's changes is not stored, so any file may have come before any removal.
+    if (run.abandoned_at != 0) {
+      state.floor_since = order_.time_of(run.abandoned_since);
+      state.floor = order_.time_of(run.abandoned_at);
+    }
+    // Which files never reached the base is not stored, so what any removed file held may be in a later one.
     state.files_never_sent = 1;
     return true;
   }
 
   StoredRun& stored_;
   view::Table& table_;
+  ChangeOrder order_;
   std::vector<std::map<uint32_t, std::string>> found_;  // each tier's files, and then the placeholders
   std::map<uint32_t, Handle<Entry>> entries_;
   std::map<uint32_t, PlacedFile> locals_;

@@ -6,6 +6,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include <linux/magic.h>
 #include <algorithm>
 #include <bit>
 #include <filesystem>
@@ -15,6 +16,8 @@
 #include "support/error.h"
 #include "support/files.h"
 #include "support/processes.h"
+#include "table/inode_map.h"
+#include "view/base_attributes.h"
 #include "view/resolve/default_acl.h"
 
 namespace sea::run {
@@ -90,6 +93,12 @@ void describe_mounts(view::Table& table, const Manifest& manifest) {
     struct stat status {};
     sys::stat(AT_FDCWD, path.c_str(), status);
     base.device = status.st_dev;
+    view::learn_time_step(table, status);
+    view::base_supports(table, base.root, view::kNfs4Acl);
+    if (struct statfs kind{}; sys::call(SYS_statfs, path.c_str(), &kind) == 0 && kind.f_type == AUTOFS_SUPER_MAGIC) {
+      view::Transaction tx{table};
+      view::edit_directory(tx, base.root.ref).hides_names = true;
+    }
     if (const Mount* holding = mount_holding(mounted, path)) base.mount_id = holding->id;
     for (const Mount& mount : mounted) exclude(table, base, mount.path);
     for (const std::string& directory : manifest.directories) exclude(table, base, directory);

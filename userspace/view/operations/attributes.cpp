@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "table/inode_map.h"
+#include "view/base_attributes.h"
 #include "view/clients.h"
 #include "view/migration/descriptor_swap.h"
 #include "view/name_locks.h"
@@ -28,30 +29,44 @@ Result inspect_in_tier(Location& at, FunctionRef<long(const char*)> use) {
   return result == -ENOENT ? -EIO : result;  // someone has wiped the tier
 }
 
-enum class Namespace : uint8_t { user, acl, other };
-
-Namespace namespace_of(std::string_view attribute) {
-  if (starts_with(attribute, "user.")) return Namespace::user;
-  return attribute == kAccessAcl || attribute == kDefaultAcl ? Namespace::acl : Namespace::other;
-}
-
-bool base_supports(Table& table, Handle<Entry> entry, Namespace space) {
-  const size_t base = table.read([&] { return base_of(table, entry.ref); });
-  auto& support = table.header().attribute_support[base][static_cast<size_t>(space)];
-  if (support == Support::unknown) {
-    const char* root = table[table.settings().bases[base].path].data();
-    const long result = sys::call(SYS_getxattr, root, space == Namespace::acl ? kAccessAcl : "user.sea", nullptr, 0);
-    support = result == -EOPNOTSUPP ? Support::no : Support::yes;
-  }
-  return support == Support::yes;
-}
-
 // Why a tier should not even try to store this attribute, or 0.
 Result check_attribute(Table& table, Handle<Entry> entry, const char* attribute) {
   if (attribute == nullptr) return 0;
-  const Namespace space = namespace_of(attribute);
-  if (space == Namespace::other) return std::string_view{attribute} == "security.selinux" ? 0 : kUseBase;
-  return base_supports(table, entry, space) ? 0 : -EOPNOTSUPP;
+  const std::optional<bool> is_supported = base_supports(table, entry, attribute);
+  if (!is_supported) return std::string_view{attribute} == "security.selinux" ? 0 : kUseBase;
+  return !*is_supported ? -EOPNOTSUPP : is_base_attribute(attribute) ? kUseBase : 0;
+}
+
+bool changes_mode(const Alteration& alteration) {
+  return alteration.sets_mode || (alteration.attribute != nullptr && is_posix_acl(alteration.attribute));
+}
+
+// For an attribute that only the base can hold, and that can wait for the next flush.
+Result keep_for_base(Table& table, Handle<Local> local, const Alteration& alteration) {
+  const Local before = table.read([&] { return table[local.ref]; });
+  uint32_t position = before.base_attributes;
+  if (!alteration.value || !is_base_attribute(alteration.attribute) || before.kind != Kind::file ||
+      !store_base_attribute(table, position, alteration.attribute, *alteration.value))
+    return kUseBase;
+  Transaction tx{table};
+  if (!table.alive(local) || !tx[local.ref].access.is_still() ||
+      tx[local.ref].base_attributes != before.base_attributes)
+    return kRetry;
+  mark_dirty(tx, local.ref, Change::data);  // only a new copy is given them
+  Local& changed = tx.edit(local.ref);
+  changed.base_attributes = position;
+  changed.relinked_at = sys::file_time();
+  if (std::string_view{alteration.attribute} != kLayout) changed.mode_origin.set_acl();
+  return 0;
+}
+
+// Adds to the `filled` bytes of an answer, or only counts if the caller has no buffer.
+Result append_to_answer(const AttributeQuery& query, Result filled, std::string_view more) {
+  if (!filled.succeeded()) return filled;
+  const auto start = static_cast<size_t>(filled.answer_or(0));
+  if (query.size != 0 && start + more.size() > query.size) return -ERANGE;
+  if (query.size != 0) std::copy(more.begin(), more.end(), query.buffer + start);
+  return static_cast<long>(start + more.size());
 }
 
 Result checked_for_tier(const Alteration& alteration, long result) {
@@ -68,10 +83,12 @@ Result alter_in_tier(Table& table, Handle<Local> local, const Alteration& altera
     const bool undisturbed = table.alive(local) && now.access.is_still() && before.access.is_still() &&
                              now.tier == before.tier && now.access.turn() == before.access.turn();
     if (undisturbed && is_wanted) mark_dirty(tx, local.ref, alteration.change);
+    if (undisturbed && is_wanted && changes_mode(alteration)) tx.edit(local.ref).mode_origin.chmod();
     return undisturbed;
   };
   // Marked first as well, or the change would never be flushed if this process died just after making it.
-  if (!before.is_dirty() || !before.access.is_still() || alteration.change == Change::truncation) {
+  if (!before.is_dirty() || !before.access.is_still() || alteration.change == Change::truncation ||
+      (changes_mode(alteration) && before.flushes.ever_flushed())) {
     if (Transaction tx{table}; !mark(tx, true)) return kRetry;
   }
   const Result result =
@@ -86,7 +103,11 @@ Result alter_local(Table& table, Handle<Local> local, const Alteration& alterati
                    FunctionRef<long(const char*)> apply) {
   const Handle<Entry> name = table.read([&] { return table.handle(table[local.ref].first_name); });
   Result result = check_attribute(table, name, alteration.attribute);
-  if (result == 0) result = alter_in_tier(table, local, alteration, apply);
+  if (result == kUseBase) {
+    result = keep_for_base(table, local, alteration);
+  } else if (result == 0) {
+    result = alter_in_tier(table, local, alteration, apply);
+  }
   // A mover that dies in the middle of its work leaves that to the next.
   if (result == kRetry && table.alive(local) && !table[local.ref].access.is_still()) {
     sys::sleep(kMillisecond / 10);
@@ -140,6 +161,7 @@ Result alter_new_directory(Location& at, NameLocks& locks, const Alteration& alt
   if (alteration.attribute != nullptr) acl.record(tx, at.node.entry.ref);
   record_alteration(tx, at.node.entry.ref, alteration);
   if (!alteration.sets_times) mark_dirty(tx, at.node.local.ref, Change::metadata);
+  if (changes_mode(alteration)) tx.edit(at.node.local.ref).mode_origin.chmod();
   return result;
 }
 
@@ -161,6 +183,7 @@ Result alter_base_directory(Location& at, const Alteration& alteration, Function
   Directory& directory = edit_directory(tx, at.node.entry.ref);
   if (directory.base_mode.is_widened()) directory.base_mode.restore();
   if (stat_error == 0) record_status(tx, at.node.entry.ref, status);
+  if (stat_error == 0 && result >= 0) show_stored_ctime(tx, Identity::of(status));
   if (result >= 0) record_alteration(tx, at.node.entry.ref, alteration);
   // Too old to trust, yet not zero, so that a lost search permission counts at once.
   directory.examined_at = 1;
@@ -252,7 +275,12 @@ Result alter(Location& at, const Alteration& alteration, FunctionRef<long(const 
           alteration.change == Change::truncation ? release_archive(at.table, at.parent, at.name()) : 0)
     return error;
   if (const Result error = leave_to_base(at)) return error;
-  if (!at.node.local) return unless_repeated(alteration, inspect_whole(at, apply));
+  if (!at.node.local) {
+    const Result result = inspect_whole(at, apply);
+    if (result.succeeded())
+      show_stored_ctime(at.table, at.table.read([&] { return identity_on_base(at.table, at.node.entry.ref); }));
+    return unless_repeated(alteration, result);
+  }
   const Result result = alter_local(at.table, at.node.local, alteration, apply);
   if (result == kRetry) catch_up(at.table);
   return unless_repeated(alteration, result);
@@ -270,8 +298,11 @@ long alter_descriptor(Table& table, int fd, const Alteration& alteration, Functi
                            [&](Location& at) { return at.managed ? alter(at, alteration, by_path) : by_descriptor(); });
     }
     const Handle<Local> local = find_local(table, Identity::of(status));
-    if (!local || table[local.ref].source.is_cache())
-      return unless_repeated(alteration, by_descriptor()).answer_or(-EIO);
+    if (!local || table[local.ref].source.is_cache()) {
+      const long result = by_descriptor();
+      if (result >= 0) show_stored_ctime(table, Identity::of(status));
+      return unless_repeated(alteration, result).answer_or(-EIO);
+    }
     const Result result = alter_local(table, local, alteration, [&](const char*) { return by_descriptor(); });
     if (result != kRetry) return unless_repeated(alteration, result).answer_or(-EIO);
   }
@@ -292,11 +323,26 @@ void end_truncation(Table& table, Handle<Local> local) {
   if (Transaction tx{table}; table.alive(local)) tx.edit(local.ref).content.end_truncation();
 }
 
-Result as_the_base_would(Table& table, Handle<Entry> entry, const char* attribute, Result result) {
-  if ((result != -EOPNOTSUPP && result != -ENODATA) || attribute == nullptr) return result;
-  const Namespace space = namespace_of(attribute);
-  if (space == Namespace::other) return result;
-  return base_supports(table, entry, space) ? -ENODATA : -EOPNOTSUPP;
+Result as_the_base_would(Table& table, Handle<Entry> entry, const AttributeQuery& query, Result result) {
+  const uint32_t kept = table.read([&] { return table[table[entry.ref].local].base_attributes; });
+  if (query.name == nullptr) {
+    for_each_base_attribute(table, kept, [&](const char* name, std::string_view) {
+      result = append_to_answer(query, result == -EOPNOTSUPP ? 0 : result, {name, strlen(name) + 1});
+    });
+    return result;
+  }
+  const std::optional<bool> is_supported =
+      result == -EOPNOTSUPP || result == -ENODATA ? base_supports(table, entry, query.name) : std::nullopt;
+  if (!is_supported) return result;
+  if (!*is_supported || !is_base_attribute(query.name)) return *is_supported ? -ENODATA : -EOPNOTSUPP;
+  result = kUseBase;
+  for_each_base_attribute(table, kept, [&](const char* name, std::string_view value) {
+    if (std::string_view{name} == query.name) result = append_to_answer(query, 0, value);
+  });
+  if (result != kUseBase) return result;
+  // Only the base knows what it gives a new file.
+  const bool is_directory = table.read([&] { return is_live_directory(table, entry); });
+  return (is_directory ? require_on_base(table, entry) : flush_and_evict(table, entry).error) == 0 ? kRetry : -ENODATA;
 }
 
 Handle<Entry> nearest_on_base(Table& table, Handle<Entry> entry) {

@@ -1,6 +1,8 @@
 // Reading and changing what is known about a file, wherever it is.
 #pragma once
 
+#include <optional>
+
 #include "view/resolve/location.h"
 
 namespace sea::view {
@@ -16,10 +18,12 @@ Result check_access(Location& at, int how, FunctionRef<long(At)> check);
 
 struct Alteration {
   Change change = Change::metadata;
+  bool sets_mode = false;
   bool sets_times = false;
-  const timespec* times = nullptr;   // as for utimensat
-  const char* attribute = nullptr;   // the extended attribute that is set or removed
-  mutable bool was_applied = false;  // to a file that then moved, and may or may not have taken it along
+  const timespec* times = nullptr;        // as for utimensat
+  const char* attribute = nullptr;        // the extended attribute that is set or removed
+  std::optional<std::string_view> value;  // ... if it is set, whether or not it is there
+  mutable bool was_applied = false;       // to a file that then moved, and may or may not have taken it along
 };
 
 // Has `apply` change a file through a path to it, and tells the mover.
@@ -33,8 +37,15 @@ long truncate_descriptor(Table& table, int fd, int64_t size, FunctionRef<long()>
 // Comes after a truncation that was marked as one.
 void end_truncation(Table& table, Handle<Local> local);
 
-// The answer that the base would have given, when a tier has refused to read an extended attribute.
-Result as_the_base_would(Table& table, Handle<Entry> entry, const char* attribute, Result result);
+// What getxattr or listxattr was asked. `name` is null for a list.
+struct AttributeQuery {
+  const char* name;
+  char* buffer;
+  size_t size;
+};
+// Turns a tier's answer about something local into the one that the base would have given. kRetry if it has been sent
+// there for that.
+Result as_the_base_would(Table& table, Handle<Entry> entry, const AttributeQuery& query, Result result);
 
 // The nearest directory that the base has, for questions about the file system.
 Handle<Entry> nearest_on_base(Table& table, Handle<Entry> entry);

@@ -37,6 +37,7 @@ void describe_new_directory(Transaction& tx, Ref<Entry> entry, const struct stat
   Directory& directory = edit_directory(tx, entry);
   directory.device = parent.device;
   directory.links = parent.links >= 2 ? 2 : 1;
+  directory.size = kDirectorySize;
   directory.examined_at = directory.moved_at = tx.now();
   directory.atime = directory.mtime = directory.ctime = to_nanoseconds(status.st_mtim);
   freeze_times(tx, entry);
@@ -69,6 +70,9 @@ Ref<Entry> record_new_local(Transaction& tx, Location& at, const NewLocal& wante
   if (wanted.replaces != nullptr && tx[entry].origin.is_created()) shrink_footprint(tx, wanted.replaces->st_size);
   attach_local(tx, entry, local);
   if (wanted.is_touched && !tx[entry].may_be_on_base()) tx.edit(local).source.touch();
+  if (wanted.is_exclusive) tx.edit(local).writes.create_exclusively();
+  if (wanted.replaces == nullptr && !wanted.existing_tier) tx.edit(local).mode_origin.create(wanted.mode);
+  tx.edit(local).base_attributes = wanted.base_attributes;
   State& state = tx.edit_state();
   if (wanted.kind == Kind::file) state.last_written = file.local;
   if (wanted.kind == Kind::file) ++state.files_created;
@@ -183,7 +187,7 @@ void forget_last_use(Transaction& tx, Identity real) {
   const Ref<InodeMapping> mapping = find_mapping(tx.table(), real);
   if (!mapping || tx[mapping].local) return;
   tx.edit(mapping).unlinked = false;
-  if (tx[mapping].stored_mtime != 0) remove_mapping(tx, real);
+  if (tx[mapping].times) remove_mapping(tx, real);
 }
 
 // Locks the new name, and the one that it will be a link to. Both are reached by their paths, so no directory above
@@ -316,6 +320,7 @@ Result create_on_base(Location& at, FunctionRef<long(At)> make, const Location* 
       const Ref<Entry> linked =
           source != nullptr && table.alive(source->node.entry) ? source->node.entry.ref : Ref<Entry>{};
       if (linked) ++tx.edit(linked).link_turn;
+      if (linked && result >= 0) show_stored_ctime(tx, identity_on_base(table, linked));
       if (table.alive(entry) && exists && tx.reserve()) {
         record_creation(tx, entry.ref, result >= 0, status, !linked || tx[linked].use.is_written());
       } else if (table.alive(entry) && (result >= 0 || result == -EEXIST || is_in_doubt(result))) {

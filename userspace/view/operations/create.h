@@ -10,8 +10,10 @@ namespace sea::view {
 struct NewLocal {
   Kind kind;
   bool is_touched = false;                // see Source
+  bool is_exclusive = false;              // see WriteHistory
   mode_t mode = 0;                        // as the job asked, before the umask
   const struct stat* replaces = nullptr;  // a file on the base whose identity it takes over
+  uint32_t base_attributes = 0;           // ... and its attributes: see base_attributes.h
   std::optional<uint8_t> existing_tier;   // for an inode that a tier already has
 };
 

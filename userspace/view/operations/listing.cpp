@@ -89,7 +89,7 @@ long Cursor::fill(const Table& table, Ref<Entry> ref, char* buffer, size_t size)
     const Entry& entry = table[child];
     const int64_t position = entry.position + kDots;
     if (position > end) break;
-    if (position <= progress || kind_in_view(table, entry) == Kind::none || entry.state.is_archive()) continue;
+    if (position <= progress || !is_listed(table, entry) || entry.state.is_archive()) continue;
     if (!add(table[entry.name], entry, type_of(table, entry), position)) return when_full();
     last_ = table.handle(child);
   }

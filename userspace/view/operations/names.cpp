@@ -4,6 +4,7 @@
 #include "view/clients.h"
 #include "view/name_locks.h"
 #include "view/operations/create.h"
+#include "view/operations/link_support.h"
 #include "view/packs.h"
 #include "view/read_cache.h"
 #include "view/resolve/base_path.h"
@@ -70,7 +71,8 @@ Result remove_now(Location& at, bool last_link) {
   name_locks.release(tx);
   if (result != 0 || !table.alive(entry)) return result == -ENOENT ? kRecheck : result;
   if (!last_link) note_losing_name(tx, entry.ref);
-  if (last_link) remove_mapping(tx, {directory_of(table, at.parent.ref).device, tx[entry.ref].version.inode});
+  const Identity real = identity_on_base(table, entry.ref);
+  last_link ? remove_mapping(tx, real) : show_stored_ctime(tx, real);
   note_giving_up(tx, entry.ref);
   give_up_archive(tx, entry.ref);
   clear_children(tx, entry.ref);
@@ -166,6 +168,7 @@ Result make_link(Location& from, Location& to, int flags) {
   if (from.node.kind == Kind::directory) return -EPERM;
   if (const Result error = from.managed ? leave_to_base(from) : 0) return error;
   if (from.node.local && to.managed) {
+    if (const int error = check_base_would_link(from, to)) return error;
     const Result result = link_locally(from, to);
     if (result == 0 && is_direct(to)) pass_on(to);
     return result;
@@ -228,7 +231,8 @@ Result check_removable(Location& at, struct stat& status) {
   if (const Result error = at.node.kind == Kind::file ? release_archive(table, at.parent, at.name()) : 0) return error;
   if (at.node.local) return 0;
   // The tombstone needs the file's version, to spare one that another node puts in its place.
-  if (const Result error = observe(table, at.parent, at.name(), status)) return error == -ENOENT ? kRecheck : error;
+  if (const Result error = observe(table, at.parent, at.name(), status, Ask::server))
+    return error == -ENOENT ? kRecheck : error;
   if (S_ISREG(status.st_mode) && status.st_nlink > 1) {
     if (Transaction tx{table}; table.alive(at.node.entry)) note_losing_name(tx, at.node.entry.ref);
   }

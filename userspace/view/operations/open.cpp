@@ -4,7 +4,9 @@
 
 #include "support/fd.h"
 #include "table/inode_map.h"
+#include "view/base_attributes.h"
 #include "view/clients.h"
+#include "view/lookup_history.h"
 #include "view/operations/attributes.h"
 #include "view/operations/create.h"
 #include "view/packs.h"
@@ -66,6 +68,7 @@ Result open_local_to_write(Location& at, int flags) {
   if (Transaction tx{table};
       at.still_holds() && table.state().phase != Phase::over && !tx[at.node.local.ref].access.is_moving()) {
     mark_dirty(tx, at.node.local.ref, has(flags, O_TRUNC) ? Change::truncation : Change::data);
+    if (!has(flags, O_TRUNC)) tx.edit(at.node.local.ref).writes.reopen();
     sizes.charge(tx);
     tx.edit_state().last_written = at.node.local;
     is_marked = true;
@@ -78,18 +81,6 @@ Result open_local_to_write(Location& at, int flags) {
   return error != 0 ? error : file.release();
 }
 
-// Whether a new file could not carry all that this one does.
-bool has_own_attributes(const char* path) {
-  std::array<char, 512> names;
-  const long size = sys::call(SYS_llistxattr, path, names.data(), names.size());
-  if (size < 0) return size != -EOPNOTSUPP;
-  for (long at = 0; at < size; at += static_cast<long>(strlen(&names[at])) + 1) {
-    const std::string_view name = &names[at];
-    if (name != "security.selinux" && !starts_with(name, "lustre.")) return true;
-  }
-  return false;
-}
-
 // Truncating a file that nothing else depends on is making a new one, which can be done in a tier.
 Result replace_with_local(Location& at, int flags) {
   Table& table = at.table;
@@ -100,16 +91,18 @@ Result replace_with_local(Location& at, int flags) {
   // Only a directory's owner can put back the times that the mover's rename will change.
   if (user != 0 && table.read([&] { return directory_of(table, at.parent.ref).owner; }) != user) return kUseBase;
   struct stat old {};
-  if (observe(table, at.parent, at.name(), old) != 0) return kRecheck;
+  if (observe(table, at.parent, at.name(), old, Ask::server) != 0) return kRecheck;
   if (!S_ISREG(old.st_mode) || old.st_nlink != 1 || old.st_uid != user || (old.st_mode & 07600) != 0600)
     return kUseBase;
-  const long suitable = on_base_whole(at, [](const char* path) -> long {
-    return sys::call(SYS_faccessat, AT_FDCWD, path, W_OK) == 0 && !has_own_attributes(path) ? 1 : 0;
+  std::optional<uint32_t> attributes;
+  on_base_whole(at, [&](const char* path) -> long {
+    if (sys::call(SYS_faccessat, AT_FDCWD, path, W_OK) == 0) attributes = copy_base_attributes(table, path);
+    return 0;
   });
-  if (suitable != 1) return kUseBase;
-  return create_local(at, {.kind = Kind::file, .replaces = &old}, [&](const char* path) -> long {
-    return sys::open(AT_FDCWD, path, for_tier(flags) | O_CREAT | O_EXCL, 0600);
-  });
+  if (!attributes) return kUseBase;
+  return create_local(
+      at, {.kind = Kind::file, .replaces = &old, .base_attributes = *attributes},
+      [&](const char* path) -> long { return sys::open(AT_FDCWD, path, for_tier(flags) | O_CREAT | O_EXCL, 0600); });
 }
 
 Result open_on_base(Location& at, int flags) {
@@ -198,9 +191,13 @@ Result create(Location& at, int flags, mode_t mode) {
   // does.
   const bool is_private = has(flags, O_TRUNC) || (has(flags, O_EXCL) && (mode & 077) == 0);
   const bool shared = (has(flags, O_APPEND) && !stays_local(action_at(at))) || (!is_private && may_be_shared(at));
-  if (!shared && !is_direct(at)) {
+  if (!shared && !has(flags, kDelayLayout) && !is_direct(at)) {
     const Result result = create_local(
-        at, {.kind = Kind::file, .is_touched = (flags & (O_TRUNC | O_EXCL)) == 0, .mode = mode},
+        at,
+        {.kind = Kind::file,
+         .is_touched = (flags & (O_TRUNC | O_EXCL)) == 0,
+         .is_exclusive = has(flags, O_EXCL),
+         .mode = mode},
         [&](const char* path) -> long { return sys::open(AT_FDCWD, path, for_tier(flags) | O_EXCL, mode); });
     if (result != kUseBase) return result;
   }
@@ -226,6 +223,7 @@ Result open(Location& at, int flags, mode_t mode) {
   if (at.read_only && writes(flags) && (kind == Kind::file || has(flags, O_TMPFILE))) return -EROFS;
   if (kind == Kind::directory) return has(flags, O_TMPFILE) ? open_unnamed(at, flags, mode) : open_directory(at, flags);
   if (at.trailing_slash || has(flags, O_DIRECTORY)) return -ENOTDIR;
+  if ((flags & O_ACCMODE) != O_WRONLY && (flags & (O_TRUNC | O_PATH)) == 0) note_read(at.table, at.node.entry);
   if (!at.node.local) return open_on_base(at, flags);
   if (has(flags, O_APPEND) && !has(flags, O_TRUNC) && is_only_touched(at) &&
       flush_and_evict(at.table, at.node.entry).error == 0)

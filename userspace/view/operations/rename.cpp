@@ -148,7 +148,9 @@ void move_new_directory(Transaction& tx, Ref<Entry> source, Ref<Entry> target) {
   swap_places(tx, source, target);
   // What is known of the base stays with each name.
   std::swap(tx.edit(source).checked_at, tx.edit(target).checked_at);
-  std::swap(tx.edit(source).listed_type, tx.edit(target).listed_type);
+  const Entry left = tx[source];
+  tx.edit(source).listed_type = tx[target].listed_type;
+  tx.edit(target).listed_type = left.listed_type;
   edit_directory(tx, source).ctime = sys::file_time();
   detach_local(tx, target);
   tx.edit(target).origin.disown();
@@ -377,7 +379,13 @@ void record_rename(Transaction& tx, Ref<Entry> source, Ref<Entry> target) {
   Entry& renamed = tx.edit(source);
   if (source_persists || target_persists) renamed.origin.persist();
   renamed.checked_at = tx.now();
-  if (renamed.local) tx.edit(renamed.local).relinked_at = sys::file_time();
+  renamed.is_unlisted = false;
+  if (!renamed.local) return show_stored_ctime(tx, identity_on_base(table, source));
+  const Nanoseconds now = tx.edit(renamed.local).relinked_at = sys::file_time();
+  // The base has stamped the rename by its own clock, which must not show when the local file is evicted.
+  constexpr Nanoseconds kClockError = kSecond;
+  if (const Ref<ShownTimes> times = shown_times(table, identity_on_base(table, source)))
+    tx.edit(times).latest_stored_ctime = std::max(tx[times].latest_stored_ctime, now + kClockError);
 }
 
 }  // namespace sea::view

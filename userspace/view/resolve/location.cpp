@@ -5,6 +5,7 @@
 
 #include "table/inode_map.h"
 
+#include "view/lookup_history.h"
 #include "view/migration/descriptor_swap.h"
 #include "view/resolve/base_path.h"
 #include "view/resolve/mount.h"
@@ -337,11 +338,11 @@ Location::Walk Location::step_inside(std::string_view name, bool is_last, bool f
     if (length == -ENOENT || length == -EINVAL) return fail(kRecheck);
     return length > 0 ? enter_link(length) : fail(static_cast<int>(length));
   }
+  if (is_last || node.kind == Kind::none) name_ = name;
   if (is_last) {
     managed = true;
     last = Last::name;
     parent = directory_;
-    name_ = name;
     return Walk::done;
   }
   if (node.kind != Kind::directory) return fail(node.kind == Kind::none ? -ENOENT : -ENOTDIR);
@@ -435,6 +436,12 @@ Location::Walk Location::fail(Result code) {
   return Walk::done;
 }
 
+void Location::note_missing() const {
+  if (name_.empty()) return;
+  note_miss(table, name_);
+  if (!only_slashes(rest_)) note_miss(table, last_component(rest_));
+}
+
 bool Location::holds_a_base() const {
   if (managed) return last == Last::root;
   if (!walked_ || last != Last::root) return false;
@@ -461,7 +468,9 @@ bool Location::still_holds() const {
 long with_location(Table& table, At path, Follow follow, FunctionRef<Result(Location&)> use) {
   return repeat(table, [&](bool recheck) -> Result {
     Location location{table, path, follow, recheck};
-    return location.error != 0 ? location.error : use(location);
+    const Result result = location.error != 0 ? location.error : use(location);
+    if (result == -ENOENT && follow != Follow::never) location.note_missing();
+    return result;
   });
 }
 

@@ -34,6 +34,8 @@ class Location {
   uint64_t outside_device();
   [[nodiscard]] bool has_followed_link() const { return links_ > 0; }
   [[nodiscard]] std::string_view name() const { return name_; }
+  // The job is being told that there is nothing at this path.
+  void note_missing() const;
 
   Table& table;
   Result error;

@@ -12,6 +12,7 @@
 #include "view/name_locks.h"
 #include "view/packs.h"
 #include "view/resolve/base_path.h"
+#include "view/resolve/fresh_status.h"
 #include "view/usage.h"
 
 namespace sea::view {
@@ -32,6 +33,15 @@ struct Observation {
   }
   [[nodiscard]] bool from_listing() const { return kind != Kind::none && version.size < 0; }
 };
+
+// Many file systems can look up a directory that they never list: .snap, .snapshots, .zfs, .lustre, or what a site has
+// called it. Other names that begin with a dot are mostly temporary ones, which must not each cost a round trip.
+bool may_be_unlisted(const Table& table, Ref<Entry> directory, std::string_view name) {
+  const auto is_letter = [](char c) { return c >= 'a' && c <= 'z'; };
+  const bool looks_so =
+      name.size() > 1 && (name[0] == '.' || name[0] == '~') && std::all_of(name.begin() + 1, name.end(), is_letter);
+  return (looks_so || directory_of(table, directory).hides_names) && table[directory].is_preexisting();
+}
 
 bool is_flushed_and_clean(const Table& table, const Entry& entry) {
   return entry.state.is_flushed() && !table[entry.local].is_dirty() && !table[entry.local].flushes.is_lossy();
@@ -70,7 +80,7 @@ void adopt(Transaction& tx, Ref<Entry> ref, const Observation& seen) {
       entry.version.size >= 0 && seen.version.size >= 0)
     grow_footprint(tx, seen.version.size - entry.version.size);
   entry.on_base = seen.kind;
-  if (seen.kind != Kind::none) entry.listed_type = seen.type;
+  if (seen.kind != Kind::none) entry.listed_type = seen.type & 0xf;
   entry.version = seen.version;
   // Without a type, a listing has only shown that the name exists.
   entry.checked_at = seen.kind != Kind::none && seen.type == DT_UNKNOWN ? 0 : seen.at;
@@ -201,15 +211,16 @@ Peek peek(const Table& table, Handle<Entry> directory, std::string_view name, Fr
   if (entry.cache_file && !table[entry.cache_file].source.is_speculative() && since < fresh.call_start)
     return {Need::nothing, node};
   if (entry.on_base != Kind::none) return {entry.checked_at >= since ? Need::nothing : Need::status, node};
-  node.as_of = std::max(entry.checked_at, complete_as_of(table, directory.ref));
+  const bool listing_would_tell = !may_be_unlisted(table, directory.ref, name);
+  node.as_of = std::max(entry.checked_at, listing_would_tell ? complete_as_of(table, directory.ref) : 0);
   // Another node's task may have made it an instant ago, and told this one.
   if (table.settings().spans_nodes && table[directory.ref].on_base != Kind::none &&
       !stays_local(action_at(table, directory.ref, name)))
     return {Need::status, node};
   if (node.as_of >= since) return {Need::nothing, node};
   // One listing answers all misses for a while, so it pays once there have been a few.
-  const bool worth_listing =
-      !parent.unlistable && parent.misses >= 1 + parent.children / 500 && since < fresh.call_start;
+  const bool worth_listing = listing_would_tell && !parent.unlistable && parent.misses >= 1 + parent.children / 500 &&
+                             since < fresh.call_start;
   return {worth_listing || table[directory.ref].on_base == Kind::none ? Need::listing : Need::status, node};
 }
 
@@ -247,9 +258,20 @@ Result merge_names(Table& table, const Listing& listing, const char* records, lo
     if (!tx.admit()) return kTableFull;
     const Ref<Entry> entry = find_or_add(tx, listing.directory.ref, name);
     tx.edit(entry).listed_by = std::max(tx[entry].listed_by, listing.serial);
+    tx.edit(entry).is_unlisted = false;
     apply(tx, entry, {kind_of(DTTOIF(record.d_type)), record.d_type, {.inode = record.d_ino}, listing.started});
   }
   return 0;
+}
+
+void note_missing_from_listing(Transaction& tx, Ref<Entry> ref, Nanoseconds listed_at) {
+  const Entry& entry = tx[ref];
+  const bool may_remain = entry.on_base == Kind::directory && entry.is_preexisting() && !entry.local &&
+                          !entry.state.is_tombstone() && may_be_unlisted(tx.table(), entry.parent, tx[entry.name]);
+  if (!may_remain) return apply(tx, ref, {.at = listed_at});
+  if (entry.checked_at > listed_at) return;
+  tx.edit(ref).is_unlisted = true;
+  tx.edit(ref).checked_at = 0;  // the next lookup finds out whether it has gone
 }
 
 Result drop_unlisted_names(Table& table, const Listing& listing) {
@@ -260,9 +282,9 @@ Result drop_unlisted_names(Table& table, const Listing& listing) {
   const uint32_t links = directory_of(table, listing.directory.ref).links;
   for_each_child(tx, listing.directory, [&](Ref<Entry> ref) {
     if (!is_still_wanted(table, listing)) return;
-    if (tx[ref].listed_by < listing.serial) apply(tx, ref, {.at = listing.started});
+    if (tx[ref].listed_by < listing.serial) note_missing_from_listing(tx, ref, listing.started);
     const Entry& entry = tx[ref];
-    if (kind_in_view(table, entry) == Kind::directory) ++subdirectories;
+    if (kind_in_view(table, entry) == Kind::directory && !entry.is_unlisted) ++subdirectories;
     const bool says_nothing =
         !entry.may_be_on_base() && !entry.local && !entry.origin.must_persist() && !entry.lock.is_held();
     if (says_nothing && entry.checked_at <= listing.started) free_entry(tx, ref);
@@ -317,7 +339,10 @@ Result complete_directory(Table& table, Handle<Entry> directory, Freshness fresh
 
 Result look_on_base(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, Node& found) {
   struct stat status {};
-  const Result error = observe(table, directory, name, status);
+  // An open on the base would ask the server, so a name that Sea answers for in the base's place must too.
+  const bool is_answered_here =
+      found.kind != Kind::directory && (found.local || found.cache_file || table[found.entry.ref].state.is_tombstone());
+  const Result error = observe(table, directory, name, status, is_answered_here ? Ask::server : Ask::client);
   if (error != 0 && error != -ENOENT) return error;
   // A miss leaves no entry, so that memory does not grow with the names that a job tries.
   const bool in_flux = table.read([&] {
@@ -332,6 +357,17 @@ Result look_on_base(Table& table, Handle<Entry> directory, std::string_view name
 // A later listing has the last word on a name that has no entry.
 bool is_overruled(const Table& table, Ref<Entry> directory, std::string_view name, Nanoseconds seen_at) {
   return directory_of(table, directory).listed_at > seen_at && !find(table, directory, name);
+}
+
+// A directory that the last listing lacked is no news, if listings may leave it out.
+void apply_found(Transaction& tx, Ref<Entry> ref, const Observation& seen) {
+  const Entry& entry = tx[ref];
+  const bool was_left_out = seen.kind == Kind::directory && entry.on_base == Kind::none && !entry.local &&
+                            !overrides_base(tx.table(), entry) && entry.checked_at <= seen.at &&
+                            directory_of(tx.table(), entry.parent).listed_at != 0 &&
+                            may_be_unlisted(tx.table(), entry.parent, tx[entry.name]);
+  was_left_out ? adopt(tx, ref, seen) : apply(tx, ref, seen);
+  if (was_left_out) tx.edit(ref).is_unlisted = true;
 }
 
 struct Examination {
@@ -420,12 +456,12 @@ void notice_changes(Table& table, Handle<Entry> directory, Freshness fresh) {
   if (table.alive(directory) && tx.reserve()) edit_directory(tx, directory.ref).unlistable = true;
 }
 
-Result observe(Table& table, Handle<Entry> directory, std::string_view name, struct stat& status) {
+Result observe(Table& table, Handle<Entry> directory, std::string_view name, struct stat& status, Ask who) {
   for (;; wait_until_still(table, directory)) {
     const Nanoseconds started = sys::now();
     const BasePath path{table, directory, name};
     if (path.error() != 0) return path.error();
-    int error = sys::stat(path.at().dir, path.at().path, status);
+    int error = who == Ask::server ? stat_afresh(path.at(), status) : sys::stat(path.at().dir, path.at().path, status);
     if (error == -ENOTDIR) error = -ENOENT;
     Transaction tx{table};
     if (!is_live_directory(table, directory)) return -ENOENT;
@@ -433,10 +469,11 @@ Result observe(Table& table, Handle<Entry> directory, std::string_view name, str
     if (error == 0 && is_overruled(table, directory.ref, name, started)) continue;
     if (error != 0 && error != -ENOENT) return error;
     if (!tx.admit()) return kTableFull;
+    const Ref<Entry> known = find(table, directory.ref, name);
     if (error == 0) {
-      apply(tx, find_or_add(tx, directory.ref, name), Observation::of(status, started));
-    } else if (const Ref<Entry> entry = find(table, directory.ref, name)) {
-      apply(tx, entry, {.at = started});
+      apply_found(tx, find_or_add(tx, directory.ref, name), Observation::of(status, started));
+    } else if (known || may_be_unlisted(table, directory.ref, name)) {
+      apply(tx, find_or_add(tx, directory.ref, name), {.at = started});
     } else {
       ++edit_directory(tx, directory.ref).misses;
     }
@@ -517,6 +554,7 @@ void record_absence(Table& table, Handle<Entry> entry, Nanoseconds started) {
 
 void record_status(Transaction& tx, Ref<Entry> ref, const struct stat& status) {
   confirm(tx, ref, Observation::of(status, tx.now()));
+  learn_time_step(tx.table(), status);
   if (!S_ISDIR(status.st_mode)) return;
   InodeMapping& mapping = edit_mapping(tx, Identity::of(status));
   mapping.entry = tx.table().handle(ref);
@@ -527,6 +565,7 @@ void record_status(Transaction& tx, Ref<Entry> ref, const struct stat& status) {
   if (!directory.base_mode.is_widened()) record_ownership(tx, ref, status);
   if (directory.times.are_own()) return;
   directory.links = static_cast<uint32_t>(status.st_nlink);
+  directory.size = status.st_size;
   directory.atime = to_nanoseconds(status.st_atim);
   directory.mtime = to_nanoseconds(status.st_mtim);
   directory.ctime = to_nanoseconds(status.st_ctim);

@@ -53,8 +53,11 @@ Result learn_names(Table& table, Handle<Entry> directory, Freshness fresh);
 // The same if that is cheap, and otherwise nothing.
 void notice_changes(Table& table, Handle<Entry> directory, Freshness fresh);
 
+// Who may answer for the base: this node's client, from its own cache, or only the server.
+enum class Ask : uint8_t { client, server };
 // Asks the base about one name now, and records the answer.
-Result observe(Table& table, Handle<Entry> directory, std::string_view name, struct stat& status);
+Result observe(Table& table, Handle<Entry> directory, std::string_view name, struct stat& status,
+               Ask who = Ask::client);
 
 // For the mover, which reads the base on other threads. Each does nothing if the directory has moved since `started`.
 struct Listing {

@@ -1,0 +1,52 @@
+"""A job that fits its quota without Sea is saved with it, and nothing is given up sooner than that needs."""
+import pytest
+import trees
+from rig import AT_ONCE, DEFER
+
+MAKE = 'make() { head -c "$1" /dev/urandom | base64 -w 0 | head -c "$1"; }\n'
+REMEMBER = "\nsha256sum * > ~/sums; ls > ~/names\n"
+JOBS = {
+    "rewrite": "make 2M > old",
+    "rewrite and rename": "make 2M > old; mv old new",
+    "remove, then write": "echo start > log; rm old; make 2M > new",
+    "remove, then write the same name": "echo start > log; rm old; make 2M > old",
+    "rewrite a flushed file": "rm old; make 2M > state; sea flush; make 2M > state",
+    "append to a flushed file": "rm old; make 2M > state; sea flush; make 500K >> state",
+    "convert in turn": """rm old; for n in 1 2 3 4; do make 600K > $n; done; sea flush
+                          for n in 1 2 3 4; do rev $n > $n.out; rm $n; done""",
+    "with a temporary file later": "echo start > log; rm old; make 2M > new; echo x > temporary; rm temporary",
+}
+
+
+@pytest.fixture
+def full(rig):
+    rig.mount(rig.base, "tmpfs", "size=3200K")
+    rig.put("old", "o" * (2 << 20))
+    return rig
+
+
+def assert_saved(rig):
+    rig.assert_outputs_in(rig.base)
+    assert trees.files_in(rig.base) == (rig.home / "names").read_text().split()
+
+
+@pytest.mark.parametrize("policy", [DEFER, AT_ONCE], ids=["deferred", "at once"])
+@pytest.mark.parametrize("name", JOBS)
+def test_job_that_fits_is_saved(full, name, policy):
+    full.sea(MAKE + JOBS[name] + REMEMBER, policy)
+    assert_saved(full)
+
+
+@pytest.mark.parametrize("name", ["rewrite and rename", "remove, then write", "convert in turn"])
+def test_killed_job_that_fits_is_recovered(full, name):
+    full.start_sea(MAKE + JOBS[name] + REMEMBER + "pause", DEFER).reach_pause()
+    full.kill_everything()
+    full.recover()
+    assert_saved(full)
+
+
+@pytest.mark.parametrize("job", ["rev old > new; rm old", "cp old work; rm old; rev work > new; rm work",
+                                 "rev old > work; mv work old"])
+def test_input_is_not_given_up_to_make_room_for_what_was_made_of_it(full, job):
+    full.sea(job, DEFER, status=74, env={"SEA_PATIENCE": "700ms"})
+    assert trees.contents(full.base) == {"old": "o" * (2 << 20)}
