@@ -32,3 +32,6 @@ def pytest_sessionfinish(session, exitstatus):
     outcomes = session.config.pluginmanager.get_plugin("terminalreporter").stats
     if exitstatus == 0 and outcomes.get("skipped") and not outcomes.get("passed"):
         session.exitstatus = ALL_SKIPPED
+    if exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and session.config.option.markexpr == "not slow" \
+            and outcomes.get("deselected"):
+        session.exitstatus = ALL_SKIPPED
