@@ -1,7 +1,6 @@
 // Calls that make a file larger. None may fail because a tier is full.
 #include "intercept/libc/growth.h"
 
-#include <linux/falloc.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
@@ -101,11 +100,6 @@ ssize_t copy_by_hand(int in, off_t* in_offset, int out, off_t* out_offset, size_
   return copied;
 }
 
-void before_allocating(int fd, off_t size) {
-  before_use();
-  if (size > 0 && in_run()) view::make_room_for(*current_run(), fd, size, view::SpaceNeed::foreseen);
-}
-
 using Map = void*(void*, size_t, int, int, int, off_t);
 using Remap = void*(void*, size_t, size_t, int, ...);
 
@@ -194,19 +188,6 @@ SEA_WRAP(ssize_t, copy_file_range,
   return or_next<"copy_file_range", ssize_t>(calls::copy_range(in, in_offset, out, out_offset, size, flags), in,
                                              in_offset, out, out_offset, size, flags);
 }
-
-SEA_WRAP(int, fallocate, (int fd, int mode, off_t offset, off_t size)) {
-  before_allocating(fd, (mode & FALLOC_FL_PUNCH_HOLE) != 0 ? 0 : size);
-  const int result = call_next<"fallocate">(fd, mode, offset, size);
-  return result != 0 && rescue(fd, size) ? call_next<"fallocate">(fd, mode, offset, size) : result;
-}
-SEA_ALIAS(fallocate64, fallocate);
-
-SEA_WRAP(int, posix_fallocate, (int fd, off_t offset, off_t size)) {
-  before_allocating(fd, size);
-  return call_next<"posix_fallocate">(fd, offset, size);
-}
-SEA_ALIAS(posix_fallocate64, posix_fallocate);
 
 SEA_WRAP(void*, mmap, (void* address, size_t size, int protection, int flags, int fd, off_t offset)) {
   if (view::Table* run = (flags & MAP_ANONYMOUS) == 0 ? current_run() : nullptr) {
