@@ -71,20 +71,29 @@ bool is_same(const char* one, const char* other) {
   return *one == *other;
 }
 
+struct Definition {
+  const Elf64_Sym* entry = nullptr;
+  bool is_default = false;
+};
+
 // Prefers the default version. Some names, such as __xstat, are left with only an old one.
-void* find_in(const link_map& library, const char* name) {
+Definition definition_in(const link_map& library, const char* name) {
   constexpr Elf64_Half kNotDefault = 0x8000;
   const Symbols symbols = symbols_of(library);
   const Span span = candidates(symbols, name);
-  const Elf64_Sym* found = nullptr;
-  for (uint32_t index = span.first; index < span.end; ++index) {
+  Definition found;
+  for (uint32_t index = span.first; index < span.end && !found.is_default; ++index) {
     const Elf64_Sym& entry = symbols.entries[index];
     if (entry.st_shndx == SHN_UNDEF || !is_same(symbols.names + entry.st_name, name)) continue;
-    found = &entry;
-    if (symbols.versions == nullptr || (symbols.versions[index] & kNotDefault) == 0) break;
+    found = {&entry, symbols.versions == nullptr || (symbols.versions[index] & kNotDefault) == 0};
   }
+  return found;
+}
+
+void* find_in(const link_map& library, const char* name) {
+  const Elf64_Sym* found = definition_in(library, name).entry;
   if (found == nullptr) return nullptr;
-  void* address = reinterpret_cast<void*>(symbols.base + found->st_value);
+  void* address = reinterpret_cast<void*>(library.l_addr + found->st_value);
   return ELF64_ST_TYPE(found->st_info) == STT_GNU_IFUNC ? dlsym(RTLD_NEXT, name) : address;
 }
 
@@ -103,6 +112,15 @@ void* find_next(const char* name) {
   }
   return nullptr;
 }
+
+void* find_own(const char* name) { return find_in(own_entry(), name); }
+
+bool is_hidden_here(const char* name) {
+  const Definition own = definition_in(own_entry(), name);
+  return own.entry != nullptr && !own.is_default;
+}
+
+void* find_in_program(const char* name) { return find_in(*_r_debug.r_map, name); }
 
 void note_clock_use() {
   constexpr unsigned kUsesByCall = 48;

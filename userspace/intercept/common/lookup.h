@@ -6,6 +6,12 @@ namespace sea::preload {
 
 // The first definition in a library after this one, or null.
 void* find_next(const char* name);
+// This library's own definition, or null.
+void* find_own(const char* name);
+// Whether that definition has no default version, so that dlsym goes past it to libc's. See symbols.h.
+bool is_hidden_here(const char* name);
+// The definition that the program itself exports, or null.
+void* find_in_program(const char* name);
 // As LD_PRELOAD named it.
 const char* own_library();
 // Call before reading the clock. Once a process has shown that it does so often, sys::clock uses the vDSO, whose pages

@@ -1,4 +1,4 @@
-// The versions of posix_spawn and posix_spawnp.
+// The versions of posix_spawn, posix_spawnp, pidfd_spawn and pidfd_spawnp.
 #include "intercept/common/launch.h"
 #include "intercept/common/symbols.h"
 
@@ -15,6 +15,23 @@ SEA_EXPORT int sea_versioned_posix_spawnp(pid_t* started, const char* file, cons
   return spawn(next<"posix_spawnp", SpawnFunction>(), started, file, actions, attributes,
                {arguments, environment, true});
 }
+
+SEA_EXPORT int sea_versioned_pidfd_spawn(int* started, const char* path, const posix_spawn_file_actions_t* actions,
+                                         const posix_spawnattr_t* attributes, char* const* arguments,
+                                         char* const* environment) {
+  auto* const function = next<"pidfd_spawn", SpawnFunction>();
+  const Launch how{.arguments = arguments, .environment = environment, .gives_descriptor = true};
+  return function != nullptr ? spawn(function, started, path, actions, attributes, how) : ENOSYS;
+}
+SEA_VERSION(pidfd_spawn, "pidfd_spawn@GLIBC_2.39");
+SEA_EXPORT int sea_versioned_pidfd_spawnp(int* started, const char* file, const posix_spawn_file_actions_t* actions,
+                                          const posix_spawnattr_t* attributes, char* const* arguments,
+                                          char* const* environment) {
+  auto* const function = next<"pidfd_spawnp", SpawnFunction>();
+  const Launch how{.arguments = arguments, .environment = environment, .searches_path = true, .gives_descriptor = true};
+  return function != nullptr ? spawn(function, started, file, actions, attributes, how) : ENOSYS;
+}
+SEA_VERSION(pidfd_spawnp, "pidfd_spawnp@GLIBC_2.39");
 
 #ifdef __x86_64__
 SEA_VERSION(posix_spawn, "posix_spawn@@GLIBC_2.15");

@@ -16,7 +16,8 @@ static_assert(sizeof(long) == 8, "the 64 forms are aliases, which holds only whe
 #define SEA_ALIAS(alias, function) __asm__(".globl " #alias "\n.set " #alias ", " #function)
 
 // Exports sea_versioned_FUNCTION as "name@VERSION", or as the default with "name@@VERSION". versions.map lists the
-// version and hides the function's own name.
+// version and hides the function's own name. A function that an older glibc lacks gets no default: a program that was
+// linked to it binds to ours, and one that only asks whether it exists is not told so by this library.
 #define SEA_VERSION(function, symbol) __asm__(".symver sea_versioned_" #function ", " symbol)
 
 #if defined(__x86_64__)

@@ -167,20 +167,31 @@ size_t stack_size_for(const Launch& launch) {
   return (size + (preloads != nullptr ? strlen(preloads) : 0) + 4095) / 4096 * 4096;
 }
 
+// Before Linux 5.4 nobody could wait for such a child, and glibc refuses to start one.
+bool has_process_descriptors() {
+  constexpr int kByDescriptor = 3;  // P_PIDFD
+  return sys::call(SYS_waitid, kByDescriptor, INT_MAX, nullptr, WEXITED | WNOHANG, nullptr) == -EBADF;
+}
+
 int start_child(pid_t* started, Spawn& spawn) {
+  constexpr int kCloneDescriptor = 0x1000;  // CLONE_PIDFD
+  if (spawn.launch.gives_descriptor && !has_process_descriptors()) return ENOSYS;
   const size_t size = stack_size_for(spawn.launch);
   const long stack =
       sys::call(SYS_mmap, nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
   if (stack < 0) return static_cast<int>(-stack);
   const int saved = errno;
   set_signal_mask(~uint64_t{0}, &spawn.signal_mask);
-  const pid_t child = clone(run_child, reinterpret_cast<void*>(stack + size), CLONE_VM | CLONE_VFORK | SIGCHLD, &spawn);
+  const int flags = CLONE_VM | CLONE_VFORK | SIGCHLD | (spawn.launch.gives_descriptor ? kCloneDescriptor : 0);
+  int descriptor = -1;
+  const pid_t child = clone(run_child, reinterpret_cast<void*>(stack + size), flags, &spawn, &descriptor);
   if (child < 0) spawn.error = errno;
   if (child > 0 && spawn.error != 0) sys::call(SYS_wait4, child, nullptr, 0, nullptr);
+  if (child > 0 && spawn.error != 0 && descriptor >= 0) sys::close(descriptor);
   set_signal_mask(spawn.signal_mask);
   sys::call(SYS_munmap, stack, size);
   errno = saved;
-  if (spawn.error == 0 && started != nullptr) *started = child;
+  if (spawn.error == 0 && started != nullptr) *started = spawn.launch.gives_descriptor ? descriptor : child;
   return spawn.error;
 }
 

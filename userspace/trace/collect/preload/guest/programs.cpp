@@ -121,7 +121,10 @@ int sea::preload::spawn(SpawnFunction* next_definition, pid_t* started, const ch
   const long error = with_trace_variables(how.environment, [&](char* const* complete) -> long {
     return next_definition(child, file, actions, attributes, how.arguments, complete);
   });
-  if (error == 0)
-    announce({.kind = Message::spawned, .time = start, .subject = static_cast<uint32_t>(*child)}, here(file), how);
+  const int saved = errno;
+  const pid_t id = error != 0 ? -1 : how.gives_descriptor ? call_next<"pidfd_getpid">(*child) : *child;
+  errno = saved;
+  if (id > 0)
+    announce({.kind = Message::spawned, .time = start, .subject = static_cast<uint32_t>(id)}, here(file), how);
   return static_cast<int>(error);
 }
