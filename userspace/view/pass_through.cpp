@@ -4,6 +4,7 @@
 
 #include "view/clients.h"
 #include "view/migration/descriptor_swap.h"
+#include "view/migration/locks.h"
 #include "view/operations/create.h"
 #include "view/operations/open.h"
 #include "view/resolve/base_path.h"
@@ -23,6 +24,21 @@ Ref<Unintercepted> find_unintercepted(const Table& table, int32_t process) {
   Ref<Unintercepted> at = table.state().unintercepted;
   for (int step = 0; at && table[at].process != process && step < kLongestChain; ++step) at = table[at].next;
   return at;
+}
+
+// Replaces a descriptor of a placeholder with one of the same directory on the base, unless that would drop a lock.
+int settle_descriptor(Table& table, int fd) {
+  const Handle<Entry> directory = placeholder_entry(table, fd);
+  struct stat status {};
+  if (!directory || sys::fstat(fd, status) != 0 || holds_locks(Identity::of(status))) return 0;
+  if (const int error = require_on_base(table, directory)) return error;
+  const BasePath path{table, directory};
+  if (path.error() != 0) return 0;
+  const Fd real{sys::open(path.at().dir, path.at().path, (sys::fcntl(fd, F_GETFL) & O_PATH) | O_DIRECTORY | O_CLOEXEC)};
+  if (!real) return 0;
+  sys::seek(real.get(), sys::seek(fd, 0, SEEK_CUR), SEEK_SET);  // where a listing has got to
+  sys::call(SYS_dup3, real.get(), fd, (sys::fcntl(fd, F_GETFD) & FD_CLOEXEC) != 0 ? O_CLOEXEC : 0);
+  return 0;
 }
 
 Result flush_file_for_kernel(Location& at, KernelAccess access) {
@@ -112,13 +128,21 @@ KernelFlush flush_for_kernel(Table& table, const char* path, Follow follow, Kern
       const int error = ask(table, RequestType::flush_for_kernel, last_flushed = at.first_dirty);
       return error != 0 ? error : kRetry;
     }
-    if (!at.kernel_agrees && path[0] != '/') {
+    if ((!at.kernel_agrees && path[0] != '/') || at.placeholder_link == AT_FDCWD) {
       if (const int error = settle_working_directory(table)) return error;
+    }
+    if (at.placeholder_link.value_or(AT_FDCWD) != AT_FDCWD) {
+      if (const int error = settle_descriptor(table, *at.placeholder_link)) return error;
     }
     is_managed = at.managed;
     return is_managed && access != KernelAccess::path_only ? flush_file_for_kernel(at, access) : 0;
   });
   return {static_cast<int>(result), is_managed};
+}
+
+void notice_write(Table& table, const char* path) {
+  Location at{table, {AT_FDCWD, path}, Follow::never, true};
+  if (at.error == 0 && at.managed && at.node.kind == Kind::file && !at.node.local) note_opened(at, true);
 }
 
 [[gnu::hot]] int flush_libraries(Table& table) {

@@ -30,6 +30,8 @@ struct KernelFlush {
 };
 // Makes `path`, exactly as it is, lead the kernel to what the job sees there.
 KernelFlush flush_for_kernel(Table& table, const char* path, Follow follow, KernelAccess access);
+// Tells the view that libc has just written the file at `path` on the base.
+void notice_write(Table& table, const char* path);
 // Gives the base the shared libraries that the job has made, and takes away those that it has removed.
 int flush_libraries(Table& table);
 

@@ -1,6 +1,7 @@
 // The system calls that take a path, as the job should see them. Both libc's wrappers and syscall() come here.
 #pragma once
 
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/time.h>
 #include <sys/vfs.h>
@@ -8,9 +9,20 @@
 
 #include "intercept/libc/membership.h"
 
+namespace sea::preload {
+
+// The first of statx's fields after stx_dev_minor, which older headers do not name.
+inline constexpr size_t kMountIdOffset = offsetof(struct statx, stx_dev_minor) + sizeof(uint32_t);
+inline constexpr unsigned kHasMountId = 0x1000;
+
+}  // namespace sea::preload
+
 namespace sea::preload::calls {
 
 Handled open(At path, int flags, mode_t mode);
+view::Result open_managed(view::Location& at, int flags, mode_t mode);
+// openat2(2).
+Handled open_restricted(At path, const void* how, size_t size);
 
 Handled stat(At path, struct stat* status, int flags);
 Handled statx(At path, int flags, unsigned mask, struct statx* status);
@@ -47,6 +59,11 @@ Handled getcwd(char* buffer, size_t size);
 Handled getdents(int fd, void* buffer, size_t size);
 Handled old_getdents(int fd, char* buffer, size_t size);
 Handled copy_range(int in, off_t* in_offset, int out, off_t* out_offset, size_t size, unsigned flags);
+Handled allocate(int fd, int mode, off_t offset, off_t size);
+// io_uring_setup(2). `caller` is an address in the code that asks.
+Handled make_ring(unsigned entries, void* parameters, const void* caller);
+// Comes before setrlimit(2) and prlimit(2).
+void before_limiting(pid_t process, int resource, const rlimit* limit);
 
 // Always handled inside a run.
 Handled exec(At path, char* const* arguments, char* const* environment, int flags);

@@ -1,11 +1,13 @@
 // Calls that go to the kernel unchanged, once this process has caught up with any file that moved.
 #include <sys/resource.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
 
 #include <csignal>
 #include <cstdarg>
 
 #include "intercept/libc/growth.h"
+#include "view/core_dumps.h"
 #include "view/migration/locks.h"
 #include "view/operations/attributes.h"
 
@@ -24,11 +26,17 @@ ssize_t count_read(Args... args) {
 }
 
 // A child is the likeliest to have moved a file that this process also holds.
-template <Symbol Name, class... Args>
-int wait_for_child(Args... args) {
-  const int result = call_next<Name>(args...);
+void after_waiting(bool has_dumped_core) {
   before_use();
-  return result;
+  if (has_dumped_core && in_run()) view::notice_core_dumps(*current_run());
+}
+
+pid_t wait_for_child(int* status, FunctionRef<pid_t(int*)> wait) {
+  int own_status = 0;
+  if (status == nullptr) status = &own_status;
+  const pid_t child = wait(status);
+  after_waiting(child > 0 && view::says_core_was_dumped(*status));
+  return child;
 }
 
 int lock(int fd, FunctionRef<int()> call) {
@@ -98,18 +106,22 @@ SEA_ALIAS(fcntl64, fcntl);
 SEA_WRAP(int, fsync, (int fd)) { return sync<"fsync">(fd); }
 SEA_WRAP(int, fdatasync, (int fd)) { return sync<"fdatasync">(fd); }
 
-SEA_WRAP(pid_t, wait, (int* status)) { return wait_for_child<"wait">(status); }
+SEA_WRAP(pid_t, wait, (int* status)) {
+  return wait_for_child(status, [](int* out) { return call_next<"wait">(out); });
+}
 SEA_WRAP(pid_t, waitpid, (pid_t child, int* status, int options)) {
-  return wait_for_child<"waitpid">(child, status, options);
+  return wait_for_child(status, [&](int* out) { return call_next<"waitpid">(child, out, options); });
 }
 SEA_WRAP(pid_t, wait3, (int* status, int options, rusage* usage)) {
-  return wait_for_child<"wait3">(status, options, usage);
+  return wait_for_child(status, [&](int* out) { return call_next<"wait3">(out, options, usage); });
 }
 SEA_WRAP(pid_t, wait4, (pid_t child, int* status, int options, rusage* usage)) {
-  return wait_for_child<"wait4">(child, status, options, usage);
+  return wait_for_child(status, [&](int* out) { return call_next<"wait4">(child, out, options, usage); });
 }
 SEA_WRAP(int, waitid, (int kind, id_t id, siginfo_t* information, int options)) {
-  return wait_for_child<"waitid">(kind, id, information, options);
+  const int result = call_next<"waitid">(kind, id, information, options);
+  after_waiting(result == 0 && information != nullptr && information->si_code == CLD_DUMPED);
+  return result;
 }
 
 }  // namespace sea::preload

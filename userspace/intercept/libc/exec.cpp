@@ -6,8 +6,12 @@
 
 #include "intercept/libc/calls.h"
 #include "intercept/libc/environment.h"
+#include "intercept/libc/named_files.h"
 #include "intercept/programs/execution.h"
+#include "intercept/programs/libraries.h"
 #include "intercept/programs/program.h"
+#include "view/busy_programs.h"
+#include "view/clients.h"
 #include "view/migration/descriptor_swap.h"
 
 namespace sea::preload {
@@ -15,21 +19,47 @@ namespace {
 
 constexpr const char* kShell = "/bin/sh";
 
+[[gnu::noinline]] long prepare_managed_program(view::Table& table, const char* path) {
+  return view::with_location(table, here(path), view::Follow::yes, [](view::Location& at) -> view::Result {
+    if (!at.managed) return 0;
+    view::flush_needed_libraries(at);
+    return view::check_closed(at);
+  });
+}
+
 [[gnu::hot]] long exec_path(view::Table& table, const char* path, FunctionRef<long(char* const*)> replace_process,
                             char* const* arguments, char* const* environment) {
   if (path == nullptr) return -EFAULT;
   const view::KernelFlush prepared = view::prepare_exec(table, path, arguments);
   if (prepared.error != 0) return prepared.error;
+  if (const long error = prepared.is_managed ? prepare_managed_program(table, path) : 0) return error;
+  prepare_named_files(table, environment);
   view::catch_up(table);
   return with_run_variables(environment, [&](char* const* complete) {
     long result = replace_process(complete);
     // The kernel lets go of a file that the mover has closed a moment later.
     for (int attempt = 0; result == -ETXTBSY && prepared.is_managed && attempt < 20; ++attempt) {
+      if (attempt == 0 && table.header().migrations_open != 0) view::ask(table, view::RequestType::review_moves);
       sys::sleep(5 * kMillisecond);
       result = replace_process(complete);
     }
     return result;
   });
+}
+
+[[gnu::hot]] long exec_by_name(view::Table& table, const view::Execution& wanted) {
+  return view::with_kernel_paths(table, wanted, [&](const view::Execution& real) {
+    return exec_path(
+        table, real.path,
+        [&](char* const* complete) { return sys::call(SYS_execve, real.path, real.arguments, complete); },
+        real.arguments, real.environment);
+  });
+}
+
+// The path is kept if it can be made to lead to the base, since a script sees it.
+[[gnu::noinline]] long exec_through_proc(view::Table& table, const view::Execution& wanted) {
+  view::flush_for_kernel(table, wanted.path, view::Follow::yes, view::KernelAccess::path_only);
+  return exec_by_name(table, {view::KernelPath{table, wanted.path}.c_str(), wanted.arguments, wanted.environment});
 }
 
 long launch_file(const char* path, const Launch& how) {
@@ -50,12 +80,8 @@ long launch_file(const char* path, const Launch& how) {
   view::Table* run = current_run();
   if (run == nullptr) return std::nullopt;
   if (flags == 0 && (path.dir == AT_FDCWD || path.path == nullptr || path.path[0] == '/')) {
-    return view::with_kernel_paths(*run, {path.path, arguments, environment}, [&](const view::Execution& real) {
-      return exec_path(
-          *run, real.path,
-          [&](char* const* complete) { return sys::call(SYS_execve, real.path, real.arguments, complete); },
-          real.arguments, real.environment);
-    });
+    const view::Execution wanted{path.path, arguments, environment};
+    return needs_kernel_path(path.path) && !has_mount() ? exec_through_proc(*run, wanted) : exec_by_name(*run, wanted);
   }
   // By descriptor: the kernel would run the tier's copy, or look in a placeholder, so these go by name.
   PathText real;  // not pooled: after vfork, a buffer held across exec would never be given back

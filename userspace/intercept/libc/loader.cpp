@@ -3,6 +3,7 @@
 
 #include "intercept/libc/environment.h"
 #include "intercept/libc/membership.h"
+#include "intercept/programs/libraries.h"
 #include "intercept/programs/loaded_code.h"
 #include "view/pass_through.h"
 
@@ -18,12 +19,16 @@ constinit std::atomic<bool> has_opened_library{false};
   if (run == nullptr || file == nullptr) return;
   has_opened_library = true;
   view::flush_libraries(*run);
-  if (std::strchr(file, '/') != nullptr)
-    view::flush_for_kernel(*run, file, view::Follow::yes, view::KernelAccess::to_read);
+  // The loader searches for a bare name, and replaces $ORIGIN and its kin.
+  if (std::strchr(file, '/') == nullptr || std::strchr(file, '$') != nullptr)
+    return view::flush_library_named(*run, file);
+  if (!view::flush_for_kernel(*run, file, view::Follow::yes, view::KernelAccess::to_read).is_managed) return;
+  view::with_location(*run, here(file), view::Follow::yes,
+                      [](view::Location& at) { return view::flush_needed_libraries(at), view::Result{}; });
 }
 
-[[gnu::noinline]] bool is_through_mount(const char* file) {
-  return has_mount() && file != nullptr && std::strchr(file, '/') != nullptr &&
+[[gnu::noinline]] bool has_other_kernel_path(const char* file) {
+  return needs_kernel_path(file) && std::strchr(file, '/') != nullptr &&
          view::KernelPath{*current_run(), file}.differs();
 }
 
@@ -72,22 +77,13 @@ bool is_in_preload_library(const void* address) {
   return preloads != nullptr && !name.empty() && std::string_view{preloads}.find(name) != std::string_view::npos;
 }
 
-// Our definition of a name that glibc has, or null.
-void* own_definition(const char* name) {
-  static constinit std::atomic<void*> own_handle{nullptr};
-  const char* own_path = library_at(&own_handle);
-  if (own_handle == nullptr) own_handle = next<"dlopen", void*(const char*, int)>()(own_path, RTLD_LAZY | RTLD_NOLOAD);
-  void* address = own_handle != nullptr ? next_dlsym()(own_handle, name) : nullptr;
-  return library_at(address) == own_path ? address : nullptr;
-}
-
 // A handle leads past the preload libraries to glibc's own function, so the wrapper is given in its place. But whoever
 // wraps a function too may be asking for the real one, and would be called back by ours without end.
 [[gnu::noinline]] void* look_up_in_library(void* handle, const char* name, const void* caller) {
   void* found = next_dlsym()(handle, name);
   if (found == nullptr || !in_run() || !is_in_glibc(found) || is_in_preload_library(caller)) return found;
   const int saved = errno;
-  void* wrapper = own_definition(name);
+  void* wrapper = find_own(name);
   if (wrapper != nullptr && !is_in_glibc(next_dlsym()(RTLD_NEXT, name))) wrapper = nullptr;
   dlerror();  // callers take an error here for the failure of their own lookup
   errno = saved;
@@ -106,20 +102,20 @@ void* own_definition(const char* name) {
 // RTLD_DEFAULT from its return address.
 SEA_WRAP(void*, dlopen, (const char* file, int flags)) {
   prepare_library(file);
-  if (is_through_mount(file)) return next_on_base<"dlopen", void*>(file, flags);
+  if (has_other_kernel_path(file)) return next_on_base<"dlopen", void*>(file, flags);
   return next<"dlopen", void*(const char*, int)>()(file, flags);
 }
 
 SEA_WRAP(void*, dlmopen, (long space, const char* file, int flags)) {
   prepare_library(file);
-  if (is_through_mount(file)) return dlmopen_on_base(space, file, flags);
+  if (has_other_kernel_path(file)) return dlmopen_on_base(space, file, flags);
   return next<"dlmopen", void*(long, const char*, int)>()(space, file, flags);
 }
 
 SEA_WRAP(void*, dlsym, (void* handle, const char* name)) {
   // Allocators and sanitizers ask for RTLD_NEXT while they start, when little else may be called.
   if (handle != RTLD_NEXT) review_libraries();
-  if (handle == RTLD_NEXT || handle == RTLD_DEFAULT) return next_dlsym()(handle, name);
+  if (handle == RTLD_NEXT || (handle == RTLD_DEFAULT && !is_hidden_here(name))) return next_dlsym()(handle, name);
   return look_up_in_library(handle, name, __builtin_return_address(0));
 }
 

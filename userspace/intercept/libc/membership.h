@@ -14,6 +14,8 @@ namespace sea::preload {
 view::Table* current_run();
 // From here on this process works on the base alone, and the run writes through for as long as it lives.
 void leave_run(std::string_view reason);
+// Leaves the run, and gives back what the table took, if that is much of an address space of this many bytes.
+void fit_address_space(uint64_t limit);
 
 // What Sea made of a call: the result that the kernel would give, or nothing if the call is to be passed on as it was
 // made. Unlike std::optional, it travels in one register.
@@ -43,7 +45,13 @@ Handled route(At path, view::Follow follow, FunctionRef<view::Result(view::Locat
               FunctionRef<Handled(At)> outside);
 
 inline bool has_mount() { return in_run() && view::has_mount(*current_run()); }
-// Calls the next definition with a path that it can hand to the kernel. Only if has_mount().
+// Whether the kernel may have to be given another path, even once the base has the file. A link in /proc that belongs
+// to another process can lead to a placeholder.
+inline bool needs_kernel_path(const char* path) {
+  return path != nullptr && in_run() &&
+         (has_mount() || std::strncmp(path, "/proc/", 6) == 0 || std::strncmp(path, "/dev/fd/", 8) == 0);
+}
+// Calls the next definition with a path that it can hand to the kernel. Only if needs_kernel_path().
 template <Symbol Name, class Result, class... Args>
 [[gnu::noinline]] Result next_on_base(const char* path, Args... args) {
   return next<Name, Result(const char*, Args...)>()(view::KernelPath{*current_run(), path}.c_str(), args...);

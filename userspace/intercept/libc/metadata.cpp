@@ -1,6 +1,7 @@
 // Modes, owners, times, sizes and extended attributes.
 #include "intercept/libc/calls.h"
 #include "intercept/libc/growth.h"
+#include "view/busy_programs.h"
 #include "view/operations/attributes.h"
 #include "view/read_cache.h"
 #include "view/resolve/base_path.h"
@@ -93,9 +94,14 @@ Handled calls::set_seconds(const char* path, const utimbuf* times) {
 }
 
 Handled calls::truncate(const char* path, off_t size) {
-  return alter(
-      here(path), 0, {.change = view::Change::truncation},
-      [&](const char* real) { return sys::call(SYS_truncate, real, size); }, [] { return -EBADF; });
+  const auto resize = [&](const char* real) { return sys::call(SYS_truncate, real, size); };
+  return route(
+      here(path), view::Follow::yes,
+      [&](Location& at) {
+        const bool is_running = at.node.local && view::is_running_program(at, true);
+        return is_running ? -ETXTBSY : view::alter(at, {.change = view::Change::truncation}, resize);
+      },
+      [&](At outside) { return resize(outside.path); });
 }
 
 Handled calls::set_attribute(At path, int flags, const char* name, const void* value, size_t size, int how) {

@@ -3,7 +3,6 @@
 
 #include <cstdio>
 
-#include "intercept/libc/environment.h"
 #include "intercept/libc/membership.h"
 #include "view/operations/attributes.h"
 #include "view/pass_through.h"
@@ -16,21 +15,10 @@ void flush_and_evict(const char* path) {
     view::flush_for_kernel(*run, path, view::Follow::yes, view::KernelAccess::to_write);
 }
 
-// The job may have compiled locales of its own.
-void flush_locales() {
-  const char* list = find_variable(environ, "LOCPATH");
-  for (std::string_view rest = list != nullptr ? list : ""; !rest.empty();) {
-    const std::string_view directory = before(rest, std::min(rest.find(':'), rest.size()));
-    const Pooled<PathText> path;
-    flush_and_evict((*path << directory).c_str());
-    rest = after(rest, std::min(directory.size() + 1, rest.size()));
-  }
-}
-
 template <Symbol Name, class Result, class... Args>
 Result on_base(const char* path, Args... args) {
   flush_and_evict(path);
-  if (has_mount()) return next_on_base<Name, Result>(path, args...);
+  if (needs_kernel_path(path)) return next_on_base<Name, Result>(path, args...);
   return next<Name, Result(const char*, Args...)>()(path, args...);
 }
 
@@ -66,7 +54,6 @@ Handled watch(At path, view::Follow follow, FunctionRef<long(const char*)> add) 
 
 SEA_WRAP(FILE*, setmntent, (const char* path, const char* mode)) { return on_base<"setmntent", FILE*>(path, mode); }
 SEA_ALIAS(__setmntent, setmntent);
-SEA_WRAP(void*, catopen, (const char* path, int flags)) { return on_base<"catopen", void*>(path, flags); }
 SEA_WRAP(int, utmpname, (const char* path)) { return on_base<"utmpname", int>(path); }
 SEA_ALIAS(utmpxname, utmpname);
 SEA_WRAP(void, updwtmp, (const char* path, const void* record)) { on_base<"updwtmp", void>(path, record); }
@@ -78,16 +65,6 @@ SEA_WRAP(char*, bindtextdomain, (const char* domain, const char* directory)) {
   flush_and_evict(directory);
   return next<"bindtextdomain", char*(const char*, const char*)>()(domain, directory);
 }
-
-SEA_WRAP(char*, setlocale, (int category, const char* name)) {
-  if (name != nullptr) flush_locales();
-  return next<"setlocale", char*(int, const char*)>()(category, name);
-}
-SEA_WRAP(void*, newlocale, (int categories, const char* name, void* from)) {
-  flush_locales();
-  return next<"newlocale", void*(int, const char*, void*)>()(categories, name, from);
-}
-SEA_ALIAS(__newlocale, newlocale);
 
 SEA_WRAP(int, name_to_handle_at, (int dir, const char* path, void* handle, int* mount_id, int flags)) {
   const auto name = [&](At real) {

@@ -2,6 +2,7 @@
 #include <cstdarg>
 
 #include "intercept/libc/calls.h"
+#include "view/busy_programs.h"
 #include "view/operations/open.h"
 
 namespace sea::preload {
@@ -11,9 +12,17 @@ bool takes_mode(int flags) { return (flags & O_CREAT) != 0 || (flags & O_TMPFILE
 
 }  // namespace
 
+view::Result calls::open_managed(view::Location& at, int flags, mode_t mode) {
+  const bool writes_to_old_file = (flags & (O_WRONLY | O_RDWR | O_TRUNC)) != 0 &&
+                                  (flags & (O_PATH | O_DIRECTORY)) == 0 &&
+                                  (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
+  if (writes_to_old_file && view::is_running_program(at, (flags & O_TRUNC) != 0)) return -ETXTBSY;
+  return view::open(at, flags, mode);
+}
+
 Handled calls::open(At path, int flags, mode_t mode) {
   return route(
-      path, view::follow_for_open(flags), [&](view::Location& at) { return view::open(at, flags, mode); },
+      path, view::follow_for_open(flags), [&](view::Location& at) { return open_managed(at, flags, mode); },
       [&](At outside) -> long { return sys::open(outside.dir, outside.path, flags, mode); });
 }
 

@@ -6,6 +6,7 @@
 
 #include "intercept/libc/environment.h"
 #include "intercept/libc/growth.h"
+#include "view/core_dumps.h"
 #include "view/pass_through.h"
 
 namespace sea::preload {
@@ -22,12 +23,18 @@ void with_complete_environ(FunctionRef<void()> start_shell) {
   view::catch_up(*run);
 }
 
+// The shell may have become the program that it was asked to run.
+int after_shell(int status) {
+  if (view::says_core_was_dumped(status) && in_run()) view::notice_core_dumps(*current_run());
+  return status;
+}
+
 }  // namespace
 
 SEA_WRAP(int, system, (const char* command)) {
   int status = 0;
   with_complete_environ([&] { status = call_next<"system">(command); });
-  return status;
+  return after_shell(status);
 }
 
 SEA_WRAP(FILE*, popen, (const char* command, const char* mode)) {
@@ -36,6 +43,8 @@ SEA_WRAP(FILE*, popen, (const char* command, const char* mode)) {
   return stream;
 }
 SEA_ALIAS(_IO_popen, popen);
+
+SEA_WRAP(int, pclose, (FILE * stream)) { return after_shell(call_next<"pclose">(stream)); }
 
 SEA_WRAP(int, wordexp, (const char* words, wordexp_t* result, int flags)) {
   // Its patterns are matched inside libc, against the base.

@@ -1,4 +1,4 @@
-// Unix sockets live on the base under the very address that the job gave, unless it names the mount directory.
+// Unix sockets live on the base under the very address that the job gave, unless the kernel would not find them by it.
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -22,53 +22,58 @@ SocketPath path_in(const void* address, socklen_t size) {
   return SocketPath{{local->sun_path, strnlen(local->sun_path, size - kStart)}};
 }
 
-Handled prepare_peer(const void* address, socklen_t size) {
-  const SocketPath path = path_in(address, size);
-  if (path.size() == 0) return std::nullopt;
-  const int error =
-      view::flush_for_kernel(*current_run(), path.c_str(), view::Follow::yes, view::KernelAccess::to_read).error;
-  return error != 0 ? Handled{error} : std::nullopt;
-}
-
-// What the kernel must be given in place of the job's address.
+// Makes the base ready for an address, and holds what the kernel must be given in its place.
 class KernelAddress {
  public:
-  KernelAddress(const void* given, socklen_t given_size, view::Follow follow = view::Follow::yes)
-      : address{static_cast<const sockaddr*>(given)}, size{given_size} {
-    if (has_mount()) translate(follow);
+  enum class Use : uint8_t { own, peer };
+
+  KernelAddress(const void* given, socklen_t given_size, Use use = Use::peer)
+      : path{path_in(given, given_size)}, address{static_cast<const sockaddr*>(given)}, size{given_size} {
+    if (path.size() == 0) return;
+    const view::Follow follow = use == Use::own ? view::Follow::never : view::Follow::yes;
+    flushed = view::flush_for_kernel(*current_run(), path.c_str(), follow,
+                                     use == Use::own ? view::KernelAccess::path_only : view::KernelAccess::to_read);
+    if (needs_kernel_path(path.c_str())) translate(follow);
   }
   KernelAddress(const KernelAddress&) = delete;
   KernelAddress& operator=(const KernelAddress&) = delete;
 
+  [[nodiscard]] Handled error() const { return flushed.error != 0 ? Handled{flushed.error} : std::nullopt; }
+
+  SocketPath path;  // as given
   const sockaddr* address;
   socklen_t size;
+  view::KernelFlush flushed;
 
  private:
   [[gnu::noinline]] void translate(view::Follow follow) {
-    const SocketPath given = path_in(address, size);
-    const view::KernelPath path{*current_run(), given.c_str(), follow};
-    if (!path.differs()) return;
-    const size_t length = std::strlen(path.c_str());
+    const view::KernelPath whole{*current_run(), path.c_str(), follow};
+    if (!whole.differs()) return;
+    SocketPath real{whole.c_str()};
+    if (real.overflowed()) {  // an address is short, so it goes through a descriptor of the directory
+      const std::string_view text = whole.c_str();
+      const Pooled<PathText> parent;
+      *parent << before(text, text.rfind('/') + 1);
+      directory_ = Fd{sys::open(AT_FDCWD, parent->c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)};
+      real.clear();
+      if (directory_) real << descriptor_path(directory_.get()).view() << "/" << last_component(text);
+    }
     on_base_ = {AF_UNIX};
-    std::memcpy(on_base_.sun_path, path.c_str(), std::min(length, sizeof on_base_.sun_path));
+    std::memcpy(on_base_.sun_path, real.c_str(), real.size());
     address = reinterpret_cast<const sockaddr*>(&on_base_);
-    size = length <= sizeof on_base_.sun_path ? sizeof on_base_ : 0;  // the kernel refuses what does not fit
+    size = real.size() > 0 && !real.overflowed() ? sizeof on_base_ : 0;  // the kernel refuses what does not fit
   }
 
   sockaddr_un on_base_;
+  Fd directory_;
 };
 
-Handled bind_in_view(int fd, const sockaddr* address, socklen_t size) {
-  const SocketPath path = path_in(address, size);
-  if (path.size() == 0) return std::nullopt;
-  const view::KernelFlush flushed =
-      view::flush_for_kernel(*current_run(), path.c_str(), view::Follow::never, view::KernelAccess::path_only);
-  if (flushed.error != 0) return flushed.error;
-  if (!flushed.is_managed) return std::nullopt;
+Handled bind_in_view(int fd, const KernelAddress& real) {
+  if (real.error() || !real.flushed.is_managed) return real.error();
   const Handled result = route(
-      here(path.c_str()), view::Follow::never,
+      here(real.path.c_str()), view::Follow::never,
       [&](view::Location& at) {
-        return view::make_special(at, [&](At) { return sys::call(SYS_bind, fd, address, size); });
+        return view::make_special(at, [&](At) { return sys::call(SYS_bind, fd, real.address, real.size); });
       },
       [](At) { return std::nullopt; });
   return result == -EEXIST ? -EADDRINUSE : result;
@@ -77,20 +82,20 @@ Handled bind_in_view(int fd, const sockaddr* address, socklen_t size) {
 }  // namespace
 
 SEA_WRAP(int, bind, (int fd, const sockaddr* address, socklen_t size)) {
-  const KernelAddress real{address, size, view::Follow::never};
-  return or_next<"bind">(bind_in_view(fd, real.address, real.size), fd, real.address, real.size);
+  const KernelAddress real{address, size, KernelAddress::Use::own};
+  return or_next<"bind">(bind_in_view(fd, real), fd, real.address, real.size);
 }
 
 SEA_WRAP(int, connect, (int fd, const sockaddr* address, socklen_t size)) {
   const KernelAddress real{address, size};
-  return or_next<"connect">(prepare_peer(address, size), fd, real.address, real.size);
+  return or_next<"connect">(real.error(), fd, real.address, real.size);
 }
 SEA_ALIAS(__connect, connect);
 
 SEA_WRAP(ssize_t, sendto,
          (int fd, const void* data, size_t length, int flags, const sockaddr* address, socklen_t size)) {
   const KernelAddress real{address, size};
-  return or_next<"sendto", ssize_t>(prepare_peer(address, size), fd, data, length, flags, real.address, real.size);
+  return or_next<"sendto", ssize_t>(real.error(), fd, data, length, flags, real.address, real.size);
 }
 
 SEA_WRAP(ssize_t, sendmsg, (int fd, const msghdr* message, int flags)) {
@@ -99,13 +104,12 @@ SEA_WRAP(ssize_t, sendmsg, (int fd, const msghdr* message, int flags)) {
   msghdr sent = *message;
   sent.msg_name = const_cast<sockaddr*>(real.address);
   sent.msg_namelen = real.size;
-  return or_next<"sendmsg", ssize_t>(prepare_peer(message->msg_name, message->msg_namelen), fd, &std::as_const(sent),
-                                     flags);
+  return or_next<"sendmsg", ssize_t>(real.error(), fd, &std::as_const(sent), flags);
 }
 
 SEA_WRAP(int, sendmmsg, (int fd, mmsghdr* messages, unsigned count, int flags)) {
   for (unsigned index = 0; messages != nullptr && index < count; ++index)
-    prepare_peer(messages[index].msg_hdr.msg_name, messages[index].msg_hdr.msg_namelen);
+    const KernelAddress prepared{messages[index].msg_hdr.msg_name, messages[index].msg_hdr.msg_namelen};
   return call_next<"sendmmsg">(fd, messages, count, flags);
 }
 

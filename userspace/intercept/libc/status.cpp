@@ -17,10 +17,6 @@ namespace {
 
 using view::Location;
 
-// The first of the fields after stx_dev_minor, which older headers do not name.
-constexpr size_t kMountIdOffset = offsetof(struct statx, stx_dev_minor) + sizeof(uint32_t);
-constexpr unsigned kHasMountId = 0x1000;
-
 timespec from_statx(const statx_timestamp& time) { return {time.tv_sec, time.tv_nsec}; }
 void to_statx(statx_timestamp& out, const timespec& time) {
   out.tv_sec = time.tv_sec;

@@ -288,6 +288,8 @@ Location::Walk Location::enter_mount() {
 
 Location::Walk Location::follow_magic_link(std::string_view target) {
   if (const Handle<Entry> entry = name_of(table, local_at_path(table, target))) {
+    std::string_view link = last_component(outside_.view());
+    if (table[entry.ref].directory) placeholder_link = link == "cwd" ? AT_FDCWD : static_cast<int>(take_number(link));
     PathText& path = outside_;
     table.read([&] {
       path_of(table, entry.ref, {}, From::root, path);

@@ -44,6 +44,8 @@ class Location {
   bool read_only = false;      // a container has it so, by this path
   bool trailing_slash = false;
   Last last = Last::name;
+  // The way led through a link in /proc to a placeholder: some process's descriptor of this number, or its AT_FDCWD.
+  std::optional<int> placeholder_link;
   Freshness fresh;
   Handle<Entry> parent;  // null unless `last` is a name
   Node node;

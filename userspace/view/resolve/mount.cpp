@@ -17,7 +17,7 @@ bool show_in_mount(const Table& table, PathText& path) {
 
 KernelPath::KernelPath(Table& table, const char* path, Follow follow) : given_{path} {
   with_location(table, {AT_FDCWD, path}, follow, [&](Location& at) -> Result {
-    if (!at.through_mount) return 0;
+    if (!at.through_mount && !at.placeholder_link) return 0;
     if (!at.managed) return text_ << at.for_kernel().path, 0;
     return on_base_whole(at, [&](const char* real) { return text_ << real << (at.trailing_slash ? "/" : ""), 0L; });
   });

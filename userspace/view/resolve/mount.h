@@ -11,7 +11,8 @@ inline bool has_mount(const Table& table) { return table.settings().mount.size !
 // Gives a canonical path in the base the name that the job knows. False, with `path` unchanged, for any other.
 bool show_in_mount(const Table& table, PathText& path);
 
-// A path that leads the kernel to the place on the base that the job means. Large: make one only if has_mount().
+// A path that leads the kernel to the place on the base that the job means. It is large, and differs from the job's
+// only through a mount directory or a link in /proc.
 class KernelPath {
  public:
   KernelPath(Table& table, const char* path, Follow follow = Follow::yes);

@@ -1,0 +1,118 @@
+#include "intercept/programs/libraries.h"
+
+#include <elf.h>
+
+#include <span>
+
+#include "table/walk.h"
+#include "view/operations/attributes.h"
+#include "view/pass_through.h"
+#include "view/resolve/base_path.h"
+
+namespace sea::view {
+namespace {
+
+constexpr int kDeepestNeed = 4;  // libraries can need each other
+
+// Calls `visit` on each item of an array in a file until it returns false.
+template <class Item, class Visit>
+void read_items(int fd, uint64_t offset, size_t count, const Visit& visit) {
+  std::array<Item, 16> items;
+  while (count > 0) {
+    const long size = sys::call(SYS_pread64, fd, items.data(), std::min(count, items.size()) * sizeof(Item), offset);
+    const size_t got = std::max(size, 0L) / sizeof(Item);
+    if (got == 0 || !std::all_of(items.begin(), items.begin() + got, visit)) return;
+    count -= got;
+    offset += got * sizeof(Item);
+  }
+}
+
+// The names in an ELF file's DT_NEEDED entries. Any other file has none.
+void for_each_needed(int fd, FunctionRef<void(std::string_view)> visit) {
+  Elf64_Ehdr header{};
+  sys::call(SYS_pread64, fd, &header, sizeof header, 0);
+  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64) return;
+  const auto find_segment = [&](const auto& matches) {
+    Elf64_Phdr found{};
+    read_items<Elf64_Phdr>(fd, header.e_phoff, header.e_phnum, [&](const Elf64_Phdr& segment) {
+      if (matches(segment)) found = segment;
+      return found.p_type == PT_NULL;
+    });
+    return found;
+  };
+  const Elf64_Phdr dynamic = find_segment([](const Elf64_Phdr& segment) { return segment.p_type == PT_DYNAMIC; });
+  const auto for_each_value = [&](int64_t tag, const auto& use) {
+    read_items<Elf64_Dyn>(fd, dynamic.p_offset, dynamic.p_filesz / sizeof(Elf64_Dyn), [&](const Elf64_Dyn& entry) {
+      if (entry.d_tag == tag) use(entry.d_un.d_val);
+      return entry.d_tag != DT_NULL;
+    });
+  };
+  uint64_t names = 0;
+  for_each_value(DT_STRTAB, [&](uint64_t address) { names = address; });
+  const Elf64_Phdr loaded = find_segment([&](const Elf64_Phdr& segment) {
+    return segment.p_type == PT_LOAD && names - segment.p_vaddr < segment.p_filesz;
+  });
+  for_each_value(DT_NEEDED, [&](uint64_t name) {
+    const Pooled<PathText> text;
+    const long size = sys::call(SYS_pread64, fd, text->data(), PathText::capacity(),
+                                loaded.p_offset + (names - loaded.p_vaddr) + name);
+    if (size > 0) visit({text->data(), strnlen(text->data(), size)});
+  });
+}
+
+// Fills `found` with names at which the base lacks what the job sees, or which are links that may lead to such a name.
+size_t find_unflushed(Table& table, std::string_view name, std::span<Handle<Entry>> found, bool with_links) {
+  size_t count = 0;
+  Transaction tx{table};
+  walk(tx, {}, [&](Ref<Entry> ref) {
+    const Entry& entry = tx[ref];
+    const Local& local = tx[entry.local];
+    if (count == found.size() || tx[entry.name] != name || local.kind == Kind::directory) return;
+    if (entry.state.is_tombstone() || (entry.local && (local.is_dirty() || !entry.state.is_flushed())) ||
+        (with_links && kind_in_view(table, entry) == Kind::symlink))
+      found[count++] = table.handle(ref);
+  });
+  // flush_libraries() then also sends the links on the search path, and moves the working directory to the base.
+  if (count > 0) ++tx.edit_state().library_changes;
+  return count;
+}
+
+void flush_named(Table& table, std::string_view name, int depth);
+
+void flush_needed(Location& object, int depth) {
+  Table& table = object.table;
+  const bool is_jobs =
+      object.node.local || table.read([&] { return table[object.node.entry.ref].origin.is_created(); });
+  if (object.node.kind != Kind::file || !is_jobs || depth == kDeepestNeed) return;
+  Fd file;
+  inspect(object,
+          [&](At path) -> long { return (file = Fd{sys::open(path.dir, path.path, O_RDONLY | O_CLOEXEC)}).get(); });
+  for_each_needed(file.get(), [&](std::string_view name) { flush_named(table, name, depth + 1); });
+}
+
+// The loader itself reports a library that could not be flushed.
+void flush_named(Table& table, std::string_view name, int depth) {
+  constexpr int kMostRounds = 256;  // files that are being written stay dirty
+  name = last_component(name);
+  if (name.empty() || is_library_name(name) || starts_with(name, "ld-linux") || table.state().is_level()) return;
+  std::array<Handle<Entry>, 32> found;
+  size_t count = found.size();
+  for (int round = 0; count == found.size() && round < kMostRounds; ++round) {
+    count = find_unflushed(table, name, found, round == 0);
+    for (const Handle<Entry> entry : std::span{found}.first(count)) {
+      BasePath path{table, entry};
+      if (path.error() != 0 || flush_for_kernel(table, path.whole(), Follow::yes, KernelAccess::to_read).error != 0)
+        continue;
+      with_location(table, path.at(), Follow::yes, [&](Location& at) { return flush_needed(at, depth), Result{}; });
+    }
+    if (count > 0) flush_libraries(table);
+  }
+}
+
+}  // namespace
+
+void flush_library_named(Table& table, std::string_view name) { flush_named(table, name, 0); }
+
+void flush_needed_libraries(Location& object) { flush_needed(object, 0); }
+
+}  // namespace sea::view

@@ -1,0 +1,14 @@
+// The kernel refuses to write to a program that is running, and to run one that is open to write. A program runs from
+// the base and is written in a tier, so the view has to make both checks itself.
+#pragma once
+
+#include "view/resolve/location.h"
+
+namespace sea::view {
+
+// For a call that is about to write to a file. False if the call goes to the base, which then answers for itself.
+bool is_running_program(Location& at, bool truncates);
+// For a program that has just been flushed so that it can run: -ETXTBSY if its local file is open to write.
+Result check_closed(Location& at);
+
+}  // namespace sea::view
