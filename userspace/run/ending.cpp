@@ -13,6 +13,8 @@
 #include "support/log.h"
 #include "support/processes.h"
 #include "support/units.h"
+#include "table/unserved.h"
+#include "view/core_dumps.h"
 #include "view/resolve/location.h"
 
 namespace sea::run {
@@ -81,6 +83,18 @@ Task<> show_progress(view::Table& table, mover::Mover& mover, Nanoseconds retry_
   }
 }
 
+std::error_code copy_stray(const fs::path& stray, const fs::path& target) {
+  std::error_code error;
+  struct stat status {};
+  if (sys::stat(AT_FDCWD, stray.c_str(), status) == 0 && (S_ISSOCK(status.st_mode) || S_ISFIFO(status.st_mode)))
+    return {mknod(target.c_str(), status.st_mode, 0) == 0 || errno == EEXIST ? 0 : errno, std::generic_category()};
+  fs::copy(stray, target,
+           fs::copy_options::recursive | fs::copy_options::copy_symlinks | fs::copy_options::overwrite_existing, error);
+  const Fd copy{sys::open(AT_FDCWD, target.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
+  if (!error && copy && fsync(copy.get()) != 0 && errno != EINVAL) error = {errno, std::generic_category()};
+  return error;
+}
+
 // Whatever bypasses libc, such as a core dump, can leave a file in the placeholder that is its working directory.
 bool save_strays(view::Table& table) {
   const fs::path placeholders = std::string{table.directory()}.append(view::kPlaceholdersName);
@@ -92,18 +106,28 @@ bool save_strays(view::Table& table) {
       std::error_code error;
       fs::path target = fs::path{directory.view()} / name;
       if (fs::exists(fs::symlink_status(target, error))) target += ".sea-recovered";
-      fs::copy(placeholders / placeholder / name, target,
-               fs::copy_options::recursive | fs::copy_options::copy_symlinks | fs::copy_options::overwrite_existing,
-               error);
-      const Fd copy{sys::open(AT_FDCWD, target.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
-      if (!error && copy && fsync(copy.get()) != 0 && errno != EINVAL) error = {errno, std::generic_category()};
+      error = copy_stray(placeholders / placeholder / name, target);
       saved &= !error;
+      // The job's last process has no parent in the job to notice its core dump.
+      const Fd copy{sys::open(AT_FDCWD, target.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
+      if (!error && view::is_core_dump(copy.get())) continue;
       log::warn(
           printable(target.string()) + " was made without the C library, so the job's other programs did not see it. " +
           (error ? "It could not be saved: " + error.message() : "It is saved. Name its program in SEA_STEP_ASIDE."));
     }
   }
   return saved;
+}
+
+void report_unserved(view::Table& table) {
+  const std::optional<view::Unserved> unserved = view::find_unserved(table.directory());
+  if (!unserved) return;
+  view::Transaction{table}.edit_state().integrity.doubt();
+  log::error(
+      printable(unserved->program.view()) + " could not map Sea's table (" +
+      std::generic_category().message(unserved->error) +
+      "), so it missed the job's files, and what it wrote may be lost. Raise its `ulimit -v` and `ulimit -n`, or "
+      "name it in SEA_STEP_ASIDE.");
 }
 
 }  // namespace
@@ -119,6 +143,7 @@ Verdict end_run(view::Table& table, mover::Mover& mover, Nanoseconds retry_timeo
                    : "the flush was interrupted");
     return Verdict::stuck;
   }
+  report_unserved(table);
   if (watch->outcome->error) log::error(watch->outcome->error.message() + "; put that right before you recover");
   for (const std::string& path : watch->outcome->still_open)
     log::error(printable(path) +
@@ -135,10 +160,12 @@ void prepare_to_move() {
   sigprocmask(SIG_BLOCK, &signals, nullptr);
   umask(0);
   static_cast<void>(chdir("/") == 0);  // so that the base can be unmounted, or removed
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
+  for (const auto resource : {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_AS}) {
+    rlimit limit{};
+    getrlimit(resource, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(resource, &limit);
+  }
 }
 
 }  // namespace sea::run

@@ -9,8 +9,11 @@ namespace sea::view {
 
 [[gnu::hot]] int MappedFile::map(int fd, size_t size) {
   constexpr size_t kSmallestMapping = 16 << 20;
-  size = std::max(kSmallestMapping, std::bit_ceil(size));
-  const long address = sys::call(SYS_mmap, nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  const auto map_file = [&] { return sys::call(SYS_mmap, nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0); };
+  const size_t needed = std::bit_ceil(size);
+  size = std::max(kSmallestMapping, needed);
+  long address = map_file();
+  if (address == -ENOMEM && std::exchange(size, needed) != needed) address = map_file();
   if (address < 0) return static_cast<int>(address);
   latest_ = address | std::countr_zero(size);
   first_ = span();

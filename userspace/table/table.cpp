@@ -7,6 +7,7 @@
 
 #include "table/invariants.h"
 #include "table/transaction.h"
+#include "table/unserved.h"
 
 namespace sea::view {
 namespace {
@@ -16,6 +17,17 @@ using File = Table::File;
 constexpr size_t kPage = 4096;
 constexpr size_t kLargestFile = (size_t{1} << 32) * kCellBytes - kPage;
 constexpr size_t kLeastGrowth = 128 << 10;
+constexpr uint32_t kFewestBuckets = 1 << 10;
+constexpr size_t kFirstBucket = round_up(sizeof(Header), kPage);
+
+size_t first_record_for(uint32_t buckets) { return kFirstBucket + 2 * sizeof(uint32_t) * buckets; }
+
+// Past it lies SIGXFSZ.
+size_t largest_allowed_size() {
+  rlimit file_size{};
+  sys::call(SYS_prlimit64, 0, RLIMIT_FSIZE, nullptr, &file_size);
+  return std::min<size_t>(file_size.rlim_cur, kLargestFile) / kPage * kPage;
+}
 
 void make_robust(pthread_mutex_t& mutex) {
   pthread_mutexattr_t attributes;
@@ -56,12 +68,16 @@ int give_storage(int fd, size_t from, size_t to) {
 
 }  // namespace
 
+size_t Table::smallest_size() { return round_up(first_record_for(kFewestBuckets), kPage) + kLeastGrowth; }
+
 int Table::create(std::string_view run_directory, uint32_t buckets) {
   if (run_directory.size() >= directory_.size()) return -ENAMETOOLONG;
+  const size_t limit = largest_allowed_size();
+  if (limit < smallest_size()) return -EFBIG;
+  while (buckets > kFewestBuckets && first_record_for(buckets) > limit / 2) buckets /= 2;
   const size_t bucket_bytes = buckets * sizeof(uint32_t);
-  const size_t first_bucket = round_up(sizeof(Header), kPage);
-  const size_t first_record = first_bucket + 2 * bucket_bytes;
-  const std::array<size_t, 2> sizes{round_up(first_record, kPage) + 3 * kLeastGrowth,
+  const size_t first_record = first_record_for(buckets);
+  const std::array<size_t, 2> sizes{std::min(round_up(first_record, kPage) + 3 * kLeastGrowth, limit),
                                     sizeof(journal::Head) + kLeastGrowth + kLeastGrowth / 2};
   for (size_t index = 0; index < files_.size(); ++index) {
     const Fd file = open_in(run_directory, static_cast<File>(index), O_CREAT | O_EXCL);
@@ -75,8 +91,8 @@ int Table::create(std::string_view run_directory, uint32_t buckets) {
   header_->layout_version = kLayoutVersion;
   std::copy(sizes.begin(), sizes.end(), header_->capacity.begin());
   header_->settings.bucket_mask = buckets - 1;
-  header_->settings.name_buckets = static_cast<uint32_t>(first_bucket / kCellBytes);
-  header_->settings.inode_buckets = static_cast<uint32_t>((first_bucket + bucket_bytes) / kCellBytes);
+  header_->settings.name_buckets = static_cast<uint32_t>(kFirstBucket / kCellBytes);
+  header_->settings.inode_buckets = static_cast<uint32_t>((kFirstBucket + bucket_bytes) / kCellBytes);
   header_->state.top = static_cast<uint32_t>(first_record / kCellBytes);
   header_->state.journal_top = (sizeof(journal::Head) + sizeof(journal::Run)) / journal::kAlignment;
   make_robust(header_->lock);
@@ -179,14 +195,16 @@ void Table::keep_spare(File file, size_t bytes) {
   MappedFile& mapping = files_[static_cast<size_t>(file)];
   const auto open = [&] { return reopen(file); };
   // Without the address space to see the whole file, this process could only damage it.
-  if (!is_fully_mapped(file) && !mapping.extend(capacity(file), open)) __builtin_trap();
+  if (!is_fully_mapped(file) && !mapping.extend(capacity(file), open)) {
+    note_unserved(directory(), -ENOMEM);
+    __builtin_trap();
+  }
   uint64_t from = capacity(file);
   const size_t has = spare(file);
   if (has >= bytes) return;
-  const size_t to = round_up(from + std::max({bytes - has, kLeastGrowth, from / 32}), kPage);
-  rlimit file_size{};
-  sys::call(SYS_prlimit64, 0, RLIMIT_FSIZE, nullptr, &file_size);
-  if (to > kLargestFile || to > file_size.rlim_cur) return;  // past the limit lies SIGXFSZ
+  const size_t to =
+      std::min(round_up(from + std::max({bytes - has, kLeastGrowth, from / 32}), kPage), largest_allowed_size());
+  if (to <= from) return;  // the mover, whose limit may be higher, grows it then
   if (give_storage(open().get(), from, to) != 0 || !mapping.extend(to, open)) return;
   while (from < to && !capacity(file).compare_exchange_weak(from, to)) continue;
 }

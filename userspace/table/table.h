@@ -24,7 +24,10 @@ class Table {
   enum class File : uint8_t { table, journal };
 
   // Each returns 0 or a negative error number. EPROTO: not a table. EPROTONOSUPPORT: another version of Sea's.
+  // A table that is created under a limit on the size of files gets fewer buckets, and no more room than is allowed.
   int create(std::string_view run_directory, uint32_t buckets);
+  // The lowest such limit that leaves room for a table.
+  static size_t smallest_size();
   // `name` is the run's directory, or what name_for_children() gave.
   int attach(std::string_view name);
   // The run's directory, or a way to the table through the supervisor if the tier has been wiped.
@@ -73,6 +76,8 @@ class Table {
   Bytes store_for_good(std::string_view text);
   // The bytes of a file that no record has used yet.
   [[nodiscard]] size_t spare(File file) const;
+  // The address space that the latest mappings take.
+  [[nodiscard]] size_t mapped_bytes() const { return files_[0].span().size() + files_[1].span().size(); }
   // The thread that holds the lock, or 0.
   [[nodiscard]] pid_t lock_holder() const;
 

@@ -1,10 +1,13 @@
 #include "intercept/libc/membership.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "intercept/libc/environment.h"
+#include "intercept/libc/spare_descriptor.h"
 #include "intercept/libc/streams.h"
 #include "intercept/programs/loaded_code.h"
+#include "table/unserved.h"
 #include "view/migration/descriptor_swap.h"
 #include "view/pass_through.h"
 #include "view/resolve/container.h"
@@ -17,6 +20,31 @@ enum class Membership : uint8_t { unknown, joining, member, outsider };
 constinit view::Table table;
 constinit std::atomic<Membership> membership{Membership::unknown};
 
+// After the table has refused this process. Any error but these means that the run is over, on another node, or another
+// user's.
+[[gnu::cold]] bool attach_in_want(const char* directory, int error) {
+  if (error != -EMFILE && error != -ENFILE && error != -ENOMEM && error != -EAGAIN && error != -EPROTONOSUPPORT)
+    return false;
+  bool is_harmless = false;
+  const auto try_again = [&] {
+    error = table.attach(directory);
+    is_harmless = error != 0 && view::works_on_base(directory);
+  };
+  error == -EMFILE ? with_spare_descriptor(try_again) : try_again();
+  if (error != 0 && !is_harmless) view::note_unserved(directory, error);
+  return error == 0;
+}
+
+[[gnu::hot]] bool attach(const char* directory) {
+  const int error = table.attach(directory);
+  return error == 0 || attach_in_want(directory, error);
+}
+
+bool has_one_thread() {
+  struct stat threads {};
+  return sys::stat(AT_FDCWD, "/proc/self/task", threads) == 0 && threads.st_nlink == 3;
+}
+
 // Runs in the constructor, or in a wrapper that another library's constructor calls first.
 [[gnu::noinline, gnu::hot]] Membership join() {
   if (environ == nullptr) return Membership::unknown;  // libc has not started yet
@@ -26,9 +54,8 @@ constinit std::atomic<Membership> membership{Membership::unknown};
     while ((state = membership) == Membership::joining) sys::sleep(kMillisecond / 10);
     return state;
   }
-  // The run may be over, or on another node.
   const char* directory = find_variable(environ, view::kRunVariable);
-  const bool joined = directory != nullptr && table.attach(directory) == 0 &&
+  const bool joined = directory != nullptr && attach(directory) &&
                       view::find_container(table, find_variable(environ, view::kEngineVariable));
   return membership = joined ? Membership::member : Membership::outsider;
 }
@@ -52,6 +79,7 @@ constinit std::atomic<Membership> membership{Membership::unknown};
   watch_stdio();
   view::catch_up(table);
   view::review_loaded_code(table);
+  if (rlimit space{}; sys::call(SYS_prlimit64, 0, RLIMIT_AS, nullptr, &space) == 0) fit_address_space(space.rlim_cur);
 
   errno = saved;
 }
@@ -70,6 +98,15 @@ void leave_run(std::string_view reason) {
   if (!in_run()) return;
   view::begin_pass_through(table, reason);
   if (view::owns_process_state()) membership = Membership::outsider;
+}
+
+[[gnu::hot]] void fit_address_space(uint64_t limit) {
+  constexpr uint64_t kLeastLimit = 256 << 20;
+  constexpr uint64_t kTablesInLimit = 8;  // its mappings triple when it next grows
+  // A mount directory exists only in the view.
+  if (!in_run() || limit >= std::max(kLeastLimit, kTablesInLimit * table.mapped_bytes()) || has_mount()) return;
+  leave_run("a process with a low `ulimit -v`");
+  if (!in_run() && has_one_thread()) table.detach();
 }
 
 Handled route(At path, view::Follow follow, FunctionRef<view::Result(view::Location&)> managed,

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <sys/file.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -15,6 +16,7 @@
 #include "support/error.h"
 #include "support/files.h"
 #include "support/processes.h"
+#include "support/units.h"
 #include "view/resolve/default_acl.h"
 
 namespace sea::run {
@@ -154,6 +156,22 @@ uint32_t buckets_for(const RunDescription& description) {
   return std::bit_floor(static_cast<uint32_t>(std::clamp<int64_t>(room >> 12, 1 << 12, 1 << 18)));
 }
 
+// The soft limit on the size of files is meant for the job's, and the job inherits it as it was.
+class FileSizeLimitLifted {
+ public:
+  FileSizeLimitLifted() {
+    getrlimit(RLIMIT_FSIZE, &given_);
+    const rlimit lifted{given_.rlim_max, given_.rlim_max};
+    setrlimit(RLIMIT_FSIZE, &lifted);
+  }
+  FileSizeLimitLifted(const FileSizeLimitLifted&) = delete;
+  FileSizeLimitLifted& operator=(const FileSizeLimitLifted&) = delete;
+  ~FileSizeLimitLifted() { setrlimit(RLIMIT_FSIZE, &given_); }
+
+ private:
+  rlimit given_{};
+};
+
 // What a recovery reads goes last.
 void empty_directory(const std::string& path) {
   constexpr std::array kLast{view::kTableName.substr(1), kManifestName.substr(1), view::kJournalName.substr(1)};
@@ -170,7 +188,18 @@ void empty_directory(const std::string& path) {
 
 }  // namespace
 
+std::string objection_to_file_size_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_FSIZE, &limit);
+  if (limit.rlim_max >= view::Table::smallest_size()) return {};
+  return "`ulimit -f` allows no file as large as Sea's table, which takes " +
+         format_size(view::Table::smallest_size()) +
+         "; set that limit inside the job, or set only the soft one, with `ulimit -S -f`";
+}
+
 Fd create_run(const RunDescription& description, view::Table& table) {
+  if (const std::string objection = objection_to_file_size_limit(); !objection.empty()) throw Refusal{objection};
+  const FileSizeLimitLifted lifted;
   uint64_t run_id = 0;
   if (getrandom(&run_id, sizeof run_id, 0) != sizeof run_id) run_id = hash_bytes(boot_id(), sys::now() + getpid());
   Text<64> name{name_prefix()};

@@ -38,6 +38,8 @@ struct RunDescription {
   bool rules_are_remembered = false;
 };
 
+// Why no run can start under this process's `ulimit -f`, with the cure. Empty if one can.
+std::string objection_to_file_size_limit();
 // Makes the directories and the table, and returns the lock. Throws Refusal, leaving nothing behind.
 Fd create_run(const RunDescription& description, view::Table& table);
 // Fills in the part of a new table that a manifest gives, with no look at the bases. False if the table cannot grow.
