@@ -10,15 +10,6 @@ namespace {
 
 using syscalls::Kind;
 
-Handled open_with_structure(At path, const uint64_t* how, size_t size) {
-  if (how == nullptr || size < 3 * sizeof *how) return std::nullopt;
-  if (how[2] == 0) return calls::open(path, static_cast<int>(how[0]), static_cast<mode_t>(how[1]));
-  // The view cannot restrict how a path is followed, and every caller has a fallback for kernels that cannot.
-  return route(
-      path, view::Follow::yes, [](view::Location&) -> view::Result { return -ENOSYS; },
-      [](At) -> long { return -ENOSYS; });
-}
-
 template <class Status>
 long finish_stat(Handled handled, long number, const Words& word, Status* status) {
   if (handled) return *handled;
@@ -40,7 +31,7 @@ Handled route_file_call(long number, const syscalls::SystemCall& call, const Wor
     case Kind::open:
       return calls::open(path, flags, b);
     case Kind::open_how:
-      return open_with_structure(path, a, b);
+      return calls::open_restricted(path, a, b);
     case Kind::create:
       return calls::open(path, O_WRONLY | O_CREAT | O_TRUNC, a);
     case Kind::stat:
@@ -96,8 +87,10 @@ Handled route_file_call(long number, const syscalls::SystemCall& call, const Wor
   }
 }
 
-Handled route_call(long number, const Words& word) {
+Handled route_call(long number, const Words& word, const void* caller) {
   const auto [a, b, c, d, e, f] = word;
+  if (number == SYS_setrlimit) calls::before_limiting(0, a, b);
+  if (number == SYS_prlimit64) calls::before_limiting(a, b, c);
   const syscalls::SystemCall call = syscalls::describe(number);
   switch (call.kind) {
     case Kind::none:
@@ -108,9 +101,8 @@ Handled route_call(long number, const Words& word) {
       return calls::old_getdents(a, b, c);
     case Kind::get_working_directory:
       return calls::getcwd(a, b);
-    // libuv would open and rename files through a ring, out of sight. Like all who ask this way, it can do without.
     case Kind::make_ring:
-      return in_run() ? Handled{-ENOSYS} : std::nullopt;
+      return calls::make_ring(a, b, caller);
     case Kind::mount:
       return leave_run("a mount"), std::nullopt;
     case Kind::write:
@@ -121,8 +113,9 @@ Handled route_call(long number, const Words& word) {
     case Kind::seek:
       return before_use(), std::nullopt;
     case Kind::resize:
+      if (number == SYS_fallocate) return calls::allocate(a, b, c, d);
       before_use();
-      if (number != SYS_ftruncate || !in_run()) return std::nullopt;
+      if (!in_run()) return std::nullopt;
       return view::truncate_descriptor(*current_run(), a, b,
                                        [&] { return sys::call(number, word[0].value, word[1].value); });
     case Kind::copy_range:
@@ -141,7 +134,7 @@ SEA_WRAP(long, syscall, (long number, ...)) {
   for (Word& each : word) each.value = va_arg(rest, long);
   va_end(rest);
   // Straight to the kernel otherwise: allocators and locks call this before dlsym can be trusted.
-  const Handled handled = number == SYS_futex ? std::nullopt : route_call(number, word);
+  const Handled handled = number == SYS_futex ? std::nullopt : route_call(number, word, __builtin_return_address(0));
   const long result = handled ? *handled : sys::raw(number, word[0], word[1], word[2], word[3], word[4], word[5]);
   if (number == SYS_chdir || number == SYS_fchdir) view::forget_working_directory();
   return result < 0 && result > -4096 ? answer(result) : result;
