@@ -1,6 +1,5 @@
 """The history of runs, what is predicted from it, and what `sea run` does with that."""
 import json
-import time
 
 import pytest
 from rig import need, wait_for
@@ -64,11 +63,12 @@ def test_footprint_is_the_peak_wherever_the_files_were(rig):
     assert rig.sea("echo > a; head -c 3M /dev/zero >> log").stats["footprint_bytes"] >= 3 * MIB
 
 
-def test_gpu_memory_is_the_jobs_own_over_all_devices(rig):
-    env = {"LD_LIBRARY_PATH": str(rig.prefix.programs), "GPU_USERS": str(rig.home / "users")}
+@pytest.mark.parametrize("record_bytes", ["16", "24", "32"])
+def test_gpu_memory_is_the_jobs_own_over_all_devices(rig, record_bytes):
+    env = {"LD_LIBRARY_PATH": str(rig.prefix.programs), "GPU_USERS": str(rig.home / "users"),
+           "GPU_RECORD_BYTES": record_bytes}
     job = rig.start_sea('printf "1 999\n$$ 5000\n" > "$GPU_USERS"; echo > a; pause', env=env).reach_pause()
-    while rig.status()[0]["peak_gpu_memory_bytes"] in (None, 0):
-        time.sleep(0.05)
+    wait_for(lambda: rig.status()[0]["peak_gpu_memory_bytes"])
     job.resume().finish()
     assert runs(rig)[0]["peak_gpu_memory_bytes"] == 10000
 

@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <array>
+#include <span>
 
 namespace sea::run {
 namespace {
@@ -16,15 +18,25 @@ bool find_in(void* library, const char* name, Function& function) {
   return function != nullptr;
 }
 
-}  // namespace
+// A record of a process starts with a word for its id and one for its memory. NVML documents three words in all, but
+// drivers 535.43 to 535.86 write four under the same function's name, and some are reported to write two.
+constexpr std::array<size_t, 3> kWordsInRecord{2, 3, 4};
+constexpr size_t kDocumentedWords = 3;
 
-// nvmlProcessInfo_v2_t, which versions 2 and 3 of the call both fill in.
-struct Gpus::ProcessInfo {
-  unsigned process;
-  uint64_t used_memory;
-  unsigned gpu_instance;
-  unsigned compute_instance;
-};
+// The least size with which `count` records all have a possible id, and cover all that was written in zeroed `words`.
+size_t words_in_record(std::span<const uint64_t> words, size_t count) {
+  constexpr uint32_t kLargestId = 1 << 22;
+  const auto fits = [&](size_t size) {
+    for (size_t index = 0; index < count; ++index) {
+      if (const auto id = static_cast<uint32_t>(words[index * size]); id == 0 || id > kLargestId) return false;
+    }
+    return std::ranges::all_of(words.subspan(count * size), [](uint64_t word) { return word == 0; });
+  };
+  const auto* found = std::ranges::find_if(kWordsInRecord, fits);
+  return found != kWordsInRecord.end() ? *found : kDocumentedWords;
+}
+
+}  // namespace
 
 Gpus::Gpus() {
   // Never closed, since it starts threads of its own.
@@ -56,13 +68,14 @@ std::optional<int64_t> Gpus::memory_of(const std::vector<pid_t>& processes) cons
   if (devices_.empty()) return {};
   int64_t total = 0;
   for (void* device : devices_) {
-    std::vector<ProcessInfo> users(kMostOnADevice);
+    std::vector<uint64_t> words(kMostOnADevice * std::ranges::max(kWordsInRecord));
     unsigned count = kMostOnADevice;
-    if (list_processes_(device, &count, users.data()) != kNvmlSuccess) continue;
-    users.resize(std::min(count, kMostOnADevice));
-    for (const ProcessInfo& user : users) {
-      if (user.used_memory != kNotAvailable && std::ranges::count(processes, static_cast<pid_t>(user.process)) > 0)
-        total += static_cast<int64_t>(user.used_memory);
+    if (list_processes_(device, &count, words.data()) != kNvmlSuccess) continue;
+    count = std::min(count, kMostOnADevice);
+    const size_t size = words_in_record(words, count);
+    for (size_t at = 0; at < count * size; at += size) {
+      if (words[at + 1] != kNotAvailable && std::ranges::count(processes, static_cast<pid_t>(words[at])) > 0)
+        total += static_cast<int64_t>(words[at + 1]);
     }
   }
   return total;

@@ -20,10 +20,8 @@ class Gpus {
   [[nodiscard]] std::optional<int64_t> memory_of(const std::vector<pid_t>& processes) const;
 
  private:
-  struct ProcessInfo;
-
   int (*shut_down_)() = nullptr;
-  int (*list_processes_)(void*, unsigned*, ProcessInfo*) = nullptr;
+  int (*list_processes_)(void*, unsigned*, void*) = nullptr;
   std::vector<void*> devices_;
 };
 
