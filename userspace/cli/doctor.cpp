@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <gnu/libc-version.h>
+#include <algorithm>
 #include <cstdio>
 #include <filesystem>
 
@@ -11,6 +12,7 @@
 #include "run/mover_options.h"
 #include "run/recovery/recovery.h"
 #include "run/resources/memory.h"
+#include "run/tiers/logind.h"
 #include "run/tiers/run_directory.h"
 #include "support/error.h"
 #include "support/units.h"
@@ -126,6 +128,12 @@ int doctor_command(const Words& directories, const Words& named_tiers) {
     paths.push_back(tier.path);
   }
   for (const std::string& doubt : run::doubts_about(tiers, bases)) say("warning", doubt);
+  const auto is_shared_memory = [](const std::string& path) { return is_within(path, "/dev/shm"); };
+  if (std::ranges::any_of(paths, is_shared_memory) && run::logout_wipes_shared_memory())
+    say("warning",
+        "systemd's RemoveIPC deletes your files in /dev/shm when your last login to this node ends, even during a "
+        "job. Do not log in to a node that runs your job, or run `loginctl enable-linger` there, or name a --tier "
+        "elsewhere. An administrator can set RemoveIPC=no in logind.conf");
   for (const std::string& reason : passed_over) say("not a tier", reason);
   if (tiers.empty()) say("tier", "none: jobs would run without Sea. Name a local directory with --tier or TMPDIR");
   std::fflush(stdout);

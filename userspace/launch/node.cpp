@@ -6,6 +6,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "launch/overlay.h"
 #include "support/error.h"
 #include "support/files.h"
 
@@ -41,7 +42,11 @@ std::optional<FileSystem> file_system_at(const std::string& path) {
   struct statfs status {};
   if (statfs(path.c_str(), &status) != 0) return {};
   const auto found = known.find(static_cast<uint32_t>(status.f_type));
-  const auto [medium, type] = found != known.end() ? found->second : std::pair{Medium::disk, "local"};
+  auto [medium, type] = found != known.end() ? found->second : std::pair{Medium::disk, "local"};
+  if (std::string_view{type} == "overlay" && is_overlay_on_memory(path, status)) {
+    medium = Medium::memory;
+    type = "overlay in memory";
+  }
   return FileSystem{medium, type, static_cast<int64_t>(status.f_blocks * status.f_bsize),
                     static_cast<int64_t>(status.f_bavail * status.f_bsize)};
 }
