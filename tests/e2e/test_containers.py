@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 import trees
+from prefix import SOURCE
 from rig import DEFER, need
 
 APPTAINER = os.environ.get("SEA_TEST_APPTAINER") or shutil.which("apptainer")
@@ -92,6 +93,40 @@ def test_sea_steps_aside_where_it_cannot_be_right_and_says_so(rig, image, case):
     assert job.out == "local\n" and job.stats["stepped_aside_for"] == ["apptainer"]
     assert {"no glibc": "cannot load", "mount inside": "/data/x"}.get(case, "straight on the base") in job.err
     assert list(rig.outside.iterdir()) == []
+
+
+@pytest.mark.parametrize("options, env, objection", [
+    ("--tmpdir /tmp --pid", {}, "the option --pid"),
+    ("--containlibs /dev/null --pid=true", {}, "the option --pid=true"),
+    ("-pB /usr/share:/mnt", {}, "the option -pB"),
+    ("--mount type=bind,src=/usr/share,dst={disk}", {}, "binds hides"),
+    ("", {"APPTAINER_CONTAINALL": "1"}, "the variable APPTAINER_CONTAINALL"),
+    ("", {"APPTAINER_COMPAT": "true"}, "the variable APPTAINER_COMPAT"),
+    ("", {"SINGULARITY_UNSHARE_PID": "1"}, "the variable SINGULARITY_UNSHARE_PID"),
+])
+def test_option_is_recognised_however_it_is_given(rig, image, options, env, objection):
+    job = rig.sea(f"""echo local > a; apptainer -q exec {options.format(disk=rig.disk)} -B $PWD {image} \\
+                      /bin/cat $PWD/a""", DEFER, tiers=[rig.disk], env=env)
+    assert job.out == "local\n" and objection in job.err and job.stats["stepped_aside_for"] == ["apptainer"]
+
+
+def test_what_only_resembles_such_an_option_costs_no_speed(rig, image):
+    command = ["apptainer", "-q", "exec", "--containlibs", "/dev/null", "--pid=false", "--cleanenv", image,
+               "/bin/sh", "-fec", WORK]
+    check_cached(rig, rig.sea(command, env={"APPTAINER_WRITABLE": "0", "APPTAINER_WRITABLE_TMPFS": "false"}))
+
+
+def test_snakemake_recipe_works_for_a_rule_with_a_container(rig, image):
+    need("snakemake")
+    executable = shutil.copy(SOURCE / "examples/snakemake/bash", rig.home)
+    rig.put("Snakefile", f"""shell.executable("{executable}")
+rule work:
+    output: "out/result"
+    container: "{image}"
+    shell: "test ! -e /usr/bin/snakemake; {WORK}"
+""")
+    job = rig.run(["snakemake", "--cores", "1", "--use-singularity"])
+    assert (rig.base / "out/result").read_text() == "temporary\nkept\n" and "never had to travel" in job.err
 
 
 def test_contained_container_keeps_its_speed_with_a_tier_on_disk(rig, image):

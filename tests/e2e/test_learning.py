@@ -119,10 +119,11 @@ def test_nipype_leaves_its_results_and_its_cache(rig, policy):
     assert stats["deletions"] == 0 and stats["files_never_sent"] >= 3
 
 
-def test_snakemake_with_sea_around_each_task(rig):
+@pytest.mark.parametrize("shell", ["snakemake/bash", "bash-in-sea.sh"])
+def test_snakemake_with_sea_around_each_task(rig, shell):
     need("snakemake")
-    shutil.copy(SOURCE / "examples/bash-in-sea.sh", rig.home)
-    rig.put("Snakefile", f"""shell.executable("{rig.home}/bash-in-sea.sh")
+    executable = shutil.copy(SOURCE / "examples" / shell, rig.home)
+    rig.put("Snakefile", f"""shell.executable("{executable}")
 rule second:
     input: "a"
     output: "b"

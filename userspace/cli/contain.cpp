@@ -1,12 +1,12 @@
 // Starts a container engine from inside a run. view/resolve/container.h says what happens next.
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
-#include <set>
-#include <sstream>
 
 #include "cli/commands.h"
+#include "cli/engine_command.h"
 #include "launch/exit_status.h"
 #include "launch/node.h"
 #include "run/job.h"
@@ -45,54 +45,13 @@ std::string entry_script(const view::Table& table) {
          "later, so the container works straight on the base' >&2\nfi\n";
 }
 
-bool takes_a_value(const std::string& option) {
-  constexpr std::string_view kOptions =
-      " -B --bind --mount --no-mount -H --home -o --overlay -S --scratch -W --workdir --pwd --cwd --env --env-file "
-      "--app --hostname --dns --network --network-args --security --add-caps --drop-caps --fusemount "
-      "--apply-cgroups --cpus --memory --authfile --pem-path --blkio-weight --blkio-weight-device --cpu-shares "
-      "--cpuset-cpus --cpuset-mems --docker-host --memory-reservation --memory-swap --netns-path --pids-limit ";
-  return option.starts_with('-') && kOptions.find(' ' + option + ' ') != std::string_view::npos;
-}
-
-// Without the image and what follows it. Nothing unless the command starts a container of its own.
-std::optional<Words> engine_options(const Words& command) {
-  auto word =
-      std::find_if(command.begin() + 1, command.end(), [](const std::string& each) { return !each.starts_with('-'); });
-  if (word == command.end() || (*word != "exec" && *word != "run" && *word != "shell")) return {};
-  Words options;
-  for (++word; word != command.end() && (word->starts_with('-') || takes_a_value(word[-1])); ++word)
-    options.push_back(*word);
-  return word != command.end() && !word->starts_with("instance://") ? std::optional{options} : std::nullopt;
-}
-
-// One with which a bind would fail, or the view could not work.
-bool rules_out_the_view(const std::string& option) {
-  static const std::set<std::string_view> kLong{"--writable", "--pid", "--containall", "--compat", "--fakeroot"};
-  const bool is_cluster =
-      option.size() > 1 && option[0] == '-' && option.find_first_of("-BHSWo/", 1) == std::string::npos;
-  return is_cluster ? option.find_first_of("wpCf") != std::string::npos : kLong.contains(option);
-}
-
-// Whether a bind of the user's puts another directory above `path`, where ours would leave its mount point behind.
-bool is_covered(const std::string& path, Words options) {
-  for (const char* name : {"APPTAINER_BIND", "APPTAINER_BINDPATH", "SINGULARITY_BIND", "SINGULARITY_BINDPATH"})
-    options.push_back(variable(name));
-  for (const std::string& option : options) {
-    std::istringstream list{option.substr(option.starts_with("--bind=") ? 7 : 0)};
-    for (std::string source, shown; std::getline(list, source, ',');) {
-      std::istringstream parts{source};
-      if (std::getline(parts, source, ':') && std::getline(parts, shown, ':') && shown != source &&
-          is_within(path, shown))
-        return true;
-    }
-  }
-  return false;
-}
-
 // Each at its own path. Returns why there are none, or nothing.
-std::string add_binds(const view::Table& table, const Words& options, const std::string& prefix) {
-  if (const auto option = std::ranges::find_if(options, rules_out_the_view); option != options.end())
-    return "it has the option " + *option;
+std::string add_binds(const view::Table& table, const EngineCommand& engine, const std::string& prefix) {
+  // With these a bind would fail, or the view could not work.
+  for (const char* option : {"writable", "pid", "containall", "compat", "fakeroot", "sharens"}) {
+    if (const std::string setting = engine.setting_of(option); !setting.empty()) return "it has " + printable(setting);
+  }
+  const Words covered = engine.covered_paths();
   const view::Settings& settings = table.settings();
   const std::string script = std::string{table.directory()} + "/container-" + std::to_string(getpid()) + ".sh";
   const std::string library{table[settings.portable_library]};
@@ -103,7 +62,8 @@ std::string add_binds(const view::Table& table, const Words& options, const std:
   for (const std::string& path : paths) {
     if (path.find_first_of(path == library ? ",: $" : ",:") != std::string::npos)
       return "the engine cannot be given the path " + printable(path);
-    if (is_covered(path, options))
+    // Below a bind of the user's, ours would leave its mount point behind.
+    if (std::ranges::any_of(covered, [&](const std::string& shown) { return is_within(path, shown); }))
       return "one of its binds hides " + printable(path) + "; bind it elsewhere, or name another --tier";
     // The engine either brings in all of /dev, or refuses a bind there.
     if (!is_within(path, "/dev")) list += ',' + path;
@@ -125,9 +85,8 @@ int start_engine(Words command) {
                     "); see the messages above"};
     std::error_code ignored;
     const bool is_apptainer = std::filesystem::weakly_canonical(command[0], ignored).filename() == "apptainer";
-    const std::optional<Words> options =
-        table.state().phase == view::Phase::caching ? engine_options(command) : std::nullopt;
-    const std::string objection = options ? add_binds(table, *options, is_apptainer ? "APPTAINER" : "SINGULARITY") : "";
+    const auto engine = table.state().phase == view::Phase::caching ? EngineCommand::parse(command) : std::nullopt;
+    const std::string objection = engine ? add_binds(table, *engine, is_apptainer ? "APPTAINER" : "SINGULARITY") : "";
     if (!objection.empty()) log::warn("a container works straight on the base, since " + objection);
   }
   log::error(IoError{run::execute_outside_run(command), "start", command[0]}.message());
