@@ -4,5 +4,5 @@
 #SBATCH --mem=2G
 #SBATCH --requeue
 
-# With exec, a signal for the batch script reaches Sea, which flushes before it exits.
+# Slurm warns only this script before it kills the job. With exec, Sea gets that warning, and flushes before it exits.
 exec sea run -- "$@"

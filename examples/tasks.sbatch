@@ -4,5 +4,6 @@
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=2
 
-# Sea goes inside srun or mpirun, and not around it.
+# Sea goes inside srun, and not around it. The trap keeps a cancelled script alive until the tasks have flushed.
+trap : TERM
 srun sea run -- "$@"

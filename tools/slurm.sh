@@ -2,9 +2,10 @@
 # A private Slurm with two nodes on loopback, for tests. It uses no control groups, and nothing outside its directory.
 set -euo pipefail
 
-usage="usage: tools/slurm.sh start|stop DIR    (as root; then export SLURM_CONF=DIR/slurm.conf)"
-[[ $# == 2 && $1 =~ ^(start|stop)$ ]] || { echo "$usage" >&2 && exit 2; }
+usage="usage: tools/slurm.sh start|stop DIR [linuxproc|pgid]    (as root; then export SLURM_CONF=DIR/slurm.conf)"
+[[ $# =~ ^[23]$ && $1 =~ ^(start|stop)$ && ${3:-pgid} =~ ^(linuxproc|pgid)$ ]] || { echo "$usage" >&2 && exit 2; }
 home=$(readlink -m "$2")
+tracking=${3:-linuxproc}
 export SLURM_CONF=$home/slurm.conf PATH=$PATH:/usr/sbin:/sbin
 
 is_ours() { grep -qaF "SLURM_CONF=$SLURM_CONF" "/proc/$1/environ" 2> /dev/null; }
@@ -60,7 +61,7 @@ SlurmctldPidFile=$home/slurmctld.pid
 SlurmdPidFile=$home/slurmd-%n.pid
 SlurmctldLogFile=$home/slurmctld.log
 SlurmdLogFile=$home/slurmd-%n.log
-ProctrackType=proctrack/linuxproc
+ProctrackType=proctrack/$tracking
 TaskPlugin=task/none
 JobAcctGatherType=jobacct_gather/none
 SelectType=select/cons_tres

@@ -38,7 +38,7 @@ Nanoseconds delay_for(const TimingSettings& settings, const DirtyFile& file) {
   if (settings.draining || settings.writes_through || file.is_direct) return 0;
   if (file.priority == FlushPriority::timely) return file.was_synced ? 0 : settings.delay;
   // The deferred file may be a checkpoint, which nobody has agreed to risk.
-  if (settings.rules_are_remembered) return file.was_synced ? 0 : kUsualDelay;
+  if (settings.rules_are_remembered) return file.was_synced ? 0 : std::min(settings.delay, kUsualDelay);
   // Another node may be waiting for a marker or a lock file, and a guess must not keep that from it for good.
   const bool may_be_signal = settings.rules_are_learned && !file.is_directory && file.size <= kLargestSignal;
   return may_be_signal ? settings.checkpoint : kNever;

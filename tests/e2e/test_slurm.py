@@ -15,14 +15,18 @@ WORK = 'mkdir -p out/$1; echo temporary > out/$1/tmp; mv out/$1/tmp out/$1/resul
 UNTIL_STOPPED = 'echo "run ${SLURM_RESTART_COUNT:-0}" > result-${SLURM_RESTART_COUNT:-0}; touch ~/started; sleep 500'
 
 
-@pytest.fixture(name="configuration", scope="module")
-def private_slurm():
+def private_slurm(tracking):
     need("sbatch")
     home = tempfile.mkdtemp(prefix="sea-slurm-", dir=DISK)
-    subprocess.run([SOURCE / "tools/slurm.sh", "start", home], check=True)
+    subprocess.run([SOURCE / "tools/slurm.sh", "start", home, tracking], check=True)
     yield f"{home}/slurm.conf"
     subprocess.run([SOURCE / "tools/slurm.sh", "stop", home], check=True)
     shutil.rmtree(home)
+
+
+@pytest.fixture(name="configuration", scope="module")
+def usual_slurm():
+    yield from private_slurm("linuxproc")
 
 
 @pytest.fixture(autouse=True)

@@ -35,6 +35,7 @@ TEST_CASE("the delay follows the priority, and who chose the rules") {
   CHECK(delay_for(usual_but(&TimingSettings::rules_are_learned), marker) == 30 * kSecond);
   CHECK(delay_for(usual_but(&TimingSettings::rules_are_learned), result) == kNever);
   CHECK(delay_for(usual_but(&TimingSettings::rules_are_remembered), result) == 5 * kSecond);
+  CHECK(delay_for({.delay = 0, .rules_are_remembered = true}, result) == 0);
   CHECK(delay_for(usual_but(&TimingSettings::writes_through), result) == 0);
   CHECK(delay_for(usual_but(&TimingSettings::draining), result) == 0);
   CHECK(delay_for(usual_but(&TimingSettings::draining), {.priority = FlushPriority::scratch}) == kNever);

@@ -11,6 +11,7 @@
 #include "launch/node.h"
 #include "launch/signal_sentinel.h"
 #include "policies/rules/variables.h"
+#include "run/cluster/durations.h"
 #include "run/job.h"
 #include "run/recovery/recovery.h"
 #include "run/supervisor.h"
@@ -30,6 +31,7 @@ Environment:
   SEA_HISTORY     on (default), or off to neither use nor add to the history
   SEA_PATIENCE    How long to bear with a failing base (default: 50s)
   SEA_STEP_ASIDE  Programs that bypass the C library, separated by commas
+  SEA_TIME_LIMIT  The default for --time-limit
 )";
 
 struct RunOptions {
@@ -39,6 +41,7 @@ struct RunOptions {
   const std::string& policy;
   const std::string& stats;
   const bool& no_history;
+  const std::string& time_limit;
   const Words& command;
 };
 
@@ -105,6 +108,26 @@ std::string named_unintercepted() {
   return names;
 }
 
+run::JobEnd job_end(const std::string& option) {
+  run::JobEnd end = run::JobEnd::of_this_job();
+  const std::string text = option.empty() ? variable("SEA_TIME_LIMIT") : option;
+  if (text.empty()) return end;
+  const auto limit = run::parse_time_limit(text, option.empty() ? "SEA_TIME_LIMIT" : "--time-limit");
+  end.limit_to(limit ? time(nullptr) + *limit : run::JobEnd::kNoLimit);
+  return end;
+}
+
+// With no warning there is no last flush, so nothing waits but what the user's own policy says may wait.
+void prepare_for_sudden_death(const std::optional<policy::Policy>& policy, run::RunDescription& description) {
+  constexpr Nanoseconds kCheckpoint = 5 * kSecond;
+  const bool keeps_delay = policy && policy->flush.delay_is_given;
+  if (!keeps_delay) description.delay = 0;
+  if (!keeps_delay && description.checkpoint == policy::Policy{}.flush.checkpoint) description.checkpoint = kCheckpoint;
+  std::string message = "Slurm did not start Sea itself, so a cancelled job can lose what is not yet flushed. ";
+  if (!keeps_delay) message += "Files are therefore flushed as soon as they are closed. ";
+  log::warn(message + "To be safe and fast, end the script with `exec sea run`, or use `srun sea run`");
+}
+
 bool is_on_this_node(const std::string& base) {
   const auto file_system = file_system_at(base);
   return file_system && file_system->medium != Medium::network;
@@ -121,8 +144,9 @@ void remark_on_fast_bases(const Words& bases) {
 int run_command(const RunOptions& options) {
   if (options.command.empty()) throw Refusal{"no command to run; write: sea run [OPTIONS] -- COMMAND..."};
   run::leave_enclosing_run();
-  return run_job({options.directories, options.tiers, options.mount, options.stats, options.no_history},
-                 options.policy.empty() ? std::nullopt : std::optional{find_policy(options.policy)}, options.command);
+  return run_job(
+      {options.directories, options.tiers, options.mount, options.stats, options.no_history, options.time_limit},
+      options.policy.empty() ? std::nullopt : std::optional{find_policy(options.policy)}, options.command);
 }
 
 }  // namespace
@@ -145,7 +169,8 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
                               run::retry_timeout(),
                               mount.on_base(writable_stats_path(places.stats)),
                               std::filesystem::path{description.library}.replace_filename(kSentinelName),
-                              mount};
+                              mount,
+                              job_end(places.time_limit)};
 
   if (description.tiers.empty() && !mount.path().empty())
     throw Refusal{
@@ -160,6 +185,7 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
   mount.move_working_directory();
   const run::JobStep step = run::JobStep::of_this_task();
   description.spans_nodes = step.spans_nodes;
+  const bool is_unwarned = run::may_be_killed_unwarned();  // of this process, and not of a supervisor that it forks
   run::StepMembers members;
   if (const auto status = run::join_step(step, description, settings.sentinel_program, command, members))
     return *status;
@@ -167,10 +193,12 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
   const auto history_client =
       history::is_enabled() && !places.no_history ? history::HistoryClient::consult(command) : std::nullopt;
   if (history_client) {
-    settings.foresight = take_advice(*history_client, policy.has_value() || step.spans_nodes, command, description);
+    settings.foresight =
+        take_advice(*history_client, policy.has_value() || description.spans_nodes, command, description);
     settings.tiers = description.tiers;
     settings.remember = std::bind_front(&history::HistoryClient::remember, &*history_client);
   }
+  if (is_unwarned) prepare_for_sudden_death(policy, description);
 
   Words tiers = places.tiers.empty() ? run::usual_tiers() : Words{};
   for (const run::TierChoice& tier : description.tiers) tiers.push_back(tier.path);
@@ -182,13 +210,16 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
 
 void add_run(Command& sea) {
   Command& command = sea.subcommand("run", "Run a job: sea run [OPTIONS] -- COMMAND...");
-  const RunOptions options{command.repeated("--dir", "DIR", kDirHelp),
-                           command.repeated("--tier", "DIR[:SIZE]", kTierHelp),
-                           command.value("--mount", "DIR", "An empty directory in which the job sees the managed one"),
-                           command.value("--policy", "FILE", "Rules for what is flushed, and when"),
-                           command.value("--stats", "FILE", "Write the summary here as JSON"),
-                           command.flag("--no-history", "Neither use the history of runs nor add to it"),
-                           command.job()};
+  const RunOptions options{
+      command.repeated("--dir", "DIR", kDirHelp),
+      command.repeated("--tier", "DIR[:SIZE]", kTierHelp),
+      command.value("--mount", "DIR", "An empty directory in which the job sees the managed one"),
+      command.value("--policy", "FILE", "Rules for what is flushed, and when"),
+      command.value("--stats", "FILE", "Write the summary here as JSON"),
+      command.flag("--no-history", "Neither use the history of runs nor add to it"),
+      command.value("--time-limit", "DURATION",
+                    "When the job will be stopped, as in 90m or 1:30:00 (default: ask the scheduler)"),
+      command.job()};
   command.starts_job();
   command.footer(kFooter);
   command.does([options] { return run_command(options); });

@@ -15,6 +15,7 @@ struct RunPlaces {
   std::string mount;
   std::string stats;
   bool no_history = false;
+  std::string time_limit;
 };
 
 // Call run::leave_enclosing_run() first. Returns the exit status, and throws Refusal only before the job has started.

@@ -7,6 +7,7 @@
 
 #include "launch/exit_status.h"
 #include "launch/signal_sentinel.h"
+#include "run/cluster/time_limit.h"
 #include "run/ending.h"
 #include "run/job.h"
 #include "run/resources/memory.h"
@@ -60,23 +61,6 @@ Task<> follow_memory(view::Table& table, Mover& mover, const std::vector<TierCho
   }
 }
 
-// Slurm allows only 30 seconds after its SIGTERM, so the flush starts when what is local could take the rest.
-Task<> beat_time_limit(view::Table& table, Mover& mover, int64_t end_time) {
-  constexpr int64_t kLeadSeconds = 60;
-  constexpr int64_t kBytesPerSecond = 20 << 20;  // a busy base
-  constexpr int64_t kFilesPerSecond = 100;
-  for (;;) {
-    int64_t needed = kLeadSeconds + table.state().locals / kFilesPerSecond;
-    for (const int64_t used : table.state().used) needed += used / kBytesPerSecond;
-    const int64_t spare = end_time - time(nullptr) - needed;
-    if (spare <= 0) break;
-    co_await mover.loop().sleep(std::min<int64_t>(spare, 5) * kSecond);
-  }
-  log::info("the job's time limit is near, so files are flushed as soon as they are closed");
-  mover.drain();
-  co_return {};
-}
-
 void write_stats(const std::string& path, const RunReport& report, const Ending& ending) {
   std::ofstream file{path};
   file << stats_json(report, ending);
@@ -98,6 +82,7 @@ void reply(int channel, Reply message) { send(channel, &message, sizeof message,
 Reply serve(view::Table& table, const MoverSettings& settings, int channel, mode_t job_umask) {
   std::string why_threads;
   MemoryWatch job_memory{table};
+  TimeLimitWatch time_limit{table, settings.job_end};
   Mover mover{table, make_engine(settings.engine, why_threads), mover::Role::supervisor, settings.retry_timeout};
   if (settings.engine == EngineChoice::io_uring && !why_threads.empty())
     log::warn("io_uring is not available (" + why_threads + "), so threads are used");
@@ -105,9 +90,9 @@ Reply serve(view::Table& table, const MoverSettings& settings, int channel, mode
   Orders orders;
   mover.loop().spawn(take_orders(mover, channel, orders));
   mover.loop().spawn(follow_memory(table, mover, settings.tiers, job_memory));
-  const int64_t end_time = std::strtoll(variable("SLURM_JOB_END_TIME").c_str(), nullptr, 10);
-  if (end_time > 0) mover.loop().spawn(beat_time_limit(table, mover, end_time));
+  time_limit.start(mover);
   mover.loop().run_until([&] { return orders.finish.has_value(); });
+  time_limit.stop_asking();
 
   const Nanoseconds job_ended = sys::now();
   const Verdict verdict = end_run(table, mover, settings.retry_timeout, orders.abandoned);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "run/cluster/scheduler.h"
 #include "run/mover_options.h"
 #include "run/summary/usage.h"
 #include "run/tiers/mount_directory.h"
@@ -22,6 +23,7 @@ struct MoverSettings {
   std::string stats_path;
   std::string sentinel_program;
   MountDirectory mount;
+  JobEnd job_end;
   std::vector<std::string> inherited;  // files on the base that were open before the job started
   Foresight foresight;
   std::function<void(const RunReport&, const Ending&, const Usage&)> remember;  // may be empty

@@ -7,12 +7,16 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
+#include <span>
 
 #include "launch/exit_status.h"
 #include "launch/signal_sentinel.h"
 #include "launch/signals.h"
+#include "run/cluster/scheduler.h"
 #include "run/job.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/log.h"
 #include "view/clients.h"
 
@@ -25,8 +29,6 @@ enum class Farewell : uint8_t { others_remain, all_saved, not_all_saved };
 
 void say(int socket, auto message) { send(socket, &message, sizeof message, MSG_NOSIGNAL); }
 
-int64_t number_from(const char* name) { return std::strtoll(variable(name).c_str(), nullptr, 10); }
-
 // Anyone can take a name in the abstract space, so each side checks who the other is.
 pid_t own_peer(int socket) {
   ucred peer{};
@@ -34,15 +36,90 @@ pid_t own_peer(int socket) {
   return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid() ? peer.pid : 0;
 }
 
-sockaddr_un address_for(const JobStep& step, const RunDescription& description) {
-  std::string key = step.name + '\0' + description.mount;
+// How the socket of each run of a step is named on this node, up to the part that tells the runs apart.
+std::string step_prefix(const JobStep& step) {
+  return "sea-" + std::to_string(geteuid()) + '-' + std::to_string(hash_bytes(step.name, 0)) + '-';
+}
+
+std::string socket_name(const JobStep& step, const RunDescription& description) {
+  std::string key = step.launcher + '\0' + description.mount;
   for (const std::string& base : description.bases) key.append(1, '\0').append(base);
   for (const TierChoice& tier : description.tiers) key.append(1, '\0').append(tier.path);
   key.append(reinterpret_cast<const char*>(description.rules.data()), description.rules.size() * sizeof(RuleWord));
+  return step_prefix(step) + std::to_string(hash_bytes(key, 0));
+}
+
+using SocketCall = int(int, const sockaddr*, socklen_t);
+
+// Binds or connects a new socket. Gives none on failure.
+Fd socket_at(const std::string& name, SocketCall call, int flags = 0) {
   sockaddr_un address{.sun_family = AF_UNIX};
-  ("sea-" + std::to_string(geteuid()) + '-' + std::to_string(hash_bytes(key, 0)))
-      .copy(address.sun_path + 1, sizeof address.sun_path - 1);
-  return address;
+  const size_t size =
+      offsetof(sockaddr_un, sun_path) + 1 + name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
+  Fd made{socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0)};
+  if (call(made.get(), reinterpret_cast<const sockaddr*>(&address), static_cast<socklen_t>(size)) != 0) return Fd{};
+  return made;
+}
+
+// A supervisor greets each task with its run's directory. Empty if the run has ended instead.
+std::string hear_directory(int supervisor) {
+  std::string directory(PATH_MAX, '\0');
+  directory.resize(std::max<ssize_t>(recv(supervisor, directory.data(), directory.size(), 0), 0));
+  return directory;
+}
+
+std::set<std::string> sockets_of(const JobStep& step) {
+  std::set<std::string> names;
+  const std::string listed = read_file("/proc/net/unix").value_or("");
+  const std::string start = " @" + step_prefix(step);
+  for (size_t at = listed.find(start); at != std::string::npos; at = listed.find(start, at + 1))
+    names.insert(listed.substr(at + 2, listed.find('\n', at) - at - 2));
+  return names;
+}
+
+bool shares_a_base(const view::Table& table, const std::vector<std::string>& bases) {
+  for (const view::Base& theirs : std::span{table.settings().bases}.first(table.settings().base_count)) {
+    for (const std::string& ours : bases) {
+      if (is_within(ours, table[theirs.path]) || is_within(table[theirs.path], ours)) return true;
+    }
+  }
+  return false;
+}
+
+// The flush moves what the run's tasks have written so far, open files included, to where the other tasks will look.
+// A file that slips in between is found out when it is published.
+void treat_as_among_nodes(view::Table& table) {
+  std::atomic_ref{table.header().settings.spans_nodes} = true;
+  const int error = view::ask(table, view::RequestType::flush);
+  if (error != 0 && table.state().phase != view::Phase::over)
+    log::warn("the files of this node's other tasks are not all on the base: " +
+              std::generic_category().message(-error));
+}
+
+// Tasks of one step can end up in several runs on a node, as when a wrapper gives each a tier of its own. Those runs
+// are no closer than two nodes. Each has its socket before it looks for the others, so one of any two finds the other.
+// True if there is such a run on the same files.
+bool alert_other_runs(const JobStep& step, const RunDescription& description, const std::string& own_socket) {
+  bool found = false;
+  for (const std::string& name : sockets_of(step)) {
+    const Fd supervisor = name != own_socket ? socket_at(name, connect) : Fd{};
+    if (!supervisor) continue;
+    const bool can_join = own_peer(supervisor.get()) != 0;
+    const std::string directory = can_join ? hear_directory(supervisor.get()) : "";
+    if (can_join && directory.empty()) continue;
+    view::Table table;
+    const bool is_attached = can_join && table.attach(directory) == 0;
+    const bool overlaps = !is_attached || shares_a_base(table, description.bases);
+    found |= overlaps;
+    if (is_attached && overlaps) treat_as_among_nodes(table);
+    if (is_attached) table.detach();
+    if (!can_join) continue;
+    // The supervisor takes this for a task that has succeeded.
+    say(supervisor.get(), 0);
+    Farewell farewell{};
+    recv(supervisor.get(), &farewell, sizeof farewell, 0);
+  }
+  return found;
 }
 
 int wait_for_job(pid_t job, int sentinel, int supervisor) {
@@ -51,7 +128,7 @@ int wait_for_job(pid_t job, int sentinel, int supervisor) {
   int status = 0;
   for (signalfd_siginfo signal{}; waitpid(job, &status, arrivals ? WNOHANG : 0) == 0;) {
     if (read(arrivals.get(), &signal, sizeof signal) != sizeof signal || signal.ssi_signo == SIGCHLD) continue;
-    if (signal.ssi_signo == SIGTERM || signal.ssi_signo == SIGXCPU) say(supervisor, kAboutToBeKilled);
+    if (warns_of_kill(static_cast<int>(signal.ssi_signo))) say(supervisor, kAboutToBeKilled);
     if (!went_to_group(sentinel, signal) || getpgid(job) != getpgrp()) kill(job, static_cast<int>(signal.ssi_signo));
   }
   return status_of(status);
@@ -89,21 +166,6 @@ int run_as_member(view::Table& table, int supervisor, const std::string& sentine
 }
 
 }  // namespace
-
-JobStep JobStep::of_this_task() {
-  const std::string job = variable("SLURM_JOB_ID") + ' ';
-  // Under mpirun, Slurm's variables describe its daemons and not the ranks.
-  if (const int64_t here = number_from("OMPI_COMM_WORLD_LOCAL_SIZE"); here > 0)
-    return {here > 1 ? job + variable("PMIX_NAMESPACE") + ' ' + std::to_string(getppid()) : "",
-            number_from("OMPI_COMM_WORLD_SIZE") > here};
-  if (const int64_t here = number_from("MPI_LOCALNRANKS"); here > 0)
-    return {here > 1 ? job + std::to_string(getppid()) : "", number_from("PMI_SIZE") > here};
-  // A job that was submitted from a step inherits that step's variables.
-  const int64_t in_job = number_from("SLURM_JOB_NUM_NODES");
-  const int64_t nodes = std::min(number_from("SLURM_STEP_NUM_NODES"), in_job > 0 ? in_job : INT64_MAX);
-  const bool has_company = number_from("SLURM_STEP_NUM_TASKS") > nodes && nodes > 0;
-  return {has_company ? job + variable("SLURM_STEP_ID") + ' ' + variable("SLURMD_NODENAME") : "", nodes > 1};
-}
 
 std::vector<int> StepMembers::descriptors() const {
   if (!listener_ || closed_) return {};
@@ -147,17 +209,16 @@ void StepMembers::tell_last(bool all_saved) const {
     say(member.socket.get(), all_saved && closed_ ? Farewell::all_saved : Farewell::not_all_saved);
 }
 
-std::optional<int> join_step(const JobStep& step, const RunDescription& description,
-                             const std::string& sentinel_program, const std::vector<std::string>& command,
-                             StepMembers& members) {
+std::optional<int> join_step(const JobStep& step, RunDescription& description, const std::string& sentinel_program,
+                             const std::vector<std::string>& command, StepMembers& members) {
   constexpr int kMostAttempts = 1000;
-  const sockaddr_un address = address_for(step, description);
-  const auto* name = reinterpret_cast<const sockaddr*>(&address);
-  for (int attempt = 0; !step.name.empty() && attempt < kMostAttempts; ++attempt, sys::sleep(kMillisecond)) {
-    Fd listener{socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
-    const bool is_first = bind(listener.get(), name, sizeof address) == 0 && listen(listener.get(), SOMAXCONN) == 0;
-    const Fd supervisor{socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)};
-    if (connect(supervisor.get(), name, sizeof address) != 0) continue;
+  if (step.name.empty()) return {};
+  const std::string name = socket_name(step, description);
+  for (int attempt = 0; attempt < kMostAttempts; ++attempt, sys::sleep(kMillisecond)) {
+    Fd listener = socket_at(name, bind, SOCK_NONBLOCK);
+    const bool is_first = listener && listen(listener.get(), SOMAXCONN) == 0;
+    const Fd supervisor = socket_at(name, connect);
+    if (!supervisor) continue;
     const pid_t child = is_first ? fork() : -1;
     if (child == 0) {
       setsid();  // a launcher kills the group of a task that fails
@@ -166,16 +227,17 @@ std::optional<int> join_step(const JobStep& step, const RunDescription& descript
     }
     listener = Fd{};
     if (own_peer(supervisor.get()) == 0) break;
-    std::string directory(PATH_MAX, '\0');
-    directory.resize(std::max<ssize_t>(recv(supervisor.get(), directory.data(), directory.size(), 0), 0));
+    const std::string directory = hear_directory(supervisor.get());
     if (directory.empty() && child > 0) return kCannotStart;  // it has said why
     if (directory.empty()) continue;
     view::Table table;
     if (table.attach(directory) != 0) break;
+    if (!step.spans_nodes && alert_other_runs(step, description, name)) treat_as_among_nodes(table);
     return run_as_member(table, supervisor.get(), sentinel_program, command);
   }
-  if (!step.name.empty())
-    log::warn("this task cannot join the others on its node, so it sees their files only once they are flushed");
+  log::warn("this task cannot join the others on its node, so it sees their files only once they are flushed");
+  if (!step.spans_nodes) alert_other_runs(step, description, "");
+  description.spans_nodes = true;
   return {};
 }
 

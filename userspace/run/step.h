@@ -1,4 +1,4 @@
-// The tasks of one `srun` or `mpirun` step. Those on a node share a run, whose supervisor the first of them starts.
+// The tasks that one launcher started. Those on a node share a run, whose supervisor the first of them starts.
 // It has no job of its own: each task runs its job as a client of that supervisor, and may leave before the others.
 #pragma once
 
@@ -7,17 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "run/cluster/launchers.h"
 #include "run/tiers/run_directory.h"
 
 namespace sea::run {
-
-struct JobStep {
-  std::string name;  // the same for its tasks on this node; empty if this task is alone here
-  bool spans_nodes = false;
-
-  // From the launcher's variables.
-  static JobStep of_this_task();
-};
 
 // The supervisor's side.
 class StepMembers {
@@ -51,9 +44,9 @@ class StepMembers {
 
 // Runs this task's job in the shared run, and gives the status to exit with. Gives nothing to a task that is alone, and
 // to the process that is to be the supervisor, which gets `members`. Tasks share a run only if their bases, tiers and
-// rules are the same.
-std::optional<int> join_step(const JobStep& step, const RunDescription& description,
-                             const std::string& sentinel_program, const std::vector<std::string>& command,
-                             StepMembers& members);
+// rules are the same. Where they are not, each run takes the same care as among nodes. A task that cannot join is told
+// so in `description`.
+std::optional<int> join_step(const JobStep& step, RunDescription& description, const std::string& sentinel_program,
+                             const std::vector<std::string>& command, StepMembers& members);
 
 }  // namespace sea::run

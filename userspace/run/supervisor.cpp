@@ -13,6 +13,7 @@
 #include "launch/exit_status.h"
 #include "launch/signal_sentinel.h"
 #include "launch/signals.h"
+#include "run/cluster/scheduler.h"
 #include "run/job.h"
 #include "run/recovery/table_health.h"
 #include "run/tiers/left_files.h"
@@ -96,6 +97,11 @@ class Supervisor {
 
   void order(const Order& order) const { send(channel_.get(), &order, sizeof order, MSG_NOSIGNAL); }
 
+  void drain() {
+    draining_ = true;
+    order({Order::drain});
+  }
+
   // The supervisor takes no lock, so it is the one that can still speak.
   void name_stopped_lock_holder() {
     const std::string message = describe_stopped_lock_holder(table_);
@@ -119,7 +125,7 @@ class Supervisor {
   }
 
   void hear_members() {
-    if (members_.hear(table_)) order({Order::drain});
+    if (members_.hear(table_)) drain();
     if (finish_ || !members_.worst_status()) return;
     finish_ = Order{Order::finish, members_.worst_status().value_or(0), sys::now() - started_};
     order(*finish_);
@@ -134,8 +140,7 @@ class Supervisor {
   void pass_on(const signalfd_siginfo& information) {
     const int signal = static_cast<int>(information.ssi_signo);
     if (static_cast<pid_t>(information.ssi_pid) == getpid()) return;  // SIGPIPE, from our own message
-    if (signal == SIGTERM || signal == SIGXCPU) order({Order::drain});
-    draining_ |= signal == SIGTERM;
+    if (warns_of_kill(signal)) drain();
     const bool to_group = went_to_group(sentinel_.get(), information);
     if (to_group) sent_to_group_.insert(signal);
     const bool came_early = sigismember(&older_than_job_, signal) == 1;

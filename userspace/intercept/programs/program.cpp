@@ -3,6 +3,7 @@
 #include <elf.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "support/fd.h"
 #include "view/migration/descriptors.h"
@@ -21,10 +22,31 @@ bool is_one_of(std::string_view name, std::initializer_list<std::string_view> na
   return std::find(names.begin(), names.end(), name) != names.end();
 }
 
+// torchrun starts workers only on its own node, where they see the view. Its options show whether other nodes have
+// workers too. With none of these options it takes its orders from variables, as it does on a cluster.
+bool torchrun_stays_here(char* const* arguments) {
+  bool stays = false;
+  for (; arguments != nullptr && *arguments != nullptr; ++arguments) {
+    const std::string_view word = *arguments;
+    if (starts_with(word, "--nnode")) {
+      const size_t equals = word.find('=');
+      const char* nodes = equals != std::string_view::npos ? *arguments + equals + 1 : arguments[1];
+      return nodes != nullptr && is_one_of(nodes, {"1", "1:1"});
+    }
+    stays |= word == "--standalone" || (starts_with(word, "--nproc") && getenv("PET_NNODES") == nullptr);
+  }
+  return stays;
+}
+
 // These have other nodes do the work.
-bool is_remote_launcher(std::string_view name) {
-  return is_one_of(name, {"srun", "sbatch", "salloc", "sbcast", "qsub", "bsub", "mpirun", "mpiexec", "mpirun.openmpi",
-                          "mpiexec.hydra", "orterun", "prterun", "ssh", "pdsh"});
+bool is_remote_launcher(const Table& table, std::string_view name, char* const* arguments) {
+  if (name == "torchrun") return !table.settings().spans_nodes && !torchrun_stays_here(arguments);
+  // Each MPI has names of its own for its launcher, such as mpirun.mpich, mpirun_rsh and mpiexec.hydra.
+  const bool is_mpi = starts_with(name, "mpirun") || starts_with(name, "mpiexec");
+  return is_mpi || is_one_of(name, {"srun",     "sbatch", "salloc",  "sbcast",  "qsub",   "pbsdsh", "pbs_tmrsh",
+                                    "qrsh",     "bsub",   "blaunch", "lsrun",   "lsgrun", "jsrun",  "lrun",
+                                    "aprun",    "flux",   "orterun", "prterun", "prun",   "oshrun", "ibrun",
+                                    "charmrun", "ssh",    "rsh",     "pdsh",    "clush"});
 }
 
 bool is_listed(std::string_view name, std::string_view list) {
@@ -128,7 +150,7 @@ Program examine_program(const Table& table, At path, char* const* arguments, Sta
   const std::string_view name = last_component(path.path);
   program.is_loader = is_glibc_loader(name);
   if (is_harmless(name, arguments) || program.is_loader) return program;
-  program.works_elsewhere = is_remote_launcher(name);
+  program.works_elsewhere = is_remote_launcher(table, name, arguments);
   program.is_unintercepted = program.works_elsewhere || is_listed(name, table[table.settings().named_unintercepted]);
 
   const Fd file{sys::open(path.dir, path.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};

@@ -1,0 +1,141 @@
+"""Tasks that a launcher starts, each with a `sea run` of its own, and launchers that a job starts.
+
+Most launchers are imitated by their variables. A node is then a tier of its own, which no other task's run looks in.
+"""
+import pytest
+import trees
+from rig import DEFER, need
+
+TASKS = 3
+# No task ends, and so flushes, before all have written.
+MEET = f"touch ~/met.$N; until [ $(ls ~ | grep -c '^met') = {TASKS} ]; do sleep 0.02; done"
+PART = f"printf $N$N | dd of=shared bs=2 seek=$N conv=notrunc status=none; {MEET}; echo $SEA_RUN"
+WRAPPER = ["bash", "-c", '"$@"; exit $?', "wrapper"]
+SLURM = "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_PROCID={rank} SLURM_JOB_NUM_NODES={nodes} SLURM_STEP_NUM_NODES={nodes} "
+LAUNCHERS = {
+    "srun": SLURM + "SLURM_STEP_NUM_TASKS={tasks}",
+    "srun --mpi=pmix": SLURM + "SLURM_STEP_NUM_TASKS={tasks} PMIX_RANK={rank} PMIX_NAMESPACE=slurm.pmix.7.0",
+    "Open MPI": "OMPI_COMM_WORLD_RANK={rank} OMPI_COMM_WORLD_SIZE={tasks} OMPI_COMM_WORLD_LOCAL_SIZE={here} "
+                "PMIX_RANK={rank} PMIX_NAMESPACE=9",
+    "Hydra": "PMI_RANK={rank} PMI_SIZE={tasks} MPI_LOCALRANKID={local} MPI_LOCALNRANKS={here}",
+    "mpirun_rsh": "MV2_COMM_WORLD_RANK={rank} MV2_COMM_WORLD_SIZE={tasks} MV2_COMM_WORLD_LOCAL_SIZE={here}",
+    "jsrun": "JSM_NAMESPACE_RANK={rank} JSM_NAMESPACE_SIZE={tasks} JSM_NAMESPACE_LOCAL_SIZE={here} PMIX_RANK={rank}",
+    "flux": "FLUX_JOB_ID=f1 FLUX_TASK_RANK={rank} FLUX_JOB_SIZE={tasks} FLUX_JOB_NNODES={nodes} PMI_RANK={rank} "
+            "PMI_SIZE={tasks}",
+    "torchrun": "RANK={rank} LOCAL_RANK={local} WORLD_SIZE={tasks} LOCAL_WORLD_SIZE={here}",
+}
+# These do not say how many nodes there are.
+VAGUE_LAUNCHERS = {
+    "Hydra -pmi-port": "PMI_ID={rank} PMI_PORT=node:1 MPI_LOCALRANKID={local} MPI_LOCALNRANKS={here}",
+    "PALS": "PALS_RANKID={rank} PALS_LOCAL_SIZE={here} PALS_APID=a1",
+    "aprun": "ALPS_APP_PE={rank} ALPS_APP_ID=5",
+    "PMIx": "PMIX_RANK={rank} PMIX_NAMESPACE=prte@1",
+    "pbsdsh": "PBS_JOBID=7.s PBS_NODENUM=0 PBS_TASKNUM=0000001{rank}",
+    "blaunch": "LSB_JOBID=7 LSF_PM_TASKID=1{rank}",
+    "qrsh": "SGE_JOB_SPOOL_DIR=/spool/n/active_jobs/7.1/1{rank}.n",
+}
+NESTED_LAUNCHERS = {
+    "torchrun in srun": SLURM + "SLURM_STEP_NUM_TASKS={tasks} LOCAL_RANK=0 WORLD_SIZE=1 LOCAL_WORLD_SIZE=1",
+    "Hydra in a shell from srun": "SLURM_JOB_ID=7 SLURM_STEP_NUM_NODES=1 SLURM_STEP_NUM_TASKS=1 "
+                                  + VAGUE_LAUNCHERS["Hydra -pmi-port"],
+}
+ALL_LAUNCHERS = {**LAUNCHERS, **VAGUE_LAUNCHERS, **NESTED_LAUNCHERS}
+
+
+def variables(text, rank=0, nodes=1, tasks=TASKS):
+    here = tasks // nodes
+    text = text.format(rank=rank, nodes=nodes, tasks=tasks, here=here, local=rank % here)
+    return {"N": str(rank), "SEA_TIME_LIMIT": "unlimited", **dict(word.split("=") for word in text.split())}
+
+
+def launch(rig, launcher, nodes, own_tiers, script=PART):
+    """Returns the runs that the tasks were in."""
+    tasks = []
+    for rank in range(TASKS):
+        tier = rig.directory(f"tier-{rank}") if own_tiers else rig.ram
+        tasks.append(rig.start_sea(script, tiers=[tier], launcher=WRAPPER, env=variables(launcher, rank, nodes)))
+    return {task.wait().out for task in tasks}
+
+
+@pytest.mark.parametrize("launcher", ALL_LAUNCHERS)
+def test_parts_from_several_nodes_all_arrive(rig, launcher):
+    launch(rig, ALL_LAUNCHERS[launcher], nodes=TASKS, own_tiers=True)
+    assert trees.contents(rig.base) == {"shared": "001122"}
+
+
+@pytest.mark.parametrize("launcher", [*LAUNCHERS, *VAGUE_LAUNCHERS])
+def test_parts_from_one_node_all_arrive_through_one_run(rig, launcher):
+    runs = launch(rig, ALL_LAUNCHERS[launcher], nodes=1, own_tiers=False)
+    assert trees.contents(rig.base) == {"shared": "001122"}
+    assert len(runs) == (TASKS if launcher in ("pbsdsh", "blaunch", "qrsh") else 1)
+
+
+@pytest.mark.parametrize("launcher", ["srun", "Open MPI"])
+def test_parts_arrive_when_each_task_of_a_node_has_a_tier_of_its_own(rig, launcher):
+    assert len(launch(rig, LAUNCHERS[launcher], nodes=1, own_tiers=True)) == TASKS
+    assert trees.contents(rig.base) == {"shared": "001122"}
+
+
+def test_file_that_is_open_when_a_second_run_of_the_step_starts_is_shared(rig):
+    first = rig.start_sea("exec 3<> shared; printf AA >&3; cached AA; pause; printf aa >&3", DEFER,
+                          env=variables(LAUNCHERS["srun"], 0)).reach_pause()
+    rig.start_sea("printf BB | dd of=shared bs=2 seek=2 conv=notrunc", tiers=[rig.disk],
+                  env=variables(LAUNCHERS["srun"], 1)).wait()
+    first.resume().wait()
+    assert trees.contents(rig.base) == {"shared": "AAaaBB"} and rig.tier_litter() == []
+
+
+def test_tasks_with_bases_of_their_own_keep_caching(rig):
+    script = "printf kept$N | dd of=f conv=notrunc; pause; cached kept$N; printf more$N | dd of=g; cached more$N"
+    tasks = [rig.start_sea(script, DEFER, cwd=rig.directory(f"base/{rank}"),
+                           env=variables(LAUNCHERS["srun"], rank)).reach_pause() for rank in range(2)]
+    assert trees.files_in(rig.base) == []
+    for task in tasks:
+        task.resume().wait()
+
+
+@pytest.mark.parametrize("environment", [
+    *LAUNCHERS.values(),
+    "SLURM_JOB_ID=7 SLURM_PROCID=0 SLURM_NTASKS=8 SLURM_JOB_NUM_NODES=2",
+    "SLURM_JOB_ID=7 SLURM_JOB_NUM_NODES=1 SLURM_STEP_NUM_NODES=4 SLURM_STEP_NUM_TASKS=4",
+    "PBS_JOBID=7.s PBS_NODENUM=0 PBS_VNODENUM=0 PBS_TASKNUM=1", "LSB_JOBID=7",
+    "SGE_JOB_SPOOL_DIR=/spool/n/active_jobs/7.1",
+], ids=[*LAUNCHERS, "sbatch", "sbatch from a step", "PBS", "LSF", "Grid Engine"])
+def test_job_of_one_task_is_not_slowed_by_the_care_for_others(rig, environment):
+    rig.sea("mkdir d; printf kept | dd of=d/f conv=notrunc; cached kept; mv d/f d/g; cached kept", DEFER,
+            env=variables(environment, tasks=1))
+
+
+@pytest.mark.parametrize("launcher, rank", [
+    ("mpirun.openmpi --oversubscribe --bind-to none", "OMPI_COMM_WORLD_RANK"),
+    ("mpirun.mpich", "PMI_RANK"), ("mpirun.mpich -pmi-port", "PMI_ID")])
+def test_real_launcher_behind_a_wrapper(rig, launcher, rank):
+    need(launcher.split()[0])
+    job = rig.run([*launcher.split(), "-n", str(TASKS), *WRAPPER, "sea", "run", "--tier", rig.ram, "--", "bash", "-c",
+                   f"N=${rank}; {PART}"], env={"OMPI_MCA_oob_tcp_if_include": "lo"})
+    assert trees.contents(rig.base) == {"shared": "001122"} and len(set(job.out.split())) == 1
+
+
+def put_launcher(rig, name):
+    (rig.outside / name).write_text("#!/bin/sh\n")
+    (rig.outside / name).chmod(0o755)
+
+
+def test_launcher_that_the_job_starts_finds_everything_on_the_base(rig):
+    names = ["aprun", "blaunch", "flux", "jsrun", "mpiexec", "mpirun.mpich", "mpirun_rsh", "pbsdsh", "qrsh", "torchrun"]
+    for name in names:
+        put_launcher(rig, name)
+    job = rig.start_sea(f"for name in {' '.join(names)}; do echo > $name; $OUTSIDE/$name; done; pause", DEFER)
+    job.reach_pause()
+    assert trees.files_in(rig.base) == names
+    assert job.resume().wait().stats["stepped_aside_for"][:1] == names[:1]
+
+
+@pytest.mark.parametrize("command, steps_aside", [
+    ("torchrun --nproc-per-node 4 train.py", False), ("torchrun --standalone train.py", False),
+    ("torchrun --nnodes=1 train.py", False), ("torchrun --nproc_per_node=4 --nnodes 2 train.py", True),
+    ("torchrun --nnodes=1:4 train.py", True), ("env PET_NNODES=2 torchrun --nproc-per-node 4 train.py", True)])
+def test_torchrun_on_one_node_stays_in_the_run(rig, command, steps_aside):
+    put_launcher(rig, "torchrun")
+    job = rig.sea(f"echo > a; PATH=$OUTSIDE:$PATH; {command}")
+    assert job.stats["stepped_aside_for"] == ["torchrun"] * steps_aside

@@ -1,0 +1,113 @@
+#include "run/cluster/launchers.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "launch/node.h"
+#include "run/cluster/ancestors.h"
+#include "run/cluster/scheduler.h"
+
+namespace sea::run {
+namespace {
+
+// The variables that a launcher gives each task. It has no variable for what is left empty.
+struct Launcher {
+  const char* rank = "";
+  const char* tasks = "";
+  const char* tasks_here = "";
+  const char* nodes = "";
+  const char* step = "";
+  // Other launchers, and wrapper scripts, set these variables too, for programs that expect them.
+  bool is_imitated = false;
+};
+
+constexpr std::array kLaunchers{
+    Launcher{.tasks = "SLURM_STEP_NUM_TASKS", .nodes = "SLURM_STEP_NUM_NODES", .step = "SLURM_STEP_ID"},
+    Launcher{.rank = "FLUX_TASK_RANK", .tasks = "FLUX_JOB_SIZE", .nodes = "FLUX_JOB_NNODES", .step = "FLUX_JOB_ID"},
+    Launcher{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"},
+    Launcher{"MPI_LOCALRANKID", "PMI_SIZE", "MPI_LOCALNRANKS"},  // Hydra, which gives no size under -pmi-port
+    Launcher{"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE"},  // mpirun_rsh
+    Launcher{"JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE", "JSM_NAMESPACE_LOCAL_SIZE"},     // jsrun
+    Launcher{"LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "", "", true},               // torchrun
+    Launcher{"PALS_RANKID", "", "PALS_LOCAL_SIZE", "", "PALS_APID", true},
+    Launcher{"ALPS_APP_PE", "", "", "", "ALPS_APP_ID", true},  // aprun
+    Launcher{"PMIX_RANK", "", "", "", "PMIX_NAMESPACE", true},
+    Launcher{"PMI_RANK", "PMI_SIZE", "PMI_LOCAL_SIZE", "", "", true},
+    Launcher{"PMI_ID", "", "", "", "PMI_PORT", true},
+    Launcher{"MPIRUN_RANK", "MPIRUN_NPROCS", "", "", "MPIRUN_ID", true}};
+
+int64_t number_from(const char* name) { return std::max(std::strtoll(variable(name).c_str(), nullptr, 10), 0LL); }
+
+// What one launcher says. A number that it does not give is 0.
+struct Layout {
+  const Launcher* launcher;
+  const char* mark;  // a variable that it has set
+  int64_t tasks;
+  int64_t tasks_here;
+  int64_t nodes;
+
+  [[nodiscard]] bool is_complete() const { return tasks == 1 || (tasks > 0 && (tasks_here > 0 || nodes > 0)); }
+  [[nodiscard]] bool fits_this_node() const { return tasks == 1 || nodes == 1 || (tasks > 0 && tasks_here >= tasks); }
+  [[nodiscard]] bool may_have_company() const { return tasks != 1 && tasks_here != 1 && (nodes == 0 || tasks > nodes); }
+};
+
+std::optional<Layout> layout_from(const Launcher& launcher) {
+  const std::array marks{launcher.rank, launcher.tasks_here, launcher.nodes};
+  const auto* mark = std::ranges::find_if(marks, [](const char* name) { return !variable(name).empty(); });
+  if (mark == marks.end()) return {};
+  Layout layout{&launcher, *mark, number_from(launcher.tasks), number_from(launcher.tasks_here),
+                number_from(launcher.nodes)};
+  // A Slurm job that was submitted from a step inherits that step's variables.
+  if (const int64_t in_job = number_from("SLURM_JOB_NUM_NODES"); in_job > 0 && &launcher == kLaunchers.data())
+    layout.nodes = std::min(layout.nodes, in_job);
+  return layout;
+}
+
+// Launchers nest, as when srun starts one torchrun on each node, so every one of them counts.
+std::vector<Layout> layouts_of_this_task() {
+  std::vector<Layout> found;
+  for (const Launcher& launcher : kLaunchers) {
+    if (const auto layout = layout_from(launcher)) found.push_back(*layout);
+  }
+  std::vector<Layout> layouts = found;
+  std::erase_if(layouts, [&](const Layout& vague) {
+    return vague.launcher->is_imitated && !vague.is_complete() && std::ranges::any_of(found, [&](const Layout& other) {
+             return other.is_complete() && (vague.tasks == 0 || vague.tasks == other.tasks);
+           });
+  });
+  return layouts;
+}
+
+// blaunch, pbsdsh and `qrsh -inherit` tell a task nothing about the others. The scheduler also tracks each task by
+// itself, and may kill what it leaves running, so none of them can keep a supervisor for the rest.
+bool is_task_of_remote_shell() {
+  // PBS numbers the job's own script 1, and writes the other numbers in hexadecimal.
+  const bool by_pbs = std::strtoull(variable("PBS_TASKNUM").c_str(), nullptr, 16) > 1 ||
+                      number_from("PBS_NODENUM") > 0 || number_from("PBS_VNODENUM") > 0;
+  // Grid Engine has active_jobs/JOB.INDEX for a job, and a directory below that for each task.
+  const std::string spool = variable("SGE_JOB_SPOOL_DIR");
+  constexpr std::string_view kJobs = "active_jobs/";
+  const size_t jobs = spool.rfind(kJobs);
+  const bool by_grid_engine = jobs != std::string::npos && spool.find('/', jobs + kJobs.size()) < spool.size() - 1;
+  return by_pbs || by_grid_engine || !variable("LSF_PM_TASKID").empty();
+}
+
+}  // namespace
+
+JobStep JobStep::of_this_task() {
+  JobStep step{.spans_nodes = is_task_of_remote_shell()};
+  for (const Layout& layout : layouts_of_this_task()) {
+    step.spans_nodes |= !layout.fits_this_node();
+    if (!layout.may_have_company()) continue;
+    const std::string id = variable(layout.launcher->step);
+    step.name.append(layout.mark).append(1, ' ').append(id).append(1, ' ');
+    if (id.empty()) step.launcher += std::to_string(process_that_set(layout.mark)) + ' ';
+  }
+  // Nodes can share a kernel, as the containers of a test cluster do.
+  if (!step.name.empty()) step.name += batch_job_id() + ' ' + variable("SLURMD_NODENAME");
+  return step;
+}
+
+}  // namespace sea::run
