@@ -41,7 +41,7 @@ struct Machine {
   bool has_leases = true;
 };
 
-enum class Fault : uint8_t { none, fails, fails_but_happens };
+enum class Fault : uint8_t { none, fails, fails_but_happens, no_room };
 
 // What the kernel asks and tells the rest of the test.
 class Hooks {
@@ -49,7 +49,7 @@ class Hooks {
   virtual ~Hooks() = default;
   // Before and after each step that others could notice. It may kill any process.
   virtual void at_step() = 0;
-  virtual Fault fault_for_base_call(const Inode* synced) = 0;  // which is null unless the call is fsync
+  virtual Fault fault_for_base_call(const Inode* synced, bool is_write) = 0;  // `synced` is null unless it is fsync
   virtual void start_standby_mover() = 0;
   // These are about the base alone.
   virtual void before_unlink(const Inode& inode, std::string_view name) = 0;

@@ -90,7 +90,7 @@ Answer Promises::call_plain_directory(const Call& call) {
   const Kernel::Instantly instantly;
   const bool changes = changes_names(call) || call.type == Call::write || call.type == Call::ftruncate;
   const Misfortunes& misfortunes = scenario_.misfortunes;
-  if (changes && misfortunes.kills + misfortunes.faults > 0)
+  if (changes && misfortunes.kills + misfortunes.faults + misfortunes.refused_writes > 0)
     before_call_[home_in(call.path)] = plain_tree(home_in(call.path));
   if (calls_under_way_ == 0) in_replacements_before_rename_ = 0;
   if (call.type == Call::rename) in_replacements_before_rename_ = inputs_in_replacements();
@@ -231,7 +231,10 @@ void Promises::check_whole(const Inode& directory) const {
     const std::string contents = inode.contents.text();
     if (!versions_.contains(contents))
       fail("torn: " + inode.path() + " holds " + printable(contents) + ", which the job never wrote");
-    if (inode.durable != contents) fail("torn: " + inode.path() + " has its name before its data is durable");
+    // A base that has no room for a second copy has the first one updated in place.
+    const bool may_be_updating = was_full_ && versions_.contains(inode.durable);
+    if (inode.durable != contents && !may_be_updating)
+      fail("torn: " + inode.path() + " has its name before its data is durable");
   }
 }
 

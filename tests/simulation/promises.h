@@ -31,6 +31,7 @@ class Promises {
   void before_unlink(const Inode& inode, std::string_view name);
   void before_replacement(const Inode& inode);
   void before_truncation(const Inode& inode) { give_up_in_place(inode); }
+  void note_full_base() { had_fault_ = was_full_ = true; }
   void check_base();
   [[nodiscard]] const std::string& known_gap() const { return known_gap_; }
 
@@ -62,6 +63,7 @@ class Promises {
   const Scenario& scenario_;
   Kernel& kernel_;
   bool had_fault_ = false;
+  bool was_full_ = false;
   bool lost_write_ = false;
   std::string wrong_answer_;
   std::map<std::pair<pid_t, int>, int> plain_descriptors_;

@@ -18,6 +18,7 @@ Misfortunes choose_misfortunes(Random& random) {
     chosen.fault_every = chosen.only_syncs_fail ? 3 : random.pick({8, 30, 100});
     chosen.faults_strike_job = random.one_in(4);
   }
+  if (random.one_in(5)) chosen.refused_writes = 1 + random.below(10);
   if (random.one_in(3)) {
     chosen.kills = 1 + random.below(3);
     chosen.kill_every = random.pick({60, 200, 600});

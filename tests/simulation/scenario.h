@@ -40,6 +40,7 @@ struct Misfortunes {
   uint32_t fault_every = 0;  // calls to the base
   bool faults_strike_job = false;
   bool only_syncs_fail = false;
+  uint32_t refused_writes = 0;  // of the mover's, as by a base that is nearly full
   uint32_t kills = 0;
   uint32_t kill_every = 0;  // steps
   bool kills_job = false;

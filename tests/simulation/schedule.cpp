@@ -146,7 +146,12 @@ class Schedule final : public Hooks {
     scheduler_.yield();
   }
 
-  Fault fault_for_base_call(const Inode* synced) override {
+  Fault fault_for_base_call(const Inode* synced, bool is_write) override {
+    if (is_write && misfortunes_.refused_writes > 0 && kernel_.process().actor == Actor::mover && !random_.one_in(4)) {
+      --misfortunes_.refused_writes;
+      promises_.note_full_base();
+      return Fault::no_room;
+    }
     if (misfortunes_.faults == 0 || !is_exposed(kernel_.process(), misfortunes_.faults_strike_job, true) ||
         (misfortunes_.only_syncs_fail && synced == nullptr) || !random_.one_in(misfortunes_.fault_every))
       return Fault::none;

@@ -169,6 +169,7 @@ bool Kernel::touches_base(const SystemCall& call, const Arguments& arguments) {
 }
 
 long Kernel::call_with_fault(const SystemCall& call, const Arguments& arguments, Fault fault) {
+  if (fault == Fault::no_room) return -ENOSPC;
   if (call.number == SYS_fsync) {
     Inode& inode = *inode_of(integer(arguments[0]));
     inode.lost_writes |= inode.durable != inode.contents.text();
@@ -195,7 +196,7 @@ long Kernel::call_with_files(const SystemCall& call, const Arguments& arguments)
   travel();
   const std::string text = verbose_ ? describe(call.signature, arguments, *this) : "";
   const Inode* synced = call.number == SYS_fsync ? inode_of(integer(arguments[0])) : nullptr;
-  const Fault fault = on_base ? hooks_.fault_for_base_call(synced) : Fault::none;
+  const Fault fault = on_base ? hooks_.fault_for_base_call(synced, call.number == SYS_pwrite64) : Fault::none;
   const long result = fault == Fault::none ? call.perform(*this, arguments) : call_with_fault(call, arguments, fault);
   // Errors only, since addresses and the length of the manifest depend on the real process.
   digest_ = (digest_ + call.number + std::min(result, 0L)) * 31 + scheduler.now();
@@ -203,9 +204,9 @@ long Kernel::call_with_files(const SystemCall& call, const Arguments& arguments)
     const uint64_t digest = digest_;
     trace("    " + (call.name + text) + " = " +
           (result < 0 ? strerrorname_np(integer(-result)) : std::to_string(result)) +
-          (fault == Fault::none    ? ""
-           : fault == Fault::fails ? " (FAULT)"
-                                   : " (FAULT, but it happened)"));
+          (fault == Fault::none                ? ""
+           : fault != Fault::fails_but_happens ? " (FAULT)"
+                                               : " (FAULT, but it happened)"));
     digest_ = digest;
   }
   if (std::exchange(base_changed_, false)) hooks_.after_change();
