@@ -37,6 +37,19 @@ def test_process_with_no_descriptor_free_as_it_starts_joins_the_run(rig):
     assert job.out == "local\n" and job.stats["stepped_aside_for"] == []
 
 
+def test_directory_is_listed_and_removed_with_no_descriptor_free(rig):
+    for name in ("full/f", "listed/f", "emptied/f"):
+        rig.put(name, "given")
+    job = rig.sea("""echo x > local; ulimit -n 16; python3 -c 'import contextlib, os
+with contextlib.suppress(OSError):
+    while True: last = os.dup(0)
+os.unlink("emptied/f"); os.rmdir("emptied")
+try: os.rmdir("full")
+except OSError as error: print(error.strerror)
+os.close(last); print(os.listdir("listed"))'""", DEFER)
+    assert job.out == "Directory not empty\n['f']\n" and sorted(os.listdir(rig.base)) == ["full", "listed", "local"]
+
+
 def test_run_caches_again_after_a_process_with_little_address_space(rig):
     job = rig.sea("""mkdir new; cd new; echo first > a; (ulimit -v 8000; cp a b; rm a); cat b
         echo after > c; cached after""", DEFER)

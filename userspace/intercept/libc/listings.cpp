@@ -6,7 +6,6 @@
 #include <new>
 
 #include "intercept/libc/calls.h"
-#include "intercept/libc/spare_descriptor.h"
 #include "support/fd.h"
 #include "view/operations/listing.h"
 
@@ -30,15 +29,6 @@ Handle<Entry> managed_directory(int fd) {
   };
   if (fd >= 0) route({fd, view::kItself.data()}, view::Follow::yes, found, replace);
   return directory;
-}
-
-// The view may have to list the base, and the directory may have taken the last descriptor that the job had.
-view::Result read_listing(view::Cursor& cursor, Handle<Entry> directory, char* buffer, size_t size) {
-  view::Result listed;
-  const auto read = [&] { listed = cursor.read(*current_run(), directory, buffer, size); };
-  read();
-  if (listed == -EMFILE) with_spare_descriptor(read);
-  return listed;
 }
 
 struct Stream {
@@ -70,7 +60,7 @@ struct Stream {
   long fill() {
     const size_t room = records.size() - sizeof(dirent64);
     if (directory) {
-      const view::Result filled = in_run() ? read_listing(cursor, directory, records.data(), room) : 0;
+      const view::Result filled = in_run() ? cursor.read(*current_run(), directory, records.data(), room) : 0;
       if (filled != view::kTableFull) return filled.answer_or(-EIO);
       directory = managed_directory(fd);
     }
@@ -120,7 +110,7 @@ Handled calls::getdents(int fd, void* buffer, size_t size) {
   const long offset = sys::seek(fd, 0, SEEK_CUR);
   if (offset < 0) return offset;
   view::Cursor cursor{offset};
-  const view::Result listed = read_listing(cursor, directory, static_cast<char*>(buffer), size);
+  const view::Result listed = cursor.read(*current_run(), directory, static_cast<char*>(buffer), size);
   if (listed == view::kTableFull) return getdents(fd, buffer, size);
   const long filled = listed.answer_or(-EIO);
   const long moved = filled > 0 ? sys::seek(fd, cursor.offset(), SEEK_SET) : 0;

@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include "intercept/libc/environment.h"
-#include "intercept/libc/spare_descriptor.h"
 #include "intercept/libc/streams.h"
 #include "intercept/programs/loaded_code.h"
 #include "table/unserved.h"
+#include "view/borrowed_descriptor.h"
 #include "view/migration/descriptor_swap.h"
 #include "view/pass_through.h"
 #include "view/resolve/container.h"
@@ -30,7 +30,7 @@ constinit std::atomic<Membership> membership{Membership::unknown};
     error = table.attach(directory);
     is_harmless = error != 0 && view::works_on_base(directory);
   };
-  error == -EMFILE ? with_spare_descriptor(try_again) : try_again();
+  error == -EMFILE ? view::with_borrowed_descriptor(try_again) : try_again();
   if (error != 0 && !is_harmless) view::note_unserved(directory, error);
   return error == 0;
 }

@@ -9,6 +9,7 @@
 
 #include "table/inode_map.h"
 #include "table/temporary_names.h"
+#include "view/borrowed_descriptor.h"
 #include "view/name_locks.h"
 #include "view/packs.h"
 #include "view/resolve/base_path.h"
@@ -310,6 +311,8 @@ Result complete_directory(Table& table, Handle<Entry> directory, Freshness fresh
     if (recheck_new_directories(table, directory)) continue;
     Result result = examine(table, directory, fresh);
     if (result == 0 || result == -ENOENT) result = list_base(table, directory, most_names);
+    // Without Sea, the job would need no second descriptor to list a directory, and none to remove it.
+    if (result == -EMFILE) with_borrowed_descriptor([&] { result = list_base(table, directory, most_names); });
     if (result != 0 && result != kRetry) return result;
     wait_until_still(table, directory);
   }

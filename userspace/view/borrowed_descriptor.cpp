@@ -1,4 +1,4 @@
-#include "intercept/libc/spare_descriptor.h"
+#include "view/borrowed_descriptor.h"
 
 #include <sched.h>
 #include <sys/mman.h>
@@ -7,9 +7,9 @@
 
 #include "support/signals_held.h"
 
-namespace sea::preload {
+namespace sea::view {
 
-void with_spare_descriptor(FunctionRef<void()> work) {
+void with_borrowed_descriptor(FunctionRef<void()> work) {
   constexpr size_t kStackBytes = 64 << 10;
   const long stack =
       sys::call(SYS_mmap, nullptr, kStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
@@ -28,4 +28,4 @@ void with_spare_descriptor(FunctionRef<void()> work) {
   sys::call(SYS_munmap, stack, kStackBytes);
 }
 
-}  // namespace sea::preload
+}  // namespace sea::view
