@@ -85,7 +85,8 @@ def test_core_dump_of_the_job_itself_is_saved(rig):
 def test_socket_from_an_unnoticed_program_does_not_fail_the_run(rig):
     number = {"x86_64": 49, "aarch64": 200}[platform.machine()]
     rig.sea(f"""mkdir new; echo x > new/f; cd new; python3 -c 'import ctypes, socket
-s = socket.socket(socket.AF_UNIX); assert ctypes.CDLL(None).syscall({number}, s.fileno(), b"\\1\\0s", 4) == 0'""", DEFER)
+s = socket.socket(socket.AF_UNIX)
+assert ctypes.CDLL(None).syscall({number}, s.fileno(), b"\\1\\0s", 4) == 0'""", DEFER)
     assert (rig.base / "new/s").is_socket()
 
 
@@ -157,7 +158,8 @@ def test_pidfd_spawn_starts_a_new_program_in_a_new_directory(rig):
           int child = -1;
           siginfo_t ended;
           if (pidfd_spawn(&child, "new/none", 0, 0, words, words + 2) != 2 || dup(0) != 3) return 1;
-          if (pidfd_spawn(&child, "new/cat", &actions, 0, words, words + 2) || waitid(3, child, &ended, WEXITED)) return 2;
+          if (pidfd_spawn(&child, "new/cat", &actions, 0, words, words + 2)) return 2;
+          if (waitid(3, child, &ended, WEXITED)) return 3;
           words[1] = "new/out";
           return pidfd_spawnp(&child, "cat", 0, 0, words, words + 2) || waitid(3, child, &ended, WEXITED);
         }""", "GLIBC_2.39", ["pidfd_spawn", "pidfd_spawnp"])

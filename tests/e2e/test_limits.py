@@ -31,8 +31,10 @@ def test_limit_that_leaves_no_room_for_a_table_is_named(rig):
 
 def test_process_with_no_descriptor_free_as_it_starts_joins_the_run(rig):
     # The loader needs a descriptor, so only a library's constructor can have taken the last.
-    build(rig, "libgreedy.so", "__attribute__((constructor)) void take(void) { while (dup(0) >= 0); }", "-shared", "-fPIC")
-    build(rig, "renames", 'int main(void) { return rename("a", "b"); }', "-Wl,--no-as-needed", rig.home / "libgreedy.so")
+    build(rig, "libgreedy.so", "__attribute__((constructor)) void take(void) { while (dup(0) >= 0); }",
+          "-shared", "-fPIC")
+    build(rig, "renames", 'int main(void) { return rename("a", "b"); }',
+          "-Wl,--no-as-needed", rig.home / "libgreedy.so")
     job = rig.sea("echo local > a; (ulimit -n 16; ~/renames); cat b", DEFER)
     assert job.out == "local\n" and job.stats["stepped_aside_for"] == []
 

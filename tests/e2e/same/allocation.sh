@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # The modes of fallocate that tmpfs lacks, on closed, open and mapped files.
 python3 - <<'PY'
 import ctypes, hashlib, mmap, os, platform

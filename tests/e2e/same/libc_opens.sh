@@ -1,9 +1,10 @@
+# shellcheck shell=bash
 # Files that glibc reads by itself, because a variable names them. Each is new when it is read.
 tokyo=/usr/share/zoneinfo/Asia/Tokyo
 fresh() { mkdir "$1"; cp "$tokyo" "$1/zone"; }
 fresh a; TZ=:$PWD/a/zone date -d @0 '+TZ %H:%M %Z'
 fresh b; TZDIR=$PWD/b TZ=zone date -d @0 '+TZDIR %H:%M %Z'
-fresh c; (cd c; TZDIR=. TZ=zone date -d @0 '+relative %H:%M %Z')
+fresh c; (cd c || exit; TZDIR=. TZ=zone date -d @0 '+relative %H:%M %Z')
 fresh d; (export TZ=$PWD/d/zone; printf 'shell %(%H:%M %Z)T\n' 0)
 fresh e; python3 -c 'import os, time; os.environ["TZ"] = os.path.abspath("e/zone"); print("setenv", time.ctime(0), time.mktime((1970, 1, 2, 0, 0, 0, 0, 0, 0)))'
 fresh f; python3 -c 'import os, time; os.environ["TZ"] = os.path.abspath("f/later"); os.rename("f/zone", "f/later"); time.tzset(); print("tzset", time.tzname)'

@@ -1,5 +1,5 @@
+# shellcheck shell=bash
 # The loader finds new libraries by itself, whatever they are called.
-# shellcheck disable=SC2016
 library() { mkdir -p "${1%/*}"; echo "$2" | cc -shared -fPIC -x c - -x none -o "$1" "${@:3}"; }
 call() { python3 -c "import ctypes; print('$1', ctypes.CDLL('$1').v())" 2>&1 | tail -1; }
 library a/tool.plugin 'int v(void) { return 1; }'
@@ -12,6 +12,12 @@ library c/inner.x 'int w(void) { return 3; }' -Wl,-soname,inner.x
 library c/outer.so.1 'int w(void); int v(void) { return w(); }' c/inner.x -Wl,-soname,outer.so.1,-rpath,'$ORIGIN'
 mkdir bin; echo 'int v(void); int main(void) { return v(); }' | cc -x c - -x none c/outer.so.1 -o bin/m -Wl,-rpath,'$ORIGIN/../c'
 bin/m || echo "needed $?"
+
+library plugins/by_runpath.mod 'int v(void) { return 5; }'
+echo '#include <dlfcn.h>
+int main(void) { return ((int (*)(void))dlsym(dlopen("by_runpath.mod", RTLD_NOW), "v"))(); }' |
+  cc -x c - -o bin/host -ldl -Wl,-rpath,'$ORIGIN/../plugins'
+bin/host || echo "runpath $?"
 
 library d/early 'int getpid(void) { return 4; }'
 LD_PRELOAD=$PWD/d/early python3 -c 'import os; print("preloaded", os.getpid())'

@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # Every mixture of openat2's restrictions, on paths through new and old names.
 mkdir -p top/sub/deep; echo file > top/sub/f; echo above > above; echo outside > "$OUTSIDE/o"
 ln -s sub/f top/relative; ln -s /sub/f top/rooted; ln -s "$PWD/above" top/absolute; ln -s ../above top/escaping

@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # Paths that the kernel follows by itself, through a link in /proc to a new directory.
 long=$(printf 'x%.0s' {1..120})
 mkdir -p run cwd "$long" held
@@ -26,6 +27,6 @@ python3 -c 'import socket, sys; socket.socket(socket.AF_UNIX).bind(sys.argv[1])'
 ls "$long/theirs"
 
 script() { mkdir "$1"; printf '#!/bin/sh\necho "ran %s"\n' "$2" > "$1/p"; chmod +x "$1/p"; }
-script a "\$0"; (cd a; /proc/self/cwd/p)
+script a "\$0"; (cd a || exit; /proc/self/cwd/p)
 script b "\$0"; /proc/self/fd/8/p 8< b
 script c "through another process"; exec 9< c; /proc/$$/fd/9/p 9<&-

@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # Programs with AddressSanitizer: plain, with default options of their own, and with files that its options name.
 body='#include <stdio.h>
 #include <stdlib.h>

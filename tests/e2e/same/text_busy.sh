@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # A running program cannot be written, one that is open to write cannot run, and a closed one runs at once.
 mkdir bin; cp /bin/cat bin/tool; mkfifo "$OUTSIDE/pipe"
 bin/tool "$OUTSIDE/pipe" & exec 4> "$OUTSIDE/pipe"

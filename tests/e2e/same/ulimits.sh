@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # Tight limits on descriptors, address space and file size, as schedulers and job scripts set them.
 mkdir d; echo text > d/f; cd d || exit
 for n in 64 5 4; do (ulimit -n $n; cat f; ls . ..); done

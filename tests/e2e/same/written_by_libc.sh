@@ -1,8 +1,9 @@
+# shellcheck shell=bash
 # Files that glibc and the loader write by themselves, in a new directory and in an old one.
 echo 'int main(void) { return 0; }' | cc -pg -x c - -o "$OUTSIDE/profiled"
 mkdir new; echo local > new/other
 for directory in new .; do (
-  cd $directory
+  cd $directory || exit
   [ -e gmon.out ] || ls gmon.* 2> /dev/null || echo none
   "$OUTSIDE/profiled"; head -c 4 gmon.out; ls gmon.*
   rm gmon.out; "$OUTSIDE/profiled"; head -c 4 gmon.out

@@ -12,20 +12,13 @@
 namespace sea::preload {
 namespace {
 
+using view::for_each_item;
 using view::KernelAccess;
 using view::Table;
 
 std::string_view value_of(char* const* environment, std::string_view name) {
   const char* value = find_variable(environment, name);
   return value != nullptr ? value : "";
-}
-
-void for_each_item(std::string_view list, std::string_view separators, FunctionRef<void(std::string_view)> visit) {
-  while (!list.empty()) {
-    const std::string_view item = before(list, std::min(list.find_first_of(separators), list.size()));
-    if (!item.empty()) visit(item);
-    list = after(list, std::min(item.size() + 1, list.size()));
-  }
 }
 
 // Whoever opens the path reports that it is not there. True if it is managed.
@@ -53,16 +46,6 @@ void flush_time_zone(Table& table, char* const* environment) {
     flush_joined(table, {directory, "/", name}, KernelAccess::to_read);
 }
 
-// The loader never looks again in a directory that it has once found missing, so a new one must be there at the start.
-void flush_search_path(Table& table, std::string_view list) {
-  if (table.state().locals == 0) return;
-  for_each_item(list, ":;", [&](std::string_view directory) {
-    const Pooled<PathText> path;
-    if (directory[0] == '/' && sys::call(SYS_faccessat, AT_FDCWD, (*path << directory).c_str(), F_OK) == -ENOENT)
-      flush_joined(table, {directory, "/."}, KernelAccess::path_only);
-  });
-}
-
 // Such a file is written under a name that is not known yet, at any time until the process ends.
 void allow_log(Table& table, std::string_view prefix, std::string_view writer) {
   if (flush_joined(table, {prefix}, KernelAccess::path_only)) view::begin_pass_through(table, writer);
@@ -88,7 +71,7 @@ void follow_libc_variable(Table& table, char* const* environment, std::string_vi
 
 // For those that are read once, as it starts.
 void follow_start_variable(Table& table, char* const* environment, std::string_view name, std::string_view value) {
-  if (name == "LD_LIBRARY_PATH") flush_search_path(table, value);
+  if (name == "LD_LIBRARY_PATH") view::flush_search_path(table, value);
   if (name == "LD_PRELOAD" || name == "LD_AUDIT")
     for_each_item(value, ": ", [&](std::string_view library) { view::flush_library_named(table, library); });
   if ((name == "LD_DEBUG_OUTPUT" && !value_of(environment, "LD_DEBUG").empty()) ||

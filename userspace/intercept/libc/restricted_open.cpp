@@ -14,15 +14,13 @@ struct OpenHow {
   uint64_t mode;
   uint64_t resolve;
 };
-enum Restriction : uint64_t {
-  no_mounts = 0x01,
-  no_magic_links = 0x02,
-  no_links = 0x04,
-  beneath = 0x08,
-  in_root = 0x10,
-  cached = 0x20,  // only asks the kernel not to wait
-};
-constexpr uint64_t kKnownRestrictions = no_mounts | no_magic_links | no_links | beneath | in_root | cached;
+constexpr uint64_t kNoMounts = 0x01;
+constexpr uint64_t kNoMagicLinks = 0x02;
+constexpr uint64_t kNoLinks = 0x04;
+constexpr uint64_t kBeneath = 0x08;
+constexpr uint64_t kInRoot = 0x10;
+constexpr uint64_t kCached = 0x20;  // only asks the kernel not to wait
+constexpr uint64_t kKnownRestrictions = kNoMounts | kNoMagicLinks | kNoLinks | kBeneath | kInRoot | kCached;
 
 class RestrictedWalk {
  public:
@@ -32,33 +30,33 @@ class RestrictedWalk {
   long follow(std::string_view path, view::Follow follow_last) {
     constexpr int kMostLinks = 40;
     *rest_ << path;
-    if (path[0] == '/' && has(beneath)) return -EXDEV;
-    *walked_ << (path[0] == '/' && !has(in_root) ? "/" : "./");
+    if (path[0] == '/' && has(kBeneath)) return -EXDEV;
+    *walked_ << (path[0] == '/' && !has(kInRoot) ? "/" : "./");
     if (const long error = look(0)) return error;
     first_mount_ = here_.mount;
-    has_seen_root_ = path[0] == '/' || has(in_root);
+    has_seen_root_ = path[0] == '/' || has(kInRoot);
     for (std::string_view rest = rest_->view(), name; !(name = take_component(rest)).empty();) {
       const bool is_last = rest.find_first_not_of('/') == std::string_view::npos;
       const bool follows =
           !is_last || follow_last == view::Follow::yes || (follow_last == view::Follow::no && !rest.empty());
       has_seen_root_ |= name == "..";
-      if (name == ".." && depth_ == 0 && has(beneath)) return -EXDEV;
-      if (name == ".." && depth_ == 0 && has(in_root)) name = ".";
+      if (name == ".." && depth_ == 0 && has(kBeneath)) return -EXDEV;
+      if (name == ".." && depth_ == 0 && has(kInRoot)) name = ".";
       const Place parent = here_;
       const size_t parent_size = walked_->size();
       *walked_ << name;
       long error = look(AT_SYMLINK_NOFOLLOW);
       if (error == 0 && S_ISLNK(here_.mode) && follows) {
-        if (has(no_links) || ++links_ > kMostLinks) return -ELOOP;
+        if (has(kNoLinks) || ++links_ > kMostLinks) return -ELOOP;
         if (!is_magic_link_in(parent)) {
           if ((error = enter_link(parent, parent_size, rest)) != 0) return error;
           continue;
         }
-        error = has(no_magic_links) ? -ELOOP : has(beneath | in_root) ? -EXDEV : look(0);
+        error = has(kNoMagicLinks) ? -ELOOP : has(kBeneath | kInRoot) ? -EXDEV : look(0);
         has_magic_link = true;
       }
       if (error != 0 && (error != -ENOENT || !is_last)) return error;
-      if (error == 0 && has(no_mounts) && here_.mount != first_mount_) return -EXDEV;
+      if (error == 0 && has(kNoMounts) && here_.mount != first_mount_) return -EXDEV;
       if (!is_last && !S_ISDIR(here_.mode)) return -ENOTDIR;
       depth_ += name == ".." ? -1 : name == "." ? 0 : 1;
       if (!rest.empty()) *walked_ << "/";
@@ -112,11 +110,11 @@ class RestrictedWalk {
     walked_->resize(parent_size);
     here_ = parent;
     if (rest[0] != '/') return 0;
-    if (has(beneath) || (has(no_mounts) && !has_seen_root_)) return -EXDEV;
-    *walked_ = PathText{has(in_root) ? "./" : "/"};
+    if (has(kBeneath) || (has(kNoMounts) && !has_seen_root_)) return -EXDEV;
+    *walked_ = PathText{has(kInRoot) ? "./" : "/"};
     depth_ = 0;
     const long error = look(0);
-    return error == 0 && has(no_mounts) && here_.mount != first_mount_ ? -EXDEV : error;
+    return error == 0 && has(kNoMounts) && here_.mount != first_mount_ ? -EXDEV : error;
   }
 
   int dir_;
@@ -133,7 +131,7 @@ class RestrictedWalk {
 // Whether the view has no part in a path, however it is restricted.
 bool is_kernels_alone(view::Table& table, At path, const OpenHow& how) {
   const view::Location at{table, path, view::follow_for_open(static_cast<int>(how.flags))};
-  return !at.managed && !at.met_a_base && at.kernel_agrees && (how.resolve & in_root) == 0;
+  return !at.managed && !at.met_a_base && at.kernel_agrees && (how.resolve & kInRoot) == 0;
 }
 
 }  // namespace
@@ -150,7 +148,7 @@ Handled calls::open_restricted(At path, const void* how_bytes, size_t size) {
   const auto flags = static_cast<int>(how.flags);
   const auto mode = static_cast<mode_t>(how.mode);
   const bool is_known = how.flags <= INT_MAX && (how.resolve & ~kKnownRestrictions) == 0;
-  if (is_known && (how.resolve & ~cached) == 0) return open(path, flags, mode);
+  if (is_known && (how.resolve & ~kCached) == 0) return open(path, flags, mode);
   if (is_kernels_alone(*run, path, how)) return std::nullopt;
   if (!is_known) return -EINVAL;  // as from a kernel that is older than the flag
 
@@ -165,7 +163,7 @@ Handled calls::open_restricted(At path, const void* how_bytes, size_t size) {
   // A link that has come into the path since was not checked. The kernel, too, answers such a race with EAGAIN.
   return view::with_location(*run, walk.path(), view::follow_for_open(flags), [&](view::Location& at) -> view::Result {
     if (at.has_followed_link()) return -EAGAIN;
-    const OpenHow plainly{how.flags, how.mode, no_links};
+    const OpenHow plainly{how.flags, how.mode, kNoLinks};
     return at.managed
                ? open_managed(at, flags, mode)
                : sys::call(syscalls::kOpenat2, at.for_kernel().dir, at.for_kernel().path, &plainly, sizeof plainly);

@@ -27,8 +27,8 @@ void read_items(int fd, uint64_t offset, size_t count, const Visit& visit) {
   }
 }
 
-// The names in an ELF file's DT_NEEDED entries. Any other file has none.
-void for_each_needed(int fd, FunctionRef<void(std::string_view)> visit) {
+// The libraries that an ELF file needs, and its lists of where to search, each with its tag. Any other file has none.
+void for_each_need(int fd, FunctionRef<void(int64_t, std::string_view)> visit) {
   Elf64_Ehdr header{};
   sys::call(SYS_pread64, fd, &header, sizeof header, 0);
   if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64) return;
@@ -41,22 +41,23 @@ void for_each_needed(int fd, FunctionRef<void(std::string_view)> visit) {
     return found;
   };
   const Elf64_Phdr dynamic = find_segment([](const Elf64_Phdr& segment) { return segment.p_type == PT_DYNAMIC; });
-  const auto for_each_value = [&](int64_t tag, const auto& use) {
+  const auto for_each_entry = [&](const auto& use) {
     read_items<Elf64_Dyn>(fd, dynamic.p_offset, dynamic.p_filesz / sizeof(Elf64_Dyn), [&](const Elf64_Dyn& entry) {
-      if (entry.d_tag == tag) use(entry.d_un.d_val);
+      use(entry.d_tag, entry.d_un.d_val);
       return entry.d_tag != DT_NULL;
     });
   };
   uint64_t names = 0;
-  for_each_value(DT_STRTAB, [&](uint64_t address) { names = address; });
+  for_each_entry([&](int64_t tag, uint64_t address) { names = tag == DT_STRTAB ? address : names; });
   const Elf64_Phdr loaded = find_segment([&](const Elf64_Phdr& segment) {
     return segment.p_type == PT_LOAD && names - segment.p_vaddr < segment.p_filesz;
   });
-  for_each_value(DT_NEEDED, [&](uint64_t name) {
+  for_each_entry([&](int64_t tag, uint64_t name) {
+    if (tag != DT_NEEDED && tag != DT_RUNPATH && tag != DT_RPATH) return;
     const Pooled<PathText> text;
     const long size = sys::call(SYS_pread64, fd, text->data(), PathText::capacity(),
                                 loaded.p_offset + (names - loaded.p_vaddr) + name);
-    if (size > 0) visit({text->data(), strnlen(text->data(), size)});
+    if (size > 0) visit(tag, {text->data(), strnlen(text->data(), size)});
   });
 }
 
@@ -87,7 +88,11 @@ void flush_needed(Location& object, int depth) {
   Fd file;
   inspect(object,
           [&](At path) -> long { return (file = Fd{sys::open(path.dir, path.path, O_RDONLY | O_CLOEXEC)}).get(); });
-  for_each_needed(file.get(), [&](std::string_view name) { flush_named(table, name, depth + 1); });
+  for_each_need(file.get(), [&](int64_t tag, std::string_view text) {
+    if (tag == DT_NEEDED) return flush_named(table, text, depth + 1);
+    BasePath origin{table, object.parent};
+    if (origin.error() == 0) flush_search_path(table, text, origin.whole());
+  });
 }
 
 // The loader itself reports a library that could not be flushed.
@@ -110,6 +115,21 @@ void flush_named(Table& table, std::string_view name, int depth) {
 }
 
 }  // namespace
+
+void flush_search_path(Table& table, std::string_view list, std::string_view origin) {
+  if (table.state().locals == 0) return;
+  for_each_item(list, ":;", [&](std::string_view directory) {
+    const Pooled<PathText> path;
+    for (const std::string_view token : {"$ORIGIN", "${ORIGIN}"}) {
+      if (origin.empty() || !starts_with(directory, token)) continue;
+      *path << origin;
+      directory = after(directory, token.size());
+    }
+    *path << directory << "/.";
+    if (path->view()[0] == '/' && sys::call(SYS_faccessat, AT_FDCWD, path->c_str(), F_OK) == -ENOENT)
+      flush_for_kernel(table, path->c_str(), Follow::yes, KernelAccess::path_only);
+  });
+}
 
 void flush_library_named(Table& table, std::string_view name) { flush_named(table, name, 0); }
 

@@ -1,14 +1,27 @@
-// Libraries whose names do not show what they are, such as tool.plugin. flush_libraries() covers only the others.
+// What the loader needs beyond flush_libraries(), which covers only the files whose names show that they are libraries.
 #pragma once
 
 #include "view/resolve/location.h"
 
 namespace sea::view {
 
+// Calls `visit` on each item of a list that is not empty.
+inline void for_each_item(std::string_view list, std::string_view separators,
+                          FunctionRef<void(std::string_view)> visit) {
+  while (!list.empty()) {
+    const std::string_view item = before(list, std::min(list.find_first_of(separators), list.size()));
+    if (!item.empty()) visit(item);
+    list = after(list, std::min(item.size() + 1, list.size()));
+  }
+}
+
+// Makes the new directories of a search path on the base. The loader never looks again in one that it has found
+// missing.
+void flush_search_path(Table& table, std::string_view list, std::string_view origin = {});
 // The loader may search any directory for a library, so this flushes each of the job's files that has its name, and
 // what those need in turn. Any directory in `name` is ignored.
 void flush_library_named(Table& table, std::string_view name);
-// The same for the libraries that a program or a library needs, if the job made it.
+// The same for the libraries that a program or a library needs, and for its own search path, if the job made it.
 void flush_needed_libraries(Location& object);
 
 }  // namespace sea::view
