@@ -48,12 +48,12 @@ def variables(text, rank=0, nodes=1, tasks=TASKS):
     return {"N": str(rank), "SEA_TIME_LIMIT": "unlimited", **dict(word.split("=") for word in text.split())}
 
 
-def launch(rig, launcher, nodes, own_tiers, script=PART):
+def launch(rig, launcher, nodes, own_tiers, wrapper=WRAPPER):
     """Returns the runs that the tasks were in."""
     tasks = []
     for rank in range(TASKS):
         tier = rig.directory(f"tier-{rank}") if own_tiers else rig.ram
-        tasks.append(rig.start_sea(script, tiers=[tier], launcher=WRAPPER, env=variables(launcher, rank, nodes)))
+        tasks.append(rig.start_sea(PART, tiers=[tier], launcher=wrapper, env=variables(launcher, rank, nodes)))
     return {task.wait().out for task in tasks}
 
 
@@ -73,6 +73,14 @@ def test_parts_from_one_node_all_arrive_through_one_run(rig, launcher):
 @pytest.mark.parametrize("launcher", ["srun", "Open MPI"])
 def test_parts_arrive_when_each_task_of_a_node_has_a_tier_of_its_own(rig, launcher):
     assert len(launch(rig, LAUNCHERS[launcher], nodes=1, own_tiers=True)) == TASKS
+    assert trees.contents(rig.base) == {"shared": "001122"}
+
+
+def test_parts_arrive_when_each_task_of_a_node_has_process_ids_of_its_own(rig):
+    container = ["unshare", "--map-current-user", "--pid", "--fork", "--mount-proc"]
+    if rig.start([*container, "true"]).process.wait() != 0:
+        pytest.skip("this machine gives users no name spaces")
+    launch(rig, LAUNCHERS["srun"], nodes=1, own_tiers=False, wrapper=[*container, *WRAPPER])
     assert trees.contents(rig.base) == {"shared": "001122"}
 
 

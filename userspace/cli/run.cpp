@@ -119,12 +119,14 @@ run::JobEnd job_end(const std::string& option) {
 
 // With no warning there is no last flush, so nothing waits but what the user's own policy says may wait.
 void prepare_for_sudden_death(const std::optional<policy::Policy>& policy, run::RunDescription& description) {
+  // Files that live for less than this would only hold up the others, and the job too when it uses their names again.
+  constexpr Nanoseconds kDelay = 100 * kMillisecond;
   constexpr Nanoseconds kCheckpoint = 5 * kSecond;
   const bool keeps_delay = policy && policy->flush.delay_is_given;
-  if (!keeps_delay) description.delay = 0;
+  if (!keeps_delay) description.delay = std::min(description.delay, kDelay);
   if (!keeps_delay && description.checkpoint == policy::Policy{}.flush.checkpoint) description.checkpoint = kCheckpoint;
   std::string message = "Slurm did not start Sea itself, so a cancelled job can lose what is not yet flushed. ";
-  if (!keeps_delay) message += "Files are therefore flushed as soon as they are closed. ";
+  if (!keeps_delay) message += "Files are therefore flushed almost as soon as they are closed. ";
   log::warn(message + "To be safe and fast, end the script with `exec sea run`, or use `srun sea run`");
 }
 

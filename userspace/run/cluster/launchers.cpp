@@ -103,7 +103,10 @@ JobStep JobStep::of_this_task() {
     if (!layout.may_have_company()) continue;
     const std::string id = variable(layout.launcher->step);
     step.name.append(layout.mark).append(1, ' ').append(id).append(1, ' ');
-    if (id.empty()) step.launcher += std::to_string(process_that_set(layout.mark)) + ' ';
+    const pid_t launcher = process_that_set(layout.mark);
+    if (id.empty()) step.launcher += std::to_string(launcher) + ' ';
+    // The search has ended at the top of a container, whose processes cannot share a run with another's.
+    step.spans_nodes |= launcher <= 1;
   }
   // Nodes can share a kernel, as the containers of a test cluster do.
   if (!step.name.empty()) step.name += batch_job_id() + ' ' + variable("SLURMD_NODENAME");
