@@ -82,6 +82,7 @@ def test_each_scheduler_is_asked_once_and_files_travel_only_if_its_limit_is_near
         job.resume().finish()
 
 
+@pytest.mark.slow
 def test_limit_counts_from_the_start_of_the_batch_script(rig):
     scheduler = Scheduler(rig, PBS, qstat=QSTAT_F + "    Resource_List.walltime = 01:00:00")
     job = scheduler.start(launcher=["bash", "-c", 'sleep 3; "$@"; exit $?', "script"])

@@ -45,6 +45,7 @@ def test_example_script_is_warned_and_flushes(rig, example, arguments):
     assert trees.contents(rig.base) == {"result-0": "done\n"}
 
 
+@pytest.mark.slow
 def test_example_with_tasks_outlives_its_warning_until_they_have_flushed(rig):
     job = sbatch(rig, "tasks.sbatch", "bash", "-c", WORK)
     cancel(rig, job, tasks=4)
