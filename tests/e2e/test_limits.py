@@ -31,10 +31,25 @@ def test_limit_that_leaves_no_room_for_a_table_is_named(rig):
 
 def test_process_with_no_descriptor_free_as_it_starts_joins_the_run(rig):
     # The loader needs a descriptor, so only a library's constructor can have taken the last.
-    build(rig, "libgreedy.so", "__attribute__((constructor)) void take(void) { while (dup(0) >= 0); }", "-shared", "-fPIC")
-    build(rig, "renames", 'int main(void) { return rename("a", "b"); }', "-Wl,--no-as-needed", rig.home / "libgreedy.so")
+    build(rig, "libgreedy.so", "__attribute__((constructor)) void take(void) { while (dup(0) >= 0); }",
+          "-shared", "-fPIC")
+    build(rig, "renames", 'int main(void) { return rename("a", "b"); }',
+          "-Wl,--no-as-needed", rig.home / "libgreedy.so")
     job = rig.sea("echo local > a; (ulimit -n 16; ~/renames); cat b", DEFER)
     assert job.out == "local\n" and job.stats["stepped_aside_for"] == []
+
+
+def test_directory_is_listed_and_removed_with_no_descriptor_free(rig):
+    for name in ("full/f", "listed/f", "emptied/f"):
+        rig.put(name, "given")
+    job = rig.sea("""echo x > local; ulimit -n 16; python3 -c 'import contextlib, os
+with contextlib.suppress(OSError):
+    while True: last = os.dup(0)
+os.unlink("emptied/f"); os.rmdir("emptied")
+try: os.rmdir("full")
+except OSError as error: print(error.strerror)
+os.close(last); print(os.listdir("listed"))'""", DEFER)
+    assert job.out == "Directory not empty\n['f']\n" and sorted(os.listdir(rig.base)) == ["full", "listed", "local"]
 
 
 def test_run_caches_again_after_a_process_with_little_address_space(rig):
