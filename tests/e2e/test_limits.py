@@ -24,8 +24,8 @@ def test_table_that_may_not_grow_loses_nothing(rig):
 
 
 def test_limit_that_leaves_no_room_for_a_table_is_named(rig):
-    job = rig.start_sea("true", launcher=under("-f 10"))
-    job.process.wait()
+    job = rig.start_sea("echo x > f", launcher=under("-f 10")).wait()
+    assert (rig.base / "f").read_text() == "x\n"
     assert "ulimit -S -f" in job.err and not rig.tier_litter()
 
 
@@ -57,6 +57,12 @@ def test_run_caches_again_after_a_process_with_little_address_space(rig):
         echo after > c; cached after""", DEFER)
     assert job.out == "first\n" and trees.contents(rig.base) == {"new/b": "first\n", "new/c": "after\n"}
     assert "ulimit -v" in job.err
+
+
+def test_subshell_that_outlives_a_process_with_little_address_space_sees_the_same_files(rig):
+    job = rig.sea("""echo start > log; (ulimit -v 8000; (pause; read -r line < later; echo $line > ~/seen) &)
+        sleep 0.5; echo there > later; rm "$PAUSE"; until [ -s ~/seen ]; do sleep 0.02; done; cat ~/seen""", DEFER)
+    assert job.out == "there\n"
 
 
 def test_process_that_cannot_be_served_fails_the_run(rig):

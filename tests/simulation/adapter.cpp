@@ -95,7 +95,8 @@ view::Result call_at(view::Table& table, Location& at, const Call& call, std::st
     case Call::rmdir:
       return view::remove_directory(at);
     case Call::chmod:
-      return view::alter(at, {}, [&](const char* real) -> long { return sys::chmod(AT_FDCWD, real, call.argument); });
+      return view::alter(at, {.sets_mode = true},
+                         [&](const char* real) -> long { return sys::chmod(AT_FDCWD, real, call.argument); });
     case Call::readlink:
       return view::inspect(at, on_real_file);
     case Call::stat:

@@ -71,7 +71,7 @@ Sandbox::Sandbox(const std::string& policy_text) : base{scratch.path() / "base"}
   description.delay = policy.flush.delay;
   description.checkpoint = policy.flush.checkpoint;
   description.library = "/opt/sea/lib/sea/libsea.so";
-  description.program = "/opt/sea/bin/sea";
+
   description.command = "test";
   lock_ = run::create_run(description, table);
 }
@@ -118,7 +118,8 @@ long Sandbox::rmdir(const std::string& path) {
 
 long Sandbox::chmod(const std::string& path, mode_t mode) {
   return at(path, Follow::yes, [&](Location& found) {
-    return view::alter(found, {}, [&](const char* real) -> long { return sys::chmod(AT_FDCWD, real, mode); });
+    return view::alter(found, {.sets_mode = true},
+                       [&](const char* real) -> long { return sys::chmod(AT_FDCWD, real, mode); });
   });
 }
 

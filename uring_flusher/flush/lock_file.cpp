@@ -5,12 +5,14 @@
 namespace sea::mover {
 namespace {
 
-// Blocks, as do the two that use it. Empty if the lock is free, or names nobody.
-std::string holder_of(At lock) {
+// Blocks, as do those that use it. `holder` is empty if the lock is free, or names nobody.
+long read_holder(At lock, std::string& holder) {
   NameText target;
-  target.resize(std::max(sys::readlink(lock.dir, lock.path, target.data(), NameText::capacity() - 1), 0L));
+  const long size = sys::readlink(lock.dir, lock.path, target.data(), NameText::capacity() - 1);
+  target.resize(std::max(size, 0L));
   const bool is_plain = view::is_temporary_name(target.view()) && target.view().find('/') == std::string_view::npos;
-  return is_plain ? std::string{target.view()} : std::string{};
+  holder = is_plain ? target.view() : std::string_view{};
+  return size >= 0 || size == -ENOENT || size == -EINVAL ? 0 : size;
 }
 
 // On a base that has no symbolic links the lock is an empty file, and so cannot say whose it is.
@@ -25,7 +27,9 @@ long make_lock(At lock, const std::string& holder, bool& is_anonymous) {
 long unless_missing(long result) { return result == -ENOENT ? 0 : result; }
 
 long remove_lock_of(At lock, const std::string& holder) {
-  return holder_of(lock) == holder ? unless_missing(sys::unlink(lock.dir, lock.path)) : 0;
+  std::string found;
+  if (const long error = read_holder(lock, found)) return error;
+  return found == holder ? unless_missing(sys::unlink(lock.dir, lock.path)) : 0;
 }
 
 long break_lock(At lock, const std::string& holder) {
@@ -51,7 +55,7 @@ Task<StepResult> with_lock_file(Loop& loop, const OpenDirectory& directory, std:
     std::string found;
     long result = co_await loop.call("lock", [&] {
       const long made = make_lock(lock, temporary, is_anonymous);
-      if (made == -EEXIST) found = holder_of(lock);
+      if (made == -EEXIST) read_holder(lock, found);
       return made;
     });
     if (result == 0 || found == temporary) break;

@@ -21,8 +21,9 @@ void review_unintercepted(view::Table& table) {
   if (ended.empty()) return;
   // The supervisor adopts orphans, so whatever the last of them left running is among its children.
   const std::string library{table[table.settings().library]};
+  const std::string table_path = std::string{last_component(table.directory())}.append(view::kTableName);
   for (const pid_t child : ended.size() == count ? children_of(table.settings().supervisor) : std::vector<pid_t>{}) {
-    if (child == getpid() || is_in_view(child, library)) continue;
+    if (child == getpid() || is_in_run(child, library, table_path)) continue;
     Transaction tx{table};
     view::add_unintercepted(tx, child);
   }

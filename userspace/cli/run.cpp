@@ -184,6 +184,10 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
     log::warn(message);
     become_job(command, nullptr);
   }
+  if (const std::string why = run::objection_to_file_size_limit(); !why.empty() && mount.path().empty()) {
+    log::warn(why + ". The job runs without Sea");
+    become_job(command, nullptr);
+  }
   mount.move_working_directory();
   const run::JobStep step = run::JobStep::of_this_task();
   description.spans_nodes = step.spans_nodes;

@@ -90,6 +90,15 @@ bool is_in_view(pid_t process, const std::string& library) {
   return false;
 }
 
+bool is_in_run(pid_t process, const std::string& library, const std::string& table) {
+  constexpr int kLooks = 25;  // the library maps the table as it starts
+  for (int look = 0; look < kLooks && is_in_view(process, library); ++look, sys::sleep(2 * kMillisecond)) {
+    if (read_file(proc_path(process, "/maps")).value_or("").find(table) != std::string::npos || !is_running(process))
+      return true;
+  }
+  return false;
+}
+
 const std::vector<Holder>& holders_of(const HolderMap& holders, FileKey file) {
   static const std::vector<Holder> nobody;
   const auto found = holders.find(file);

@@ -26,5 +26,7 @@ HolderMap find_holders(const std::vector<std::string>& directories, bool with_ma
 const std::vector<Holder>& holders_of(const HolderMap& holders, FileKey file);
 // Whether a process has the preload library, or is just starting a program that will. True if it has ended.
 bool is_in_view(pid_t process, const std::string& library);
+// The same, but false too for one that has the library and has left the run, and so does not map its table.
+bool is_in_run(pid_t process, const std::string& library, const std::string& table);
 
 }  // namespace sea

@@ -66,7 +66,8 @@ bool ensure_mover(Table& table) {
   if (mover_is_alive(table)) return true;
   const auto is_pointless = [&] {
     struct stat status {};
-    return is_over(table) || sys::stat(AT_FDCWD, table.directory().data(), status) != 0;
+    return is_over(table) || table.settings().program.size == 0 ||
+           sys::stat(AT_FDCWD, table.directory().data(), status) != 0;
   };
   for (int start = 0; start < kMostStarts && !is_pointless(); ++start) {
     start_mover(table);

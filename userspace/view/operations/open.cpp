@@ -146,6 +146,11 @@ bool is_only_touched(const Location& at) {
          sys::stat(AT_FDCWD, tier_path(at).c_str(), status) == 0 && status.st_size == 0;
 }
 
+bool reads_what_the_base_has(const Location& at, int flags) {
+  if ((flags & O_ACCMODE) == O_WRONLY || (flags & (O_TRUNC | O_PATH)) != 0) return false;
+  return !at.node.local || at.table[at.node.entry.ref].state.is_flushed();
+}
+
 Result open_directory(Location& at, int flags) {
   if (!has(flags, O_PATH) && (writes(flags) || has(flags, O_CREAT))) return -EISDIR;
   // A directory keeps to its placeholder for as long as it can, so that locks on it go on excluding each other.
@@ -223,7 +228,7 @@ Result open(Location& at, int flags, mode_t mode) {
   if (at.read_only && writes(flags) && (kind == Kind::file || has(flags, O_TMPFILE))) return -EROFS;
   if (kind == Kind::directory) return has(flags, O_TMPFILE) ? open_unnamed(at, flags, mode) : open_directory(at, flags);
   if (at.trailing_slash || has(flags, O_DIRECTORY)) return -ENOTDIR;
-  if ((flags & O_ACCMODE) != O_WRONLY && (flags & (O_TRUNC | O_PATH)) == 0) note_read(at.table, at.node.entry);
+  if (reads_what_the_base_has(at, flags)) note_read(at.table, at.node.entry);
   if (!at.node.local) return open_on_base(at, flags);
   if (has(flags, O_APPEND) && !has(flags, O_TRUNC) && is_only_touched(at) &&
       flush_and_evict(at.table, at.node.entry).error == 0)
