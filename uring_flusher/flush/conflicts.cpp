@@ -86,7 +86,10 @@ Task<StepResult> Conflicts::make_way(const Snapshot& snapshot, const Snapshot::T
   struct stat there {};
   const long found = co_await context_.loop.stat(at, there);
   if (found < 0) co_return StepResult{found == -ENOENT ? 0 : found, "stat"};
-  bool is_expected = temporaries_.accounts_for(target.entry, there);
+  // The job may still be writing to the file that it has replaced.
+  const bool changed_by_job =
+      entry.use.is_written() && entry.version.inode == there.st_ino && !context_.recovering && !is_fault;
+  bool is_expected = changed_by_job || temporaries_.accounts_for(target.entry, there);
   if (!is_expected && !has_lost_files && there.st_size == snapshot.copy_at(target).st_size) {
     co_await context_.loop.call("compare", [&] {
       return is_expected = S_ISLNK(there.st_mode) ? have_same_target(at, copy) : have_same_contents(at, copy), 0;
