@@ -86,9 +86,9 @@ Task<StepResult> Conflicts::make_way(const Snapshot& snapshot, const Snapshot::T
   struct stat there {};
   const long found = co_await context_.loop.stat(at, there);
   if (found < 0) co_return StepResult{found == -ENOENT ? 0 : found, "stat"};
-  // The job may still be writing to the file that it has replaced.
-  const bool changed_by_job =
-      entry.use.is_written() && entry.version.inode == there.st_ino && !context_.recovering && !is_fault;
+  // The job may still be writing to the file that it has replaced, or to another name of it, which keeps what it holds.
+  const bool changed_by_job = (entry.use.is_written() || (S_ISREG(there.st_mode) && there.st_nlink > 1)) &&
+                              entry.version.inode == there.st_ino && !context_.recovering && !is_fault;
   bool is_expected = changed_by_job || temporaries_.accounts_for(target.entry, there);
   if (!is_expected && !has_lost_files && there.st_size == snapshot.copy_at(target).st_size) {
     co_await context_.loop.call("compare", [&] {

@@ -119,6 +119,7 @@ Task<std::optional<OpenDirectory>> Directories::open_once(Handle<Entry> director
   }
   if (step.result == -ENOTDIR && is_new && context_.recovering && set_aside(context_, directory))
     co_return std::nullopt;
+  if (!step.failed() && !is_new) step = co_await learn_mode(directory, fd.get());
   if (!step.failed()) step = co_await widen_mode(directory, fd.get(), purpose);
   if (step.failed()) co_return OpenDirectory{nullptr, failure_at(table, step, directory)};
 
@@ -182,6 +183,20 @@ Task<StepResult> Directories::make(Handle<Entry> directory, const Placed& placed
   if (entry.local) tx.edit(entry.local).content.become_clean(tx[entry.local].content);
 
   co_return StepResult{};
+}
+
+// The job may have died between changing a directory's mode and recording that.
+Task<StepResult> Directories::learn_mode(Handle<Entry> directory, int fd) {
+  view::Table& table = context_.table;
+  const auto is_in_doubt = [&] {
+    const view::Directory& record = view::directory_of(table, directory.ref);
+    return table.alive(directory) && record.mode != 0 && record.examined_at <= 1 && !record.base_mode.is_widened();
+  };
+  if (!table.read(is_in_doubt)) co_return StepResult{};
+  struct stat status {};
+  const long found = co_await context_.loop.stat({fd, ""}, status);
+  if (Transaction tx{table}; found == 0 && is_in_doubt()) view::edit_directory(tx, directory.ref).mode = status.st_mode;
+  co_return StepResult{found, "stat"};
 }
 
 Task<StepResult> Directories::widen_mode(Handle<Entry> directory, int fd, Purpose purpose) {

@@ -68,6 +68,7 @@ class Directories {
   // Nothing if the directory has been renamed meanwhile.
   Task<std::optional<OpenDirectory>> open_once(Handle<Entry> directory, Purpose purpose);
   Task<StepResult> make(Handle<Entry> directory, const Placed& placed, At at, Fd& fd);
+  Task<StepResult> learn_mode(Handle<Entry> directory, int fd);
   Task<StepResult> widen_mode(Handle<Entry> directory, int fd, Purpose purpose);
   Task<Failure> sync_one(Handle<Entry> directory);
 

@@ -207,6 +207,9 @@ Result alter_directory(Location& at, const Alteration& alteration, FunctionRef<l
         return kRetry;
       if (!tx.admit()) return kTableFull;
       name_locks.add(tx, entry.ref);
+      // If this process dies before it has recorded the new mode, the mover must ask the base for it.
+      if (directory_of(table, entry.ref).examined_at > 1 && !at.node.in_tier)
+        edit_directory(tx, entry.ref).examined_at = 1;
     }
     if (!at.node.in_tier) return alter_base_directory(at, alteration, apply);
     result = alter_new_directory(at, name_locks, alteration, apply);
