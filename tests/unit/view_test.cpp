@@ -77,6 +77,23 @@ TEST_CASE("a listing merges the job's files with the base's, less what the job r
   CHECK(read_tree(run.base).size() == 3);
 }
 
+TEST_CASE("a local file keeps its identity when the base is found to have given up the same inode number") {
+  Sandbox run;
+  run.write("new", "");
+  const Fd file{static_cast<int>(run.open("new", O_RDONLY))};
+  struct stat status {};
+  REQUIRE(sys::fstat(file.get(), status) == 0);
+  const view::Identity real = view::Identity::of(status);
+  {
+    view::Transaction tx{run.table};
+    view::remove_mapping(tx, real);
+  }
+
+  CHECK(view::find_local(run.table, real));
+  run.unlink("new");
+  CHECK_FALSE(view::find_mapping(run.table, real));
+}
+
 TEST_CASE("the table does not grow with the number of calls") {
   Sandbox run;
   const auto cycle = [&](int round) {

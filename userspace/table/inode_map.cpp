@@ -12,6 +12,12 @@ namespace {
 constexpr uint64_t kInventedInodes = uint64_t{0x15} << 48;
 constexpr off_t kDirectorySize = 4096;
 
+// False for a file that is being discarded, which has already lost its last name.
+bool has_name(const Table& table, Ref<Local> ref) {
+  const Entry& name = table[table[ref].first_name];
+  return ref && (name.local == ref || name.cache_file == ref);
+}
+
 uint64_t identity_hash(Identity real) { return ((real.inode + real.device * 0x10001) * 0x9e3779b97f4a7c15) >> 32; }
 
 Ref<OrphanInode>& orphan_bucket(const Table& table, Identity real) {
@@ -143,7 +149,9 @@ InodeMapping& edit_mapping(Transaction& tx, Identity real) {
 
 void remove_mapping(Transaction& tx, Identity real) {
   const Ref<InodeMapping> ref = find_mapping(tx.table(), real);
-  if (!ref) return;
+  // If a tier is on the base's file system, a local file can get an inode number before the table has recorded that
+  // the base gave it up.
+  if (!ref || has_name(tx.table(), tx[ref].local)) return;
   if (!tx[ref].local && tx[ref].shown_inode != real.inode) record_orphan(tx, real, {real.device, tx[ref].shown_inode});
   const uint32_t buckets = tx.table().settings().inode_buckets;
   Ref<InodeMapping> at{tx.table().bucket(buckets, identity_hash(real))};
