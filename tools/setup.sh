@@ -3,14 +3,16 @@
 # Exits with 1 if one is still missing, and with 2 on a wrong argument.
 set -euo pipefail
 
-usage="usage: tools/setup.sh [build] [test] [cluster] [demo] [bench] [lint]    (default: build)"
+usage="usage: tools/setup.sh [build] [test] [cluster] [filesystems] [demo] [bench] [lint]    (default: build)"
 
 declare -A debian_packages=(
   [build]="g++ cmake ninja-build pkg-config liburing-dev libspdlog-dev libtomlplusplus-dev libcli11-dev
            nlohmann-json3-dev libzstd-dev libarchive-dev libxxhash-dev libfuse3-dev fuse3 clang libbpf-dev bpftool"
   [test]="catch2 python3-pytest python3-numpy python3-nibabel mrtrix3 busybox-static rsync strace attr acl git make
-          sqlite3 chromium libcap2-bin xfsprogs zstd man-db file dpkg-dev"
-  [cluster]="slurmctld slurmd slurm-client munge openmpi-bin libopenmpi-dev snakemake python3-nipype"
+          sqlite3 chromium libcap2-bin xfsprogs zstd man-db file dpkg-dev libjemalloc2 procps tzdata nodejs
+          stress-ng dbench fio"
+  [cluster]="slurmctld slurmd slurm-client munge openmpi-bin libopenmpi-dev mpich snakemake python3-nipype"
+  [filesystems]="qemu-system-x86 busybox-static kmod cpio iproute2 e2fsprogs xz-utils zstd"
   [demo]="mrtrix3 python3-numpy python3-nibabel"
   [bench]="mrtrix3 python3-numpy rclone rsync strace"
   [lint]="clang-format clang-tidy shellcheck flake8 mypy git ccache"
@@ -20,8 +22,9 @@ declare -A upstream_names=(
            libarchive, xxHash,
            FUSE 3, and for the eBPF tracer Clang, libbpf and bpftool"
   [test]="Catch2, pytest, NumPy, NiBabel, MRtrix3, a static BusyBox, rsync, strace, attr, acl, git, make, SQLite,
-          Chromium"
-  [cluster]="Slurm, MUNGE, Open MPI, Snakemake, Nipype"
+          Chromium, jemalloc, Node.js, stress-ng, dbench, fio"
+  [cluster]="Slurm, MUNGE, Open MPI, MPICH, Snakemake, Nipype"
+  [filesystems]="nothing, since the tests take their file servers from Debian's packages, and skip here"
   [demo]="MRtrix3, and Python 3 with NumPy and NiBabel"
   [bench]="MRtrix3, Python 3 with NumPy, rclone, rsync, strace"
   [lint]="clang-format, clang-tidy, ShellCheck, flake8, mypy, git, ccache"
@@ -63,7 +66,7 @@ install_packages() {
 groups=("${@:-build}")
 for group in "${groups[@]}"; do
   case $group in
-    build | test | cluster | demo | bench | lint) ;;
+    build | test | cluster | filesystems | demo | bench | lint) ;;
     -h | --help) echo "$usage" && exit 0 ;;
     *) say "unknown group '$group'; $usage" && exit 2 ;;
   esac
@@ -82,3 +85,4 @@ for group in "${groups[@]}"; do
   done
 done
 ((${#missing[@]} == 0)) || install_packages "${missing[@]}"
+[[ " ${groups[*]} " != *" filesystems "* ]] || "$(dirname "$(readlink -f "$0")")/../tests/bases/unpack.sh" || exit 1

@@ -9,7 +9,8 @@ for argument; do
   if [[ $argument == --all ]]; then preset=all; else for_cmake+=("$argument"); fi
 done
 
-tools/setup.sh build test cluster || echo "test: going on, in case what is missing is installed some other way" >&2
+tools/setup.sh build test cluster filesystems ||
+  echo "test: going on, in case what is missing is installed some other way" >&2
 cmake --preset default -DSEA_TESTS=ON "${for_cmake[@]}"
 cmake --build --preset default
 ctest --preset "$preset" --no-tests=error --parallel "${CTEST_PARALLEL_LEVEL:-$(nproc)}"

@@ -12,12 +12,28 @@ if(TARGET sea-slowfs)
   list(APPEND environment SEA_TEST_SLOWFS=$<TARGET_FILE:sea-slowfs>)
 endif()
 
-# Runs the tests of `file` that `marks` selects. Further arguments go to add_test.
-function(sea_e2e_test name file marks)
-  add_test(NAME e2e.${name} COMMAND ${SEA_PYTHON} -m pytest -q ${file} -m "${marks}"
-           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} ${ARGN})
-  set_tests_properties(e2e.${name} PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77 TIMEOUT 900)
+# Runs the tests in `path` that `marks` selects, through the script that THROUGH names, if any.
+# A name that ends in .slow is left to tools/test.sh --all.
+function(sea_e2e_test name path marks)
+  cmake_parse_arguments(PARSE_ARGV 3 TEST "" THROUGH "")
+  set(timeout 900)
+  if(name MATCHES "\\.slow$")
+    # CTest passes over a test with a configuration unless it is asked for that one, as the preset `all` does.
+    set(only_if_asked CONFIGURATIONS All)
+    set(timeout 14400)
+  endif()
+  add_test(NAME e2e.${name} COMMAND ${TEST_THROUGH} ${SEA_PYTHON} -m pytest -q ${path} -m "${marks}"
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} ${only_if_asked})
+  set_tests_properties(e2e.${name} PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77 TIMEOUT ${timeout})
 endfunction()
+
+# These come first, since CTest starts tests in this order and they take the longest.
+set(bases ${PROJECT_SOURCE_DIR}/tests/bases)
+foreach(base IN ITEMS nfs moosefs)
+  sea_e2e_test(${base} real "not slow" THROUGH ${bases}/on-${base})
+  sea_e2e_test(${base}.slow real slow THROUGH ${bases}/on-${base})
+endforeach()
+sea_e2e_test(glusterfs.slow real "" THROUGH ${bases}/on-glusterfs)
 
 file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
 foreach(file IN LISTS files)
@@ -25,9 +41,7 @@ foreach(file IN LISTS files)
   sea_e2e_test(${topic} ${file} "not slow")
   file(STRINGS ${file} marks REGEX "mark\\.slow")
   if(marks)
-    # CTest passes over a test with a configuration unless it is asked for that one, as the preset `all` does.
-    sea_e2e_test(${topic}.slow ${file} slow CONFIGURATIONS All)
-    set_tests_properties(e2e.${topic}.slow PROPERTIES TIMEOUT 7200)
+    sea_e2e_test(${topic}.slow ${file} slow)
   endif()
   file(STRINGS ${file} marks REGEX "mark\\.sanitize")
   if(SEA_SANITIZE AND marks)
