@@ -1,5 +1,7 @@
 #include "uring_flusher/common/event_reader.h"
 
+#include <unordered_set>
+
 namespace sea::mover {
 
 bool EventReader::read() {
@@ -56,8 +58,11 @@ void EventReader::tell(Transaction& tx, Handle<Entry> entry) {
 }
 
 void EventReader::tell_below(Transaction& tx, Handle<Entry> top) {
+  std::unordered_set<uint32_t> linked;  // a listener looks at all of a file's names each time that it is told
   view::walk(tx, top, [&](Ref<Entry> entry) {
-    if (tx[entry].local) tell(tx, table_.handle(tx[entry].local));
+    const Local& local = tx[tx[entry].local];
+    if (tx[entry].local && (local.links == 1 || local.has_event || linked.insert(local.serial).second))
+      tell(tx, table_.handle(tx[entry].local));
     if (tx[entry].state.is_tombstone() || tx[entry].use.is_unsynced()) tell(tx, table_.handle(entry));
   });
 }

@@ -123,6 +123,7 @@ void attach_local(Transaction& tx, Ref<Entry> ref, Ref<Local> local_ref) {
   entry.state.attach();
   entry.local = local_ref;
   entry.next_name = std::exchange(local.first_name, ref);
+  if (entry.next_name) tx.edit(entry.next_name).previous_name = ref;
   if (++local.links > 1) note_renamed(tx, ref);
   mark_dirty(tx, local_ref, Change::data);
   local.source.take_over();
@@ -133,15 +134,10 @@ void detach_local(Transaction& tx, Ref<Entry> ref) {
   if (!local_ref) return;
   Entry& entry = tx.edit(ref);
   Local& local = tx.edit(local_ref);
-  if (local.first_name == ref) {
-    local.first_name = entry.next_name;
-  } else {
-    Ref<Entry> at = local.first_name;
-    while (tx[at].next_name != ref) at = tx[at].next_name;
-    tx.edit(at).next_name = entry.next_name;
-  }
+  (entry.previous_name ? tx.edit(entry.previous_name).next_name : local.first_name) = entry.next_name;
+  if (entry.next_name) tx.edit(entry.next_name).previous_name = entry.previous_name;
   entry.local = {};
-  entry.next_name = {};
+  entry.next_name = entry.previous_name = {};
   entry.state.detach();
   if (--local.links == 0) free_local(tx, local_ref, entry);
 }

@@ -47,6 +47,8 @@ void check_invariants(const Table& table, Ref<Entry> ref) {
   expect(entry.state.has_local() == static_cast<bool>(entry.local), "a local name, and no other, has a local file");
   expect(!entry.local || (local.links > 0 && !local.source.is_cache()), "a name's local file is the job's");
   expect(!entry.state.is_flushed() || entry.on_base != Kind::none, "the base has a flushed name");
+  expect(!entry.local || (entry.previous_name ? table[entry.previous_name].next_name : local.first_name) == ref,
+         "a file's names form a list");
   expect(!entry.state.is_tombstone() || entry.may_be_on_base(), "a tombstone hides something");
   expect(!entry.cache_file || (!entry.state.has_local() && !entry.state.is_tombstone() && entry.on_base == Kind::file),
          "only a file of the base's is cached");

@@ -45,8 +45,9 @@ struct Entry {
   uint32_t listed_by;           // the last listing that showed it
   Ref<Directory> directory;
   Ref<Local> local;
-  Ref<Entry> next_name;   // of the same Local
-  Ref<Local> cache_file;  // see view/read_cache.h
+  Ref<Entry> next_name;      // of the same Local
+  Ref<Entry> previous_name;  // null for the first
+  Ref<Local> cache_file;     // see view/read_cache.h
 
   NameState state;
   NameLockState lock;
@@ -145,7 +146,7 @@ struct Directory {
 };
 
 // Every file costs one of each, and the supervisor maps them all.
-static_assert(sizeof(Entry) == 104 && sizeof(Local) == 104);
+static_assert(sizeof(Entry) == 112 && sizeof(Local) == 104);
 
 // What has become of an inode in a tier that the job holds open.
 enum class Move : uint8_t { none, under_way, done };
