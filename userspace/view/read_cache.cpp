@@ -7,6 +7,7 @@
 #include "view/name_locks.h"
 #include "view/packs.h"
 #include "view/resolve/base_path.h"
+#include "view/wiped_tier.h"
 
 namespace sea::view {
 namespace {
@@ -60,7 +61,8 @@ Result inspect_cache_file(Location& at, FunctionRef<long(At)> use) {
 Result leave_to_base(Location& at) {
   Table& table = at.table;
   const Handle<Entry> entry = at.node.entry;
-  if (at.node.kind != Kind::file || at.node.local) return 0;
+  if (at.node.local) return fall_back_if_wiped(at);
+  if (at.node.kind != Kind::file) return 0;
   if (!has_packs(table) &&
       table.read([&] { return !table[entry.ref].use.is_unused() && !table[entry.ref].cache_file; }))
     return 0;

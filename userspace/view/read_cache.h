@@ -13,7 +13,8 @@ namespace sea::view {
 // For a location whose node has a cache file, and flags that only read.
 Result open_cache_file(Location& at, int flags);
 Result inspect_cache_file(Location& at, FunctionRef<long(At)> use);
-// Before the job changes the base's file by its name. Returns 0 once there is no cache file and can be none.
+// Before the job changes the base's file by its name. Returns 0 once there is no cache file and can be none. A clean
+// local file that has been wiped gives way to the base's too.
 Result leave_to_base(Location& at);
 
 // The name of the file on `fd`, if that is a cache file.

@@ -11,6 +11,7 @@
 #include "view/read_cache.h"
 #include "view/resolve/base_path.h"
 #include "view/space.h"
+#include "view/wiped_tier.h"
 
 namespace sea::view {
 namespace {
@@ -25,7 +26,7 @@ Result inspect_in_tier(Location& at, FunctionRef<long(const char*)> use) {
   const long result = use(tier_path(at).c_str());
   if (!at.table.read([&] { return table.alive(at.node.local) && table[at.node.local.ref].tier == at.node.tier; }))
     return kRetry;
-  return result == -ENOENT ? -EIO : result;  // someone has wiped the tier
+  return result == -ENOENT ? fall_back_to_base(at) : result;
 }
 
 enum class Namespace : uint8_t { user, acl, other };

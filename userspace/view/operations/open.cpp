@@ -12,6 +12,7 @@
 #include "view/resolve/base_path.h"
 #include "view/space.h"
 #include "view/usage.h"
+#include "view/wiped_tier.h"
 
 namespace sea::view {
 namespace {
@@ -43,7 +44,7 @@ Result open_local_to_read(Location& at, int flags) {
   // The mover evicts under a lease, which an open either prevents or waits for. So a file that is still
   // local now will stay so, and one that is not may have been opened on its way out.
   if (!still_local(at) || file.get() == -EWOULDBLOCK) return wait_for_move(at);
-  return file.get() == -ENOENT ? -EIO : file.release();
+  return file.get() == -ENOENT ? fall_back_to_base(at) : file.release();
 }
 
 // The file is opened and then marked, and the mover reads the mark and then looks for writers. So a flush either finds
@@ -53,7 +54,7 @@ Result open_local_to_write(Location& at, int flags) {
   const TierPath path = tier_path(at);
   Fd file{sys::open(AT_FDCWD, path.c_str(), for_tier(flags) & ~(O_CREAT | O_TRUNC))};
   if (!file && (!still_local(at) || file.get() == -EWOULDBLOCK)) return wait_for_move(at);
-  if (!file) return file.get() == -ENOENT ? -EIO : file.get();
+  if (!file) return file.get() == -ENOENT ? fall_back_to_base(at) : file.get();
   // Truncation takes the permission to write, even for a descriptor that only reads.
   const bool only_reads = (flags & O_ACCMODE) == O_RDONLY;
   if (const Result error = only_reads ? sys::call(SYS_faccessat, AT_FDCWD, path.c_str(), W_OK) : 0)
@@ -158,8 +159,9 @@ Result open_directory(Location& at, int flags) {
   // A directory keeps to its placeholder for as long as it can, so that locks on it go on excluding each other.
   // But a placeholder would not show that it was reached by a read-only path.
   if (at.read_only && at.node.in_tier && require_on_base(at.table, at.node.entry) == 0) return kRecheck;
-  if (at.node.local && (at.node.in_tier || (!at.table.state().writes_through() && !at.read_only)))
-    return open_local_to_read(at, flags);
+  if (at.node.local && (at.node.in_tier || (!at.table.state().writes_through() && !at.read_only))) {
+    if (const Result result = open_local_to_read(at, flags); result != kUseBase) return result;
+  }
   const bool hidden = at.table.read([&] {
     const Directory& directory = directory_of(at.table, at.node.entry.ref);
     return directory.base_mode.is_widened() && (directory.mode & S_IRUSR) == 0;

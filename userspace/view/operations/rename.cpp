@@ -12,6 +12,7 @@
 #include "view/resolve/base_path.h"
 #include "view/space.h"
 #include "view/usage.h"
+#include "view/wiped_tier.h"
 
 namespace sea::view {
 namespace {
@@ -166,6 +167,7 @@ void move_local_file(Transaction& tx, Ref<Entry> source, Ref<Entry> target) {
 }
 
 Result rename_locally(Location& from, Location& to) {
+  if (const Result error = fall_back_if_wiped(from)) return error;
   Table& table = from.table;
   const bool is_directory = from.node.kind == Kind::directory;
   Obstacle obstacle;
