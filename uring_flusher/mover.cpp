@@ -30,7 +30,7 @@ Mover::Mover(view::Table& table, std::unique_ptr<Engine> engine, Role role, Nano
   clean_up_after_dead_mover(table);
   if (table.state().phase != Phase::over) directories_.note_earlier_changes();
   events_.read_everything();
-  loop_.spawn(migrator_.serve());
+  loop_.spawn(moved_.serve());
   loop_.spawn(hear_doorbell());
   loop_.spawn(keep_up());
   if (role == Role::supervisor) loop_.spawn(prefetch_by_rules(context_, fetcher_));
@@ -47,6 +47,9 @@ void Mover::drain() {
 
 void Mover::look_after_tiers() {
   context_.check_for_wipe();
+  // Whatever the base has is then read from there, without the job's having to ask for each file.
+  if (context_.has_lost_files() && !std::exchange(has_evicted_after_loss_, true))
+    evictor_.evict(local_files(context_.table, {}));
   space_.tend_mapped_files();
   space_.tend();
 }
@@ -89,7 +92,7 @@ Task<> Mover::keep_up() {
 
 Task<std::vector<std::string>> Mover::wait_for_writers() {
   std::vector<std::string> paths;
-  migrator_.let_readers_go();
+  moved_.let_readers_go();
   for (Backoff backoff{2 * kMillisecond, 200 * kMillisecond};;) {
     const std::vector<Handle<Local>> open = scheduler_.files_being_written();
     if (role_ == Role::recovery) {

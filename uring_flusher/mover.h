@@ -46,7 +46,7 @@ class Mover {
   // Waits for writers, discards scratch, and brings the base level for good.
   Task<Outcome> finish();
 
-  [[nodiscard]] bool idle() const { return requests_.is_idle() && migrator_.idle(); }
+  [[nodiscard]] bool idle() const { return requests_.is_idle() && moved_.empty(); }
   [[nodiscard]] uint64_t requests_served() const { return requests_.served(); }
   [[nodiscard]] bool compromised() const { return context_.integrity().is_suspect(); }
 
@@ -79,7 +79,8 @@ class Mover {
   Flusher flusher_{context_, directories_, temporaries_, copier_, writers_};
   Remover remover_{context_, directories_, temporaries_};
   InPlaceFiles in_place_{context_, directories_, events_};
-  Migrator migrator_{context_, directories_, temporaries_, copier_, flusher_};
+  MovedFiles moved_{context_, directories_};
+  Migrator migrator_{context_, directories_, temporaries_, copier_, flusher_, moved_};
   Evictor evictor_{context_, events_, migrator_};
   ReadLog reads_{context_.table, events_};
   Fetcher fetcher_{context_, evictor_, copier_};
@@ -100,6 +101,7 @@ class Mover {
   RequestServer requests_{context_, barrier_, scheduler_, directories_, evictor_, migrator_,
                           space_,   fetcher_, unpacker_,  retrier_,     alarm_,   retry_timeout_};
 
+  bool has_evicted_after_loss_ = false;
   std::string waiting_for_;
   std::function<std::string()> written_in_place_ = [] { return std::string{}; };
 };

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "table/changes.h"
+#include "uring_flusher/common/descriptor_shares.h"
 #include "uring_flusher/io/concurrency.h"
 
 namespace sea::mover {
@@ -15,7 +16,7 @@ using view::Local;
 using view::Ref;
 using view::Transaction;
 
-// Files under way in one batch. The limiter decides how many of them have a request in flight.
+// Steps under way in a batch that holds no descriptors. For any other it is Context::shares.depth.
 inline constexpr size_t kDepth = schedule::ConcurrencyLimiter::kMostDepth;
 
 struct Context {
@@ -23,6 +24,7 @@ struct Context {
   Loop& loop;
   // The base may have changed while nobody was watching, and whatever is there now must not be overwritten.
   bool recovering = false;
+  DescriptorShares shares = DescriptorShares::of_this_process();
 
   // This is in the table, so that the next mover and a recovery know it too.
   [[nodiscard]] view::Integrity integrity() const;

@@ -10,7 +10,6 @@ namespace {
 
 using Purpose = Directories::Purpose;
 
-constexpr size_t kMostOpen = 256;
 constexpr int kReach = O_PATH | O_DIRECTORY;
 constexpr uint32_t kSyncKey = 0;  // no entry has this serial
 
@@ -120,7 +119,7 @@ Task<std::optional<OpenDirectory>> Directories::open_once(Handle<Entry> director
   if (!step.failed()) step = co_await widen_mode(directory, fd.get(), purpose);
   if (step.failed()) co_return OpenDirectory{nullptr, failure_at(table, step, directory)};
 
-  if (open_.size() >= kMostOpen) open_.clear();
+  if (open_.size() >= context_.shares.directories) open_.clear();
   Cached& cached = open_[directory.serial];
   cached = {std::make_shared<Fd>(std::move(fd)), started};
   co_return OpenDirectory{cached.fd};
@@ -240,7 +239,7 @@ Task<Failure> Directories::sync() {
   std::vector<Handle<Entry>> directories;
   for (const auto& entry : std::exchange(unsynced_, {})) directories.push_back(entry.second);
   auto sync_at = [&](size_t index) { return sync_one(directories[index]); };
-  co_return co_await try_in_parallel(directories.size(), kDepth, sync_at);
+  co_return co_await try_in_parallel(directories.size(), context_.shares.depth, sync_at);
 }
 
 Task<Failure> Directories::finish(Handle<Entry> directory, bool let_go) {

@@ -14,6 +14,7 @@ bool could_be_stale(int error) { return error == ENOENT || error == ESTALE || er
 Task<Failure> Flusher::flush(Handle<Local> local, FlushOptions options) {
   constexpr int kMostAttempts = 50;
   const KeyedSemaphore::Permit pass = co_await files_.enter(local.serial);
+  const KeyedSemaphore::Permit descriptors = co_await under_way_.enter();
   for (int attempt = 1, errors = 0;; ++attempt) {
     Snapshot snapshot{local, options};
     const Failure error = co_await flush_once(snapshot);
@@ -113,12 +114,12 @@ void Flusher::record_clean(Snapshot& snapshot) {
   view::Table& table = context_.table;
   checkpoints_.erase(snapshot.handle.serial);
   if (!snapshot.has_writer) extendable_.erase(snapshot.handle.serial);
+  std::set<uint32_t> sent;
+  for (const Snapshot::Target& target : snapshot.targets) sent.insert(target.entry.ref.cell);
   Transaction tx{table};
   if (!table.alive(snapshot.handle)) return;
   for (const Ref<Entry> name : names_of(table, snapshot.handle.ref)) {
-    const bool sent = std::any_of(snapshot.targets.begin(), snapshot.targets.end(),
-                                  [&](const Snapshot::Target& target) { return target.entry.ref == name; });
-    if (!sent) tx.edit(name).state.fall_behind();
+    if (!sent.contains(name.cell)) tx.edit(name).state.fall_behind();
     tx.commit();
   }
   Local& local = tx.edit(snapshot.handle.ref);

@@ -17,7 +17,8 @@ class Flusher {
         writers_{writers},
         publisher_{context, directories, temporaries, copier},
         updater_{context, directories, copier},
-        files_{context.loop} {}
+        files_{context.loop},
+        under_way_{context.loop, context.shares.flushes} {}
 
   Task<Failure> flush(Handle<Local> local, FlushOptions options);
 
@@ -46,6 +47,7 @@ class Flusher {
   Publisher publisher_;
   Updater updater_;
   KeyedSemaphore files_;
+  KeyedSemaphore under_way_;
   std::unordered_map<uint32_t, Signature> checkpoints_;
   std::unordered_map<uint32_t, Sent> extendable_;
   std::set<uint32_t> kept_wide_;

@@ -44,7 +44,7 @@ Task<Failure> InPlaceFiles::sync(Nanoseconds as_of) {
     if (error) keep(entries[index]);
     co_return error;
   };
-  Failure first_error = co_await try_in_parallel(entries.size(), kDepth, sync_at);
+  Failure first_error = co_await try_in_parallel(entries.size(), context_.shares.depth, sync_at);
   if (!first_error) first_error = co_await sync_untracked();
   if (!first_error) synced_as_of_ = started;
   co_return first_error;

@@ -116,7 +116,7 @@ Task<Failure> Temporaries::sweep() {
     in_use_.erase(idle[index].record.serial);
     co_return error;
   };
-  co_return co_await try_in_parallel(idle.size(), kDepth, sweep_at);
+  co_return co_await try_in_parallel(idle.size(), context_.shares.depth, sweep_at);
 }
 
 }  // namespace sea::mover

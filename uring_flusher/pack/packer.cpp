@@ -106,7 +106,7 @@ Task<> list_plain_parts(Context& context, Handle<Entry> top) {
       }
       co_return {};
     };
-    co_await in_parallel(level.size(), kDepth, list_at);
+    co_await in_parallel(level.size(), context.shares.depth, list_at);
     level = std::move(below);
   }
   co_return {};

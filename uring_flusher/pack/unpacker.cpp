@@ -83,7 +83,7 @@ Task<Failure> Unpacker::show(Handle<Entry> subject) {
     });
   }
   auto show_at = [&](size_t index) { return show_one(archives[index]); };
-  co_return co_await try_in_parallel(archives.size(), kDepth / 4, show_at);
+  co_return co_await try_in_parallel(archives.size(), (context_.shares.depth + 3) / 4, show_at);
 }
 
 // If we die in the middle, the directory is still sealed, and the next try passes over the names that it has.

@@ -42,7 +42,7 @@ Fetcher::Fetcher(Context& context, Evictor& evictor, Copier& flushes)
 
 void Fetcher::add(Handle<Entry> entry, int64_t* allowance) {
   queue_.push_back({entry, allowance});
-  if (workers_ == kDepth) return;
+  if (workers_ == context_.shares.depth) return;
   ++workers_;
   context_.loop.spawn(work());
 }

@@ -80,9 +80,12 @@ Task<Failure> RequestServer::handle(const Taken& request) {
     case RequestType::make_room:
       return space_.make_room(request.bytes);
     case RequestType::spill_open_file:
-      return space_.spill_open_file(request.note, request.bytes, request.was_refused);
+      return space_.spill_open_file(request.note, request);
     case RequestType::review_moves:
-      return migrator_.review_moves();
+      return migrator_.moved_files().review();
+    case RequestType::report_stranded:
+      migrator_.moved_files().report_stranded(request.note);
+      return []() -> Task<Failure> { co_return Failure{}; }();
     case RequestType::stop_caching:
     case RequestType::give_up_table:
       return stop_caching(request.type);

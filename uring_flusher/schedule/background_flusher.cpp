@@ -4,7 +4,7 @@ namespace sea::mover {
 
 void BackgroundFlusher::start_due_work() {
   for (const Work& work : scheduler_.take_due(workers_ == 0 && context_.loop.in_flight() == 0)) queue_.push_back(work);
-  for (size_t wanted = std::min(queue_.size() + workers_, kDepth); workers_ < wanted; ++workers_)
+  for (size_t wanted = std::min(queue_.size() + workers_, context_.shares.depth); workers_ < wanted; ++workers_)
     context_.loop.spawn(work_off_queue());
 }
 

@@ -26,7 +26,7 @@ Task<Failure> Barrier::flush_phase(const std::vector<Handle<Entry>>& directories
     too_early.push_back(file);
     co_return Failure{};
   };
-  co_return co_await try_in_parallel(directories.size() + files.size(), kDepth, flush_at);
+  co_return co_await try_in_parallel(directories.size() + files.size(), context_.shares.depth, flush_at);
 }
 
 // The job goes on meanwhile. If it deletes a dirty file, what that held may be in a file that is not in the batch, and
@@ -79,7 +79,7 @@ Task<Failure> Barrier::remove_all(const Batch& batch, bool all_flushed, Progress
       const Failure failure = co_await remover_.remove(level[index], is_guarded ? batch.as_of : sys::now());
       co_return count_if_done(failure, progress);
     };
-    const Failure failure = co_await try_in_parallel(level.size(), kDepth, remove_at);
+    const Failure failure = co_await try_in_parallel(level.size(), context_.shares.depth, remove_at);
     if (!first) first = failure;
   }
   co_return first;
@@ -126,7 +126,7 @@ Task<Failure> Barrier::finish_directories(const Goal& goal) {
     const auto levels = unfinished_directories(context_.table, goal.top, goal.evict);
     for (size_t depth = levels.size(); depth-- > 0;) {
       auto finish_at = [&](size_t index) { return directories_.finish(levels[depth][index], goal.evict); };
-      const Failure failure = co_await try_in_parallel(levels[depth].size(), kDepth, finish_at);
+      const Failure failure = co_await try_in_parallel(levels[depth].size(), context_.shares.depth, finish_at);
       if (!first) first = failure;
     }
     if (levels.empty()) break;

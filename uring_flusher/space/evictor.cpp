@@ -99,9 +99,10 @@ Task<Failure> Evictor::evict_or_migrate(std::vector<Handle<Local>> locals) {
   for (const Handle<Local> local : evict(locals)) {
     if (const std::optional<Local> record = read_local(table, local)) open.push_back({record->real, local});
   }
-  Failure error;
-  if (!open.empty()) error = co_await migrator_.move(std::move(open), std::nullopt, false);
-  co_return error;
+  if (open.empty()) co_return Failure{};
+  const std::vector<Failure> failures = co_await migrator_.move(std::move(open), std::nullopt, false);
+  const auto first = std::ranges::find_if(failures, [](const Failure& failure) { return static_cast<bool>(failure); });
+  co_return first != failures.end() ? *first : Failure{};
 }
 
 Task<Failure> Evictor::drop_cache_file(Handle<Entry> entry) {

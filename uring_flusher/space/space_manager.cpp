@@ -5,6 +5,7 @@
 #include "support/processes.h"
 #include "table/inode_map.h"
 #include "uring_flusher/common/flush_status.h"
+#include "uring_flusher/space/holders.h"
 #include "view/migration/descriptor_swap.h"
 #include "view/space.h"
 
@@ -16,6 +17,13 @@ namespace {
 pid_t lock_carrier_of(const view::Table& table, const std::string& path) {
   const pid_t carrier = table.header().lock_carrier;
   return path.starts_with(proc_path(carrier, "/fd/")) ? carrier : 0;
+}
+
+std::optional<uint8_t> later_tier_for(const view::Table& table, size_t tier, int64_t size, view::SpaceNeed need) {
+  std::optional<uint8_t> next = view::tier_with_room(table, size, tier + 1);
+  while (next && need == view::SpaceNeed::not_memory && view::is_in_memory(table, *next))
+    next = view::tier_with_room(table, size, *next + 1);
+  return next;
 }
 
 }  // namespace
@@ -123,35 +131,101 @@ Task<> SpaceManager::clear_tiers() {
   co_return {};
 }
 
-Task<Failure> SpaceManager::spill_open_file(std::string path, int64_t bytes, bool refused) {
-  view::Table& table = context_.table;
-  const Fd file{sys::open(AT_FDCWD, path.c_str(), O_PATH | O_CLOEXEC)};
+std::optional<SpaceManager::OpenFile> SpaceManager::open_file_at(const std::string& path) const {
+  OpenFile file{Fd{sys::open(AT_FDCWD, path.c_str(), O_PATH | O_CLOEXEC)}};
+  if (!file.fd) return {};
   struct stat status {};
-  const int tier = file ? view::tier_of_descriptor(table, file.get(), status) : -1;
-  // Another writer's request may have moved it already.
-  if (tier < 0) co_return file ? Failure{} : Failure{ENOSPC, "make room"};
-  const Migrator::Subject subject{view::Identity::of(status), view::find_local(table, view::Identity::of(status)),
-                                  file.get(), lock_carrier_of(table, path)};
-  const int64_t size = status.st_blocks * 512 + bytes;
-  const int64_t needed = subject.local ? bytes : size;
+  file.tier = view::tier_of_descriptor(context_.table, file.fd.get(), status);
+  file.size = status.st_blocks * 512;
+  file.subject = {view::Identity::of(status), view::find_local(context_.table, view::Identity::of(status))};
+  if (file.subject.local) file.fd = Fd{};
+  file.subject.unnamed = file.fd.get();
+  return file;
+}
 
-  const bool evicted = evict_clean(tier, schedule::room_wanted(needed, capacity(tier)));
-  if (view::room_in(table, tier) > needed && (evicted || !refused)) co_return Failure{};
-  const std::optional<uint8_t> next = view::tier_with_room(table, size, tier + 1);
+// A move costs two looks at /proc, so a process that fills a tier with many files has enough of them moved at once. One
+// that is much smaller than the file that it asked about would free little, and is likely a log.
+Task<std::vector<SpaceManager::OpenFile>> SpaceManager::choose_companions(std::string path, const OpenFile& first,
+                                                                          int64_t wanted, int64_t most) {
+  view::Table& table = context_.table;
+  std::vector<OpenFile> chosen;
+  if (wanted <= 0) co_return chosen;
+  path.resize(path.rfind('/') + 1);
+  const std::string directory{table[table.settings().tiers[first.tier].path]};
+  std::vector<WrittenFile> written;
+  co_await context_.loop.call_locally("find open files", [&] {
+    return written = files_written_through(path, directory, std::max<int64_t>(first.size / 4, 1)), 0;
+  });
+  MovedFiles& moved = migrator_.moved_files();
+  if (moved.room() < written.size()) static_cast<void>(co_await moved.review());
+  for (const WrittenFile& candidate : written) {
+    if (wanted <= 0 || chosen.size() + 1 >= moved.room()) break;
+    std::optional<OpenFile> file = candidate.size < most ? open_file_at(candidate.path) : std::nullopt;
+    if (!file || file->tier != first.tier || file->subject.real == first.subject.real ||
+        read_local(table, file->subject.local).value_or(Local{}).mapping.is_writable())
+      continue;
+    file->subject.lock_carrier = first.subject.lock_carrier;
+    wanted -= file->size;
+    most -= file->size;
+    chosen.push_back(std::move(*file));
+  }
+  co_return chosen;
+}
+
+// Gives the outcome for the first.
+Task<Failure> SpaceManager::move_together(const OpenFile& first, const std::vector<OpenFile>& others,
+                                          std::optional<uint8_t> tier) {
+  view::Table& table = context_.table;
+  std::vector<Migrator::Subject> subjects(1, first.subject);
+  for (const OpenFile& other : others) subjects.push_back(other.subject);
+  const auto replaces = [&](const Migrator::Subject& subject) {
+    const Transaction lock{table};
+    return table.alive(subject.local) && FlushStatus::of(table, subject.local.ref).replaces;
+  };
+  Failure error;
+  if (!tier && std::ranges::any_of(subjects, replaces)) error = co_await means_.flush_earlier();
+  if (error && replaces(first.subject)) co_return error;
+  if (error) std::erase_if(subjects, replaces);
+  const std::vector<Failure> failures = co_await migrator_.move(std::move(subjects), tier, true);
+  co_return failures[0];
+}
+
+Task<Failure> SpaceManager::spill_open_file(std::string path, view::Request request) {
+  using view::SpaceNeed;
+  view::Table& table = context_.table;
+  // A tier's requests take turns, since the room that is made for one is often enough for the next.
+  const uint64_t spills = open_file_spills_;
+  const int asked_in = open_file_at(path).value_or(OpenFile{}).tier;
+  const KeyedSemaphore::Permit pass = co_await one_open_file_.enter(asked_in);
+  const bool room_was_made = open_file_spills_ != spills;
+  std::optional<OpenFile> file = open_file_at(path);
+  if (!file) co_return Failure{ENOSPC, "make room"};
+  // Another writer's request may have moved it already.
+  if (file->tier < 0 || migrator_.moved_files().contains(file->subject.real)) co_return Failure{};
+  const size_t tier = file->tier;
+  Migrator::Subject& subject = file->subject;
+  subject.lock_carrier = lock_carrier_of(table, path);
+  const bool refused = request.need == SpaceNeed::refused;
+  const bool may_stay = request.need != SpaceNeed::not_memory;
+  const int64_t size = file->size + request.bytes;
+  const int64_t needed = request.bytes + std::max(request.uncounted, subject.local ? 0 : file->size);
+
+  const bool evicted = may_stay && evict_clean(tier, schedule::room_wanted(needed, capacity(tier)));
+  if (may_stay && view::room_in(table, tier) > needed && (evicted || room_was_made || !refused)) co_return Failure{};
+  const std::optional<uint8_t> next = later_tier_for(table, tier, size, request.need);
   bool has_room = false;
-  if (!next && schedule::is_worth_spilling_for(size, capacity(tier)) && view::room_in(table, tier) <= needed)
+  if (may_stay && !next && schedule::is_worth_spilling_for(size, capacity(tier)) &&
+      view::room_in(table, tier) <= needed)
     has_room = co_await spill_until(tier, needed);
   if (has_room) co_return Failure{};
 
-  Failure error;
-  const bool replaces = subject.local && [&] {
-    const Transaction lock{table};
-    return table.alive(subject.local) && FlushStatus::of(table, subject.local.ref).replaces;
-  }();
-  if (!next && replaces) error = co_await means_.flush_earlier();
-  std::vector<Migrator::Subject> subjects(1, subject);
-  if (!error) error = co_await migrator_.move(std::move(subjects), next, true);
-  if (!error) co_return error;
+  const int64_t short_by = may_stay ? schedule::spill_target(needed, capacity(tier)) - view::room_in(table, tier) : 0;
+  const int64_t room_there = next ? view::room_in(table, *next) : INT64_MAX;
+  const std::vector<OpenFile> others = co_await choose_companions(path, *file, short_by - size, room_there - size);
+  const Failure error = co_await move_together(*file, others, next);
+  ++open_file_spills_;
+  if (!error || !may_stay) co_return error;
+  has_room = !others.empty() && view::room_in(table, tier) > needed;
   if (view::room_in(table, tier) <= needed) has_room = co_await spill_until(tier, needed);
   if (has_room) co_return Failure{};
   const std::optional<Local> stuck = read_local(table, subject.local);

@@ -21,7 +21,11 @@ class SpaceManager {
   };
 
   SpaceManager(Context& context, Evictor& evictor, Migrator& migrator, Means means)
-      : context_{context}, evictor_{evictor}, migrator_{migrator}, means_{std::move(means)} {}
+      : context_{context},
+        evictor_{evictor},
+        migrator_{migrator},
+        means_{std::move(means)},
+        one_open_file_{context.loop} {}
 
   // Cheap, for every turn of the mover.
   void tend();
@@ -31,10 +35,17 @@ class SpaceManager {
   Task<Failure> make_room(int64_t bytes);
   // Sends away all that is closed.
   Task<> clear_tiers();
-  // For the open file at `path` in /proc. `refused`: the job's write has already failed.
-  Task<Failure> spill_open_file(std::string path, int64_t bytes, bool refused);
+  // For the open file at `path` in /proc.
+  Task<Failure> spill_open_file(std::string path, view::Request request);
 
  private:
+  struct OpenFile {
+    Fd fd;  // for one with no name
+    Migrator::Subject subject;
+    int tier = -1;
+    int64_t size = 0;
+  };
+
   [[nodiscard]] int64_t capacity(size_t tier) const;
   // True if it evicted anything.
   bool evict_clean(size_t tier, int64_t room);
@@ -42,11 +53,17 @@ class SpaceManager {
   void start_spill(size_t tier, int64_t room);
   Task<> spill(size_t tier, int64_t room);
   Task<bool> spill_until(size_t tier, int64_t bytes);
+  [[nodiscard]] std::optional<OpenFile> open_file_at(const std::string& path) const;
+  // Other files of the process that has `path`, which take `wanted` bytes if there are enough, and less than `most`.
+  Task<std::vector<OpenFile>> choose_companions(std::string path, const OpenFile& first, int64_t wanted, int64_t most);
+  Task<Failure> move_together(const OpenFile& first, const std::vector<OpenFile>& others, std::optional<uint8_t> tier);
 
   Context& context_;
   Evictor& evictor_;
   Migrator& migrator_;
   Means means_;
+  KeyedSemaphore one_open_file_;
+  uint64_t open_file_spills_ = 0;
   std::array<bool, view::kMaxTiers> spilling_{};
   Nanoseconds next_tending_ = 0;
   uint32_t sweep_orphans_at_ = view::kOrphansWorthSweeping;

@@ -29,4 +29,6 @@ class Fd {
   int fd_ = -EBADF;
 };
 
+constexpr bool is_out_of_descriptors(long result) { return result == -EMFILE || result == -ENFILE; }
+
 }  // namespace sea

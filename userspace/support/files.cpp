@@ -7,14 +7,33 @@
 #include <cstddef>
 #include <string_view>
 
+#include "support/backoff.h"
 #include "support/error.h"
 #include "support/fd.h"
 #include "support/units.h"
 
 namespace sea {
+namespace {
+
+constinit thread_local size_t went_without_descriptor = 0;
+
+// Other threads may be about to close some.
+Fd open_to_read(const std::string& path, int flags) {
+  const auto open = [&] { return sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_CLOEXEC | flags); };
+  int fd = open();
+  if (!is_out_of_descriptors(fd)) return Fd{fd};
+  for (Backoff backoff{kMillisecond, 50 * kMillisecond, kSecond}; is_out_of_descriptors(fd) && backoff.wait();)
+    fd = open();
+  if (is_out_of_descriptors(fd)) ++went_without_descriptor;
+  return Fd{fd};
+}
+
+}  // namespace
+
+size_t reads_without_descriptor() { return went_without_descriptor; }
 
 std::optional<std::string> read_file(const std::string& path) {
-  const Fd file{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_CLOEXEC)};
+  const Fd file = open_to_read(path, 0);
   if (!file) return {};
   std::string text;
   std::array<char, 8192> block{};
@@ -38,7 +57,7 @@ int write_all(int fd, std::string_view bytes) {
 // Not with opendir: ThreadSanitizer misses the closes of an Fd, and takes a reused number for a race.
 std::vector<std::string> list_directory(const std::string& path) {
   std::vector<std::string> names;
-  const Fd directory{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+  const Fd directory = open_to_read(path, O_DIRECTORY);
   alignas(dirent64) std::array<char, 8192> records{};
   for (long size = 0;
        directory && (size = sys::call(SYS_getdents64, directory.get(), records.data(), records.size())) > 0;) {

@@ -18,6 +18,10 @@ int write_all(int fd, std::string_view bytes);
 // The names in a directory, without "." and "..". Empty if it cannot be read.
 std::vector<std::string> list_directory(const std::string& path);
 
+// read_file and list_directory wait a moment for a descriptor. This counts the times that this thread has gone without,
+// after which what they gave says nothing about the file.
+size_t reads_without_descriptor();
+
 // A symbolic link's target. Empty if it is not one.
 std::string read_link(const std::string& path);
 

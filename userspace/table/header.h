@@ -15,7 +15,7 @@ namespace sea::view {
 
 inline constexpr uint64_t kMagic = 0x0a6e7572'20616573;  // "sea run\n"
 // Only so that programs of different builds never share a table. Nothing reads an older one.
-inline constexpr uint32_t kLayoutVersion = 2;
+inline constexpr uint32_t kLayoutVersion = 3;
 
 inline constexpr size_t kMaxBases = 32;
 inline constexpr size_t kMaxTiers = 8;
@@ -157,6 +157,7 @@ enum class RequestType : uint8_t {
   begin_pass_through,  // flush and evict everything, for an unintercepted process
   review_unintercepted,
   review_moves,      // let go of descriptors that nobody will ask for, since they keep their locks
+  report_stranded,   // a descriptor, named by its path in /proc, could not follow its file
   await_cache_file,  // which is on its way
   drop_cache_file,
   make_room,
@@ -168,12 +169,21 @@ enum class RequestType : uint8_t {
   enter_container,
 };
 
+// Why an open file needs room.
+enum class SpaceNeed : uint8_t {
+  foreseen,
+  last_chance,  // it is about to be mapped, and cannot move after that
+  not_memory,   // ... and has holes that are too large to keep in memory
+  refused,      // the job is about to see an error
+};
+
 struct Request {
   RequestType type;
   Handle<Entry> subject;
-  int64_t bytes = 0;         // for make_room and spill_open_file
-  bool was_refused = false;  // for spill_open_file: the job is about to see an error
-  int32_t engine = 0;        // for enter_container, like the next
+  int64_t bytes = 0;      // for make_room and spill_open_file
+  SpaceNeed need{};       // for spill_open_file, like the next
+  int64_t uncounted = 0;  // what the process's files with no name take of the tier, if it has measured them
+  int32_t engine = 0;     // for enter_container, like the next
   int32_t process = 0;
 };
 

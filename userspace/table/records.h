@@ -158,7 +158,8 @@ struct InodeMapping {
   Ref<Local> local;     // for an inode in a tier
   Handle<Entry> entry;  // for a directory on the base, or a name of a file that has moved
   Move move;
-  bool unlinked;  // the job has removed a name that the base still counts
+  bool unlinked;        // the job has removed a name that the base still counts
+  int32_t sole_holder;  // of a file that has moved: the process that had its only descriptor, or 0
   Identity real;
   uint64_t shown_inode;      // for an inode on the base
   Nanoseconds stored_mtime;  // while the base reports this time ...

@@ -1,5 +1,7 @@
 #include "view/space.h"
 
+#include <linux/magic.h>
+
 #include <algorithm>
 
 #include "table/tree.h"
@@ -39,6 +41,12 @@ std::optional<uint8_t> tier_with_room(const Table& table, int64_t bytes, size_t 
     if (room_in(table, tier) > bytes) return static_cast<uint8_t>(tier);
   }
   return {};
+}
+
+bool is_in_memory(const Table& table, size_t tier) {
+  struct statfs device {};
+  return sys::call(SYS_statfs, table[table.settings().tiers[tier].path].data(), &device) == 0 &&
+         (device.f_type == TMPFS_MAGIC || device.f_type == RAMFS_MAGIC);
 }
 
 bool request_table_space(Table& table, int requests) {

@@ -9,10 +9,11 @@
 namespace sea::view {
 
 // Bytes that a tier can still take: the lesser of what its budget and its device allow. May be negative.
-// `credit` is added to the budget. Not under the lock, like the next two.
+// `credit` is added to the budget. Not under the lock, like the next three.
 int64_t room_in(const Table& table, size_t tier, int64_t credit = 0);
 // The fastest tier from `first` on with room for this many bytes.
 std::optional<uint8_t> tier_with_room(const Table& table, int64_t bytes, size_t first = 0);
+bool is_in_memory(const Table& table, size_t tier);
 
 // For a call that has found the table full, `requests` times before. Asks for room, and at last ends the caching,
 // after which nothing needs the table. False if there is nothing more to try.

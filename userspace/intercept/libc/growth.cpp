@@ -21,7 +21,14 @@ constexpr size_t kCheckEvery = 1 << 20;
 // A copy of "everything" is cut into pieces, between which its room is checked.
 constexpr size_t kLargestCopy = 8 << 20;
 
-constinit thread_local size_t written_since_check = 0;
+// What a thread has written since it last looked at the room.
+struct Unchecked {
+  size_t bytes = 0;
+  size_t most = kCheckEvery / 8;  // less at first, or many threads could each stay just short of a check
+  int last_fd = -1;
+  bool is_scattered = false;
+};
+constinit thread_local Unchecked unchecked;
 
 int64_t as_amount(size_t size) { return static_cast<int64_t>(std::min<size_t>(size, INT64_MAX / 4)); }
 
@@ -38,6 +45,7 @@ ssize_t write_all(int fd, size_t size, bool can_resume, const Write& write) {
   const int saved = errno;
   size_t done = 0;
   for (int rescues = 0;;) {
+    before_use();
     const ssize_t result = write(done);
     if (result < 0) {
       if (rescues++ == kMostRescues || !rescue(fd, size - done)) return done > 0 ? static_cast<ssize_t>(done) : result;
@@ -76,7 +84,7 @@ ssize_t copy_into(int fd, size_t size, const Copy& copy) {
 // is, so it waits for room beforehand, and says that it is in the middle of a transfer while it may still sleep there.
 template <class Copy>
 ssize_t copy_out_of(int in, int out, bool may_block, const Copy& copy) {
-  if (!is_in_tier(in)) return copy();
+  if (!is_in_tier(in)) return before_use(), copy();
   pollfd target{out, POLLOUT, 0};
   if (may_block && (sys::fcntl(out, F_GETFL) & O_NONBLOCK) == 0 && poll(&target, 1, -1) < 0) return -1;
   auto& threads = current_run()->header().transferring_threads;
@@ -111,9 +119,13 @@ void before_write(int fd, size_t size) {
   view::Table* run = current_run();
   if (run == nullptr) return;
   view::catch_up(*run);
-  if ((written_since_check += size) < kCheckEvery) return;
-  written_since_check = 0;
+  unchecked.is_scattered |= std::exchange(unchecked.last_fd, fd) != fd;
+  if ((unchecked.bytes += size) < unchecked.most) return;
+  const Unchecked written =
+      std::exchange(unchecked, {.most = std::min(2 * unchecked.most, kCheckEvery), .last_fd = fd});
+  if (written.is_scattered) view::note_scattered_writes(*run, as_amount(written.bytes));
   view::make_room_for(*run, fd, as_amount(size), view::SpaceNeed::foreseen);
+  view::catch_up(*run);
 }
 
 bool rescue(int fd, size_t size) {
@@ -219,8 +231,10 @@ SEA_WRAP(int, ftruncate, (int fd, off_t size)) {
   view::Table* run = current_run();
   if (run == nullptr) return call_next<"ftruncate">(fd, size);
   view::prepare_resize(*run, fd, size);
-  return static_cast<int>(
-      view::truncate_descriptor(*run, fd, size, [&]() -> long { return call_next<"ftruncate">(fd, size); }));
+  return static_cast<int>(view::truncate_descriptor(*run, fd, size, [&]() -> long {
+    before_use();
+    return call_next<"ftruncate">(fd, size);
+  }));
 }
 SEA_ALIAS(ftruncate64, ftruncate);
 

@@ -5,6 +5,7 @@
 
 #include "intercept/libc/membership.h"
 #include "view/migration/descriptor_swap.h"
+#include "view/migration/growing_files.h"
 
 namespace sea::preload {
 
@@ -23,7 +24,7 @@ inline ssize_t after_read(ssize_t size) {
   return size;
 }
 
-// Looks at the file's room once for every mebibyte that this thread writes.
+// Looks at the file's room once for every mebibyte that this thread writes, and sooner at first.
 void before_write(int fd, size_t size);
 // After a write has failed: true if it was for want of room in a tier, and there is room now.
 bool rescue(int fd, size_t size);

@@ -5,7 +5,7 @@
 #include <sys/un.h>
 
 #include <algorithm>
-#include <optional>
+#include <utility>
 
 #include "support/backoff.h"
 #include "support/fd.h"
@@ -13,16 +13,15 @@
 #include "view/clients.h"
 #include "view/migration/descriptors.h"
 #include "view/migration/locks.h"
-#include "view/space.h"
+#include "view/operations/open.h"
 
 namespace sea::view {
 namespace {
 
-// After a request that could not be met, there is no point in asking again at once.
-constinit std::atomic<Nanoseconds> quiet_until{0};
-
 // The signal for a description's I/O events is shared by all who hold it, and means nothing for a plain file.
 constexpr int kSwappedMark = SIGURG;
+
+constinit thread_local bool swapping = false;
 
 Move move_of(Table& table, int fd) {
   Identity real;
@@ -31,37 +30,107 @@ Move move_of(Table& table, int fd) {
 }
 
 Fd ask_for_replacement(Table& table, int fd) {
-  const Fd socket{sys::status(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
-  if (!socket || reach_socket(table, SYS_connect, socket.get()) != 0 || send_descriptor(socket.get(), fd) < 0)
-    return Fd{};
-  return Fd{receive_descriptor(socket.get())};
+  Fd socket{sys::status(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  if (!socket) return socket;
+  int error = reach_socket(table, SYS_connect, socket.get());
+  if (error == 0) error = send_descriptor(socket.get(), fd);
+  return Fd{error < 0 ? error : receive_descriptor(socket.get())};
 }
 
-// A mover that has died is replaced, and its successor needs a moment before it listens.
+// A description of its own would part this process from any who share the old one, and another thread could take the
+// number while it is free.
+bool may_open_by_name(Table& table, int fd) {
+  constexpr nlink_t kLinksOfOneThread = 3;
+  Identity real;
+  struct stat threads {};
+  return quick_identity(fd, real) &&
+         table.read([&] { return table[find_mapping(table, real)].sole_holder; }) == sys::process_id() &&
+         !has_been_swapped(fd) && sys::stat(AT_FDCWD, "/proc/self/task", threads) == 0 &&
+         threads.st_nlink == kLinksOfOneThread;
+}
+
+// A mover that has died is replaced, and its successor needs a moment before it listens. Other threads may close
+// descriptors meanwhile.
 Fd replacement_for(Table& table, int fd) {
   for (Backoff backoff{kMillisecond, 100 * kMillisecond, 5 * kSecond};;) {
-    Fd replacement = ask_for_replacement(table, fd);
-    if (replacement && move_of(table, fd) == Move::done) sys::fcntl(fd, F_SETSIG, kSwappedMark);
+    Fd replacement = with_spare_descriptors([&] { return ask_for_replacement(table, fd); });
+    if (move_of(table, fd) != Move::done) return replacement;
+    if (replacement) sys::fcntl(fd, F_SETSIG, kSwappedMark);
+    if (replacement.get() == -EMFILE && may_open_by_name(table, fd)) return replacement;
     if (replacement || replacement.get() == -ENOMSG || !ensure_mover(table) || !backoff.wait()) return replacement;
   }
 }
 
-void swap_descriptor(Table& table, int fd) {
+// The descriptor is better broken than left writing where nobody will look.
+Fd dead_end() { return Fd{sys::open(AT_FDCWD, "/", O_PATH | O_CLOEXEC)}; }
+
+bool put_in_place(Fd replacement, int fd, int descriptor_flags) {
+  if (replacement.get() == fd) return sys::fcntl(replacement.release(), F_SETFD, descriptor_flags) == 0;
+  return sys::call(SYS_dup3, replacement.get(), fd, (descriptor_flags & FD_CLOEXEC) != 0 ? O_CLOEXEC : 0) == fd;
+}
+
+// An exchange with the mover takes two free descriptors, and this takes none.
+bool open_by_name(Table& table, int fd) {
+  Identity real;
+  quick_identity(fd, real);
+  const Pooled<PathText> path;
+  const uint64_t inode = table.read([&] {
+    const InodeMapping& moved = table[find_mapping(table, real)];
+    path->resize(0);
+    if (table.alive(moved.entry)) path_of(table, moved.entry.ref, {}, From::root, *path);
+    return moved.shown_inode;
+  });
+  const int flags = sys::fcntl(fd, F_GETFL) & kCarriedFlags;
+  const int descriptor_flags = sys::fcntl(fd, F_GETFD);
+  const long offset = sys::seek(fd, 0, SEEK_CUR);
+  sys::fcntl(fd, F_SETSIG, kSwappedMark);
+  sys::close(fd);
+  Fd file{static_cast<int>(with_location(table, {AT_FDCWD, path->c_str()}, Follow::no, [&](Location& at) {
+    return at.managed ? open(at, flags | O_NOFOLLOW | O_CLOEXEC, 0) : Result{-ENOENT};
+  }))};
+  struct stat status {};
+  if (file && sys::fstat(file.get(), status) == 0) present(table, status);
+  const bool is_that_file = file && status.st_ino == inode;
+  if (is_that_file && offset > 0) sys::seek(file.get(), offset, SEEK_SET);
+  if (!is_that_file) file = Fd{};
+  return put_in_place(is_that_file ? std::move(file) : dead_end(), fd, descriptor_flags) && is_that_file;
+}
+
+// False if the descriptor could not follow its file.
+bool swap_descriptor(Table& table, int fd) {
   for (Move move = move_of(table, fd); move != Move::none; move = move_of(table, fd)) {
     if (move == Move::under_way) {
       sys::sleep(kMillisecond);
       if (ensure_mover(table)) continue;
-      return;
+      return true;
     }
     wait_for_lock_carrier(table);
     Fd replacement = replacement_for(table, fd);
-    // The descriptor is better broken than left writing where nobody will look.
-    if (!replacement) replacement = Fd{sys::open(AT_FDCWD, "/", O_PATH | O_CLOEXEC)};
-    if (!replacement) return;
     if (move_of(table, fd) != Move::done) continue;  // another thread was quicker
-    release_locks(fd);
-    sys::call(SYS_dup3, replacement.get(), fd, (sys::fcntl(fd, F_GETFD) & FD_CLOEXEC) != 0 ? O_CLOEXEC : 0);
+    if (replacement.get() == -EMFILE && may_open_by_name(table, fd)) {
+      if (open_by_name(table, fd)) continue;
+      return false;
+    }
+    // The mover hangs up when it is the one that lacks descriptors.
+    const bool has_none_free = replacement.get() == -EMFILE || replacement.get() == -EPIPE;
+    if (!replacement) replacement = dead_end();
+    if (replacement) release_locks(fd);
+    if (!put_in_place(std::move(replacement), fd, sys::fcntl(fd, F_GETFD)) || has_none_free) return false;
   }
+  return true;
+}
+
+void swap_or_report(Table& table, int fd) {
+  const SignalsHeld signals;
+  swapping = true;
+  if (!swap_descriptor(table, fd)) send_request(table, {RequestType::report_stranded}, path_for_mover(fd).view());
+  swapping = false;
+}
+
+// False if /proc cannot be read.
+bool swap_all(Table& table) {
+  const SignalsHeld signals;
+  return for_each_descriptor([&](int fd) { swap_or_report(table, fd); });
 }
 
 class OneDescriptorMessage {
@@ -84,18 +153,6 @@ class OneDescriptorMessage {
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control_{};
 };
 
-bool fits(Table& table, int tier, const struct stat& status, int64_t bytes) {
-  constexpr int64_t kTooSmallToMatter = 256 << 10;  // the tier's margin covers it
-  const Handle<Local> local = find_local(table, Identity::of(status));
-  // A mapped file has paid in advance, and a file with no name is on nobody's account.
-  int64_t credit = -status.st_blocks * 512;
-  if (Transaction tx{table}; table.alive(local)) {
-    charge(tx, local.ref, status);
-    credit += tx[local.ref].charged;
-  }
-  return room_in(table, tier, credit) >= bytes || status.st_blocks * 512 + bytes < kTooSmallToMatter;
-}
-
 }  // namespace
 
 // libc gives a list of robust locks to every thread and to a child of fork, and the kernel passes none on.
@@ -107,14 +164,29 @@ bool owns_process_state(bool in_doubt) {
 
 bool has_been_swapped(int fd) { return sys::fcntl(fd, F_GETSIG) == kSwappedMark; }
 
+// This sleeps, which the mover takes for a sign that a later move may go ahead. So it ends only when there is none.
 void swap_moved_descriptors(Table& table) {
-  const uint32_t count = table.header().migrations;
-  wait_for_lock_carrier(table);
-  if (table.header().migrations_open != 0) {
-    const SignalsHeld signals;
-    if (!for_each_descriptor([&](int fd) { swap_descriptor(table, fd); })) return;
-  }
-  if (owns_process_state(table.header().migrations_open == 0)) migrations_seen = count;
+  if (swapping) return;  // opening a file by its name has led back here
+  const Header& header = table.header();
+  uint32_t count = 0;
+  do {
+    count = header.migrations;
+    wait_for_lock_carrier(table);
+    if (header.migrations_open != 0 && !swap_all(table)) return;
+  } while (count != header.migrations);
+  if (owns_process_state(header.migrations_open == 0)) migrations_seen = count;
+}
+
+void swap_with_locks(Table& table) {
+  for_each_descriptor([&](int fd) {
+    Identity file;
+    if (move_of(table, fd) == Move::none || !quick_identity(fd, file)) return;
+    LockCarrier::carry(file, [&] {
+      for_each_descriptor([&](int other) {
+        if (Identity real; quick_identity(other, real) && real == file) swap_or_report(table, other);
+      });
+    });
+  });
 }
 
 int tier_of_descriptor(Table& table, int fd, struct stat& status) {
@@ -130,32 +202,11 @@ int tier_of_descriptor(Table& table, int fd, struct stat& status) {
   return status.st_nlink == 0 && present(table, shown) ? static_cast<int>(tier - settings.tiers.begin()) : -1;
 }
 
-bool has_room_for(Table& table, int fd, int64_t bytes) {
-  struct stat status {};
-  const int tier = tier_of_descriptor(table, fd, status);
-  return tier < 0 || fits(table, tier, status, bytes);
-}
-
-bool make_room_for(Table& table, int fd, int64_t bytes, SpaceNeed need) {
-  struct stat status {};
-  const int tier = tier_of_descriptor(table, fd, status);
-  if (tier < 0) return false;
-  const bool enough = fits(table, tier, status, bytes);
-  if (need != SpaceNeed::refused && (enough || (need == SpaceNeed::foreseen && sys::now() < quiet_until)))
-    return enough;
-  std::optional<LockCarrier> carrier;
-  if (holds_locks(Identity::of(status))) carrier.emplace(table);
+Text<64> path_for_mover(int fd) {
   Text<64> path{"/proc/"};
   path.number(sys::process_id()) << "/fd/";
   path.number(fd);
-  const Request request{
-      .type = RequestType::spill_open_file, .bytes = bytes, .was_refused = need == SpaceNeed::refused};
-  const int error = send_request(table, request, path.view()).error;
-  if (error != 0) quiet_until = sys::now() + kSecond;
-  if (carrier) LockCarrier::carry(Identity::of(status), [&] { catch_up(table); });
-  carrier.reset();
-  catch_up(table);
-  return error == 0;
+  return path;
 }
 
 int send_descriptor(int socket, int fd) {
@@ -170,6 +221,7 @@ int send_descriptor(int socket, int fd) {
 int receive_descriptor(int socket) {
   OneDescriptorMessage one;
   const int size = sys::status(SYS_recvmsg, socket, &one.message, MSG_CMSG_CLOEXEC);
+  if (size > 0 && (one.message.msg_flags & MSG_CTRUNC) != 0) return -EMFILE;
   if (size <= 0 || one.message.msg_controllen < CMSG_LEN(sizeof(int)))
     return size < 0 ? size : size == 0 ? -EPIPE : -ENOMSG;
   int fd = -1;

@@ -15,7 +15,7 @@ bool owns_process_state(bool in_doubt = true);
 inline constinit std::atomic<uint32_t> migrations_seen{0};
 void swap_moved_descriptors(Table& table);
 
-// Comes before each use of a descriptor that could be a local file's.
+// Comes before each use of a descriptor that could be a local file's, with nothing between that may sleep.
 inline void catch_up(Table& table) {
   // The mover's wait allows for a thread that has just read the old count.
   if (table.header().migrations.load(std::memory_order_acquire) != migrations_seen.load(std::memory_order_relaxed)) {
@@ -23,23 +23,22 @@ inline void catch_up(Table& table) {
   }
 }
 
+// For a LockCarrier, in place of catch_up(): follows each file that has moved, and takes its locks there.
+void swap_with_locks(Table& table);
+
 // The tier that holds the job's file on this descriptor, or -1. Never waits for the base.
 int tier_of_descriptor(Table& table, int fd, struct stat& status);
 
-bool has_room_for(Table& table, int fd, int64_t bytes);
+// The path by which another process reaches this one's descriptor.
+Text<64> path_for_mover(int fd);
 
-enum class SpaceNeed : uint8_t {
-  foreseen,
-  last_chance,  // the file is about to be mapped, and cannot move after that
-  refused,
-};
-// Sees to it that the file on `fd` can grow by `bytes`, by making room or by moving it. False if it cannot.
-bool make_room_for(Table& table, int fd, int64_t bytes, SpaceNeed need);
+// The status flags that a replacement takes over.
+inline constexpr int kCarriedFlags = O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC | O_PATH;
 
 // Whether some process has been given a replacement for the description that is open on `fd`.
 bool has_been_swapped(int fd);
 
-// One descriptor over a Unix socket, with no other message. ENOMSG: the answer held none.
+// One descriptor over a Unix socket, with no other message. ENOMSG: the answer held none. EMFILE: it was dropped.
 int send_descriptor(int socket, int fd);
 int receive_descriptor(int socket);
 // Calls bind or connect, by number, on the run's socket, however long its directory's path is.

@@ -1,28 +1,67 @@
 #include "view/migration/descriptors.h"
 
 #include <dirent.h>
+#include <sys/resource.h>
 #include <sys/sysmacros.h>
 
 #include <algorithm>
 
-#include "support/fd.h"
 #include "support/path.h"
+#include "support/signals_held.h"
 
 namespace sea::view {
+namespace {
+
+Fd open_in_proc(const char* path) {
+  return with_spare_descriptors([&] { return Fd{sys::open(AT_FDCWD, path, O_RDONLY | O_CLOEXEC)}; });
+}
+
+// For a process that has none free, so that every number below its limit is in use.
+void try_each_number(int first, FunctionRef<void(int)> visit) {
+  constexpr rlim_t kBeyondLimit = 4096;  // it may have opened some before it lowered the limit
+  rlimit files{};
+  sys::call(SYS_prlimit64, 0, RLIMIT_NOFILE, nullptr, &files);
+  for (int fd = first; static_cast<rlim_t>(fd) < files.rlim_cur + kBeyondLimit; ++fd) {
+    if (sys::fcntl(fd, F_GETFD) >= 0) visit(fd);
+  }
+}
+
+}  // namespace
+
+Fd with_spare_descriptors(FunctionRef<Fd()> make) {
+  Fd made = make();
+  if (made.get() != -EMFILE) return made;
+  const SignalsHeld signals;
+  rlimit before{};
+  sys::call(SYS_prlimit64, 0, RLIMIT_NOFILE, nullptr, &before);
+  const rlimit raised{before.rlim_max, before.rlim_max};
+  if (before.rlim_cur == before.rlim_max || sys::call(SYS_prlimit64, 0, RLIMIT_NOFILE, &raised, nullptr) != 0)
+    return made;
+  made = make();
+  sys::call(SYS_prlimit64, 0, RLIMIT_NOFILE, &before, nullptr);
+  return made;
+}
 
 bool for_each_descriptor(FunctionRef<void(int)> visit) {
-  const Fd list{sys::open(AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
-  if (!list) return false;
   alignas(dirent64) std::array<char, 1024> records;
-  for (long size = 0; (size = sys::call(SYS_getdents64, list.get(), records.data(), records.size())) > 0;) {
+  int next = 0;
+  for (off_t position = 0;;) {
+    Fd list = open_in_proc("/proc/self/fd");
+    if (list.get() == -EMFILE) return try_each_number(next, visit), true;
+    if (!list || (position != 0 && sys::seek(list.get(), position, SEEK_SET) < 0)) return false;
+    const long size = sys::call(SYS_getdents64, list.get(), records.data(), records.size());
+    list = Fd{};
+    if (size <= 0) return size == 0;
     for (long at = 0; at < size;) {
       const auto& record = *reinterpret_cast<const dirent64*>(&records[at]);
       at += record.d_reclen;
+      position = record.d_off;
       std::string_view name = record.d_name;
-      if (name[0] != '.') visit(static_cast<int>(take_number(name)));
+      if (name[0] == '.') continue;
+      next = static_cast<int>(take_number(name));
+      visit(next++);
     }
   }
-  return true;
 }
 
 // A plain fstat makes NFS write out the file's dirty pages.
@@ -38,7 +77,7 @@ bool quick_identity(int fd, Identity& out) {
 }
 
 void for_each_line(const char* path, FunctionRef<bool(std::string_view)> visit) {
-  const Fd file{sys::open(AT_FDCWD, path, O_RDONLY | O_CLOEXEC)};
+  const Fd file = open_in_proc(path);
   std::array<char, 1024> bytes;
   std::array<char, 640> line;
   size_t length = 0;

@@ -3,12 +3,16 @@
 
 #include <string_view>
 
+#include "support/fd.h"
 #include "support/function_ref.h"
 #include "table/records.h"
 
 namespace sea::view {
 
-// False if /proc cannot be read.
+// Calls `make`, which gives a descriptor or a negative error number. If the process has none free, calls it again with
+// the limit on open files raised as far as it can be.
+Fd with_spare_descriptors(FunctionRef<Fd()> make);
+// Holds no descriptor while it calls `visit`, and can do without one. False if /proc cannot be read.
 bool for_each_descriptor(FunctionRef<void(int)> visit);
 // Never waits for the base, as fstat may.
 bool quick_identity(int fd, Identity& out);

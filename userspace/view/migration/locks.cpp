@@ -28,7 +28,7 @@ struct Lock {
 struct Locks {
   size_t count = 0;
   bool complete = true;
-  std::array<Lock, 128> held;
+  std::array<Lock, kMostCarriedLocks> held;
 
   // From a line of fdinfo: "lock: 1: POSIX ADVISORY WRITE 1234 00:1a:567 1073741824 1073742335".
   void add(int fd, std::string_view line) {

@@ -9,10 +9,12 @@
 
 namespace sea::view {
 
+inline constexpr size_t kMostCarriedLocks = 128;  // on one file
+
 // Whether this process has locks on the file, and few enough to carry.
 bool holds_locks(Identity file);
 
-// Made before asking for the move.
+// Made before asking for the move, which may take other files of this process along.
 class LockCarrier {
  public:
   explicit LockCarrier(Table& table);

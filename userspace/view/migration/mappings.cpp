@@ -9,6 +9,7 @@
 #include "table/inode_map.h"
 #include "view/migration/descriptor_swap.h"
 #include "view/migration/descriptors.h"
+#include "view/migration/growing_files.h"
 #include "view/resolve/location.h"
 #include "view/space.h"
 
@@ -50,6 +51,13 @@ int64_t unfilled(const struct stat& status, int64_t end) {
   return std::min<int64_t>(end, status.st_size) - status.st_blocks * 512;
 }
 
+// In memory, setting space aside takes that much memory, and so does reading a hole through a mapping. On a disk
+// neither costs anything, and nobody knows how much of the file the job will touch.
+bool is_too_sparse_for(const Table& table, int tier, const struct stat& status, int64_t start, int64_t end) {
+  constexpr int64_t kMostHolesInMemory = 256 << 20;
+  return std::min(unfilled(status, end), end - start) > kMostHolesInMemory && is_in_memory(table, tier);
+}
+
 // Takes the space from the device, where other runs see that it is gone. What is never written still reads as a hole.
 // False if the device is full.
 bool set_aside_space(int fd, const struct stat& status, int64_t start, int64_t end) {
@@ -61,11 +69,14 @@ bool set_aside_space(int fd, const struct stat& status, int64_t start, int64_t e
   return result != -ENOSPC && result != -EDQUOT;
 }
 
-}  // namespace
-
-void prepare_mapping(Table& table, int fd, int64_t start, int64_t end, bool writable) {
+void prepare_where_it_is(Table& table, int fd, int64_t start, int64_t end, bool writable) {
   struct stat status {};
-  if (tier_of_descriptor(table, fd, status) < 0) return;
+  const int tier = tier_of_descriptor(table, fd, status);
+  if (tier < 0) return;
+  if (is_too_sparse_for(table, tier, status, start, end)) {
+    make_room_for(table, fd, writable ? unfilled(status, end) : 0, SpaceNeed::not_memory);
+    if (tier_of_descriptor(table, fd, status) < 0) return;
+  }
   constexpr int kMostAttempts = 3;  // another run may take the room first
   for (int attempt = 0; writable && unfilled(status, end) > 0 && attempt < kMostAttempts; ++attempt) {
     const bool has_room = make_room_for(table, fd, unfilled(status, end), SpaceNeed::last_chance);
@@ -79,6 +90,22 @@ void prepare_mapping(Table& table, int fd, int64_t start, int64_t end, bool writ
   if (!table.alive(local)) return;
   tx.edit(local.ref).mapping.map(writable);
   charge(tx, local.ref, status);
+}
+
+}  // namespace
+
+// The file may move while this thread waits for the table's lock, as when another thread's write has filled the tier.
+void prepare_mapping(Table& table, int fd, int64_t start, int64_t end, bool writable) {
+  for (bool has_moved = true; has_moved;) {
+    const uint32_t migrations = table.header().migrations;
+    prepare_where_it_is(table, fd, start, end, writable);
+    Identity prepared;
+    Identity now;
+    if (table.header().migrations == migrations || !quick_identity(fd, prepared)) break;
+    catch_up(table);
+    has_moved = quick_identity(fd, now) && now != prepared;
+  }
+  catch_up(table);
 }
 
 void prepare_resize(Table& table, int fd, int64_t size) {
@@ -103,8 +130,11 @@ void prepare_remapping(Table& table, void* address, size_t old_size, size_t new_
       fd = candidate;
   });
   const int64_t end = mapping->offset + static_cast<int64_t>(std::min<size_t>(new_size, INT64_MAX / 4));
-  if (fd < 0 || tier_of_descriptor(table, fd, status) < 0) return;
-  if (has_room_for(table, fd, unfilled(status, end)) && set_aside_space(fd, status, mapping->offset, end)) return;
+  const int tier = fd >= 0 ? tier_of_descriptor(table, fd, status) : -1;
+  if (tier < 0) return;
+  if (!is_too_sparse_for(table, tier, status, mapping->offset, end) && has_room_for(table, fd, unfilled(status, end)) &&
+      set_aside_space(fd, status, mapping->offset, end))
+    return;
   const SignalsHeld signals;
   if (sys::call(SYS_mmap, address, old_size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) < 0) return;
   prepare_mapping(table, fd, mapping->offset, end, true);
