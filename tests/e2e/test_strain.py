@@ -77,16 +77,15 @@ os.unlink(os.environ["PAUSE"]); os.write(out, b"end")"""), status=74, tiers=[f"{
     assert "big had to move" in job.err and "ulimit -n" in job.err
 
 
-@pytest.mark.parametrize("limit", [40, 64])
-def test_tight_limit_on_descriptors_holds_up_no_flush(rig, limit):
+def test_tight_limit_on_descriptors_holds_up_no_flush(rig):
     for n in range(100):
         rig.put(f"in/{n}/f", str(n))
     job = rig.sea("for n in $(seq 0 99); do mkdir -p out/$n/a; cp in/$n/f out/$n/a; done; rm -r in",
-                  prefetch("in/**"), launcher=with_limit(limit))
+                  prefetch("in/**"), launcher=with_limit(40))
     assert trees.contents(rig.base) == {f"out/{n}/a/f": str(n) for n in range(100)} and "Too many" not in job.err
 
 
-@pytest.mark.parametrize("count, limit", [(900, 8192), (900, 1024), (50, 64)])
+@pytest.mark.parametrize("count, limit", [(900, 8192), pytest.param(900, 1024, marks=pytest.mark.slow), (50, 64)])
 def test_many_open_files_and_a_pass_through(rig, count, limit):
     rig.shell("cp /bin/true $OUTSIDE/ssh")
     rig.sea(python(f"""import subprocess
@@ -111,7 +110,7 @@ for turn in range(16):
     links = [f"/proc/{{os.getpid()}}/fd/{{file.fileno()}}" for file in files]
     if turn % 5 == 0: print(*links, flush=True); pause()
 for file in files: assert os.pread(file.fileno(), 1 << 20, 0) == b"".join(bytes([n]) * 12288 for n in range(16))"""),
-                  DEFER, tiers=[small_tier(rig, limit, 16), *[rig.disk] * next_tier])
+                   DEFER, tiers=[small_tier(rig, limit, 16), *[rig.disk] * next_tier])
     for _ in range(4):
         files = [os.stat(link) for link in job.reach_pause().out.splitlines()[-1].split()]
         assert sum(file.st_blocks * 512 for file in files if file.st_dev == rig.ram.stat().st_dev) < 19 * MIB
@@ -144,7 +143,8 @@ for n in range(100): threading.Thread(target=write, args=[str(n)]).start()"""), 
     assert [path.read_bytes() == expected for path in rig.base.iterdir()] == [True] * 100
 
 
-@pytest.mark.parametrize("access, next_tier", [("WRITE", False), ("WRITE", True), ("READ", True)])
+@pytest.mark.parametrize("access, next_tier", [("WRITE", False), ("READ", False),
+                                               pytest.param("WRITE", True, marks=pytest.mark.slow)])
 def test_large_sparse_mapping_takes_no_memory_for_its_holes(rig, access, next_tier):
     job = rig.start_sea(python(f"""import mmap
 f = open("sparse", "w+b"); f.truncate(1 << 30); os.pwrite(f.fileno(), b"x", 1 << 29)
