@@ -110,7 +110,7 @@ for turn in range(16):
     links = [f"/proc/{{os.getpid()}}/fd/{{file.fileno()}}" for file in files]
     if turn % 5 == 0: print(*links, flush=True); pause()
 for file in files: assert os.pread(file.fileno(), 1 << 20, 0) == b"".join(bytes([n]) * 12288 for n in range(16))"""),
-                   DEFER, tiers=[small_tier(rig, limit, 16), *[rig.disk] * next_tier])
+                        DEFER, tiers=[small_tier(rig, limit, 16), *[rig.disk] * next_tier])
     for _ in range(4):
         files = [os.stat(link) for link in job.reach_pause().out.splitlines()[-1].split()]
         assert sum(file.st_blocks * 512 for file in files if file.st_dev == rig.ram.stat().st_dev) < 19 * MIB

@@ -21,6 +21,7 @@ class Flusher {
         under_way_{context.loop, context.shares.flushes} {}
 
   Task<Failure> flush(Handle<Local> local, FlushOptions options);
+  Task<Failure> try_link(Handle<Entry> from, Handle<Entry> to) { return publisher_.try_link(from, to); }
 
  private:
   // Tells, for a file that stays open, whether it has changed since its last flush.
