@@ -30,7 +30,7 @@ std::vector<OrderedFlush::Change> OrderedFlush::pending_changes(Nanoseconds unti
 Task<Failure> OrderedFlush::add(std::vector<Change> files) {
   const FlushOptions options{.insist = true, .replaces_until = 0};
   auto flush_at = [&](size_t index) { return flusher_.flush(files[index].file, options); };
-  co_return co_await try_in_parallel(files.size(), kDepth, flush_at);
+  co_return co_await try_in_parallel(files.size(), context_.shares.depth, flush_at);
 }
 
 // Takes those that may go now off the front. The others wait for files that were made from one which the job deleted.
@@ -42,7 +42,7 @@ Task<Failure> OrderedFlush::remove(std::vector<Change>& waiting) {
   Failure failure;
   if (!due.empty()) failure = co_await sync_();
   auto remove_at = [&](size_t index) { return remover_.remove(due[index].name, due[index].time); };
-  if (!failure) failure = co_await try_in_parallel(due.size(), kDepth, remove_at);
+  if (!failure) failure = co_await try_in_parallel(due.size(), context_.shares.depth, remove_at);
   co_return failure;
 }
 

@@ -46,8 +46,9 @@ struct Entry {
   uint32_t listed_by;           // the last listing that showed it
   Ref<Directory> directory;
   Ref<Local> local;
-  Ref<Entry> next_name;   // of the same Local
-  Ref<Local> cache_file;  // see view/read_cache.h
+  Ref<Entry> next_name;      // of the same Local
+  Ref<Entry> previous_name;  // null for the first
+  Ref<Local> cache_file;     // see view/read_cache.h
 
   NameState state;
   NameLockState lock;
@@ -152,7 +153,7 @@ struct Directory {
 };
 
 // Every file costs one of each, and the supervisor maps them all.
-static_assert(sizeof(Entry) == 104 && sizeof(Local) == 112);
+static_assert(sizeof(Entry) == 112 && sizeof(Local) == 112);
 
 // What has become of an inode in a tier that the job holds open.
 enum class Move : uint8_t { none, under_way, done };
@@ -174,7 +175,8 @@ struct InodeMapping {
   Ref<Local> local;     // for an inode in a tier
   Handle<Entry> entry;  // for a directory on the base, or a name of a file that has moved
   Move move;
-  bool unlinked;  // the job has removed a name that the base still counts
+  bool unlinked;        // the job has removed a name that the base still counts
+  int32_t sole_holder;  // of a file that has moved: the process that had its only descriptor, or 0
   Ref<ShownTimes> times;
   Identity real;
   uint64_t shown_inode;  // for an inode on the base
