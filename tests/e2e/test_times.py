@@ -31,6 +31,22 @@ def test_pass_through_changes_no_time(rig):
         look d d/f | cut -d ' ' -f 1-3,5,7- | diff ~/before -""", DEFER)
 
 
+def test_move_to_another_tier_changes_no_ctime(rig):
+    job = rig.sea(["python3", "-c", """
+import os, time
+fd = os.open("f", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+os.write(fd, b"marker")
+before = os.fstat(fd)
+time.sleep(0.05)
+try:
+    os.pwrite(fd, bytes(8 << 20), -1)  # asks for room, and then writes nothing
+except OSError:
+    after = os.fstat(fd)
+print(after.st_ctime_ns == before.st_ctime_ns, os.system("grep -rqs marker $DISK"))"""],
+                  DEFER, tiers=[f"{rig.ram}:2M", rig.disk])
+    assert job.out == "True 0\n"
+
+
 def test_git_finds_its_index_fresh(rig):
     need("git")
     job = rig.sea(f"""git init -q .; echo marker > f; sleep 1.1; git add f; {EVICT} git diff-files --name-only""", MOVE)

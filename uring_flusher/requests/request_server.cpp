@@ -73,6 +73,8 @@ Task<Failure> RequestServer::handle(const Taken& request) {
       return barrier_.try_link(request.source, request.subject);
     case RequestType::flush_earlier:
       return barrier_.flush_earlier();
+    case RequestType::flush_in_order:
+      return flush_in_order();
     case RequestType::await_cache_file:
       return fetcher_.await(request.subject);
     case RequestType::drop_cache_file:
@@ -149,6 +151,12 @@ Task<Failure> RequestServer::flush_for_kernel(Handle<Entry> entry) {
   const Goal goal{.top = entry, .scratch_too = true};
   const Failure error = co_await barrier_.reach(goal);
   co_return error;
+}
+
+// If this fails, the job's own write finds the base full, and says so.
+Task<Failure> RequestServer::flush_in_order() {
+  co_await barrier_.flush_in_order(sys::now());
+  co_return Failure{};
 }
 
 Task<Failure> RequestServer::flush_directory(Handle<Entry> directory) {

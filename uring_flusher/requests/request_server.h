@@ -49,6 +49,7 @@ class RequestServer {
   Task<Failure> flush_among_nodes(Goal goal);
   Task<Failure> flush_for_kernel(Handle<Entry> entry);
   Task<Failure> flush_libraries();
+  Task<Failure> flush_in_order();
   Task<Failure> flush_directory(Handle<Entry> directory);
   Task<Failure> stop_caching(view::RequestType why);
 

@@ -2,6 +2,8 @@
 
 #include <unordered_set>
 
+#include "table/inode_map.h"
+
 namespace sea::mover {
 namespace {
 
@@ -47,9 +49,14 @@ Lease Evictor::evict_under_lease(Handle<Local> handle) {
   const Lease lease = !file || file->get() == -ENOENT ? Lease::granted
                       : *file                         ? take_lease(file->get(), F_WRLCK)
                                                       : Lease::refused;
+  struct stat status {};
+  if (file && *file) sys::fstat(file->get(), status);
   Transaction tx{table};
   if (!table.alive(handle)) return Lease::granted;
   if (!is_evictable(table, handle.ref)) return Lease::refused;
+  // The job may have read it since its flush.
+  if (const auto times = view::shown_times(table, view::identity_on_base(table, tx[handle.ref].first_name)))
+    tx.edit(times).atime = to_nanoseconds(status.st_atim);
   if (lease == Lease::granted) view::evict_local(tx, handle.ref, false);
   if (lease == Lease::unsupported) tx.edit(handle.ref).access.begin_move();
   return lease;

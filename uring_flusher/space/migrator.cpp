@@ -222,6 +222,9 @@ Task<Failure> Migrator::to_tier(Handle<Local> local, int source, uint8_t tier, F
   struct stat status {};
   sys::fstat(home.get(), status);
   const std::string name = path_of(table, local);
+  struct stat shown {};
+  sys::fstat(source, shown);
+  view::present(table, shown);
 
   Transaction tx{table};
   if (step.failed() || !table.alive(local) || !tx.reserve()) {
@@ -239,6 +242,8 @@ Task<Failure> Migrator::to_tier(Handle<Local> local, int source, uint8_t tier, F
   record.real = view::Identity::of(status);
   record.access.end_move();
   view::edit_mapping(tx, record.real).local = local.ref;
+  const Nanoseconds mtime = to_nanoseconds(status.st_mtim);
+  view::show_times(tx, record.real, {mtime, mtime, to_nanoseconds(status.st_ctim), to_nanoseconds(shown.st_ctim)});
   view::charge(tx, local.ref, status);
   view::mark_dirty(tx, local.ref, view::Change::data);
   co_return Failure{};

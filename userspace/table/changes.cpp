@@ -189,6 +189,7 @@ void vacate(Transaction& tx, Ref<Entry> ref) {
   entry.state.remove();
   if (entry.is_preexisting()) entry.origin.persist();
   if (!was_given_up) entry.hidden_at = tx.now();
+  if (entry.on_base == Kind::file) tx.edit_state().bytes_given_up += std::max<int64_t>(entry.version.size, 0);
   ++tx.edit_state().local_changes;
   note_library(tx, entry);
   post_event(tx, ref);

@@ -76,7 +76,7 @@ struct Settings {
   bool reads_ahead;           // with no rule to say so
   bool rules_are_remembered;  // nobody chose them, so they may not hold a file back or trust a copy
   bool has_pack_rule;
-  bool spans_nodes;        // other nodes are running other tasks of the same step
+  bool spans_nodes;        // other runs have tasks of the same step; this alone can become true later
   bool notes_usage;        // see usage.h
   bool checks_invariants;  // see invariants.h
   Bytes rules;
@@ -143,7 +143,8 @@ struct State {
   uint64_t files_never_sent;
   uint64_t bytes_never_sent;
   uint64_t files_written_through;
-  int64_t footprint;  // of the files that the job has made and not removed
+  int64_t bytes_given_up;  // on the base, since the job last looked whether it needs their room
+  int64_t footprint;       // of the files that the job has made and not removed
 
   void advance_to(Phase next) { phase = std::max(phase, next); }
   [[nodiscard]] bool passes_through() const { return unintercepted || passes_through_for_good; }
@@ -156,6 +157,7 @@ enum class RequestType : uint8_t {
   make_directory,      // so that something can be made in it on the base
   clear,               // apply the tombstones
   flush_earlier,       // something that the base had is about to go
+  flush_in_order,      // the job needs the room on the base of what it has given up
   flush,               // `sea flush`
   flush_for_kernel,    // the kernel is about to open it by name
   flush_libraries,     // the dynamic loader is about to search

@@ -49,6 +49,17 @@ bool is_in_memory(const Table& table, size_t tier) {
          (device.f_type == TMPFS_MAGIC || device.f_type == RAMFS_MAGIC);
 }
 
+void await_room_on_base(Table& table, Handle<Entry> entry) {
+  constexpr int64_t kWorthALook = 1 << 20;
+  if (table.state().bytes_given_up < kWorthALook) return;
+  const int64_t given_up = std::exchange(Transaction{table}.edit_state().bytes_given_up, 0);
+  const Base& base = table.settings().bases[table.read([&] { return base_of(table, entry.ref); })];
+  struct statfs device {};
+  if (sys::call(SYS_statfs, table[base.path].data(), &device) == 0 && device.f_blocks > 0 &&
+      static_cast<int64_t>(device.f_bavail) < given_up / std::max<int64_t>(device.f_bsize, 1))
+    ask(table, RequestType::flush_in_order);
+}
+
 bool request_table_space(Table& table, int requests) {
   constexpr int kRequestsForSpace = 2;
   constexpr int64_t kRoomWanted = 1 << 20;

@@ -15,6 +15,10 @@ int64_t room_in(const Table& table, size_t tier, int64_t credit = 0);
 std::optional<uint8_t> tier_with_room(const Table& table, int64_t bytes, size_t first = 0);
 bool is_in_memory(const Table& table, size_t tier);
 
+// The job is about to write straight on the base, and may be counting on the room of files that it has removed. If the
+// base has less room than those take, this waits until they have gone.
+void await_room_on_base(Table& table, Handle<Entry> entry);
+
 // For a call that has found the table full, `requests` times before. Asks for room, and at last ends the caching,
 // after which nothing needs the table. False if there is nothing more to try.
 bool request_table_space(Table& table, int requests);

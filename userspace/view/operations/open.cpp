@@ -119,6 +119,7 @@ Result open_on_base(Location& at, int flags) {
   if (is_file && has(flags, O_TRUNC) && (flags & O_ACCMODE) != O_RDONLY && !has(flags, O_APPEND)) {
     if (const Result result = replace_with_local(at, flags); result != kUseBase) return result;
   }
+  if (is_file && writes(flags)) await_room_on_base(at.table, at.parent);
   const bool is_new_input = is_file && !writes(flags) && at.table.read([&] {
     return !at.table[at.node.entry.ref].use.is_opened() && !at.table[at.node.entry.ref].origin.is_created();
   });
@@ -208,6 +209,7 @@ Result create(Location& at, int flags, mode_t mode) {
         [&](const char* path) -> long { return sys::open(AT_FDCWD, path, for_tier(flags) | O_EXCL, mode); });
     if (result != kUseBase) return result;
   }
+  await_room_on_base(at.table, at.parent);
   const Result result =
       create_on_base(at, [&](At path) -> long { return sys::open(path.dir, path.path, flags | O_EXCL, mode); });
   if (result != -EEXIST || has(flags, O_EXCL)) return result;
