@@ -171,9 +171,10 @@ print(os.stat("f").st_nlink, *names[:2])"""), DEFER)
 def test_wiped_tier_gives_way_to_what_the_base_has(rig, wiped, status):
     rig.put("input", "input\n")
     job = rig.start_sea("""
-        mkdir d; for name in read stat append mode moved linked d/below; do echo $name > $name; done; sea flush
+        mkdir d; for name in read stat append mode moved linked d/below; do echo $name > $name; done
+        ln -s read link; sea flush
         until in_tier input; do sleep 0.02; done; pause
-        cat read input; stat -c %s stat; echo more >> append; chmod 600 mode; mv moved there; ln linked twin; ls d""",
+        cat link input; stat -c %s stat; echo more >> append; chmod 600 mode; mv moved there; ln linked twin; ls d""",
                         prefetch("input")).reach_pause()
     trees.remove(*rig.ram.glob(wiped))
     assert job.resume().wait(status).out.split() == ["read", "input", "5", "below"]

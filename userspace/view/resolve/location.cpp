@@ -10,6 +10,7 @@
 #include "view/resolve/base_path.h"
 #include "view/resolve/mount.h"
 #include "view/space.h"
+#include "view/wiped_tier.h"
 
 namespace sea::view {
 namespace {
@@ -337,6 +338,7 @@ Location::Walk Location::step_inside(std::string_view name, bool is_last, bool f
       const BasePath path{table, node.entry};
       length = path.error() != 0 ? path.error() : sys::readlink(path.at().dir, path.at().path, target, link_room());
     }
+    if (const Result code = length == -ENOENT ? fall_back_if_wiped(*this) : 0) return fail(code);
     if (length == -ENOENT || length == -EINVAL) return fail(kRecheck);
     return length > 0 ? enter_link(length) : fail(static_cast<int>(length));
   }
