@@ -94,6 +94,7 @@ class Mover {
                       migrator_,
                       {.flush_closed = std::bind_front(&Mover::flush_closed, this),
                        .flush_earlier = std::bind_front(&Barrier::flush_earlier, &barrier_),
+                       .flush_in_order = std::bind_front(&Barrier::flush_in_order, &barrier_),
                        .evict_unused = std::bind_front(&Fetcher::give_back, &fetcher_)}};
   Unpacker unpacker_{context_, space_};
   BackgroundFlusher background_{context_, scheduler_, barrier_, directories_, flusher_,

@@ -21,6 +21,7 @@ def overlap(rig, script, status):
     ("printf $ME | dd of=t conv=notrunc status=none", 74),
     ("{ cat t 2> /dev/null || true; echo $ME; } > new$ME; mv new$ME t", 0),
     ("set -C; echo $ME > t", 0),
+    ("echo $ME > new$ME; ln new$ME t; rm new$ME", 0),
 ])
 def test_both_versions_of_a_new_file_are_kept(rig, script, status):
     job = overlap(rig, script, status)
@@ -34,6 +35,21 @@ def test_both_edits_of_an_old_file_are_kept(rig):
     rig.put("t", "head\n")
     overlap(rig, 'sed -i "\\$a $ME" t', 74)
     assert sorted(trees.contents(rig.base).values()) == ["head\na\n", "head\nb\n"]
+
+
+def test_row_that_another_node_appends_to_an_edited_file_is_kept(rig):
+    rig.put("t", "head\n")
+    job = rig.start_sea("echo a >> t; sed -i s/head/HEAD/ t; pause", DEFER).reach_pause()
+    with open(rig.base / "t", "a") as table:
+        table.write("b\n")
+    job.resume().finish(74)
+    assert sorted(trees.contents(rig.base).values()) == ["HEAD\na\n", "head\na\nb\n"]
+
+
+def test_jobs_own_writes_to_a_file_that_it_has_replaced_are_no_conflict(rig):
+    rig.put("t", "head\n")
+    rig.sea("exec 3>> t; sed -i s/head/HEAD/ t; echo lost >&3; exec 3>&-", DEFER)
+    assert trees.contents(rig.base) == {"t": "HEAD\n"}
 
 
 def test_row_that_another_node_appends_to_a_flushed_file_is_kept(rig):

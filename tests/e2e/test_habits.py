@@ -5,7 +5,7 @@ import time
 import pytest
 import trees
 from quirky_mount import attribute, serve
-from rig import DEFER, RACED, SECOND_GROUP, USER, rule
+from rig import DEFER, RACED, SECOND_GROUP, USER, rule, wait_for
 
 ACL, LAYOUT = "system.nfs4_acl", "lustre.lov"
 SET_STRIPE = """set_stripe() { python3 -Sc 'import fcntl, os, sys
@@ -115,6 +115,21 @@ def test_inherited_acl_is_replaced_only_by_the_jobs_own_chmod(rig, policy):
     for name in ("private", "closed"):
         assert attribute(rig, "project/" + name, ACL) == "from the mode alone", name
     assert [(project / name).stat().st_mode & 0o7777 for name in ("f", "d", "d/g")] == [0o644, 0o2755, 0o664]
+
+
+def test_question_to_a_directory_leaves_its_files_local(rig):
+    serve(rig, "stripes")
+    rig.sea("""mkdir d; echo x > d/f
+        python3 -Sc 'import fcntl, os; fcntl.ioctl(os.open("d", os.O_RDONLY), 0x801c581f, bytes(28))' 2> /dev/null || :
+        test -d "$BACKING/d"; test ! -e "$BACKING/d/f" """, DEFER)
+
+
+def test_copy_has_its_group_before_its_data(rig):
+    rig.make_slow(0, 1)
+    job = rig.start_sea("umask 027; : > f; chgrp $SECOND_GROUP f; head -c 1M /dev/zero >> f", DEFER)
+    wait_for(lambda: (copies := [path.stat() for path in rig.backing.iterdir()]) and copies[0].st_size > 0)
+    assert {path.stat().st_gid for path in rig.backing.iterdir()} == {SECOND_GROUP}
+    job.finish()
 
 
 def test_passing_refusal_to_remove_a_directory_is_retried(rig):

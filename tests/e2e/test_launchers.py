@@ -107,8 +107,8 @@ def test_tasks_with_bases_of_their_own_keep_caching(rig):
     "SLURM_JOB_ID=7 SLURM_PROCID=0 SLURM_NTASKS=8 SLURM_JOB_NUM_NODES=2",
     "SLURM_JOB_ID=7 SLURM_JOB_NUM_NODES=1 SLURM_STEP_NUM_NODES=4 SLURM_STEP_NUM_TASKS=4",
     "PBS_JOBID=7.s PBS_NODENUM=0 PBS_VNODENUM=0 PBS_TASKNUM=1", "LSB_JOBID=7",
-    "SGE_JOB_SPOOL_DIR=/spool/n/active_jobs/7.1",
-], ids=[*LAUNCHERS, "sbatch", "sbatch from a step", "PBS", "LSF", "Grid Engine"])
+    "SGE_JOB_SPOOL_DIR=/spool/n/active_jobs/7.1", "LOCAL_RANK=0",
+], ids=[*LAUNCHERS, "sbatch", "sbatch from a step", "PBS", "LSF", "Grid Engine", "a script for one GPU"])
 def test_job_of_one_task_is_not_slowed_by_the_care_for_others(rig, environment):
     rig.sea("mkdir d; printf kept | dd of=d/f conv=notrunc; cached kept; mv d/f d/g; cached kept", DEFER,
             env=variables(environment, tasks=1))
@@ -124,6 +124,15 @@ def test_real_launcher_behind_a_wrapper(rig, launcher, rank):
     assert trees.contents(rig.base) == {"shared": "001122"} and len(set(job.out.split())) == 1
 
 
+def test_tasks_share_a_run_although_their_wrapper_sets_variables_for_pytorch(rig):
+    need("mpirun.openmpi")
+    wrapper = f'export LOCAL_RANK=$OMPI_COMM_WORLD_RANK WORLD_SIZE={TASKS} LOCAL_WORLD_SIZE={TASKS}; "$@"; exit $?'
+    job = rig.run(["mpirun.openmpi", "--oversubscribe", "--bind-to", "none", "-n", str(TASKS), "bash", "-c", wrapper,
+                   "-", "sea", "run", "--tier", rig.ram, "--", "bash", "-c", f"N=$LOCAL_RANK; {PART}"],
+                  env={"OMPI_MCA_oob_tcp_if_include": "lo"})
+    assert len(set(job.out.split())) == 1
+
+
 def put_launcher(rig, name):
     (rig.outside / name).write_text("#!/bin/sh\n")
     (rig.outside / name).chmod(0o755)
@@ -133,7 +142,7 @@ def test_launcher_that_the_job_starts_finds_everything_on_the_base(rig):
     names = ["aprun", "blaunch", "flux", "jsrun", "mpiexec", "mpirun.mpich", "mpirun_rsh", "pbsdsh", "qrsh", "torchrun"]
     for name in names:
         put_launcher(rig, name)
-    job = rig.start_sea(f"for name in {' '.join(names)}; do echo > $name; $OUTSIDE/$name; done; pause", DEFER)
+    job = rig.start_sea(f"for name in {' '.join(names)}; do echo > $name; $OUTSIDE/$name run; done; pause", DEFER)
     job.reach_pause()
     assert trees.files_in(rig.base) == names
     assert job.resume().wait().stats["stepped_aside_for"][:1] == names[:1]

@@ -65,6 +65,16 @@ def test_subshell_that_outlives_a_process_with_little_address_space_sees_the_sam
     assert job.out == "there\n"
 
 
+def test_open_directories_outlast_a_lower_limit_on_address_space(rig):
+    job = rig.sea(["python3", "-c", """
+import os, resource
+os.mkdir("d"); open("d/f", "w").close()
+stream, fd = os.scandir("d"), os.open("d", os.O_RDONLY)
+resource.setrlimit(resource.RLIMIT_AS, (200 << 20, 200 << 20))
+print([entry.name for entry in stream], os.listdir(fd), os.stat("f", dir_fd=fd).st_size)"""], DEFER)
+    assert job.out == "['f'] ['f'] 0\n"
+
+
 def test_process_that_cannot_be_served_fails_the_run(rig):
     # This lowers the limit unseen, before Sea has had a call.
     build(rig, "libgreedy.so", """void* dlvsym();

@@ -1,7 +1,7 @@
 """A job that fits its quota without Sea is saved with it, and nothing is given up sooner than that needs."""
 import pytest
 import trees
-from rig import AT_ONCE, DEFER
+from rig import AT_ONCE, DEFER, rule
 
 MAKE = 'make() { head -c "$1" /dev/urandom | base64 -w 0 | head -c "$1"; }\n'
 REMEMBER = "\nsha256sum * > ~/sums; ls > ~/names\n"
@@ -51,3 +51,20 @@ def test_killed_job_that_fits_is_recovered(full, name):
 def test_input_is_not_given_up_to_make_room_for_what_was_made_of_it(full, job):
     full.sea(job, DEFER, status=74, env={"SEA_PATIENCE": "700ms"})
     assert trees.contents(full.base) == {"old": "o" * (2 << 20)}
+
+
+def test_file_that_outgrows_its_tier_gets_the_room_of_a_removed_one(full):
+    full.sea(MAKE + "exec 3> log; echo start >&3; rm old; make 2500K > new" + REMEMBER, tiers=[f"{full.ram}:512K"])
+    assert_saved(full)
+
+
+def test_update_that_does_not_fit_leaves_the_flushed_version_whole(full):
+    full.sea(MAKE + """rm old; make 2M | tee ~/flushed > f; sea flush
+        echo new | dd of=f conv=notrunc status=none; make 2M >> f""", DEFER, status=74, env={"SEA_PATIENCE": "700ms"})
+    assert (full.base / "f").read_text() == (full.home / "flushed").read_text()
+
+
+def test_input_that_lives_on_only_in_scratch_is_not_given_up_to_make_room(full):
+    job = full.sea(MAKE + "rev old > x.tmp; rm old; make 2M > other; sea flush other || echo $?",
+                   rule("*.tmp", "scratch"), status=74, env={"SEA_PATIENCE": "700ms"})
+    assert job.out == "74\n" and trees.files_in(full.base) == ["old"]

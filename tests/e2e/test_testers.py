@@ -15,9 +15,7 @@ def cases(names, quick):
 
 
 @pytest.mark.parametrize("name, mode", [
-    *cases(sorted({*testers.STRESSORS} - {"access", "dnotify"}), {(name, "raced") for name in QUICK_STRESSORS}),
-    pytest.param("access", "tiny", marks=[
-        pytest.mark.slow, pytest.mark.xfail(reason="access() can see the moment in which the mover widens a mode")]),
+    *cases(sorted({*testers.STRESSORS} - {"dnotify"}), {(name, "raced") for name in QUICK_STRESSORS}),
     pytest.param("dnotify", "deferred", marks=[
         pytest.mark.slow, pytest.mark.xfail(strict=True, reason="Sea does not step aside for fcntl(F_NOTIFY)")])])
 def test_stress_ng(rig, name, mode):

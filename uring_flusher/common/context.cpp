@@ -1,8 +1,18 @@
 #include "uring_flusher/common/context.h"
 
 #include "support/log.h"
+#include "support/mounts.h"
+#include "uring_flusher/common/lookups.h"
 
 namespace sea::mover {
+
+bool is_any_base_on(const view::Table& table, std::string_view file_system) {
+  const std::vector<Mount> mounted = mounts();
+  return std::ranges::any_of(base_directories(table), [&](const std::string& base) {
+    const Mount* mount = mount_holding(mounted, base);
+    return mount != nullptr && mount->type == file_system;
+  });
+}
 
 view::Integrity Context::integrity() const {
   return table.read([&] { return table.state().integrity; });

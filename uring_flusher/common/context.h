@@ -19,6 +19,8 @@ using view::Transaction;
 // Steps under way in a batch that holds no descriptors. For any other it is Context::shares.depth.
 inline constexpr size_t kDepth = schedule::ConcurrencyLimiter::kMostDepth;
 
+bool is_any_base_on(const view::Table& table, std::string_view file_system);
+
 struct Context {
   view::Table& table;
   Loop& loop;
@@ -26,6 +28,7 @@ struct Context {
   bool recovering = false;
   DescriptorShares shares = DescriptorShares::of_this_process();
   size_t file_warnings = 0;
+  bool has_glusterfs = is_any_base_on(table, "fuse.glusterfs");
 
   // This is in the table, so that the next mover and a recovery know it too.
   [[nodiscard]] view::Integrity integrity() const;

@@ -52,6 +52,17 @@ Failure failure_at(view::Table& table, const StepResult& step, Handle<Entry> ent
   return step.failed() ? step.at(path_of(table, entry)) : Failure{};
 }
 
+Task<long> last_look(Context& context, At at, struct stat& status) {
+  const long found = co_await context.loop.stat(at, status);
+  if (found < 0 || !context.has_glusterfs || !S_ISREG(status.st_mode)) co_return found;
+  // Its client answers even a forced stat from a cache, which a read renews.
+  co_return co_await context.loop.call("stat", [&] {
+    const Fd file{sys::open(at.dir, at.path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
+    if (char first = 0; file) sys::call(SYS_read, file.get(), &first, 1);
+    return view::stat_afresh(at, status);
+  });
+}
+
 std::vector<std::string> base_directories(const view::Table& table) {
   std::vector<std::string> directories;
   for (size_t base = 0; base < table.settings().base_count; ++base)

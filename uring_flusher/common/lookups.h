@@ -29,6 +29,9 @@ std::string path_of(view::Table& table, Handle<Local> local);
 // No failure if the step had none.
 Failure failure_at(view::Table& table, const StepResult& step, Handle<Entry> entry);
 
+// lstat, for a file that is about to be removed or replaced unless another node has changed it.
+Task<long> last_look(Context& context, At at, struct stat& status);
+
 std::vector<std::string> base_directories(const view::Table& table);
 
 }  // namespace sea::mover

@@ -49,8 +49,7 @@ bool have_same_target(At first, At second) {
 
 Reliance read_reliance(const view::Table& table, const Entry& entry) {
   const Local& local = table[entry.local];
-  if (local.source.is_touched() || (entry.on_base != Kind::none && view::may_have_read(table, entry)))
-    return Reliance::built_on;
+  if (local.source.is_touched() || (entry.on_base != Kind::none && entry.was_read)) return Reliance::built_on;
   const bool is_own_version = entry.state.is_flushed() && !local.content.is_truncated();
   if (entry.on_base != Kind::none && !is_own_version) return Reliance::none;
   const bool has_looked = local.writes.is_exclusive() || view::may_have_missed(table, table[entry.name]);
@@ -84,7 +83,7 @@ Task<StepResult> Conflicts::make_way(const Snapshot& snapshot, const Snapshot::T
   // Making the temporary file told the client whether the directory had changed, but that may be long ago.
   if (sys::now() - snapshot.taken_at > kSecond) co_await refresh_names(context_.loop, target.directory);
   struct stat there {};
-  const long found = co_await context_.loop.stat(at, there);
+  const long found = co_await last_look(context_, at, there);
   if (found < 0) co_return StepResult{found == -ENOENT ? 0 : found, "stat"};
   // The job may still be writing to the file that it has replaced, or to another name of it, which keeps what it holds.
   const bool changed_by_job = (entry.use.is_written() || (S_ISREG(there.st_mode) && there.st_nlink > 1)) &&

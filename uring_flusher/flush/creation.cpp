@@ -41,10 +41,11 @@ Creation::Creation(Context& context, const Local& local, const Metadata& wanted,
   if (options_.chmod != Chmod::for_special_bits) {
     // Nobody may read it who could not read the finished file.
     if (local.kind == Kind::file && (has_posix_acl || !gets_its_group)) mode_ = 0600;
-  } else if ((mode_ & 0777 & ~asked) == 0 && has_nfs4_acls(table, directory)) {
-    // The server is told the two apart, and ignores the umask where an ACL is inherited (RFC 8275).
-    umask_ = asked & ~mode_;
+    return;
   }
+  if (!gets_its_group) group_ = wanted.status.st_gid;
+  // The server is told the two apart, and ignores the umask where an ACL is inherited (RFC 8275).
+  if ((mode_ & 0777 & ~asked) == 0 && has_nfs4_acls(table, directory)) umask_ = asked & ~mode_;
 }
 
 // Blocks. A umask is the whole process's until a thread takes a copy of its own.
@@ -77,6 +78,7 @@ long Creation::create_with(At at, const Attributes& attributes, int& refusal) co
     sys::unlink(at.dir, at.path);
     file = open(kNewFile);
   }
+  if (file && group_) sys::call(SYS_fchownat, file.get(), "", -1, *group_, AT_EMPTY_PATH);
   for (const auto& each : attributes) {
     if (each.first != view::kLayout) set(file, each);
   }
@@ -84,7 +86,7 @@ long Creation::create_with(At at, const Attributes& attributes, int& refusal) co
 }
 
 Task<long> Creation::make_file(At at) {
-  if (umask_ == 0 && base_attributes_ == 0) co_return co_await context_.loop.open(at, kNewFile, mode_);
+  if (umask_ == 0 && base_attributes_ == 0 && !group_) co_return co_await context_.loop.open(at, kNewFile, mode_);
   Attributes attributes;
   const auto collect = [&](const char* name, std::string_view value) { attributes.emplace_back(name, value); };
   int refusal = view::for_each_base_attribute(context_.table, base_attributes_, collect) ? 0 : EIO;

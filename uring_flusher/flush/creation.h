@@ -1,6 +1,8 @@
 // Makes a file or a directory on the base as the job's own call would have, so that it inherits the same ACL.
 #pragma once
 
+#include <optional>
+
 #include "uring_flusher/common/context.h"
 #include "uring_flusher/io/metadata.h"
 
@@ -31,6 +33,7 @@ class Creation {
   uint32_t base_attributes_;
   mode_t mode_;
   mode_t umask_ = 0;
+  std::optional<gid_t> group_;  // for a file that must get it before its data does
   ApplyOptions options_;
 };
 

@@ -50,6 +50,14 @@ Task<Failure> InPlaceFiles::sync(Nanoseconds as_of) {
   co_return first_error;
 }
 
+Task<Failure> InPlaceFiles::end_writing(Handle<Entry> entry) {
+  const Failure error = co_await sync(kNever);
+  Transaction tx{context_.table};
+  const view::BaseUse use = tx[entry.ref].use;
+  if (!error && tx.table().alive(entry) && use.is_written() && !use.is_unsynced()) tx.edit(entry.ref).use.end_writing();
+  co_return error;
+}
+
 // Nobody knows which files an unintercepted process wrote, or the other names of a linked file, so the whole file
 // system is synced.
 Task<Failure> InPlaceFiles::sync_untracked() {

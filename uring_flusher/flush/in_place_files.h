@@ -16,6 +16,8 @@ class InPlaceFiles final : EventListener {
 
   // Syncs what the job had written by `as_of`. Lost writes are reported, and count as lost files.
   Task<Failure> sync(Nanoseconds as_of);
+  // Stops counting a file as one that the job may be changing, if no process has it open to write.
+  Task<Failure> end_writing(Handle<Entry> entry);
 
  private:
   void name_changed(Transaction& tx, Handle<Entry> entry) override;

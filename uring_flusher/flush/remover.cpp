@@ -28,7 +28,7 @@ Task<Remover::Removal> Remover::remove_file(Handle<Entry> handle, const Placed& 
   const At at = directory.at(placed.name);
   co_await refresh_names(context_.loop, directory);
   struct stat status {};
-  const long found = co_await context_.loop.stat(at, status);
+  const long found = co_await last_look(context_, at, status);
   const bool is_last_name = found == 0 && status.st_nlink == 1 && status.st_ino == entry.version.inode;
   if (Transaction tx{context_.table}; !is_last_name && tx.table().alive(handle)) view::note_losing_name(tx, handle.ref);
   if (found < 0) co_return Removal::of(found);

@@ -50,7 +50,7 @@ Task<StepResult> Updater::extend(Snapshot& snapshot, Sent sent) {
     return there.inode == sent.version.inode && sent.version.matches(there);
   };
   const Copier::Options options{.start = sent.version.size, .prints = &sent.prints};
-  const StepResult step = co_await write_in_place(snapshot, is_ours, options);
+  const StepResult step = co_await write_in_place(snapshot, is_ours, options, false);
   if (step.failed()) co_return step;
   context_.table.header().report.savings.bytes_by_extending += sent.version.size;
   snapshot.prints = std::move(sent.prints);
@@ -60,21 +60,22 @@ Task<StepResult> Updater::extend(Snapshot& snapshot, Sent sent) {
 Task<StepResult> Updater::overwrite(Snapshot& snapshot) {
   const std::optional<Placed> placed = read_entry(context_.table, snapshot.targets[0].entry);
   const Local& local = snapshot.local;
-  if (!placed || local.kind != Kind::file || local.links != 1 || local.content.is_truncated() || snapshot.may_narrow ||
-      local.flushes.is_lossy())
+  const bool is_sparse = snapshot.metadata.status.st_blocks * 512 < snapshot.metadata.status.st_size;
+  if (!placed || is_sparse || local.kind != Kind::file || local.links != 1 || local.content.is_truncated() ||
+      snapshot.may_narrow || local.flushes.is_lossy())
     co_return StepResult::superseded();
   const view::Version known = placed->entry.version;
   const auto is_ours = [&](const view::Version& there) {
     return there.inode == known.inode && there.size <= snapshot.metadata.status.st_size &&
            (known.matches(there) || placed->entry.change.is_extending());
   };
-  const Copier::Options options{.fills_holes = true};
-  const StepResult step = co_await write_in_place(snapshot, is_ours, options);
+  const Copier::Options options{.start = known.size, .fills_holes = true};
+  const StepResult step = co_await write_in_place(snapshot, is_ours, options, true);
   co_return step;
 }
 
 Task<StepResult> Updater::write_in_place(Snapshot& snapshot, FunctionRef<bool(const view::Version&)> is_ours,
-                                         Copier::Options options) {
+                                         Copier::Options options, bool rewrites_start) {
   view::Table& table = context_.table;
   Loop& loop = context_.loop;
   const Target& target = snapshot.targets[0];
@@ -100,7 +101,18 @@ Task<StepResult> Updater::write_in_place(Snapshot& snapshot, FunctionRef<bool(co
     locked.release(tx);
   }
   const auto wanted = [&] { return table.read([&] { return snapshot.is_current(table); }); };
-  if (!step.failed()) step = co_await copier_.copy(snapshot.source.get(), file.get(), size, wanted, options);
+  const bool is_open = !step.failed();
+  if (is_open) step = co_await copier_.copy(snapshot.source.get(), file.get(), size, wanted, options);
+  // What the base has is overwritten only once all that needs room has found it, and is otherwise left as it was.
+  if (is_open && rewrites_start) {
+    if (!step.failed()) step.result = excuse_unsupported_sync(co_await loop.sync(file.get()));
+    const Copier::Options from_start{.fills_holes = true};
+    if (step.failed()) {
+      co_await loop.call("truncate", [&] { return sys::call(SYS_ftruncate, file.get(), options.start); });
+    } else {
+      step = co_await copier_.copy(snapshot.source.get(), file.get(), options.start, wanted, from_start);
+    }
+  }
   if (!step.failed()) {
     step.result = co_await loop.call("set metadata", [&]() -> long {
       const long applied = apply_metadata(snapshot.metadata, file.get(), how, snapshot.on_base).result;
@@ -120,7 +132,7 @@ Task<StepResult> Updater::write_in_place(Snapshot& snapshot, FunctionRef<bool(co
       !tx[target.entry.ref].state.is_flushed() || !tx.reserve())
     co_return StepResult::superseded();
   snapshot.record_name(tx, target);
-  table.header().report.bytes_flushed += size - options.start;
+  table.header().report.bytes_flushed += size - (rewrites_start ? 0 : options.start);
   co_return StepResult{};
 }
 

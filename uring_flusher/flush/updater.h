@@ -30,7 +30,7 @@ class Updater {
   using Target = Snapshot::Target;
 
   Task<StepResult> write_in_place(Snapshot& snapshot, FunctionRef<bool(const view::Version&)> is_ours,
-                                  Copier::Options options);
+                                  Copier::Options options, bool rewrites_start);
   [[nodiscard]] ApplyOptions options_for(const Snapshot& snapshot) const;
 
   Context& context_;

@@ -113,7 +113,7 @@ Task<StepResult> Copier::copy(int from, int to, off_t size, FunctionRef<bool()> 
   const size_t lanes = size <= kChunk || options.start > 0 ? 1 : source_ == Source::base ? 2 * kLanes : kLanes;
   auto lane = [&](size_t) { return copy_chunks(transfer); };
   co_await in_parallel(lanes, lanes, lane);
-  if (transfer.failure.failed() || transfer.written_end == size) co_return transfer.failure;
+  if (transfer.failure.failed() || transfer.written_end == size || options.fills_holes) co_return transfer.failure;
   // It ends in a hole, unless it has been truncated.
   if (sys::seek(from, 0, SEEK_END) < size) co_return StepResult::superseded();
   const long extended = co_await loop_.call("extend", [&] { return sys::call(SYS_ftruncate, to, size); });

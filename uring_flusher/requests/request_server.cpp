@@ -69,6 +69,8 @@ Task<Failure> RequestServer::handle(const Taken& request) {
     case RequestType::hurry:
       scheduler_.hurry();
       return []() -> Task<Failure> { co_return Failure{}; }();
+    case RequestType::end_writing:
+      return barrier_.end_writing(request.subject);
     case RequestType::try_link:
       return barrier_.try_link(request.source, request.subject);
     case RequestType::flush_earlier:

@@ -153,7 +153,7 @@ bool FlushScheduler::has_flushed_all_before(Nanoseconds given_up_at) {
   const view::State& state = tx.table().state();
   const Nanoseconds needed =
       state.floor != 0 && state.floor_since < given_up_at ? std::max(given_up_at, state.floor + 1) : given_up_at;
-  return std::ranges::all_of(std::array{timely, replacing, deferred},
+  return std::ranges::all_of(std::array{timely, replacing, deferred, scratch},
                              [&](List list) { return dirty_[list].empty() || dirty_[list].first().time >= needed; });
 }
 

@@ -45,7 +45,7 @@ class FlushScheduler final : EventListener {
   void done(const Work& work, bool failed);
   [[nodiscard]] Nanoseconds next_due() const { return timers_.empty() ? kNever : timers_.first().time; }
 
-  // Whether the base has every file that may hold something of what the job gave up at this time, scratch apart. One
+  // Whether the base has every file that may hold something of what the job gave up at this time. One
   // that
   // became dirty at that very time is the file that replaced it.
   bool has_flushed_all_before(Nanoseconds given_up_at);

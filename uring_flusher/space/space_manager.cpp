@@ -182,6 +182,11 @@ Task<Failure> SpaceManager::move_together(const OpenFile& first, const std::vect
     const Transaction lock{table};
     return table.alive(subject.local) && FlushStatus::of(table, subject.local.ref).replaces;
   };
+  // The job is about to write on the base, and may be counting on the room of what it has removed there.
+  if (!tier && table.state().has_given_up_much()) {
+    Transaction{table}.edit_state().bytes_given_up = 0;
+    co_await means_.flush_in_order(sys::now());
+  }
   Failure error;
   if (!tier && std::ranges::any_of(subjects, replaces)) error = co_await means_.flush_earlier();
   if (error && replaces(first.subject)) co_return error;

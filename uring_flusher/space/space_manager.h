@@ -16,6 +16,8 @@ class SpaceManager {
     std::function<Task<std::optional<Failure>>(size_t tier, int64_t bytes)> flush_closed;
     // Flushes all that must precede a replacement.
     std::function<Task<Failure>()> flush_earlier;
+    // Removes from the base what the job has given up by this time, after all that must precede it.
+    std::function<Task<bool>(Nanoseconds until)> flush_in_order;
     // Evicts cache files that the job has yet to open. True if there were any.
     std::function<bool(size_t tier, int64_t bytes)> evict_unused;
   };

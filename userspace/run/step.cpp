@@ -104,7 +104,10 @@ bool alert_other_runs(const JobStep& step, const RunDescription& description, co
   for (const std::string& name : sockets_of(step)) {
     const Fd supervisor = name != own_socket ? socket_at(name, connect) : Fd{};
     if (!supervisor) continue;
-    const bool can_join = own_peer(supervisor.get()) != 0;
+    // One whose tasks have all ended greets nobody, and may be flushing for a long time.
+    constexpr int kPatienceInMilliseconds = 2000;
+    pollfd greeting{supervisor.get(), POLLIN, 0};
+    const bool can_join = own_peer(supervisor.get()) != 0 && poll(&greeting, 1, kPatienceInMilliseconds) != 0;
     const std::string directory = can_join ? hear_directory(supervisor.get()) : "";
     if (can_join && directory.empty()) continue;
     view::Table table;

@@ -31,8 +31,10 @@ std::vector<Mount> mounts(const std::string& process) {
     std::string parent;
     std::string options;
     if (!(fields >> mount.id >> parent >> mount.device >> mount.root >> mount.path >> options)) continue;
-    found.push_back(
-        {mount.id, mount.device, without_escapes(mount.root), without_escapes(mount.path), options.starts_with("ro")});
+    while (fields >> mount.type && mount.type != "-") continue;
+    fields >> mount.type;
+    found.push_back({mount.id, mount.device, without_escapes(mount.root), without_escapes(mount.path),
+                     options.starts_with("ro"), mount.type});
   }
   return found;
 }

@@ -12,6 +12,7 @@ struct Mount {
   std::string root;  // the directory of its file system that it shows
   std::string path;
   bool read_only = false;
+  std::string type;
 };
 
 // As a process sees them. `process` is a directory in /proc.

@@ -125,6 +125,8 @@ void attach_local(Transaction& tx, Ref<Entry> ref, Ref<Local> local_ref) {
   Local& local = tx.edit(local_ref);
   if (entry.is_preexisting()) entry.origin.persist();
   if (!entry.state.is_tombstone()) entry.hidden_at = entry.may_be_on_base() ? tx.now() : 0;
+  if (!entry.state.is_tombstone() && entry.on_base == Kind::file)
+    tx.edit_state().bytes_given_up += std::max<int64_t>(entry.version.size, 0);
   entry.state.attach();
   entry.local = local_ref;
   entry.next_name = std::exchange(local.first_name, ref);

@@ -143,12 +143,13 @@ struct State {
   uint64_t files_never_sent;
   uint64_t bytes_never_sent;
   uint64_t files_written_through;
-  int64_t bytes_given_up;  // on the base, since the job last looked whether it needs their room
+  int64_t bytes_given_up;  // on the base, since Sea last looked whether the job needs their room
   int64_t footprint;       // of the files that the job has made and not removed
 
   void advance_to(Phase next) { phase = std::max(phase, next); }
   [[nodiscard]] bool passes_through() const { return unintercepted || passes_through_for_good; }
   [[nodiscard]] bool writes_through() const { return phase != Phase::caching || passes_through(); }
+  [[nodiscard]] bool has_given_up_much() const { return bytes_given_up >= 1 << 20; }
   [[nodiscard]] bool is_level() const { return level_as_of == local_changes; }
 };
 
@@ -164,6 +165,7 @@ enum class RequestType : uint8_t {
   flush_and_evict,     // leave it on the base alone
   flush_directory,     // it and the files in it, since the base is about to be asked about them
   hurry,               // the job has called sync
+  end_writing,         // find out whether the job is still writing this file in place
   try_link,            // whether the base lets a file in `source` have a link in this directory
   begin_pass_through,  // flush and evict everything, for an unintercepted process
   review_unintercepted,
@@ -339,7 +341,6 @@ struct Header {
   std::array<std::atomic<uint64_t>, 256> code_verdicts;  // a file's fingerprint, then a bit: it makes path calls itself
   std::array<std::atomic<uint64_t>, 256> link_verdicts;  // see view/operations/link_support.h
   KeyFilter missed_names;                                // see view/lookup_history.h
-  KeyFilter read_files;
 };
 
 }  // namespace sea::view

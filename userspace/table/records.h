@@ -58,6 +58,7 @@ struct Entry {
   Kind on_base;
   uint8_t listed_type : 4;  // d_type of the last thing that the base had here
   bool is_unlisted : 1;     // the base can look it up, and leaves it out of listings
+  bool was_read : 1;        // by the job, while the base had a file here
   uint8_t link_turn;        // changes whenever the run may have given the base's file another name
 
   Version version;         // of what the base has

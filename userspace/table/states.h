@@ -122,6 +122,8 @@ class BaseUse {
   void open() { state_ = std::max(state_, opened); }
   void write() { state_ = unsynced; }
   void begin_sync() { expect(is_unsynced(), "sync a file that was written"), state_ = written; }
+  // It is synced and has no writer, so any later change to it is someone else's.
+  void end_writing() { expect(state_ == written, "end the writing of a synced file"), state_ = opened; }
   // The name leads to another inode now, or to none.
   void reset() { state_ = unused; }
 
@@ -248,8 +250,8 @@ class ModeOrigin {
 
   void create(mode_t asked) { state_ = created, asked_ = asked & 0777; }
   void chmod() { state_ = changed; }
-  // The job has set an NFSv4 ACL, which overrules an earlier chmod.
-  void set_acl() { state_ = is_from_chmod() ? copied : state_; }
+  // The job has set an NFSv4 ACL. The base then works out the mode, as it does at a creation.
+  void set_acl() { create(0); }
 
  private:
   enum State : uint16_t { copied, created, changed };

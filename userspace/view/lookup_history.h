@@ -2,7 +2,7 @@
 // replace what another node has put there meanwhile: see uring_flusher/flush/conflicts.h.
 #pragma once
 
-#include "table/table.h"
+#include "table/transaction.h"
 
 namespace sea::view {
 
@@ -14,9 +14,9 @@ inline bool may_have_missed(const Table& table, std::string_view name) {
   return table.header().missed_names.may_have(hash_bytes(name, 0));
 }
 
-inline void note_read(const Table& table, Handle<Entry> entry) { table.header().read_files.add(entry.serial); }
-inline bool may_have_read(const Table& table, const Entry& entry) {
-  return table.header().read_files.may_have(entry.serial);
+inline void note_read(Table& table, Handle<Entry> entry) {
+  if (table[entry.ref].was_read) return;
+  if (Transaction tx{table}; table.alive(entry)) tx.edit(entry.ref).was_read = true;
 }
 
 }  // namespace sea::view

@@ -4,6 +4,7 @@
 
 #include "view/clients.h"
 #include "view/migration/descriptor_swap.h"
+#include "view/migration/descriptors.h"
 #include "view/migration/locks.h"
 #include "view/operations/create.h"
 #include "view/operations/open.h"
@@ -85,7 +86,9 @@ int begin_pass_through(Table& table, std::string_view program) {
   const Reply reply = level ? Reply{} : send_request(table, {RequestType::begin_pass_through}, program);
   catch_up(table);
   // A file that is open and cannot move has been copied, and the mover watches for a clash.
-  return reply.error != 0 && !reply.stays_local ? reply.error : settle_working_directory(table);
+  if (reply.error != 0 && !reply.stays_local) return reply.error;
+  for_each_descriptor([&](int fd) { settle_descriptor(table, fd); });
+  return settle_working_directory(table);
 }
 
 bool is_unintercepted(Table& table) {

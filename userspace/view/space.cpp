@@ -50,8 +50,7 @@ bool is_in_memory(const Table& table, size_t tier) {
 }
 
 void await_room_on_base(Table& table, Handle<Entry> entry) {
-  constexpr int64_t kWorthALook = 1 << 20;
-  if (table.state().bytes_given_up < kWorthALook) return;
+  if (!table.state().has_given_up_much()) return;
   const int64_t given_up = std::exchange(Transaction{table}.edit_state().bytes_given_up, 0);
   const Base& base = table.settings().bases[table.read([&] { return base_of(table, entry.ref); })];
   struct statfs device {};

@@ -1,5 +1,4 @@
 """Another node works in the base, behind the caches of this node's client."""
-import time
 
 import pytest
 import trees
@@ -13,12 +12,6 @@ def left_on(rig):
     """The files and their contents, read from the server."""
     rig.base.rename(rig.shared / "left")
     return trees.contents(rig.backing.with_name("left"))
-
-
-def outwait_glusterfs(mount):
-    """GlusterFS answers even a forced stat from its cache, so Sea misses a rewrite that is less than a second old."""
-    if mount.name == "glusterfs":
-        time.sleep(2.1)
 
 
 def put_old(rig, **files):
@@ -39,7 +32,6 @@ def test_other_nodes_newer_file_is_not_removed(rig, mount, publish):
     put_old(rig, part="old")
     job = rig.start_sea("echo start > log; stat part; rm part; pause", DEFER).reach_pause()
     rig.on_other_node(publish)
-    outwait_glusterfs(mount)
     job.resume().finish()
     assert left_on(rig) == {"log": "start\n", "part": "new\n"}
 
@@ -117,7 +109,6 @@ def test_killed_run_is_recovered_and_spares_the_other_nodes_work(rig, mount):
                   DEFER).reach_pause()
     rig.kill_everything()
     rig.on_other_node("echo later > stale; echo later > result")
-    outwait_glusterfs(mount)
     assert "result" in rig.recover().err
     assert rig.shell("zcat input.gz; rm input.gz").out == "first\n"
     found = left_on(rig)

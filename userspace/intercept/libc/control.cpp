@@ -21,7 +21,7 @@ Handled calls::control(int fd, unsigned long request, void* argument) {
   before_use();
   if (view::is_generic_request(request) || !in_run()) return std::nullopt;
   const std::optional<long> result = view::control_on_base(
-      *current_run(), fd, [&](int real) { return sys::call(SYS_ioctl, real, request, argument); });
+      *current_run(), fd, request, [&](int real) { return sys::call(SYS_ioctl, real, request, argument); });
   return result ? Handled{*result} : std::nullopt;
 }
 

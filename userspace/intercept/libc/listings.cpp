@@ -6,6 +6,7 @@
 #include <new>
 
 #include "intercept/libc/calls.h"
+#include "intercept/libc/listings.h"
 #include "support/fd.h"
 #include "view/operations/listing.h"
 
@@ -31,12 +32,15 @@ Handle<Entry> managed_directory(int fd) {
   return directory;
 }
 
+constinit std::atomic<int> open_streams{0};
+
 struct Stream {
   // libc's own streams also start with their descriptor, and go on with a lock, which never holds this value.
   static constexpr uint32_t kMark = 0x5ea0d1a5;
   int fd;
   uint32_t mark = kMark;
   Handle<Entry> directory;
+  view::Table* run = current_run();  // a stream goes on after its process has left the run
   pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   view::Cursor cursor;
   long told = 0;  // the offset after the last record handed out
@@ -45,7 +49,7 @@ struct Stream {
   // Some programs copy a whole dirent from the last record, so there is one to spare.
   alignas(dirent64) std::array<char, 32 * 1024 + sizeof(dirent64)> records;
 
-  Stream(int descriptor, Handle<Entry> entry) : fd{descriptor}, directory{entry} {}
+  Stream(int descriptor, Handle<Entry> entry) : fd{descriptor}, directory{entry} { ++open_streams; }
 
   static Stream* from(DIR* handle) {
     auto* stream = reinterpret_cast<Stream*>(handle);
@@ -60,7 +64,7 @@ struct Stream {
   long fill() {
     const size_t room = records.size() - sizeof(dirent64);
     if (directory) {
-      const view::Result filled = in_run() ? cursor.read(*current_run(), directory, records.data(), room) : 0;
+      const view::Result filled = cursor.read(*run, directory, records.data(), room);
       if (filled != view::kTableFull) return filled.answer_or(-EIO);
       directory = managed_directory(fd);
     }
@@ -102,6 +106,8 @@ DIR* make_stream(int fd, Handle<Entry> directory) {
 }
 
 }  // namespace
+
+bool has_open_streams() { return open_streams > 0; }
 
 Handled calls::getdents(int fd, void* buffer, size_t size) {
   const Handle<Entry> directory = managed_directory(fd);
@@ -152,6 +158,7 @@ SEA_WRAP(int, closedir, (DIR * handle)) {
   const int fd = stream->fd;
   *static_cast<volatile uint32_t*>(&stream->mark) = 0;
   free(stream);
+  --open_streams;
   return answer(sys::close(fd));
 }
 

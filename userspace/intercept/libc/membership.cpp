@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "intercept/libc/environment.h"
+#include "intercept/libc/listings.h"
 #include "intercept/libc/streams.h"
 #include "intercept/programs/loaded_code.h"
 #include "table/unserved.h"
@@ -106,7 +107,7 @@ void leave_run(std::string_view reason) {
   // A mount directory exists only in the view.
   if (!in_run() || limit >= std::max(kLeastLimit, kTablesInLimit * table.mapped_bytes()) || has_mount()) return;
   leave_run("a process with a low `ulimit -v`");
-  if (!in_run() && has_one_thread()) table.detach();
+  if (!in_run() && has_one_thread() && !has_open_streams()) table.detach();
 }
 
 Handled route(At path, view::Follow follow, FunctionRef<view::Result(view::Location&)> managed,

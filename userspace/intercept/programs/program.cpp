@@ -41,12 +41,16 @@ bool torchrun_stays_here(char* const* arguments) {
 // These have other nodes do the work.
 bool is_remote_launcher(const Table& table, std::string_view name, char* const* arguments) {
   if (name == "torchrun") return !table.settings().spans_nodes && !torchrun_stays_here(arguments);
+  // Simulation codes are called that too.
+  if (name == "flux")
+    return arguments != nullptr && arguments[0] != nullptr && arguments[1] != nullptr &&
+           is_one_of(arguments[1], {"run", "submit", "bulksubmit", "batch", "alloc", "exec", "mini", "start"});
   // Each MPI has names of its own for its launcher, such as mpirun.mpich, mpirun_rsh and mpiexec.hydra.
   const bool is_mpi = starts_with(name, "mpirun") || starts_with(name, "mpiexec");
-  return is_mpi || is_one_of(name, {"srun",     "sbatch", "salloc",  "sbcast",  "qsub",   "pbsdsh", "pbs_tmrsh",
-                                    "qrsh",     "bsub",   "blaunch", "lsrun",   "lsgrun", "jsrun",  "lrun",
-                                    "aprun",    "flux",   "orterun", "prterun", "prun",   "oshrun", "ibrun",
-                                    "charmrun", "ssh",    "rsh",     "pdsh",    "clush"});
+  return is_mpi ||
+         is_one_of(name, {"srun",    "sbatch", "salloc",   "sbcast", "qsub", "pbsdsh", "pbs_tmrsh", "qrsh",    "bsub",
+                          "blaunch", "lsrun",  "lsgrun",   "jsrun",  "lrun", "aprun",  "orterun",   "prterun", "prun",
+                          "oshrun",  "ibrun",  "charmrun", "ssh",    "rsh",  "pdsh",   "clush"});
 }
 
 bool is_listed(std::string_view name, std::string_view list) {

@@ -26,7 +26,7 @@ struct Launcher {
 constexpr std::array kLaunchers{
     Launcher{.tasks = "SLURM_STEP_NUM_TASKS", .nodes = "SLURM_STEP_NUM_NODES", .step = "SLURM_STEP_ID"},
     Launcher{.rank = "FLUX_TASK_RANK", .tasks = "FLUX_JOB_SIZE", .nodes = "FLUX_JOB_NNODES", .step = "FLUX_JOB_ID"},
-    Launcher{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"},
+    Launcher{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "", "PMIX_NAMESPACE"},
     Launcher{"MPI_LOCALRANKID", "PMI_SIZE", "MPI_LOCALNRANKS"},  // Hydra, which gives no size under -pmi-port
     Launcher{"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE"},  // mpirun_rsh
     Launcher{"JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE", "JSM_NAMESPACE_LOCAL_SIZE"},     // jsrun
@@ -57,6 +57,8 @@ std::optional<Layout> layout_from(const Launcher& launcher) {
   const std::array marks{launcher.rank, launcher.tasks_here, launcher.nodes};
   const auto* mark = std::ranges::find_if(marks, [](const char* name) { return !variable(name).empty(); });
   if (mark == marks.end()) return {};
+  // Scripts for one GPU often set this alone, which torchrun never does.
+  if (std::string_view{*mark} == "LOCAL_RANK" && variable(launcher.tasks).empty()) return {};
   Layout layout{&launcher, *mark, number_from(launcher.tasks), number_from(launcher.tasks_here),
                 number_from(launcher.nodes)};
   // A Slurm job that was submitted from a step inherits that step's variables.
@@ -98,9 +100,15 @@ bool is_task_of_remote_shell() {
 
 JobStep JobStep::of_this_task() {
   JobStep step{.spans_nodes = is_task_of_remote_shell()};
-  for (const Layout& layout : layouts_of_this_task()) {
+  const std::vector<Layout> layouts = layouts_of_this_task();
+  const auto is_real_company = [](const Layout& layout) {
+    return !layout.launcher->is_imitated && layout.may_have_company();
+  };
+  // Each task's own wrapper may have set the imitated variables, which would then tell the tasks apart.
+  const bool has_real_company = std::ranges::any_of(layouts, is_real_company);
+  for (const Layout& layout : layouts) {
     step.spans_nodes |= !layout.fits_this_node();
-    if (!layout.may_have_company()) continue;
+    if (!layout.may_have_company() || (has_real_company && !is_real_company(layout))) continue;
     const std::string id = variable(layout.launcher->step);
     step.name.append(layout.mark).append(1, ' ').append(id).append(1, ' ');
     const pid_t launcher = process_that_set(layout.mark);

@@ -259,7 +259,10 @@ Result check_access(Location& at, int how, FunctionRef<long(At)> check) {
     return directory.mode;
   });
   if (held_mode && (how & ~(*held_mode >> 6) & 7) != 0) return -EACCES;
-  return inspect(at, [&](At path) -> long {
+  const auto movers_access = [&] { return at.table.read([&] { return at.table[at.node.local.ref].access; }); };
+  const TierAccess before = movers_access();
+  if (before.is_mode_widened() && (how & R_OK) != 0) return -EACCES;
+  const Result verdict = inspect(at, [&](At path) -> long {
     const long result = check(path);
     if (result != -EACCES || !at.node.in_tier || at.node.kind != Kind::file || (how & X_OK) == 0) return result;
     // The tier may be mounted noexec, but a program runs from the base.
@@ -268,6 +271,7 @@ Result check_access(Location& at, int how, FunctionRef<long(At)> check) {
                             (status.st_mode & (at.table.settings().user == 0 ? 0111 : S_IXUSR)) != 0;
     return executable ? sys::call(SYS_faccessat, path.dir, path.path, how & ~X_OK) : result;
   });
+  return movers_access().turn() == before.turn() ? verdict : kRetry;
 }
 
 Result alter(Location& at, const Alteration& alteration, FunctionRef<long(const char*)> apply) {

@@ -6,21 +6,24 @@
 #include "view/clients.h"
 #include "view/migration/descriptor_swap.h"
 #include "view/migration/descriptors.h"
+#include "view/operations/create.h"
 #include "view/read_cache.h"
 #include "view/resolve/base_path.h"
 
 namespace sea::view {
 namespace {
 
-// A request to a directory may be about a name in it, and may make one.
-long control_directory(Table& table, Handle<Entry> directory, FunctionRef<long(int)> call) {
-  if (const int error = ask(table, RequestType::flush_directory, directory)) return error;
+// A request that takes anything from its caller may be about a name in the directory, and may make one.
+long control_directory(Table& table, Handle<Entry> directory, bool only_asks, FunctionRef<long(int)> call) {
+  if (const int error =
+          only_asks ? require_on_base(table, directory) : ask(table, RequestType::flush_directory, directory))
+    return error;
   const BasePath path{table, directory};
   if (path.error() != 0) return path.error();
   const Fd real{sys::open(path.at().dir, path.at().path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
   const long result = real ? call(real.get()) : real.get();
   Transaction tx{table};
-  if (result >= 0) tx.edit_state().distrust_before = tx.now();
+  if (result >= 0 && !only_asks) tx.edit_state().distrust_before = tx.now();
   return result;
 }
 
@@ -44,7 +47,7 @@ bool is_generic_request(unsigned long request) {
   }
 }
 
-std::optional<long> control_on_base(Table& table, int fd, FunctionRef<long(int)> call) {
+std::optional<long> control_on_base(Table& table, int fd, unsigned long request, FunctionRef<long(int)> call) {
   Identity real;
   if (table.state().phase == Phase::over || !quick_identity(fd, real) || !may_have_mapping(table, real.device))
     return {};
@@ -58,7 +61,7 @@ std::optional<long> control_on_base(Table& table, int fd, FunctionRef<long(int)>
     is_local = mapping.local && !table[mapping.local].source.is_cache();
     return name;
   });
-  if (is_directory) return control_directory(table, entry, call);
+  if (is_directory) return control_directory(table, entry, _IOC_DIR(request) == _IOC_READ, call);
   if (!is_local) return {};
   // A file that cannot leave its tier is left with the tier's answer.
   const Reply reply = flush_and_evict(table, entry);

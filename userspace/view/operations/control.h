@@ -13,6 +13,6 @@ bool is_generic_request(unsigned long request);
 
 // Has `call` make any other request with a descriptor that leads to the base, after sending the file there. Nothing if
 // `fd` is none of the view's business.
-std::optional<long> control_on_base(Table& table, int fd, FunctionRef<long(int)> call);
+std::optional<long> control_on_base(Table& table, int fd, unsigned long request, FunctionRef<long(int)> call);
 
 }  // namespace sea::view

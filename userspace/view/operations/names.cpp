@@ -93,6 +93,7 @@ Result link_locally(Location& from, Location& to) {
       if (!tx.admit()) return kTableFull;
       const Ref<Entry> entry = find_or_add(tx, to.parent.ref, to.name());
       attach_local(tx, entry, from.node.local.ref);
+      tx.edit(from.node.local.ref).writes.create_exclusively();
       tx.edit(from.node.local.ref).relinked_at = sys::file_time();
       touch_directory(tx, to.parent.ref);
       return 0;
@@ -230,6 +231,9 @@ Result check_removable(Location& at, struct stat& status) {
   if (const Result error = check_writable(table, at.parent, at.fresh)) return error;
   if (const Result error = at.node.kind == Kind::file ? release_archive(table, at.parent, at.name()) : 0) return error;
   if (at.node.local) return 0;
+  // What the job writes here next may rest on this file, so its own writes to it must be told from another node's.
+  const Entry entry = table.read([&] { return table[at.node.entry.ref]; });
+  if (entry.was_read && entry.use.is_written() && !is_direct(at)) ask(table, RequestType::end_writing, at.node.entry);
   // The tombstone needs the file's version, to spare one that another node puts in its place.
   if (const Result error = observe(table, at.parent, at.name(), status, Ask::server))
     return error == -ENOENT ? kRecheck : error;
