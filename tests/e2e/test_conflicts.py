@@ -21,6 +21,7 @@ def overlap(rig, script, status):
     ("printf $ME | dd of=t conv=notrunc status=none", 74),
     ("{ cat t 2> /dev/null || true; echo $ME; } > new$ME; mv new$ME t", 0),
     ("set -C; echo $ME > t", 0),
+    ("echo $ME > new$ME; mv -n new$ME t", 0),
     ("echo $ME > new$ME; ln new$ME t; rm new$ME", 0),
 ])
 def test_both_versions_of_a_new_file_are_kept(rig, script, status):
@@ -44,6 +45,14 @@ def test_row_that_another_node_appends_to_an_edited_file_is_kept(rig):
         table.write("b\n")
     job.resume().finish(74)
     assert sorted(trees.contents(rig.base).values()) == ["HEAD\na\n", "head\na\nb\n"]
+
+
+def test_row_that_another_node_appends_to_a_rotated_log_is_kept(rig):
+    rig.put("log", "old\n")
+    job = rig.start_sea("mv log log.1; echo new > log; pause", DEFER).reach_pause()
+    rig.put("log", "row\n")
+    job.resume().finish()
+    assert sorted(trees.contents(rig.base).values()) == ["new\n", "old\n", "row\n"]
 
 
 def test_jobs_own_writes_to_a_file_that_it_has_replaced_are_no_conflict(rig):

@@ -27,7 +27,7 @@ def test_job_hears_of_a_refused_link_from_its_own_call(rig, quirk, expected):
 def test_link_that_a_rename_makes_impossible_is_saved_as_a_copy(rig):
     serve(rig, "links")
     job = rig.sea("mkdir a b; echo result > a/r; ln a/r a/s; mv a/s b/s; sea flush; chmod 600 a/r", DEFER)
-    assert "separate copy" in job.err
+    assert "separate copies" in job.err
     assert trees.contents(rig.backing) == {"a/r": "result\n", "b/s": "result\n"}
     assert {(rig.backing / name).stat().st_mode & 0o777 for name in ("a/r", "b/s")} == {0o600}
 

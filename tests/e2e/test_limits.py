@@ -23,10 +23,11 @@ def test_table_that_may_not_grow_loses_nothing(rig):
     assert trees.contents(rig.base) == {f"a/{n}": f"{n}\n" for n in range(1, 2501)}
 
 
-def test_limit_that_leaves_no_room_for_a_table_is_named(rig):
-    job = rig.start_sea("echo x > f", launcher=under("-f 10")).wait()
+@pytest.mark.parametrize("limit", ["-f 10", "-v 60000", "-d 8000", "-n 12"])
+def test_job_runs_without_sea_under_a_limit_that_is_too_low_for_it(rig, limit):
+    job = rig.start_sea("echo x > f", launcher=under(limit)).wait()
     assert (rig.base / "f").read_text() == "x\n"
-    assert "ulimit -S -f" in job.err and not rig.tier_litter()
+    assert f"ulimit {limit[:2]}" in job.err and not rig.tier_litter()
 
 
 def test_process_with_no_descriptor_free_as_it_starts_joins_the_run(rig):

@@ -13,6 +13,8 @@ JOBS = {
     "rewrite a flushed file": "rm old; make 2M > state; sea flush; make 2M > state",
     "append to a flushed file": "rm old; make 2M > state; sea flush; make 500K >> state",
     "remove, then append": "echo start > log; rm old; make 2M >> new",
+    "remove while a file is open in place": "echo start > log; { rm old; make 2M; } >> new",
+    "remove after making the name": "echo head > new; rm old; make 2M >> new",
     "convert in turn": """rm old; for n in 1 2 3 4; do make 600K > $n; done; sea flush
                           for n in 1 2 3 4; do rev $n > $n.out; rm $n; done""",
     "with a temporary file later": "echo start > log; rm old; make 2M > new; echo x > temporary; rm temporary",

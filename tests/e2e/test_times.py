@@ -4,7 +4,8 @@ from rig import DEFER, need, rule
 
 LOOK = "look() { stat -c '%n %d %i %s %h %.9X %.9Y %.9Z' \"$@\"; }\n"
 MOVE = '[flush]\ndelay = "1h"\n' + rule("**", "move")
-EVICT = "sea flush; until_evicted marker\n"
+# Reading the tier's file, as `until_evicted` does, would change its time of access.
+EVICT = 'sea flush; while [ "$(ls $RAM/.sea-*/files)" ]; do sleep 0.02; done\n'
 
 
 @pytest.mark.parametrize("base", ["disk", "tmpfs", "slow"])

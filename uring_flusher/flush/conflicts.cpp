@@ -105,9 +105,9 @@ Task<StepResult> Conflicts::make_way(const Snapshot& snapshot, const Snapshot::T
                                  ", and each node had its own copy, so it may be incomplete. Run again " +
                                  rule_for_sharing(table, target.entry));
   } else if (!context_.recovering && !has_lost_files && reliance == Reliance::built_on) {
-    context_.report_wrong_result("this job and another both added to " + printable(path_of(table, target.entry)) +
-                                 ", and each had its own copy. Merge the two by hand. To share the file, create it "
-                                 "before the jobs start and only append to it, or run " +
+    context_.report_wrong_result("this job and another each changed their own copy of " +
+                                 printable(path_of(table, target.entry)) +
+                                 ". Merge the two by hand. Jobs that share it must run one after the other, or " +
                                  rule_for_sharing(table, target.entry));
   } else if (!context_.recovering && is_fault) {
     Transaction{table}.edit_state().integrity.doubt();

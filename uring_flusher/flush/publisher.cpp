@@ -128,10 +128,9 @@ Task<StepResult> Publisher::link(const Target& first, const Target& target) {
 Task<StepResult> Publisher::link_or_copy(Snapshot& snapshot, Target& target) {
   StepResult step = co_await link(snapshot.targets[0], target);
   if (!view::is_link_refusal(step.result) && step.result != -EMLINK) co_return step;
-  context_.warn_of_file(failure_at(context_.table, step, target.entry).message() +
-                        ". It is saved as a separate copy of " +
+  context_.warn_of_file(failure_at(context_.table, step, target.entry).message() + ". It and " +
                         printable(path_of(context_.table, snapshot.targets[0].entry)) +
-                        ", so a later change to one may not show in the other.");
+                        " are saved as separate copies, so a later change to one may not show in the other.");
   step = co_await write(snapshot, target, target.own_copy.emplace());
   co_return step;
 }

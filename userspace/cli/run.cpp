@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <sys/resource.h>
 #include <algorithm>
 #include <filesystem>
 
@@ -130,6 +131,19 @@ void prepare_for_sudden_death(const std::optional<policy::Policy>& policy, run::
   log::warn(message + "To be safe and fast, end the script with `exec sea run`, or use `srun sea run`");
 }
 
+// Sea's own processes have the limits that the job starts with, and could not finish a flush under these.
+std::string objection_to_limits() {
+  const auto limit = [](auto resource) {
+    rlimit found{};
+    getrlimit(resource, &found);
+    return found;
+  };
+  if (limit(RLIMIT_AS).rlim_cur < 256 << 20) return "`ulimit -v` is below the 256 MiB that Sea needs";
+  if (limit(RLIMIT_DATA).rlim_cur < 256 << 20) return "`ulimit -d` is below the 256 MiB that Sea needs";
+  if (limit(RLIMIT_NOFILE).rlim_max < 16) return "`ulimit -n` is below the 16 descriptors that Sea needs";
+  return run::objection_to_file_size_limit();
+}
+
 bool is_on_this_node(const std::string& base) {
   const auto file_system = file_system_at(base);
   return file_system && file_system->medium != Medium::network;
@@ -184,7 +198,7 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
     log::warn(message);
     become_job(command, nullptr);
   }
-  if (const std::string why = run::objection_to_file_size_limit(); !why.empty() && mount.path().empty()) {
+  if (const std::string why = objection_to_limits(); !why.empty() && mount.path().empty()) {
     log::warn(why + ". The job runs without Sea");
     become_job(command, nullptr);
   }

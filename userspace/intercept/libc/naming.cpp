@@ -1,7 +1,11 @@
 // Making, removing, linking and renaming.
 #include "intercept/libc/calls.h"
+
+#include <cstdio>
 #include "view/clients.h"
+#include "view/lookup_history.h"
 #include "view/migration/descriptor_swap.h"
+#include "view/migration/descriptors.h"
 #include "view/operations/names.h"
 #include "view/operations/rename.h"
 #include "view/pass_through.h"
@@ -10,6 +14,22 @@ namespace sea::preload {
 namespace {
 
 using view::Follow;
+
+// Whether a program that renames with RENAME_NOREPLACE would leave a name that is taken. mv always tries that first.
+bool would_not_clobber() {
+  if (std::string_view{program_invocation_short_name} != "mv") return true;
+  bool has_option = false;
+  view::for_each_line("/proc/self/cmdline", [&](std::string_view words) {
+    for (size_t at = 0; at < words.size(); at = std::min(words.find('\0', at), words.size()) + 1) {
+      const std::string_view word = before(after(words, at), std::min(words.find('\0', at), words.size()) - at);
+      const bool is_short = starts_with(word, "-") && !starts_with(word, "--");
+      has_option |= is_short ? word.find_first_of("nbui") != std::string_view::npos
+                             : starts_with(word, "--no-c") || starts_with(word, "--u") || starts_with(word, "--b");
+    }
+    return false;
+  });
+  return has_option;
+}
 using view::Location;
 
 // What a two-path call does when neither path is managed.
@@ -94,6 +114,7 @@ Handled calls::rename(At from, At to, unsigned flags) {
       const view::Result error = source.managed ? -ENOTEMPTY : view::check_empty(target);
       return error != 0 ? error : stop_caching(*run);
     }
+    if (target.managed && flags == RENAME_NOREPLACE && would_not_clobber()) view::note_miss(*run, target.name());
     if (source.managed || target.managed) return view::rename(source, target, flags);
     return both_outside(source, target,
                         [&](At a, At b) -> long { return sys::rename(a.dir, a.path, b.dir, b.path, flags); });

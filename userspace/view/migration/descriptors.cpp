@@ -87,6 +87,7 @@ void for_each_line(const char* path, FunctionRef<bool(std::string_view)> visit) 
       if (byte != '\n' && length < line.size()) line[length++] = byte;
     }
   }
+  if (length > 0) visit({line.data(), length});
 }
 
 std::string_view take_word(std::string_view& line) {

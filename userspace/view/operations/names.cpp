@@ -200,6 +200,7 @@ Result remove_file(Location& at) {
     return remove_now(at, status.st_nlink == 1);
   const Result result = remove_later(at);
   if (result == 0 && (direct || may_be_shared(at))) pass_on(at);
+  if (result == 0) await_room_on_base(at.table, at.parent);
   return result;
 }
 

@@ -4,6 +4,7 @@
 
 #include "table/inode_map.h"
 #include "view/clients.h"
+#include "view/lookup_history.h"
 #include "view/name_locks.h"
 #include "view/operations/create.h"
 #include "view/operations/names.h"
@@ -322,6 +323,7 @@ std::optional<Result> try_rename_on_base(End& from, End& to, unsigned flags, Obs
     record_exchange(tx, from, to);
   } else {
     note_passing(tx, source.ref);
+    note_miss(table, from.at.name());  // as when a log is rotated, the job knows that the name is free
     if (to.status.st_nlink == 1) remove_mapping(tx, Identity::of(to.status));
     record_rename(tx, source.ref, target.ref);
   }
