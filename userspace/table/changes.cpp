@@ -174,7 +174,8 @@ void evict_local(Transaction& tx, Ref<Local> ref, bool job_has_it_open) {
 void vacate(Transaction& tx, Ref<Entry> ref) {
   // If the job is only renaming a file that it wrote over the base's, it gave that one up earlier.
   const Local& leaving = tx[tx[ref].local];
-  const bool was_given_up = leaving.links > 1 && tx[ref].hidden_at != 0 && !tx[ref].change.in_doubt() &&
+  const bool lives_on = leaving.links > 1;
+  const bool was_given_up = lives_on && tx[ref].hidden_at != 0 && !tx[ref].change.in_doubt() &&
                             (!tx[ref].state.is_flushed() || leaving.content.is_truncated());
   note_giving_up(tx, ref);
   free_cache_file(tx, ref);
@@ -190,7 +191,8 @@ void vacate(Transaction& tx, Ref<Entry> ref) {
   count_link(tx, ref, false);
   entry.state.remove();
   if (entry.is_preexisting()) entry.origin.persist();
-  if (!was_given_up) entry.hidden_at = tx.now();
+  // A file that is renamed has become dirty at this very time, and must count as the earlier of the two.
+  if (!was_given_up) entry.hidden_at = tx.now() + (lives_on ? 1 : 0);
   if (entry.on_base == Kind::file) tx.edit_state().bytes_given_up += std::max<int64_t>(entry.version.size, 0);
   ++tx.edit_state().local_changes;
   note_library(tx, entry);

@@ -89,7 +89,7 @@ Result alter_in_tier(Table& table, Handle<Local> local, const Alteration& altera
   };
   // Marked first as well, or the change would never be flushed if this process died just after making it.
   if (!before.is_dirty() || !before.access.is_still() || alteration.change == Change::truncation ||
-      (changes_mode(alteration) && before.flushes.ever_flushed())) {
+      changes_mode(alteration)) {
     if (Transaction tx{table}; !mark(tx, true)) return kRetry;
   }
   const Result result =

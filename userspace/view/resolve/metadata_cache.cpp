@@ -528,6 +528,15 @@ Result check_writable(Table& table, Handle<Entry> directory, Freshness fresh) {
 Result learn_names(Table& table, Handle<Entry> directory, Freshness fresh) {
   if (table.settings().has_direct_rule || table.settings().spans_nodes) fresh.since = fresh.call_start;
   release_abandoned_locks(table);  // or a name would stay as it was before its change
+  // Someone else may be finding out what became of a dead process's rename.
+  if (table.state().slots_with_locks != 0) {
+    const Handle<Entry> locked = [&] {
+      const Transaction lock{table};
+      const Ref<Entry> below = table.alive(directory) ? locked_below(table, directory.ref) : Ref<Entry>{};
+      return table.handle(table[below].parent == directory.ref ? below : Ref<Entry>{});
+    }();
+    if (locked) wait_until_unlocked(table, locked);
+  }
   Result error = unseal(table, directory);
   if (error == 0) error = complete_directory(table, directory, fresh, UINT32_MAX);
   return error != 0 ? error : show_archives_in(table, directory);
