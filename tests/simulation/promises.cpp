@@ -183,6 +183,8 @@ void Promises::take_last_look(const Caller& sea) {
 void Promises::before_unlink(const Inode& inode, std::string_view name) {
   // Known gap: a removal that the job is waiting for does not wait for scratch, which would never arrive.
   if (calls_under_way_ > 0) excused_ = once_only_scratch_;
+  // Known gap: replacements are not ordered, and a full base gives up a replaced file before its new version arrives.
+  if (was_full_) excused_ |= replaced_out_of_order_;
   if (scenario_.has_action(name, "direct")) give_up_in_place(inode);
   // No file system can remove a name only if it is still the file that was just looked at.
   if (kernel_.process().actor != Actor::mover || inode.maker != Actor::other_node || !inode.seen_by_mover) return;
@@ -214,7 +216,9 @@ void Promises::before_replacement(const Inode& inode) {
   if (scenario_.has_action(inode.name, "direct")) give_up_in_place(inode);
   if ((inputs_in(inode.durable) & protected_) != 0)
     excused_ = once_only_scratch_ | (kernel_.process().actor == Actor::mover ? inputs_in_replacements(&inode) : 0);
-  if (kernel_.process().actor == Actor::mover) replaced_by_mover_.insert(inode.path());
+  if (kernel_.process().actor != Actor::mover) return;
+  replaced_out_of_order_ |= inputs_in(inode.durable) & inputs_in_replacements(&inode);
+  replaced_by_mover_.insert(inode.path());
 }
 
 // A documented limit: the job truncates some files in place, and removes those at `direct` paths, as without Sea.

@@ -64,6 +64,7 @@ class Promises {
   Kernel& kernel_;
   bool had_fault_ = false;
   bool was_full_ = false;
+  Inputs replaced_out_of_order_ = 0;
   bool lost_write_ = false;
   std::string wrong_answer_;
   std::map<std::pair<pid_t, int>, int> plain_descriptors_;

@@ -456,7 +456,7 @@ Result look_up_plainly(Table& table, Handle<Entry> directory, std::string_view n
 void notice_changes(Table& table, Handle<Entry> directory, Freshness fresh) {
   if (complete_directory(table, directory, fresh, kLargestHelpfulListing) == 0) return;
   Transaction tx{table};
-  if (table.alive(directory) && tx.reserve()) edit_directory(tx, directory.ref).unlistable = true;
+  if (is_live_directory(table, directory) && tx.reserve()) edit_directory(tx, directory.ref).unlistable = true;
 }
 
 Result observe(Table& table, Handle<Entry> directory, std::string_view name, struct stat& status, Ask who) {
