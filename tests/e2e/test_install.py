@@ -55,6 +55,7 @@ def test_package_works_where_it_is_unpacked_and_moved(rig, packages, pattern, un
 def test_libraries_need_no_glibc_after_2_28(installed, name):
     need("readelf")
     needs = subprocess.check_output(["readelf", "-V", installed / "lib/sea" / name], text=True)
+    needs = needs.partition("Version needs section")[2]  # and not those that it defines
     assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", needs))) <= 28
 
 

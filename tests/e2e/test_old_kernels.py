@@ -93,12 +93,12 @@ def test_doctor_describes_a_base_like_lustre_and_leaves_nothing_there(rig):
 
 
 @pytest.mark.sanitize
-def test_rounded_times_on_the_base_never_show_through(rig):
+def test_times_are_as_coarse_as_the_bases_before_and_after_a_move(rig):
     rig.make_slow(options=["--whole-seconds"])
     job = rig.sea("""
         exec 3> f; echo travels >&3; touch -d @1000000000.75 f; stat -c %.9Y f; exec 3>&-; until_evicted travels
         stat -c %.9Y f; sleep 2.2; stat -c %.9Y f""", RACED)  # by then Sea has asked the base again
-    assert job.out == "1000000000.750000000\n" * 3
+    assert job.out == "1000000000.000000000\n" * 3
     assert (rig.backing / "f").stat().st_mtime == 1000000000
 
 
