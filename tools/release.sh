@@ -23,7 +23,8 @@ cmake --build build-release
 cpack --config build-release/CPackConfig.cmake -G TGZ -B build-release
 
 for file in build-release/bin/sea build-release/lib/sea/*; do
-  needs=$(readelf -dV "$file")
+  [[ -f $file ]] || continue
+  needs=$(readelf -d "$file" && readelf -V "$file" | sed -n "/^Version needs/,\$p")
   if grep -E 'GLIBC_2\.(29|[3-9][0-9])|GLIBCXX' <<< "$needs" ||
     grep NEEDED <<< "$needs" | grep -vE '\[(lib(c|m|dl|rt|pthread)\.so|ld-linux)'; then
     echo "release: $file needs the above, which glibc 2.28 does not provide" >&2
