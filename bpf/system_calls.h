@@ -14,6 +14,8 @@ namespace sea::syscalls {
 
 // Newer than some headers, and the same on every architecture.
 inline constexpr long kIoUringSetup = 425;
+inline constexpr long kOpenTree = 428;
+inline constexpr long kMoveMount = 429;
 inline constexpr long kCloseRange = 436;
 inline constexpr long kOpenat2 = 437;
 inline constexpr long kFaccessat2 = 439;

@@ -30,6 +30,10 @@ may_include(userspace/intercept/common)
 may_include(userspace/intercept/programs userspace/table userspace/view)
 may_include(userspace/intercept/libc userspace/table userspace/view userspace/intercept/common
             userspace/intercept/programs)
+set(below_trap userspace/table userspace/view userspace/intercept/common userspace/intercept/programs
+               userspace/intercept/libc)
+may_include(userspace/intercept/trap ${below_trap})
+may_include(userspace/intercept/loader ${below_trap} userspace/intercept/trap)
 
 may_include(userspace/launch userspace/support)
 may_include(userspace/run userspace/support userspace/table userspace/view userspace/intercept/programs userspace/launch

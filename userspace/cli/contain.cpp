@@ -57,6 +57,7 @@ std::string add_binds(const view::Table& table, const EngineCommand& engine, con
   const std::string library{table[settings.portable_library]};
   Words paths = view::tier_directories(table);
   paths.push_back(library);
+  if (settings.loader.size != 0) paths.emplace_back(table[settings.loader]);
   for (size_t base = 0; base < settings.base_count; ++base) paths.emplace_back(table[settings.bases[base].path]);
   std::string list = script + ':' + kScriptInContainer + ":ro";
   for (const std::string& path : paths) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/commands.h"
+#include "run/trap_support.h"
 #include "support/path.h"
 #include "support/sys.h"
 
@@ -20,6 +21,7 @@ void reserve_standard_streams() {
 int main(int argc, char** argv) {
   using namespace sea::cli;
   sea::sys::vdso_clock = clock_gettime;
+  sea::run::leave_trap();
   reserve_standard_streams();
   Command sea{
       "Sea runs an unmodified job on this node's own memory and disk, and flushes its results to shared storage."};

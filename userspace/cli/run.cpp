@@ -16,6 +16,7 @@
 #include "run/job.h"
 #include "run/recovery/recovery.h"
 #include "run/supervisor.h"
+#include "run/trap_support.h"
 #include "support/error.h"
 #include "support/log.h"
 #include "support/units.h"
@@ -177,6 +178,7 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
   description.mount = mount.path();
   description.library = preload_library();
   description.program = own_program();
+  if (run::objection_to_trap().empty()) description.loader = run::loader_path();
   description.named_unintercepted = named_unintercepted();
   for (const std::string& word : command)
     description.command += (description.command.empty() ? "" : " ") + shell_word(word);

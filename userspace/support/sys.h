@@ -56,6 +56,15 @@ long word(T value) {
 using Interposer = long(long number, long, long, long, long, long, long);
 inline constinit std::atomic<Interposer*> interposer{nullptr};
 
+// What an interposer calls in its turn.
+inline constinit std::atomic<Interposer*> kernel{raw};
+// For a process in which raw() would be trapped.
+inline void enter_kernel_through(Interposer* way) {
+  kernel = way;
+  Interposer* none = nullptr;
+  interposer.compare_exchange_strong(none, way);
+}
+
 inline long dispatch(long number, long a = 0, long b = 0, long c = 0, long d = 0, long e = 0, long f = 0) {
   Interposer* const other = interposer.load(std::memory_order_relaxed);  // set before any call that it must see
   if (other != nullptr) [[unlikely]]
@@ -99,12 +108,14 @@ inline pid_t process_id() { return status(SYS_getpid); }
 
 using ReadClock = int(clockid_t, timespec*);
 inline constinit std::atomic<ReadClock*> vdso_clock{nullptr};
+// The vDSO may enter the kernel by itself, which a thread that is serving a trapped call must not.
+inline constinit thread_local bool avoids_vdso = false;
 
 // Asks the kernel itself, because another preload library may be faking libc's clocks.
 inline Nanoseconds clock(clockid_t which) {
   timespec time{};
   ReadClock* const read = vdso_clock.load(std::memory_order_relaxed);  // null is only slower
-  if (read == nullptr || read(which, &time) != 0) call(SYS_clock_gettime, which, &time);
+  if (read == nullptr || avoids_vdso || read(which, &time) != 0) call(SYS_clock_gettime, which, &time);
   return to_nanoseconds(time);
 }
 inline Nanoseconds now() { return clock(CLOCK_MONOTONIC); }

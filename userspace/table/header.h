@@ -83,6 +83,7 @@ struct Settings {
   Bytes library;
   Bytes portable_library;  // for a container, whose glibc may be older
   Bytes program;           // `sea` itself
+  Bytes loader;            // sea-loader, or empty if no call is to be trapped
   Bytes command;
   Bytes named_unintercepted;  // programs that the user says bypass libc, separated by slashes
 
@@ -306,6 +307,7 @@ struct Header {
   std::atomic<uint32_t> migrations;       // open files have moved
   std::atomic<uint32_t> migrations_open;  // ... and this many are still held where they were
   std::atomic<uint32_t> containers_entered;
+  std::atomic<bool> has_debugger;  // some process of the run may be under ptrace
   std::atomic<uint32_t> doorbell;
   std::atomic<uint32_t> mover_wants_events;
   std::atomic<uint64_t> bytes_read;                      // by the job, from any file, in large steps

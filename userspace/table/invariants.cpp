@@ -15,7 +15,7 @@ long call_without_lock(long number, long a, long b, long c, long d, long e, long
   expect(!Transaction::is_open_on_this_thread() || number == SYS_clock_gettime || number == SYS_mmap ||
              number == SYS_munmap,
          "no system call is made under the table's lock");
-  return sys::raw(number, a, b, c, d, e, f);
+  return sys::kernel.load()(number, a, b, c, d, e, f);
 }
 
 }  // namespace
@@ -32,7 +32,7 @@ void report_broken_rule(const char* rule) {
   if (!checks_are_enabled()) return;
   Text<160> message{"sea: a rule of the table is broken: "};
   message << rule << "\n";
-  sys::raw(SYS_write, STDERR_FILENO, sys::word(message.c_str()), static_cast<long>(message.size()));
+  sys::kernel.load()(SYS_write, STDERR_FILENO, sys::word(message.c_str()), static_cast<long>(message.size()), 0, 0, 0);
   __builtin_trap();
 }
 

@@ -2,6 +2,10 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <span>
 
 #include "intercept/common/words.h"
 #include "support/sys.h"
@@ -18,6 +22,8 @@ constexpr const char* kClockName = "__vdso_clock_gettime";
 constexpr const char* kClockName = "__kernel_clock_gettime";
 #endif
 
+constexpr Elf64_Half kNotDefault = 0x8000;
+
 struct Symbols {
   uintptr_t base = 0;
   const Elf64_Sym* entries = nullptr;
@@ -25,7 +31,12 @@ struct Symbols {
   const Elf64_Half* versions = nullptr;
   const uint32_t* gnu_hash = nullptr;
   const uint32_t* old_hash = nullptr;
+  const Elf64_Verdef* version_names = nullptr;
 };
+
+// glibc's symbols as they were, once redirect_glibc_symbols() has changed them.
+constinit std::atomic<const Elf64_Sym*> changed_entries{nullptr};
+constinit const Elf64_Sym* original_entries = nullptr;
 
 Symbols symbols_of(const link_map& library) {
   Symbols symbols{library.l_addr};
@@ -38,7 +49,9 @@ Symbols symbols_of(const link_map& library) {
     if (entry->d_tag == DT_VERSYM) symbols.versions = address;
     if (entry->d_tag == DT_GNU_HASH) symbols.gnu_hash = address;
     if (entry->d_tag == DT_HASH) symbols.old_hash = address;
+    if (entry->d_tag == DT_VERDEF) symbols.version_names = address;
   }
+  if (symbols.entries == changed_entries) symbols.entries = original_entries;
   return symbols;
 }
 
@@ -71,6 +84,39 @@ bool is_same(const char* one, const char* other) {
   return *one == *other;
 }
 
+// The number of entries.
+uint32_t count_of(const Symbols& symbols) {
+  if (symbols.gnu_hash == nullptr) return symbols.old_hash[1];
+  const uint32_t bucket_count = symbols.gnu_hash[0];
+  const uint32_t* buckets = symbols.gnu_hash + 4 + 2 * size_t{symbols.gnu_hash[2]};
+  uint32_t last = *std::max_element(buckets, buckets + bucket_count);
+  while ((buckets[bucket_count + last - symbols.gnu_hash[1]] & 1) == 0) ++last;
+  return last + 1;
+}
+
+// Empty for an entry that has none.
+const char* version_of(const Symbols& symbols, uint32_t index) {
+  const unsigned number = symbols.versions != nullptr ? symbols.versions[index] & ~kNotDefault : 0;
+  for (const Elf64_Verdef* version = symbols.version_names; version != nullptr && number > VER_NDX_GLOBAL;) {
+    const Elf64_Verdaux* name = Word{sys::word(version) + version->vd_aux};
+    if (version->vd_ndx == number) return symbols.names + name->vda_name;
+    version = Word{version->vd_next != 0 ? sys::word(version) + version->vd_next : 0};
+  }
+  return "";
+}
+
+// Null if there is none.
+const Elf64_Sym* entry_of_version(const Symbols& symbols, const char* name, const char* version) {
+  const Span span = candidates(symbols, name);
+  for (uint32_t index = span.first; index < span.end; ++index) {
+    const Elf64_Sym& entry = symbols.entries[index];
+    if (entry.st_shndx != SHN_UNDEF && is_same(symbols.names + entry.st_name, name) &&
+        is_same(version_of(symbols, index), version))
+      return &entry;
+  }
+  return nullptr;
+}
+
 struct Definition {
   const Elf64_Sym* entry = nullptr;
   bool is_default = false;
@@ -78,7 +124,6 @@ struct Definition {
 
 // Prefers the default version. Some names, such as __xstat, are left with only an old one.
 Definition definition_in(const link_map& library, const char* name) {
-  constexpr Elf64_Half kNotDefault = 0x8000;
   const Symbols symbols = symbols_of(library);
   const Span span = candidates(symbols, name);
   Definition found;
@@ -90,13 +135,6 @@ Definition definition_in(const link_map& library, const char* name) {
   return found;
 }
 
-void* find_in(const link_map& library, const char* name) {
-  const Elf64_Sym* found = definition_in(library, name).entry;
-  if (found == nullptr) return nullptr;
-  void* address = reinterpret_cast<void*>(library.l_addr + found->st_value);
-  return ELF64_ST_TYPE(found->st_info) == STT_GNU_IFUNC ? dlsym(RTLD_NEXT, name) : address;
-}
-
 // The libraries that a program starts with are listed in the order of search, and never leave the list.
 const link_map& own_entry() {
   const link_map* library = _r_debug.r_map;
@@ -104,13 +142,76 @@ const link_map& own_entry() {
   return *library;
 }
 
+const link_map* next_library_with(const char* name) {
+  const link_map* library = own_entry().l_next;
+  while (library != nullptr && definition_in(*library, name).entry == nullptr) library = library->l_next;
+  return library;
+}
+
+// The protection of the first segment, which holds the symbols.
+int first_protection(const link_map& library) {
+  const Elf64_Ehdr* header = Word{static_cast<long>(library.l_addr)};
+  const Elf64_Phdr* segment = Word{static_cast<long>(library.l_addr + header->e_phoff)};
+  while (segment->p_type != PT_LOAD) ++segment;
+  return PROT_READ | ((segment->p_flags & PF_X) != 0 ? PROT_EXEC : 0) |
+         ((segment->p_flags & PF_W) != 0 ? PROT_WRITE : 0);
+}
+
 }  // namespace
+
+void* find_in(const link_map& library, const char* name) {
+  const Elf64_Sym* found = definition_in(library, name).entry;
+  if (found == nullptr) return nullptr;
+  void* address = reinterpret_cast<void*>(library.l_addr + found->st_value);
+  return ELF64_ST_TYPE(found->st_info) == STT_GNU_IFUNC ? dlsym(RTLD_NEXT, name) : address;
+}
+
+[[gnu::hot]] const link_map* find_glibc() {
+  const link_map* library = _r_debug.r_map;
+  while (library != nullptr && last_component(library->l_name) != "libc.so.6") library = library->l_next;
+  return library;
+}
 
 void* find_next(const char* name) {
   for (const link_map* library = own_entry().l_next; library != nullptr; library = library->l_next) {
     if (void* address = find_in(*library, name)) return address;
   }
   return nullptr;
+}
+
+void* find_next(const char* name, const char* version) {
+  for (const link_map* library = own_entry().l_next; library != nullptr; library = library->l_next) {
+    if (const Elf64_Sym* entry = entry_of_version(symbols_of(*library), name, version))
+      return reinterpret_cast<void*>(library->l_addr + entry->st_value);
+  }
+  return nullptr;
+}
+
+bool redirect_glibc_symbols() {
+  const link_map* glibc = find_glibc();
+  if (glibc == nullptr) return false;
+  const Symbols own = symbols_of(own_entry());
+  const Symbols theirs = symbols_of(*glibc);
+  const std::span entries{const_cast<Elf64_Sym*>(theirs.entries), count_of(theirs)};
+  const size_t reach = sys::word(entries.data()) + entries.size_bytes() - glibc->l_addr;
+  const int protection = first_protection(*glibc);
+  const long copy =
+      sys::call(SYS_mmap, nullptr, entries.size_bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (copy < 0 || sys::call(SYS_mprotect, glibc->l_addr, reach, protection | PROT_WRITE) != 0) return false;
+  original_entries = static_cast<Elf64_Sym*>(std::memcpy(Word{copy}, entries.data(), entries.size_bytes()));
+  changed_entries = entries.data();
+  for (uint32_t index = 0; index < entries.size(); ++index) {
+    Elf64_Sym& entry = entries[index];
+    const char* name = theirs.names + entry.st_name;
+    if (entry.st_shndx == SHN_UNDEF || ELF64_ST_TYPE(entry.st_info) != STT_FUNC) continue;
+    const Elf64_Sym* wrapper = entry_of_version(own, name, version_of(theirs, index));
+    if (wrapper == nullptr) wrapper = entry_of_version(own, name, "");
+    // A library in between that wraps the function too would be given ours when it asks for glibc's, without end.
+    if (wrapper != nullptr && next_library_with(name) == glibc)
+      entry.st_value = own.base + wrapper->st_value - theirs.base;
+  }
+  sys::call(SYS_mprotect, glibc->l_addr, reach, protection);
+  return true;
 }
 
 void* find_own(const char* name) { return find_in(own_entry(), name); }

@@ -35,7 +35,7 @@ Signature* next() {
   void* address = found.load(std::memory_order_relaxed);  // racing threads store the same value
   if (address == nullptr) {
     const int saved = errno;
-    address = Version.text[0] == '\0' ? find_next(Name.text) : dlvsym(RTLD_NEXT, Name.text, Version.text);
+    address = Version.text[0] == '\0' ? find_next(Name.text) : find_next(Name.text, Version.text);
     errno = saved;
     found.store(address, std::memory_order_relaxed);
   }

@@ -118,6 +118,24 @@ bool drop_library(char* entry, bool first) {
   while (*kept != nullptr) *kept++ = nullptr;
 }
 
+char* take_variable(std::string_view name) {
+  char* value = const_cast<char*>(find_variable(environ, name));
+  char** kept = environ;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (!defines(*entry, name)) *kept++ = *entry;
+  }
+  *kept = nullptr;
+  return value;
+}
+
+void stop_preloading(std::string_view name) {
+  char* list = const_cast<char*>(find_variable(environ, kPreload));
+  if (list == nullptr) return;
+  const std::string_view others = without_library(list, name, static_cast<char*>(alloca(std::strlen(list) + 1)));
+  join(list, {others});
+  if (others.empty()) take_variable(kPreload);
+}
+
 void with_environ(char* const* environment, FunctionRef<void()> start_shell) {
   // Only a process that has lost the variables sees this change, and only for the call.
   char** const own = environ;

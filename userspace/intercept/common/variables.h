@@ -24,6 +24,11 @@ long with_variables(const Variables& variables, std::string_view value, std::str
 // If the parent passed an environment without them, takes them out again now that they have done their job.
 void hide_variables(const Variables& variables);
 
+// Takes a variable out of this process's environment, and gives its value or null.
+char* take_variable(std::string_view name);
+// Takes the library of this name out of this process's LD_PRELOAD.
+void stop_preloading(std::string_view name);
+
 // For the functions that start a shell from inside libc, with the process's own environment.
 void with_environ(char* const* environment, FunctionRef<void()> start_shell);
 

@@ -17,7 +17,7 @@ void before_allocating(int fd, off_t size) {
 long allocate_with_room(int fd, int mode, off_t offset, off_t size) {
   before_allocating(fd, (mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_COLLAPSE_RANGE)) != 0 ? 0 : size);
   const int saved = errno;
-  const auto attempt = [&] { return call_next<"fallocate">(fd, mode, offset, size) == 0; };
+  const auto attempt = [&] { return answer(sys::call(SYS_fallocate, fd, mode, offset, size)) == 0; };
   const long result = attempt() || (rescue(fd, size) && attempt()) ? 0 : -errno;
   errno = saved;
   return result;

@@ -61,10 +61,29 @@ Handled getdents(int fd, void* buffer, size_t size);
 Handled old_getdents(int fd, char* buffer, size_t size);
 Handled copy_range(int in, off_t* in_offset, int out, off_t* out_offset, size_t size, unsigned flags);
 Handled allocate(int fd, int mode, off_t offset, off_t size);
-// io_uring_setup(2). `caller` is an address in the code that asks.
+// io_uring_setup(2). `caller` is an address in the code that asks, or null.
 Handled make_ring(unsigned entries, void* parameters, const void* caller);
 // Comes before setrlimit(2) and prlimit(2).
 void before_limiting(pid_t process, int resource, const rlimit* limit);
+
+// Comes before setuid(2) and its kin, given the effective user that is asked for.
+void before_changing_user(uid_t effective, std::string_view function);
+// Comes before mremap(2).
+void before_remapping(void* address, size_t old_size, size_t new_size, int flags);
+// Comes before sync(2) and syncfs(2).
+void hurry_everything();
+
+// These take a call's arguments as the kernel does. The first is for every write(2), sendfile(2) and splice(2), and the
+// last for the calls that are given a socket's address.
+Handled transfer(long number, const Words& word);
+Handled map(const Words& word);
+Handled use_address(long number, Words word);
+
+// Of fcntl's commands.
+inline bool is_about_locks(int command) {
+  return command == F_SETLK || command == F_SETLKW || command == F_OFD_SETLK || command == F_OFD_SETLKW ||
+         command == F_GETLK || command == F_OFD_GETLK;
+}
 
 // Always handled inside a run.
 Handled exec(At path, char* const* arguments, char* const* environment, int flags);

@@ -8,14 +8,11 @@
 #include "view/clients.h"
 
 namespace sea::preload {
-namespace {
 
-void hurry_everything() {
+void calls::hurry_everything() {
   view::Table* run = current_run();
   if (run != nullptr && run->state().phase != view::Phase::over) view::ask(*run, view::RequestType::hurry);
 }
-
-}  // namespace
 
 Handled calls::control(int fd, unsigned long request, void* argument) {
   before_use();
@@ -36,11 +33,11 @@ SEA_WRAP(int, ioctl, (int fd, unsigned long request, ...)) {
 }
 
 SEA_WRAP(void, sync, ()) {
-  hurry_everything();
+  calls::hurry_everything();
   next<"sync", void()>()();
 }
 SEA_WRAP(int, syncfs, (int fd)) {
-  hurry_everything();
+  calls::hurry_everything();
   return call_next<"syncfs">(fd);
 }
 

@@ -24,4 +24,9 @@ constexpr Variables kVariables{view::kRunVariable, "SEA_RUN_ADDED", false, view:
 
 [[gnu::hot]] void hide_added_variables() { hide_variables(kVariables); }
 
+void hide_library() {
+  hide_added_variables();
+  stop_preloading("libsea.so");
+}
+
 }  // namespace sea::preload

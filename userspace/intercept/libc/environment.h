@@ -8,5 +8,8 @@ namespace sea::preload {
 long with_run_variables(char* const* environment, FunctionRef<long(char* const*)> use);
 
 void hide_added_variables();
+// For a program that sea-loader runs. musl's loader would refuse the library, and an emulator would stack a second
+// view on the first.
+void hide_library();
 
 }  // namespace sea::preload

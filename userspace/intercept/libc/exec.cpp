@@ -30,12 +30,13 @@ constexpr const char* kShell = "/bin/sh";
 [[gnu::hot]] long exec_path(view::Table& table, const char* path, FunctionRef<long(char* const*)> replace_process,
                             char* const* arguments, char* const* environment) {
   if (path == nullptr) return -EFAULT;
-  const view::KernelFlush prepared = view::prepare_exec(table, path, arguments);
+  const view::PreparedExec prepared = view::prepare_exec(table, path, arguments);
   if (prepared.error != 0) return prepared.error;
   if (const long error = prepared.is_managed ? prepare_managed_program(table, path) : 0) return error;
   prepare_named_files(table, environment);
   view::catch_up(table);
   return with_run_variables(environment, [&](char* const* complete) {
+    if (prepared.needs_loader) return view::execute_in_loader(table, {path, arguments, complete});
     long result = replace_process(complete);
     // The kernel lets go of a file that the mover has closed a moment later.
     for (int attempt = 0; result == -ETXTBSY && prepared.is_managed && attempt < 20; ++attempt) {

@@ -24,9 +24,13 @@ constexpr size_t kLargestCopy = 8 << 20;
 // What a thread has written since it last looked at the room.
 struct Unchecked {
   size_t bytes = 0;
-  size_t most = kCheckEvery / 8;  // less at first, or many threads could each stay just short of a check
-  int last_fd = -1;
+  unsigned doublings = 0;
+  std::optional<int> last_fd;
   bool is_scattered = false;
+
+  // Less at first, or many threads could each stay just short of a check.
+  static constexpr unsigned kMostDoublings = 3;
+  [[nodiscard]] size_t most() const { return kCheckEvery >> (kMostDoublings - doublings); }
 };
 constinit thread_local Unchecked unchecked;
 
@@ -80,13 +84,18 @@ ssize_t copy_into(int fd, size_t size, const Copy& copy) {
   return after_read(write_all(fd, std::min(size, kCheckEvery), false, [&](size_t) { return copy(size); }));
 }
 
+// False if a signal ends the wait. Does not wait for a descriptor that would not block.
+bool wait_for(int fd, short event) {
+  pollfd file{fd, event, 0};
+  return (sys::fcntl(fd, F_GETFL) & O_NONBLOCK) != 0 || answer(sys::call(SYS_ppoll, &file, 1, nullptr, nullptr)) >= 0;
+}
+
 // The mover takes a sleeping thread to be one that is not using a file. One that sends a file to a full pipe or socket
 // is, so it waits for room beforehand, and says that it is in the middle of a transfer while it may still sleep there.
 template <class Copy>
 ssize_t copy_out_of(int in, int out, bool may_block, const Copy& copy) {
   if (!is_in_tier(in)) return before_use(), copy();
-  pollfd target{out, POLLOUT, 0};
-  if (may_block && (sys::fcntl(out, F_GETFL) & O_NONBLOCK) == 0 && poll(&target, 1, -1) < 0) return -1;
+  if (may_block && !wait_for(out, POLLOUT)) return -1;
   auto& threads = current_run()->header().transferring_threads;
   const int32_t thread = sys::status(SYS_gettid);
   before_use();
@@ -94,6 +103,34 @@ ssize_t copy_out_of(int in, int out, bool may_block, const Copy& copy) {
   const ssize_t result = copy();
   threads[thread % threads.size()] = 0;
   return result;
+}
+
+// `send` is given the size of a piece.
+template <class Send>
+ssize_t send_file(int in, int out, size_t size, bool may_block, const Send& send) {
+  return copy_into(out, size, [&](size_t piece) {
+    return copy_out_of(in, out, may_block && piece > 0, [&] { return send(piece); });
+  });
+}
+
+template <class Send>
+ssize_t splice_file(int in, int out, size_t size, unsigned flags, const Send& send) {
+  const bool may_block = (flags & SPLICE_F_NONBLOCK) == 0;
+  // Waits for the pipe here: the mover takes a sleeping thread to be one that is not about to write.
+  if (may_block && size > 0 && is_in_tier(out) && !wait_for(in, POLLIN)) return -1;
+  return send_file(in, out, size, may_block, send);
+}
+
+// Gives the descriptor to map in place of `fd`, if there is one.
+Fd before_mapping(view::Table& run, int fd, off_t offset, size_t size, int flags) {
+  view::catch_up(run);
+  if (size >= (1 << 20)) run.header().bytes_mapped += size;
+  Fd original = view::open_original(run, fd);
+  if (original) return original;
+  // mprotect can make a shared mapping writable later, if the descriptor allows it.
+  const bool writable = (flags & MAP_SHARED) != 0 && (sys::fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDWR;
+  view::prepare_mapping(run, fd, offset, offset + as_amount(size), writable);
+  return original;
 }
 
 // Between a tier and the base the kernel refuses, though the job sees one file system.
@@ -120,9 +157,9 @@ void before_write(int fd, size_t size) {
   if (run == nullptr) return;
   view::catch_up(*run);
   unchecked.is_scattered |= std::exchange(unchecked.last_fd, fd) != fd;
-  if ((unchecked.bytes += size) < unchecked.most) return;
-  const Unchecked written =
-      std::exchange(unchecked, {.most = std::min(2 * unchecked.most, kCheckEvery), .last_fd = fd});
+  if ((unchecked.bytes += size) < unchecked.most()) return;
+  const Unchecked written = std::exchange(
+      unchecked, {.doublings = std::min(unchecked.doublings + 1, Unchecked::kMostDoublings), .last_fd = fd});
   if (written.is_scattered) view::note_scattered_writes(*run, as_amount(written.bytes));
   view::make_room_for(*run, fd, as_amount(size), view::SpaceNeed::foreseen);
   view::catch_up(*run);
@@ -167,22 +204,40 @@ SEA_WRAP(ssize_t, pwritev2, (int fd, const iovec* parts, int count, off_t offset
 SEA_ALIAS(pwritev64v2, pwritev2);
 
 SEA_WRAP(ssize_t, sendfile, (int out, int in, off_t* offset, size_t size)) {
-  return copy_into(out, size, [&](size_t piece) {
-    return copy_out_of(in, out, piece > 0, [&] { return call_next<"sendfile", ssize_t>(out, in, offset, piece); });
-  });
+  return send_file(in, out, size, true,
+                   [&](size_t piece) { return call_next<"sendfile", ssize_t>(out, in, offset, piece); });
 }
 SEA_ALIAS(sendfile64, sendfile);
 
 SEA_WRAP(ssize_t, splice, (int in, off_t* in_offset, int out, off_t* out_offset, size_t size, unsigned flags)) {
-  // Waits for the pipe here: the mover takes a sleeping thread to be one that is not about to write.
-  if ((flags & SPLICE_F_NONBLOCK) == 0 && size > 0 && is_in_tier(out) && (sys::fcntl(in, F_GETFL) & O_NONBLOCK) == 0) {
-    pollfd source{in, POLLIN, 0};
-    if (poll(&source, 1, -1) < 0) return -1;
-  }
-  return copy_into(out, size, [&](size_t piece) {
-    return copy_out_of(in, out, piece > 0 && (flags & SPLICE_F_NONBLOCK) == 0,
-                       [&] { return call_next<"splice", ssize_t>(in, in_offset, out, out_offset, piece, flags); });
+  return splice_file(in, out, size, flags, [&](size_t piece) {
+    return call_next<"splice", ssize_t>(in, in_offset, out, out_offset, piece, flags);
   });
+}
+
+Handled calls::transfer(long number, const Words& word) {
+  const syscalls::SystemCall call = syscalls::describe(number);
+  const bool copies = call.kind == syscalls::Kind::splice;
+  const int in = word[call.subject.descriptor];
+  const int out = copies ? static_cast<int>(word[call.target.descriptor]) : in;
+  before_use();
+  if (!is_in_tier(out) && !(copies && is_in_tier(in))) return std::nullopt;
+  const auto write = [&](const void* data, size_t size, size_t done) {
+    return answer(sys::call(number, out, data, size, advanced(word[3], done), word[4].value, word[5].value));
+  };
+  const auto send = [&](size_t piece) {
+    Words part = word;
+    part[number == SYS_splice ? 4 : 3].value = static_cast<long>(piece);
+    return answer(sys::dispatch(number, part[0], part[1], part[2], part[3], part[4], part[5]));
+  };
+  const auto write_rest = [&](size_t done) {
+    return write(static_cast<const char*>(word[1]) + done, static_cast<size_t>(word[2]) - done, done);
+  };
+  const ssize_t result = number == SYS_splice                 ? splice_file(in, out, word[4], word[5], send)
+                         : copies                             ? send_file(in, out, word[3], true, send)
+                         : call.kind == syscalls::Kind::write ? write_all(out, word[2], true, write_rest)
+                                                              : write_parts(out, word[1], word[2], write);
+  return result >= 0 ? result : -errno;
 }
 
 Handled calls::copy_range(int in, off_t* in_offset, int out, off_t* out_offset, size_t size, unsigned flags) {
@@ -201,27 +256,30 @@ SEA_WRAP(ssize_t, copy_file_range,
                                              in_offset, out, out_offset, size, flags);
 }
 
+Handled calls::map(const Words& word) {
+  const Fd original = before_mapping(*current_run(), word[4], word[5], word[1], word[3]);
+  if (!original) return std::nullopt;
+  return sys::dispatch(SYS_mmap, word[0], word[1], word[2], word[3], original.get(), word[5]);
+}
+
 SEA_WRAP(void*, mmap, (void* address, size_t size, int protection, int flags, int fd, off_t offset)) {
-  if (view::Table* run = (flags & MAP_ANONYMOUS) == 0 ? current_run() : nullptr) {
-    view::catch_up(*run);
-    if (size >= (1 << 20)) run->header().bytes_mapped += size;
-    if (const Fd original = view::open_original(*run, fd))
-      return next<"mmap", Map>()(address, size, protection, flags, original.get(), offset);
-    // mprotect can make a shared mapping writable later, if the descriptor allows it.
-    const bool writable = (flags & MAP_SHARED) != 0 && (sys::fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDWR;
-    view::prepare_mapping(*run, fd, offset, offset + as_amount(size), writable);
-  }
-  return next<"mmap", Map>()(address, size, protection, flags, fd, offset);
+  view::Table* run = (flags & MAP_ANONYMOUS) == 0 ? current_run() : nullptr;
+  const Fd original = run != nullptr ? before_mapping(*run, fd, offset, size, flags) : Fd{};
+  return next<"mmap", Map>()(address, size, protection, flags, original ? original.get() : fd, offset);
 }
 SEA_ALIAS(mmap64, mmap);
+
+void calls::before_remapping(void* address, size_t old_size, size_t new_size, int flags) {
+  if (view::Table* run = (flags & MREMAP_MAYMOVE) != 0 ? current_run() : nullptr)
+    view::prepare_remapping(*run, address, old_size, new_size);
+}
 
 SEA_WRAP(void*, mremap, (void* address, size_t old_size, size_t new_size, int flags, ...)) {
   va_list rest;
   va_start(rest, flags);
   void* target = va_arg(rest, void*);
   va_end(rest);
-  if (view::Table* run = (flags & MREMAP_MAYMOVE) != 0 ? current_run() : nullptr)
-    view::prepare_remapping(*run, address, old_size, new_size);
+  calls::before_remapping(address, old_size, new_size, flags);
   if ((flags & MREMAP_FIXED) == 0) target = nullptr;
   return next<"mremap", Remap>()(address, old_size, new_size, flags, target);
 }

@@ -10,6 +10,12 @@ void calls::before_limiting(pid_t process, int resource, const rlimit* limit) {
     fit_address_space(limit->rlim_cur);
 }
 
+void calls::before_changing_user(uid_t effective, std::string_view function) {
+  const view::Table* run = current_run();
+  if (run != nullptr && run->settings().user == 0 && effective != 0 && effective != static_cast<uid_t>(-1))
+    leave_run(function);
+}
+
 SEA_WRAP(int, setrlimit, (int resource, const rlimit* limit)) {
   calls::before_limiting(0, resource, limit);
   return call_next<"setrlimit">(resource, limit);

@@ -1,8 +1,9 @@
 // dlopen and dlsym. The loader opens a library by name, so the base must have it first.
 #include <link.h>
+#include <pthread.h>
 
 #include "intercept/libc/environment.h"
-#include "intercept/libc/membership.h"
+#include "intercept/libc/trapping.h"
 #include "intercept/programs/libraries.h"
 #include "intercept/programs/loaded_code.h"
 #include "view/pass_through.h"
@@ -36,7 +37,7 @@ constinit std::atomic<bool> has_opened_library{false};
   return next<"dlmopen", void*(long, const char*, int)>()(space, view::KernelPath{*current_run(), file}.c_str(), flags);
 }
 
-// next<>() calls dlsym, so this one is found through dlvsym. That gives glibc's, which then finds any in between.
+// next<>() can call dlsym, so this one is found by its version. That gives glibc's, which then finds any in between.
 [[gnu::noinline]] Lookup* next_dlsym() {
   static constinit std::atomic<Lookup*> found{nullptr};
   Lookup* lookup = found.load(std::memory_order_relaxed);  // racing threads store the same value
@@ -90,9 +91,23 @@ bool is_in_preload_library(const void* address) {
   return wrapper != nullptr ? wrapper : found;
 }
 
+// For RTLD_DEEPBIND and dlvsym, which find glibc's definitions before any preload library's.
+[[gnu::noinline]] void cover_glibc() {
+  static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, [] {
+    next_dlsym();
+    if (in_run() && !redirect_glibc_symbols()) view::begin_pass_through(*current_run(), program_invocation_short_name);
+  });
+}
+
+// Another name space has a glibc of its own, which only the trap can serve.
+[[gnu::noinline]] void prepare_name_space(long space) {
+  if (space != LM_ID_BASE && in_run() && !is_trapping()) view::begin_pass_through(*current_run(), "dlmopen");
+}
+
 // dlopen cannot act once the library is in, but its caller needs dlsym to reach any of the new code.
 [[gnu::noinline]] void review_libraries() {
-  if (!has_opened_library) return;
+  if (!has_opened_library || is_trapping()) return;
   if (view::Table* run = current_run()) view::review_loaded_code(*run);
 }
 
@@ -102,12 +117,15 @@ bool is_in_preload_library(const void* address) {
 // RTLD_DEFAULT from its return address.
 SEA_WRAP(void*, dlopen, (const char* file, int flags)) {
   prepare_library(file);
+  if ((flags & RTLD_DEEPBIND) != 0) cover_glibc();
   if (has_other_kernel_path(file)) return next_on_base<"dlopen", void*>(file, flags);
   return next<"dlopen", void*(const char*, int)>()(file, flags);
 }
 
 SEA_WRAP(void*, dlmopen, (long space, const char* file, int flags)) {
   prepare_library(file);
+  prepare_name_space(space);
+  if ((flags & RTLD_DEEPBIND) != 0) cover_glibc();
   if (has_other_kernel_path(file)) return dlmopen_on_base(space, file, flags);
   return next<"dlmopen", void*(long, const char*, int)>()(space, file, flags);
 }
@@ -117,6 +135,11 @@ SEA_WRAP(void*, dlsym, (void* handle, const char* name)) {
   if (handle != RTLD_NEXT) review_libraries();
   if (handle == RTLD_NEXT || (handle == RTLD_DEFAULT && !is_hidden_here(name))) return next_dlsym()(handle, name);
   return look_up_in_library(handle, name, __builtin_return_address(0));
+}
+
+SEA_WRAP(void*, dlvsym, (void* handle, const char* name, const char* version)) {
+  if ((handle != RTLD_NEXT || has_joined()) && find_own(name) != nullptr) cover_glibc();
+  return next<"dlvsym", void*(void*, const char*, const char*)>()(handle, name, version);
 }
 
 }  // namespace sea::preload

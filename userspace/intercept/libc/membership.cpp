@@ -1,12 +1,9 @@
 #include "intercept/libc/membership.h"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "intercept/libc/environment.h"
 #include "intercept/libc/listings.h"
-#include "intercept/libc/streams.h"
-#include "intercept/programs/loaded_code.h"
 #include "table/unserved.h"
 #include "view/borrowed_descriptor.h"
 #include "view/migration/descriptor_swap.h"
@@ -61,30 +58,6 @@ bool has_one_thread() {
   return membership = joined ? Membership::member : Membership::outsider;
 }
 
-// Taking a function's address has the loader bind it at start-up. Otherwise each child of a shell would, on its way to
-// exec.
-[[gnu::used, gnu::retain]] void bind_string_functions(std::array<const void*, 6>& out) {
-  out = {reinterpret_cast<void*>(strlen),
-         reinterpret_cast<void*>(strncmp),
-         reinterpret_cast<void*>(memcmp),
-         reinterpret_cast<void*>(memcpy),
-         reinterpret_cast<void*>(memmove),
-         reinterpret_cast<void*>(static_cast<const void* (*)(const void*, int, size_t)>(memchr))};
-}
-
-[[gnu::constructor, gnu::hot]] void start() {
-  if (current_run() == nullptr) return;
-  const int saved = errno;
-  hide_added_variables();
-
-  watch_stdio();
-  view::catch_up(table);
-  view::review_loaded_code(table);
-  if (rlimit space{}; sys::call(SYS_prlimit64, 0, RLIMIT_AS, nullptr, &space) == 0) fit_address_space(space.rlim_cur);
-
-  errno = saved;
-}
-
 }  // namespace
 
 [[gnu::hot]] view::Table* current_run() {
@@ -94,6 +67,8 @@ bool has_one_thread() {
 }
 
 bool in_run() { return current_run() != nullptr; }
+
+bool has_joined() { return membership == Membership::member; }
 
 void leave_run(std::string_view reason) {
   if (!in_run()) return;

@@ -12,6 +12,8 @@ namespace sea::preload {
 
 // The run's table, or null if this process is not in one.
 view::Table* current_run();
+// Unlike in_run(), does nothing to find out.
+bool has_joined();
 // From here on this process works on the base alone, and the run writes through for as long as it lives.
 void leave_run(std::string_view reason);
 // Leaves the run, and gives back what the table took, if that is much of an address space of this many bytes.

@@ -1,8 +1,15 @@
-// syscall(), by which programs reach the calls that their libc had no function for.
+// Each system call by its number, and syscall(), by which programs reach the calls that their libc had no function for.
+#include "intercept/libc/raw_calls.h"
+
+#include <sys/mman.h>
+
 #include <cstdarg>
 
 #include "intercept/libc/calls.h"
 #include "intercept/libc/growth.h"
+#include "intercept/libc/trapping.h"
+#include "view/migration/locks.h"
+#include "view/migration/mappings.h"
 #include "view/operations/attributes.h"
 
 namespace sea::preload {
@@ -13,8 +20,14 @@ using syscalls::Kind;
 template <class Status>
 long finish_stat(Handled handled, long number, const Words& word, Status* status) {
   if (handled) return *handled;
-  const long result = sys::raw(number, word[0], word[1], word[2], word[3], word[4]);
+  const long result = call_kernel(number, word);
   if (result == 0) calls::present(status);
+  return result;
+}
+
+long change_directory(Handled handled, long number, const Words& word) {
+  const long result = handled ? *handled : call_kernel(number, word);
+  view::forget_working_directory();
   return result;
 }
 
@@ -81,20 +94,75 @@ Handled route_file_call(long number, const syscalls::SystemCall& call, const Wor
     case Kind::symlink:
       return calls::symlink(at(word, call.target).path, path);
     case Kind::change_directory:
-      return calls::chdir(path);
+      return change_directory(calls::chdir(path), number, word);
+    case Kind::other_look_up:
+    case Kind::other_change:  // callers know that a file system or a kernel may lack these
+      return route(
+          path, view::Follow::no,
+          [&](view::Location&) { return number == SYS_name_to_handle_at ? -EOPNOTSUPP : -ENOSYS; },
+          [](At) { return std::nullopt; });
     default:
       return std::nullopt;
   }
 }
 
+long resize_file(view::Table& run, long number, const Words& word) {
+  before_use();
+  view::prepare_resize(run, word[0], word[1]);
+  return view::truncate_descriptor(run, word[0], word[1], [&] { return before_use(), call_kernel(number, word); });
+}
+
+long sync_and_hurry(view::Table& run, long number, const Words& word) {
+  before_use();
+  const long result = call_kernel(number, word);
+  if (number != SYS_sync_file_range) view::hurry(run, word[0]);
+  return result;
+}
+
+// For the calls that the table does not describe. Allocators make some of them before the process can join the run.
+Handled route_other_call(long number, const Words& word) {
+  const auto [a, b, c, d, e, f] = word;
+  switch (number) {
+    case SYS_fchdir:
+      return change_directory(std::nullopt, number, word);
+    case SYS_setrlimit:
+      return calls::before_limiting(0, a, b), std::nullopt;
+    case SYS_prlimit64:
+      return calls::before_limiting(a, b, c), std::nullopt;
+    case SYS_mremap:
+      return calls::before_remapping(a, b, c, d), std::nullopt;
+    case SYS_sync:
+    case SYS_syncfs:
+      return calls::hurry_everything(), std::nullopt;
+    case SYS_setuid:
+      return calls::before_changing_user(a, "setuid"), std::nullopt;
+    case SYS_setreuid:
+    case SYS_setresuid:
+      return calls::before_changing_user(b, "setuid"), std::nullopt;
+    case syscalls::kOpenTree:
+    case syscalls::kMoveMount:
+      return leave_run("a mount"), std::nullopt;
+    case SYS_bind:
+    case SYS_connect:
+    case SYS_sendto:
+    case SYS_sendmsg:
+      return calls::use_address(number, word);
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace
+
 Handled route_call(long number, const Words& word, const void* caller) {
   const auto [a, b, c, d, e, f] = word;
-  if (number == SYS_setrlimit) calls::before_limiting(0, a, b);
-  if (number == SYS_prlimit64) calls::before_limiting(a, b, c);
   const syscalls::SystemCall call = syscalls::describe(number);
+  if (call.kind == Kind::none) return route_other_call(number, word);
+  if (call.kind == Kind::futex || (call.kind == Kind::map && (d.value & MAP_ANONYMOUS) != 0)) return std::nullopt;
+  view::Table* run = current_run();
+  if (run == nullptr) return std::nullopt;
+  const auto as_given = [&] { return sys::dispatch(number, word[0], word[1], word[2]); };
   switch (call.kind) {
-    case Kind::none:
-      return std::nullopt;
     case Kind::list:
       return calls::getdents(a, b, c);
     case Kind::old_list:
@@ -106,28 +174,30 @@ Handled route_call(long number, const Words& word, const void* caller) {
     case Kind::mount:
       return leave_run("a mount"), std::nullopt;
     case Kind::write:
-      return before_write(a, c), std::nullopt;
-    case Kind::read:
     case Kind::write_vector:
     case Kind::splice:
+      return calls::transfer(number, word);
+    case Kind::read:
     case Kind::seek:
       return before_use(), std::nullopt;
     case Kind::resize:
-      if (number == SYS_fallocate) return calls::allocate(a, b, c, d);
-      before_use();
-      if (!in_run()) return std::nullopt;
-      return view::truncate_descriptor(*current_run(), a, b,
-                                       [&] { return sys::call(number, word[0].value, word[1].value); });
+      return number == SYS_fallocate ? calls::allocate(a, b, c, d) : resize_file(*run, number, word);
+    case Kind::sync:
+      return sync_and_hurry(*run, number, word);
     case Kind::ioctl:
       return calls::control(a, b, c);
+    case Kind::map:
+      return calls::map(word);
+    case Kind::flock:
+      return view::take_lock(*run, a, as_given);
+    case Kind::fcntl:
+      return calls::is_about_locks(b) ? Handled{view::take_lock(*run, a, as_given)} : (before_use(), std::nullopt);
     case Kind::copy_range:
       return calls::copy_range(a, b, c, d, e, f);
     default:
       return route_file_call(number, call, word);
   }
 }
-
-}  // namespace
 
 SEA_WRAP(long, syscall, (long number, ...)) {
   va_list rest;
@@ -136,9 +206,9 @@ SEA_WRAP(long, syscall, (long number, ...)) {
   for (Word& each : word) each.value = va_arg(rest, long);
   va_end(rest);
   // Straight to the kernel otherwise: allocators and locks call this before dlsym can be trusted.
-  const Handled handled = number == SYS_futex ? std::nullopt : route_call(number, word, __builtin_return_address(0));
-  const long result = handled ? *handled : sys::raw(number, word[0], word[1], word[2], word[3], word[4], word[5]);
-  if (number == SYS_chdir || number == SYS_fchdir) view::forget_working_directory();
+  Handled handled = guard_trap(number, word);
+  if (!handled) handled = route_call(number, word, __builtin_return_address(0));
+  const long result = handled ? *handled : call_kernel(number, word);
   return result < 0 && result > -4096 ? answer(result) : result;
 }
 

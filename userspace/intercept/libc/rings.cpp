@@ -19,9 +19,9 @@ bool object_holds(const dl_phdr_info& object, const void* address) {
 
 bool has_constant(const dl_phdr_info& object, std::string_view text) {
   return std::any_of(object.dlpi_phdr, object.dlpi_phdr + object.dlpi_phnum, [&](const Elf64_Phdr& segment) {
-    const auto* start = reinterpret_cast<const void*>(object.dlpi_addr + segment.p_vaddr);
+    const auto* start = reinterpret_cast<const char*>(object.dlpi_addr + segment.p_vaddr);
     return segment.p_type == PT_LOAD && (segment.p_flags & (PF_R | PF_W)) == PF_R &&
-           memmem(start, segment.p_filesz, text.data(), text.size()) != nullptr;
+           std::string_view{start, segment.p_filesz}.find(text) != std::string_view::npos;
   });
 }
 
@@ -52,7 +52,7 @@ Handled calls::make_ring(unsigned entries, void* parameters, const void* caller)
   view::Table* run = current_run();
   if (run == nullptr) return std::nullopt;
   // libuv asks for rings of these two sizes for every event loop, and works as well without.
-  if ((entries == 64 || entries == 256) && is_in_libuv(caller)) return -ENOSYS;
+  if ((entries == 64 || entries == 256) && caller != nullptr && is_in_libuv(caller)) return -ENOSYS;
   const long ring = sys::call(syscalls::kIoUringSetup, entries, parameters);
   // The mover reports a base that fails.
   if (ring >= 0) view::begin_pass_through(*run, program_invocation_short_name);

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "intercept/libc/membership.h"
+#include "intercept/libc/calls.h"
 #include "view/operations/names.h"
 #include "view/pass_through.h"
 
@@ -80,6 +80,22 @@ Handled bind_in_view(int fd, const KernelAddress& real) {
 }
 
 }  // namespace
+
+Handled calls::use_address(long number, Words word) {
+  const msghdr* given = number == SYS_sendmsg ? static_cast<const msghdr*>(word[1]) : nullptr;
+  if (number == SYS_sendmsg && given == nullptr) return std::nullopt;
+  const size_t position = number == SYS_sendto ? 4 : 1;
+  msghdr message = given != nullptr ? *given : msghdr{word[position], word[position + 1]};
+  const KernelAddress real{message.msg_name, message.msg_namelen,
+                           number == SYS_bind ? KernelAddress::Use::own : KernelAddress::Use::peer};
+  if (const Handled result = number == SYS_bind ? bind_in_view(word[0], real) : real.error()) return result;
+  if (real.address == message.msg_name) return std::nullopt;
+  message.msg_name = const_cast<sockaddr*>(real.address);
+  message.msg_namelen = real.size;
+  word[position].value = given != nullptr ? sys::word(&message) : sys::word(real.address);
+  if (given == nullptr) word[position + 1].value = real.size;
+  return sys::dispatch(number, word[0], word[1], word[2], word[3], word[4], word[5]);
+}
 
 SEA_WRAP(int, bind, (int fd, const sockaddr* address, socklen_t size)) {
   const KernelAddress real{address, size, KernelAddress::Use::own};

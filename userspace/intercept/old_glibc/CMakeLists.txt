@@ -31,7 +31,7 @@ function(sea_old_library name soname)
   target_link_options(${name} PRIVATE -nostdlib LINKER:-soname,${soname},--version-script=${CMAKE_CURRENT_BINARY_DIR}/${name}.map)
 endfunction()
 
-sea_old_library(sea_old_dl libdl.so.2 dlerror@${first} dlsym@${first} dlvsym@${first})
+sea_old_library(sea_old_dl libdl.so.2 dlerror@${first} dlsym@${first})
 sea_old_library(sea_old_pthread libpthread.so.0
   pthread_key_create@${first} pthread_mutex_lock@${first} pthread_mutex_trylock@${first} pthread_mutex_unlock@${first}
   pthread_mutexattr_init@${first} pthread_mutexattr_setpshared@${first} pthread_once@${first} pthread_setspecific@${first}

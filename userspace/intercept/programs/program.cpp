@@ -1,9 +1,11 @@
 #include "intercept/programs/program.h"
 
 #include <elf.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <span>
 
 #include "support/fd.h"
 #include "view/migration/descriptors.h"
@@ -52,6 +54,16 @@ bool is_remote_launcher(const Table& table, std::string_view name, char* const* 
                           "blaunch", "lsrun",  "lsgrun",   "jsrun",  "lrun", "aprun",  "orterun",   "prterun", "prun",
                           "oshrun",  "ibrun",  "charmrun", "ssh",    "rsh",  "pdsh",   "clush"});
 }
+
+// What these start sees other mounts, or is started by a daemon.
+bool is_container_runtime(std::string_view name) {
+  return is_container_engine(name) ||
+         is_one_of(name, {"docker", "docker-compose", "podman", "podman-hpc", "nerdctl", "buildah", "ctr", "runc",
+                          "crun", "kubectl", "sarus", "shifter"});
+}
+
+// Its tools are static, and must know of every mapping in their process.
+bool is_valgrind(std::string_view name) { return name.ends_with("-amd64-linux"); }
 
 bool is_listed(std::string_view name, std::string_view list) {
   for (std::string_view listed = take_component(list); !listed.empty(); listed = take_component(list)) {
@@ -102,17 +114,21 @@ bool gains_privilege(int fd, const struct stat& status) {
   return user != 0 && status.st_uid == 0 && sys::call(SYS_fgetxattr, fd, "security.capability", nullptr, 0) > 0;
 }
 
-bool uses_glibc_loader(int fd, const Elf64_Ehdr& header) {
-  std::array<Elf64_Phdr, 16> segments;  // the loader's comes before any that is loaded
-  const long size = read_at(fd, segments.data(), sizeof segments, header.e_phoff);
-  const size_t count = std::min<size_t>(header.e_phnum, std::max(size, 0L) / sizeof(Elf64_Phdr));
-  for (size_t index = 0; index < count; ++index) {
-    if (segments[index].p_type != PT_INTERP) continue;
-    std::array<char, 512> loader{};
-    read_at(fd, loader.data(), std::min<size_t>(segments[index].p_filesz, loader.size() - 1), segments[index].p_offset);
-    return is_glibc_loader(last_component(loader.data()));
+// The dynamic loader that a program names, if any.
+Text<512> loader_of(int fd, const Elf64_Ehdr& header) {
+  std::array<Elf64_Phdr, 16> segments;
+  for (size_t first = 0; first < header.e_phnum; first += segments.size()) {
+    const long size = read_at(fd, segments.data(), sizeof segments, header.e_phoff + first * sizeof(Elf64_Phdr));
+    const size_t count = std::min<size_t>(header.e_phnum - first, std::max(size, 0L) / sizeof(Elf64_Phdr));
+    for (const Elf64_Phdr& segment : std::span{segments}.first(count)) {
+      if (segment.p_type != PT_INTERP) continue;
+      std::array<char, 512> path{};
+      read_at(fd, path.data(), std::min<size_t>(segment.p_filesz, path.size() - 1), segment.p_offset);
+      return Text<512>{path.data()};
+    }
+    if (count < segments.size()) break;
   }
-  return header.e_phnum > count;  // patchelf may have moved it out of sight, and static programs have few
+  return {};
 }
 
 // Go makes its own system calls, even when it links libc.
@@ -128,9 +144,29 @@ bool is_go(int fd, const Elf64_Ehdr& header) {
          names.find(".note.go.buildid") != std::string_view::npos || names.find(".gopclntab") != std::string_view::npos;
 }
 
-bool goes_around_glibc(int fd, const Elf64_Ehdr& header) {
-  return header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != kMachine || !uses_glibc_loader(fd, header) ||
-         is_go(fd, header);
+enum class Linking : uint8_t {
+  glibc,
+  go_with_glibc,
+  without_glibc,  // static, or with another C library
+  foreign,        // for another processor, or with a dynamic loader that is not there
+};
+
+Linking linking_of(int fd, const Elf64_Ehdr& header) {
+  if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != kMachine) return Linking::foreign;
+  const Text<512> loader = loader_of(fd, header);
+  if (is_glibc_loader(last_component(loader.view())))
+    return is_go(fd, header) ? Linking::go_with_glibc : Linking::glibc;
+  const bool can_start = (header.e_type == ET_EXEC || header.e_type == ET_DYN) &&
+                         (loader.size() == 0 || sys::call(SYS_faccessat, AT_FDCWD, loader.c_str(), X_OK) == 0);
+  return can_start ? Linking::without_glibc : Linking::foreign;
+}
+
+// Anything but a program counts as linked to glibc.
+Linking linking_of(int fd) {
+  Elf64_Ehdr header{};
+  const bool is_program =
+      read_at(fd, &header, sizeof header, 0) == sizeof header && std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0;
+  return is_program ? linking_of(fd, header) : Linking::glibc;
 }
 
 // As the kernel reads a "#!" line: all that follows the interpreter is one argument.
@@ -166,9 +202,15 @@ Program examine_program(const Table& table, At path, char* const* arguments, Sta
   } else if (starts_with(text, ELFMAG)) {
     Elf64_Ehdr header{};
     std::memcpy(&header, start.data(), sizeof header);
-    program.is_unintercepted |=
-        (by_kernel && gains_privilege(file.get(), status)) || goes_around_glibc(file.get(), header);
-    program.is_plain = !program.is_unintercepted;
+    const Linking linking = linking_of(file.get(), header);
+    // /proc/self/exe is served by the program's name, so it must have one.
+    const bool can_load = by_kernel && status.st_nlink > 0 && !is_valgrind(name);
+    const bool is_served = linking == Linking::glibc ||
+                           ((linking == Linking::go_with_glibc || (linking == Linking::without_glibc && can_load)) &&
+                            !is_container_runtime(name) && may_trap(table));
+    program.is_unintercepted |= !is_served || (by_kernel && gains_privilege(file.get(), status));
+    program.is_plain = !program.is_unintercepted && linking == Linking::glibc;
+    program.needs_loader = !program.is_unintercepted && linking == Linking::without_glibc;
   } else if (size < 0) {
     program.is_unintercepted = true;  // one that may be run but not read could be anything
   }
@@ -190,15 +232,16 @@ int prepare_loader_command(Table& table, char* const* arguments) {
 }
 
 [[gnu::noinline]] int prepare_any_program(Table& table, const char* path, char* const* arguments, bool& is_plain,
-                                          bool& is_managed) {
+                                          PreparedExec& prepared) {
   Text<256> interpreter;
   for (int depth = 0; depth <= kMostInterpreters; ++depth) {
     const view::KernelFlush flushed = flush_for_kernel(table, path, Follow::yes, KernelAccess::to_read);
     if (flushed.error != 0) return flushed.error;
-    is_managed |= flushed.is_managed;
+    prepared.is_managed |= flushed.is_managed;
     const Program program = examine_program(table, {AT_FDCWD, path}, arguments, Starter::kernel);
     if (program.error != 0) return program.error;
     is_plain = depth == 0 && program.is_plain;
+    prepared.needs_loader = program.needs_loader;
     if (program.is_unintercepted) return begin_pass_through(table, last_component(path));
     if (depth == 0 && is_glibc_loader(last_component(path))) {
       if (const int error = prepare_loader_command(table, arguments)) return error;
@@ -232,26 +275,45 @@ bool is_beyond_preload(const char* path) {
   if (is_glibc_loader(last_component(path)) || sys::stat(AT_FDCWD, path, status, 0) != 0 || !S_ISREG(status.st_mode))
     return false;
   const Fd file{sys::open(AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
-  Elf64_Ehdr header{};
-  return read_at(file.get(), &header, sizeof header, 0) == sizeof header &&
-         std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
-         (gains_privilege(file.get(), status) || goes_around_glibc(file.get(), header));
+  std::array<char, SELFMAG> magic{};
+  return read_at(file.get(), magic.data(), magic.size(), 0) == SELFMAG &&
+         std::memcmp(magic.data(), ELFMAG, SELFMAG) == 0 &&
+         (gains_privilege(file.get(), status) || linking_of(file.get()) != Linking::glibc);
 }
 
-[[gnu::hot]] KernelFlush prepare_exec(Table& table, const char* path, char* const* arguments) {
+bool is_go_program(const char* path) {
+  return linking_of(Fd{sys::open(AT_FDCWD, path, O_RDONLY | O_CLOEXEC)}.get()) == Linking::go_with_glibc;
+}
+
+bool is_traced() {
+  bool traced = false;
+  for_each_line("/proc/self/status", [&](std::string_view line) {
+    if (take_word(line) != "TracerPid:") return true;
+    traced = take_word(line) != "0";
+    return false;
+  });
+  return traced;
+}
+
+[[gnu::hot]] bool may_trap(const Table& table) {
+  return table.settings().loader.size != 0 && !(table.header().has_debugger && is_traced());
+}
+
+[[gnu::hot]] PreparedExec prepare_exec(Table& table, const char* path, char* const* arguments) {
   // A pipeline starts the same few programs again and again, so the run remembers those that need nothing.
   const uint64_t fingerprint = fingerprint_of(table, path);
   std::atomic<uint64_t>& slot = table.header().plain_programs[fingerprint % table.header().plain_programs.size()];
-  bool is_managed = false;
+  PreparedExec prepared;
   if (fingerprint == 0 || slot.load(std::memory_order_relaxed) != fingerprint) {  // the word is all that it says
     bool is_plain = false;
-    if (const int error = prepare_any_program(table, path, arguments, is_plain, is_managed)) return {error};
-    if (is_plain && !is_managed && fingerprint != 0 && !Location{table, {AT_FDCWD, path}, Follow::yes}.met_a_base)
+    if (const int error = prepare_any_program(table, path, arguments, is_plain, prepared)) return {error};
+    if (is_plain && !prepared.is_managed && fingerprint != 0 &&
+        !Location{table, {AT_FDCWD, path}, Follow::yes}.met_a_base)
       slot = fingerprint;
   }
   // Once the run is over, the new program will not know what a placeholder is.
-  const int error = table.state().phase != Phase::caching ? settle_working_directory(table) : flush_libraries(table);
-  return {error, is_managed};
+  prepared.error = table.state().phase != Phase::caching ? settle_working_directory(table) : flush_libraries(table);
+  return prepared;
 }
 
 }  // namespace sea::view

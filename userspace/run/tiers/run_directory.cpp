@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <sys/xattr.h>
 #include <unistd.h>
+#include "intercept/programs/program.h"
 
 #include <linux/magic.h>
 #include <algorithm>
@@ -146,6 +147,8 @@ void fill_settings(view::Table& table, const RunDescription& description, const 
   settings.library = store(loadable_path(quickest_build_of(description.library), directories[0]));
   settings.portable_library = store(description.library);
   settings.program = store(description.program);
+  settings.loader = store(description.loader);
+  table.header().has_debugger = view::is_traced();
   settings.named_unintercepted = store(description.named_unintercepted);
   settings.mount = store(description.mount);
   settings.root_sizes |= view::size_bit(description.mount);

@@ -36,6 +36,7 @@ struct RunDescription {
   bool has_pack_rule = false;
   bool spans_nodes = false;
   bool rules_are_remembered = false;
+  std::string loader;
 };
 
 // Why no run can start under this process's `ulimit -f`, with the cure. Empty if one can.

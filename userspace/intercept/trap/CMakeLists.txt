@@ -1,0 +1,11 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(sea_trap OBJECT ${sources})
+sea_guest(sea_trap)
+# A stack protector reads its value through the thread pointer, which is the program's own, or null.
+target_compile_options(sea_trap PRIVATE -fno-stack-protector)
+
+file(GLOB sources CONFIGURE_DEPENDS glibc/*.cpp)
+add_library(sea_trap_in_glibc OBJECT ${sources})
+sea_guest(sea_trap_in_glibc)
+target_link_options(sea_trap_in_glibc INTERFACE
+                    LINKER:--wrap=pthread_mutex_lock,--wrap=pthread_mutex_trylock,--wrap=pthread_mutex_unlock)

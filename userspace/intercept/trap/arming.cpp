@@ -1,0 +1,63 @@
+#include "intercept/trap/arming.h"
+
+#include "intercept/trap/signals.h"
+
+namespace sea::trap {
+namespace {
+
+constexpr int kDispatchOff = 0;
+constexpr int kDispatchOn = 1;
+
+constinit Code trusted_code;
+constinit long armed_process = 0;
+// The kernel reads this byte at every call, for all threads.
+constinit std::atomic<bool> selector{false};
+
+long arm() {
+  return enter_kernel(SYS_prctl, kSetDispatch, kDispatchOn, trusted_code.data(), trusted_code.size(), &selector);
+}
+
+}  // namespace
+
+[[gnu::hot]] Code code_of(const void* header) {
+  const auto* start = static_cast<const char*>(header);
+  const auto& file = *static_cast<const Elf64_Ehdr*>(header);
+  for (const Elf64_Phdr& segment : std::span{reinterpret_cast<const Elf64_Phdr*>(start + file.e_phoff), file.e_phnum}) {
+    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0) return {start + segment.p_vaddr, segment.p_memsz};
+  }
+  return {};
+}
+
+[[gnu::hot]] bool start_trapping(Code trusted) {
+  trusted_code = trusted;
+  if (arm() != 0) return false;
+  armed_process = enter_kernel(SYS_getpid);
+  take_over_signal();
+  selector = true;
+  return true;
+}
+
+[[gnu::hot]] bool is_on() { return selector.load(std::memory_order_relaxed); }  // it publishes nothing
+
+[[gnu::hot, gnu::used]] void sea_arm_thread() {
+  if (is_on()) arm();
+}
+
+[[gnu::hot]] void arm_after_fork() {
+  if (!is_on()) return;
+  armed_process = enter_kernel(SYS_getpid);
+  arm();
+}
+
+void disarm_thread() {
+  if (is_on()) enter_kernel(SYS_prctl, kSetDispatch, kDispatchOff);
+}
+
+void stop_trapping() {
+  if (!owns_memory()) return disarm_thread();
+  if (selector.exchange(false)) give_back_signals();
+}
+
+bool owns_memory() { return enter_kernel(SYS_getpid) == armed_process; }
+
+}  // namespace sea::trap

@@ -1,0 +1,66 @@
+#include "intercept/trap/cloning.h"
+
+#include <sched.h>
+
+#include "intercept/trap/arming.h"
+#include "intercept/trap/workspace.h"
+
+namespace sea::trap {
+namespace {
+
+long clone_on(const char* stack, const Words& word) {
+  return sea_enter_kernel(SYS_clone, word[0], sys::word(stack), word[2], word[3], word[4]);
+}
+
+// The child goes on from a copy of the frame that ends at `top`, and so has all the registers that it should.
+long start_in_shared_memory(const Frame& frame, const Words& word, char* top, const stack_t& signal_stack) {
+  const Frame child = frame.copy_below(top);
+  child.finish(0);
+  if (const char* stack = word[1]) child.set_stack(stack);
+  child.signal_stack() = signal_stack;
+  return clone_on(child.as_child_stack(), word);
+}
+
+// The child may write over the parent's frame, so the parent waits elsewhere with a copy. The child's own stack can be
+// too small for any frame, as posix_spawn's is in musl.
+void serve_vfork(const Frame& frame, const Words& word) {
+  Workspace* workspace = Workspace::take();
+  if (workspace == nullptr) return frame.finish(-ENOMEM);
+  char* const home = frame.end();
+  const Frame kept = frame.copy_below(workspace->stack_top());
+  call_on_stack(kept.start(), [&](char*) {
+    // Nothing on the old stack can be read once the child has run.
+    Workspace& own = *workspace;
+    char* const top = home;
+    const Frame parent = kept;
+    const stack_t spare = own.spare_stack();
+    const long child = start_in_shared_memory(parent, word, static_cast<char*>(spare.ss_sp) + spare.ss_size, spare);
+    if (child > 0) Workspace::release_for(child);
+    parent.finish(child);
+    const Frame back = parent.copy_below(top);
+    call_on_stack(back.start(), [&own, back](char*) {
+      const Frame last = back;
+      own.release();
+      last.resume();
+    });
+  });
+}
+
+}  // namespace
+
+void serve_clone(const Frame& frame, const Words& word) {
+  const long flags = word[0];
+  char* stack = word[1];
+  if ((flags & CLONE_VM) != 0) {
+    if ((flags & CLONE_VFORK) != 0 || stack == nullptr) return serve_vfork(frame, word);
+    // Some programs leave the child's arguments just below its stack pointer.
+    char* top = stack - (frame.stack() - frame.free_stack());
+    return frame.finish(start_in_shared_memory(frame, word, top, {nullptr, SS_DISABLE, 0}));
+  }
+  const long child = clone_on(nullptr, word);
+  if (child == 0) arm_after_fork();
+  if (child == 0 && stack != nullptr) frame.set_stack(stack);
+  frame.finish(child);
+}
+
+}  // namespace sea::trap

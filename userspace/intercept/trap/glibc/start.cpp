@@ -1,0 +1,113 @@
+// Traps the calls that a dynamically linked process makes outside libc. Ordinary programs make none, apart from the
+// dynamic loader's, so nothing has to be recognised beforehand.
+#include <link.h>
+#include <pthread.h>
+#include <sys/auxv.h>
+
+#include <cstdarg>
+
+#include "intercept/libc/raw_calls.h"
+#include "intercept/libc/trapping.h"
+#include "intercept/programs/loaded_code.h"
+#include "intercept/programs/program.h"
+#include "intercept/trap/filters.h"
+#include "intercept/trap/handler.h"
+#include "intercept/trap/signals.h"
+#include "intercept/trap/workspace.h"
+#include "view/pass_through.h"
+
+// Weak, so that this library does not name the loader as one that it needs.
+#pragma weak _r_debug
+
+namespace sea::preload {
+namespace {
+
+constinit std::atomic<bool> has_tried{false};
+
+// The trap gives Sea's code a thread pointer of its own, which a sanitizer's string functions could not live with.
+bool has_plain_string_functions(trap::Code glibc) {
+  return trap::holds(glibc, reinterpret_cast<void*>(memmove)) && trap::holds(glibc, reinterpret_cast<void*>(strlen));
+}
+
+size_t reach_of_variables() {
+  static constinit thread_local char own = 0;
+  return trap::thread_pointer() - std::min(&own, reinterpret_cast<char*>(&errno));
+}
+
+// Before 2.34 glibc made its calls from several libraries, and the kernel trusts only one range.
+[[gnu::hot]] bool start_in_glibc() {
+  const link_map* glibc = find_glibc();
+  if (glibc == nullptr || find_in(*glibc, "pthread_create") == nullptr) return false;
+  const trap::Code code = trap::code_of(Word{static_cast<long>(glibc->l_addr)});
+  const void* simple_call = find_in(*glibc, "getppid");
+  if (!has_plain_string_functions(code) || !trap::suits_processor(getauxval(AT_HWCAP2)) || simple_call == nullptr ||
+      !trap::find_gate(simple_call) || !trap::Workspace::set_up(reach_of_variables()))
+    return false;
+  trap::leave_alone(trap::code_of(Word{static_cast<long>(_r_debug.r_ldbase)}));
+  sys::enter_kernel_through(trap::Workspace::system_call);
+  return trap::start_trapping(code) && pthread_atfork(nullptr, nullptr, trap::arm_after_fork) == 0;
+}
+
+[[gnu::hot, gnu::noinline]] void try_to_trap() {
+  view::Table* run = current_run();
+  if (run == nullptr || has_tried.exchange(true) || !view::may_trap(*run)) return;
+  // Valgrind, for one, makes the calls of its own program and of the one that it runs on the same thread.
+  if (run->state().passes_through() && view::is_unintercepted(*run)) return;
+  // Whoever started a Go program counted on the trap.
+  if (!start_in_glibc() && view::is_go_program("/proc/self/exe"))
+    view::begin_pass_through(*run, program_invocation_short_name);
+}
+
+// The process then goes on as on a kernel that has no trap.
+void make_way() {
+  view::Table* run = current_run();
+  if (run != nullptr && trap::has_served_paths()) view::begin_pass_through(*run, program_invocation_short_name);
+  trap::stop_trapping();
+  if (run != nullptr && trap::owns_memory()) view::review_loaded_code(*run);
+}
+
+bool starts_process(long number, const Words& word) {
+  return number == SYS_fork || (number == SYS_clone && (word[0].value & CLONE_VM) == 0);
+}
+
+}  // namespace
+
+[[gnu::hot]] bool is_trapping() {
+  if (!has_tried.load(std::memory_order_relaxed)) try_to_trap();  // which looks again
+  return trap::is_on();
+}
+
+[[gnu::hot]] bool trap_main_thread() {
+  if (has_tried) trap::sea_arm_thread();
+  return is_trapping();
+}
+
+Handled guard_trap(long number, const Words& word) {
+  const bool matters = number == SYS_rt_sigaction || number == SYS_seccomp || number == SYS_prctl;
+  if (matters ? !is_trapping() : !trap::is_on()) return std::nullopt;
+  if (number == SYS_rt_sigaction && word[3].value == sizeof(uint64_t))
+    return trap::change_action(word[0], word[1], word[2]);
+  if (trap::displaces_trap(number, word)) make_way();
+  if (!starts_process(number, word)) return std::nullopt;
+  const long child = call_kernel(number, word);
+  if (child == 0) trap::arm_after_fork();
+  return child;
+}
+
+SEA_WRAP(int, prctl, (int option, ...)) {
+  va_list rest;
+  va_start(rest, option);
+  Words word{Word{option}};
+  for (Word& each : std::span{word}.subspan(1, 4)) each.value = va_arg(rest, long);
+  va_end(rest);
+  guard_trap(SYS_prctl, word);
+  return next<"prctl", int(int, ...)>()(option, word[1].value, word[2].value, word[3].value, word[4].value);
+}
+
+// From now on each new program looks whether it is being debugged.
+SEA_WRAP(long, ptrace, (int request, pid_t process, void* address, void* data)) {
+  if (view::Table* run = current_run()) run->header().has_debugger = true;
+  return call_next<"ptrace", long>(request, process, address, data);
+}
+
+}  // namespace sea::preload

@@ -1,0 +1,43 @@
+// Lets a program keep its own signals, although the kernel kills a thread that is trapped while SIGSYS is blocked,
+// ignored or left to its default.
+//
+// The program's action for SIGSYS is kept here. Where it would block SIGSYS, it blocks SIGSTKFLT, which Linux never
+// sends. The kernel then carries that bit through handlers, jumps and new threads, and no thread needs a record.
+#pragma once
+
+#include "intercept/trap/machine.h"
+
+namespace sea::trap {
+
+constexpr uint64_t bit_of(int signal) { return uint64_t{1} << (signal - 1); }
+constexpr uint64_t real_mask(uint64_t mask) {
+  return (mask & bit_of(SIGSYS)) != 0 ? (mask & ~bit_of(SIGSYS)) | bit_of(SIGSTKFLT) : mask;
+}
+constexpr uint64_t shown_mask(uint64_t mask) { return (mask & bit_of(SIGSTKFLT)) != 0 ? mask | bit_of(SIGSYS) : mask; }
+void set_mask(uint64_t mask);
+// For a thread whose mask was set out of the trap's sight.
+void unblock_trap_signal();
+
+// The kernel's struct sigaction.
+struct Action {
+  sighandler_t handler;
+  uint64_t flags;
+  void (*restorer)();
+  uint64_t mask;
+};
+// rt_sigaction(2).
+long change_action(int signal, const Action* wanted, Action* earlier);
+// The program's handler, given the one that the kernel has.
+sighandler_t shown_handler(int signal, sighandler_t real);
+
+void take_over_signal();
+void give_back_signals();
+// For a SIGSYS that was sent, or that the program's own seccomp filter raised.
+void deliver_to_program(siginfo_t* information, void* context);
+
+// These end the trapped call that they are named after.
+void serve_sigaction(const Frame& frame);
+void serve_sigprocmask(const Frame& frame);
+void serve_sigreturn(const Frame& frame);
+
+}  // namespace sea::trap

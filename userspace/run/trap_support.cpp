@@ -1,0 +1,37 @@
+#include "run/trap_support.h"
+
+#include <sys/auxv.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "launch/node.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace sea::run {
+namespace {
+
+int turn_dispatch_off() {
+  constexpr int kSetDispatch = 59;  // PR_SET_SYSCALL_USER_DISPATCH
+  return prctl(kSetDispatch, 0L, 0L, 0L, 0L);
+}
+
+}  // namespace
+
+std::string loader_path() { return std::filesystem::path{preload_library()}.replace_filename("sea-loader"); }
+
+std::string objection_to_trap() {
+  constexpr unsigned long kSetsThreadPointer = 2;  // HWCAP2_FSGSBASE
+  const std::string choice = variable("SEA_TRAP");
+  if (choice == "off") return "SEA_TRAP is off";
+  if (!choice.empty() && choice != "on") throw Refusal{"SEA_TRAP is '" + printable(choice) + "'; set it to on or off"};
+  if (access(loader_path().c_str(), X_OK) != 0) return "there is no sea-loader, which is built only for x86-64";
+  if (turn_dispatch_off() != 0) return "the kernel refuses Syscall User Dispatch, which came with Linux 5.11";
+  return (getauxval(AT_HWCAP2) & kSetsThreadPointer) != 0 ? "" : "the processor lacks FSGSBASE";
+}
+
+void leave_trap() { turn_dispatch_off(); }
+
+}  // namespace sea::run
