@@ -10,7 +10,7 @@ declare -A debian_packages=(
            nlohmann-json3-dev libzstd-dev libarchive-dev libxxhash-dev libfuse3-dev fuse3 clang libbpf-dev bpftool"
   [test]="catch2 python3-pytest python3-numpy python3-nibabel mrtrix3 busybox-static rsync strace attr acl git make
           sqlite3 chromium libcap2-bin xfsprogs zstd man-db file dpkg-dev libjemalloc2 procps tzdata nodejs
-          stress-ng dbench fio"
+          stress-ng dbench fio musl-tools golang-go miller inotify-tools"
   [cluster]="slurmctld slurmd slurm-client munge openmpi-bin libopenmpi-dev mpich snakemake python3-nipype"
   [filesystems]="qemu-system-x86 busybox-static kmod cpio iproute2 e2fsprogs xz-utils zstd"
   [demo]="mrtrix3 python3-numpy python3-nibabel"
@@ -22,7 +22,7 @@ declare -A upstream_names=(
            libarchive, xxHash,
            FUSE 3, and for the eBPF tracer Clang, libbpf and bpftool"
   [test]="Catch2, pytest, NumPy, NiBabel, MRtrix3, a static BusyBox, rsync, strace, attr, acl, git, make, SQLite,
-          Chromium, jemalloc, Node.js, stress-ng, dbench, fio"
+          Chromium, jemalloc, Node.js, stress-ng, dbench, fio, musl-gcc, Go, Miller, inotify-tools"
   [cluster]="Slurm, MUNGE, Open MPI, MPICH, Snakemake, Nipype"
   [filesystems]="nothing, since the tests take their file servers from Debian's packages, and skip here"
   [demo]="MRtrix3, and Python 3 with NumPy and NiBabel"

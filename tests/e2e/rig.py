@@ -54,6 +54,11 @@ def need(*programs):
             pytest.skip(f"{program} is not installed")
 
 
+def need_built(rig, program):
+    if not (rig.prefix.programs / program).exists():
+        pytest.skip(f"the toolchain cannot link {program}")
+
+
 def wait_for(condition):
     deadline = time.monotonic() + PATIENCE
     while not condition():

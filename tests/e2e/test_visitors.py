@@ -4,14 +4,15 @@ import shutil
 
 import pytest
 import trees
-from rig import DEFER, GROUP, OTHER_USER, need, needs_root, wait_for
+from rig import DEFER, GROUP, OTHER_USER, need, need_built, needs_root, wait_for
 
 pytestmark = pytest.mark.sanitize
 
 
-def need_built(rig, program):
-    if not (rig.prefix.programs / program).exists():
-        pytest.skip(f"the toolchain cannot link {program}")
+@pytest.fixture(autouse=True)
+def without_trap(rig):
+    """As on a kernel that has none."""
+    rig.env["SEA_TRAP"] = "off"
 
 
 @pytest.mark.parametrize("program", ["copy_static", "copy_go", "copy_unmarked", "copy_rustix", "copy_ring"])

@@ -14,6 +14,7 @@
 #include "run/resources/memory.h"
 #include "run/tiers/logind.h"
 #include "run/tiers/run_directory.h"
+#include "run/trap_support.h"
 #include "support/error.h"
 #include "support/units.h"
 #include "table/temporary_names.h"
@@ -81,6 +82,10 @@ void examine_node() {
                       : "no (" + why_not +
                             "): the mover uses threads, which are about as fast. An administrator can allow it with "
                             "kernel.io_uring_disabled=0, on Linux 5.6 or later");
+  const std::string objection = run::objection_to_trap();
+  say("trap", objection.empty()
+                  ? "yes: static, Go and Rust programs are cached like any other"
+                  : "no, since " + objection + ": a run works on the base while a static or Go program lives");
   say("eBPF", try_ebpf());
   for (const run::MemoryLimit& limit : run::memory_limits())
     say("memory", format_size(limit.limit) + " by " + limit.source + ", " +

@@ -32,7 +32,8 @@ Environment:
   SEA_ENGINE      auto (default), io_uring or threads
   SEA_HISTORY     on (default), or off to neither use nor add to the history
   SEA_PATIENCE    How long to bear with a failing base (default: 50s)
-  SEA_STEP_ASIDE  Programs that bypass the C library, separated by commas
+  SEA_STEP_ASIDE  Programs that must find their files on the base, separated by commas
+  SEA_TRAP        off makes Sea step aside for static and Go programs, and not serve them
   SEA_TIME_LIMIT  The default for --time-limit
 )";
 

@@ -8,6 +8,7 @@
 
 #include "launch/node.h"
 #include "support/error.h"
+#include "support/open_files.h"
 #include "support/text.h"
 
 namespace sea::run {
@@ -20,7 +21,7 @@ int turn_dispatch_off() {
 
 }  // namespace
 
-std::string loader_path() { return std::filesystem::path{preload_library()}.replace_filename("sea-loader"); }
+std::string loader_path() { return std::filesystem::path{preload_library()}.replace_filename(kLoaderName); }
 
 std::string objection_to_trap() {
   constexpr unsigned long kSetsThreadPointer = 2;  // HWCAP2_FSGSBASE

@@ -82,7 +82,8 @@ bool is_in_view(pid_t process, const std::string& library) {
   constexpr int kLooks = 100;
   for (int look = 0; look < kLooks; ++look, sys::sleep(2 * kMillisecond)) {
     const std::string maps = read_file(proc_path(process, "/maps")).value_or("");
-    if (maps.find(last_component(library)) != std::string::npos || !is_running(process)) return true;
+    const auto has = [&](std::string_view name) { return maps.find(name) != std::string::npos; };
+    if (has(last_component(library)) || has(kLoaderName) || !is_running(process)) return true;
     // The loader maps a preload library before libc.
     const bool starting = maps.find("/libc.so") == std::string::npos && maps.find("/libc-") == std::string::npos;
     if (!starting || (look > 2 && !maps.empty() && maps.find("/ld-") == std::string::npos)) break;

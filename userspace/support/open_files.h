@@ -10,6 +10,9 @@
 
 namespace sea {
 
+// Runs the programs that will not load the preload library.
+inline constexpr std::string_view kLoaderName = "sea-loader";
+
 struct Holder {
   pid_t process;
   bool writes = false;
