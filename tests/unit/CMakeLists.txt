@@ -22,7 +22,11 @@ function(sea_unit_test name)
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   if(TEST_ENGINES)
     # With any filter, Catch2 2 would run the hidden cases too.
-    add_test(NAME unit.${name} COMMAND ${name}_test "~[engine]~[.]")
+    set(filter "~[engine]~[.]")
+    if(SEA_SANITIZE STREQUAL "thread")
+      string(APPEND filter "~[long]") # these repeat what other cases do, and would take minutes
+    endif()
+    add_test(NAME unit.${name} COMMAND ${name}_test ${filter})
     foreach(engine io_uring threads)
       add_test(NAME unit.${name}.${engine} COMMAND ${name}_test "[engine]")
       set_tests_properties(unit.${name}.${engine} PROPERTIES

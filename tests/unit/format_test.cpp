@@ -122,7 +122,7 @@ TEST_CASE("after a restart nothing is given up, since unsynced files may not hav
   CHECK(read_file(sample.base / "out/result") == "voxels");
 }
 
-TEST_CASE("whatever is damaged, recovery ends, and either is complete or destroys nothing") {
+TEST_CASE("whatever is damaged, recovery ends, and either is complete or destroys nothing", "[long]") {
   const uint32_t version = GENERATE(from_range(kReadableSamples));
   std::mt19937 random{version};
   const std::string name = version == 1 ? "table" : "journal";
