@@ -5,8 +5,8 @@ from comparison import MODES, compare
 from rig import need
 
 QUICK_STRESSORS = {"chmod", "dentry", "dir", "fallocate", "filename", "hdd", "msync", "rename", "utime"}
-# Sea steps aside for these, which watch directories or make a ring.
-UNCACHED = {"dnotify", "inotify", "io-uring", "io_uring"}
+# Sea steps aside for these, which make a ring.
+UNCACHED = {"io-uring", "io_uring"}
 
 
 def cases(names, quick):
@@ -14,10 +14,7 @@ def cases(names, quick):
             for name in names for mode in MODES[1:]]
 
 
-@pytest.mark.parametrize("name, mode", [
-    *cases(sorted({*testers.STRESSORS} - {"dnotify"}), {(name, "raced") for name in QUICK_STRESSORS}),
-    pytest.param("dnotify", "deferred", marks=[
-        pytest.mark.slow, pytest.mark.xfail(strict=True, reason="Sea does not step aside for fcntl(F_NOTIFY)")])])
+@pytest.mark.parametrize("name, mode", cases(sorted(testers.STRESSORS), {(name, "raced") for name in QUICK_STRESSORS}))
 def test_stress_ng(rig, name, mode):
     need("stress-ng")
     job = compare(rig, testers.stress_ng(name), mode)

@@ -14,8 +14,11 @@ FlushStatus FlushStatus::of(const view::Table& table, Ref<Local> local) {
     }
     status.priority =
         std::min(status.priority, action == Action::defer ? FlushPriority::deferred : FlushPriority::timely);
-    status.at_once |= action == Action::direct;
-    status.evicts &= action == Action::move || action == Action::direct;
+    // A watched directory has a local file only if that could not leave. One with a watch of its own has it in the
+    // tier.
+    const bool is_direct = action == Action::direct || (table[entry.parent].is_watched() && !entry.is_watched());
+    status.at_once |= is_direct;
+    status.evicts &= action == Action::move || is_direct;
     status.unflushed |= !entry.state.is_flushed();
     status.unflushed |=
         table[local].flushes.is_lossy() && !view::decision_at(table, entry.parent, table[entry.name]).narrow;

@@ -84,6 +84,8 @@ Task<Failure> RequestServer::handle(const Taken& request) {
     case RequestType::enter_container:
       admit_container(request.engine, request.process);
       return []() -> Task<Failure> { co_return Failure{}; }();
+    case RequestType::watch:
+      return watches_.begin(request.subject);
     case RequestType::show_archives:
       return unpacker_.show(request.subject);
     case RequestType::unpack:

@@ -6,6 +6,7 @@
 #include "uring_flusher/common/retrier.h"
 #include "uring_flusher/pack/unpacker.h"
 #include "uring_flusher/prefetch/fetcher.h"
+#include "uring_flusher/requests/watches.h"
 #include "uring_flusher/schedule/barrier.h"
 
 namespace sea::mover {
@@ -65,6 +66,7 @@ class RequestServer {
   Retrier& retrier_;
   Alarm& alarm_;
   Nanoseconds retry_timeout_;
+  Watches watches_{context_, barrier_, directories_, evictor_};
   size_t serving_ = 0;
   uint64_t served_ = 0;
   std::set<std::string> unintercepted_;

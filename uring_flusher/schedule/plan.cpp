@@ -89,8 +89,10 @@ std::vector<std::vector<Handle<Entry>>> unfinished_directories(view::Table& tabl
   view::walk(tx, top, [&](Ref<Entry> ref) {
     const Entry& entry = table[ref];
     const view::Directory& directory = table[entry.directory];
-    const bool unfinished =
-        directory.base_mode.is_widened() || directory.times.are_dirty() || (evict && directory.times.are_own());
+    // A watcher would hear the times being set, and they can wait for the end.
+    const bool is_heard = view::is_in_earshot(table, entry) && table.state().phase == view::Phase::caching;
+    const bool unfinished = directory.base_mode.is_widened() || (directory.times.are_dirty() && !is_heard) ||
+                            (evict && directory.times.are_own());
     if (unfinished && entry.on_base == Kind::directory && !entry.state.is_tombstone() &&
         !view::is_new_directory(table, entry))
       add_by_depth(table, ref, levels);

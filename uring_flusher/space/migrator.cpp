@@ -93,6 +93,7 @@ Task<> Migrator::find_obstacles(std::vector<Attempt>& attempts) {
       const std::vector<Holder>& its = holders_of(holders, key_of(attempt.subject.real));
       const bool may_open_by_name = attempt.subject.local && its.size() == 1 && may_open_again(attempt.source.get());
       if (may_open_by_name) attempt.sole_holder = its[0].process;
+      attempt.has_writer = std::ranges::any_of(its, &Holder::writes);
       attempt.obstacle = judge.obstacle_to_moving(its, attempt.subject.lock_carrier, may_open_by_name);
     }
     return reads_without_descriptor() != missed ? stop_all(kOutOfDescriptors) : 0;
@@ -145,6 +146,10 @@ Task<Failure> Migrator::move_one(Attempt& attempt, std::optional<uint8_t> tier, 
   } else if (tier) {
     error = co_await to_tier(subject.local, source, *tier, moved->home);
   } else {
+    view::Table& table = context_.table;
+    moved->owes_close = attempt.has_writer && table.read([&] {
+      return view::is_in_earshot(table, table[table[subject.local.ref].first_name]);
+    });
     error = co_await to_base(subject.local, moved->home);
   }
   if (error) co_return error;

@@ -42,6 +42,7 @@ class Migrator {
     Fd source;
     std::string obstacle;
     pid_t sole_holder = 0;
+    bool has_writer = false;
   };
 
   bool begin(const Subject& subject, Fd& source);

@@ -128,6 +128,7 @@ Task<> MovedFiles::swap_descriptor(Fd connection, KeyedSemaphore::Permit accepte
     co_return refuse(socket.get());
   }
   view::send_descriptor(socket.get(), replacement.get());
+  if ((flags & O_ACCMODE) != O_RDONLY) moved->owes_close = false;
   moved->swaps.push_back({std::move(old), std::move(replacement)});
   // Where a file is open many times over, its swaps outgrow what was set aside for it.
   if (++swaps_since_look_ > context_.shares.moves) co_await let_go_of_spent();
@@ -207,6 +208,11 @@ Task<> MovedFiles::let_go_of_spent() {
     std::erase_if(moved->swaps, [](const Swap& swap) { return !swap.replacement; });
     if (!is_over) continue;
     finish(*moved);
+    if (moved->owes_close) {
+      const int home = moved->home.get();
+      const long opened = co_await context_.loop.call("reopen", [&] { return reopen(home, O_WRONLY | O_NONBLOCK); });
+      if (opened >= 0) spent.emplace_back(static_cast<int>(opened));
+    }
     spent.push_back(std::move(moved->home));
     ended.push_back(key);
   }

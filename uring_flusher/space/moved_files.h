@@ -25,6 +25,7 @@ class MovedFiles {
     std::string path;
     struct stat left_as {};
     bool emptied = false;
+    bool owes_close = false;  // a watcher must hear its writer close it, and no writer has followed it to the base
     std::vector<Swap> swaps;
   };
 

@@ -101,6 +101,7 @@ void forget_base(Transaction& tx, Ref<Entry> ref) {
   entry.on_base = Kind::none;
   entry.version = {};
   entry.is_unlisted = false;
+  entry.watch = Watch::none;
   entry.state.lose_base();
   entry.change.settle();
   entry.origin.disown();

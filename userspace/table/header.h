@@ -16,7 +16,7 @@ namespace sea::view {
 
 inline constexpr uint64_t kMagic = 0x0a6e7572'20616573;  // "sea run\n"
 // Only so that programs of different builds never share a table. Nothing reads an older one.
-inline constexpr uint32_t kLayoutVersion = 3;
+inline constexpr uint32_t kLayoutVersion = 4;
 
 inline constexpr size_t kMaxBases = 32;
 inline constexpr size_t kMaxTiers = 8;
@@ -180,6 +180,7 @@ enum class RequestType : uint8_t {
   show_archives,    // see packs.h
   unpack,
   enter_container,
+  watch,  // leave it and the names in it on the base alone: see watches.h
 };
 
 // Why an open file needs room.

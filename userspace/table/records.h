@@ -59,12 +59,14 @@ struct Entry {
   uint8_t listed_type : 4;  // d_type of the last thing that the base had here
   bool is_unlisted : 1;     // the base can look it up, and leaves it out of listings
   bool was_read : 1;        // by the job, while the base had a file here
+  Watch watch : 2;          // on what the base has here
   uint8_t link_turn;        // changes whenever the run may have given the base's file another name
 
   Version version;         // of what the base has
   Nanoseconds checked_at;  // when that was known to be true
   Nanoseconds hidden_at;   // when the job removed or replaced what the base has here, or 0
 
+  [[nodiscard]] bool is_watched() const { return watch != Watch::none; }
   [[nodiscard]] bool may_be_on_base() const { return on_base != Kind::none || change.in_doubt(); }
   // Whether the base has something here that this run did not make.
   [[nodiscard]] bool is_preexisting() const { return on_base != Kind::none && !origin.is_created(); }

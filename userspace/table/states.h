@@ -138,6 +138,14 @@ class BaseUse {
   State state_ = unused;
 };
 
+// Whether the job has asked the kernel for the events of a file or a directory: see view/watches.h.
+enum class Watch : uint8_t {
+  none,
+  held,
+  unseen,   // the mover's last look at /proc found no such watch
+  lasting,  // /proc does not show this kind, so it is never known to have ended
+};
+
 // What the base lacks of a local file.
 class Content {
  public:

@@ -23,6 +23,10 @@ inline bool is_live_directory(const Table& table, Handle<Entry> directory) {
   return table.alive(directory) && kind_in_view(table, table[directory.ref]) == Kind::directory;
 }
 inline const Directory& directory_of(const Table& table, Ref<Entry> entry) { return table[table[entry].directory]; }
+// Whether a watcher would hear of what happens to this entry on the base.
+inline bool is_in_earshot(const Table& table, const Entry& entry) {
+  return entry.is_watched() || table[entry.parent].is_watched();
+}
 
 Ref<Entry> find(const Table& table, Ref<Entry> directory, std::string_view name);
 bool is_ancestor_or_self(const Table& table, Ref<Entry> ancestor, Ref<Entry> entry);

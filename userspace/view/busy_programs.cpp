@@ -2,6 +2,7 @@
 
 #include "support/fd.h"
 #include "view/clients.h"
+#include "view/watches.h"
 
 namespace sea::view {
 namespace {
@@ -24,6 +25,7 @@ bool is_open_to_write(const TierPath& path) {
 
 bool is_running_program(Location& at, bool truncates) {
   if (at.node.kind != Kind::file || at.trailing_slash || at.read_only) return false;
+  if (!at.node.local && is_watched(at)) return false;  // the base itself will say, and a watcher would hear the trial
   const bool could_be_running = at.table.read([&] {
     const Entry& entry = at.table[at.node.entry.ref];
     // A truncation replaces an evicted file with a local one.

@@ -27,21 +27,6 @@ Ref<Unintercepted> find_unintercepted(const Table& table, int32_t process) {
   return at;
 }
 
-// Replaces a descriptor of a placeholder with one of the same directory on the base, unless that would drop a lock.
-int settle_descriptor(Table& table, int fd) {
-  const Handle<Entry> directory = placeholder_entry(table, fd);
-  struct stat status {};
-  if (!directory || sys::fstat(fd, status) != 0 || holds_locks(Identity::of(status))) return 0;
-  if (const int error = require_on_base(table, directory)) return error;
-  const BasePath path{table, directory};
-  if (path.error() != 0) return 0;
-  const Fd real{sys::open(path.at().dir, path.at().path, (sys::fcntl(fd, F_GETFL) & O_PATH) | O_DIRECTORY | O_CLOEXEC)};
-  if (!real) return 0;
-  sys::seek(real.get(), sys::seek(fd, 0, SEEK_CUR), SEEK_SET);  // where a listing has got to
-  sys::call(SYS_dup3, real.get(), fd, (sys::fcntl(fd, F_GETFD) & FD_CLOEXEC) != 0 ? O_CLOEXEC : 0);
-  return 0;
-}
-
 Result flush_file_for_kernel(Location& at, KernelAccess access) {
   Table& table = at.table;
   if (at.node.kind == Kind::none) {
@@ -110,6 +95,20 @@ void end_pass_through_for(Table& table, int32_t id) {
   tx.edit(ended).process = tx[first].process;
   tx.release(first);
   state.distrust_before = tx.now();
+}
+
+int settle_descriptor(Table& table, int fd) {
+  const Handle<Entry> directory = placeholder_entry(table, fd);
+  struct stat status {};
+  if (!directory || sys::fstat(fd, status) != 0 || holds_locks(Identity::of(status))) return 0;
+  if (const int error = require_on_base(table, directory)) return error;
+  const BasePath path{table, directory};
+  if (path.error() != 0) return 0;
+  const Fd real{sys::open(path.at().dir, path.at().path, (sys::fcntl(fd, F_GETFL) & O_PATH) | O_DIRECTORY | O_CLOEXEC)};
+  if (!real) return 0;
+  sys::seek(real.get(), sys::seek(fd, 0, SEEK_CUR), SEEK_SET);  // where a listing has got to
+  sys::call(SYS_dup3, real.get(), fd, (sys::fcntl(fd, F_GETFD) & FD_CLOEXEC) != 0 ? O_CLOEXEC : 0);
+  return 0;
 }
 
 int settle_working_directory(Table& table) {

@@ -16,6 +16,8 @@ void add_unintercepted(Transaction& tx, std::optional<int32_t> process);
 // Ends the pass-through for another process.
 void end_pass_through_for(Table& table, int32_t id);
 
+// Replaces a descriptor of a placeholder with one of the same directory on the base, unless that would drop a lock.
+int settle_descriptor(Table& table, int fd);
 // Moves a working directory that is a placeholder to the same directory on the base.
 int settle_working_directory(Table& table);
 

@@ -124,7 +124,7 @@ Fd open_original(Table& table, int fd) {
 bool may_be_cached(const Table& table, const Entry& entry) {
   return entry.on_base == Kind::file && !entry.local && !entry.state.is_tombstone() && !entry.origin.is_created() &&
          entry.use.is_unused() && !entry.state.is_archive() && !entry.change.in_doubt() && !entry.lock.is_held() &&
-         !table.state().writes_through();
+         !table.state().writes_through() && !is_in_earshot(table, entry);
 }
 
 }  // namespace sea::view

@@ -66,6 +66,11 @@ Handled make_ring(unsigned entries, void* parameters, const void* caller);
 // Comes before setrlimit(2) and prlimit(2).
 void before_limiting(pid_t process, int resource, const rlimit* limit);
 
+// inotify_add_watch(2), fanotify_mark(2), whose path may be null, and fcntl(F_NOTIFY).
+Handled watch(int fd, const char* path, uint32_t mask);
+Handled mark(int fd, unsigned flags, uint64_t mask, At path);
+Handled notify(int fd, long events);
+
 // Always handled inside a run.
 Handled exec(At path, char* const* arguments, char* const* environment, int flags);
 

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstdarg>
 
+#include "intercept/libc/calls.h"
 #include "intercept/libc/growth.h"
 #include "view/core_dumps.h"
 #include "view/migration/locks.h"
@@ -99,7 +100,8 @@ SEA_WRAP(int, fcntl, (int fd, int command, ...)) {
       command == F_GETLK || command == F_OFD_GETLK)
     return lock(fd, call);
   before_use();
-  return call();
+  const Handled result = command == F_NOTIFY ? calls::notify(fd, reinterpret_cast<long>(argument)) : std::nullopt;
+  return result ? static_cast<int>(answer(*result)) : call();
 }
 SEA_ALIAS(fcntl64, fcntl);
 

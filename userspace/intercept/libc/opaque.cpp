@@ -37,19 +37,6 @@ int changing_user(uid_t effective, Args... args) {
   return changes ? leaving<Name>(args...) : call_next<Name>(args...);
 }
 
-// A file is watched where it is. A directory's events happen only if the run writes through.
-Handled watch(At path, view::Follow follow, FunctionRef<long(const char*)> add) {
-  return route(
-      path, follow,
-      [&](view::Location& at) -> view::Result {
-        if (at.node.kind != view::Kind::directory || view::is_unintercepted(at.table))
-          return view::inspect_whole(at, add);
-        const int error = view::begin_pass_through(at.table, "a directory watcher");
-        return error != 0 ? error : view::kRetry;
-      },
-      [&](At outside) { return add(outside.path); });
-}
-
 }  // namespace
 
 SEA_WRAP(FILE*, setmntent, (const char* path, const char* mode)) { return on_base<"setmntent", FILE*>(path, mode); }
@@ -75,21 +62,6 @@ SEA_WRAP(int, name_to_handle_at, (int dir, const char* path, void* handle, int* 
       {dir, path}, (flags & AT_SYMLINK_FOLLOW) != 0 ? view::Follow::yes : view::Follow::no,
       [&](view::Location& at) { return at.node.in_tier ? -EOPNOTSUPP : view::inspect(at, name); }, name);
   return or_next<"name_to_handle_at">(result, dir, path, handle, mount_id, flags);
-}
-
-SEA_WRAP(int, inotify_add_watch, (int fd, const char* path, uint32_t mask)) {
-  constexpr uint32_t kDontFollow = 0x02000000;
-  const Handled result = watch(here(path), (mask & kDontFollow) != 0 ? view::Follow::no : view::Follow::yes,
-                               [&](const char* real) { return sys::call(SYS_inotify_add_watch, fd, real, mask); });
-  return or_next<"inotify_add_watch">(result, fd, path, mask);
-}
-
-SEA_WRAP(int, fanotify_mark, (int fd, unsigned flags, uint64_t mask, int dir, const char* path)) {
-  constexpr unsigned kDontFollow = 0x04;
-  const Handled result =
-      watch({dir, path}, (flags & kDontFollow) != 0 ? view::Follow::no : view::Follow::yes,
-            [&](const char* real) { return sys::call(SYS_fanotify_mark, fd, flags, mask, AT_FDCWD, real); });
-  return or_next<"fanotify_mark">(result, fd, flags, mask, dir, path);
 }
 
 SEA_WRAP(int, chroot, (const char* path)) { return leaving<"chroot">(path); }

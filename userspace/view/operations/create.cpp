@@ -9,6 +9,7 @@
 #include "view/resolve/base_path.h"
 #include "view/space.h"
 #include "view/usage.h"
+#include "view/watches.h"
 
 namespace sea::view {
 namespace {
@@ -118,6 +119,7 @@ Result obstacle_to_creating(Transaction& tx, const Location& at, const NewLocal&
     return kRetry;
   }
   if (table.state().phase == Phase::over || (table.state().writes_through() && !wanted.existing_tier)) return kUseBase;
+  if (is_watched(at) && !wanted.existing_tier && wanted.replaces == nullptr) return kUseBase;
   if (wanted.replaces != nullptr && tx[existing].use.is_opened()) return kUseBase;
   return tx.admit() ? 0 : kTierFull;
 }
@@ -226,6 +228,13 @@ bool unintercepted_seem_gone(const Table& table) {
   if (table.state().phase != Phase::caching || table.state().passes_through_for_good) return false;
   // Only the latest is looked at, and with no lock, since the mover's review decides.
   return sys::call(SYS_kill, table[table.state().unintercepted].process, 0) == -ESRCH;
+}
+
+bool is_written_through(const Location& at) {
+  const Table& table = at.table;
+  if (table.state().writes_through() && unintercepted_seem_gone(table))
+    ask(at.table, RequestType::review_unintercepted);
+  return table.state().writes_through() || (table.settings().has_direct_rule && action_at(at) == Action::direct);
 }
 
 }  // namespace
@@ -346,11 +355,12 @@ Action action_at(const Location& at) {
 
 bool may_be_shared(const Location& at) { return at.table.settings().spans_nodes && !stays_local(action_at(at)); }
 
-bool is_direct(const Location& at) {
-  const Table& table = at.table;
-  if (table.state().writes_through() && unintercepted_seem_gone(table))
-    ask(at.table, RequestType::review_unintercepted);
-  return table.state().writes_through() || (table.settings().has_direct_rule && action_at(at) == Action::direct);
+bool is_direct(const Location& at) { return is_written_through(at) || is_watched(at); }
+
+int flush_before_giving_up(const Location& at) {
+  Table& table = at.table;
+  const bool is_guarded = table.read([&] { return may_hold_original(table, table[at.node.entry.ref]); });
+  return is_guarded && !is_written_through(at) ? ask(table, RequestType::flush_earlier) : 0;
 }
 
 int require_on_base(Table& table, Handle<Entry> directory) {

@@ -45,8 +45,12 @@ class Inheritance {
 
 // Why the job may not make this name, or 0.
 Result check_new_name(Location& at, bool is_directory);
-// Whether work at this name goes straight to the base: by its rule, or because the whole run does for now.
+// Whether work at this name goes straight to the base: by its rule, because the whole run does for now, or for a
+// watcher.
 bool is_direct(const Location& at);
+// The job is about to remove, replace or truncate the base's file at this name. If that may be the last of an original,
+// flushes what the job wrote earlier, except at a `direct` path or in a pass-through. Returns 0 or minus an error.
+int flush_before_giving_up(const Location& at);
 Action action_at(const Location& at);
 // Whether tasks of the same step on other nodes may be about to use this name.
 bool may_be_shared(const Location& at);

@@ -10,6 +10,7 @@
 #include "view/resolve/base_path.h"
 #include "view/space.h"
 #include "view/usage.h"
+#include "view/watches.h"
 
 namespace sea::view {
 namespace {
@@ -169,6 +170,7 @@ Result make_link(Location& from, Location& to, int flags) {
   if (from.node.kind == Kind::directory) return -EPERM;
   if (const Result error = from.managed ? leave_to_base(from) : 0) return error;
   if (from.node.local && to.managed) {
+    if (is_watched(to) && flush_and_evict(from.table, from.node.entry).error == 0) return kRetry;
     if (const int error = check_base_would_link(from, to)) return error;
     const Result result = link_locally(from, to);
     if (result == 0 && is_direct(to)) pass_on(to);
@@ -194,7 +196,8 @@ Result remove_file(Location& at) {
   struct stat status {};
   if (const Result error = check_removable(at, status)) return error;
   if (kind == Kind::directory) return -EISDIR;
-  const bool direct = is_direct(at);
+  // If the earlier files cannot be flushed, the removal waits for them as a tombstone, and a watcher hears of it late.
+  const bool direct = is_direct(at) && (at.node.local || status.st_nlink > 1 || flush_before_giving_up(at) == 0);
   // The other names of a linked file must see the count drop, and lose nothing when it does.
   if (!at.node.local && (direct || status.st_nlink > 1 || kind == Kind::special))
     return remove_now(at, status.st_nlink == 1);
@@ -223,6 +226,8 @@ Result remove_directory(Location& at) {
     return (directory.children > 0 && !at.table.state().is_level()) || directory.temporaries > 0;
   });
   if (const int error = pending ? ask(at.table, RequestType::clear, at.node.entry) : 0) return error;
+  // This has the mover close the directory, or its watcher would hear of the removal late.
+  if (at.table[at.node.entry.ref].is_watched()) ask(at.table, RequestType::watch, at.node.entry);
   return remove_now(at, false);
 }
 

@@ -14,6 +14,7 @@
 #include "view/resolve/base_path.h"
 #include "view/space.h"
 #include "view/usage.h"
+#include "view/watches.h"
 #include "view/wiped_tier.h"
 
 namespace sea::view {
@@ -86,8 +87,11 @@ Result open_local_to_write(Location& at, int flags) {
 Result replace_with_local(Location& at, int flags) {
   Table& table = at.table;
   const uid_t user = table.settings().user;
-  if (table.read([&] { return table[at.node.entry.ref].use.is_opened(); }) || is_direct(at) || may_be_shared(at))
+  if (table.read([&] { return table[at.node.entry.ref].use.is_opened(); }) || may_be_shared(at)) return kUseBase;
+  if (is_direct(at) && flush_before_giving_up(at) == 0) {
+    if (Transaction tx{table}; is_watched(at) && table.alive(at.node.entry)) note_giving_up(tx, at.node.entry.ref);
     return kUseBase;
+  }
   if (check_writable(table, at.parent, at.fresh) != 0) return kUseBase;
   // Only a directory's owner can put back the times that the mover's rename will change.
   if (user != 0 && table.read([&] { return directory_of(table, at.parent.ref).owner; }) != user) return kUseBase;
@@ -171,7 +175,8 @@ Result open_directory(Location& at, int flags) {
 Result open_unnamed(Location& at, int flags, mode_t mode) {
   Table& table = at.table;
   if (const Result error = check_writable(table, at.node.entry, at.fresh)) return error;
-  if (const auto tier = table.state().writes_through() ? std::nullopt : tier_with_room(table, 0)) {
+  const bool needs_base = table.state().writes_through() || table[at.node.entry.ref].is_watched();
+  if (const auto tier = needs_base ? std::nullopt : tier_with_room(table, 0)) {
     TierPath directory{table[table.settings().tiers[*tier].path]};
     directory << kFilesName;
     Fd file{sys::open(AT_FDCWD, directory.c_str(), for_tier(flags), mode)};

@@ -13,6 +13,7 @@
 #include "view/resolve/base_path.h"
 #include "view/space.h"
 #include "view/usage.h"
+#include "view/watches.h"
 #include "view/wiped_tier.h"
 
 namespace sea::view {
@@ -223,9 +224,15 @@ Result prepare_base(End& from, End& to, unsigned flags) {
   if (to.kind == Kind::none) return 0;
   const Entry target = table.read([&] { return table[to.at.node.entry.ref]; });
   if (to.kind == Kind::directory) return target.may_be_on_base() ? ask(table, RequestType::clear, to.at.node.entry) : 0;
-  return may_hold_original(table, target) && to.status.st_nlink <= 1 && !is_direct(to.at)
-             ? ask(table, RequestType::flush_earlier)
-             : 0;
+  return to.status.st_nlink <= 1 ? flush_before_giving_up(to.at) : 0;
+}
+
+// A watcher hears only of a rename that the base makes. False if there is no need, or the source must stay local.
+bool send_ahead_for_watcher(const Location& from, const Location& to) {
+  if (!from.managed || !to.managed || !from.node.in_tier || !(is_watched(from) || is_watched(to))) return false;
+  const Handle<Entry> source = from.node.entry;
+  return (from.node.kind == Kind::directory ? require_on_base(from.table, source)
+                                            : flush_and_evict(from.table, source).error) == 0;
 }
 
 // Forgets all about a name, for the base to be asked again.
@@ -353,6 +360,7 @@ Result rename(Location& from_location, Location& to_location, unsigned flags) {
     if (const Result error = release_archives_below(end->table, end->node.entry)) return error;
   }
 
+  if (send_ahead_for_watcher(from.at, to.at)) return kRetry;
   if (!exchanges(flags) && can_be_local(from.at, to.at)) {
     const Result result = rename_locally(from.at, to.at);
     // The replaced file's other names must see their link count drop.

@@ -207,7 +207,11 @@ Peek peek(const Table& table, Handle<Entry> directory, std::string_view name, Fr
   if (entry.lock.is_held_by_job()) return {Need::name_unlocked, node};
   if (ref && (overrides_base(table, entry) || is_new_directory(table, entry))) return {Need::nothing, node};
 
-  const bool shared = table.settings().has_direct_rule && action_at(table, directory.ref, name) == Action::direct;
+  // A watcher hears at once of what processes outside the run do, and then looks. Paths that only lead through a
+  // subdirectory must not pay for that.
+  const bool is_heard = (entry.is_watched() || table[directory.ref].is_watched()) && node.kind != Kind::directory;
+  const bool shared =
+      is_heard || (table.settings().has_direct_rule && action_at(table, directory.ref, name) == Action::direct);
   const Nanoseconds since = shared ? fresh.call_start : fresh.since;
   if (entry.cache_file && !table[entry.cache_file].source.is_speculative() && since < fresh.call_start)
     return {Need::nothing, node};
@@ -526,7 +530,8 @@ Result check_writable(Table& table, Handle<Entry> directory, Freshness fresh) {
 }
 
 Result learn_names(Table& table, Handle<Entry> directory, Freshness fresh) {
-  if (table.settings().has_direct_rule || table.settings().spans_nodes) fresh.since = fresh.call_start;
+  if (table.settings().has_direct_rule || table.settings().spans_nodes || table[directory.ref].is_watched())
+    fresh.since = fresh.call_start;
   release_abandoned_locks(table);  // or a name would stay as it was before its change
   // Someone else may be finding out what became of a dead process's rename.
   if (table.state().slots_with_locks != 0) {
