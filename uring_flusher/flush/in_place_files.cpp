@@ -77,11 +77,12 @@ Task<Failure> InPlaceFiles::sync_untracked() {
       return root || root.get() == -ENOENT || root.get() == -ENOTDIR || root.get() == -EACCES ? 0 : root.get();
     });
     if (opened < 0) co_return Failure{static_cast<int>(-opened), "sync", base};
-    // The kernel reports any lost write on the mount that nobody has heard of yet, whoever made it, however long ago.
-    if (result < 0 && result != -ENOSYS && result != -EINVAL)
-      log::warn(
-          Failure{static_cast<int>(-result), "sync", base}.message() +
-          ". Some write to this file system from this node was lost; check what the job wrote straight to the base.");
+    // The kernel reports any failed write on the mount that nobody has heard of yet, whoever made it, however long ago.
+    // ESTALE and ENOENT are what a network file system says of a file that was removed before its times were sent.
+    if (result < 0 && result != -ENOSYS && result != -EINVAL && result != -ESTALE && result != -ENOENT)
+      log::warn(Failure{static_cast<int>(-result), "sync", base}.message() +
+                ". The file system does not say which file that concerns, and it may be another job's; check what this "
+                "job wrote straight to the base.");
   }
   Transaction tx{table};
   // The end of a pass-through moves `distrust_before`.

@@ -112,13 +112,12 @@ Task<Failure> RequestServer::handle(const Taken& request) {
       goal.durable = true;
       if (context_.table.settings().spans_nodes) return flush_among_nodes(goal);
       break;
+    case RequestType::name_unintercepted:
+      name_unintercepted(request.note);
+      return []() -> Task<Failure> { co_return Failure{}; }();
     case RequestType::begin_pass_through:
-      if (view::is_container_engine(request.note)) ++engines_outside_;
-      if (unintercepted_.insert(request.note).second && context_.table.settings().has_pack_rule &&
-          engines_outside_ == 0)
-        log::info(printable(request.note) +
-                  " is a program that Sea cannot see into, so it finds a packed directory only if the job has looked "
-                  "inside that first, as `ls` does");
+      name_unintercepted(request.note);
+      goal.keeps_copies = true;
       expect_unintercepted_changes(context_.table);
       [[fallthrough]];
     case RequestType::flush_and_evict:
@@ -126,6 +125,23 @@ Task<Failure> RequestServer::handle(const Taken& request) {
       break;
   }
   return barrier_.reach(goal);
+}
+
+void RequestServer::name_unintercepted(const std::string& program) {
+  const view::Table& table = context_.table;
+  const bool is_new = unintercepted_.insert(program).second;
+  // An engine is passed through for only until its container is entered, and Sea says why if that fails.
+  if (view::is_container_engine(program)) ++engines_outside_;
+  if (!is_new || view::is_container_engine(program)) return;
+  const std::string named = "/" + std::string{table[table.settings().named_unintercepted]} + "/";
+  log::warn("stepping aside for " + printable(program) + ": the whole run works at the base's speed until it ends. " +
+            (named.find("/" + program + "/") != std::string::npos
+                 ? "If it has no need of that, take it out of SEA_STEP_ASIDE."
+                 : "If that matters, run it outside `sea run`, or while the job does little else."));
+  if (table.settings().has_pack_rule && engines_outside_ == 0)
+    log::info(printable(program) +
+              " is a program that Sea cannot see into, so it finds a packed directory only if the job has looked "
+              "inside that first, as `ls` does");
 }
 
 void RequestServer::admit_container(pid_t engine, pid_t process) {

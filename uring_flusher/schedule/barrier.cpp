@@ -159,7 +159,8 @@ bool Barrier::is_all_evicted(const Goal& goal) {
   view::walk(tx, goal.top, [&](Ref<Entry> ref) {
     const Entry& entry = tx[ref];
     const bool is_local = entry.local && (tx[entry.local].kind != Kind::directory || tx[entry.local].is_dirty());
-    level &= !entry.state.is_tombstone() && !entry.cache_file && (!is_local || tx[entry.directory].pack.is_sealed());
+    level &= !entry.state.is_tombstone() && (!entry.cache_file || goal.keeps_copies) &&
+             (!is_local || tx[entry.directory].pack.is_sealed());
   });
   if (level && !goal.top) tx.edit_state().level_as_of = changes;
   return level;
@@ -179,7 +180,11 @@ Task<Failure> Barrier::reach(Goal goal) {
                    copier_.bytes_copied()};
       error = co_await run(std::move(batch), true, &progress_);
     }
-    if (!error && goal.evict) error = co_await evictor_.evict_or_migrate(local_files(context_.table, goal.top));
+    if (!error && goal.evict) {
+      std::vector<Handle<Local>> files = local_files(context_.table, goal.top);
+      if (goal.keeps_copies) std::erase_if(files, [&](Handle<Local> file) { return evictor_.may_keep_copy(file); });
+      error = co_await evictor_.evict_or_migrate(std::move(files));
+    }
     Failure last_error;
     if (goal.durable) last_error = co_await sync();
     if (!last_error && (goal.durable || goal.evict)) last_error = co_await finish_directories(goal);

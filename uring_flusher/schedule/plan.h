@@ -10,8 +10,9 @@ struct Goal {
   Handle<Entry> top;  // null for every base
   bool flush = true;
   bool scratch_too = false;
-  bool evict = false;    // evict too, and let the base speak for its directories
-  bool durable = false;  // sync what the job wrote in place, and finish directories
+  bool evict = false;         // evict too, and let the base speak for its directories
+  bool keeps_copies = false;  // ... but for the read-cache files that can outlast a pass-through
+  bool durable = false;       // sync what the job wrote in place, and finish directories
 };
 
 // Its phases are in the order of schedule::Destruction. Within one no two changes conflict, so they run side by side.

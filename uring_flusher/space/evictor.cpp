@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "table/inode_map.h"
+#include "view/read_cache.h"
 
 namespace sea::mover {
 namespace {
@@ -110,6 +111,21 @@ Task<Failure> Evictor::evict_or_migrate(std::vector<Handle<Local>> locals) {
   const std::vector<Failure> failures = co_await migrator_.move(std::move(open), std::nullopt, false);
   const auto first = std::ranges::find_if(failures, [](const Failure& failure) { return static_cast<bool>(failure); });
   co_return first != failures.end() ? *first : Failure{};
+}
+
+bool Evictor::may_keep_copy(Handle<Local> handle) {
+  constexpr Nanoseconds kClockTick = 10 * kMillisecond;
+  view::Table& table = context_.table;
+  const std::optional<Local> local = read_local(table, handle);
+  if (!local || !local->source.is_cache() || local->source.is_filling() || local->source.is_stale() ||
+      local->access.is_moving())
+    return false;
+  // A change so soon after the last could leave the base's times as they are.
+  if (sys::file_time() - local->relinked_at < 2 * std::max(view::time_step(table, local->shown.device), kClockTick))
+    return false;
+  if (!local->source.is_used() || table.read([&] { return view::is_copy_in_service(table, *local); })) return true;
+  const std::optional<Fd> file = open_local(table, handle);
+  return file && *file && take_lease(file->get(), F_WRLCK) == Lease::granted;
 }
 
 Task<Failure> Evictor::drop_cache_file(Handle<Entry> entry) {

@@ -27,6 +27,8 @@ class Evictor final : EventListener {
   Task<Failure> evict_or_migrate(std::vector<Handle<Local>> locals);
   // The same for a name's cache file.
   Task<Failure> drop_cache_file(Handle<Entry> entry);
+  // Whether this is a cache file that may stay through a pass-through which has begun: see view/read_cache.h.
+  bool may_keep_copy(Handle<Local> local);
 
  private:
   void file_changed(Transaction& tx, Handle<Local> local) override;

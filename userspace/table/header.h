@@ -180,7 +180,8 @@ enum class RequestType : uint8_t {
   show_archives,    // see packs.h
   unpack,
   enter_container,
-  watch,  // leave it and the names in it on the base alone: see watches.h
+  watch,               // leave it and the names in it on the base alone: see watches.h
+  name_unintercepted,  // for a process that joins a pass-through, and needs nothing flushed
 };
 
 // Why an open file needs room.

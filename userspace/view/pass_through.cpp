@@ -62,13 +62,18 @@ void add_unintercepted(Transaction& tx, std::optional<int32_t> process) {
 
 int begin_pass_through(Table& table, std::string_view program) {
   const std::optional<int32_t> id = watchable_id(table);
-  bool level = false;
+  std::optional<RequestType> request;
   {
     Transaction tx{table};
-    level = (table.state().is_level() && table.state().passes_through()) || table.state().phase == Phase::over;
+    const State& state = table.state();
+    if (state.phase != Phase::over)
+      request = state.is_level() && state.passes_through() ? RequestType::name_unintercepted
+                                                           : RequestType::begin_pass_through;
+    // A second process must not take the base for level while the first is still waiting for that.
+    if (!state.passes_through()) ++tx.edit_state().local_changes;
     add_unintercepted(tx, id);
   }
-  const Reply reply = level ? Reply{} : send_request(table, {RequestType::begin_pass_through}, program);
+  const Reply reply = request ? send_request(table, {*request}, program) : Reply{};
   catch_up(table);
   // A file that is open and cannot move has been copied, and the mover watches for a clash.
   if (reply.error != 0 && !reply.stays_local) return reply.error;

@@ -16,8 +16,9 @@ Local cache_file_at(const Location& at) {
   return at.table.read([&] { return at.table.alive(at.node.cache_file) ? at.table[at.node.cache_file.ref] : Local{}; });
 }
 
-bool is_ready(const Local& cached) {
-  return cached.serial != 0 && !cached.source.is_filling() && !cached.source.is_stale() && !cached.access.is_moving();
+bool is_ready(const Location& at, const Local& cached) {
+  return cached.serial != 0 && !cached.source.is_filling() && !cached.source.is_stale() && !cached.access.is_moving() &&
+         at.table.read([&] { return is_copy_in_service(at.table, cached); });
 }
 
 TierPath tier_path(const Location& at, const Local& cached) {
@@ -42,20 +43,30 @@ Result open_cache_file(Location& at, int flags) {
   if (cache_file_at(at).source.is_filling()) ask(at.table, RequestType::await_cache_file, at.node.entry);
   const Local cached = cache_file_at(at);
   // Only the base can say whether this user may keep its access time.
-  if (!is_ready(cached) || (flags & O_NOATIME) != 0) return kUseBase;
+  if (!is_ready(at, cached) || (flags & O_NOATIME) != 0) return kUseBase;
   Fd file{sys::open(AT_FDCWD, tier_path(at, cached).c_str(), flags & ~(O_CREAT | O_DIRECT))};
   // As for a local file, one that is still there after the open will not be evicted.
-  if (!file || !is_ready(cache_file_at(at))) return kUseBase;
-  if (!cached.source.is_used()) note_used(at, file.get());
-  return file.release();
+  if (!file || !is_ready(at, cache_file_at(at))) return kUseBase;
+  if (cached.source.is_used()) return file.release();
+  note_used(at, file.get());
+  // A pass-through looks for the holders only of copies that are marked as used.
+  return is_ready(at, cache_file_at(at)) ? Result{file.release()} : kUseBase;
+}
+
+bool is_copy_in_service(const Table& table, const Local& cached) {
+  if (!table.state().passes_through()) return true;
+  const Ownership& file = table[cached.ownership];
+  const uid_t user = table.settings().user;
+  // The group's bits also bound what an ACL can allow.
+  return user != 0 && (file.mode & (file.owner == user ? S_IWUSR : S_IWGRP | S_IWOTH)) == 0;
 }
 
 // A guessed copy does not speak for the file, whose owner and mode may have changed since.
 Result inspect_cache_file(Location& at, FunctionRef<long(At)> use) {
   const Local cached = cache_file_at(at);
-  if (!is_ready(cached) || cached.source.is_speculative()) return kUseBase;
+  if (!is_ready(at, cached) || cached.source.is_speculative()) return kUseBase;
   const long result = use({AT_FDCWD, tier_path(at, cached).c_str()});
-  return result >= 0 && is_ready(cache_file_at(at)) ? result : kUseBase;
+  return result >= 0 && is_ready(at, cache_file_at(at)) ? result : kUseBase;
 }
 
 Result leave_to_base(Location& at) {

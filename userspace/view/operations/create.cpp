@@ -110,7 +110,7 @@ std::optional<uint8_t> tier_for_new_file(const Table& table, const Decision& dec
 // Why the name cannot be made in a tier now, or 0. `busy` is set if it has a lock or a tombstone that must go first.
 Result obstacle_to_creating(Transaction& tx, const Location& at, const NewLocal& wanted, Handle<Entry>& busy) {
   const Table& table = at.table;
-  if (!at.still_holds()) return kRetry;
+  if (!at.still_holds() || at.is_unverified()) return kRetry;
   // A directory above may be on its way out of the base.
   if ((busy = table.handle(locked_ancestor(table, at.parent.ref)))) return kRetry;
   const Ref<Entry> existing = find(table, at.parent.ref, at.name());
@@ -309,7 +309,7 @@ Handle<Entry> adopt_local(Table& table, Handle<Entry> directory, std::string_vie
   return table.handle(entry);
 }
 
-Result create_on_base(Location& at, FunctionRef<long(At)> make, const Location* source) {
+Result create_on_base(Location& at, FunctionRef<long(At)> make, const Location* source, bool is_exclusive) {
   Table& table = at.table;
   if (const int error = require_on_base(table, at.parent)) return error;
   Handle<Entry> busy;
@@ -323,7 +323,9 @@ Result create_on_base(Location& at, FunctionRef<long(At)> make, const Location* 
       const BasePath path{table, entry};
       const long result = path.error() != 0 ? path.error() : make(path.at());
       struct stat status {};
-      const bool exists = (result >= 0 || result == -EEXIST) && sys::stat(path.at().dir, path.at().path, status) == 0;
+      at.is_guessed = false;
+      const Ask who = at.fresh.is_light ? Ask::memory : Ask::client;
+      const bool exists = (result >= 0 || result == -EEXIST) && stat_on_base(path.at(), status, who) == 0;
       Transaction tx{table};
       locks.release(tx);
       const Ref<Entry> linked =
@@ -332,6 +334,7 @@ Result create_on_base(Location& at, FunctionRef<long(At)> make, const Location* 
       if (linked && result >= 0) show_stored_ctime(tx, identity_on_base(table, linked));
       if (table.alive(entry) && exists && tx.reserve()) {
         record_creation(tx, entry.ref, result >= 0, status, !linked || tx[linked].use.is_written());
+        if (!is_exclusive) tx.edit(entry.ref).origin.disown();
       } else if (table.alive(entry) && (result >= 0 || result == -EEXIST || is_in_doubt(result))) {
         forget_outcome(tx, entry.ref);
         tx.edit_state().has_untracked_writes |= result >= 0;

@@ -20,9 +20,10 @@ struct NewLocal {
 // Has `make` create something at a path in a tier, and gives it this name. Returns what `make` does.
 // If that is a descriptor, so is `kind` a file.
 Result create_local(Location& at, const NewLocal& wanted, FunctionRef<long(const char*)> make);
-// The same on the base. `make` must fail with EEXIST if the name is taken. `source` is the name that it links to, if
-// any.
-Result create_on_base(Location& at, FunctionRef<long(At)> make, const Location* source = nullptr);
+// The same on the base. `source` is the name that `make` links to, if any. With `is_exclusive`, it must fail with
+// EEXIST if the name is taken. Without, the file may be another node's, and so gets the care that an original does.
+Result create_on_base(Location& at, FunctionRef<long(At)> make, const Location* source = nullptr,
+                      bool is_exclusive = true);
 
 // For the mover: gives a free name to what is at `path` in a tier, and moves it to its place there. It counts as no
 // change by the job. Both functions are called in the transaction that records it. Null if it fails or is not wanted.

@@ -44,6 +44,7 @@ Result remove_later(Location& at) {
   sizes.add_leaving(at.node.local);
   return when_unlocked(at, [&](Transaction& tx) -> Result {
     const Ref<Entry> entry = at.node.entry.ref;
+    if (at.is_unverified()) return kRetry;
     if (has_visible_children(at.table, entry)) return -ENOTEMPTY;
     if (!tx[entry].may_be_on_base()) clear_children(tx, entry);
     sizes.charge(tx);
@@ -88,7 +89,8 @@ Result link_locally(Location& from, Location& to) {
   Handle<Entry> busy;
   {
     Transaction tx{table};
-    if (!from.still_holds() || !to.still_holds() || table.state().phase == Phase::over) return kRetry;
+    if (!from.still_holds() || !to.still_holds() || to.is_unverified() || table.state().phase == Phase::over)
+      return kRetry;
     const Entry& existing = tx[find(table, to.parent.ref, to.name())];
     if (!existing.lock.is_held() && !existing.directory && existing.on_base != Kind::directory) {
       if (!tx.admit()) return kTableFull;
@@ -213,7 +215,9 @@ Result remove_directory(Location& at) {
   struct stat status {};
   if (const Result error = check_removable(at, status)) return error;
   if (at.node.kind != Kind::directory) return -ENOTDIR;
-  const Result emptiness = check_empty(at);
+  const bool base_will_say =
+      at.fresh.is_light && !at.table.read([&] { return has_visible_children(at.table, at.node.entry.ref); });
+  const Result emptiness = base_will_say ? 0 : check_empty(at);
   if (emptiness != 0 && emptiness != -EACCES) return emptiness;
   if (at.node.in_tier || (emptiness == 0 && !is_direct(at))) {
     const Result result = remove_later(at);
@@ -241,7 +245,7 @@ Result check_removable(Location& at, struct stat& status) {
   const Entry entry = table.read([&] { return table[at.node.entry.ref]; });
   if (entry.was_read && entry.use.is_written() && !is_direct(at)) ask(table, RequestType::end_writing, at.node.entry);
   // The tombstone needs the file's version, to spare one that another node puts in its place.
-  if (const Result error = observe(table, at.parent, at.name(), status, Ask::server))
+  if (const Result error = observe(table, at.parent, at.name(), status, at.fresh.is_light ? Ask::memory : Ask::server))
     return error == -ENOENT ? kRecheck : error;
   if (S_ISREG(status.st_mode) && status.st_nlink > 1) {
     if (Transaction tx{table}; table.alive(at.node.entry)) note_losing_name(tx, at.node.entry.ref);

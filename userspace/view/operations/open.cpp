@@ -215,8 +215,12 @@ Result create(Location& at, int flags, mode_t mode) {
     if (result != kUseBase) return result;
   }
   await_room_on_base(at.table, at.parent);
-  const Result result =
-      create_on_base(at, [&](At path) -> long { return sys::open(path.dir, path.path, flags | O_EXCL, mode); });
+  // O_EXCL has the client look the name up a second time.
+  const bool is_exclusive = has(flags, O_EXCL) || !at.fresh.is_light || stays_local(action_at(at));
+  const auto make = [&](At path) -> long {
+    return sys::open(path.dir, path.path, is_exclusive ? flags | O_EXCL : flags, mode);
+  };
+  const Result result = create_on_base(at, make, nullptr, is_exclusive);
   if (result != -EEXIST || has(flags, O_EXCL)) return result;
   return on_base(at, [&](At path) -> long { return sys::open(path.dir, path.path, flags, mode); });
 }

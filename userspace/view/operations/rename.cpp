@@ -180,7 +180,7 @@ Result rename_locally(Location& from, Location& to) {
   sizes.add_leaving(to.node.local);
   {
     Transaction tx{table};
-    if (table.state().phase != Phase::over && is_ready(tx, from, false, obstacle) &&
+    if (table.state().phase != Phase::over && !to.is_unverified() && is_ready(tx, from, false, obstacle) &&
         is_ready(tx, to, !is_directory, obstacle)) {
       if (!tx.admit()) return kTableFull;
       const Ref<Entry> source = from.node.entry.ref;
@@ -318,6 +318,7 @@ std::optional<Result> try_rename_on_base(End& from, End& to, unsigned flags, Obs
   long result = is_linked_there ? on_base(from.at, [](At path) -> long { return sys::unlink(path.dir, path.path); })
                                 : call_rename(from.at, to.at, flags);
   if (is_in_doubt(result) && source && target && !exchanges(flags) && was_renamed(table, source, target)) result = 0;
+  const bool may_have_replaced = std::exchange(to.at.is_guessed, false) && flags == 0;
   Transaction tx{table};
   const bool recordable = tx.reserve() && (!source || table.alive(source)) && (!target || table.alive(target));
   if (result != 0 || !recordable) {
@@ -333,7 +334,9 @@ std::optional<Result> try_rename_on_base(End& from, End& to, unsigned flags, Obs
     note_miss(table, from.at.name());  // as when a log is rotated, the job knows that the name is free
     if (to.status.st_nlink == 1) remove_mapping(tx, Identity::of(to.status));
     record_rename(tx, source.ref, target.ref);
+    if (may_have_replaced) tx.edit(source.ref).origin.persist();
   }
+  if (result == 0 && may_have_replaced) tx.edit_state().last_heir = table.header().last_serial;
   name_locks.release(tx);
   return result == -ENOENT && to.at.managed ? kRecheck : result;
 }

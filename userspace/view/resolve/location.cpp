@@ -129,7 +129,8 @@ long repeat(Table& table, FunctionRef<Result(bool)> attempt) {
 
 }  // namespace
 
-Location::Location(Table& run, At given, Follow follow, bool recheck) : table{run}, given_{given} {
+Location::Location(Table& run, At given, Follow follow, bool recheck, bool may_guess)
+    : table{run}, given_{given}, may_guess_{may_guess} {
   if (given.path == nullptr || (given.path[0] == '\0' && given.path != kItself.data())) return;
   rest_ = {given.path, strnlen(given.path, PATH_MAX)};
   if (rest_.size() == PATH_MAX) return;
@@ -319,7 +320,8 @@ Location::Walk Location::step_inside(std::string_view name, bool is_last, bool f
     return name == "." ? Walk::on : go_up();
   }
   if (name.size() > NAME_MAX) return fail(-ENAMETOOLONG);
-  if (const Result code = look_up(table, directory_, name, fresh, node)) return fail(code);
+  is_guessed = is_last && may_guess_ && fresh.is_light && guess_free(name);
+  if (const Result code = is_guessed ? 0 : look_up(table, directory_, name, fresh, node)) return fail(code);
   if (node.foreign) return leave(node.entry.ref);
   if (node.in_tier && !first_dirty && (!is_last || (node.kind == Kind::symlink && follow_link))) {
     if (table[node.local.ref].is_dirty()) first_dirty = node.entry;
@@ -353,6 +355,17 @@ Location::Walk Location::step_inside(std::string_view name, bool is_last, bool f
   if (node.in_tier) kernel_agrees = false;
   directory_ = node.entry;
   return Walk::on;
+}
+
+// A rule that keeps a name off the base applies only if the base did not have it, so that has to be known.
+bool Location::guess_free(std::string_view name) {
+  return !has_packs(table) && table.read([&] {
+    const Ref<Entry> ref = find(table, directory_.ref, name);
+    const Entry& entry = table[ref];
+    node = Node::of(table, ref);
+    return is_live_directory(table, directory_) && !entry.may_be_on_base() && !entry.local && !entry.directory &&
+           !entry.lock.is_held() && !node.foreign && !stays_local(action_at(table, directory_.ref, name));
+  });
 }
 
 void Location::leave_bind_if_at_top() {
@@ -470,9 +483,11 @@ bool Location::still_holds() const {
 }
 
 long with_location(Table& table, At path, Follow follow, FunctionRef<Result(Location&)> use) {
+  bool may_guess = follow == Follow::never;
   return repeat(table, [&](bool recheck) -> Result {
-    Location location{table, path, follow, recheck};
+    Location location{table, path, follow, recheck, std::exchange(may_guess, false)};
     const Result result = location.error != 0 ? location.error : use(location);
+    if (location.is_guessed && !result.succeeded()) return kRetry;
     if (result == -ENOENT && follow != Follow::never) location.note_missing();
     return result;
   });
@@ -480,15 +495,17 @@ long with_location(Table& table, At path, Follow follow, FunctionRef<Result(Loca
 
 long with_locations(Table& table, At first, Follow follow_first, At second,
                     FunctionRef<Result(Location&, Location&)> use) {
+  bool may_guess = true;
   return repeat(table, [&](bool recheck) -> Result {
     Location from{table, first, follow_first, recheck};
     if (from.error != 0) return from.error;
-    Location to{table, second, Follow::never, recheck};
+    Location to{table, second, Follow::never, recheck, std::exchange(may_guess, false)};
     // The kernel will not rename or link from one bind to another.
     if (own_container() != nullptr && from.managed && to.managed) from.kernel_agrees = to.kernel_agrees = false;
     // link finds its source before it looks at the second path. rename does not.
     if (to.error != 0 && follow_first != Follow::never && from.managed && from.node.kind == Kind::none) return -ENOENT;
-    return to.error != 0 ? to.error : use(from, to);
+    const Result result = to.error != 0 ? to.error : use(from, to);
+    return to.is_guessed && !result.succeeded() ? kRetry : result;
   });
 }
 

@@ -20,7 +20,7 @@ inline constexpr std::array<char, 1> kItself{};
 
 class Location {
  public:
-  Location(Table& table, At given, Follow follow, bool recheck = false);
+  Location(Table& table, At given, Follow follow, bool recheck = false, bool may_guess = false);
   Location(const Location&) = delete;
   Location& operator=(const Location&) = delete;
 
@@ -30,6 +30,10 @@ class Location {
   [[nodiscard]] bool holds_a_base() const;
   // Whether nothing has changed here since the path was followed. Call under the lock.
   [[nodiscard]] bool still_holds() const;
+  // Whether too little was asked of the base for a change to be made in the table alone. Call under the lock.
+  [[nodiscard]] bool is_unverified() const {
+    return is_guessed || (fresh.is_light && table.state().distrust_before >= fresh.call_start);
+  }
   // For a path that is not managed: the device of the directory that holds it, or 0 if that is not known.
   uint64_t outside_device();
   [[nodiscard]] bool has_followed_link() const { return links_ > 0; }
@@ -45,6 +49,9 @@ class Location {
   bool through_mount = false;  // the way led into or out of the mount directory
   bool read_only = false;      // a container has it so, by this path
   bool trailing_slash = false;
+  // The last name was taken to be free with no look, since making it on the base looks anyway. Whoever has the base's
+  // answer clears this. Otherwise a failure is tried again, with a look.
+  bool is_guessed = false;
   Last last = Last::name;
   // The way led through a link in /proc to a placeholder: some process's descriptor of this number, or its AT_FDCWD.
   std::optional<int> placeholder_link;
@@ -62,6 +69,7 @@ class Location {
   Result arrive();
   Walk step_outside(std::string_view name, bool follow_link);
   Walk step_inside(std::string_view name, bool is_last, bool follow_link);
+  bool guess_free(std::string_view name);
   Walk enter_mount();
   void leave_bind_if_at_top();
   Walk follow_magic_link(std::string_view target);
@@ -79,6 +87,7 @@ class Location {
   Handle<Entry> directory_;   // where the walk is; null while it is outside every base
   std::optional<Bind> bind_;  // by which the walk came into the base
   int links_ = 0;
+  bool may_guess_ = false;
   bool over_ = false;          // the run is, and only its mount directory is left to translate
   bool by_base_path_ = false;  // so ".." from its root leads to its own parent, and not to the mount directory's
   bool walked_ = false;        // `outside_` is the whole canonical path

@@ -12,6 +12,7 @@
 #include "view/borrowed_descriptor.h"
 #include "view/name_locks.h"
 #include "view/packs.h"
+#include "view/read_cache.h"
 #include "view/resolve/base_path.h"
 #include "view/resolve/fresh_status.h"
 #include "view/usage.h"
@@ -28,9 +29,11 @@ struct Observation {
   uint8_t type = DT_UNKNOWN;
   Version version;
   Nanoseconds at = 0;
+  Nanoseconds ctime = 0;
 
   static Observation of(const struct stat& status, Nanoseconds at) {
-    return {kind_of(status.st_mode), static_cast<uint8_t>(IFTODT(status.st_mode)), Version::of(status), at};
+    return {kind_of(status.st_mode), static_cast<uint8_t>(IFTODT(status.st_mode)), Version::of(status), at,
+            to_nanoseconds(status.st_ctim)};
   }
   [[nodiscard]] bool from_listing() const { return kind != Kind::none && version.size < 0; }
 };
@@ -73,9 +76,17 @@ bool keep_only_dirty(Transaction& tx, Ref<Entry> directory) {
   return directory_of(table, directory).children > 0;
 }
 
+// Whether the job itself may have changed the file, unseen, since its copy was last checked.
+bool has_suspect_copy(const Table& table, const Entry& entry) {
+  return entry.cache_file && (table.state().passes_through() || entry.checked_at < table.state().distrust_before);
+}
+
 void adopt(Transaction& tx, Ref<Entry> ref, const Observation& seen) {
   Entry& entry = tx.edit(ref);
-  if (entry.cache_file && !tx[entry.cache_file].source.is_filling() && !entry.version.matches(seen.version))
+  // Only the ctime shows a change of mode, or one of contents after which the times were put back.
+  const bool has_changed = !entry.version.matches(seen.version) ||
+                           (has_suspect_copy(tx.table(), entry) && seen.ctime != tx[entry.cache_file].relinked_at);
+  if (entry.cache_file && !tx[entry.cache_file].source.is_filling() && has_changed)
     tx.edit(entry.cache_file).source.invalidate();
   if (entry.origin.is_created() && entry.use.is_written() && !entry.local && !entry.state.is_tombstone() &&
       entry.version.size >= 0 && seen.version.size >= 0)
@@ -142,7 +153,8 @@ void apply(Transaction& tx, Ref<Entry> ref, const Observation& seen) {
   if (seen.from_listing() && (knows_more || entry.directory) && entry.on_base != Kind::none &&
       (entry.on_base == seen.kind || seen.type == DT_UNKNOWN)) {
     // A listing shows neither size nor time, so it can vouch only for a name that nothing local depends on.
-    const bool vouches = entry.version.inode == seen.version.inode && entry.on_base == seen.kind;
+    const bool vouches =
+        entry.version.inode == seen.version.inode && entry.on_base == seen.kind && !has_suspect_copy(tx.table(), entry);
     if (vouches && (seen.kind == Kind::directory || (!entry.local && !entry.state.is_tombstone())))
       tx.edit(ref).checked_at = seen.at;
   } else if (is_same_thing(entry, seen)) {
@@ -213,7 +225,8 @@ Peek peek(const Table& table, Handle<Entry> directory, std::string_view name, Fr
   const bool shared =
       is_heard || (table.settings().has_direct_rule && action_at(table, directory.ref, name) == Action::direct);
   const Nanoseconds since = shared ? fresh.call_start : fresh.since;
-  if (entry.cache_file && !table[entry.cache_file].source.is_speculative() && since < fresh.call_start)
+  if (entry.cache_file && !table[entry.cache_file].source.is_speculative() && since < fresh.call_start &&
+      !has_suspect_copy(table, entry))
     return {Need::nothing, node};
   if (entry.on_base != Kind::none) return {entry.checked_at >= since ? Need::nothing : Need::status, node};
   const bool listing_would_tell = !may_be_unlisted(table, directory.ref, name);
@@ -347,9 +360,12 @@ Result complete_directory(Table& table, Handle<Entry> directory, Freshness fresh
 Result look_on_base(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, Node& found) {
   struct stat status {};
   // An open on the base would ask the server, so a name that Sea answers for in the base's place must too.
+  const bool has_copy =
+      found.cache_file && table.read([&] { return is_copy_in_service(table, table[found.cache_file.ref]); });
   const bool is_answered_here =
-      found.kind != Kind::directory && (found.local || found.cache_file || table[found.entry.ref].state.is_tombstone());
-  const Result error = observe(table, directory, name, status, is_answered_here ? Ask::server : Ask::client);
+      found.kind != Kind::directory && (found.local || has_copy || table[found.entry.ref].state.is_tombstone());
+  const Ask who = is_answered_here ? Ask::server : fresh.is_light ? Ask::memory : Ask::client;
+  const Result error = observe(table, directory, name, status, who);
   if (error != 0 && error != -ENOENT) return error;
   // A miss leaves no entry, so that memory does not grow with the names that a job tries.
   const bool in_flux = table.read([&] {
@@ -385,12 +401,20 @@ struct Examination {
   DefaultAcl acl;
 };
 
-int examine_base(Table& table, Handle<Entry> directory, Nanoseconds known_ctime, Examination& out) {
+// The base will refuse what it must, so the permissions matter only to the order of the errors.
+bool seems_as_writable(const Directory& known, const struct stat& status) {
+  return known.examined_at > 1 && known.write_error == 0 && known.mode == status.st_mode &&
+         known.owner == status.st_uid && known.group == status.st_gid;
+}
+
+int examine_base(Table& table, Handle<Entry> directory, Nanoseconds known_ctime, bool is_light, Examination& out) {
   BasePath path{table, directory};
   if (path.error() != 0) return path.error();
-  if (const int error = sys::stat(path.at().dir, path.at().path, out.status)) return error;
+  if (const int error = stat_on_base(path.at(), out.status, is_light ? Ask::memory : Ask::client)) return error;
   if (!S_ISDIR(out.status.st_mode)) return -ENOTDIR;
-  out.permissions_read = to_nanoseconds(out.status.st_ctim) != known_ctime;
+  out.permissions_read =
+      is_light ? !table.read([&] { return seems_as_writable(directory_of(table, directory.ref), out.status); })
+               : to_nanoseconds(out.status.st_ctim) != known_ctime;
   if (!out.permissions_read) return 0;
   out.write_error = -sys::status(SYS_faccessat, path.at().dir, path.at().path, W_OK | X_OK);
   out.searchable = out.write_error == 0 || sys::call(SYS_faccessat, path.at().dir, path.at().path, X_OK) != -EACCES;
@@ -404,7 +428,8 @@ Freshness Freshness::of(const Table& table, bool recheck) {
   const Nanoseconds now = sys::now();
   // Read without the sequence check: any value that these fields have held lately will do.
   const State& state = table.state();
-  if (recheck || state.writes_through()) return {now, now};
+  if (recheck || state.phase != Phase::caching) return {now, now};
+  if (state.passes_through()) return {now, now, state.is_level()};
   return {now, std::min(now, std::max({now - kTrustFor, state.distrust_before, Nanoseconds{1}}))};
 }
 
@@ -463,12 +488,17 @@ void notice_changes(Table& table, Handle<Entry> directory, Freshness fresh) {
   if (is_live_directory(table, directory) && tx.reserve()) edit_directory(tx, directory.ref).unlistable = true;
 }
 
+int stat_on_base(At path, struct stat& status, Ask who) {
+  if (who == Ask::client) return sys::stat(path.dir, path.path, status);
+  return who == Ask::server ? stat_afresh(path, status) : stat_synced(path, status, AT_STATX_DONT_SYNC);
+}
+
 Result observe(Table& table, Handle<Entry> directory, std::string_view name, struct stat& status, Ask who) {
   for (;; wait_until_still(table, directory)) {
     const Nanoseconds started = sys::now();
     const BasePath path{table, directory, name};
     if (path.error() != 0) return path.error();
-    int error = who == Ask::server ? stat_afresh(path.at(), status) : sys::stat(path.at().dir, path.at().path, status);
+    int error = stat_on_base(path.at(), status, who);
     if (error == -ENOTDIR) error = -ENOENT;
     Transaction tx{table};
     if (!is_live_directory(table, directory)) return -ENOENT;
@@ -503,7 +533,7 @@ Result examine(Table& table, Handle<Entry> directory, Freshness fresh) {
 
     const Nanoseconds started = sys::now();
     Examination seen;
-    const int error = examine_base(table, directory, known_ctime, seen);
+    const int error = examine_base(table, directory, known_ctime, fresh.is_light, seen);
     Transaction tx{table};
     if (!is_live_directory(table, directory)) return -ENOENT;
     if (!has_stayed_put(table, directory.ref, started)) continue;

@@ -14,6 +14,9 @@ inline constexpr Nanoseconds kTrustFor = 1500 * kMillisecond;
 struct Freshness {
   Nanoseconds call_start;
   Nanoseconds since;
+  // In a pass-through that has left nothing local, the base itself makes and checks each change. The view then asks it
+  // only what this node's client can answer, once it has looked up the name as the job's own call would.
+  bool is_light = false;
 
   static Freshness of(const Table& table, bool recheck = false);
 };
@@ -53,8 +56,10 @@ Result learn_names(Table& table, Handle<Entry> directory, Freshness fresh);
 // The same if that is cheap, and otherwise nothing.
 void notice_changes(Table& table, Handle<Entry> directory, Freshness fresh);
 
-// Who may answer for the base: this node's client, from its own cache, or only the server.
-enum class Ask : uint8_t { client, server };
+// Who may answer for the base: this node's client from whatever it remembers, the client as it sees fit, or only the
+// server.
+enum class Ask : uint8_t { memory, client, server };
+int stat_on_base(At path, struct stat& status, Ask who);
 // Asks the base about one name now, and records the answer.
 Result observe(Table& table, Handle<Entry> directory, std::string_view name, struct stat& status,
                Ask who = Ask::client);
