@@ -1,4 +1,6 @@
 """A watcher hears what it would in a plain directory, and only what it watches loses its cache."""
+import errno
+
 import pytest
 import trees
 from comparison import compare
@@ -108,19 +110,20 @@ def test_rest_of_the_run_stays_cached_and_so_does_the_directory_once_its_watch_h
     assert job.resume().finish().stats["stepped_aside_for"] == []
 
 
-def test_watch_lasts_while_a_child_has_its_descriptor(rig):
+@pytest.mark.parametrize("directory", ["w", "."])
+def test_watch_lasts_while_a_child_has_its_descriptor(rig, directory):
     # The second watch ends at once, so its directory's return to the cache shows that Sea has looked.
     job = rig.sea("""mkdir w brief; mkfifo ~/go; python3 -c 'if 1:
             import ctypes, os
             libc = ctypes.CDLL(None)
             watcher = libc.inotify_init()
-            libc.inotify_add_watch(watcher, b"w", 0x100)
+            libc.inotify_add_watch(watcher, os.environb[b"WATCHED"], 0x100)
             brief = libc.inotify_init()
             libc.inotify_rm_watch(brief, libc.inotify_add_watch(brief, b"brief", 0x100))
             if os.fork() == 0:
                 print(os.read(watcher, 100)[16:].rstrip(b"\\0").decode(), file=open(os.path.expanduser("~/go"), "w"))'
         until in_tier again; do rm -f brief/f; echo again > brief/f; sleep 0.05; done
-        echo x > w/heard; cat ~/go""", DEFER)
+        echo x > $WATCHED/heard; cat ~/go""", DEFER, env={"WATCHED": directory})
     assert job.out == "heard\n"
 
 
@@ -135,6 +138,26 @@ def test_input_in_a_watched_directory_goes_only_after_what_was_made_of_it(rig, l
     assert not trees.holds(rig.base / "w/input", "irreplaceable")
     rig.recover()
     assert trees.holds(rig.base / "w/sub/later", "later\n")
+
+
+def test_heir_in_a_watched_directory_is_truncated_only_after_what_was_made_of_it(rig):
+    rig.put("input", "irreplaceable")
+    rig.start_sea(WATCH + """mkdir w; watch w; cp input w/heir; rm input; sea flush
+        cp w/heir output; : > w/heir; pause""", DEFER).reach_pause()
+    rig.kill_everything()
+    assert trees.contents(rig.base) == {"output": "irreplaceable", "w/heir": ""}
+
+
+def test_input_is_removed_late_if_what_was_made_of_it_cannot_be_flushed(rig):
+    slow = rig.make_slow()
+    rig.put("w/input", "irreplaceable")
+    slow["write_errno"] = errno.EACCES
+    job = rig.start_sea(WATCH + "watch w; cp w/input output; rm w/input; test ! -e w/input; pause", DEFER,
+                        env={"SEA_PATIENCE": "200ms"}).reach_pause()
+    assert trees.holds(rig.backing / "w/input", "irreplaceable")
+    slow["write_errno"] = 0
+    job.resume().finish()
+    assert trees.contents(rig.backing) == {"output": "irreplaceable"}
 
 
 def test_file_from_outside_the_run_is_there_as_soon_as_it_is_heard_of(rig):

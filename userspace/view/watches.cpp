@@ -34,6 +34,9 @@ Result watch(Location& at, Watch kind, FunctionRef<long(const char*)> add) {
   if (const int error = at.node.kind == Kind::directory ? unseal(table, entry) : 0) return error;
   mark_watched(table, entry, kind);
   if (const int error = clear_for_watcher(table, entry)) return error;
+  // The mover finds the watch by its inode number, and a listing may have given another than stat does.
+  if (struct stat status{}; at.parent) observe(table, at.parent, at.name(), status);
+  if (!at.parent) examine(table, entry, at.fresh);
   const bool is_same = table.read([&] {
     at.node = Node::of(table, entry.ref);
     return table.alive(entry) && at.still_holds();

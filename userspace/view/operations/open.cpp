@@ -87,9 +87,14 @@ Result open_local_to_write(Location& at, int flags) {
 Result replace_with_local(Location& at, int flags) {
   Table& table = at.table;
   const uid_t user = table.settings().user;
-  if (table.read([&] { return table[at.node.entry.ref].use.is_opened(); }) || may_be_shared(at)) return kUseBase;
-  if (is_direct(at) && flush_before_giving_up(at) == 0) {
-    if (Transaction tx{table}; is_watched(at) && table.alive(at.node.entry)) note_giving_up(tx, at.node.entry.ref);
+  const Entry entry = table.read([&] { return table[at.node.entry.ref]; });
+  if (may_be_shared(at)) return kUseBase;
+  // But for its watcher, such a file would have been replaced in a tier, and so in order.
+  if (is_watched(at) && (!entry.use.is_opened() || (entry.origin.is_created() && entry.was_read))) {
+    const int error = flush_before_giving_up(at);
+    if (Transaction tx{table}; error == 0 && table.alive(at.node.entry)) note_giving_up(tx, at.node.entry.ref);
+    if (error == 0 || entry.use.is_opened()) return error != 0 ? error : kUseBase;
+  } else if (entry.use.is_opened() || is_direct(at)) {
     return kUseBase;
   }
   if (check_writable(table, at.parent, at.fresh) != 0) return kUseBase;
