@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 import trees
-from comparison import compare
+from comparison import compare, need_user_attributes
 from rig import AT_ONCE, DEFER, FUNCTIONS, need, rule, wait_for
+from test_random_calls import RANDOM_CALLS, SEEDS
 
 pytestmark = pytest.mark.sanitize
 
@@ -74,6 +75,14 @@ except OSError as error: print(error)"; }
         call 'rename("empty", "full")'; call 'rename("j", "twin")'; echo through > link
         chmod a-w shut; try mkdir shut/d; try mkdir shut/e; call 'unlink("shut/d")'; chmod u+w shut; try rm -r shut
         """ + END + "ls; cat h target", "deferred")
+
+
+@pytest.mark.parametrize("visits", [BEGIN, "while aside -c 'sleep 0.02'; do sleep 0.02; done & trap 'kill $!' EXIT\n"],
+                         ids=["throughout", "on-and-off"])
+@pytest.mark.parametrize("seed", SEEDS[::4])
+def test_random_calls_have_the_same_outcomes(rig, seed, visits):
+    need_user_attributes(rig.base)
+    compare(rig, f"echo x > local\n{visits}{RANDOM_CALLS} {seed} 1200", "deferred")
 
 
 @pytest.mark.parametrize("replace", ["echo new > next; mv -f next $1", "echo new > $1",

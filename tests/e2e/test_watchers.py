@@ -3,8 +3,9 @@ import errno
 
 import pytest
 import trees
-from comparison import compare
+from comparison import compare, need_user_attributes
 from rig import DEFER, needs_root, rule, wait_for
+from test_random_calls import RANDOM_CALLS
 
 pytestmark = pytest.mark.sanitize
 
@@ -88,6 +89,13 @@ STEPS = {
 @pytest.mark.parametrize("name, mode", [(name, "deferred") for name in STEPS] + [("children", "raced")])
 def test_events_are_those_of_a_plain_directory(rig, name, mode):
     assert compare(rig, steps(STEPS[name]), mode).stats["stepped_aside_for"] == []
+
+
+# Seeds are fixed, since a few others meet the differences that docs/interception.md lists.
+@pytest.mark.parametrize("seed, mode", [(1, "deferred"), (2, "raced")])
+def test_random_calls_make_the_same_events(rig, seed, mode):
+    need_user_attributes(rig.base)
+    compare(rig, f"{RANDOM_CALLS} {seed} 1000 watching", mode)
 
 
 WATCH = """

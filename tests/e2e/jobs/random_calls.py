@@ -1,12 +1,15 @@
-"""random_calls.py SEED STEPS [portable]: prints the outcomes of seeded calls over a small set of colliding names.
+"""random_calls.py SEED STEPS [portable] [watching]: prints the outcomes of seeded calls over a few colliding names.
 
 `portable` leaves out what FUSE does unlike a local disk: hard links, attributes, and removing what is open.
+`watching` also watches some of the names, and prints the events of each call.
 """
 import contextlib
+import ctypes
 import errno
 import os
 import random
 import stat
+import struct
 import sys
 import time
 
@@ -16,6 +19,8 @@ rng = random.Random(int(sys.argv[1]))
 portable = "portable" in sys.argv
 root = os.getcwd()
 files, directories = [], []
+libc = ctypes.CDLL(None, use_errno=True)
+watcher = libc.inotify_init1(os.O_NONBLOCK) if "watching" in sys.argv else None
 
 
 def pick(dir_fd=None):
@@ -102,6 +107,21 @@ def some_time():
     return (rng.randrange(10 ** 9),) * 2
 
 
+def watch(path):
+    # Not the closing or the end of a file, which come late if it has moved while it was open.
+    return libc.inotify_add_watch(watcher, path.encode(), 0xbc6) > 0 or errno.errorcode[ctypes.get_errno()]
+
+
+def print_events():
+    with contextlib.suppress(BlockingIOError):
+        events = os.read(watcher, 1 << 16)
+        while events:
+            _, mask, _, size = struct.unpack_from("iIII", events)
+            if mask & 0xbc6:
+                print("   ", hex(mask), events[16:16 + size].rstrip(b"\0").decode())
+            events = events[16 + size:]
+
+
 LOCAL_ONLY = 0 if portable else 1
 CALLS = [
     (6, "create", writer(os.O_CREAT | os.O_TRUNC)),
@@ -138,6 +158,8 @@ CALLS = [
     (2, "go home", lambda a, b, at: os.chdir(root)),
     (1, "getcwd", lambda a, b, at: os.getcwd()),
 ]
+if watcher is not None:
+    CALLS.append((2, "watch", by_path(watch)))
 
 for step in range(int(sys.argv[2])):
     _, name, call = rng.choices(CALLS, [weight for weight, _, _ in CALLS])[0]
@@ -149,5 +171,7 @@ for step in range(int(sys.argv[2])):
         outcome = errno.errorcode[error.errno]
     print(f"{step} {name} at={None if at is None else directories.index(at) if at in directories else '?'} "
           f"{a} {b} -> {outcome}".replace(root, "ROOT"))
+    if watcher is not None:
+        print_events()
     if step % 40 == 0:
         time.sleep(0.01)  # lets the mover get ahead now and then
