@@ -9,8 +9,6 @@ from comparison import compare, need_user_attributes
 from rig import AT_ONCE, DEFER, FUNCTIONS, need, rule, wait_for
 from test_random_calls import RANDOM_CALLS, SEEDS
 
-pytestmark = pytest.mark.sanitize
-
 PREFETCH = '[[rule]]\nglob = "in/*"\nprefetch = true\n'
 BEGIN = "exec 9> >(aside -c ': > ~/begun; read -r || true'); aside=$!\n" \
         "until rm ~/begun 2> /dev/null; do sleep 0.01; done\n"
@@ -132,6 +130,7 @@ def test_copies_outlast_it_and_serve_during_it_if_the_job_cannot_write_their_fil
     assert job.wait().stats["files_prefetched"] == 3
 
 
+@pytest.mark.sanitize
 def test_copy_never_hides_what_an_unintercepted_process_did(rig):
     for name in ("open", "rewritten", "disguised", "replaced", "removed", "mode"):
         rig.put(f"in/{name}", "old\n")
@@ -153,6 +152,7 @@ os.chmod("mode", 0o600)
                                                "new", "new", "new600"]
 
 
+@pytest.mark.sanitize
 def test_each_program_is_named_once_as_it_starts(rig):
     shutil.copy(rig.home / "aside", rig.home / "second")
     job = rig.start_sea("echo x > f; aside -c :\n" + BEGIN + "second -c :; second -c :; pause", DEFER,

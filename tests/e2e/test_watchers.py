@@ -7,8 +7,6 @@ from comparison import compare, need_user_attributes
 from rig import DEFER, needs_root, rule, wait_for
 from test_random_calls import RANDOM_CALLS
 
-pytestmark = pytest.mark.sanitize
-
 
 def steps(text):
     return f"""python3 "$JOBS/watched_steps.py" <<'END'\n{text}\nEND\n"""
@@ -39,7 +37,7 @@ STEPS = {
         rm -r w/gone; echo changed > w/c; chmod +x w/b
         watch w
         echo new > w/b
-        gzip w/a
+        gzip -n w/a
         sed -n w\\ fixed w/c; mv fixed w/c""",
     "file": """
         mkdir w; for name in a b c; do echo $name > w/$name; done
@@ -108,6 +106,7 @@ until_heard() { until grep -qs "$1" ~/events; do sleep 0.01; done; }
 """
 
 
+@pytest.mark.sanitize
 def test_rest_of_the_run_stays_cached_and_so_does_the_directory_once_its_watch_has_ended(rig):
     job = rig.start_sea(WATCH + """
         mkdir -p w/early; echo early > w/early/f; watch w
@@ -139,8 +138,8 @@ def test_watch_lasts_while_a_child_has_its_descriptor(rig, directory):
 def test_input_in_a_watched_directory_goes_only_after_what_was_made_of_it(rig, loss):
     rig.put("w/input", "irreplaceable")
     rig.put("w/reference", "irreplaceable")
-    rig.start_sea(WATCH + f"watch w; mkdir w/sub; cp w/reference w/sub/output; {loss}; echo later > w/sub/later; pause",
-                  DEFER).reach_pause()
+    rig.start_sea(WATCH + f"""watch w; mkdir w/sub; cp w/reference w/sub/output; {loss}
+        echo later > w/sub/later; pause""", DEFER).reach_pause()
     rig.kill_everything()
     assert trees.holds(rig.base / "w/sub/output", "irreplaceable")
     assert not trees.holds(rig.base / "w/input", "irreplaceable")
@@ -178,12 +177,14 @@ def test_file_from_outside_the_run_is_there_as_soon_as_it_is_heard_of(rig):
 @pytest.mark.parametrize("action, left", [("scratch", ["kept"]), ("pack", ["kept", "w.tar.zst"])])
 def test_rules_still_decide_what_is_left_of_a_watched_directory(rig, action, left):
     rig.sea(WATCH + """echo x > kept; mkdir -p w/sub; echo a > w/a; watch w
-        echo b > w/b; echo c > w/sub/c; until_heard 'close_write b'""", rule("w" if action == "pack" else "w/**", action))
+        echo b > w/b; echo c > w/sub/c; until_heard 'close_write b'""",
+            rule("w" if action == "pack" else "w/**", action))
     assert trees.files_in(rig.base) == left
     if action == "pack":
         assert rig.start_sea("cat w/a w/b w/sub/c", rule("w", action)).wait().out == "a\nb\nc\n"
 
 
+@pytest.mark.sanitize
 def test_file_that_cannot_leave_its_tier_is_named_and_arrives_once_it_is_closed(rig):
     job = rig.start_sea(WATCH + """mkdir w; exec 3> w/locked; flock 3; watch w 3>&-
         echo written >&3; exec 3>&-; pause""", DEFER).reach_pause()

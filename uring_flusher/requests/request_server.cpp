@@ -113,7 +113,8 @@ Task<Failure> RequestServer::handle(const Taken& request) {
       if (context_.table.settings().spans_nodes) return flush_among_nodes(goal);
       break;
     case RequestType::name_unintercepted:
-      name_unintercepted(request.note);
+      // A launcher's tasks are each started in a run of their own, and it has been named already.
+      if (request.note != "sea run") name_unintercepted(request.note);
       return []() -> Task<Failure> { co_return Failure{}; }();
     case RequestType::begin_pass_through:
       name_unintercepted(request.note);
