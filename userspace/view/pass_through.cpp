@@ -27,21 +27,6 @@ Ref<Unintercepted> find_unintercepted(const Table& table, int32_t process) {
   return at;
 }
 
-// Replaces a descriptor of a placeholder with one of the same directory on the base, unless that would drop a lock.
-int settle_descriptor(Table& table, int fd) {
-  const Handle<Entry> directory = placeholder_entry(table, fd);
-  struct stat status {};
-  if (!directory || sys::fstat(fd, status) != 0 || holds_locks(Identity::of(status))) return 0;
-  if (const int error = require_on_base(table, directory)) return error;
-  const BasePath path{table, directory};
-  if (path.error() != 0) return 0;
-  const Fd real{sys::open(path.at().dir, path.at().path, (sys::fcntl(fd, F_GETFL) & O_PATH) | O_DIRECTORY | O_CLOEXEC)};
-  if (!real) return 0;
-  sys::seek(real.get(), sys::seek(fd, 0, SEEK_CUR), SEEK_SET);  // where a listing has got to
-  sys::call(SYS_dup3, real.get(), fd, (sys::fcntl(fd, F_GETFD) & FD_CLOEXEC) != 0 ? O_CLOEXEC : 0);
-  return 0;
-}
-
 Result flush_file_for_kernel(Location& at, KernelAccess access) {
   Table& table = at.table;
   if (at.node.kind == Kind::none) {
@@ -77,13 +62,18 @@ void add_unintercepted(Transaction& tx, std::optional<int32_t> process) {
 
 int begin_pass_through(Table& table, std::string_view program) {
   const std::optional<int32_t> id = watchable_id(table);
-  bool level = false;
+  std::optional<RequestType> request;
   {
     Transaction tx{table};
-    level = (table.state().is_level() && table.state().passes_through()) || table.state().phase == Phase::over;
+    const State& state = table.state();
+    if (state.phase != Phase::over)
+      request = state.is_level() && state.passes_through() ? RequestType::name_unintercepted
+                                                           : RequestType::begin_pass_through;
+    // A second process must not take the base for level while the first is still waiting for that.
+    if (!state.passes_through()) ++tx.edit_state().local_changes;
     add_unintercepted(tx, id);
   }
-  const Reply reply = level ? Reply{} : send_request(table, {RequestType::begin_pass_through}, program);
+  const Reply reply = request ? send_request(table, {*request}, program) : Reply{};
   catch_up(table);
   // A file that is open and cannot move has been copied, and the mover watches for a clash.
   if (reply.error != 0 && !reply.stays_local) return reply.error;
@@ -110,6 +100,20 @@ void end_pass_through_for(Table& table, int32_t id) {
   tx.edit(ended).process = tx[first].process;
   tx.release(first);
   state.distrust_before = tx.now();
+}
+
+int settle_descriptor(Table& table, int fd) {
+  const Handle<Entry> directory = placeholder_entry(table, fd);
+  struct stat status {};
+  if (!directory || sys::fstat(fd, status) != 0 || holds_locks(Identity::of(status))) return 0;
+  if (const int error = require_on_base(table, directory)) return error;
+  const BasePath path{table, directory};
+  if (path.error() != 0) return 0;
+  const Fd real{sys::open(path.at().dir, path.at().path, (sys::fcntl(fd, F_GETFL) & O_PATH) | O_DIRECTORY | O_CLOEXEC)};
+  if (!real) return 0;
+  sys::seek(real.get(), sys::seek(fd, 0, SEEK_CUR), SEEK_SET);  // where a listing has got to
+  sys::call(SYS_dup3, real.get(), fd, (sys::fcntl(fd, F_GETFD) & FD_CLOEXEC) != 0 ? O_CLOEXEC : 0);
+  return 0;
 }
 
 int settle_working_directory(Table& table) {

@@ -85,6 +85,11 @@ inline bool is_about_locks(int command) {
          command == F_GETLK || command == F_OFD_GETLK;
 }
 
+// inotify_add_watch(2), fanotify_mark(2), whose path may be null, and fcntl(F_NOTIFY).
+Handled watch(int fd, const char* path, uint32_t mask);
+Handled mark(int fd, unsigned flags, uint64_t mask, At path);
+Handled notify(int fd, long events);
+
 // Always handled inside a run.
 Handled exec(At path, char* const* arguments, char* const* environment, int flags);
 

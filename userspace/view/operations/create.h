@@ -20,9 +20,10 @@ struct NewLocal {
 // Has `make` create something at a path in a tier, and gives it this name. Returns what `make` does.
 // If that is a descriptor, so is `kind` a file.
 Result create_local(Location& at, const NewLocal& wanted, FunctionRef<long(const char*)> make);
-// The same on the base. `make` must fail with EEXIST if the name is taken. `source` is the name that it links to, if
-// any.
-Result create_on_base(Location& at, FunctionRef<long(At)> make, const Location* source = nullptr);
+// The same on the base. `source` is the name that `make` links to, if any. With `is_exclusive`, it must fail with
+// EEXIST if the name is taken. Without, the file may be another node's, and so gets the care that an original does.
+Result create_on_base(Location& at, FunctionRef<long(At)> make, const Location* source = nullptr,
+                      bool is_exclusive = true);
 
 // For the mover: gives a free name to what is at `path` in a tier, and moves it to its place there. It counts as no
 // change by the job. Both functions are called in the transaction that records it. Null if it fails or is not wanted.
@@ -45,8 +46,12 @@ class Inheritance {
 
 // Why the job may not make this name, or 0.
 Result check_new_name(Location& at, bool is_directory);
-// Whether work at this name goes straight to the base: by its rule, or because the whole run does for now.
+// Whether work at this name goes straight to the base: by its rule, because the whole run does for now, or for a
+// watcher.
 bool is_direct(const Location& at);
+// The job is about to remove, replace or truncate the base's file at this name. If that may be the last of an original,
+// flushes what the job wrote earlier, except at a `direct` path or in a pass-through. Returns 0 or minus an error.
+int flush_before_giving_up(const Location& at);
 Action action_at(const Location& at);
 // Whether tasks of the same step on other nodes may be about to use this name.
 bool may_be_shared(const Location& at);

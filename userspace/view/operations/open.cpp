@@ -14,6 +14,7 @@
 #include "view/resolve/base_path.h"
 #include "view/space.h"
 #include "view/usage.h"
+#include "view/watches.h"
 #include "view/wiped_tier.h"
 
 namespace sea::view {
@@ -86,8 +87,16 @@ Result open_local_to_write(Location& at, int flags) {
 Result replace_with_local(Location& at, int flags) {
   Table& table = at.table;
   const uid_t user = table.settings().user;
-  if (table.read([&] { return table[at.node.entry.ref].use.is_opened(); }) || is_direct(at) || may_be_shared(at))
+  const Entry entry = table.read([&] { return table[at.node.entry.ref]; });
+  if (may_be_shared(at)) return kUseBase;
+  // But for its watcher, such a file would have been replaced in a tier, and so in order.
+  if (is_watched(at) && (!entry.use.is_opened() || (entry.origin.is_created() && entry.was_read))) {
+    const int error = flush_before_giving_up(at);
+    if (Transaction tx{table}; error == 0 && table.alive(at.node.entry)) note_giving_up(tx, at.node.entry.ref);
+    if (error == 0 || entry.use.is_opened()) return error != 0 ? error : kUseBase;
+  } else if (entry.use.is_opened() || is_direct(at)) {
     return kUseBase;
+  }
   if (check_writable(table, at.parent, at.fresh) != 0) return kUseBase;
   // Only a directory's owner can put back the times that the mover's rename will change.
   if (user != 0 && table.read([&] { return directory_of(table, at.parent.ref).owner; }) != user) return kUseBase;
@@ -171,7 +180,8 @@ Result open_directory(Location& at, int flags) {
 Result open_unnamed(Location& at, int flags, mode_t mode) {
   Table& table = at.table;
   if (const Result error = check_writable(table, at.node.entry, at.fresh)) return error;
-  if (const auto tier = table.state().writes_through() ? std::nullopt : tier_with_room(table, 0)) {
+  const bool needs_base = table.state().writes_through() || table[at.node.entry.ref].is_watched();
+  if (const auto tier = needs_base ? std::nullopt : tier_with_room(table, 0)) {
     TierPath directory{table[table.settings().tiers[*tier].path]};
     directory << kFilesName;
     Fd file{sys::open(AT_FDCWD, directory.c_str(), for_tier(flags), mode)};
@@ -210,8 +220,12 @@ Result create(Location& at, int flags, mode_t mode) {
     if (result != kUseBase) return result;
   }
   await_room_on_base(at.table, at.parent);
-  const Result result =
-      create_on_base(at, [&](At path) -> long { return sys::open(path.dir, path.path, flags | O_EXCL, mode); });
+  // O_EXCL has the client look the name up a second time.
+  const bool is_exclusive = has(flags, O_EXCL) || !at.fresh.is_light || stays_local(action_at(at));
+  const auto make = [&](At path) -> long {
+    return sys::open(path.dir, path.path, is_exclusive ? flags | O_EXCL : flags, mode);
+  };
+  const Result result = create_on_base(at, make, nullptr, is_exclusive);
   if (result != -EEXIST || has(flags, O_EXCL)) return result;
   return on_base(at, [&](At path) -> long { return sys::open(path.dir, path.path, flags, mode); });
 }
