@@ -1,7 +1,10 @@
 #include "view/busy_programs.h"
 
+#include <dirent.h>
+
 #include "support/fd.h"
 #include "view/clients.h"
+#include "view/migration/descriptors.h"
 #include "view/watches.h"
 
 namespace sea::view {
@@ -21,10 +24,65 @@ bool is_open_to_write(const TierPath& path) {
   return result == -EAGAIN;
 }
 
+size_t bit_for(std::string_view path) { return hash_bytes(last_component(path), 0) % (8 * sizeof(Header::loaded_names)); }
+
+bool may_be_loaded(const Table& table, std::string_view path) {
+  const size_t bit = bit_for(path);
+  return (table.header().loaded_names[bit / 64] >> bit % 64 & 1) != 0;
+}
+
+// Not by device, which /proc gives differently from stat on an overlay and on btrfs.
+bool runs_code_from(std::string_view process, std::string_view name, uint64_t inode) {
+  Text<64> maps{"/proc/"};
+  bool runs = false;
+  for_each_line((maps << process << "/maps").c_str(), [&](std::string_view line) {
+    std::array<std::string_view, 5> fields;
+    for (std::string_view& field : fields) field = take_word(line);
+    runs = fields[1] == "r-xp" && take_number(fields[4]) == inode && last_component(line) == name;
+    return !runs;
+  });
+  return runs;
+}
+
+bool is_in_loader(const Table& table, std::string_view process) {
+  Text<64> link{"/proc/"};
+  std::array<char, 512> target;
+  const long size = sys::call(SYS_readlinkat, AT_FDCWD, (link << process << "/exe").c_str(), target.data(), target.size());
+  return size > 0 &&
+         last_component({target.data(), static_cast<size_t>(size)}) == last_component(table[table.settings().loader]);
+}
+
 }  // namespace
+
+void note_loaded_program(Table& table, std::string_view path) {
+  const size_t bit = bit_for(path);
+  table.header().loaded_names[bit / 64] |= uint64_t{1} << bit % 64;
+}
+
+bool is_loaded_program(const Table& table, At real) {
+  struct stat file {};
+  if (!may_be_loaded(table, real.path) || sys::stat(real.dir, real.path, file, 0) != 0 || !S_ISREG(file.st_mode) ||
+      (file.st_mode & 0111) == 0)
+    return false;
+  const Fd processes{sys::open(AT_FDCWD, "/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+  alignas(dirent64) std::array<char, 2048> records;
+  for (long size = 0; (size = sys::call(SYS_getdents64, processes.get(), records.data(), records.size())) > 0;) {
+    for (long offset = 0; offset < size;) {
+      const auto& record = *reinterpret_cast<const dirent64*>(records.data() + offset);
+      if (is_in_loader(table, record.d_name) && runs_code_from(record.d_name, last_component(real.path), file.st_ino))
+        return true;
+      offset += record.d_reclen;
+    }
+  }
+  return false;
+}
 
 bool is_running_program(Location& at, bool truncates) {
   if (at.node.kind != Kind::file || at.trailing_slash || at.read_only) return false;
+  const auto is_on_base = [&] { return !at.node.local || at.table[at.node.entry.ref].state.is_flushed(); };
+  if (may_be_loaded(at.table, at.name()) && at.table.read(is_on_base) &&
+      on_base(at, [&](At real) { return is_loaded_program(at.table, real) ? -ETXTBSY : 0; }) == -ETXTBSY)
+    return true;
   if (!at.node.local && is_watched(at)) return false;  // the base itself will say, and a watcher would hear the trial
   const bool could_be_running = at.table.read([&] {
     const Entry& entry = at.table[at.node.entry.ref];

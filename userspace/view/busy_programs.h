@@ -8,6 +8,11 @@ namespace sea::view {
 
 // For a call that is about to write to a file. False if the call goes to the base, which then answers for itself.
 bool is_running_program(Location& at, bool truncates);
+// The kernel does not count a program that sea-loader has mapped as running. So the run keeps a bit for its name, and
+// looks in /proc before an executable file of such a name is written to.
+void note_loaded_program(Table& table, std::string_view path);
+bool is_loaded_program(const Table& table, At real);
+
 // For a program that has just been flushed so that it can run: -ETXTBSY if its local file is open to write.
 Result check_closed(Location& at);
 

@@ -214,6 +214,12 @@ bool redirect_glibc_symbols() {
   return true;
 }
 
+bool is_first_defined_by_glibc(const char* name) {
+  const link_map* library = _r_debug.r_map;
+  while (library != nullptr && definition_in(*library, name).entry == nullptr) library = library->l_next;
+  return library == find_glibc();
+}
+
 void* find_own(const char* name) { return find_in(own_entry(), name); }
 
 bool is_hidden_here(const char* name) {

@@ -8,6 +8,7 @@ namespace sea::preload {
 
 // libc.so.6, or null.
 const link_map* find_glibc();
+bool is_first_defined_by_glibc(const char* name);
 void* find_in(const link_map& library, const char* name);
 // The first definition in a library after this one, or null.
 void* find_next(const char* name);

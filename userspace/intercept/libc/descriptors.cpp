@@ -96,9 +96,7 @@ SEA_WRAP(int, fcntl, (int fd, int command, ...)) {
   void* argument = va_arg(rest, void*);
   va_end(rest);
   const auto call = [&] { return next<"fcntl", int(int, int, ...)>()(fd, command, argument); };
-  if (command == F_SETLK || command == F_SETLKW || command == F_OFD_SETLK || command == F_OFD_SETLKW ||
-      command == F_GETLK || command == F_OFD_GETLK)
-    return lock(fd, call);
+  if (calls::is_about_locks(command)) return lock(fd, call);
   before_use();
   const Handled result = command == F_NOTIFY ? calls::notify(fd, reinterpret_cast<long>(argument)) : std::nullopt;
   return result ? static_cast<int>(answer(*result)) : call();

@@ -91,7 +91,7 @@ bool is_in_preload_library(const void* address) {
   return wrapper != nullptr ? wrapper : found;
 }
 
-// For RTLD_DEEPBIND and dlvsym, which find glibc's definitions before any preload library's.
+// For RTLD_DEEPBIND, RTLD_NEXT and dlvsym, which can find glibc's definitions before any preload library's.
 [[gnu::noinline]] void cover_glibc() {
   static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, [] {
@@ -133,6 +133,7 @@ SEA_WRAP(void*, dlmopen, (long space, const char* file, int flags)) {
 SEA_WRAP(void*, dlsym, (void* handle, const char* name)) {
   // Allocators and sanitizers ask for RTLD_NEXT while they start, when little else may be called.
   if (handle != RTLD_NEXT) review_libraries();
+  if (handle == RTLD_NEXT && has_joined() && find_own(name) != nullptr) cover_glibc();
   if (handle == RTLD_NEXT || (handle == RTLD_DEFAULT && !is_hidden_here(name))) return next_dlsym()(handle, name);
   return look_up_in_library(handle, name, __builtin_return_address(0));
 }

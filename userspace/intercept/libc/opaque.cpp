@@ -3,7 +3,7 @@
 
 #include <cstdio>
 
-#include "intercept/libc/membership.h"
+#include "intercept/libc/calls.h"
 #include "view/operations/attributes.h"
 #include "view/pass_through.h"
 
@@ -31,10 +31,8 @@ int leaving(Args... args) {
 
 template <Symbol Name, class... Args>
 int changing_user(uid_t effective, Args... args) {
-  const view::Table* run = current_run();
-  const bool changes =
-      run != nullptr && run->settings().user == 0 && effective != 0 && effective != static_cast<uid_t>(-1);
-  return changes ? leaving<Name>(args...) : call_next<Name>(args...);
+  calls::before_changing_user(effective, Name.text);
+  return call_next<Name>(args...);
 }
 
 }  // namespace

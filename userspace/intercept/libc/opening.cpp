@@ -10,20 +10,25 @@ namespace {
 
 bool takes_mode(int flags) { return (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE; }
 
+bool writes_to_old_file(int flags) {
+  return (flags & (O_WRONLY | O_RDWR | O_TRUNC)) != 0 && (flags & (O_PATH | O_DIRECTORY)) == 0 &&
+         (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
+}
+
 }  // namespace
 
 view::Result calls::open_managed(view::Location& at, int flags, mode_t mode) {
-  const bool writes_to_old_file = (flags & (O_WRONLY | O_RDWR | O_TRUNC)) != 0 &&
-                                  (flags & (O_PATH | O_DIRECTORY)) == 0 &&
-                                  (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
-  if (writes_to_old_file && view::is_running_program(at, (flags & O_TRUNC) != 0)) return -ETXTBSY;
+  if (writes_to_old_file(flags) && view::is_running_program(at, (flags & O_TRUNC) != 0)) return -ETXTBSY;
   return view::open(at, flags, mode);
 }
 
 Handled calls::open(At path, int flags, mode_t mode) {
-  return route(
+  const Handled opened = route(
       path, view::follow_for_open(flags), [&](view::Location& at) { return open_managed(at, flags, mode); },
       [&](At outside) -> long { return sys::open(outside.dir, outside.path, flags, mode); });
+  const bool is_running = !opened && writes_to_old_file(flags) && path.path != nullptr && in_run() &&
+                          view::is_loaded_program(*current_run(), path);
+  return is_running ? -ETXTBSY : opened;
 }
 
 SEA_WRAP(int, open, (const char* path, int flags, ...)) {

@@ -95,6 +95,8 @@ Handled route_file_call(long number, const syscalls::SystemCall& call, const Wor
       return calls::symlink(at(word, call.target).path, path);
     case Kind::change_directory:
       return change_directory(calls::chdir(path), number, word);
+    case Kind::watch:
+      return calls::watch(word[0], path.path, a);
     case Kind::other_look_up:
     case Kind::other_change:  // callers know that a file system or a kernel may lack these
       return route(
@@ -142,6 +144,8 @@ Handled route_other_call(long number, const Words& word) {
     case syscalls::kOpenTree:
     case syscalls::kMoveMount:
       return leave_run("a mount"), std::nullopt;
+    case SYS_fanotify_mark:
+      return calls::mark(a, b, c, {d, e});
     case SYS_bind:
     case SYS_connect:
     case SYS_sendto:
@@ -191,7 +195,9 @@ Handled route_call(long number, const Words& word, const void* caller) {
     case Kind::flock:
       return view::take_lock(*run, a, as_given);
     case Kind::fcntl:
-      return calls::is_about_locks(b) ? Handled{view::take_lock(*run, a, as_given)} : (before_use(), std::nullopt);
+      if (calls::is_about_locks(b)) return view::take_lock(*run, a, as_given);
+      before_use();
+      return static_cast<int>(b) == F_NOTIFY ? calls::notify(a, c) : std::nullopt;
     case Kind::copy_range:
       return calls::copy_range(a, b, c, d, e, f);
     default:

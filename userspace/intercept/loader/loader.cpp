@@ -16,6 +16,7 @@
 #include "intercept/trap/signals.h"
 #include "intercept/trap/workspace.h"
 #include "support/fd.h"
+#include "view/busy_programs.h"
 #include "view/migration/descriptor_swap.h"
 #include "view/pass_through.h"
 
@@ -112,7 +113,8 @@ uintptr_t prepare(int fd, const Startup& startup, const char* name) {
     return view::begin_pass_through(*run, program_invocation_short_name), 0;
   sys::close(fd);
   sys::call(SYS_prctl, PR_SET_NAME, program_invocation_short_name);
-  trap::set_own_program(own_program.data());
+  trap::set_own_program(startup.entry(AT_PHDR).a_un.a_val, own_program.data());
+  view::note_loaded_program(*run, own_program.data());
   preload::hide_library();
   startup.close_gap();
   return entry;

@@ -253,6 +253,18 @@ int prepare_loader_command(Table& table, char* const* arguments) {
   return 0;
 }
 
+// A number in /proc/self/status, or 0.
+uint64_t own_status(std::string_view label) {
+  uint64_t value = 0;
+  for_each_line("/proc/self/status", [&](std::string_view line) {
+    if (take_word(line) != label) return true;
+    std::string_view word = take_word(line);
+    value = take_number(word);
+    return false;
+  });
+  return value;
+}
+
 // Stands for one version of a program under one path outside the bases, for as long as the job makes no link outside
 // them. Zero if there is no such thing.
 [[gnu::hot]] uint64_t fingerprint_of(const Table& table, const char* path) {
@@ -285,18 +297,19 @@ bool is_go_program(const char* path) {
   return linking_of(Fd{sys::open(AT_FDCWD, path, O_RDONLY | O_CLOEXEC)}.get()) == Linking::go_with_glibc;
 }
 
-bool is_traced() {
-  bool traced = false;
-  for_each_line("/proc/self/status", [&](std::string_view line) {
-    if (take_word(line) != "TracerPid:") return true;
-    traced = take_word(line) != "0";
-    return false;
-  });
-  return traced;
+bool is_traced() { return own_status("TracerPid:") != 0; }
+
+void note_hindering_filter(Table& table) {
+  const auto count = static_cast<uint32_t>(own_status("Seccomp_filters:") + 1);
+  std::atomic<uint32_t>& least = table.header().hindering_filters;
+  for (uint32_t seen = least; (seen == 0 || count < seen) && !least.compare_exchange_weak(seen, count);) {
+  }
 }
 
 [[gnu::hot]] bool may_trap(const Table& table) {
-  return table.settings().loader.size != 0 && !(table.header().has_debugger && is_traced());
+  const uint32_t hindering = table.header().hindering_filters;
+  return table.settings().loader.size != 0 && !(table.header().has_debugger && is_traced()) &&
+         (hindering == 0 || own_status("Seccomp_filters:") < hindering);
 }
 
 [[gnu::hot]] PreparedExec prepare_exec(Table& table, const char* path, char* const* arguments) {

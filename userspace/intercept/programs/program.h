@@ -26,6 +26,8 @@ bool is_beyond_preload(const char* path);
 bool is_go_program(const char* path);
 
 bool is_traced();
+// Comes before this process installs a seccomp filter that could kill a child for starting the trap.
+void note_hindering_filter(Table& table);
 // Whether this process, or the program that it becomes, may have its system calls trapped. A debugger would stop at
 // each of them, and would not find its program in sea-loader.
 bool may_trap(const Table& table);

@@ -39,14 +39,27 @@ long arm() {
 
 [[gnu::hot]] bool is_on() { return selector.load(std::memory_order_relaxed); }  // it publishes nothing
 
-[[gnu::hot, gnu::used]] void sea_arm_thread() {
-  if (is_on()) arm();
+[[gnu::hot]] void arm_thread() {
+  if (!is_on()) return;
+  unblock_trap_signal();
+  arm();
 }
 
-[[gnu::hot]] void arm_after_fork() {
+[[gnu::used]] void sea_arm_child() {
+  if (!is_on()) return;
+  if (!owns_memory()) use_signal_stack();
+  arm();
+}
+
+[[gnu::hot]] void arm_after_clone() {
   if (!is_on()) return;
   armed_process = enter_kernel(SYS_getpid);
   arm();
+}
+
+[[gnu::hot]] void arm_after_fork() {
+  if (is_on()) unblock_trap_signal();  // glibc blocks all signals on the threads that it starts for itself
+  arm_after_clone();
 }
 
 void disarm_thread() {

@@ -28,7 +28,11 @@ inline bool holds(Code code, const void* address) {
 bool start_trapping(Code trusted);
 bool is_on();
 // For each new thread.
-extern "C" void sea_arm_thread();
+void arm_thread();
+// For a thread or a child of vfork that a trapped call has made.
+extern "C" void sea_arm_child();
+// In the child: the first if it is still in the trap's handler.
+void arm_after_clone();
 void arm_after_fork();
 void disarm_thread();
 // Ends the trap for the whole process, or for just this child if its memory is its parent's.

@@ -3,17 +3,26 @@
 #include <sched.h>
 
 #include "intercept/trap/arming.h"
+#include "intercept/trap/signals.h"
+#include "intercept/trap/stacks.h"
 #include "intercept/trap/workspace.h"
 
 namespace sea::trap {
 namespace {
+
+// As clone takes them.
+Words arguments_of(const Frame& frame) {
+  if (frame.number() == SYS_clone) return frame.arguments();
+  return {Word{frame.number() == SYS_vfork ? CLONE_VM | CLONE_VFORK | SIGCHLD : SIGCHLD}};
+}
 
 long clone_on(const char* stack, const Words& word) {
   return sea_enter_kernel(SYS_clone, word[0], sys::word(stack), word[2], word[3], word[4]);
 }
 
 // The child goes on from a copy of the frame that ends at `top`, and so has all the registers that it should.
-long start_in_shared_memory(const Frame& frame, const Words& word, char* top, const stack_t& signal_stack) {
+long start_in_shared_memory(const Frame& frame, char* top, const stack_t& signal_stack) {
+  const Words word = arguments_of(frame);
   const Frame child = frame.copy_below(top);
   child.finish(0);
   if (const char* stack = word[1]) child.set_stack(stack);
@@ -23,42 +32,37 @@ long start_in_shared_memory(const Frame& frame, const Words& word, char* top, co
 
 // The child may write over the parent's frame, so the parent waits elsewhere with a copy. The child's own stack can be
 // too small for any frame, as posix_spawn's is in musl.
-void serve_vfork(const Frame& frame, const Words& word) {
+void serve_vfork(const Frame& frame) {
   Workspace* workspace = Workspace::take();
   if (workspace == nullptr) return frame.finish(-ENOMEM);
-  char* const home = frame.end();
-  const Frame kept = frame.copy_below(workspace->stack_top());
-  call_on_stack(kept.start(), [&](char*) {
-    // Nothing on the old stack can be read once the child has run.
-    Workspace& own = *workspace;
-    char* const top = home;
-    const Frame parent = kept;
+  work_elsewhere(frame, *workspace, [](const Frame& parent, Workspace& own) {
     const stack_t spare = own.spare_stack();
-    const long child = start_in_shared_memory(parent, word, static_cast<char*>(spare.ss_sp) + spare.ss_size, spare);
+    const long child = start_in_shared_memory(parent, static_cast<char*>(spare.ss_sp) + spare.ss_size, spare);
     if (child > 0) Workspace::release_for(child);
     parent.finish(child);
-    const Frame back = parent.copy_below(top);
-    call_on_stack(back.start(), [&own, back](char*) {
-      const Frame last = back;
-      own.release();
-      last.resume();
-    });
   });
 }
 
 }  // namespace
 
-void serve_clone(const Frame& frame, const Words& word) {
+bool needs_clone3(const Words& word) {
+  constexpr uint64_t kTimeSpaceOrCgroup = 0x2'0000'0080;  // CLONE_NEWTIME and CLONE_INTO_CGROUP
+  const uint64_t* flags = word[0];
+  return can_read(flags) && (*flags & kTimeSpaceOrCgroup) != 0;
+}
+
+void serve_clone(const Frame& frame) {
+  const Words word = arguments_of(frame);
   const long flags = word[0];
   char* stack = word[1];
   if ((flags & CLONE_VM) != 0) {
-    if ((flags & CLONE_VFORK) != 0 || stack == nullptr) return serve_vfork(frame, word);
+    if ((flags & CLONE_VFORK) != 0 || stack == nullptr) return serve_vfork(frame);
     // Some programs leave the child's arguments just below its stack pointer.
     char* top = stack - (frame.stack() - frame.free_stack());
-    return frame.finish(start_in_shared_memory(frame, word, top, {nullptr, SS_DISABLE, 0}));
+    return frame.finish(start_in_shared_memory(frame, top, {nullptr, SS_DISABLE, 0}));
   }
   const long child = clone_on(nullptr, word);
-  if (child == 0) arm_after_fork();
+  if (child == 0) arm_after_clone();
   if (child == 0 && stack != nullptr) frame.set_stack(stack);
   frame.finish(child);
 }

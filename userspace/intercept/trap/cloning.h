@@ -5,7 +5,10 @@
 
 namespace sea::trap {
 
-// Ends a trapped clone, fork or vfork, given clone's arguments.
-void serve_clone(const Frame& frame, const Words& word);
+// Ends a trapped clone, fork or vfork.
+void serve_clone(const Frame& frame);
+
+// Whether a clone3 asks for something that clone cannot express.
+bool needs_clone3(const Words& word);
 
 }  // namespace sea::trap

@@ -4,6 +4,8 @@
 #include <sys/ptrace.h>
 
 #include "intercept/libc/raw_calls.h"
+#include "intercept/programs/execution.h"
+#include "intercept/programs/program.h"
 #include "intercept/trap/cloning.h"
 #include "intercept/trap/filters.h"
 #include "intercept/trap/own_program.h"
@@ -23,9 +25,18 @@ constexpr long kClone3 = 435;
 constinit Code left_alone;
 constinit std::atomic<bool> served_paths{false};
 
+// exec makes copies of its lists on the stack: one for each interpreter, and a few more.
+size_t room_for_lists(long number, const Words& word) {
+  constexpr size_t kCopies = 10;
+  const syscalls::SystemCall call = syscalls::describe(number);
+  if (call.kind != syscalls::Kind::execute) return 0;
+  const size_t path = call.subject.detail;
+  return kCopies * sizeof(char*) * (view::count_of(word[path + 1]) + view::count_of(word[path + 2]));
+}
+
 // False if there is no memory for a workspace.
-bool in_workspace(const Frame& frame, FunctionRef<void()> work) {
-  Workspace* workspace = Workspace::take();
+bool in_workspace(const Frame& frame, size_t room, FunctionRef<void()> work) {
+  Workspace* workspace = Workspace::take(room);
   if (workspace == nullptr) return false;
   workspace->run(frame.signal_mask(), work);
   workspace->release();
@@ -34,29 +45,50 @@ bool in_workspace(const Frame& frame, FunctionRef<void()> work) {
 
 // The process goes on without the trap, and so the run passes through for it.
 void give_up(const Frame& frame) {
-  const auto pass_through = [] {
-    if (view::Table* run = preload::current_run()) view::begin_pass_through(*run, program_invocation_short_name);
+  const auto pass_through = [&] {
+    view::Table* run = preload::current_run();
+    if (run == nullptr) return;
+    if (displaces_trap(frame.number(), frame.arguments())) view::note_hindering_filter(*run);
+    view::begin_pass_through(*run, program_invocation_short_name);
   };
-  if (!in_workspace(frame, pass_through)) return frame.finish(-ENOMEM);
+  if (!in_workspace(frame, 0, pass_through)) return frame.finish(-ENOMEM);
   stop_trapping();
   frame.retry();
 }
 
+bool has_bad_path(const syscalls::SystemCall& call, const Words& word) {
+  const auto is_bad = [&](syscalls::Operand operand) {
+    const long address = preload::argument(word, operand.detail);
+    return address != 0 && !can_read(Word{address & ~7L});
+  };
+  return is_bad(call.subject) || is_bad(call.target);
+}
+
 void serve_in_view(const Frame& frame) {
   const long number = frame.number();
-  const bool takes_path = syscalls::describe(number).takes_path();
-  if (takes_path && !has_served_paths()) served_paths = true;
+  const Words word = frame.arguments();
+  const syscalls::SystemCall call = syscalls::describe(number);
+  if (call.takes_path() && has_bad_path(call, word)) return frame.finish(-EFAULT);
+  if (call.takes_path() && !has_served_paths()) served_paths = true;
   // Without a workspace, only a call that could reach the wrong file need fail.
-  Handled result = takes_path ? Handled{-ENOMEM} : std::nullopt;
-  in_workspace(frame, [&] {
-    result = serve_own_program(number, frame.arguments());
-    if (!result) result = preload::route_call(number, frame.arguments(), nullptr);
+  Handled result = call.takes_path() ? Handled{-ENOMEM} : std::nullopt;
+  in_workspace(frame, room_for_lists(number, word), [&] {
+    result = serve_own_program(number, word);
+    if (!result) result = preload::route_call(number, word, nullptr);
   });
   result ? frame.finish(*result) : frame.pass_on();
 }
 
-void serve(const Frame& frame) {
+bool ends_trap(const Frame& frame) {
   const Words word = frame.arguments();
+  return frame.number() == kClone3 || (frame.number() == SYS_ptrace && word[0].value == PTRACE_TRACEME) ||
+         displaces_trap(frame.number(), word);
+}
+
+// The program's handlers can run while this waits.
+void serve_or_give_up(const Frame& frame) { ends_trap(frame) ? give_up(frame) : serve_in_view(frame); }
+
+void serve(const Frame& frame) {
   switch (frame.number()) {
     case SYS_futex:
       return frame.pass_on();
@@ -71,18 +103,18 @@ void serve(const Frame& frame) {
     case SYS_munmap:
       return serve_munmap(frame);
     case SYS_clone:
-      return serve_clone(frame, word);
     case SYS_fork:
-      return serve_clone(frame, {Word{SIGCHLD}});
     case SYS_vfork:
-      return serve_clone(frame, {Word{CLONE_VM | CLONE_VFORK | SIGCHLD}});
-    case kClone3:  // its callers all turn to clone, as they must in a container
-      return frame.finish(-ENOSYS);
+      return serve_clone(frame);
+    case kClone3:  // its callers turn to clone, as they must in a container
+      if (!needs_clone3(frame.arguments())) return frame.finish(-ENOSYS);
+      break;
     default:
       break;
   }
-  const bool invites_debugger = frame.number() == SYS_ptrace && word[0].value == PTRACE_TRACEME;
-  invites_debugger || displaces_trap(frame.number(), word) ? give_up(frame) : serve_in_view(frame);
+  Workspace* workspace = crowds_signal_stack(frame) ? Workspace::take() : nullptr;
+  if (workspace == nullptr) return serve_or_give_up(frame);
+  work_elsewhere(frame, *workspace, [](const Frame& moved, Workspace&) { serve_or_give_up(moved); });
 }
 
 }  // namespace
@@ -91,14 +123,7 @@ void handle_signal(int, siginfo_t* information, void* context) {
   const Frame frame{context};
   if (information->si_code != kDispatched) return deliver_to_program(information, context);
   if (information->si_arch != kArchitecture) return give_up(frame);
-  if (holds(left_alone, frame.instruction())) return frame.pass_on();
-  if (!crowds_signal_stack(frame)) return serve(frame);
-  const Frame moved = frame.copy_below(frame.free_stack());
-  call_on_stack(moved.start(), [moved](char*) {
-    const Frame own = moved;  // another signal may write over the signal stack
-    serve(own);
-    own.resume();
-  });
+  holds(left_alone, frame.instruction()) ? frame.pass_on() : serve(frame);
 }
 
 [[gnu::hot]] void leave_alone(Code dynamic_loader) { left_alone = dynamic_loader; }

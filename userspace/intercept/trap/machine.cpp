@@ -66,7 +66,7 @@ sea_label sea_call_on_stack
   .cfi_endproc
 
 sea_label sea_start_child
-  call sea_arm_thread
+  call sea_arm_child
 sea_label sea_return_from_signal
   mov $15, %eax
   jmp *sea_gate(%rip)

@@ -5,7 +5,8 @@
 
 namespace sea::trap {
 
-void set_own_program(const char* path);
+// Given an address that is mapped from the program's file, and the path that it has now.
+void set_own_program(uintptr_t address, const char* path);
 // Makes a call that is about that link.
 preload::Handled serve_own_program(long number, preload::Words word);
 

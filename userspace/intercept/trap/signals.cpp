@@ -25,6 +25,12 @@ long set_real_action(int signal, const Action* wanted, Action* earlier) {
   return enter_kernel(SYS_rt_sigaction, signal, wanted, earlier, sizeof(uint64_t));
 }
 
+[[gnu::hot]] void set_own_action(uint64_t flags, Action* earlier) {
+  const Action own{as<void(int)>(handle_signal), flags | SA_SIGINFO | SA_RESTART | kHasRestorer, sea_return_from_signal,
+                   ~uint64_t{0}};
+  set_real_action(SIGSYS, &own, earlier);
+}
+
 // Comes before each handler that was installed by a trapped call. sigsuspend, ppoll and their kin can have blocked
 // SIGSYS for as long as it runs. It ends in a jump, so that an unwinder meets no frame of Sea's.
 void relay(int signal, siginfo_t* information, void* context) {
@@ -35,11 +41,11 @@ void relay(int signal, siginfo_t* information, void* context) {
 
 bool is_relay(sighandler_t handler) { return as<Handler>(handler) == relay; }
 
-// The kernel is asked, so that a bad address gives EFAULT: some libraries test addresses so. All is blocked already.
-bool can_read(const void* word) { return enter_kernel(SYS_rt_sigprocmask, SIG_BLOCK, word, 0, sizeof(uint64_t)) == 0; }
 bool can_write(void* word) { return enter_kernel(SYS_rt_sigprocmask, SIG_BLOCK, 0, word, sizeof(uint64_t)) == 0; }
 
 }  // namespace
+
+bool can_read(const void* word) { return enter_kernel(SYS_rt_sigprocmask, SIG_BLOCK, word, 0, sizeof(uint64_t)) == 0; }
 
 void set_mask(uint64_t mask) { enter_kernel(SYS_rt_sigprocmask, SIG_SETMASK, &mask, 0, sizeof mask); }
 
@@ -65,6 +71,7 @@ long change_action(int signal, const Action* wanted, Action* earlier) {
   } else if (wanted != nullptr && owns_memory()) {
     programs_action = *wanted;
   }
+  if (wanted != nullptr && is_function(wanted->handler)) notice_action(signal, wanted->flags);
   if (earlier != nullptr) *earlier = before;
   return 0;
 }
@@ -74,11 +81,12 @@ sighandler_t shown_handler(int signal, sighandler_t real) {
 }
 
 [[gnu::hot]] void take_over_signal() {
-  // On the signal stack if there is one, since a goroutine's own stack has no room for a frame.
-  const Action own{as<void(int)>(handle_signal), SA_SIGINFO | SA_ONSTACK | SA_RESTART | kHasRestorer,
-                   sea_return_from_signal, ~uint64_t{0}};
-  set_real_action(SIGSYS, &own, &programs_action);
+  set_own_action(0, &programs_action);
   unblock_trap_signal();
+}
+
+void use_signal_stack() {
+  if (is_on()) set_own_action(SA_ONSTACK, nullptr);
 }
 
 void give_back_signals() {

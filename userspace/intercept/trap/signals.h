@@ -15,6 +15,9 @@ constexpr uint64_t real_mask(uint64_t mask) {
 }
 constexpr uint64_t shown_mask(uint64_t mask) { return (mask & bit_of(SIGSTKFLT)) != 0 ? mask | bit_of(SIGSYS) : mask; }
 void set_mask(uint64_t mask);
+// Whether these eight bytes are there, so that a bad address gives EFAULT: some libraries test addresses so. Only while
+// all signals are blocked.
+bool can_read(const void* word);
 // For a thread whose mask was set out of the trap's sight.
 void unblock_trap_signal();
 
@@ -31,6 +34,13 @@ long change_action(int signal, const Action* wanted, Action* earlier);
 sighandler_t shown_handler(int signal, sighandler_t real);
 
 void take_over_signal();
+// From now on the trap's own signal arrives on the thread's signal stack, for code whose stack has no room for a frame.
+// That is not the rule, since many programs leave a signal stack that is tiny or long freed.
+void use_signal_stack();
+// For each handler that the program installs: only Go's runtime asks for the signal stack for these signals.
+inline void notice_action(int signal, uint64_t flags) {
+  if ((flags & SA_ONSTACK) != 0 && (signal == SIGURG || signal == SIGPIPE || signal == SIGSYS)) use_signal_stack();
+}
 void give_back_signals();
 // For a SIGSYS that was sent, or that the program's own seccomp filter raised.
 void deliver_to_program(siginfo_t* information, void* context);

@@ -4,6 +4,7 @@
 
 #include "intercept/trap/arming.h"
 #include "intercept/trap/signals.h"
+#include "intercept/trap/workspace.h"
 
 namespace sea::trap {
 namespace {
@@ -66,6 +67,25 @@ void serve_munmap(const Frame& frame) {
     return frame.pass_on();
   disarm_thread();
   frame.retry();
+}
+
+void work_elsewhere(const Frame& frame, Workspace& workspace, void (*work)(const Frame&, Workspace&)) {
+  char* const home = frame.end();
+  const Frame kept = frame.copy_below(workspace.stack_top());
+  call_on_stack(kept.start(), [&](char*) {
+    // Nothing on the old stack can be read once the work has begun.
+    Workspace& own = workspace;
+    char* const top = home;
+    const Frame moved = kept;
+    work(moved, own);
+    const Frame back = moved.copy_below(top);
+    call_on_stack(back.start(), [&own, back](char*) {
+      const Frame last = back;
+      own.release();
+      last.resume();
+    });
+  });
+  __builtin_unreachable();
 }
 
 bool crowds_signal_stack(const Frame& frame) {

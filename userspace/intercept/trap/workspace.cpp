@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <bit>
 #include <new>
 
 #include "intercept/trap/arming.h"
@@ -13,7 +14,7 @@ namespace sea::trap {
 namespace {
 
 constexpr size_t kPage = 4096;
-constexpr size_t kStackBytes = 1 << 20;      // exec copies lists of arguments there
+constexpr size_t kStackBytes = 1 << 20;
 constexpr size_t kThreadRecordBytes = 3072;  // glibc's struct pthread, which is left as zeros
 
 constinit size_t variable_bytes = 0;
@@ -67,9 +68,9 @@ long call_through_gate(long number, const Words& word) {
 }
 
 // From the bottom: a guard page, the stack, the thread-local variables, the thread's record, and this object.
-Workspace* Workspace::make() {
+Workspace* Workspace::make(size_t stack_bytes) {
   static_assert(kThreadRecordBytes + sizeof(Workspace) <= kPage);
-  const size_t size = kPage + kStackBytes + variable_bytes + kPage;
+  const size_t size = kPage + stack_bytes + variable_bytes + kPage;
   const long mapped = enter_kernel(SYS_mmap, 0, size, PROT_READ | PROT_WRITE,
                                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
   if (mapped < 0) return nullptr;
@@ -79,18 +80,22 @@ Workspace* Workspace::make() {
   // The ABI has the record begin with its own address, and glibc keeps another copy two words on.
   reinterpret_cast<char**>(pointer)[0] = reinterpret_cast<char**>(pointer)[2] = pointer;
   auto* made = new (pointer + kThreadRecordBytes) Workspace;
-  made->stack_top_ = bottom + kPage + kStackBytes;
+  made->stack_top_ = bottom + kPage + stack_bytes;
+  made->stack_bytes_ = stack_bytes;
   made->thread_pointer_ = pointer;
   for (made->next_ = workspaces; !workspaces.compare_exchange_weak(made->next_, made);) {
   }
   return made;
 }
 
-Workspace* Workspace::take() {
+Workspace* Workspace::take(size_t room) {
+  const size_t needed = std::bit_ceil(kStackBytes / 2 + room + 1);
   for (Workspace* each = workspaces; each != nullptr; each = each->next_) {
-    if (!each->is_taken_.load(std::memory_order_relaxed) && !each->is_taken_.exchange(true)) return each;
+    if (each->stack_bytes_ >= needed && !each->is_taken_.load(std::memory_order_relaxed) &&
+        !each->is_taken_.exchange(true))
+      return each;
   }
-  return make();
+  return make(needed);
 }
 
 void Workspace::release_for(long child) {

@@ -13,8 +13,8 @@ class Workspace {
   // one of Sea's thread-local variables does not start as zero, since nothing here would give it its value.
   static bool set_up(size_t reach);
 
-  // Null if there is no memory.
-  static Workspace* take();
+  // Null if there is no memory. `room` is for what the call puts on the stack beyond the usual.
+  static Workspace* take(size_t room = 0);
   void release() { is_taken_.store(false, std::memory_order_release); }  // pairs with take()
   // Releases those that a child of vfork was using as it started its program.
   static void release_for(long child);
@@ -34,7 +34,7 @@ class Workspace {
   HeldMutexes& mutexes() { return mutexes_; }
 
  private:
-  static Workspace* make();
+  static Workspace* make(size_t stack_bytes);
   long call(long number, const Words& word);
   long call_as_program(long number, const Words& word);
 
@@ -42,6 +42,7 @@ class Workspace {
   std::atomic<long> starting_process_{0};  // the one that is in execve from here
   Workspace* next_ = nullptr;
   char* stack_top_ = nullptr;
+  size_t stack_bytes_ = 0;
   char* thread_pointer_ = nullptr;
   HeldMutexes mutexes_;
 

@@ -55,10 +55,9 @@ void keep_unblocked(ucontext_t& context) {
   if (mask != trap::real_mask(mask) && is_trapping()) mask = trap::real_mask(mask);
 }
 
-}  // namespace
-
-SEA_WRAP(int, sigaction, (int signal, const struct sigaction* wanted, struct sigaction* earlier)) {
-  if (!is_trapping()) return call_next<"sigaction">(signal, wanted, earlier);
+template <Symbol Name>
+int set_action(int signal, const struct sigaction* wanted, struct sigaction* earlier) {
+  if (!is_trapping()) return call_next<Name>(signal, wanted, earlier);
   struct sigaction real {};
   if (wanted != nullptr) real = *wanted;
   if (signal == SIGSYS) {
@@ -69,23 +68,39 @@ SEA_WRAP(int, sigaction, (int signal, const struct sigaction* wanted, struct sig
     return 0;
   }
   first_word(real.sa_mask) = trap::real_mask(first_word(real.sa_mask));
-  const int result = call_next<"sigaction">(signal, wanted != nullptr ? &real : nullptr, earlier);
+  trap::notice_action(signal, static_cast<unsigned>(real.sa_flags));
+  const int result = call_next<Name>(signal, wanted != nullptr ? &real : nullptr, earlier);
   if (result != 0 || earlier == nullptr) return result;
   earlier->sa_handler = trap::shown_handler(signal, earlier->sa_handler);
   first_word(earlier->sa_mask) = trap::shown_mask(first_word(earlier->sa_mask));
   return 0;
 }
-SEA_ALIAS(__sigaction, sigaction);
+
+}  // namespace
+
+// No spelling is an alias of another: a later library's sigaction may call __sigaction to reach glibc's.
+SEA_WRAP(int, sigaction, (int signal, const struct sigaction* wanted, struct sigaction* earlier)) {
+  return set_action<"sigaction">(signal, wanted, earlier);
+}
+SEA_WRAP(int, __sigaction, (int signal, const struct sigaction* wanted, struct sigaction* earlier)) {
+  return set_action<"__sigaction">(signal, wanted, earlier);
+}
 
 SEA_WRAP(sighandler_t, signal, (int signal, sighandler_t handler)) {
   return set_handler<"signal">(signal, handler, SA_RESTART);
 }
-SEA_ALIAS(bsd_signal, signal);
-SEA_ALIAS(ssignal, signal);
+SEA_WRAP(sighandler_t, bsd_signal, (int signal, sighandler_t handler)) {
+  return set_handler<"bsd_signal">(signal, handler, SA_RESTART);
+}
+SEA_WRAP(sighandler_t, ssignal, (int signal, sighandler_t handler)) {
+  return set_handler<"ssignal">(signal, handler, SA_RESTART);
+}
 SEA_WRAP(sighandler_t, sysv_signal, (int signal, sighandler_t handler)) {
   return set_handler<"sysv_signal">(signal, handler, SA_RESETHAND | SA_NODEFER);
 }
-SEA_ALIAS(__sysv_signal, sysv_signal);
+SEA_WRAP(sighandler_t, __sysv_signal, (int signal, sighandler_t handler)) {
+  return set_handler<"__sysv_signal">(signal, handler, SA_RESETHAND | SA_NODEFER);
+}
 SEA_WRAP(sighandler_t, sigset, (int signal, sighandler_t handler)) { return set_handler<"sigset">(signal, handler, 0); }
 SEA_WRAP(int, sigignore, (int signal)) { return set_handler<"signal">(signal, SIG_IGN, 0) == SIG_ERR ? -1 : 0; }
 
@@ -101,7 +116,7 @@ SEA_WRAP(int, sighold, (int signal)) { return change_mask_the_old_way<"sighold">
 
 // A handler that interrupts one of these runs with the mask that the call was given.
 SEA_WRAP(int, sigsuspend, (const sigset_t* mask)) { return call_next<"sigsuspend">(RealSet{mask}.get()); }
-SEA_ALIAS(__sigsuspend, sigsuspend);
+SEA_WRAP(int, __sigsuspend, (const sigset_t* mask)) { return call_next<"__sigsuspend">(RealSet{mask}.get()); }
 SEA_WRAP(int, ppoll, (void* files, unsigned long count, const timespec* timeout, const sigset_t* mask)) {
   return call_next<"ppoll">(files, count, timeout, RealSet{mask}.get());
 }

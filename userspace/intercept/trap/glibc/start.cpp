@@ -26,7 +26,11 @@ constinit std::atomic<bool> has_tried{false};
 
 // The trap gives Sea's code a thread pointer of its own, which a sanitizer's string functions could not live with.
 bool has_plain_string_functions(trap::Code glibc) {
-  return trap::holds(glibc, reinterpret_cast<void*>(memmove)) && trap::holds(glibc, reinterpret_cast<void*>(strlen));
+  // A program that is not position-independent gives a function whose address it takes one of its own.
+  const auto is_plain = [&](void* address, const char* name) {
+    return trap::holds(glibc, address) || is_first_defined_by_glibc(name);
+  };
+  return is_plain(reinterpret_cast<void*>(memmove), "memmove") && is_plain(reinterpret_cast<void*>(strlen), "strlen");
 }
 
 size_t reach_of_variables() {
@@ -61,6 +65,7 @@ size_t reach_of_variables() {
 // The process then goes on as on a kernel that has no trap.
 void make_way() {
   view::Table* run = current_run();
+  if (run != nullptr) view::note_hindering_filter(*run);
   if (run != nullptr && trap::has_served_paths()) view::begin_pass_through(*run, program_invocation_short_name);
   trap::stop_trapping();
   if (run != nullptr && trap::owns_memory()) view::review_loaded_code(*run);
@@ -78,7 +83,7 @@ bool starts_process(long number, const Words& word) {
 }
 
 [[gnu::hot]] bool trap_main_thread() {
-  if (has_tried) trap::sea_arm_thread();
+  if (has_tried) trap::arm_thread();
   return is_trapping();
 }
 
@@ -87,11 +92,24 @@ Handled guard_trap(long number, const Words& word) {
   if (matters ? !is_trapping() : !trap::is_on()) return std::nullopt;
   if (number == SYS_rt_sigaction && word[3].value == sizeof(uint64_t))
     return trap::change_action(word[0], word[1], word[2]);
+  if (number == SYS_rt_sigprocmask) {
+    const long result = trap::sea_enter_kernel(number, word[0], word[1], word[2], word[3]);
+    trap::unblock_trap_signal();
+    return result;
+  }
   if (trap::displaces_trap(number, word)) make_way();
   if (!starts_process(number, word)) return std::nullopt;
   const long child = call_kernel(number, word);
   if (child == 0) trap::arm_after_fork();
   return child;
+}
+
+// The start-up code of every library calls this if it is defined, and so the trap is there for their constructors, which
+// run before this library's own. A program that was built for gprof has a definition that comes first.
+SEA_WRAP(void, __gmon_start__, ()) {
+  const int saved = errno;
+  is_trapping();
+  errno = saved;
 }
 
 SEA_WRAP(int, prctl, (int option, ...)) {

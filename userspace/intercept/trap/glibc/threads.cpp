@@ -33,8 +33,7 @@ struct Start {
     const Start start = *static_cast<Start*>(given);
     pthread_once(&key_once, [] { has_ending_key = pthread_key_create(&ending_key, on_ending) == 0; });
     if (has_ending_key) pthread_setspecific(ending_key, reinterpret_cast<void*>(1));
-    trap::unblock_trap_signal();
-    trap::sea_arm_thread();
+    trap::arm_thread();
     free(given);
     return start.routine(start.argument);
   }
