@@ -309,7 +309,7 @@ struct Header {
   std::atomic<uint32_t> migrations;       // open files have moved
   std::atomic<uint32_t> migrations_open;  // ... and this many are still held where they were
   std::atomic<uint32_t> containers_entered;
-  std::atomic<bool> has_debugger;  // some process of the run may be under ptrace
+  std::atomic<bool> has_debugger;           // some process of the run may be under ptrace
   std::atomic<uint32_t> hindering_filters;  // a process with this many seccomp filters may not be trapped, unless 0
   std::array<std::atomic<uint64_t>, 8> loaded_names;  // see busy_programs.h
   std::atomic<uint32_t> doorbell;

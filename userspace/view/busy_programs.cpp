@@ -24,7 +24,9 @@ bool is_open_to_write(const TierPath& path) {
   return result == -EAGAIN;
 }
 
-size_t bit_for(std::string_view path) { return hash_bytes(last_component(path), 0) % (8 * sizeof(Header::loaded_names)); }
+size_t bit_for(std::string_view path) {
+  return hash_bytes(last_component(path), 0) % (8 * sizeof(Header::loaded_names));
+}
 
 bool may_be_loaded(const Table& table, std::string_view path) {
   const size_t bit = bit_for(path);
@@ -47,7 +49,8 @@ bool runs_code_from(std::string_view process, std::string_view name, uint64_t in
 bool is_in_loader(const Table& table, std::string_view process) {
   Text<64> link{"/proc/"};
   std::array<char, 512> target;
-  const long size = sys::call(SYS_readlinkat, AT_FDCWD, (link << process << "/exe").c_str(), target.data(), target.size());
+  const long size =
+      sys::call(SYS_readlinkat, AT_FDCWD, (link << process << "/exe").c_str(), target.data(), target.size());
   return size > 0 &&
          last_component({target.data(), static_cast<size_t>(size)}) == last_component(table[table.settings().loader]);
 }

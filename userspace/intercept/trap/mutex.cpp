@@ -19,7 +19,9 @@ void keep_order() { std::atomic_signal_fence(std::memory_order_seq_cst); }
 
 }  // namespace
 
-robust_list* HeldMutexes::link_of(pthread_mutex_t& mutex) const { return Word{sys::word(&mutex) - list_->futex_offset}; }
+robust_list* HeldMutexes::link_of(pthread_mutex_t& mutex) const {
+  return Word{sys::word(&mutex) - list_->futex_offset};
+}
 
 void HeldMutexes::begin() {
   thread_ = static_cast<unsigned>(enter_kernel(SYS_gettid));

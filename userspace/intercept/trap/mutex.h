@@ -7,8 +7,9 @@
 
 namespace sea::trap {
 
-// The kernel keeps one list of held locks for a thread. These join the program's, or make one if it has none that suits,
-// until finish(). A dead holder's lock is simply taken, since all who use the table repair it whatever they are told.
+// The kernel keeps one list of held locks for a thread. These join the program's, or make one if it has none that
+// suits, until finish(). A dead holder's lock is simply taken, since all who use the table repair it whatever they are
+// told.
 class HeldMutexes {
  public:
   int try_lock(pthread_mutex_t& mutex) { return take(mutex, false); }

@@ -104,8 +104,8 @@ Handled guard_trap(long number, const Words& word) {
   return child;
 }
 
-// The start-up code of every library calls this if it is defined, and so the trap is there for their constructors, which
-// run before this library's own. A program that was built for gprof has a definition that comes first.
+// The start-up code of every library calls this if it is defined, and so the trap is there for their constructors,
+// which run before this library's own. A program that was built for gprof has a definition that comes first.
 SEA_WRAP(void, __gmon_start__, ()) {
   const int saved = errno;
   is_trapping();
