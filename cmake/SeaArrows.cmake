@@ -30,10 +30,11 @@ may_include(userspace/intercept/common)
 may_include(userspace/intercept/programs userspace/table userspace/view)
 may_include(userspace/intercept/libc userspace/table userspace/view userspace/intercept/common
             userspace/intercept/programs)
-set(below_trap userspace/table userspace/view userspace/intercept/common userspace/intercept/programs
-               userspace/intercept/libc)
-may_include(userspace/intercept/trap ${below_trap})
-may_include(userspace/intercept/loader ${below_trap} userspace/intercept/trap)
+set(any_program userspace/intercept/programs/program_file.h userspace/intercept/programs/loading.h)
+may_include(userspace/intercept/trap userspace/intercept/common ${any_program} userspace/view/migration/descriptors.h)
+may_include(userspace/intercept/loader userspace/intercept/common ${any_program} userspace/intercept/trap)
+may_include(userspace/intercept/trapped userspace/table userspace/view userspace/intercept/common
+            userspace/intercept/programs userspace/intercept/libc userspace/intercept/trap userspace/intercept/loader)
 
 may_include(userspace/launch userspace/support)
 may_include(userspace/run userspace/support userspace/table userspace/view userspace/intercept/programs userspace/launch
@@ -45,7 +46,7 @@ may_include(userspace/trace/analysis userspace/trace/format)
 may_include(userspace/trace/report userspace/trace/format userspace/trace/analysis)
 may_include(userspace/trace/policy_input userspace/trace/format userspace/trace/analysis policies)
 may_include(userspace/trace/collect userspace/trace/format userspace/launch userspace/intercept/common
-            userspace/intercept/programs/program.h bpf/shared.h bpf/system_calls.h)
+            ${any_program} bpf/shared.h bpf/system_calls.h)
 
 may_include(userspace/history userspace/support userspace/launch userspace/run userspace/trace/format policies)
 may_include(userspace/cli userspace/support userspace/table userspace/view userspace/launch userspace/run

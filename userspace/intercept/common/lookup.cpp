@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <cstring>
 #include <span>
 
 #include "intercept/common/words.h"
@@ -155,6 +156,21 @@ int first_protection(const link_map& library) {
   while (segment->p_type != PT_LOAD) ++segment;
   return PROT_READ | ((segment->p_flags & PF_X) != 0 ? PROT_EXEC : 0) |
          ((segment->p_flags & PF_W) != 0 ? PROT_WRITE : 0);
+}
+
+// Taking a function's address has the loader bind it at start-up. Otherwise each child of a shell would, on its way to
+// exec, and a trapped thread would run the loader's code without glibc's record of the thread.
+[[gnu::used, gnu::retain]] void bind_string_functions(std::array<const void*, 10>& out) {
+  out = {reinterpret_cast<void*>(strlen),
+         reinterpret_cast<void*>(strnlen),
+         reinterpret_cast<void*>(strncmp),
+         reinterpret_cast<void*>(memcmp),
+         reinterpret_cast<void*>(memcpy),
+         reinterpret_cast<void*>(memmove),
+         reinterpret_cast<void*>(memset),
+         reinterpret_cast<void*>(__errno_location),
+         reinterpret_cast<void*>(static_cast<const char* (*)(const char*, int)>(strchr)),
+         reinterpret_cast<void*>(static_cast<const void* (*)(const void*, int, size_t)>(memchr))};
 }
 
 }  // namespace

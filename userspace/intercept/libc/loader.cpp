@@ -2,8 +2,8 @@
 #include <link.h>
 #include <pthread.h>
 
+#include "intercept/common/trapping.h"
 #include "intercept/libc/environment.h"
-#include "intercept/libc/trapping.h"
 #include "intercept/programs/libraries.h"
 #include "intercept/programs/loaded_code.h"
 #include "view/pass_through.h"

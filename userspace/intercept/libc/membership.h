@@ -19,22 +19,6 @@ void leave_run(std::string_view reason);
 // Leaves the run, and gives back what the table took, if that is much of an address space of this many bytes.
 void fit_address_space(uint64_t limit);
 
-// What Sea made of a call: the result that the kernel would give, or nothing if the call is to be passed on as it was
-// made. Unlike std::optional, it travels in one register.
-class Handled {
- public:
-  Handled(std::nullopt_t) {}
-  Handled(long result) : result_{result} {}
-
-  explicit operator bool() const { return result_ != kNothing; }
-  long operator*() const { return result_; }
-  bool operator==(const Handled& other) const { return result_ == other.result_; }
-
- private:
-  static constexpr long kNothing = INT_MIN;  // neither a size nor an error
-  long result_ = kNothing;
-};
-
 // Finishes a wrapper: gives libc's form of `result`, or calls the next definition with `args`.
 template <Symbol Name, class Result = int, class... Args>
 Result or_next(Handled result, Args... args) {

@@ -5,9 +5,9 @@
 
 #include <cstdarg>
 
+#include "intercept/common/trapping.h"
 #include "intercept/libc/calls.h"
 #include "intercept/libc/growth.h"
-#include "intercept/libc/trapping.h"
 #include "view/migration/locks.h"
 #include "view/migration/mappings.h"
 #include "view/operations/attributes.h"

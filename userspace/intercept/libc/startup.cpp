@@ -1,29 +1,16 @@
 // What the library does as a dynamically linked program starts.
 #include <sys/resource.h>
 
+#include "intercept/common/new_threads.h"
+#include "intercept/common/trapping.h"
 #include "intercept/libc/environment.h"
+#include "intercept/libc/membership.h"
 #include "intercept/libc/streams.h"
-#include "intercept/libc/trapping.h"
 #include "intercept/programs/loaded_code.h"
 #include "view/migration/descriptor_swap.h"
 
 namespace sea::preload {
 namespace {
-
-// Taking a function's address has the loader bind it at start-up. Otherwise each child of a shell would, on its way to
-// exec, and a trapped thread would run the loader's code without glibc's record of the thread.
-[[gnu::used, gnu::retain]] void bind_string_functions(std::array<const void*, 10>& out) {
-  out = {reinterpret_cast<void*>(strlen),
-         reinterpret_cast<void*>(strnlen),
-         reinterpret_cast<void*>(strncmp),
-         reinterpret_cast<void*>(memcmp),
-         reinterpret_cast<void*>(memcpy),
-         reinterpret_cast<void*>(memmove),
-         reinterpret_cast<void*>(memset),
-         reinterpret_cast<void*>(__errno_location),
-         reinterpret_cast<void*>(static_cast<const char* (*)(const char*, int)>(strchr)),
-         reinterpret_cast<void*>(static_cast<const void* (*)(const void*, int, size_t)>(memchr))};
-}
 
 [[gnu::constructor, gnu::hot]] void start() {
   view::Table* run = current_run();
@@ -40,4 +27,8 @@ namespace {
 }
 
 }  // namespace
+
+bool follows_new_thread() { return is_trapping(); }
+void begin_thread() { trap_new_thread(); }
+
 }  // namespace sea::preload

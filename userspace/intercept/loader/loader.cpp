@@ -1,24 +1,20 @@
 // sea-loader: runs a program that will not load the preload library, with its system calls trapped.
 //
-// It is executed in the program's place, with the program's arguments. It joins the run, maps the program into its own
-// process, and jumps there. If anything stands in the way, it executes the program after all, with pass-through.
+// It is executed in the program's place, with the program's arguments. It joins the run or the trace, maps the
+// program into its own process, and jumps there. If anything stands in the way, it executes the program after all.
 #include <linux/prctl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
-#include "intercept/libc/environment.h"
-#include "intercept/libc/membership.h"
+#include "intercept/common/variables.h"
+#include "intercept/loader/client.h"
 #include "intercept/loader/image.h"
-#include "intercept/programs/execution.h"
+#include "intercept/programs/loading.h"
 #include "intercept/trap/arming.h"
 #include "intercept/trap/own_program.h"
 #include "intercept/trap/signals.h"
 #include "intercept/trap/workspace.h"
 #include "support/fd.h"
-#include "view/busy_programs.h"
-#include "view/migration/descriptor_swap.h"
-#include "view/pass_through.h"
 
 extern "C" [[gnu::visibility("hidden")]] const Elf64_Ehdr __ehdr_start;
 
@@ -95,27 +91,15 @@ uintptr_t map_program(int fd, const Startup& startup, const char* name) {
   return first->entry;
 }
 
-view::Table* join_run() {
-  view::Table* run = preload::current_run();
-  if (run == nullptr) return nullptr;
-  view::catch_up(*run);
-  if (rlimit space{}; sys::call(SYS_prlimit64, 0, RLIMIT_AS, nullptr, &space) == 0)
-    preload::fit_address_space(space.rlim_cur);
-  return preload::current_run();
-}
-
-// Returns where the program starts, or 0 once the run has made way for it.
+// Returns where the program starts, or 0 once the client has made way for it.
 uintptr_t prepare(int fd, const Startup& startup, const char* name) {
-  view::Table* run = join_run();
-  if (run == nullptr) return 0;
+  if (!client::join()) return 0;
   const uintptr_t entry = map_program(fd, startup, name);
-  if (entry == 0 || !trap::start_trapping(trap::code_of(&__ehdr_start)))
-    return view::begin_pass_through(*run, program_invocation_short_name), 0;
+  if (entry == 0 || !trap::start_trapping(trap::code_of(&__ehdr_start))) return client::give_up(), 0;
   sys::close(fd);
   sys::call(SYS_prctl, PR_SET_NAME, program_invocation_short_name);
   trap::set_own_program(startup.entry(AT_PHDR).a_un.a_val, own_program.data());
-  view::note_loaded_program(*run, own_program.data());
-  preload::hide_library();
+  client::before_start(own_program.data(), name, startup.arguments);
   startup.close_gap();
   return entry;
 }
@@ -129,7 +113,7 @@ extern "C" [[gnu::used]] uintptr_t sea_load(long* stack) {
   environ = startup.environment;
   trap::find_gate(nullptr);
   const char* request = preload::take_variable(view::kLoadVariable);
-  if (request == nullptr) fail("sea-loader is a part of `sea run`, which starts it when it is needed\n");
+  if (request == nullptr) fail("this loader is a part of `sea`, which starts it when it is needed\n");
   std::string_view name = request;
   const int fd = static_cast<int>(take_number(name));
   name = after(name, 1);

@@ -1,4 +1,4 @@
-// The little that the view needs of a C library. The loader has none, since it shares its process with the program's
+// The little that Sea needs of a C library. The loader has none, since it shares its process with the program's
 // own, and must run in any container.
 #include <link.h>
 #include <sched.h>
@@ -7,9 +7,7 @@
 #include <cstdlib>
 
 #include "intercept/common/variables.h"
-#include "intercept/trap/workspace.h"
-
-using sea::trap::Workspace;
+#include "intercept/trap/machine.h"
 
 namespace {
 
@@ -27,11 +25,6 @@ char* program_invocation_short_name = nullptr;
 int* __errno_location() { return &last_error; }
 char* getenv(const char* name) { return const_cast<char*>(sea::preload::find_variable(environ, name)); }
 int dl_iterate_phdr(int (*)(dl_phdr_info*, size_t, void*), void*) { return 0; }
-
-int pthread_mutex_lock(pthread_mutex_t* mutex) { return Workspace::current()->mutexes().lock(*mutex); }
-int pthread_mutex_trylock(pthread_mutex_t* mutex) { return Workspace::current()->mutexes().try_lock(*mutex); }
-int pthread_mutex_unlock(pthread_mutex_t* mutex) { return Workspace::current()->mutexes().unlock(*mutex); }
-int pthread_mutex_consistent(pthread_mutex_t*) { return 0; }
 
 void* memmove(void* target, const void* source, size_t size) {
   auto* to = static_cast<unsigned char*>(target);

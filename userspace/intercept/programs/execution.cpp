@@ -79,43 +79,6 @@ bool needs_interpreting_here(Table& table, const Program& script, const KernelPa
          examine_program(table, interpreter.c_str(), nullptr).is_unintercepted;
 }
 
-// Hands `execute` what the kernel would make of a script.
-long interpret(const Program& script, const Execution& wanted, Execute execute) {
-  const size_t count = count_of(wanted.arguments);
-  auto** arguments = static_cast<const char**>(alloca((count + 4) * sizeof(char*)));
-  const char** end = arguments;
-  *end++ = script.interpreter.c_str();
-  if (script.interpreter_option.size() > 0) *end++ = script.interpreter_option.c_str();
-  *end++ = wanted.path;
-  for (size_t index = 1; index < count; ++index) *end++ = wanted.arguments[index];
-  *end = nullptr;
-  return execute({arguments[0], const_cast<char* const*>(arguments), wanted.environment});
-}
-
-// The loader gets a descriptor, since the parent may remove the program as soon as it has been executed.
-long load(const Table& table, const Execution& wanted, const char* name, int interpreters_left) {
-  if (interpreters_left < 0) return -ELOOP;
-  if (const long error = sys::call(SYS_faccessat, AT_FDCWD, wanted.path, X_OK)) return error;
-  const Program program = examine_program(table, wanted.path, wanted.arguments);
-  if (program.interpreter.size() > 0) {
-    return interpret(program, wanted, [&](const Execution& interpreter) {
-      return load(table, interpreter, name, interpreters_left - 1);
-    });
-  }
-  const Fd file{sys::open(AT_FDCWD, wanted.path, O_RDONLY)};
-  if (!file) return file.get();
-  Text<32> start{kLoadVariable};
-  (start << "=").number(file.get()) << " ";
-  const std::string_view whole_name{name, std::strlen(name) + 1};
-  auto* request = static_cast<char*>(alloca(start.size() + whole_name.size()));
-  std::ranges::copy(whole_name, std::ranges::copy(start.view(), request).out);
-  const size_t count = count_of(wanted.environment);
-  auto** environment = static_cast<char**>(alloca((count + 2) * sizeof(char*)));
-  environment[0] = request;
-  *std::copy_n(wanted.environment, count, environment + 1) = nullptr;
-  return sys::call(SYS_execve, table[table.settings().loader].data(), wanted.arguments, environment);
-}
-
 long through_sea(const Table& table, const Execution& engine, Execute execute) {
   const size_t count = count_of(engine.arguments);
   auto** arguments = static_cast<const char**>(alloca((count + 5) * sizeof(char*)));
@@ -151,7 +114,7 @@ long translate(Table& table, const Execution& wanted, Execute execute, int inter
 }  // namespace
 
 long execute_in_loader(Table& table, const Execution& wanted) {
-  long result = load(table, wanted, wanted.path, kMostInterpreters);
+  long result = load(table[table.settings().loader].data(), wanted, wanted.path);
   // A sandbox may hide the loader.
   if (sys::call(SYS_faccessat, AT_FDCWD, table[table.settings().loader].data(), X_OK) == 0) return result;
   result = begin_pass_through(table, last_component(wanted.path));

@@ -7,5 +7,3 @@ target_compile_options(sea_trap PRIVATE -fno-stack-protector)
 file(GLOB sources CONFIGURE_DEPENDS glibc/*.cpp)
 add_library(sea_trap_in_glibc OBJECT ${sources})
 sea_guest(sea_trap_in_glibc)
-target_link_options(sea_trap_in_glibc INTERFACE
-                    LINKER:--wrap=pthread_mutex_lock,--wrap=pthread_mutex_trylock,--wrap=pthread_mutex_unlock)

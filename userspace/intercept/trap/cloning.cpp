@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "intercept/trap/arming.h"
+#include "intercept/trap/client.h"
 #include "intercept/trap/signals.h"
 #include "intercept/trap/stacks.h"
 #include "intercept/trap/workspace.h"
@@ -55,6 +56,7 @@ void serve_clone(const Frame& frame) {
   const Words word = arguments_of(frame);
   const long flags = word[0];
   char* stack = word[1];
+  client::before_clone(flags);
   if ((flags & CLONE_VM) != 0) {
     if ((flags & CLONE_VFORK) != 0 || stack == nullptr) return serve_vfork(frame);
     // Some programs leave the child's arguments just below its stack pointer.

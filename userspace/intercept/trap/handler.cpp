@@ -3,16 +3,14 @@
 #include <sched.h>
 #include <sys/ptrace.h>
 
-#include "intercept/libc/raw_calls.h"
-#include "intercept/programs/execution.h"
-#include "intercept/programs/program.h"
+#include "intercept/programs/loading.h"
+#include "intercept/trap/client.h"
 #include "intercept/trap/cloning.h"
 #include "intercept/trap/filters.h"
 #include "intercept/trap/own_program.h"
 #include "intercept/trap/signals.h"
 #include "intercept/trap/stacks.h"
 #include "intercept/trap/workspace.h"
-#include "view/pass_through.h"
 
 namespace sea::trap {
 namespace {
@@ -43,15 +41,10 @@ bool in_workspace(const Frame& frame, size_t room, FunctionRef<void()> work) {
   return true;
 }
 
-// The process goes on without the trap, and so the run passes through for it.
+// The process goes on without the trap.
 void give_up(const Frame& frame) {
-  const auto pass_through = [&] {
-    view::Table* run = preload::current_run();
-    if (run == nullptr) return;
-    if (displaces_trap(frame.number(), frame.arguments())) view::note_hindering_filter(*run);
-    view::begin_pass_through(*run, program_invocation_short_name);
-  };
-  if (!in_workspace(frame, 0, pass_through)) return frame.finish(-ENOMEM);
+  if (!in_workspace(frame, 0, [&] { client::before_giving_up(displaces_trap(frame.number(), frame.arguments())); }))
+    return frame.finish(-ENOMEM);
   stop_trapping();
   frame.retry();
 }
@@ -64,7 +57,7 @@ bool has_bad_path(const syscalls::SystemCall& call, const Words& word) {
   return is_bad(call.subject) || is_bad(call.target);
 }
 
-void serve_in_view(const Frame& frame) {
+void serve_in_client(const Frame& frame) {
   const long number = frame.number();
   const Words word = frame.arguments();
   const syscalls::SystemCall call = syscalls::describe(number);
@@ -74,7 +67,7 @@ void serve_in_view(const Frame& frame) {
   Handled result = call.takes_path() ? Handled{-ENOMEM} : std::nullopt;
   in_workspace(frame, room_for_lists(number, word), [&] {
     result = serve_own_program(number, word);
-    if (!result) result = preload::route_call(number, word, nullptr);
+    if (!result) result = client::serve(number, word);
   });
   result ? frame.finish(*result) : frame.pass_on();
 }
@@ -86,7 +79,7 @@ bool ends_trap(const Frame& frame) {
 }
 
 // The program's handlers can run while this waits.
-void serve_or_give_up(const Frame& frame) { ends_trap(frame) ? give_up(frame) : serve_in_view(frame); }
+void serve_or_give_up(const Frame& frame) { ends_trap(frame) ? give_up(frame) : serve_in_client(frame); }
 
 void serve(const Frame& frame) {
   switch (frame.number()) {

@@ -1,4 +1,4 @@
-// The handler of SIGSYS, which gives each trapped call to the same code as libc's wrappers.
+// The handler of SIGSYS, which gives each trapped call to the trap's client.
 #pragma once
 
 #include "intercept/trap/arming.h"

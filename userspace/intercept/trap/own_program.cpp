@@ -2,7 +2,8 @@
 
 #include <charconv>
 
-#include "intercept/libc/raw_calls.h"
+#include "intercept/trap/client.h"
+#include "support/pooled.h"
 #include "view/migration/descriptors.h"
 
 namespace sea::trap {
@@ -51,7 +52,7 @@ bool is_own_link(std::string_view path) {
 
 long read_own_link(PathText& shown, char* target, long size) {
   if (size <= 0) return -EINVAL;
-  if (preload::has_mount()) view::show_in_mount(*preload::current_run(), shown);
+  client::show_path(shown);
   size = std::min(size, static_cast<long>(shown.size()));
   std::memcpy(target, shown.c_str(), size);
   return size;
@@ -77,7 +78,7 @@ Handled serve_own_program(long number, preload::Words word) {
   if (call.about_link || (flags & (call.kind == Kind::open ? O_NOFOLLOW : AT_SYMLINK_NOFOLLOW)) != 0)
     return std::nullopt;
   word[position].value = sys::word(program.c_str());
-  const Handled handled = preload::route_call(number, word, nullptr);
+  const Handled handled = client::serve(number, word);
   return handled ? *handled : preload::call_kernel(number, word);
 }
 

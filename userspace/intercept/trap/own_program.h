@@ -1,7 +1,7 @@
 // /proc/self/exe of a program that sea-loader has loaded, where the kernel shows the loader.
 #pragma once
 
-#include "intercept/libc/membership.h"
+#include "intercept/common/words.h"
 
 namespace sea::trap {
 

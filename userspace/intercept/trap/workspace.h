@@ -27,6 +27,8 @@ class Workspace {
   static Workspace* current();
   // Makes the view's system calls, as sys::interposer.
   static long system_call(long number, long a, long b, long c, long d, long e, long f);
+  // Makes a call that may wait, and lets the program's handlers run meanwhile.
+  long call_as_program(long number, const Words& word);
 
   [[nodiscard]] char* stack_top() const { return stack_top_; }
   // The far end of the stack, for a child of vfork while its parent waits at the near end.
@@ -36,7 +38,6 @@ class Workspace {
  private:
   static Workspace* make(size_t stack_bytes);
   long call(long number, const Words& word);
-  long call_as_program(long number, const Words& word);
 
   std::atomic<bool> is_taken_{true};
   std::atomic<long> starting_process_{0};  // the one that is in execve from here

@@ -1,7 +1,8 @@
 // glibc's ways to block SIGSYS or to change its action. trap/signals.h says what happens instead.
 #include "intercept/trap/signals.h"
 
-#include "intercept/libc/trapping.h"
+#include "intercept/common/symbols.h"
+#include "intercept/common/trapping.h"
 
 namespace sea::preload {
 namespace {

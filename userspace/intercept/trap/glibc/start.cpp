@@ -6,15 +6,13 @@
 
 #include <cstdarg>
 
-#include "intercept/libc/raw_calls.h"
-#include "intercept/libc/trapping.h"
-#include "intercept/programs/loaded_code.h"
-#include "intercept/programs/program.h"
+#include "intercept/common/symbols.h"
+#include "intercept/common/trapping.h"
+#include "intercept/trap/client.h"
 #include "intercept/trap/filters.h"
 #include "intercept/trap/handler.h"
 #include "intercept/trap/signals.h"
 #include "intercept/trap/workspace.h"
-#include "view/pass_through.h"
 
 // Weak, so that this library does not name the loader as one that it needs.
 #pragma weak _r_debug
@@ -53,22 +51,7 @@ size_t reach_of_variables() {
 }
 
 [[gnu::hot, gnu::noinline]] void try_to_trap() {
-  view::Table* run = current_run();
-  if (run == nullptr || has_tried.exchange(true) || !view::may_trap(*run)) return;
-  // Valgrind, for one, makes the calls of its own program and of the one that it runs on the same thread.
-  if (run->state().passes_through() && view::is_unintercepted(*run)) return;
-  // Whoever started a Go program counted on the trap.
-  if (!start_in_glibc() && view::is_go_program("/proc/self/exe"))
-    view::begin_pass_through(*run, program_invocation_short_name);
-}
-
-// The process then goes on as on a kernel that has no trap.
-void make_way() {
-  view::Table* run = current_run();
-  if (run != nullptr) view::note_hindering_filter(*run);
-  if (run != nullptr && trap::has_served_paths()) view::begin_pass_through(*run, program_invocation_short_name);
-  trap::stop_trapping();
-  if (run != nullptr && trap::owns_memory()) view::review_loaded_code(*run);
+  if (in_run() && !has_tried.exchange(true)) trap::client::decide_on_trap([] { return start_in_glibc(); });
 }
 
 bool starts_process(long number, const Words& word) {
@@ -97,7 +80,7 @@ Handled guard_trap(long number, const Words& word) {
     trap::unblock_trap_signal();
     return result;
   }
-  if (trap::displaces_trap(number, word)) make_way();
+  if (trap::displaces_trap(number, word)) trap::client::make_way();
   if (!starts_process(number, word)) return std::nullopt;
   const long child = call_kernel(number, word);
   if (child == 0) trap::arm_after_fork();
@@ -108,7 +91,8 @@ Handled guard_trap(long number, const Words& word) {
 // which run before this library's own. A program that was built for gprof has a definition that comes first.
 SEA_WRAP(void, __gmon_start__, ()) {
   const int saved = errno;
-  is_trapping();
+  // The library of `sea trace` comes before that of a run inside it, and leaves the trap to that one.
+  if (auto* const later = is_trapping() ? nullptr : next<"__gmon_start__", void()>()) later();
   errno = saved;
 }
 
@@ -122,9 +106,8 @@ SEA_WRAP(int, prctl, (int option, ...)) {
   return next<"prctl", int(int, ...)>()(option, word[1].value, word[2].value, word[3].value, word[4].value);
 }
 
-// From now on each new program looks whether it is being debugged.
 SEA_WRAP(long, ptrace, (int request, pid_t process, void* address, void* data)) {
-  if (view::Table* run = current_run()) run->header().has_debugger = true;
+  if (in_run()) trap::client::note_debugger();
   return call_next<"ptrace", long>(request, process, address, data);
 }
 

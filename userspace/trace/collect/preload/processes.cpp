@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "intercept/programs/program.h"
+#include "intercept/programs/program_file.h"
 #include "support/files.h"
 #include "support/processes.h"
 #include "trace/collect/preload/accounts.h"

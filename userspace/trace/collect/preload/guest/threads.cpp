@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <pthread.h>
 
+#include "intercept/common/new_threads.h"
 #include "support/fd.h"
 #include "trace/collect/preload/accounts.h"
 
@@ -31,31 +32,6 @@ void report_thread(uint64_t thread, Nanoseconds cpu_wait) {
 // The kernel forgets a thread's wait when it ends. A key's destructor runs however the thread does.
 void report_own_end(void*) {
   if (is_tracing()) report_thread(sys::call(SYS_gettid), own_cpu_wait());
-}
-
-using Routine = void*(void*);
-
-// What a thread that has not begun is to run. Not on the heap: to free it would give the thread an arena of its own.
-struct Start {
-  std::atomic<Routine*> routine{nullptr};
-  void* argument = nullptr;
-};
-
-constinit std::array<Start, 64> starts;
-
-Start* claim_start(Routine* routine) {
-  for (Start& start : starts) {
-    if (Routine* none = nullptr; start.routine.compare_exchange_strong(none, routine)) return &start;
-  }
-  return nullptr;
-}
-
-void* begin_thread(void* given) {
-  auto& start = *static_cast<Start*>(given);
-  void* const argument = start.argument;
-  Routine* const routine = start.routine.exchange(nullptr);
-  if (has_key) pthread_setspecific(ending_key, &ending_key);
-  return routine(argument);
 }
 
 // Only looks at the lock's word, so the mutex is taken exactly as the job asked.
@@ -105,18 +81,6 @@ void report_living_threads() {
   }
 }
 
-SEA_WRAP(int, pthread_create, (pthread_t * thread, const void* attributes, Routine* routine, void* argument)) {
-  if (!is_tracing()) return call_next<"pthread_create">(thread, attributes, routine, argument);
-  pthread_once(&key_once, [] { has_key = pthread_key_create(&ending_key, report_own_end) == 0; });
-  process_state().has_threads = true;
-  Start* const start = claim_start(routine);
-  if (start == nullptr) return call_next<"pthread_create">(thread, attributes, routine, argument);
-  start->argument = argument;
-  const int error = call_next<"pthread_create">(thread, attributes, begin_thread, start);
-  if (error != 0) start->routine = nullptr;
-  return error;
-}
-
 SEA_WRAP(int, pthread_mutex_lock, (pthread_mutex_t * mutex)) { return lock<"pthread_mutex_lock">(mutex); }
 SEA_WRAP(int, pthread_mutex_timedlock, (pthread_mutex_t * mutex, const timespec* until)) {
   return lock<"pthread_mutex_timedlock">(mutex, until);
@@ -126,3 +90,16 @@ SEA_WRAP(int, pthread_mutex_clocklock, (pthread_mutex_t * mutex, clockid_t clock
 }
 
 }  // namespace sea::trace::preload
+
+bool sea::preload::follows_new_thread() {
+  using namespace trace::preload;
+  if (!is_tracing()) return false;
+  pthread_once(&key_once, [] { has_key = pthread_key_create(&ending_key, report_own_end) == 0; });
+  process_state().has_threads = true;
+  return true;
+}
+
+void sea::preload::begin_thread() {
+  using namespace trace::preload;
+  if (has_key) pthread_setspecific(ending_key, &ending_key);
+}

@@ -1,7 +1,7 @@
 // What libc's wrappers need of the trap, which serves the calls that do not go through them. intercept/trap defines it.
 #pragma once
 
-#include "intercept/libc/membership.h"
+#include "intercept/common/words.h"
 
 namespace sea::preload {
 
@@ -10,11 +10,14 @@ namespace sea::preload {
 bool is_trapping();
 // The same on the main thread, as the process starts.
 bool trap_main_thread();
+// The first thing that a thread does which glibc has started.
+void trap_new_thread();
 // For syscall(): makes the calls that the trap must know of, as it would not if they were simply passed on.
 Handled guard_trap(long number, const Words& word);
 #else
 inline bool is_trapping() { return false; }
 inline bool trap_main_thread() { return false; }
+inline void trap_new_thread() {}
 inline Handled guard_trap(long, const Words&) { return std::nullopt; }
 #endif
 

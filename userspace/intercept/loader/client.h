@@ -1,0 +1,13 @@
+// What the loader asks of its client, `sea run` or `sea trace`. Each defines these, and they run in a workspace.
+#pragma once
+
+namespace sea::loader::client {
+
+// False if the program is to be executed after all.
+bool join();
+// It will be, since it cannot be mapped or trapped.
+void give_up();
+// It is about to start. `file` is absolute, and `name` is the path by which it was executed.
+void before_start(const char* file, const char* name, char* const* arguments);
+
+}  // namespace sea::loader::client

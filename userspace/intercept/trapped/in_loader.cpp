@@ -1,0 +1,39 @@
+// `sea run` as the loader's client.
+#include <sys/resource.h>
+
+#include "intercept/libc/environment.h"
+#include "intercept/libc/membership.h"
+#include "intercept/loader/client.h"
+#include "intercept/trap/workspace.h"
+#include "view/busy_programs.h"
+#include "view/migration/descriptor_swap.h"
+#include "view/pass_through.h"
+
+namespace sea::loader {
+
+bool client::join() {
+  view::Table* run = preload::current_run();
+  if (run == nullptr) return false;
+  view::catch_up(*run);
+  if (rlimit space{}; sys::call(SYS_prlimit64, 0, RLIMIT_AS, nullptr, &space) == 0)
+    preload::fit_address_space(space.rlim_cur);
+  return preload::in_run();
+}
+
+void client::give_up() { view::begin_pass_through(*preload::current_run(), program_invocation_short_name); }
+
+void client::before_start(const char* file, const char*, char* const*) {
+  view::note_loaded_program(*preload::current_run(), file);
+  preload::hide_library();
+}
+
+}  // namespace sea::loader
+
+using sea::trap::Workspace;
+
+extern "C" {
+int pthread_mutex_lock(pthread_mutex_t* mutex) { return Workspace::current()->mutexes().lock(*mutex); }
+int pthread_mutex_trylock(pthread_mutex_t* mutex) { return Workspace::current()->mutexes().try_lock(*mutex); }
+int pthread_mutex_unlock(pthread_mutex_t* mutex) { return Workspace::current()->mutexes().unlock(*mutex); }
+int pthread_mutex_consistent(pthread_mutex_t*) { return 0; }
+}
