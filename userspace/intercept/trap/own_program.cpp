@@ -1,7 +1,5 @@
 #include "intercept/trap/own_program.h"
 
-#include <charconv>
-
 #include "intercept/trap/client.h"
 #include "support/pooled.h"
 #include "view/migration/descriptors.h"
@@ -16,9 +14,8 @@ constinit uintptr_t program_address = 0;
 constinit const char* first_path = nullptr;
 
 uintptr_t take_hexadecimal(std::string_view& text) {
-  uintptr_t value = 0;
-  const char* end = std::from_chars(text.begin(), text.end(), value, 16).ptr;
-  text = after(text, std::min<size_t>(end - text.begin() + 1, text.size()));
+  const uintptr_t value = take_number(text, 16);
+  text = after(text, std::min<size_t>(1, text.size()));
   return value;
 }
 
