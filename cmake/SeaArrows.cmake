@@ -50,7 +50,7 @@ may_include(userspace/trace/collect userspace/trace/format userspace/launch user
 
 may_include(userspace/history userspace/support userspace/launch userspace/run userspace/trace/format policies)
 may_include(userspace/cli userspace/support userspace/table userspace/view userspace/launch userspace/run
-            userspace/trace userspace/history policies uring_flusher/mover.h)
+            userspace/trace userspace/history policies uring_flusher/mover.h userspace/intercept/programs/program.h)
 
 # Pure code reads no file, clock or environment. It includes only pure code, and no system header that matches below.
 pure(policies userspace/support/error.h userspace/support/function_ref.h userspace/support/nanoseconds.h

@@ -54,6 +54,12 @@ def need(*programs):
             pytest.skip(f"{program} is not installed")
 
 
+def need_trap(rig):
+    [finding] = rig.doctor()["trap"]
+    if not finding.startswith("yes"):
+        pytest.skip(f"no trap: {finding}")
+
+
 def need_built(rig, program):
     if not (rig.prefix.programs / program).exists():
         pytest.skip(f"the toolchain cannot link {program}")

@@ -38,6 +38,12 @@ def test_script_gives_the_same_results(rig, name, mode):
     compare(rig, f"bash -e {rig.prefix.same}/{name}.sh", mode)
 
 
+def test_open_file_cannot_run_while_another_is_moving_and_a_moved_one_can(rig):
+    script = """exec 3> moved 4< moved; sleep 60 3>&- & head -c 2M /dev/zero | cat /bin/true - >&3; exec 3>&- 4<&-
+        chmod +x moved; ./moved; cp /bin/true open; exec 3>> open; ./open 2> /dev/null || echo $?; kill $!"""
+    assert rig.sea(script, DEFER, tiers=[f"{rig.ram}:1M", rig.disk]).out == "126\n"
+
+
 def build(rig, name, source, *options):
     need("cc")
     subprocess.run(["cc", "-w", "-x", "c", "-", "-x", "none", "-o", rig.home / name, *options],

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import trees
 from prefix import SOURCE
-from rig import DEFER, need
+from rig import DEFER, need, need_built, need_trap
 
 APPTAINER = os.environ.get("SEA_TEST_APPTAINER") or shutil.which("apptainer")
 PROGRAMS = ["bash", "cat", "ls", "mkdir", "mv", "rm", "ln", "env", "chmod", "realpath", "touch", "grep", "sleep"]
@@ -79,35 +79,119 @@ def test_parts_of_the_base_are_bound_as_for_a_bids_app(rig, image):
     assert trees.files_in(rig.base) == ["bids/T1", "bids/derivatives/result", "input"]
 
 
-@pytest.mark.parametrize("case", ["no glibc", "--pid", "mount inside", "--contain", "--writable", "tier hidden"])
+@pytest.mark.parametrize("case", ["no glibc", "mount inside", "--writable", "base hidden", "writable elsewhere"])
 def test_sea_steps_aside_where_it_cannot_be_right_and_says_so(rig, image, case):
     need("busybox")
     if case == "no glibc":
         image = make_image(rig, [shutil.which("busybox")])
-    nested = f"-B {rig.base}:/data -B {rig.outside}:/data/x"
-    options = {"no glibc": "", "mount inside": nested, "tier hidden": f"-B {rig.outside}:{rig.disk}",
-               "--contain": f"--contain -B {rig.base} --pwd {rig.base}",
-               "--writable": f"--writable --no-home -B {rig.base}:/tmp --pwd /tmp"}.get(case, case)
+    options, reason = {
+        "no glibc": ("", "cannot load"),
+        "mount inside": (f"-B {rig.base}:/data -B {rig.outside}:/data/x", "/data/x"),
+        "--writable": (f"--writable --no-home -B {rig.base}:/tmp --pwd /tmp", "--writable"),
+        "base hidden": (f"-B {rig.outside}:{rig.base} -B {rig.base}:/data --pwd /data", "hides"),
+        "writable elsewhere": (f"-B {rig.base}:{rig.base}:ro -B {rig.base}:/data --pwd /data", "may write to /data"),
+    }[case]
     job = rig.sea(f"mkdir x; echo local > a; apptainer -q exec {options} {image} /bin/sh -c 'read l < a; echo $l > b'\n"
-                  "cat b", DEFER, tiers=[rig.ram, rig.disk])
+                  "cat b", DEFER, env={"SEA_TRAP": "off"} if case == "no glibc" else {})
     assert job.out == "local\n" and job.stats["stepped_aside_for"] == ["apptainer"]
-    assert {"no glibc": "cannot load", "mount inside": "/data/x"}.get(case, "straight on the base") in job.err
-    assert list(rig.outside.iterdir()) == []
+    assert reason in job.err and list(rig.outside.iterdir()) == []
 
 
 @pytest.mark.parametrize("options, env, objection", [
-    ("--tmpdir /tmp --pid", {}, "the option --pid"),
-    ("--containlibs /dev/null --pid=true", {}, "the option --pid=true"),
-    ("-pB /usr/share:/mnt", {}, "the option -pB"),
-    ("--mount type=bind,src=/usr/share,dst={disk}", {}, "binds hides"),
-    ("", {"APPTAINER_CONTAINALL": "1"}, "the variable APPTAINER_CONTAINALL"),
-    ("", {"APPTAINER_COMPAT": "true"}, "the variable APPTAINER_COMPAT"),
-    ("", {"SINGULARITY_UNSHARE_PID": "1"}, "the variable SINGULARITY_UNSHARE_PID"),
+    ("--tmpdir /tmp --sharens", {}, "the option --sharens"),
+    ("--containlibs /dev/null --writable=true", {}, "the option --writable=true"),
+    ("-wB /usr/share:/mnt", {}, "the option -wB"),
+    ("--mount type=bind,src=/usr/share,dst={root}", {}, "binds hides"),
+    ("", {"APPTAINER_WRITABLE": "1"}, "the variable APPTAINER_WRITABLE"),
+    ("", {"SINGULARITY_FAKEROOT": "true"}, "the variable SINGULARITY_FAKEROOT"),
 ])
 def test_option_is_recognised_however_it_is_given(rig, image, options, env, objection):
-    job = rig.sea(f"""echo local > a; apptainer -q exec {options.format(disk=rig.disk)} -B $PWD {image} \\
-                      /bin/cat $PWD/a""", DEFER, tiers=[rig.disk], env=env)
-    assert job.out == "local\n" and objection in job.err and job.stats["stepped_aside_for"] == ["apptainer"]
+    job = rig.sea(f"echo > a; apptainer -q exec {options.format(root=rig.root)} {image} /bin/ls || true", env=env)
+    assert objection in job.err and job.stats["stepped_aside_for"] == ["apptainer"]
+
+
+@pytest.mark.parametrize("option, first", [("--pid", "True"), ("--contain", "False"), ("--containall", "True"),
+                                           ("--compat", "True")])
+def test_isolated_container_keeps_its_speed_and_its_isolation(rig, image, option, first):
+    (rig.ram / "beside").touch()
+    script = f"cd /data; {WORK}; [ $PPID -gt 1 ] && echo False || echo True; ls {rig.ram} 2> /dev/null || true"
+    job = rig.sea(contained(image, script, option, "-B", f"{rig.base}:/data"))
+    (rig.ram / "beside").unlink()
+    check_cached(rig, job)
+    assert job.out.split()[0] == first and (option == "--pid" or "beside" not in job.out)
+
+
+@pytest.mark.parametrize("action", ["exec", "run"])
+@pytest.mark.parametrize("shell", ["static", "glibc"])
+def test_image_with_static_and_musl_programs(rig, image, shell, action):
+    need("busybox")
+    need_trap(rig)
+    need_built(rig, "own_ways_musl")
+    programs = [shutil.which("busybox"), rig.prefix.programs / "own_ways_musl", *map(shutil.which, PROGRAMS)]
+    image = make_image(rig, programs[2:] + programs[:2] if shell == "glibc" else programs)
+    shutil.copy("/lib/ld-musl-x86_64.so.1", image / "lib")
+    script = f"{WORK}; echo local > given; busybox cat given; own_ways_musl children; env -i /bin/cat given; rm given"
+    command = ["apptainer", "-q", action, "--containall", "-B", rig.base, "--pwd", rig.base, image,
+               *(["sh"] if action == "exec" else []), "-ec", script]
+    job = rig.sea(command, DEFER)
+    check_cached(rig, job)
+    assert job.out == rig.run(command).out
+
+
+def test_image_with_no_shell(rig, image):
+    need_trap(rig)
+    need_built(rig, "copy_static")
+    image = make_image(rig, [rig.prefix.programs / "copy_static"])
+    (image / "bin/sh").unlink()
+    job = rig.sea(f"""apptainer -q exec {image} copy_static input copy; cached kept
+        apptainer -q exec {image} missing || echo $?""", DEFER)
+    assert job.out == "255\n" and "missing: the container has no such program" in job.err
+    assert job.stats["stepped_aside_for"] == [] and (rig.base / "copy").read_text() == "kept\n"
+
+
+@pytest.mark.parametrize("options", [
+    "-B $PWD/in:$PWD/in:ro", "--containall -B in:/data:ro -B out:/out", "--no-mount cwd,tmp -B .:/data:ro -B out:/out",
+    "--contain -B $PWD:$PWD:ro", "--compat --mount type=bind,src=$PWD/in,dst=/data,ro -B out:/out"])
+def test_what_the_user_binds_read_only_stays_so_by_every_path(rig, image, options):
+    rig.put("in/data", "kept\n")
+    inside = """for d in $BASE/in /data /data/in; do
+          for c in "touch $d/new" "rm $d/data" "mv $d/data /out" "ln $d/data /out/link" "chmod 0 $d/data"; do
+            ! $c 2> /dev/null || echo "$c"; done; done; ! [ -d /out ] || echo made > /out/result
+        grep " $BASE\\(/in\\)\\? " /proc/mounts | while read a b c options rest; do echo ${options%%,*}; done"""
+    job = rig.sea(f"""mkdir out; apptainer -q exec {options} --env BASE=$PWD {image} /bin/sh -c "$INSIDE"
+        rm -f out/data; echo later > in/later; cached later""", DEFER, env={"INSIDE": inside})
+    assert job.out.split()[-1:] == ["ro"] and set(job.out.split()) <= {"ro", "rw"}, job.err
+    assert job.stats["stepped_aside_for"] == []
+    assert trees.contents(rig.base / "in") == {"data": "kept\n", "later": "later\n"}
+    assert trees.files_in(rig.base / "out") == (["result"] if "/out" in options else [])
+
+
+def test_file_outgrows_its_tier_in_a_container_with_process_numbers_of_its_own(rig, image):
+    rig.mount(rig.ram, "tmpfs", "size=16m")
+    (rig.outside / "big").write_bytes(data := os.urandom(30 << 20))
+    job = rig.sea(contained(image, "cat /in/big > /data/big", "--compat", "-B", f"{rig.outside}:/in,{rig.base}:/data"))
+    assert job.stats["stepped_aside_for"] == [] and (rig.base / "big").read_bytes() == data
+
+
+def test_containers_whose_processes_have_the_same_numbers_are_killed_side_by_side(rig, image):
+    inside = "cd /data; for n in 1 2 3 4 5 6 7 8; do while :; do echo $1 > t$1; rm t$1; done & sleep 0.05; " \
+             "kill -9 $!; done; wait; rm -f t$1; echo $1 > done$1"
+    job = rig.sea(f"""for name in a b c; do
+        apptainer -q exec --compat -B .:/data {image} /bin/sh -c "$INSIDE" sh $name & done; wait""",
+                  env={"INSIDE": inside})
+    assert job.stats["stepped_aside_for"] == []
+    assert trees.contents(rig.base) == {"input": "kept\n", **{f"done{name}": f"{name}\n" for name in "abc"}}
+
+
+def test_sif_image(rig, image):
+    sif = rig.home / "image.sif"
+    user = {} if os.path.exists("/dev/fuse") and os.stat("/dev/fuse").st_mode & 0o002 else {"user": os.geteuid()}
+    rig.base.chmod(0o777)  # root has no special rights in a user namespace
+    for command in ["build", sif, image], ["exec", "--userns", sif, "/bin/ls"]:
+        probe = rig.start(["apptainer", "-q", *command], **user)
+        if probe.process.wait() != 0:
+            pytest.skip("this user cannot run a SIF image here: " + probe.err.strip())
+    check_cached(rig, rig.sea(contained(sif, f"cd /data; {WORK}", "--userns", "--containall", "-B", ".:/data"), **user))
 
 
 def test_what_only_resembles_such_an_option_costs_no_speed(rig, image):
@@ -127,10 +211,6 @@ rule work:
 """)
     job = rig.run(["snakemake", "--cores", "1", "--use-singularity"])
     assert (rig.base / "out/result").read_text() == "temporary\nkept\n" and "never had to travel" in job.err
-
-
-def test_contained_container_keeps_its_speed_with_a_tier_on_disk(rig, image):
-    check_cached(rig, rig.sea(contained(image, WORK, "--contain", "--pwd", rig.base), tiers=[rig.disk]))
 
 
 def test_sea_run_inside_an_image(rig, image):

@@ -1,4 +1,5 @@
 """Programs that make their own system calls see the job's files, and the run goes on caching."""
+import errno
 import os
 import shutil
 import subprocess
@@ -6,17 +7,15 @@ import subprocess
 import pytest
 import trees
 from comparison import MODES, compare
-from rig import DEFER, GROUP, OTHER_USER, need, need_built, needs_root, wait_for
+from rig import DEFER, GROUP, OTHER_USER, RACED, need, need_built, need_trap, needs_root, rule, wait_for
 
 LINKINGS = ["glibc", "static", "static_pie", "musl", "musl_static"]
 GIVEN = "mkdir new; cd new; echo local > given; "
 
 
 @pytest.fixture(autouse=True)
-def need_trap(rig):
-    [finding] = rig.doctor()["trap"]
-    if not finding.startswith("yes"):
-        pytest.skip(f"no trap: {finding}")
+def only_with_trap(rig):
+    need_trap(rig)
 
 
 def assert_stayed_cached(job):
@@ -30,7 +29,8 @@ def python(code):
 @pytest.mark.parametrize("linking", LINKINGS)
 def test_program_keeps_its_signals_threads_children_and_name(rig, linking):
     need_built(rig, f"own_ways_{linking}")
-    scenes = "blocked own_handler interrupted threads children identity descriptors mild_filter"
+    scenes = "blocked own_handler interrupted threads children identity descriptors mild_filter " \
+             "stale_stack small_stack bad_address robust_mutex long_command"
     script = GIVEN + f"for scene in {scenes}; do echo $scene; own_ways_{linking} $scene; done"
     assert_stayed_cached(compare(rig, script, "deferred"))
 
@@ -40,6 +40,53 @@ def test_filter_that_would_hinder_the_trap_is_obeyed(rig, linking):
     need_built(rig, f"own_ways_{linking}")
     job = compare(rig, GIVEN + f"own_ways_{linking} strict_filter", "deferred")
     assert job.stats["stepped_aside_for"] == [f"own_ways_{linking}"]
+
+
+@pytest.mark.parametrize("linking", ["glibc", "static"])
+def test_child_survives_a_filter_that_would_kill_it_for_starting_the_trap(rig, linking):
+    need_built(rig, f"own_ways_{linking}")
+    compare(rig, GIVEN + f"own_ways_{linking} deadly_filter", "deferred")
+
+
+def test_static_program_is_busy_while_it_runs_and_follows_its_own_name(rig):
+    need_built(rig, "own_ways_static")
+    rig.put("given", "local\n")
+    shutil.copy(rig.prefix.programs / "own_ways_static", rig.base / "made")
+    rig.own(rig.base / "made").chmod(0o755)
+    job = rig.sea("echo > a; ./made renamed", RACED + rule("m*", "direct"))
+    assert job.out == f"{-errno.ETXTBSY}\n/moved\n"
+
+
+INLINE_OPEN = """
+static long open_inline(const char* path) {
+  long result = 257;
+  __asm__ volatile("syscall" : "+a"(result) : "D"(-100L), "S"(path), "d"(0L) : "rcx", "r11", "memory");
+  return result;
+}
+"""
+
+
+@pytest.mark.parametrize("library, program, options", [
+    ('__attribute__((constructor)) void start() { if (open_inline("given") < 0) _exit(3); } int run() { return 0; }',
+     "int main() { return run(); }", []),
+    ('int run() { return open_inline("given") < 0; }',
+     "unsigned long strlen(const char*); int main() { void* volatile taken = strlen; return run(); }",
+     ["-no-pie", "-fno-pie"]),
+    ('int run() { return open_inline("given") < 0; }',
+     "int main() { static char action[256]; __sigaction(31, action, 0); return run(); }", []),
+], ids=["constructor", "address of strlen", "alias of sigaction"])
+def test_inline_call_is_served_in_an_unusual_program(rig, library, program, options):
+    need("cc")
+    for name, source, more in [("libinline.so", INLINE_OPEN + library, ["-shared", "-fPIC"]),
+                               ("program", program, [rig.home / "libinline.so", *options])]:
+        subprocess.run(["cc", "-w", "-x", "c", "-", "-x", "none", "-o", rig.home / name, *more], input=source,
+                       text=True, check=True, umask=0o022)
+    assert_stayed_cached(rig.sea(GIVEN + "~/program", DEFER))
+
+
+def test_static_program_watches_a_directory(rig):
+    need_built(rig, "own_ways_static")
+    assert_stayed_cached(compare(rig, GIVEN + "own_ways_static watcher; echo more > ../other", "deferred"))
 
 
 @pytest.mark.parametrize("program", ["copy_static", "copy_go", "copy_unmarked", "copy_rustix", "copy_linked"])

@@ -15,6 +15,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/file.h>
+#include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -106,6 +107,49 @@ static void interrupted(void) {
   printf("%d %d\n", seen > 0 && seen < 1000, unlink("pipe"));
 }
 
+// Programs leave signal stacks behind that are tiny, or no longer there.
+static void stale_stack(void) {
+  const size_t size = 1 << 16;
+  const stack_t stack = {.ss_sp = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+                         .ss_size = size};
+  sigaltstack(&stack, NULL);
+  handle(SIGSEGV, on_signal, SA_ONSTACK);
+  munmap(stack.ss_sp, size);
+  printf("%d\n", sees_file());
+}
+
+// As Go's runtime does, in a library that is called on a thread with a small signal stack.
+static void small_stack(void) {
+  static struct { char below[1 << 16], bytes[1 << 14]; } room;
+  const stack_t stack = {.ss_sp = room.bytes, .ss_size = sizeof room.bytes};
+  sigaltstack(&stack, NULL);
+  handle(SIGURG, on_signal, SA_ONSTACK);
+  printf("%d %ld", sees_file(), inline_call(SYS_unlinkat, AT_FDCWD, (long)"missing", 0));
+  printf(" %d\n", room.below[0] == 0 && memcmp(room.below, room.below + 1, sizeof room.below - 1) == 0);
+}
+
+static void bad_address(void) {
+  printf("%ld %ld\n", inline_call(SYS_chdir, 8, 0, 0), inline_call(SYS_mkdirat, AT_FDCWD, 4096, 0));
+}
+
+static void* die_holding(void* mutex) {
+  pthread_mutex_lock(mutex);
+  inline_call(SYS_mkdirat, AT_FDCWD, (long)"made", 0777);
+  return NULL;
+}
+
+static void robust_mutex(void) {
+  pthread_mutexattr_t attributes;
+  pthread_mutexattr_init(&attributes);
+  pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+  pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+  pthread_mutex_t* mutex = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  pthread_mutex_init(mutex, &attributes);
+  if (fork() == 0) _exit(die_holding(mutex) != NULL);
+  wait(NULL);
+  printf("%d %d\n", pthread_mutex_trylock(mutex) == EOWNERDEAD, rmdir("made"));
+}
+
 static void* look(void* result) {
   *(volatile int*)result = sees_file() && fegetround() == FE_UPWARD ? 1 : -1;
   return NULL;
@@ -178,6 +222,29 @@ static void children(void) {
   printf("%d %d\n", seen, mapped_pages() - before < 1000);
 }
 
+static void watcher(void) {
+  char events[256];
+  const int fd = inotify_init1(IN_NONBLOCK);
+  inotify_add_watch(fd, ".", IN_CREATE);
+  close(open("seen", O_WRONLY | O_CREAT, 0644));
+  printf("%s\n", read(fd, events, sizeof events) > 0 ? events + sizeof(struct inotify_event) : "nothing");
+}
+
+static void long_command(void) {
+  enum { kCount = 150000 };
+  static char* words[kCount + 1] = {"/bin/true"};
+  for (int index = 1; index < kCount; ++index) words[index] = "";
+  printf("%d\n", through_vfork(words));
+}
+
+// Only for a copy called `made`.
+static void renamed(void) {
+  char path[4096] = {0};
+  printf("%ld\n", inline_call(SYS_openat, AT_FDCWD, (long)"made", O_WRONLY));
+  if (rename("made", "moved") != 0 || readlink("/proc/self/exe", path, sizeof path - 1) < 0) return;
+  printf("%s\n", strrchr(path, '/'));
+}
+
 static void identity(void) {
   char path[4096] = {0}, name[17] = {0};
   struct stat by_link, by_path;
@@ -232,14 +299,22 @@ static void strict_filter(void) {
   printf("%ld\n", inline_call(SYS_mkdir, (long)"refused", 0777, 0));
 }
 
+static void deadly_filter(void) {
+  char* words[] = {"/bin/cat", "given", NULL};
+  refuse(SYS_prctl, 0x80000000);  // by killing the process
+  printf("%d\n", through_vfork(words));
+}
+
 int main(int count, char** words) {
 #define SCENE(name) \
   { #name, name }
   const struct {
     const char* name;
     void (*play)(void);
-  } scenes[] = {SCENE(blocked),  SCENE(own_handler), SCENE(interrupted), SCENE(threads),      SCENE(children),
-                SCENE(identity), SCENE(descriptors), SCENE(mild_filter), SCENE(strict_filter)};
+  } scenes[] = {SCENE(blocked),     SCENE(own_handler), SCENE(interrupted), SCENE(threads),       SCENE(children),
+                SCENE(identity),    SCENE(descriptors), SCENE(mild_filter), SCENE(strict_filter), SCENE(deadly_filter),
+                SCENE(stale_stack), SCENE(small_stack), SCENE(bad_address), SCENE(robust_mutex),  SCENE(long_command),
+                SCENE(renamed),     SCENE(watcher)};
   setvbuf(stdout, NULL, _IOLBF, 0);
   for (size_t index = 0; index < sizeof scenes / sizeof *scenes; ++index) {
     if (count > 1 && strcmp(words[1], scenes[index].name) == 0) scenes[index].play();

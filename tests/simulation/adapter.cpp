@@ -207,7 +207,7 @@ std::string create_run(const std::string& policy, int64_t tier_budget) {
   description.tiers = {{"/tier", {Medium::memory, "tmpfs", 16 << 20, 16 << 20}, tier_budget}};
   view::Table table;
   run::create_run(description, table);
-  Kernel::get().table_lock = &table.header().lock;
+  Kernel::get().table_lock = table.header().lock.native_handle();
   return std::string{table.directory()};
 }
 
@@ -248,7 +248,7 @@ Ending recover(const std::string& run) {
       kernel.scheduler.stop("journal: it does not give the run back");
       kernel.scheduler.yield();
     }
-    kernel.table_lock = &table.header().lock;
+    kernel.table_lock = table.header().lock.native_handle();
   }
   return be_the_mover(run, mover::Role::recovery, finish);
 }

@@ -1,6 +1,7 @@
 #include "uring_flusher/requests/request_server.h"
 
 #include "support/log.h"
+#include "support/processes.h"
 #include "uring_flusher/requests/containers.h"
 #include "uring_flusher/requests/unintercepted.h"
 #include "view/resolve/container.h"
@@ -41,11 +42,14 @@ Task<> RequestServer::serve(Taken request) {
   if (!only_once) error = co_await retrier_.retry(retry_timeout, attempt);
   log::debug("request " + std::to_string(static_cast<int>(request.type)) + (error ? ": " + error.message() : ""));
 
+  const pid_t thread =
+      request.type == RequestType::find_thread ? find_thread(request.pid_namespace, request.process) : 0;
+
   ClientSlot& slot = context_.table.header().client_slots[request.slot];
   {
     const Transaction lock{context_.table};
     if (slot.ticket == request.ticket) {
-      slot.reply = {-error.code, error.reason == Reason::in_use};
+      slot.reply = {-error.code, error.reason == Reason::in_use, thread};
       slot.progress = ClientSlot::answered;
     }
   }
@@ -82,7 +86,9 @@ Task<Failure> RequestServer::handle(const Taken& request) {
     case RequestType::drop_cache_file:
       return evictor_.drop_cache_file(request.subject);
     case RequestType::enter_container:
-      admit_container(request.engine, request.process);
+      admit_container(request);
+      [[fallthrough]];
+    case RequestType::find_thread:  // which serve() answers
       return []() -> Task<Failure> { co_return Failure{}; }();
     case RequestType::watch:
       return watches_.begin(request.subject);
@@ -145,8 +151,8 @@ void RequestServer::name_unintercepted(const std::string& program) {
               "inside that first, as `ls` does");
 }
 
-void RequestServer::admit_container(pid_t engine, pid_t process) {
-  const std::string objection = enter_container(context_.table, engine, process);
+void RequestServer::admit_container(const view::Request& request) {
+  const std::string objection = enter_container(context_.table, request);
   if (!objection.empty()) return log::warn("a container works straight on the base, since " + objection);
   if (--engines_outside_ <= 0) std::erase_if(unintercepted_, view::is_container_engine);
 }

@@ -47,7 +47,7 @@ class RequestServer {
   Task<> serve(Taken request);
   Task<Failure> handle(const Taken& request);
   void name_unintercepted(const std::string& program);
-  void admit_container(pid_t engine, pid_t process);
+  void admit_container(const view::Request& request);
   Task<Failure> flush_among_nodes(Goal goal);
   Task<Failure> flush_for_kernel(Handle<Entry> entry);
   Task<Failure> flush_libraries();

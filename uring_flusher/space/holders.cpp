@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "support/container_paths.h"
 #include "support/files.h"
 #include "support/processes.h"
 #include "view/migration/locks.h"
@@ -71,7 +72,7 @@ std::vector<WrittenFile> files_written_through(const std::string& descriptors, c
     struct stat description {};  // the link's mode is the descriptor's
     struct stat file {};
     if (sys::stat(AT_FDCWD, link.c_str(), description) != 0 || (description.st_mode & S_IWUSR) == 0 ||
-        !is_within(read_link(link), directory) || sys::stat(AT_FDCWD, link.c_str(), file, 0) != 0)
+        !is_within(path_on_node(read_link(link)), directory) || sys::stat(AT_FDCWD, link.c_str(), file, 0) != 0)
       continue;
     if (S_ISREG(file.st_mode) && file.st_blocks * 512 >= least && seen.insert(file.st_ino).second)
       files.push_back({link, file.st_blocks * 512});

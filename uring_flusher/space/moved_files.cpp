@@ -206,6 +206,9 @@ Task<> MovedFiles::let_go_of_spent() {
       if (is_over || !any_shares_description(left, swap.old.get())) spent.push_back(std::move(swap.replacement));
     }
     std::erase_if(moved->swaps, [](const Swap& swap) { return !swap.replacement; });
+    if (only_readers && !is_over && (sys::fcntl(moved->home.get(), F_GETFL) & O_ACCMODE) == O_WRONLY) {
+      if (Fd path{static_cast<int>(reopen(moved->home.get(), O_PATH))}) moved->home = std::move(path);
+    }
     if (!is_over) continue;
     finish(*moved);
     if (moved->owes_close) {

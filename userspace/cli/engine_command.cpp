@@ -22,8 +22,8 @@ bool always_takes_a_value(const std::string& name) {
 
 std::string long_name_of(char letter) {
   static const std::map<char, const char*> kNames{
-      {'B', "bind"},    {'H', "home"}, {'o', "overlay"},  {'S', "scratch"},  {'s', "shell"},
-      {'W', "workdir"}, {'p', "pid"},  {'w', "writable"}, {'f', "fakeroot"}, {'C', "containall"}};
+      {'B', "bind"}, {'H', "home"},     {'o', "overlay"},  {'S', "scratch"},    {'s', "shell"},  {'W', "workdir"},
+      {'p', "pid"},  {'w', "writable"}, {'f', "fakeroot"}, {'C', "containall"}, {'c', "contain"}};
   return kNames.contains(letter) ? kNames.at(letter) : std::string(1, letter);
 }
 
@@ -51,16 +51,37 @@ Words::const_iterator subcommand_in(const Words& command) {
   return word;
 }
 
-// "type=bind,source=a,destination=b" as "a:b".
-std::string as_bind(const std::string& mount) {
+std::string real_path(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
+}
+
+EngineCommand::Bind make_bind(const std::string& source, const std::string& shown, bool read_only) {
+  std::error_code ignored;
+  std::string place = std::filesystem::absolute(shown.empty() ? source : shown, ignored).lexically_normal();
+  if (place.size() > 1 && place.ends_with('/')) place.pop_back();
+  return {real_path(source), place, read_only};
+}
+
+// "source:destination:ro", of which the end can be left out.
+EngineCommand::Bind parse_bind(const std::string& bind) {
+  Words parts = split(bind, ':');
+  parts.resize(3);
+  return make_bind(parts[0], parts[1], parts[2] == "ro");
+}
+
+// "type=bind,source=a,destination=b,ro"
+EngineCommand::Bind parse_mount(const std::string& mount) {
   std::string source;
   std::string shown;
+  bool read_only = false;
   for (const std::string& field : split(mount, ',')) {
     const std::string key = field.substr(0, field.find('='));
     if (key == "src" || key == "source") source = field.substr(field.find('=') + 1);
     if (key == "dst" || key == "destination" || key == "target") shown = field.substr(field.find('=') + 1);
+    read_only |= key == "ro" || key == "readonly";
   }
-  return source + ':' + shown;
+  return make_bind(source, shown, read_only);
 }
 
 }  // namespace
@@ -118,18 +139,47 @@ std::string EngineCommand::setting_of(const std::string& name) const {
   return found != options_.end() ? found->origin : "";
 }
 
-Words EngineCommand::covered_paths() const {
-  Words paths;
+Words EngineCommand::values_of(const std::string& name, char separator) const {
+  Words values;
   for (const Option& option : options_) {
-    Words binds = option.name == "bind" || option.name == "home" ? split(option.value, ',') : Words{};
-    for (const std::string& mount : option.name == "mount" ? split(option.value, '\n') : Words{})
-      binds.push_back(as_bind(mount));
-    for (const std::string& bind : binds) {
-      const Words parts = split(bind, ':');
-      if (parts.size() > 1 && !parts[1].empty() && parts[1] != parts[0]) paths.push_back(parts[1]);
+    if (option.name == name) std::ranges::move(split(option.value, separator), std::back_inserter(values));
+  }
+  std::erase(values, "");
+  return values;
+}
+
+bool EngineCommand::is_contained() const {
+  return !(setting_of("contain") + setting_of("containall") + setting_of("compat")).empty();
+}
+
+std::vector<EngineCommand::Bind> EngineCommand::binds() const {
+  std::vector<Bind> binds;
+  for (const std::string& bind : values_of("bind", ',')) {
+    // A bind's options are separated by commas too.
+    if (bind == "ro" && !binds.empty()) {
+      binds.back().read_only = true;
+    } else {
+      binds.push_back(parse_bind(bind));
     }
   }
-  return paths;
+  for (const std::string& home : values_of("home", ',')) binds.push_back(parse_bind(home));
+  for (const std::string& mount : values_of("mount", '\n')) binds.push_back(parse_mount(mount));
+  return binds;
+}
+
+Words EngineCommand::open_directories() const {
+  Words directories;
+  for (const std::string& directory : values_of("workdir", '\0')) directories.push_back(real_path(directory));
+  if (is_contained()) return directories;
+  const Words left_out = values_of("no-mount", ',');
+  const auto is_left_out = [&](const char* name) { return std::ranges::count(left_out, name) != 0; };
+  const std::string home = real_path(variable("HOME"));
+  const bool has_home = !is_left_out("home") && (setting_of("no-home") + setting_of("home")).empty() && !home.empty();
+  if (has_home) directories.push_back(home);
+  if (!is_left_out("cwd") && (has_home || real_path(".") != home)) directories.push_back(real_path("."));
+  if (!is_left_out("tmp")) directories.insert(directories.end(), {real_path("/tmp"), real_path("/var/tmp")});
+  std::erase(directories, "/");
+  return directories;
 }
 
 }  // namespace sea::cli

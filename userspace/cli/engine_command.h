@@ -17,8 +17,18 @@ class EngineCommand {
   // For an option without a value, by its long name. Gives how the user turned it on, as in "the option --pid" or
   // "the variable APPTAINER_PID", or nothing.
   [[nodiscard]] std::string setting_of(const std::string& name) const;
-  // Each path in the container at which the user shows something other than that same path.
-  [[nodiscard]] Words covered_paths() const;
+  // Whether the container sees nothing of the node but what is bound.
+  [[nodiscard]] bool is_contained() const;
+
+  struct Bind {
+    std::string source;  // with no link in it
+    std::string shown;
+    bool read_only = false;
+  };
+  // Those that the user asks for.
+  [[nodiscard]] std::vector<Bind> binds() const;
+  // The directories that the container may write to without a bind: the home and working directories, and so on.
+  [[nodiscard]] Words open_directories() const;
 
  private:
   struct Option {
@@ -29,6 +39,7 @@ class EngineCommand {
 
   bool take_word(const std::string& word);
   void take_variables();
+  [[nodiscard]] Words values_of(const std::string& name, char separator) const;
 
   std::vector<Option> options_;
 };

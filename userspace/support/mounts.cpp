@@ -1,5 +1,6 @@
 #include "support/mounts.h"
 
+#include <algorithm>
 #include <sstream>
 
 #include "support/files.h"
@@ -28,22 +29,28 @@ std::vector<Mount> mounts(const std::string& process) {
   for (std::string line; std::getline(lines, line);) {
     std::istringstream fields{line};
     Mount mount;
-    std::string parent;
     std::string options;
-    if (!(fields >> mount.id >> parent >> mount.device >> mount.root >> mount.path >> options)) continue;
+    if (!(fields >> mount.id >> mount.parent >> mount.device >> mount.root >> mount.path >> options)) continue;
     while (fields >> mount.type && mount.type != "-") continue;
     fields >> mount.type;
     found.push_back({mount.id, mount.device, without_escapes(mount.root), without_escapes(mount.path),
-                     options.starts_with("ro"), mount.type});
+                     options.starts_with("ro"), mount.type, mount.parent});
   }
   return found;
 }
 
+// As the kernel does, this takes the first mount that the path meets on each, since that one hides any deeper.
 const Mount* mount_holding(const std::vector<Mount>& mounted, const std::string& path) {
-  const Mount* holder = nullptr;
+  std::vector<const Mount*> on_the_way;
   for (const Mount& mount : mounted) {
-    const bool holds = mount.path == "/" || is_within(path, mount.path);
-    if (holds && (holder == nullptr || mount.path.size() >= holder->path.size())) holder = &mount;
+    if (mount.path == "/" || is_within(path, mount.path)) on_the_way.push_back(&mount);
+  }
+  std::ranges::stable_sort(on_the_way, {}, [](const Mount* mount) { return mount->path.size(); });
+  const Mount* holder = nullptr;
+  for (auto next = on_the_way.begin(); next != on_the_way.end();) {
+    holder = *next;
+    next = std::ranges::find_if(on_the_way,
+                                [&](const Mount* mount) { return mount->parent == holder->id && mount != holder; });
   }
   return holder;
 }

@@ -13,6 +13,7 @@ struct Mount {
   std::string path;
   bool read_only = false;
   std::string type;
+  uint64_t parent = 0;
 };
 
 // As a process sees them. `process` is a directory in /proc.

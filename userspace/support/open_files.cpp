@@ -6,6 +6,7 @@
 #include <set>
 #include <sstream>
 
+#include "support/container_paths.h"
 #include "support/files.h"
 #include "support/path.h"
 #include "support/processes.h"
@@ -16,7 +17,7 @@ namespace {
 
 bool is_below(std::string_view path, const std::vector<std::string>& directories) {
   return std::any_of(directories.begin(), directories.end(),
-                     [&](const std::string& directory) { return is_within(path, directory); });
+                     [&](const std::string& directory) { return is_within(path_on_node(path), directory); });
 }
 
 std::vector<std::string> locks_in(const std::string& information) {

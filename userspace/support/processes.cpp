@@ -62,6 +62,21 @@ std::vector<pid_t> own_processes() {
   return processes;
 }
 
+pid_t find_thread(uint64_t pid_namespace, pid_t number) {
+  for (const pid_t process : own_processes()) {
+    struct stat space {};
+    if (sys::stat(AT_FDCWD, proc_path(process, "/ns/pid").c_str(), space, 0) != 0 || space.st_ino != pid_namespace)
+      continue;
+    for (const std::string& thread : list_directory(proc_path(process, "/task"))) {
+      std::istringstream lines{read_file(proc_path(process, "/task/" + thread + "/status")).value_or("")};
+      for (std::string line; std::getline(lines, line);) {
+        if (line.starts_with("NSpid:") && line.ends_with('\t' + std::to_string(number))) return std::stoi(thread);
+      }
+    }
+  }
+  return 0;
+}
+
 std::vector<pid_t> children_of(pid_t parent) {
   std::vector<pid_t> children;
   if (const auto listed = read_file(proc_path(parent, "/task/" + std::to_string(parent) + "/children"))) {

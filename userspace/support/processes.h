@@ -26,6 +26,8 @@ std::optional<TaskStatus> read_task_status(const std::string& directory);
 bool is_running(pid_t process);
 // This user's processes, but for the caller.
 std::vector<pid_t> own_processes();
+// The number here of one of their threads, given its number in a PID namespace. Zero if there is none.
+pid_t find_thread(uint64_t pid_namespace, pid_t number);
 std::vector<pid_t> children_of(pid_t parent);
 // Without `spared` and what is below it.
 std::vector<pid_t> descendants_of(pid_t ancestor, pid_t spared);

@@ -1,8 +1,6 @@
 // The fixed start of a run's table. Like the records, it is working memory.
 #pragma once
 
-#include <pthread.h>
-
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -11,12 +9,13 @@
 #include "table/journal_format.h"
 #include "table/key_filter.h"
 #include "table/records.h"
+#include "table/shared_mutex.h"
 
 namespace sea::view {
 
 inline constexpr uint64_t kMagic = 0x0a6e7572'20616573;  // "sea run\n"
 // Only so that programs of different builds never share a table. Nothing reads an older one.
-inline constexpr uint32_t kLayoutVersion = 4;
+inline constexpr uint32_t kLayoutVersion = 5;
 
 inline constexpr size_t kMaxBases = 32;
 inline constexpr size_t kMaxTiers = 8;
@@ -181,6 +180,7 @@ enum class RequestType : uint8_t {
   show_archives,    // see packs.h
   unpack,
   enter_container,
+  find_thread,         // its number on the node: see thread_numbers.h
   watch,               // leave it and the names in it on the base alone: see watches.h
   name_unintercepted,  // for a process that joins a pass-through, and needs nothing flushed
 };
@@ -199,21 +199,24 @@ struct Request {
   int64_t bytes = 0;      // for make_room and spill_open_file
   SpaceNeed need{};       // for spill_open_file, like the next
   int64_t uncounted = 0;  // what the process's files with no name take of the tier, if it has measured them
-  int32_t engine = 0;     // for enter_container, like the next
+  int32_t engine = 0;     // for enter_container, like the next two
+  bool loads_library = false;
   int32_t process = 0;
-  Handle<Entry> source;  // for try_link
+  uint64_t pid_namespace = 0;  // for find_thread: in which `process` is the thread's number
+  Handle<Entry> source;        // for try_link
 };
 
 struct Reply {
   int error = 0;             // negative
   bool stays_local = false;  // the error is only that a file, although flushed, is in use and cannot leave its tier
+  int32_t thread = 0;        // for find_thread, or 0
 };
 
 // A thread that is working on the base or waiting for the mover. The first is the mover itself.
 struct ClientSlot {
   enum Progress : uint32_t { idle, asked, taken, answered };
 
-  pthread_mutex_t alive;  // robust, and held throughout: this is how a death is noticed
+  SharedMutex alive;  // held throughout: this is how a death is noticed
   std::array<Handle<Entry>, 2> name_locks;
   bool is_renaming;  // the first locked name, to the second
   JournalSlot rename_record;
@@ -244,8 +247,11 @@ struct Event {
 struct Container {
   uint64_t mount_namespace;
   int32_t engine;
-  bool is_entered;  // or else its engine is still an unintercepted process
-  Bytes binds;      // for each, "ro" or "rw", its path there, and its path in the base, all ending with a zero
+  bool is_entered;       // or else its engine is still an unintercepted process
+  bool loads_library;    // or else all its programs need sea-loader
+  bool has_other_paths;  // for some part of a base
+  bool has_read_only;
+  Bytes binds;  // for each, "ro" or "rw", its path there, and its path in the base, all ending with a zero
 };
 
 // A sample of the names that the job has made and given up again.
@@ -328,11 +334,11 @@ struct Header {
   std::array<std::atomic<uint64_t>, 128> plain_programs;  // see program.cpp
   Report report;
 
-  pthread_mutex_t lock;
+  SharedMutex lock;
   std::array<JournalSlot, journal::kLargestRecord / journal::kAlignment + 1> free_journal_slots;  // by size
 
   // Held, with its id here, by a process that is moving a file which it has locked. See locks.h.
-  pthread_mutex_t carrying_locks;
+  SharedMutex carrying_locks;
   std::atomic<int32_t> lock_carrier;
 
   std::array<Handle<Entry>, 4096> renamed;  // the latest targets of renames and links, for walk.h

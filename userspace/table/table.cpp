@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "support/container_paths.h"
 #include "table/invariants.h"
 #include "table/transaction.h"
 #include "table/unserved.h"
@@ -27,14 +28,6 @@ size_t largest_allowed_size() {
   rlimit file_size{};
   sys::call(SYS_prlimit64, 0, RLIMIT_FSIZE, nullptr, &file_size);
   return std::min<size_t>(file_size.rlim_cur, kLargestFile) / kPage * kPage;
-}
-
-void make_robust(pthread_mutex_t& mutex) {
-  pthread_mutexattr_t attributes;
-  pthread_mutexattr_init(&attributes);
-  pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
-  pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-  pthread_mutex_init(&mutex, &attributes);
 }
 
 bool is_through_supervisor(std::string_view name) { return starts_with(name, "/proc/"); }
@@ -95,9 +88,9 @@ int Table::create(std::string_view run_directory, uint32_t buckets) {
   header_->settings.inode_buckets = static_cast<uint32_t>((kFirstBucket + bucket_bytes) / kCellBytes);
   header_->state.top = static_cast<uint32_t>(first_record / kCellBytes);
   header_->state.journal_top = (sizeof(journal::Head) + sizeof(journal::Run)) / journal::kAlignment;
-  make_robust(header_->lock);
-  make_robust(header_->carrying_locks);
-  for (ClientSlot& slot : header_->client_slots) make_robust(slot.alive);
+  header_->lock.initialise();
+  header_->carrying_locks.initialise();
+  for (ClientSlot& slot : header_->client_slots) slot.alive.initialise();
   auto& head = *reinterpret_cast<journal::Head*>(bytes(File::journal));
   head.magic = journal::kMagic;
   head.version = journal::kVersion;
@@ -131,6 +124,7 @@ void Table::seal() {
   if (error == 0) {
     if (is_wiped) name = (*this)[settings().tiers[0].path];
     *std::copy(name.begin(), name.end(), directory_.data()) = '\0';
+    is_in_container_ = is_within(name, kContainerPrefix);
     file = Fd{};  // the job may have only one descriptor to spare
     file = reopen(File::journal);
     error = file ? files_[1].map(file.get(), capacity(File::journal)) : file.get();
@@ -142,7 +136,7 @@ void Table::seal() {
 
 [[gnu::hot]] Fd Table::reopen(File file) const {
   Fd opened = open_in(directory(), file, 0);
-  if (opened.get() != -ENOENT) return opened;
+  if (opened.get() != -ENOENT || is_in_container_) return opened;
   return open_by_link(supervisors_descriptor(settings(), file));
 }
 
@@ -150,8 +144,9 @@ void Table::seal() {
   TierPath name{directory()};
   name << kTableName;
   struct stat status {};
-  return sys::stat(AT_FDCWD, name.c_str(), status) != -ENOENT ? TierPath{directory()}
-                                                              : supervisors_descriptor(settings(), File::table);
+  return is_in_container_ || sys::stat(AT_FDCWD, name.c_str(), status) != -ENOENT
+             ? TierPath{directory()}
+             : supervisors_descriptor(settings(), File::table);
 }
 
 void Table::detach() {
@@ -187,8 +182,15 @@ size_t Table::spare(File file) const {
   return std::max(std::min<size_t>(capacity(file), mapped(file).span().size()), used) - used;
 }
 
-pid_t Table::lock_holder() const {
-  return __atomic_load_n(&header_->lock.__data.__lock, __ATOMIC_RELAXED) & FUTEX_TID_MASK;
+void Table::share_among_namespaces() const {
+  header_->lock.share_among_namespaces();
+  header_->carrying_locks.share_among_namespaces();
+  for (ClientSlot& slot : header_->client_slots) slot.alive.share_among_namespaces();
+}
+
+TierPath Table::tier_directory(size_t tier) const {
+  TierPath path{is_in_container() ? kContainerPrefix : ""};
+  return path << (*this)[settings().tiers[tier % kMaxTiers].path];
 }
 
 void Table::keep_spare(File file, size_t bytes) {
@@ -216,7 +218,7 @@ void Table::read_under_lock(FunctionRef<void()> reader) {
 }
 
 TierPath path_in_tier(const Table& table, Handle<Local> local, uint8_t tier, Kind kind) {
-  TierPath path{table[table.settings().tiers[tier % kMaxTiers].path]};
+  TierPath path = table.tier_directory(tier);
   path << (kind == Kind::directory ? kPlaceholdersName : kFilesName) << "/";
   path.number(local.ref.cell, 16) << "-";
   path.number(local.serial, 16);

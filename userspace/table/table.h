@@ -40,6 +40,10 @@ class Table {
   [[nodiscard]] const Settings& settings() const { return header_->settings; }
   [[nodiscard]] const State& state() const { return header_->state; }
   [[nodiscard]] std::string_view directory() const { return directory_.data(); }
+  // Whether this process reaches Sea's files as container_paths.h says.
+  [[nodiscard]] bool is_in_container() const { return is_in_container_; }
+  // The run's directory in a tier, as this process reaches it.
+  [[nodiscard]] TierPath tier_directory(size_t tier) const;
 
   template <class Record>
   [[nodiscard]] const Record& operator[](Ref<Record> ref) const {
@@ -78,8 +82,8 @@ class Table {
   [[nodiscard]] size_t spare(File file) const;
   // The address space that the latest mappings take.
   [[nodiscard]] size_t mapped_bytes() const { return files_[0].span().size() + files_[1].span().size(); }
-  // The thread that holds the lock, or 0.
-  [[nodiscard]] pid_t lock_holder() const;
+  // Comes before a process in another PID namespace takes any of the table's mutexes.
+  void share_among_namespaces() const;
 
  private:
   friend class Transaction;
@@ -109,6 +113,7 @@ class Table {
   Header* header_ = nullptr;
   std::array<MappedFile, 2> files_;
   std::array<char, kMaxTierPath + 64> directory_{};
+  bool is_in_container_ = false;
 };
 
 template <class Reader>

@@ -27,20 +27,20 @@ size_t movers_share(const Table& table) {
 }
 
 // The lock is held for microseconds, which is less than sleeping and being woken would cost.
-void acquire(pthread_mutex_t& lock) {
+void acquire(SharedMutex& lock) {
   constexpr Nanoseconds kLongestSpin = 30'000;
-  int result = pthread_mutex_trylock(&lock);
-  for (const Nanoseconds end = result == EBUSY ? sys::now() + kLongestSpin : 0; result == EBUSY && sys::now() < end;)
-    result = pthread_mutex_trylock(&lock);
-  if (result == EBUSY) result = pthread_mutex_lock(&lock);
-  if (result == EOWNERDEAD) pthread_mutex_consistent(&lock);
+  if (lock.try_lock()) return;
+  for (const Nanoseconds end = sys::now() + kLongestSpin; sys::now() < end;) {
+    if (lock.try_lock()) return;
+  }
+  lock.lock();
 }
 
 }  // namespace
 
 void Transaction::lock() {
   Header& header = table_.header();
-  for (;; pthread_mutex_unlock(&header.lock)) {
+  for (;; header.lock.unlock()) {
     table_.keep_spare(Table::File::table, movers_share(table_) + kComfortableSpare);
     table_.keep_spare(Table::File::journal, kMoversSpare + kComfortableSpare);
     acquire(header.lock);
@@ -54,7 +54,7 @@ void Transaction::lock() {
 void Transaction::unlock() {
   commit();
   in_transaction = false;
-  pthread_mutex_unlock(&table_.header().lock);
+  table_.header().lock.unlock();
   if (std::exchange(ring_, false)) ring_doorbell(table_.header());
   while (unlink_count_ > 0) unlink_from_tier(table_, unlinks_[--unlink_count_]);
 }
@@ -62,8 +62,7 @@ void Transaction::unlock() {
 bool Transaction::yield() {
   commit();
   if (++steps_ % kStepsUnderLock != 0 && unlink_count_ < unlinks_.size() / 2) return false;
-  const bool has_sleepers =
-      (__atomic_load_n(&table_.header().lock.__data.__lock, __ATOMIC_RELAXED) & FUTEX_WAITERS) != 0;
+  const bool has_sleepers = table_.header().lock.may_have_sleepers();
   unlock();
   if (has_sleepers) sys::sleep(kMillisecond / 50);  // or this thread would have the lock back before they woke
   lock();

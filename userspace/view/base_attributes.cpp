@@ -34,7 +34,7 @@ std::atomic<Support>* support_slot(const Table& table, size_t base, std::string_
 }
 
 Fd open_attributes(const Table& table, int flags) {
-  TierPath path{table[table.settings().tiers[0].path]};
+  TierPath path{table.directory()};
   path << kAttributesName;
   return Fd{sys::open(AT_FDCWD, path.c_str(), flags | O_CLOEXEC, 0600)};
 }

@@ -105,8 +105,9 @@ Result check_closed(Location& at) {
   // A flush leaves a file clean unless it has a writer.
   const bool is_dirty = table.read([&] { return table.alive(at.node.local) && table[at.node.local.ref].is_dirty(); });
   if (at.node.kind != Kind::file || !is_dirty || !may_be_executed(tier_path(at))) return 0;
-  // The mover itself writes to a file that it has moved, for as long as the old copy has holders.
-  if (table.header().migrations_open == 0 && is_open_to_write(tier_path(at))) return -ETXTBSY;
+  // The mover keeps a file that it has moved open to write, until it sees that the old copy has no writer.
+  if (table.header().migrations_open != 0) ask(table, RequestType::review_moves);
+  if (is_open_to_write(tier_path(at))) return -ETXTBSY;
   return ask(table, RequestType::flush_for_kernel, at.node.entry);  // the writer may have gone on since
 }
 

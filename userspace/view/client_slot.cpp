@@ -6,14 +6,12 @@ namespace sea::view {
 
 bool try_hold(ClientSlot& slot) {
   const SignalsHeld signals;
-  const int result = pthread_mutex_trylock(&slot.alive);
-  if (result == EOWNERDEAD) pthread_mutex_consistent(&slot.alive);
-  return result == 0 || result == EOWNERDEAD;
+  return slot.alive.try_lock();
 }
 
 void let_go(ClientSlot& slot) {
   const SignalsHeld signals;
-  pthread_mutex_unlock(&slot.alive);
+  slot.alive.unlock();
 }
 
 HeldSlot::HeldSlot(Table& table) : table_{table} {

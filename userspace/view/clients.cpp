@@ -8,6 +8,7 @@
 #include "support/backoff.h"
 #include "table/transaction.h"
 #include "view/client_slot.h"
+#include "view/thread_numbers.h"
 
 namespace sea::view {
 namespace {
@@ -70,7 +71,7 @@ bool ensure_mover(Table& table) {
            sys::stat(AT_FDCWD, table.directory().data(), status) != 0;
   };
   for (int start = 0; start < kMostStarts && !is_pointless(); ++start) {
-    start_mover(table);
+    if (is_in_nodes_namespace(table)) start_mover(table);  // elsewhere it would not see the job's processes
     for (Backoff backoff{kMillisecond, 5 * kMillisecond, 5 * kSecond}; backoff.wait() && !is_pointless();) {
       if (mover_is_alive(table)) return true;
     }

@@ -9,16 +9,14 @@
 #include "view/operations/create.h"
 #include "view/operations/open.h"
 #include "view/resolve/base_path.h"
+#include "view/thread_numbers.h"
 
 namespace sea::view {
 namespace {
 
-// The supervisor can watch only processes that it knows by the same number.
-std::optional<int32_t> watchable_id(const Table& table) {
-  struct stat space {};
-  const bool same =
-      sys::stat(AT_FDCWD, "/proc/self/ns/pid", space, 0) == 0 && space.st_ino == table.settings().pid_namespace;
-  return same ? std::optional{sys::process_id()} : std::nullopt;
+std::optional<int32_t> watchable_id(Table& table) {
+  const int32_t id = namespace_at("/proc/self/ns/pid") != 0 ? process_on_node(table) : 0;
+  return id != 0 ? std::optional{id} : std::nullopt;
 }
 
 Ref<Unintercepted> find_unintercepted(const Table& table, int32_t process) {

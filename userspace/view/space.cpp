@@ -30,7 +30,7 @@ int64_t room_in(const Table& table, size_t index, int64_t credit) {
   const Tier& tier = table.settings().tiers[index];
   const int64_t in_budget = table.header().budget[index] - table.state().used[index] + credit;
   struct statfs device {};
-  if (sys::call(SYS_statfs, table[tier.path].data(), &device) != 0) return 0;
+  if (sys::call(SYS_statfs, table.tier_directory(index).c_str(), &device) != 0) return 0;
   if (device.f_files != 0 && device.f_ffree < kSpareInodes) return 0;
   if (device.f_blocks == 0) return in_budget;  // a tmpfs with no size
   return std::min(in_budget, static_cast<int64_t>(device.f_bavail * device.f_bsize) - tier.margin);
@@ -45,7 +45,7 @@ std::optional<uint8_t> tier_with_room(const Table& table, int64_t bytes, size_t 
 
 bool is_in_memory(const Table& table, size_t tier) {
   struct statfs device {};
-  return sys::call(SYS_statfs, table[table.settings().tiers[tier].path].data(), &device) == 0 &&
+  return sys::call(SYS_statfs, table.tier_directory(tier).c_str(), &device) == 0 &&
          (device.f_type == TMPFS_MAGIC || device.f_type == RAMFS_MAGIC);
 }
 

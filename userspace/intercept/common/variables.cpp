@@ -83,7 +83,7 @@ bool drop_library(char* entry, bool first) {
   auto* const kept = static_cast<char*>(alloca(listed.size() + 1));
   const std::string_view preloads = without_library(listed, variables.superseded_library, kept);
   const char* given = find_variable(environment, variables.name);
-  const bool names_library = lists(preloads, library);
+  const bool names_library = library.empty() || lists(preloads, library);
   if (names_library && preloads.size() == listed.size() && given != nullptr && value == given) return use(environment);
 
   size_t count = 0;
@@ -97,12 +97,14 @@ bool drop_library(char* entry, bool first) {
   const std::string_view added = names_library ? "" : library;
   const bool first = variables.library_comes_first;
   auto* preload = static_cast<char*>(alloca(kPreload.size() + preloads.size() + library.size() + 3));
-  copy[used++] = join(preload, {kPreload, "=", first ? added : preloads, preloads.empty() || names_library ? "" : ":",
-                                first ? preloads : added});
+  if (others != nullptr || !library.empty())
+    copy[used++] = join(preload, {kPreload, "=", first ? added : preloads, preloads.empty() || names_library ? "" : ":",
+                                  first ? preloads : added});
   auto* definition = static_cast<char*>(alloca(variables.name.size() + value.size() + 2));
   copy[used++] = join(definition, {variables.name, "=", value});
   auto* marker = static_cast<char*>(alloca(variables.marker.size() + 3));
-  if (given == nullptr && !names_library) copy[used++] = join(marker, {variables.marker, "=1"});
+  if (given == nullptr && (library.empty() ? others == nullptr : !names_library))
+    copy[used++] = join(marker, {variables.marker, "=1"});
   copy[used] = nullptr;
   return use(copy);
 }
@@ -126,6 +128,11 @@ char* take_variable(std::string_view name) {
   }
   *kept = nullptr;
   return value;
+}
+
+[[gnu::hot]] bool is_preloading(std::string_view name) {
+  const char* list = find_variable(environ, kPreload);
+  return list != nullptr && lists(list, name);
 }
 
 void stop_preloading(std::string_view name) {

@@ -17,7 +17,8 @@ struct Variables {
 // Unlike getenv, which the host may have replaced.
 const char* find_variable(char* const* environment, std::string_view name);
 
-// Calls `use` with `environment`, or with a copy on the stack that has what it lacks. It may be null.
+// Calls `use` with `environment`, or with a copy on the stack that has what it lacks. It may be null, and
+// `library` may be empty.
 long with_variables(const Variables& variables, std::string_view value, std::string_view library,
                     char* const* environment, FunctionRef<long(char* const*)> use);
 
@@ -26,6 +27,8 @@ void hide_variables(const Variables& variables);
 
 // Takes a variable out of this process's environment, and gives its value or null.
 char* take_variable(std::string_view name);
+// Whether this process's LD_PRELOAD has a library of this name.
+bool is_preloading(std::string_view name);
 // Takes the library of this name out of this process's LD_PRELOAD.
 void stop_preloading(std::string_view name);
 

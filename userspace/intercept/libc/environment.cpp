@@ -6,6 +6,7 @@
 namespace sea::preload {
 namespace {
 
+constexpr std::string_view kLibraryName = "libsea.so";
 // The library comes last, so that other preload libraries see the job's own paths.
 constexpr Variables kVariables{view::kRunVariable, "SEA_RUN_ADDED", false, view::kOriginalLibrary};
 
@@ -17,16 +18,16 @@ constexpr Variables kVariables{view::kRunVariable, "SEA_RUN_ADDED", false, view:
   const view::TierPath name = table.name_for_children();
   const bool other_run = run != nullptr && run[0] != '\0' && name.view() != run && table.directory() != run;
   if (other_run || (table.state().phase == view::Phase::over && !view::has_mount(table))) return use(environment);
-  const view::Bytes library =
-      view::own_container() != nullptr ? table.settings().portable_library : table.settings().library;
-  return with_variables(kVariables, name.view(), table[library], environment, use);
+  return with_variables(kVariables, name.view(), view::library_for_children(table), environment, use);
 }
 
 [[gnu::hot]] void hide_added_variables() { hide_variables(kVariables); }
 
+[[gnu::hot]] bool is_preloaded() { return is_preloading(kLibraryName); }
+
 void hide_library() {
   hide_added_variables();
-  stop_preloading("libsea.so");
+  stop_preloading(kLibraryName);
 }
 
 }  // namespace sea::preload

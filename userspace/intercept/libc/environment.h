@@ -11,5 +11,7 @@ void hide_added_variables();
 // For a program that sea-loader runs. musl's loader would refuse the library, and an emulator would stack a second
 // view on the first.
 void hide_library();
+// Whether this process's environment has the library loaded into programs.
+bool is_preloaded();
 
 }  // namespace sea::preload

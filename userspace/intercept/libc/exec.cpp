@@ -63,8 +63,13 @@ constexpr const char* kShell = "/bin/sh";
   return exec_by_name(table, {view::KernelPath{table, wanted.path}.c_str(), wanted.arguments, wanted.environment});
 }
 
+long execute(const char* path, char* const* arguments, char* const* environment) {
+  const Handled handled = calls::exec(here(path), arguments, environment, 0);
+  return handled ? *handled : sys::call(SYS_execve, path, arguments, environment);
+}
+
 long launch_file(const char* path, const Launch& how) {
-  const long result = *calls::exec(here(path), how.arguments, how.environment, 0);
+  const long result = execute(path, how.arguments, how.environment);
   if (result != -ENOEXEC || !how.falls_back_to_shell) return result;
   const size_t count = std::max<size_t>(view::count_of(how.arguments), 1);
   auto** arguments = static_cast<const char**>(alloca((count + 2) * sizeof(char*)));
@@ -72,7 +77,7 @@ long launch_file(const char* path, const Launch& how) {
   arguments[1] = path;
   for (size_t index = 1; index < count; ++index) arguments[index + 1] = how.arguments[index];
   arguments[count + 1] = nullptr;
-  return *calls::exec(here(kShell), const_cast<char* const*>(arguments), how.environment, 0);
+  return execute(kShell, const_cast<char* const*>(arguments), how.environment);
 }
 
 }  // namespace

@@ -13,6 +13,7 @@
 #include "view/migration/mappings.h"
 #include "view/operations/attributes.h"
 #include "view/read_cache.h"
+#include "view/thread_numbers.h"
 
 namespace sea::preload {
 namespace {
@@ -97,7 +98,7 @@ ssize_t copy_out_of(int in, int out, bool may_block, const Copy& copy) {
   if (!is_in_tier(in)) return before_use(), copy();
   if (may_block && !wait_for(out, POLLOUT)) return -1;
   auto& threads = current_run()->header().transferring_threads;
-  const int32_t thread = sys::status(SYS_gettid);
+  const int32_t thread = view::thread_on_node(*current_run());
   before_use();
   threads[thread % threads.size()] = thread;
   const ssize_t result = copy();

@@ -54,7 +54,7 @@ bool has_one_thread() {
   }
   const char* directory = find_variable(environ, view::kRunVariable);
   const bool joined = directory != nullptr && attach(directory) &&
-                      view::find_container(table, find_variable(environ, view::kEngineVariable));
+                      view::find_container(table, find_variable(environ, view::kEngineVariable), is_preloaded());
   return membership = joined ? Membership::member : Membership::outsider;
 }
 

@@ -84,7 +84,7 @@ Handled calls::chdir(At path) {
         });
         // A container can have one directory at several paths, and only the kernel remembers by which it was entered.
         const view::Container* container = view::own_container();
-        if (at.node.in_tier && container != nullptr && container->binds.size != 0 &&
+        if (at.node.in_tier && container != nullptr && container->has_other_paths &&
             view::require_on_base(at.table, at.node.entry) == 0)
           return view::kRecheck;
         return shut ? -EACCES : view::inspect_whole(at, enter);

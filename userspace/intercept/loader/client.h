@@ -9,5 +9,7 @@ bool join();
 void give_up();
 // It is about to start. `file` is absolute, and `name` is the path by which it was executed.
 void before_start(const char* file, const char* name, char* const* arguments);
+// The loader has been given no program to load. Returns if the client has no use for that.
+void run_as_command(char* const* arguments);
 
 }  // namespace sea::loader::client

@@ -104,6 +104,19 @@ uintptr_t prepare(int fd, const Startup& startup, const char* name) {
   return entry;
 }
 
+// Runs `work` as Sea's code must be run, and returns the signal mask that the process had.
+uint64_t in_workspace(FunctionRef<void()> work) {
+  trap::Workspace* workspace = trap::Workspace::set_up(0) ? trap::Workspace::take() : nullptr;
+  if (workspace == nullptr) fail("sea: there is no memory to start a program; raise `ulimit -v`\n");
+  sys::enter_kernel_through(trap::Workspace::system_call);
+  // No handler is installed yet, so no signal need be blocked for the workspace's sake.
+  uint64_t mask = 0;
+  trap::enter_kernel(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &mask, sizeof mask);
+  workspace->run(mask, work);
+  workspace->release();
+  return mask;
+}
+
 }  // namespace
 
 // Returns where the program starts.
@@ -113,22 +126,18 @@ extern "C" [[gnu::used]] uintptr_t sea_load(long* stack) {
   environ = startup.environment;
   trap::find_gate(nullptr);
   const char* request = preload::take_variable(view::kLoadVariable);
-  if (request == nullptr) fail("this loader is a part of `sea`, which starts it when it is needed\n");
+  if (request == nullptr) {
+    in_workspace([&] { client::run_as_command(startup.arguments); });
+    fail("this loader is a part of `sea`, which starts it when it is needed\n");
+  }
   std::string_view name = request;
   const int fd = static_cast<int>(take_number(name));
   name = after(name, 1);
   program_invocation_short_name = const_cast<char*>(last_component(name).data());
   trap::enter_kernel(SYS_readlink, descriptor_path(fd).c_str(), own_program.data(), own_program.size() - 1);
 
-  trap::Workspace* workspace = trap::Workspace::set_up(0) ? trap::Workspace::take() : nullptr;
-  if (workspace == nullptr) fail("sea: there is no memory to start a program; raise `ulimit -v`\n");
-  sys::enter_kernel_through(trap::Workspace::system_call);
-  // No handler is installed yet, so no signal need be blocked for the workspace's sake.
-  uint64_t mask = 0;
-  trap::enter_kernel(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &mask, sizeof mask);
   uintptr_t entry = 0;
-  workspace->run(mask, [&] { entry = prepare(fd, startup, name.data()); });
-  workspace->release();
+  const uint64_t mask = in_workspace([&] { entry = prepare(fd, startup, name.data()); });
   trap::set_mask(entry != 0 ? trap::real_mask(mask) : mask);
   if (entry != 0) return entry;
 

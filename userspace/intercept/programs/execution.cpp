@@ -114,9 +114,9 @@ long translate(Table& table, const Execution& wanted, Execute execute, int inter
 }  // namespace
 
 long execute_in_loader(Table& table, const Execution& wanted) {
-  long result = load(table[table.settings().loader].data(), wanted, wanted.path);
+  long result = load(loader_for_children(table), wanted, wanted.path);
   // A sandbox may hide the loader.
-  if (sys::call(SYS_faccessat, AT_FDCWD, table[table.settings().loader].data(), X_OK) == 0) return result;
+  if (sys::call(SYS_faccessat, AT_FDCWD, loader_for_children(table), X_OK) == 0) return result;
   result = begin_pass_through(table, last_component(wanted.path));
   return result != 0 ? result : sys::call(SYS_execve, wanted.path, wanted.arguments, wanted.environment);
 }

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "view/pass_through.h"
+#include "view/resolve/container.h"
 
 namespace sea::view {
 namespace {
@@ -86,11 +87,14 @@ Program examine_program(const Table& table, At path, char* const* arguments, Sta
   if (program.error != 0 || !S_ISREG(status.st_mode) || (by_kernel && (status.st_mode & 0111) == 0)) return program;
   const std::string_view name = last_component(path.path);
   program.is_loader = is_glibc_loader(name);
-  if (is_harmless(name, arguments) || program.is_loader) return program;
+  const bool has_library = !library_for_children(table).empty();
+  if (is_harmless(name, arguments) || (program.is_loader && has_library)) return program;
   program.works_elsewhere = is_remote_launcher(table, name, arguments);
   program.is_unintercepted = program.works_elsewhere || is_listed(name, table[table.settings().named_unintercepted]);
 
-  const ProgramFile file = read_program_file(path, status, program);
+  ProgramFile file = read_program_file(path, status, program);
+  if (!has_library && (file.linking == Linking::glibc || file.linking == Linking::go_with_glibc))
+    file = {Linking::without_glibc, file.gains_privilege, status.st_nlink > 0};
   if (file.linking != Linking::none) {
     const bool is_served =
         file.linking == Linking::glibc || ((file.linking == Linking::go_with_glibc || (by_kernel && file.can_load)) &&
@@ -143,9 +147,12 @@ int prepare_loader_command(Table& table, char* const* arguments) {
 [[gnu::hot]] uint64_t fingerprint_of(const Table& table, const char* path) {
   struct stat status {};
   if (path[0] != '/' || sys::stat(AT_FDCWD, path, status, 0) != 0) return 0;
-  const std::array<uint64_t, 5> version{status.st_dev, status.st_ino,
+  const std::array<uint64_t, 6> version{library_for_children(table).size(),
+                                        status.st_dev,
+                                        status.st_ino,
                                         static_cast<uint64_t>(to_nanoseconds(status.st_ctim)),
-                                        static_cast<uint64_t>(status.st_size), table.header().outside_changes};
+                                        static_cast<uint64_t>(status.st_size),
+                                        table.header().outside_changes};
   return hash_bytes(path, hash_bytes({reinterpret_cast<const char*>(version.data()), sizeof version}, 0));
 }
 

@@ -1,13 +1,17 @@
 // `sea run` as the loader's client.
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "intercept/libc/environment.h"
+#include "intercept/libc/exec.h"
 #include "intercept/libc/membership.h"
 #include "intercept/loader/client.h"
+#include "intercept/programs/loading.h"
 #include "intercept/trap/workspace.h"
 #include "view/busy_programs.h"
 #include "view/migration/descriptor_swap.h"
 #include "view/pass_through.h"
+#include "view/resolve/container.h"
 
 namespace sea::loader {
 
@@ -25,6 +29,20 @@ void client::give_up() { view::begin_pass_through(*preload::current_run(), progr
 void client::before_start(const char* file, const char*, char* const*) {
   view::note_loaded_program(*preload::current_run(), file);
   preload::hide_library();
+}
+
+// As a container's first program, the loader enters the container and executes its arguments.
+void client::run_as_command(char* const* arguments) {
+  constexpr int kEngineFailed = 255;  // as Apptainer exits
+  if (preload::find_variable(environ, view::kEngineVariable) == nullptr || view::count_of(arguments) < 2) return;
+  const char* program = arguments[1];
+  program_invocation_short_name = const_cast<char*>(last_component(program).data());
+  const bool is_missing = preload::launch(program, {arguments + 1, environ, true, true}) == -ENOENT;
+  PathText message{"sea: "};
+  message << program
+          << (is_missing ? ": the container has no such program\n" : ": the container cannot execute this\n");
+  sys::call(SYS_write, STDERR_FILENO, message.c_str(), message.size());
+  sys::call(SYS_exit_group, kEngineFailed);
 }
 
 }  // namespace sea::loader

@@ -65,9 +65,9 @@ std::string find_user_of_table(const std::string& directory) {
 }
 
 std::string describe_stopped_lock_holder(const view::Table& table) {
-  const pid_t thread = table.lock_holder();
+  const pid_t thread = table.header().lock.holder();
   const std::optional<TaskStatus> status = thread != 0 ? read_task_status(proc_path(thread)) : std::nullopt;
-  if (!status || (status->state != 'T' && status->state != 't') || table.lock_holder() != thread) return {};
+  if (!status || (status->state != 'T' && status->state != 't') || table.header().lock.holder() != thread) return {};
   const std::string text = read_file(proc_path(thread, "/status")).value_or("");
   std::string_view rest = std::string_view{text}.substr(std::min(text.find("\nTgid:\t"), text.size()));
   rest.remove_prefix(std::min(rest.find('\t') + 1, rest.size()));

@@ -14,6 +14,7 @@
 #include "view/migration/descriptors.h"
 #include "view/migration/locks.h"
 #include "view/operations/open.h"
+#include "view/thread_numbers.h"
 
 namespace sea::view {
 namespace {
@@ -44,7 +45,7 @@ bool may_open_by_name(Table& table, int fd) {
   Identity real;
   struct stat threads {};
   return quick_identity(fd, real) &&
-         table.read([&] { return table[find_mapping(table, real)].sole_holder; }) == sys::process_id() &&
+         table.read([&] { return table[find_mapping(table, real)].sole_holder; }) == process_on_node(table) &&
          !has_been_swapped(fd) && sys::stat(AT_FDCWD, "/proc/self/task", threads) == 0 &&
          threads.st_nlink == kLinksOfOneThread;
 }
@@ -123,7 +124,8 @@ bool swap_descriptor(Table& table, int fd) {
 void swap_or_report(Table& table, int fd) {
   const SignalsHeld signals;
   swapping = true;
-  if (!swap_descriptor(table, fd)) send_request(table, {RequestType::report_stranded}, path_for_mover(fd).view());
+  if (!swap_descriptor(table, fd))
+    send_request(table, {RequestType::report_stranded}, path_for_mover(table, fd).view());
   swapping = false;
 }
 
@@ -202,9 +204,9 @@ int tier_of_descriptor(Table& table, int fd, struct stat& status) {
   return status.st_nlink == 0 && present(table, shown) ? static_cast<int>(tier - settings.tiers.begin()) : -1;
 }
 
-Text<64> path_for_mover(int fd) {
+Text<64> path_for_mover(Table& table, int fd) {
   Text<64> path{"/proc/"};
-  path.number(sys::process_id()) << "/fd/";
+  path.number(process_on_node(table)) << "/fd/";
   path.number(fd);
   return path;
 }

@@ -30,7 +30,7 @@ void swap_with_locks(Table& table);
 int tier_of_descriptor(Table& table, int fd, struct stat& status);
 
 // The path by which another process reaches this one's descriptor.
-Text<64> path_for_mover(int fd);
+Text<64> path_for_mover(Table& table, int fd);
 
 // The status flags that a replacement takes over.
 inline constexpr int kCarriedFlags = O_ACCMODE | O_APPEND | O_NONBLOCK | O_SYNC | O_PATH;

@@ -42,7 +42,7 @@ bool ask_for_room(Table& table, int fd, const Request& request) {
   if ((request.need == SpaceNeed::foreseen && sys::now() < quiet_until) || !quick_identity(fd, real)) return false;
   std::optional<LockCarrier> carrier;
   if (holds_locks(real)) carrier.emplace(table);
-  const int error = send_request(table, request, path_for_mover(fd).view()).error;
+  const int error = send_request(table, request, path_for_mover(table, fd).view()).error;
   if (error != 0) quiet_until = sys::now() + kSecond;
   if (carrier) swap_with_locks(table);
   carrier.reset();

@@ -9,6 +9,7 @@
 #include "view/migration/descriptor_swap.h"
 #include "view/migration/descriptors.h"
 #include "view/read_cache.h"
+#include "view/thread_numbers.h"
 
 namespace sea::view {
 namespace {
@@ -83,15 +84,16 @@ bool holds_locks(Identity file) {
 }
 
 LockCarrier::LockCarrier(Table& table) : header_{table.header()} {
-  if (pthread_mutex_lock(&header_.carrying_locks) == EOWNERDEAD) pthread_mutex_consistent(&header_.carrying_locks);
-  header_.lock_carrier = sys::process_id();
+  const int32_t process = process_on_node(table);
+  header_.carrying_locks.lock();
+  header_.lock_carrier = process;
   carrying = true;
 }
 
 LockCarrier::~LockCarrier() {
   carrying = false;
   header_.lock_carrier = 0;
-  pthread_mutex_unlock(&header_.carrying_locks);
+  header_.carrying_locks.unlock();
 }
 
 // All are read first and taken last, since closing any descriptor of a file drops the process's POSIX locks on it.
@@ -129,9 +131,9 @@ void wait_for_lock_carrier(Table& table) {
   Header& header = table.header();
   if (header.lock_carrier == 0 || carrying) return;
   const SignalsHeld signals;
-  if (pthread_mutex_lock(&header.carrying_locks) == EOWNERDEAD) pthread_mutex_consistent(&header.carrying_locks);
+  header.carrying_locks.lock();
   header.lock_carrier = 0;
-  pthread_mutex_unlock(&header.carrying_locks);
+  header.carrying_locks.unlock();
 }
 
 }  // namespace sea::view

@@ -182,7 +182,7 @@ Result open_unnamed(Location& at, int flags, mode_t mode) {
   if (const Result error = check_writable(table, at.node.entry, at.fresh)) return error;
   const bool needs_base = table.state().writes_through() || table[at.node.entry.ref].is_watched();
   if (const auto tier = needs_base ? std::nullopt : tier_with_room(table, 0)) {
-    TierPath directory{table[table.settings().tiers[*tier].path]};
+    TierPath directory = table.tier_directory(*tier);
     directory << kFilesName;
     Fd file{sys::open(AT_FDCWD, directory.c_str(), for_tier(flags), mode)};
     struct stat status {};

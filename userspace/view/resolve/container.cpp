@@ -1,16 +1,13 @@
 #include "view/resolve/container.h"
 
+#include "support/container_paths.h"
 #include "view/clients.h"
+#include "view/thread_numbers.h"
 
 namespace sea::view {
 namespace {
 
 constinit Container joined{};
-
-uint64_t namespace_at(const char* path) {
-  struct stat status {};
-  return sys::stat(AT_FDCWD, path, status, 0) == 0 ? status.st_ino : 0;
-}
 
 Container recorded(Table& table, uint64_t mount_namespace) {
   return table.read([&] {
@@ -29,20 +26,22 @@ std::string_view take_text(std::string_view& texts) {
 
 }  // namespace
 
-bool find_container(Table& table, const char* engine) {
+bool find_container(Table& table, const char* engine, bool has_library) {
   if (engine == nullptr && table.header().containers_entered == 0) return true;
+  if (!is_in_nodes_namespace(table)) table.share_among_namespaces();
   const uint64_t mount_namespace = namespace_at("/proc/self/ns/mnt");
   Container found = recorded(table, mount_namespace);
   if (engine != nullptr) {
-    // The table's locks, and the mover, know processes and users by the node's own numbers.
-    if (namespace_at("/proc/self/ns/pid") != table.settings().pid_namespace ||
-        sys::call(SYS_geteuid) != table.settings().user)
-      return false;
+    if (sys::call(SYS_geteuid) != table.settings().user) return false;
     std::string_view digits = engine;
     const auto process = static_cast<int32_t>(take_number(digits));
     // A namespace's number is given out again once its container has ended.
-    if (found.engine != process)
-      send_request(table, {.type = RequestType::enter_container, .engine = process, .process = sys::process_id()});
+    if (found.engine != process) {
+      send_request(table, {.type = RequestType::enter_container,
+                           .engine = process,
+                           .loads_library = has_library,
+                           .process = process_on_node(table)});
+    }
     found = recorded(table, mount_namespace);
     if (found.engine != process) return false;
   }
@@ -52,6 +51,15 @@ bool find_container(Table& table, const char* engine) {
 
 const Container* own_container() { return joined.engine != 0 ? &joined : nullptr; }
 
+[[gnu::hot]] std::string_view library_for_children(const Table& table) {
+  if (!table.is_in_container()) return table[table.settings().library];
+  return joined.loads_library ? kContainerLibrary : "";
+}
+
+const char* loader_for_children(const Table& table) {
+  return (table.is_in_container() ? kContainerLoader : table[table.settings().loader]).data();
+}
+
 std::optional<Bind> bind_holding(const Table& table, std::string_view path) {
   std::optional<Bind> deepest;
   for (std::string_view texts = table[joined.binds]; !texts.empty();) {
@@ -60,6 +68,10 @@ std::optional<Bind> bind_holding(const Table& table, std::string_view path) {
     if (is_within(path, bind.shown) && (!deepest || bind.shown.size() > deepest->shown.size())) deepest = bind;
   }
   return deepest;
+}
+
+bool is_read_only_in_container(const Table& table, std::string_view path) {
+  return bind_holding(table, path).value_or(Bind{}).read_only;
 }
 
 }  // namespace sea::view

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "support/container_paths.h"
 #include "table/inode_map.h"
-
 #include "view/lookup_history.h"
 #include "view/migration/descriptor_swap.h"
 #include "view/resolve/base_path.h"
@@ -78,9 +78,8 @@ bool is_mount(const Table& table, std::string_view path) {
 }
 
 bool is_placeholders_directory(const Table& table, std::string_view path) {
-  const Bytes run = table.settings().tiers[0].path;
-  return path.size() == run.size + kPlaceholdersName.size() && starts_with(path, table[run]) &&
-         after(path, run.size) == kPlaceholdersName;
+  const size_t size = path.size() - kPlaceholdersName.size();
+  return path.ends_with(kPlaceholdersName) && path_on_node(before(path, size)) == table[table.settings().tiers[0].path];
 }
 
 // /proc/self and its kin are ordinary links. Those deeper in /proc lead to an inode, whatever they say.
@@ -135,8 +134,11 @@ Location::Location(Table& run, At given, Follow follow, bool recheck, bool may_g
   rest_ = {given.path, strnlen(given.path, PATH_MAX)};
   if (rest_.size() == PATH_MAX) return;
   fresh = Freshness::of(table, recheck);
-  if (start() == Walk::done) return;
+  if (start() == Walk::on) walk(follow);
+  if (managed && own_container() != nullptr && own_container()->has_read_only) read_only = is_shown_read_only();
+}
 
+void Location::walk(Follow follow) {
   for (std::string_view name = take_component(rest_); !name.empty(); name = take_component(rest_)) {
     const bool is_last = only_slashes(rest_);
     const bool slash = is_last && !rest_.empty();
@@ -153,9 +155,18 @@ Location::Location(Table& run, At given, Follow follow, bool recheck, bool may_g
     return;
   }
   managed = true;
-  if (given.path == kItself.data()) kernel_agrees = false;
+  if (given_.path == kItself.data()) kernel_agrees = false;
   node = table.read([&] { return is_live_directory(table, directory_) ? Node::of(table, directory_.ref) : Node{}; });
   if (node.kind != Kind::directory) error = -ENOENT;
+}
+
+bool Location::is_shown_read_only() const {
+  const Pooled<PathText> real;
+  table.read(
+      [&] { return path_of(table, (parent ? parent : node.entry).ref, parent ? name_ : "", From::root, *real), 0; });
+  if (!bind_ || !is_within(real->view(), bind_->real)) return is_read_only_in_container(table, real->view());
+  const Pooled<PathText> shown;
+  return is_read_only_in_container(table, (*shown << bind_->shown << after(real->view(), bind_->real.size())).view());
 }
 
 Location::Walk Location::start() {
@@ -206,7 +217,6 @@ Result Location::arrive() {
   if (over_) return 0;
   const Base* base = base_holding(table, outside_.view());
   bind_ = base == nullptr && own_container() != nullptr ? bind_holding(table, outside_.view()) : std::nullopt;
-  read_only = bind_ && bind_->read_only;
   if (bind_) base = base_holding(table, bind_->real);
   const Bytes mount = table.settings().mount;
   const size_t root_size = bind_ ? bind_->shown.size() : base != nullptr ? base->path.size : mount.size;
@@ -423,7 +433,6 @@ Location::Walk Location::enter_link(size_t length) {
   if (start[0] == '/') {
     directory_ = {};
     bind_.reset();
-    read_only = false;
     outside_.clear();
   }
   return Walk::on;
@@ -502,6 +511,7 @@ long with_locations(Table& table, At first, Follow follow_first, At second,
     Location to{table, second, Follow::never, recheck, std::exchange(may_guess, false)};
     // The kernel will not rename or link from one bind to another.
     if (own_container() != nullptr && from.managed && to.managed) from.kernel_agrees = to.kernel_agrees = false;
+    if (to.error == 0 && from.read_only && !to.read_only) return -EXDEV;
     // link finds its source before it looks at the second path. rename does not.
     if (to.error != 0 && follow_first != Follow::never && from.managed && from.node.kind == Kind::none) return -ENOENT;
     const Result result = to.error != 0 ? to.error : use(from, to);
@@ -538,11 +548,12 @@ Handle<Entry> placeholder_entry(Table& table, int dir) {
 bool is_in_a_tier(const Table& table, std::string_view path) {
   const Settings& settings = table.settings();
   return std::any_of(settings.tiers.begin(), settings.tiers.begin() + settings.tier_count,
-                     [&](const Tier& tier) { return is_within(path, table[tier.path]); });
+                     [&](const Tier& tier) { return is_within(path_on_node(path), table[tier.path]); });
 }
 
 Handle<Local> local_at_path(const Table& table, std::string_view path) {
   const Settings& settings = table.settings();
+  path = path_on_node(path);
   for (size_t index = 0; index < settings.tier_count; ++index) {
     if (!is_within(path, table[settings.tiers[index].path])) continue;
     std::string_view rest = after(path, settings.tiers[index].path.size);

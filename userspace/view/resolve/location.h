@@ -64,6 +64,8 @@ class Location {
   enum class Walk : uint8_t { on, done };
   static constexpr size_t kPendingBytes = PATH_MAX + 1024;
 
+  void walk(Follow follow);
+  [[nodiscard]] bool is_shown_read_only() const;
   Walk start();
   Walk find_start();
   Result arrive();

@@ -14,6 +14,7 @@
 #include "view/packs.h"
 #include "view/read_cache.h"
 #include "view/resolve/base_path.h"
+#include "view/resolve/container.h"
 #include "view/resolve/fresh_status.h"
 #include "view/usage.h"
 
@@ -417,6 +418,8 @@ int examine_base(Table& table, Handle<Entry> directory, Nanoseconds known_ctime,
                : to_nanoseconds(out.status.st_ctim) != known_ctime;
   if (!out.permissions_read) return 0;
   out.write_error = -sys::status(SYS_faccessat, path.at().dir, path.at().path, W_OK | X_OK);
+  // The rest of the job shares this answer. The kernel looks at a bind only once the permissions allow the write.
+  if (out.write_error == EROFS && is_read_only_in_container(table, path.whole())) out.write_error = 0;
   out.searchable = out.write_error == 0 || sys::call(SYS_faccessat, path.at().dir, path.at().path, X_OK) != -EACCES;
   out.acl.read(path.whole());
   return 0;
