@@ -30,6 +30,10 @@ function(sea_guest target)
   # Always optimised: wrappers run on small stacks, and dlopen's must end in a jump.
   target_compile_options(${target} PRIVATE -O2 -fno-delete-null-pointer-checks -fno-exceptions -fno-rtti -fno-threadsafe-statics -ftls-model=initial-exec
                                            -ffunction-sections -fdata-sections -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS)
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+    # Go's signal handlers expect x28 to be as Go left it, and sea-loader has no libc to choose atomic instructions.
+    target_compile_options(${target} PRIVATE -ffixed-x28 -mno-outline-atomics)
+  endif()
 endfunction()
 
 # A static library of every source file in and below these folders.

@@ -129,7 +129,7 @@ def test_image_with_static_and_musl_programs(rig, image, shell, action):
     need_built(rig, "own_ways_musl")
     programs = [shutil.which("busybox"), rig.prefix.programs / "own_ways_musl", *map(shutil.which, PROGRAMS)]
     image = make_image(rig, programs[2:] + programs[:2] if shell == "glibc" else programs)
-    shutil.copy("/lib/ld-musl-x86_64.so.1", image / "lib")
+    shutil.copy(f"/lib/ld-musl-{os.uname().machine}.so.1", image / "lib")
     script = f"{WORK}; echo local > given; busybox cat given; own_ways_musl children; env -i /bin/cat given; rm given"
     command = ["apptainer", "-q", action, "--containall", "-B", rig.base, "--pwd", rig.base, image,
                *(["sh"] if action == "exec" else []), "-ec", script]

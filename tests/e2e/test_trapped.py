@@ -10,6 +10,7 @@ from comparison import MODES, compare
 from rig import DEFER, GROUP, OTHER_USER, RACED, need, need_built, need_trap, needs_root, rule, wait_for
 
 LINKINGS = ["glibc", "static", "static_pie", "musl", "musl_static"]
+IS_X86 = os.uname().machine == "x86_64"
 GIVEN = "mkdir new; cd new; echo local > given; "
 
 
@@ -75,6 +76,7 @@ static long open_inline(const char* path) {
     ('int run() { return open_inline("given") < 0; }',
      "int main() { static char action[256]; __sigaction(31, action, 0); return run(); }", []),
 ], ids=["constructor", "address of strlen", "alias of sigaction"])
+@pytest.mark.skipif(not IS_X86, reason="its assembly is for x86-64")
 def test_inline_call_is_served_in_an_unusual_program(rig, library, program, options):
     need("cc")
     for name, source, more in [("libinline.so", INLINE_OPEN + library, ["-shared", "-fPIC"]),
@@ -180,24 +182,27 @@ def test_container_runtime_gets_the_files_on_the_base(rig):
     'ctypes.CDLL(programs + "/librustix.so").open_file',
     'ctypes.CDLL(programs + "/librust.so", os.RTLD_LAZY | os.RTLD_DEEPBIND).open_file',
     'ctypes.CDLL("", handle=libc.dlmopen(ctypes.c_long(-1), (programs + "/librust.so").encode(), 2)).open_file',
-    'ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int)(libc.dlvsym(None, b"open", b"GLIBC_2.2.5"))',
+    'ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int)(libc.dlvsym(None, b"open", first_glibc))',
 ], ids=["inline", "deepbind", "dlmopen", "dlvsym"])
 def test_library_is_served_on_a_thread_that_is_older_than_it(rig, load):
     job = rig.sea(GIVEN + python(f"""import concurrent.futures
 libc, programs = ctypes.CDLL(None), os.environ["PROGRAMS"]
+first_glibc = b"GLIBC_2.2.5" if os.uname().machine == "x86_64" else b"GLIBC_2.17"
 libc.dlmopen.restype = libc.dlvsym.restype = ctypes.c_void_p
 pool = concurrent.futures.ThreadPoolExecutor(1)
 pool.submit(print, "started").result()
 print(os.read(pool.submit({load}, b"given", 0).result(), 5), os.path.realpath("given") == os.getcwd() + "/given")
 """), DEFER)
     assert job.out == "started\nb'local' True\n"
-    assert_stayed_cached(job)
+    assert job.stats["stepped_aside_for"] == (["dlmopen"] if "dlmopen" in load and not IS_X86 else [])
 
 
 @pytest.fixture(scope="module")
 def go_programs(prefix):
-    need("go")
     for name, options in ("static", []), ("dynamic", ["-buildmode=pie"]):
+        if (prefix.programs / f"goroutines_{name}").exists():  # as in an emulated machine
+            continue
+        need("go")
         subprocess.run(["go", "build", *options, "-o", prefix.programs / f"goroutines_{name}", "goroutines.go"],
                        cwd=prefix.jobs, check=True, umask=0o022,
                        env={"PATH": "/usr/bin:/bin", "GOCACHE": prefix.root / "go-cache"})

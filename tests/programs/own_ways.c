@@ -26,14 +26,26 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifdef __x86_64__
+enum { kTrapSignal = SIGSYS };
+#else
+enum { kTrapSignal = SIGTRAP };
+#endif
+
 static long inline_call(long number, long a, long b, long c) {
+#ifdef __x86_64__
   __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
   return number;
+#else
+  register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b, x2 __asm__("x2") = c;
+  __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2) : "memory");
+  return x0;
+#endif
 }
 
 static int sees_file(void) {
   char byte = 0;
-  const long fd = inline_call(SYS_open, (long)"given", O_RDONLY, 0);
+  const long fd = inline_call(SYS_openat, AT_FDCWD, (long)"given", O_RDONLY);
   inline_call(SYS_read, fd, (long)&byte, 1);
   inline_call(SYS_close, fd, 0, 0);
   return byte == 'l';
@@ -53,30 +65,30 @@ static void blocked(void) {
   sigfillset(&all);
   sigprocmask(SIG_SETMASK, &all, &before);
   sigprocmask(SIG_BLOCK, NULL, &now);
-  printf("%d %d %d\n", sees_file(), sigismember(&now, SIGSYS), sigismember(&before, SIGSYS));
+  printf("%d %d %d\n", sees_file(), sigismember(&now, kTrapSignal), sigismember(&before, kTrapSignal));
   handle(SIGUSR1, on_signal, 0);
   raise(SIGUSR1);
   sigdelset(&all, SIGUSR1);
   sigsuspend(&all);
   sigprocmask(SIG_SETMASK, &before, NULL);
   sigprocmask(SIG_BLOCK, NULL, &now);
-  printf("%d %d %ld\n", seen, sigismember(&now, SIGSYS), inline_call(SYS_rt_sigprocmask, 9, 8, 0));
+  printf("%d %d %ld\n", seen, sigismember(&now, kTrapSignal), inline_call(SYS_rt_sigprocmask, 9, 8, 0));
 }
 
 static void own_handler(void) {
   struct sigaction now;
-  handle(SIGSYS, on_signal, 0);
-  raise(SIGSYS);
-  sigaction(SIGSYS, NULL, &now);
+  handle(kTrapSignal, on_signal, 0);
+  raise(kTrapSignal);
+  sigaction(kTrapSignal, NULL, &now);
   printf("%d %d\n", seen, now.sa_handler == on_signal);
   handle(SIGUSR2, on_signal, 0);
   printf("%d\n", signal(SIGUSR2, SIG_IGN) == on_signal);
-  signal(SIGSYS, SIG_IGN);
-  raise(SIGSYS);
+  signal(kTrapSignal, SIG_IGN);
+  raise(kTrapSignal);
   for (int number = 1; number < 32; ++number) signal(number, SIG_DFL);
   if (fork() == 0) {
     prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
-    raise(SIGSYS);
+    raise(kTrapSignal);
     _exit(0);
   }
   int status = 0;
@@ -98,10 +110,11 @@ static void interrupted(void) {
   flock(one, LOCK_EX);
   handle(SIGALRM, on_signal, 0);
   setitimer(ITIMER_REAL, &often, NULL);
-  printf("%ld %ld\n", inline_call(SYS_open, (long)"pipe", O_RDONLY, 0), inline_call(SYS_flock, other, LOCK_EX, 0));
+  printf("%ld %ld\n", inline_call(SYS_openat, AT_FDCWD, (long)"pipe", O_RDONLY),
+         inline_call(SYS_flock, other, LOCK_EX, 0));
   if (sigsetjmp(escape, 1) == 0) {
     handle(SIGALRM, jump_away, SA_RESTART);
-    inline_call(SYS_open, (long)"pipe", O_RDONLY, 0);
+    inline_call(SYS_openat, AT_FDCWD, (long)"pipe", O_RDONLY);
   }
   setitimer(ITIMER_REAL, &never, NULL);
   printf("%d %d\n", seen > 0 && seen < 1000, unlink("pipe"));
@@ -197,7 +210,7 @@ static int status_of(pid_t child) {
 static int through_vfork(char** words) {
   const pid_t child = vfork();
   if (child == 0) {
-    signal(SIGSYS, SIG_DFL);
+    signal(kTrapSignal, SIG_DFL);
     execv(words[0], words);
     _exit(9);
   }
@@ -211,11 +224,11 @@ static void children(void) {
   pid_t child = fork();
   if (child == 0) _exit(sees_file());
   printf("%d\n", status_of(child));
-  handle(SIGSYS, on_signal, 0);
+  handle(kTrapSignal, on_signal, 0);
   printf("%d %d\n", through_vfork(dynamic), through_vfork(missing));
   posix_spawn(&child, itself[0], NULL, NULL, itself, environ);
   printf("%d %d\n", status_of(child), posix_spawn(&child, missing[0], NULL, NULL, missing, environ));
-  raise(SIGSYS);
+  raise(kTrapSignal);
   const size_t before = mapped_pages();
   char* quiet[] = {"/bin/true", NULL};
   for (int count = 0; count < 20; ++count) through_vfork(quiet);
@@ -295,14 +308,14 @@ static void mild_filter(void) {
 
 static void strict_filter(void) {
   printf("%d\n", sees_file());
-  refuse(SYS_mkdir, 0x00050000 | EPERM);
-  printf("%ld\n", inline_call(SYS_mkdir, (long)"refused", 0777, 0));
+  refuse(SYS_mkdirat, 0x00050000 | EPERM);
+  printf("%ld\n", inline_call(SYS_mkdirat, AT_FDCWD, (long)"refused", 0777));
 }
 
 static void deadly_filter(void) {
   char* words[] = {"/bin/cat", "given", NULL};
   refuse(SYS_prctl, 0x80000000);  // by killing the process
-  printf("%d\n", through_vfork(words));
+  exit(through_vfork(words));
 }
 
 int main(int count, char** words) {

@@ -352,7 +352,8 @@ struct Header {
   std::array<std::atomic<int32_t>, 1024> step_tasks;     // see run/step.h
   std::array<std::atomic<uint64_t>, 256> code_verdicts;  // a file's fingerprint, then a bit: it makes path calls itself
   std::array<std::atomic<uint64_t>, 256> link_verdicts;  // see view/operations/link_support.h
-  KeyFilter missed_names;                                // see view/lookup_history.h
+  std::array<std::atomic<uint64_t>, 2048> files_without_calls;  // see intercept/trap/glibc/objects.cpp
+  KeyFilter missed_names;                                       // see view/lookup_history.h
 };
 
 }  // namespace sea::view

@@ -102,12 +102,13 @@ bool is_in_preload_library(const void* address) {
 
 // Another name space has a glibc of its own, which only the trap can serve.
 [[gnu::noinline]] void prepare_name_space(long space) {
-  if (space != LM_ID_BASE && in_run() && !is_trapping()) view::begin_pass_through(*current_run(), "dlmopen");
+  if (space != LM_ID_BASE && in_run() && !traps_other_name_spaces())
+    view::begin_pass_through(*current_run(), "dlmopen");
 }
 
 // dlopen cannot act once the library is in, but its caller needs dlsym to reach any of the new code.
 [[gnu::noinline]] void review_libraries() {
-  if (!has_opened_library || is_trapping()) return;
+  if (!has_opened_library || trap_loaded_code()) return;
   if (view::Table* run = current_run()) view::review_loaded_code(*run);
 }
 

@@ -6,25 +6,26 @@
 #include <bit>
 #include <span>
 
-#include "support/sys.h"
+#include "intercept/trap/machine.h"
 
 namespace sea::loader {
 namespace {
 
-constexpr uintptr_t kPage = 4096;
 constexpr size_t kMostSegments = 128;
 constexpr int kAnonymous = MAP_PRIVATE | MAP_ANONYMOUS;
 
+constinit uintptr_t page_bytes = 0;
+
 using Segments = std::span<const Elf64_Phdr>;
 
-uintptr_t page_start(uintptr_t address) { return address / kPage * kPage; }
-uintptr_t page_end(uintptr_t address) { return page_start(address + kPage - 1); }
+uintptr_t page_start(uintptr_t address) { return address / page_bytes * page_bytes; }
+uintptr_t page_end(uintptr_t address) { return page_start(address + page_bytes - 1); }
 
 // Finds room for the whole image, and gives its bias.
 std::optional<uintptr_t> reserve(Segments segments, bool is_fixed) {
   uintptr_t low = UINTPTR_MAX;
   uintptr_t high = 0;
-  uintptr_t alignment = kPage;
+  uintptr_t alignment = page_bytes;
   for (const Elf64_Phdr& segment : segments) {
     if (segment.p_type != PT_LOAD) continue;
     low = std::min(low, page_start(segment.p_vaddr));
@@ -32,7 +33,7 @@ std::optional<uintptr_t> reserve(Segments segments, bool is_fixed) {
     if (std::has_single_bit(segment.p_align) && !is_fixed) alignment = std::max(alignment, segment.p_align);
   }
   if (low >= high) return std::nullopt;
-  const size_t size = high - low + alignment - kPage;
+  const size_t size = high - low + alignment - page_bytes;
   const long found = sys::call(SYS_mmap, is_fixed ? low : 0, size, PROT_NONE, kAnonymous | MAP_NORESERVE, -1, 0);
   if (found < 0 || (is_fixed && static_cast<uintptr_t>(found) != low)) return std::nullopt;
   return (found - low + alignment - 1) / alignment * alignment;
@@ -46,8 +47,11 @@ bool map_segment(int fd, const Elf64_Phdr& segment, uintptr_t bias) {
   const uintptr_t file_end = bias + segment.p_vaddr + segment.p_filesz;
   const uintptr_t zeros = segment.p_filesz > 0 ? page_end(file_end) : start;
   const uintptr_t end = page_end(bias + segment.p_vaddr + segment.p_memsz);
-  if (zeros > start && sys::call(SYS_mmap, start, zeros - start, protection, MAP_PRIVATE | MAP_FIXED, fd,
-                                 segment.p_offset - segment.p_vaddr % kPage) < 0)
+  const trap::Mapping part{reinterpret_cast<char*>(start), zeros - start, protection, fd,
+                           segment.p_offset - segment.p_vaddr % page_bytes};
+  if (part.size > 0 &&
+      (sys::call(SYS_mmap, start, part.size, protection, MAP_PRIVATE | MAP_FIXED, fd, part.offset) < 0 ||
+       ((protection & PROT_EXEC) != 0 && trap::catch_in(part) == trap::Calls::missed)))
     return false;
   if (zeros > file_end && segment.p_memsz > segment.p_filesz && (protection & PROT_WRITE) != 0)
     std::memset(reinterpret_cast<void*>(file_end), 0, zeros - file_end);
@@ -65,7 +69,8 @@ uintptr_t address_of(Segments segments, uint64_t offset, uintptr_t bias) {
 
 }  // namespace
 
-std::optional<Image> map_image(int fd) {
+std::optional<Image> map_image(int fd, uintptr_t page) {
+  page_bytes = page;
   Elf64_Ehdr header{};
   struct stat file {};
   if (sys::call(SYS_pread64, fd, &header, sizeof header, 0) != sizeof header || sys::fstat(fd, file) != 0 ||

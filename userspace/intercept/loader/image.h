@@ -19,6 +19,6 @@ struct Image {
 };
 
 // Nothing if the file is not one that this understands, or its addresses are taken.
-std::optional<Image> map_image(int fd);
+std::optional<Image> map_image(int fd, uintptr_t page);
 
 }  // namespace sea::loader

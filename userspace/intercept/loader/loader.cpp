@@ -72,15 +72,15 @@ void relocate() {
 
 // Returns where the program starts, or 0.
 uintptr_t map_program(int fd, const Startup& startup, const char* name) {
-  const std::optional<Image> program = map_image(fd);
+  const uintptr_t page = startup.entry(AT_PAGESZ).a_un.a_val;
+  const std::optional<Image> program = map_image(fd, page);
   if (!program) return 0;
   std::optional<Image> first = program;
   if (program->interpreter != nullptr) {
-    first = map_image(Fd{sys::open(AT_FDCWD, program->interpreter, O_RDONLY | O_CLOEXEC)}.get());
+    first = map_image(Fd{sys::open(AT_FDCWD, program->interpreter, O_RDONLY | O_CLOEXEC)}.get(), page);
     if (!first) return 0;
     startup.set(AT_BASE, first->bias);
   }
-  const uintptr_t page = startup.entry(AT_PAGESZ).a_un.a_val;
   if (program->runs_code_on_stack && sys::call(SYS_mprotect, sys::word(startup.arguments) / page * page, page,
                                                PROT_READ | PROT_WRITE | PROT_EXEC | PROT_GROWSDOWN) != 0)
     return 0;

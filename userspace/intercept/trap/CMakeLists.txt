@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp ${CMAKE_SYSTEM_PROCESSOR}/*.cpp)
 add_library(sea_trap OBJECT ${sources})
 sea_guest(sea_trap)
 # A stack protector reads its value through the thread pointer, which is the program's own, or null.

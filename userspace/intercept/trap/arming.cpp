@@ -5,17 +5,12 @@
 namespace sea::trap {
 namespace {
 
-constexpr int kDispatchOff = 0;
-constexpr int kDispatchOn = 1;
-
 constinit Code trusted_code;
 constinit long armed_process = 0;
 // The kernel reads this byte at every call, for all threads.
 constinit std::atomic<bool> selector{false};
 
-long arm() {
-  return enter_kernel(SYS_prctl, kSetDispatch, kDispatchOn, trusted_code.data(), trusted_code.size(), &selector);
-}
+bool arm() { return catch_on_thread(trusted_code, selector); }
 
 }  // namespace
 
@@ -30,7 +25,7 @@ long arm() {
 
 [[gnu::hot]] bool start_trapping(Code trusted) {
   trusted_code = trusted;
-  if (arm() != 0) return false;
+  if (!arm()) return false;
   armed_process = enter_kernel(SYS_getpid);
   take_over_signal();
   selector = true;
@@ -62,13 +57,14 @@ long arm() {
   arm_after_clone();
 }
 
-void disarm_thread() {
-  if (is_on()) enter_kernel(SYS_prctl, kSetDispatch, kDispatchOff);
-}
+bool disarm_thread() { return !is_on() || release_thread(); }
 
-void stop_trapping() {
+bool stop_trapping() {
   if (!owns_memory()) return disarm_thread();
-  if (selector.exchange(false)) give_back_signals();
+  if (!selector.exchange(false)) return true;
+  release_code();
+  give_back_signals();
+  return true;
 }
 
 bool owns_memory() { return enter_kernel(SYS_getpid) == armed_process; }

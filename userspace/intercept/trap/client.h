@@ -1,6 +1,9 @@
 // What the trap asks of its client, `sea run` or `sea trace`. Each defines these, and is linked with a trap of its own.
 #pragma once
 
+#include <atomic>
+#include <span>
+
 #include "intercept/common/words.h"
 #include "support/function_ref.h"
 
@@ -24,6 +27,8 @@ void before_clone(long flags);
 void decide_on_trap(FunctionRef<bool()> start);
 // A call through libc is about to displace the trap. This must call stop_trapping().
 void make_way();
+// Words that the job shares, in which the trap remembers files. There may be none.
+std::span<std::atomic<uint64_t>> files_without_calls();
 // From now on each new program must look whether it is being debugged.
 void note_debugger();
 

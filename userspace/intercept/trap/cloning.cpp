@@ -14,11 +14,7 @@ namespace {
 // As clone takes them.
 Words arguments_of(const Frame& frame) {
   if (frame.number() == SYS_clone) return frame.arguments();
-  return {Word{frame.number() == SYS_vfork ? CLONE_VM | CLONE_VFORK | SIGCHLD : SIGCHLD}};
-}
-
-long clone_on(const char* stack, const Words& word) {
-  return sea_enter_kernel(SYS_clone, word[0], sys::word(stack), word[2], word[3], word[4]);
+  return {Word{frame.number() == kVfork ? CLONE_VM | CLONE_VFORK | SIGCHLD : SIGCHLD}};
 }
 
 // The child goes on from a copy of the frame that ends at `top`, and so has all the registers that it should.
@@ -28,7 +24,7 @@ long start_in_shared_memory(const Frame& frame, char* top, const stack_t& signal
   child.finish(0);
   if (const char* stack = word[1]) child.set_stack(stack);
   child.signal_stack() = signal_stack;
-  return clone_on(child.as_child_stack(), word);
+  return child.start_child(word);
 }
 
 // The child may write over the parent's frame, so the parent waits elsewhere with a copy. The child's own stack can be
@@ -63,7 +59,7 @@ void serve_clone(const Frame& frame) {
     char* top = stack - (frame.stack() - frame.free_stack());
     return frame.finish(start_in_shared_memory(frame, top, {nullptr, SS_DISABLE, 0}));
   }
-  const long child = clone_on(nullptr, word);
+  const long child = sea_enter_kernel(SYS_clone, flags, 0, word[2], word[3], word[4]);
   if (child == 0) arm_after_clone();
   if (child == 0 && stack != nullptr) frame.set_stack(stack);
   frame.finish(child);

@@ -1,6 +1,7 @@
 #include "intercept/trap/handler.h"
 
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/ptrace.h>
 
 #include "intercept/programs/loading.h"
@@ -17,7 +18,6 @@ namespace {
 
 using preload::Handled;
 
-constexpr int kDispatched = 2;  // SYS_USER_DISPATCH, as si_code
 constexpr long kClone3 = 435;
 
 constinit Code left_alone;
@@ -41,12 +41,35 @@ bool in_workspace(const Frame& frame, size_t room, FunctionRef<void()> work) {
   return true;
 }
 
-// The process goes on without the trap.
-void give_up(const Frame& frame) {
-  if (!in_workspace(frame, 0, [&] { client::before_giving_up(displaces_trap(frame.number(), frame.arguments())); }))
-    return frame.finish(-ENOMEM);
-  stop_trapping();
-  frame.retry();
+// The process goes on without the trap. False if it cannot.
+bool end_trap(const Frame& frame) {
+  bool has_ended = false;
+  in_workspace(frame, 0, [&] {
+    client::before_giving_up(displaces_trap(frame.number(), frame.arguments()));
+    has_ended = stop_trapping();
+  });
+  return has_ended;
+}
+
+void give_up(const Frame& frame) { end_trap(frame) ? frame.retry() : frame.finish(-EPERM); }
+
+bool makes_code(long number, const Words& word) {
+  return kRewritesCode && (number == SYS_mmap || number == SYS_mprotect) && (word[2].value & PROT_EXEC) != 0;
+}
+
+// After such a call has given this result. False if the new code has system calls that cannot be caught.
+bool catch_new_code(long number, const Words& word, long result) {
+  const auto size = static_cast<size_t>(word[1].value);
+  const int protection = word[2];
+  if (result < 0 || (number == SYS_mmap && (word[3].value & MAP_ANONYMOUS) != 0)) return true;
+  if (number == SYS_mprotect)
+    return (protection & PROT_READ) == 0 || !has_calls({static_cast<const char*>(word[0]), size});
+  if ((word[3].value & MAP_TYPE) == MAP_PRIVATE)
+    return catch_in({Word{result}, size, protection, word[4], word[5]}) != Calls::missed;
+  struct stat file {};
+  sys::fstat(word[4], file);
+  const auto in_file = static_cast<size_t>(std::max(file.st_size - word[5].value, 0L));
+  return (protection & PROT_READ) == 0 || !has_calls({static_cast<const char*>(Word{result}), std::min(size, in_file)});
 }
 
 bool has_bad_path(const syscalls::SystemCall& call, const Words& word) {
@@ -65,10 +88,15 @@ void serve_in_client(const Frame& frame) {
   if (call.takes_path() && !has_served_paths()) served_paths = true;
   // Without a workspace, only a call that could reach the wrong file need fail.
   Handled result = call.takes_path() ? Handled{-ENOMEM} : std::nullopt;
+  bool is_caught = true;
   in_workspace(frame, room_for_lists(number, word), [&] {
     result = serve_own_program(number, word);
     if (!result) result = client::serve(number, word);
+    if (!makes_code(number, word)) return;
+    if (!result) result = preload::call_kernel(number, word);
+    is_caught = catch_new_code(number, word, *result);
   });
+  if (!is_caught) end_trap(frame);
   result ? frame.finish(*result) : frame.pass_on();
 }
 
@@ -96,8 +124,8 @@ void serve(const Frame& frame) {
     case SYS_munmap:
       return serve_munmap(frame);
     case SYS_clone:
-    case SYS_fork:
-    case SYS_vfork:
+    case kFork:
+    case kVfork:
       return serve_clone(frame);
     case kClone3:  // its callers turn to clone, as they must in a container
       if (!needs_clone3(frame.arguments())) return frame.finish(-ENOSYS);
@@ -114,9 +142,16 @@ void serve(const Frame& frame) {
 
 void handle_signal(int, siginfo_t* information, void* context) {
   const Frame frame{context};
-  if (information->si_code != kDispatched) return deliver_to_program(information, context);
-  if (information->si_arch != kArchitecture) return give_up(frame);
-  holds(left_alone, frame.instruction()) ? frame.pass_on() : serve(frame);
+  switch (frame.find_cause(*information)) {
+    case Cause::call:
+      return holds(left_alone, frame.instruction()) ? frame.pass_on() : serve(frame);
+    case Cause::foreign_call:
+      return give_up(frame);
+    case Cause::program:
+      return deliver_to_program(information, context);
+    case Cause::settled:
+      return;
+  }
 }
 
 [[gnu::hot]] void leave_alone(Code dynamic_loader) { left_alone = dynamic_loader; }

@@ -11,7 +11,7 @@ using Handler = void(int, siginfo_t*, void*);
 constexpr int kLastSignal = 64;
 constexpr uint64_t kHasRestorer = 0x04000000;
 
-constinit Action programs_action{};  // for SIGSYS
+constinit Action programs_action{};  // for the trap's signal
 constinit std::array<std::atomic<sighandler_t>, kLastSignal + 1> relayed_handlers{};
 
 template <class To, class From>
@@ -28,11 +28,11 @@ long set_real_action(int signal, const Action* wanted, Action* earlier) {
 [[gnu::hot]] void set_own_action(uint64_t flags, Action* earlier) {
   const Action own{as<void(int)>(handle_signal), flags | SA_SIGINFO | SA_RESTART | kHasRestorer, sea_return_from_signal,
                    ~uint64_t{0}};
-  set_real_action(SIGSYS, &own, earlier);
+  set_real_action(kTrapSignal, &own, earlier);
 }
 
 // Comes before each handler that was installed by a trapped call. sigsuspend, ppoll and their kin can have blocked
-// SIGSYS for as long as it runs. It ends in a jump, so that an unwinder meets no frame of Sea's.
+// the trap's signal for as long as it runs. It ends in a jump, so that an unwinder meets no frame of Sea's.
 void relay(int signal, siginfo_t* information, void* context) {
   unblock_trap_signal();
   Frame{context}.hide_gate();
@@ -50,7 +50,7 @@ bool can_read(const void* word) { return enter_kernel(SYS_rt_sigprocmask, SIG_BL
 void set_mask(uint64_t mask) { enter_kernel(SYS_rt_sigprocmask, SIG_SETMASK, &mask, 0, sizeof mask); }
 
 [[gnu::hot, gnu::noinline]] void unblock_trap_signal() {
-  const uint64_t own = bit_of(SIGSYS);
+  const uint64_t own = bit_of(kTrapSignal);
   uint64_t before = 0;
   enter_kernel(SYS_rt_sigprocmask, SIG_UNBLOCK, &own, &before, sizeof own);
   if ((before & own) != 0) set_mask(real_mask(before));
@@ -59,7 +59,7 @@ void set_mask(uint64_t mask) { enter_kernel(SYS_rt_sigprocmask, SIG_SETMASK, &ma
 long change_action(int signal, const Action* wanted, Action* earlier) {
   if (signal < 1 || signal > kLastSignal) return -EINVAL;
   Action before = programs_action;
-  if (signal != SIGSYS) {
+  if (signal != kTrapSignal) {
     const sighandler_t relayed_before = relayed_handlers[signal];
     Action real = wanted != nullptr ? *wanted : Action{};
     real.mask = real_mask(real.mask);
@@ -94,10 +94,10 @@ void give_back_signals() {
   const timespec moment = to_timespec(kMillisecond);
   enter_kernel(SYS_nanosleep, &moment);
   Action own{};
-  set_real_action(SIGSYS, nullptr, &own);
+  set_real_action(kTrapSignal, nullptr, &own);
   if (programs_action.restorer == nullptr) programs_action.restorer = own.restorer;
   programs_action.flags |= kHasRestorer;
-  set_real_action(SIGSYS, &programs_action, nullptr);
+  set_real_action(kTrapSignal, &programs_action, nullptr);
   for (int signal = 1; signal <= kLastSignal; ++signal) {
     Action action{};
     if (relayed_handlers[signal] == nullptr || set_real_action(signal, nullptr, &action) != 0) continue;
@@ -113,15 +113,15 @@ void deliver_to_program(siginfo_t* information, void* context) {
   if (action.handler == SIG_IGN && was_sent) return;
   if (!is_function(action.handler)) {
     const Action fatal{};
-    set_real_action(SIGSYS, &fatal, nullptr);
-    enter_kernel(SYS_tgkill, enter_kernel(SYS_getpid), enter_kernel(SYS_gettid), SIGSYS);
+    set_real_action(kTrapSignal, &fatal, nullptr);
+    enter_kernel(SYS_tgkill, enter_kernel(SYS_getpid), enter_kernel(SYS_gettid), kTrapSignal);
     return;
   }
   if ((action.flags & SA_RESETHAND) != 0) programs_action.handler = SIG_DFL;
   frame.hide_gate();
   if (!was_sent) information->si_call_addr = const_cast<char*>(frame.instruction());
-  set_mask(real_mask(frame.signal_mask() | action.mask | ((action.flags & SA_NODEFER) != 0 ? 0 : bit_of(SIGSYS))));
-  as<Handler>(action.handler)(SIGSYS, information, context);
+  set_mask(real_mask(frame.signal_mask() | action.mask | ((action.flags & SA_NODEFER) != 0 ? 0 : bit_of(kTrapSignal))));
+  as<Handler>(action.handler)(kTrapSignal, information, context);
   frame.signal_mask() = real_mask(frame.signal_mask());
 }
 
@@ -152,7 +152,7 @@ void serve_sigprocmask(const Frame& frame) {
 }
 
 void serve_sigreturn(const Frame& frame) {
-  const Frame handled{frame.stack()};
+  const Frame handled = frame.handled();
   handled.signal_mask() = real_mask(handled.signal_mask());
   frame.pass_on_return();
 }

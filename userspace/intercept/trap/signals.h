@@ -1,7 +1,7 @@
-// Lets a program keep its own signals, although the kernel kills a thread that is trapped while SIGSYS is blocked,
-// ignored or left to its default.
+// Lets a program keep its own signals, although the kernel kills a thread that is trapped while the trap's signal is
+// blocked, ignored or left to its default.
 //
-// The program's action for SIGSYS is kept here. Where it would block SIGSYS, it blocks SIGSTKFLT, which Linux never
+// The program's action for that signal is kept here. Where it would block it, it blocks SIGSTKFLT, which Linux never
 // sends. The kernel then carries that bit through handlers, jumps and new threads, and no thread needs a record.
 #pragma once
 
@@ -11,9 +11,11 @@ namespace sea::trap {
 
 constexpr uint64_t bit_of(int signal) { return uint64_t{1} << (signal - 1); }
 constexpr uint64_t real_mask(uint64_t mask) {
-  return (mask & bit_of(SIGSYS)) != 0 ? (mask & ~bit_of(SIGSYS)) | bit_of(SIGSTKFLT) : mask;
+  return (mask & bit_of(kTrapSignal)) != 0 ? (mask & ~bit_of(kTrapSignal)) | bit_of(SIGSTKFLT) : mask;
 }
-constexpr uint64_t shown_mask(uint64_t mask) { return (mask & bit_of(SIGSTKFLT)) != 0 ? mask | bit_of(SIGSYS) : mask; }
+constexpr uint64_t shown_mask(uint64_t mask) {
+  return (mask & bit_of(SIGSTKFLT)) != 0 ? mask | bit_of(kTrapSignal) : mask;
+}
 void set_mask(uint64_t mask);
 // Whether these eight bytes are there, so that a bad address gives EFAULT: some libraries test addresses so. Only while
 // all signals are blocked.
@@ -42,7 +44,7 @@ inline void notice_action(int signal, uint64_t flags) {
   if ((flags & SA_ONSTACK) != 0 && (signal == SIGURG || signal == SIGPIPE || signal == SIGSYS)) use_signal_stack();
 }
 void give_back_signals();
-// For a SIGSYS that was sent, or that the program's own seccomp filter raised.
+// For the trap's signal if it was sent, or raised by the program's own seccomp filter or breakpoint.
 void deliver_to_program(siginfo_t* information, void* context);
 
 // These end the trapped call that they are named after.

@@ -63,9 +63,9 @@ void serve_sigaltstack(const Frame& frame) {
 // A detached thread of musl's unmaps its own stack, and then exits.
 void serve_munmap(const Frame& frame) {
   const Words word = frame.arguments();
-  if (!holds({static_cast<const char*>(word[0]), static_cast<size_t>(word[1].value)}, frame.stack()))
+  if (!holds({static_cast<const char*>(word[0]), static_cast<size_t>(word[1].value)}, frame.stack()) ||
+      !disarm_thread())
     return frame.pass_on();
-  disarm_thread();
   frame.retry();
 }
 

@@ -13,11 +13,10 @@ extern "C" [[gnu::visibility("hidden")]] const Elf64_Ehdr __ehdr_start;
 namespace sea::trap {
 namespace {
 
-constexpr size_t kPage = 4096;
+constexpr size_t kPage = kLargestPage;
 constexpr size_t kStackBytes = 1 << 20;
-constexpr size_t kThreadRecordBytes = 3072;  // glibc's struct pthread, which is left as zeros
 
-constinit size_t variable_bytes = 0;
+constinit size_t variable_bytes = kPage;
 constinit std::atomic<Workspace*> workspaces{nullptr};
 constinit thread_local Workspace* current_workspace = nullptr;
 
@@ -67,20 +66,21 @@ long call_through_gate(long number, const Words& word) {
   return true;
 }
 
-// From the bottom: a guard page, the stack, the thread-local variables, the thread's record, and this object.
+// From the bottom: a guard page, the stack, this object, and room on both sides of the thread pointer. The thread-local
+// variables are on one side, and glibc's record of the thread, which is left as zeros, is on the other.
 Workspace* Workspace::make(size_t stack_bytes) {
-  static_assert(kThreadRecordBytes + sizeof(Workspace) <= kPage);
-  const size_t size = kPage + stack_bytes + variable_bytes + kPage;
+  constexpr size_t kOwnBytes = round_up(sizeof(Workspace), 64);
+  const size_t size = kPage + stack_bytes + kPage + 2 * variable_bytes;
   const long mapped = enter_kernel(SYS_mmap, 0, size, PROT_READ | PROT_WRITE,
                                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
   if (mapped < 0) return nullptr;
   enter_kernel(SYS_mprotect, mapped, kPage, PROT_NONE);
   char* bottom = Word{mapped};
-  char* pointer = bottom + size - kPage;
-  // The ABI has the record begin with its own address, and glibc keeps another copy two words on.
-  reinterpret_cast<char**>(pointer)[0] = reinterpret_cast<char**>(pointer)[2] = pointer;
-  auto* made = new (pointer + kThreadRecordBytes) Workspace;
-  made->stack_top_ = bottom + kPage + stack_bytes;
+  char* pointer = bottom + size - variable_bytes;
+  start_thread_record(pointer);
+  char* top = pointer - variable_bytes - kOwnBytes;
+  auto* made = new (top) Workspace;
+  made->stack_top_ = top;
   made->stack_bytes_ = stack_bytes;
   made->thread_pointer_ = pointer;
   for (made->next_ = workspaces; !workspaces.compare_exchange_weak(made->next_, made);) {

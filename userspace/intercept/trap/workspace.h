@@ -9,7 +9,7 @@ namespace sea::trap {
 
 class Workspace {
  public:
-  // Comes first. `reach` is how far below the thread pointer libc keeps errno, or this library a variable. False if
+  // Comes first. `reach` is how far from the thread pointer libc keeps errno, or this library a variable. False if
   // one of Sea's thread-local variables does not start as zero, since nothing here would give it its value.
   static bool set_up(size_t reach);
 

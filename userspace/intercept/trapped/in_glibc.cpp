@@ -29,6 +29,10 @@ void client::make_way() {
   if (run != nullptr && owns_memory()) view::review_loaded_code(*run);
 }
 
+std::span<std::atomic<uint64_t>> client::files_without_calls() {
+  return preload::current_run()->header().files_without_calls;
+}
+
 void client::note_debugger() {
   if (view::Table* run = preload::current_run()) run->header().has_debugger = true;
 }

@@ -1,4 +1,4 @@
-// glibc's ways to block SIGSYS or to change its action. trap/signals.h says what happens instead.
+// glibc's ways to block the trap's signal or to change its action. trap/signals.h says what happens instead.
 #include "intercept/trap/signals.h"
 
 #include "intercept/common/symbols.h"
@@ -14,7 +14,7 @@ uint64_t& first_word(sigset_t& set) { return set.__val[0]; }
 class RealSet {
  public:
   explicit RealSet(const sigset_t* given) : set_{given} {
-    if (given == nullptr || (given->__val[0] & trap::bit_of(SIGSYS)) == 0 || !is_trapping()) return;
+    if (given == nullptr || (given->__val[0] & trap::bit_of(kTrapSignal)) == 0 || !is_trapping()) return;
     copy_ = {{trap::real_mask(given->__val[0])}};
     set_ = &copy_;
   }
@@ -43,7 +43,7 @@ int change_mask_the_old_way(int argument) {
 
 template <Symbol Name>
 sighandler_t set_handler(int signal, sighandler_t handler, unsigned flags) {
-  if (signal != SIGSYS || handler == SIG_ERR || !is_trapping())
+  if (signal != kTrapSignal || handler == SIG_ERR || !is_trapping())
     return trap::shown_handler(signal, next<Name, sighandler_t(int, sighandler_t)>()(signal, handler));
   const trap::Action wanted{handler, flags};
   trap::Action earlier{};
@@ -61,7 +61,7 @@ int set_action(int signal, const struct sigaction* wanted, struct sigaction* ear
   if (!is_trapping()) return call_next<Name>(signal, wanted, earlier);
   struct sigaction real {};
   if (wanted != nullptr) real = *wanted;
-  if (signal == SIGSYS) {
+  if (signal == kTrapSignal) {
     const trap::Action own{real.sa_handler, static_cast<unsigned>(real.sa_flags), nullptr, first_word(real.sa_mask)};
     trap::Action before{};
     trap::change_action(signal, wanted != nullptr ? &own : nullptr, &before);

@@ -10,6 +10,7 @@
 #include "intercept/common/trapping.h"
 #include "intercept/trap/client.h"
 #include "intercept/trap/filters.h"
+#include "intercept/trap/glibc/objects.h"
 #include "intercept/trap/handler.h"
 #include "intercept/trap/signals.h"
 #include "intercept/trap/workspace.h"
@@ -33,7 +34,10 @@ bool has_plain_string_functions(trap::Code glibc) {
 
 size_t reach_of_variables() {
   static constinit thread_local char own = 0;
-  return trap::thread_pointer() - std::min(&own, reinterpret_cast<char*>(&errno));
+  const auto distance = [](const void* variable) {
+    return std::abs(sys::word(variable) - sys::word(trap::thread_pointer()));
+  };
+  return std::max(distance(&own), distance(&errno));
 }
 
 // Before 2.34 glibc made its calls from several libraries, and the kernel trusts only one range.
@@ -55,7 +59,7 @@ size_t reach_of_variables() {
 }
 
 bool starts_process(long number, const Words& word) {
-  return number == SYS_fork || (number == SYS_clone && (word[0].value & CLONE_VM) == 0);
+  return number == trap::kFork || (number == SYS_clone && (word[0].value & CLONE_VM) == 0);
 }
 
 }  // namespace
@@ -65,9 +69,18 @@ bool starts_process(long number, const Words& word) {
   return trap::is_on();
 }
 
+[[gnu::hot]] bool trap_loaded_code() {
+  if (!is_trapping()) return false;
+  if (!trap::kRewritesCode || trap::catch_in_new_objects()) return true;
+  trap::client::before_giving_up(false);
+  return !trap::stop_trapping();
+}
+
+bool traps_other_name_spaces() { return !trap::kRewritesCode && is_trapping(); }
+
 [[gnu::hot]] bool trap_main_thread() {
   if (has_tried) trap::arm_thread();
-  return is_trapping();
+  return trap_loaded_code();
 }
 
 Handled guard_trap(long number, const Words& word) {
@@ -92,7 +105,7 @@ Handled guard_trap(long number, const Words& word) {
 SEA_WRAP(void, __gmon_start__, ()) {
   const int saved = errno;
   // The library of `sea trace` comes before that of a run inside it, and leaves the trap to that one.
-  if (auto* const later = is_trapping() ? nullptr : next<"__gmon_start__", void()>()) later();
+  if (auto* const later = trap_loaded_code() ? nullptr : next<"__gmon_start__", void()>()) later();
   errno = saved;
 }
 

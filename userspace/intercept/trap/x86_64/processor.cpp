@@ -5,7 +5,7 @@
 extern "C" {
 [[gnu::used]] constinit const char* sea_gate = nullptr;
 extern const char sea_own_gate[], sea_pass_on[], sea_pass_on_push[], sea_pass_on_call[], sea_pass_on_return[];
-void sea_call_on_stack(void* argument, void (*function)(void*, char*), char* top);
+void sea_start_child();
 }
 
 // A system call destroys rcx, so that register can bring sea_pass_on the address at which the program goes on.
@@ -101,6 +101,8 @@ namespace {
 // The kernel's ucontext ends after the first word of libc's signal set.
 constexpr size_t kContextBytes = offsetof(ucontext_t, uc_sigmask) + sizeof(uint64_t);
 
+greg_t* registers_of(ucontext_t* context) { return context->uc_mcontext.gregs; }
+
 char* round_down(char* address, uintptr_t alignment) {
   return address - reinterpret_cast<uintptr_t>(address) % alignment;
 }
@@ -131,29 +133,53 @@ size_t state_bytes(const ucontext_t& context) {
   return (capabilities & kSetsThreadPointer) != 0 && shadow_stack == 0;
 }
 
-void call_on_stack(char* top, FunctionRef<void(char*)> work) {
-  sea_call_on_stack(
-      &work, [](void* given, char* left) { (*static_cast<FunctionRef<void(char*)>*>(given))(left); }, top);
+[[gnu::hot]] bool catch_on_thread(Code trusted, const std::atomic<bool>& is_on) {
+  return enter_kernel(SYS_prctl, kSetDispatch, 1, trusted.data(), trusted.size(), &is_on) == 0;
+}
+bool release_thread() { return enter_kernel(SYS_prctl, kSetDispatch, 0), true; }
+
+Calls catch_in(const Mapping&) { return Calls::caught; }
+bool has_calls(Code) { return false; }
+void release_code() {}
+
+Cause Frame::find_cause(const siginfo_t& information) const {
+  constexpr int kDispatched = 2;  // SYS_USER_DISPATCH
+  if (information.si_code != kDispatched) return Cause::program;
+  return information.si_arch == kArchitecture ? Cause::call : Cause::foreign_call;
 }
 
+long Frame::number() const { return registers_of(context_)[REG_RAX]; }
+Words Frame::arguments() const {
+  return {Word{registers_of(context_)[REG_RDI]}, Word{registers_of(context_)[REG_RSI]},
+          Word{registers_of(context_)[REG_RDX]}, Word{registers_of(context_)[REG_R10]},
+          Word{registers_of(context_)[REG_R8]},  Word{registers_of(context_)[REG_R9]}};
+}
+const char* Frame::instruction() const { return Word{registers_of(context_)[REG_RIP]}; }
+char* Frame::stack() const { return Word{registers_of(context_)[REG_RSP]}; }
+Frame Frame::handled() const { return Frame{stack()}; }
+void Frame::set_stack(const char* stack) const { registers_of(context_)[REG_RSP] = sys::word(stack); }
+void Frame::finish(long result) const { registers_of(context_)[REG_RAX] = result; }
+void Frame::retry() const { registers_of(context_)[REG_RIP] -= kCallBytes; }
+
+char* Frame::start() const { return reinterpret_cast<char*>(context_); }
 char* Frame::end() const { return reinterpret_cast<char*>(context_->uc_mcontext.fpregs) + state_bytes(*context_); }
 
 void Frame::pass_on() const {
-  value_of(REG_RCX) = value_of(REG_RIP);
-  value_of(REG_RIP) = sys::word(sea_pass_on);
+  registers_of(context_)[REG_RCX] = registers_of(context_)[REG_RIP];
+  registers_of(context_)[REG_RIP] = sys::word(sea_pass_on);
 }
 
-void Frame::pass_on_return() const { value_of(REG_RIP) = sys::word(sea_gate); }
+void Frame::pass_on_return() const { registers_of(context_)[REG_RIP] = sys::word(sea_gate); }
 
 void Frame::hide_gate() const {
   const char* at = instruction();
   const auto* pushed = reinterpret_cast<const long*>(stack());
   const auto move = [&](long address, long popped) {
-    value_of(REG_RIP) = address;
-    value_of(REG_RSP) += popped;
+    registers_of(context_)[REG_RIP] = address;
+    registers_of(context_)[REG_RSP] += popped;
   };
-  if (at == sea_pass_on) move(value_of(REG_RCX) - kCallBytes, 0);
-  if (at == sea_pass_on_push) move(value_of(REG_RCX) - kCallBytes, kRedZone);
+  if (at == sea_pass_on) move(registers_of(context_)[REG_RCX] - kCallBytes, 0);
+  if (at == sea_pass_on_push) move(registers_of(context_)[REG_RCX] - kCallBytes, kRedZone);
   if (at == sea_pass_on_call) move(pushed[0] - kCallBytes, kRedZone + 8);
   if (at == sea_pass_on_return) move(pushed[0], kRedZone + 8);
   if ((at == sea_gate || at == sea_gate + kCallBytes) && pushed[0] == sys::word(sea_pass_on_return))
@@ -170,10 +196,10 @@ Frame Frame::copy_below(char* top) const {
   return copy;
 }
 
-char* Frame::as_child_stack() const {
+long Frame::start_child(const Words& word) const {
   auto* return_address = reinterpret_cast<void (**)()>(context_) - 1;
   *return_address = sea_start_child;
-  return reinterpret_cast<char*>(return_address);
+  return sea_enter_kernel(SYS_clone, word[0], sys::word(return_address), word[2], word[3], word[4]);
 }
 
 void Frame::resume() const {
