@@ -107,22 +107,7 @@ long launch_file(const char* path, const Launch& how) {
 }
 
 long launch(const char* file, const Launch& how) {
-  if (!how.searches_path || file == nullptr || std::strchr(file, '/') != nullptr) return launch_file(file, how);
-  if (file[0] == '\0') return -ENOENT;
-  const char* variable = find_variable(environ, "PATH");
-  std::string_view directories = variable != nullptr ? variable : "/bin:/usr/bin";
-  long result = -ENOENT;
-  for (bool denied = false;; directories = after(directories, directories.find(':') + 1)) {
-    const std::string_view directory = before(directories, std::min(directories.find(':'), directories.size()));
-    PathText candidate{directory};
-    candidate << (directory.empty() ? "" : "/") << file;
-    if (!candidate.overflowed()) result = launch_file(candidate.c_str(), how);
-    denied |= result == -EACCES;
-    const bool elsewhere = result == -EACCES || result == -ENOENT || result == -ENOTDIR || result == -ESTALE ||
-                           result == -ENODEV || result == -ETIMEDOUT;
-    if (!elsewhere) return result;
-    if (directory.size() == directories.size()) return denied ? -EACCES : result;
-  }
+  return try_each_path(file, how, [&](const char* path) { return launch_file(path, how); });
 }
 
 SEA_WRAP(int, execve, (const char* path, char* const* arguments, char* const* environment)) {
