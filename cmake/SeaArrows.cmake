@@ -46,7 +46,8 @@ may_include(userspace/trace/analysis userspace/trace/format)
 may_include(userspace/trace/report userspace/trace/format userspace/trace/analysis)
 may_include(userspace/trace/policy_input userspace/trace/format userspace/trace/analysis policies)
 may_include(userspace/trace/collect userspace/trace/format userspace/launch userspace/intercept/common
-            ${any_program} bpf/shared.h bpf/system_calls.h)
+            ${any_program} userspace/intercept/trap userspace/intercept/loader/client.h
+            bpf/shared.h bpf/system_calls.h)
 
 may_include(userspace/history userspace/support userspace/launch userspace/run userspace/trace/format policies)
 may_include(userspace/cli userspace/support userspace/table userspace/view userspace/launch userspace/run

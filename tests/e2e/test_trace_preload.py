@@ -170,10 +170,11 @@ def test_a_cleared_environment_stays_clear_and_traced(rig):
 
 @pytest.mark.parametrize("program", ["copy_static", "copy_go"])
 @pytest.mark.parametrize("way", ["{} in out; true", "exec {} in out", "env {} in out", None])
-def test_programs_that_go_around_the_library_are_named(rig, program, way):
+def test_without_the_trap_programs_that_go_around_the_library_are_named(rig, program, way):
     need_program(rig, program)
     rig.put("in", "text")
-    assert traced(rig, way.format(program) if way else [program, "in", "out"]).unseen == {program}
+    job = way.format(program) if way else [program, "in", "out"]
+    assert traced(rig, job, env={"SEA_TRAP": "off"}).unseen == {program}
     assert (rig.base / "out").read_text() == "text"
 
 

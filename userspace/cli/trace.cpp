@@ -2,6 +2,7 @@
 #include "policies/rules/parse_error.h"
 #include "run/job.h"
 #include "run/tiers/places.h"
+#include "run/trap_support.h"
 #include "trace/collect/session.h"
 
 namespace sea::cli {
@@ -35,7 +36,7 @@ void add_trace(Command& sea) {
       throw Refusal{"-o " + output + ": standard output is the job's; name a file"};
     const trace::Backend chosen = backend_named(backend);
     run::leave_enclosing_run();
-    return trace::trace_job({chosen, output, run::choose_bases(directories), job});
+    return trace::trace_job({chosen, output, run::choose_bases(directories), job, run::objection_to_trap().empty()});
   });
 }
 

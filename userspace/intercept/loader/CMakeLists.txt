@@ -1,4 +1,4 @@
-add_library(sea_loading OBJECT image.cpp loader.cpp runtime.cpp ../common/variables.cpp)
+add_library(sea_loading OBJECT image.cpp loader.cpp runtime.cpp ../common/launch.cpp ../common/variables.cpp)
 sea_guest(sea_loading)
 target_compile_options(sea_loading PRIVATE -fno-stack-protector)
 set_source_files_properties(runtime.cpp PROPERTIES COMPILE_OPTIONS -fno-builtin SKIP_UNITY_BUILD_INCLUSION ON)

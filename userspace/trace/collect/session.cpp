@@ -45,7 +45,10 @@ class WaitingJob {
     char word = 0;
     if (read(theirs.get(), &word, 1) != 1) _exit(kCannotStart);
     collector.prepare_job();
-    become_job(command, &inheritance);
+    become_job(
+        command, &inheritance,
+        [&](const char* path, char* const* arguments) { return collector.execute(path, arguments); },
+        [](const std::string& path) { return access(path.c_str(), F_OK) == 0; });
   }
   WaitingJob(const WaitingJob&) = delete;
   WaitingJob& operator=(const WaitingJob&) = delete;
@@ -110,7 +113,7 @@ class Session {
       log::info("eBPF is not available, so a preload library traces the job; `sea doctor` says why");
       log::debug(refusal.what());
     }
-    follow_with(make_preload_collector(helpers_));
+    follow_with(make_preload_collector(helpers_, settings_.traps));
   }
 
   [[nodiscard]] Beginning beginning() const {

@@ -11,6 +11,7 @@ struct SessionSettings {
   std::string output;
   std::vector<std::string> bases;
   std::vector<std::string> command;
+  bool traps;  // whether the preload collector may trap the calls that go around libc
 };
 
 // Runs and traces a job, and returns the status to exit with. Throws Refusal only before the job has started.

@@ -10,6 +10,7 @@
 #include <array>
 #include <atomic>
 #include <bit>
+#include <climits>
 #include <string_view>
 
 #include "trace/format/events.h"
@@ -115,6 +116,7 @@ struct Message {
     exec_failed,  //
     spawned,      // as `executing`, for the child `subject`
     started,      // as `executing`, from inside the new program
+    unseen,       // the program goes on with calls that will not be recorded
     thread,       // `subject` has waited for a core for `duration` in all
     mutex_wait,   // `duration` more
     exited,       // value: the status; also as `thread`
@@ -145,7 +147,7 @@ constexpr uint32_t blocks_for(const Message& message) {
   return static_cast<uint32_t>((sizeof message + message.text_sizes[0] + message.text_sizes[1] - 1) / kBlockSize + 1);
 }
 
-// Starts as zeros, but for `token` and `newest`.
+// Starts as zeros, but for `token`, `newest` and the paths.
 struct Channel {
   struct Slot {
     std::atomic<uint32_t> serial;
@@ -162,8 +164,12 @@ struct Channel {
   std::atomic<Nanoseconds> read_at;  // when the collector last showed life
   std::atomic<uint64_t> lost;
   std::atomic<bool> over;
+  std::atomic<bool> has_debugger;  // these two are for view::allows_trap
+  std::atomic<uint32_t> hindering_filters;
+  std::array<char, PATH_MAX> loader;  // empty if no call is to be trapped
   Places blocks;
   Places slots;
+  std::array<char, PATH_MAX> library;  // for the loader, whose programs may start others that need it
   std::array<Group, kGroups> groups;
 
   char* block(uint32_t place) { return &groups[place / kGroupSize].blocks[place % kGroupSize * kBlockSize]; }

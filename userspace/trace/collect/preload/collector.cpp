@@ -11,6 +11,7 @@
 #include "launch/node.h"
 #include "support/error.h"
 #include "support/path.h"
+#include "trace/collect/preload/loading.h"
 #include "trace/collect/preload/open_files.h"
 #include "trace/collect/preload/processes.h"
 
@@ -67,7 +68,12 @@ class Segment {
 
 class PreloadCollector final : public Collector {
  public:
-  explicit PreloadCollector(const std::string& directory) : library_{library_in(directory)} {}
+  PreloadCollector(const std::string& directory, bool traps) : library_{library_in(directory)} {
+    const std::string loader = directory + "/" + kLoaderName;
+    library_.copy(channel_.library.data(), channel_.library.size() - 1);
+    if (traps && access(loader.c_str(), X_OK) == 0) loader.copy(channel_.loader.data(), channel_.loader.size() - 1);
+    channel_.has_debugger = view::is_traced();
+  }
 
   [[nodiscard]] const char* name() const override { return "preload"; }
 
@@ -84,6 +90,11 @@ class PreloadCollector final : public Collector {
     }
     setenv("LD_PRELOAD", preloads.c_str(), 1);
     setenv(kTraceVariable, segment_.name().c_str(), 1);
+  }
+
+  int execute(const char* path, char* const* arguments) override {
+    if (needs_loader(channel_, path)) view::load(channel_.loader.data(), {path, arguments, environ}, path);
+    return Collector::execute(path, arguments);
   }
 
   void drain(Sink sink) override { read(sys::now() > surveyed_at_ + kSurveyEvery, sink); }
@@ -154,8 +165,8 @@ class PreloadCollector final : public Collector {
 }  // namespace
 }  // namespace preload
 
-std::unique_ptr<Collector> make_preload_collector(const std::string& directory) {
-  return std::make_unique<preload::PreloadCollector>(directory);
+std::unique_ptr<Collector> make_preload_collector(const std::string& directory, bool traps) {
+  return std::make_unique<preload::PreloadCollector>(directory, traps);
 }
 
 }  // namespace sea::trace

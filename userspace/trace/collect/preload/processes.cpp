@@ -8,6 +8,7 @@
 #include "support/files.h"
 #include "support/processes.h"
 #include "trace/collect/preload/accounts.h"
+#include "trace/collect/preload/loading.h"
 
 namespace sea::trace::preload {
 namespace {
@@ -27,6 +28,10 @@ std::vector<std::string> arguments_in(std::string_view text) {
 
 std::string read_proc(uint32_t process, std::string_view below) {
   return read_file(proc_path(static_cast<pid_t>(process), below)).value_or("");
+}
+
+bool means_same_here(const std::string& path) {
+  return path.starts_with('/') && !is_within(path, "/proc") && !is_within(path, "/dev/fd");
 }
 
 // Counts from 1, as proc(5) does. The second field may hold anything.
@@ -50,7 +55,9 @@ Processes::Process& Processes::begin(uint32_t id, uint32_t parent, Nanoseconds t
     files_.close_all_of(id, sink);
   }
   sink(Fork{time, id, parent});
-  return processes_[id] = {.id = id, .parent = parent, .start = time};
+  const auto origin = processes_.find(parent);
+  Exec program = origin != processes_.end() ? origin->second.program : Exec{};
+  return processes_[id] = {.id = id, .parent = parent, .start = time, .program = std::move(program)};
 }
 
 Processes::Process& Processes::known(uint32_t id, uint32_t parent, Nanoseconds time, Sink sink) {
@@ -83,6 +90,9 @@ void Processes::take(const Message& message, const Texts& texts, Sink sink) {
     case Message::started:
       start_program(process, program(process.id), sink);
       break;
+    case Message::unseen:
+      sink(Exec{message.time, process.id, process.program.arguments, process.program.input_is_pipe, true});
+      break;
     case Message::thread:
       process.note_cpu_wait(message.subject, message.duration);
       break;
@@ -105,7 +115,7 @@ void Processes::take(const Message& message, const Texts& texts, Sink sink) {
 }
 
 bool Processes::is_beyond_preload(const std::string& path) {
-  if (!path.starts_with('/') || is_within(path, "/proc") || is_within(path, "/dev/fd")) return false;
+  if (!means_same_here(path)) return false;
   const auto [found, added] = beyond_preload_.try_emplace(path);
   if (added) found->second = view::is_beyond_preload(path.c_str());
   return found->second;
@@ -113,11 +123,12 @@ bool Processes::is_beyond_preload(const std::string& path) {
 
 void Processes::start_program(Process& process, Announced program, Sink sink) {
   files_.close_all_of(process.id, sink);
-  // A static program may have run in between, and then have become this one.
-  if (process.announced && process.announced->path != program.path && is_beyond_preload(process.announced->path))
+  // A static program may have run in between, outside the loader, and then have become this one.
+  if (process.announced && means_same_here(program.path) && process.announced->path != program.path &&
+      is_beyond_preload(process.announced->path))
     settle_announced(process, program.exec.time, true, sink);
   process.announced.reset();
-  program.exec.unseen = is_beyond_preload(program.path);  // Go loads the library, and then goes around it
+  process.program = program.exec;
   sink(std::move(program.exec));
 }
 
@@ -204,7 +215,8 @@ void Processes::watch_first() {
     const std::string line = read_proc(first_, "/cmdline");
     if (name != read_proc(getpid(), "/comm") && !name.empty() && (!line.empty() || end.si_pid != 0)) {
       first.announced->exec.arguments = arguments_in(!line.empty() ? line : name.substr(0, name.size() - 1));
-      first.announced->path = read_link(proc_path(static_cast<pid_t>(first_), "/exe"));
+      const std::string path = read_link(proc_path(static_cast<pid_t>(first_), "/exe"));
+      if (last_component(path) != kLoaderName) first.announced->path = path;
     }
   }
   const int status = wait_status_in(end);

@@ -33,6 +33,7 @@ class Processes {
     uint32_t id = 0;
     uint32_t parent = 0;
     Nanoseconds start = 0;
+    Exec program;  // that has reported, in this process or before it was forked
     std::optional<Announced> announced;
     std::unordered_map<uint32_t, Nanoseconds> cpu_waits;  // by thread
     Nanoseconds mutex_wait = 0;

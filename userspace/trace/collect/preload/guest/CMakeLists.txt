@@ -1,5 +1,18 @@
-add_library(sea_trace_wrappers OBJECT
+add_library(sea_trace_wrappers OBJECT ../loading.cpp
   calls.cpp descriptors.cpp endings.cpp functions.cpp member.cpp opening.cpp paths.cpp programs.cpp streams.cpp threads.cpp)
-sea_preload_library(sea_trace_guest sea_trace_wrappers sea-trace)
+add_library(sea_trace_startup OBJECT startup.cpp)
+sea_guest(sea_trace_startup)
+set(parts sea_trace_startup sea_programs)
+if(TARGET sea_trap)
+  add_library(sea_trace_trapped OBJECT trapped_calls.cpp trapped_in_glibc.cpp)
+  sea_guest(sea_trace_trapped)
+  target_compile_options(sea_trace_trapped PRIVATE -fno-stack-protector)
+  list(APPEND parts sea_trap sea_trap_in_glibc sea_trace_trapped)
+  sea_loader(sea-trace-loader trapped_calls.cpp trapped_in_loader.cpp $<TARGET_OBJECTS:sea_trace_wrappers>)
+endif()
+sea_preload_library(sea_trace_guest sea_trace_wrappers sea-trace ${parts})
+if(TARGET sea-trace-loader)
+  add_dependencies(sea_trace_guest sea-trace-loader)
+endif()
 # A thread's cancellation unwinds through the wrappers.
 target_compile_options(sea_trace_wrappers PRIVATE -fasynchronous-unwind-tables)

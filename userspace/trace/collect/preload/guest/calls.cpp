@@ -1,4 +1,4 @@
-// What each system call means to a trace. Both libc's functions and syscall() come here.
+// What each system call means to a trace. libc's functions, syscall() and the trap all come here.
 #include "trace/collect/preload/guest/calls.h"
 
 #include <sched.h>
@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/uio.h>
 
+#include "intercept/common/trapping.h"
 #include "trace/collect/path_calls.h"
 #include "trace/collect/preload/guest/descriptors.h"
 #include "trace/collect/preload/guest/endings.h"
@@ -129,9 +130,12 @@ SEA_WRAP(long, syscall, (long number, Word a, Word b, Word c, Word d, Word e, Wo
                      {b, c});
     case SYS_execveat:
       return execute([&](char* const* complete) { return call_next<"syscall", long>(number, a, b, c, complete, e); },
-                     {a, b}, {c, d});
+                     {a, b}, {c, d}, e);
     default:
-      return observe(number, {a, b, c, d, e, f}, call);
+      return observe(number, {a, b, c, d, e, f}, [&] {
+        const Handled guarded = guard_trap(number, {a, b, c, d, e, f});
+        return guarded ? answer(*guarded) : call();
+      });
   }
 }
 

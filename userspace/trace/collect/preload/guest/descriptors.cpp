@@ -256,6 +256,9 @@ long duplicate(Call call, int fd, int replaced) {
   return result;
 }
 
+bool is_file(int fd) { return sums_for(fd) != nullptr; }
+bool has_sums(int fd) { return entry_of(fd) > kIgnored; }
+
 bool is_first_use_of_directory(int fd) {
   if (entry_of(fd) == kIgnored || !owns_state()) return false;
   make_room_for(fd);
@@ -274,8 +277,10 @@ long copy(Call call, int from, const int64_t* from_offset, int to, const int64_t
   return outcome.result;
 }
 
+bool copies_between_files(unsigned request) { return request == FICLONE || request == FICLONERANGE; }
+
 long control(Call call, int fd, unsigned request, Word argument) {
-  if (request != FICLONE && request != FICLONERANGE) return call();
+  if (!copies_between_files(request)) return call();
   Outcome outcome = timed(call);
   if (outcome.result != 0) return outcome.result;
   const file_clone_range* given = argument;

@@ -15,6 +15,9 @@ void forget(int fd);
 long close_descriptor(Call call, int fd);
 // `replaced` is negative if the kernel chooses the number.
 long duplicate(Call call, int fd, int replaced = -1);
+// Whether transfers on it are summed. The first examines it if need be, and the second does not.
+bool is_file(int fd);
+bool has_sums(int fd);
 // Whether this is the first question about a descriptor that is known not to be a regular file's.
 bool is_first_use_of_directory(int fd);
 
@@ -28,6 +31,7 @@ enum class Way : uint8_t { read, write };
 long transfer(Call call, Way way, int fd, int64_t start = kAtPosition);
 // The offsets are null, or the kernel advances them.
 long copy(Call call, int from, const int64_t* from_offset, int to, const int64_t* to_offset);
+bool copies_between_files(unsigned request);
 long control(Call call, int fd, unsigned request, Word argument);
 long seek(Call call, int fd);
 // Stops following the position, and asks the kernel from now on.

@@ -24,15 +24,6 @@ Usage own_usage() {
   return usage;
 }
 
-void note_reaped(long child, int status, const rusage& usage) {
-  if (child <= 0 || status < 0 || (!WIFEXITED(status) && !WIFSIGNALED(status))) return;
-  send({.kind = Message::reaped,
-        .time = now(),
-        .value = static_cast<uint32_t>(status),
-        .subject = static_cast<uint32_t>(child),
-        .usage = usage_in(usage)});
-}
-
 // The calls that tell a child's usage are not all points of cancellation, as those that they stand in for are.
 long cancellable(Call call) {
   int before = PTHREAD_CANCEL_DEFERRED;
@@ -57,6 +48,15 @@ int wait_for(pid_t which, int* status, int options, rusage* usage) {
 // Handlers run in reverse, and libc registers the one that runs destructors after the libraries have started.
 void watch_exit() {
   on_exit([](int code, void*) { note_exit(code); }, nullptr);
+}
+
+void note_reaped(long child, int status, const rusage& usage) {
+  if (child <= 0 || status < 0 || (!WIFEXITED(status) && !WIFSIGNALED(status))) return;
+  send({.kind = Message::reaped,
+        .time = now(),
+        .value = static_cast<uint32_t>(status),
+        .subject = static_cast<uint32_t>(child),
+        .usage = usage_in(usage)});
 }
 
 void note_exit(int code) {

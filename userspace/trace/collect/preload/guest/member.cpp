@@ -1,20 +1,14 @@
 #include "trace/collect/preload/guest/member.h"
 
-#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
 #include <unistd.h>
 
 #include <new>
 
-#include "trace/collect/preload/guest/endings.h"
-#include "trace/collect/preload/guest/programs.h"
-#include "trace/collect/preload/guest/streams.h"
-
 namespace sea::trace::preload {
 namespace {
 
-constexpr Variables kVariables{kTraceVariable, "SEA_TRACE_ADDED", true};
 // A collector that has shown no life for this long is not waited for.
 constexpr Nanoseconds kTimeout = kSecond;
 
@@ -25,7 +19,6 @@ constinit Channel* shared = nullptr;
 constinit ProcessState* state = nullptr;
 constinit uint32_t last_owner = 0;  // of the state; after a fork, the parent
 constinit std::array<char, 40> channel_name{};
-// Not libc's, which another preload library may be faking.
 
 // Once the trace is over, its id may be given to anyone's segment.
 Channel* attach(std::string_view name) {
@@ -54,8 +47,7 @@ bool enter(const char* name) {
   state = reinterpret_cast<ProcessState*>(address);
   state->id = last_owner = sys::process_id();
   state->parent = sys::status(SYS_getppid);
-  announce_start();
-  watch_stdio();
+  after_joining();
   return true;
 }
 
@@ -77,17 +69,6 @@ bool is_member() {
   if (!state->id.compare_exchange_strong(nobody, sys::process_id())) return;
   state->parent = std::exchange(last_owner, state->id);
   if (!shared->over) send({.kind = Message::forked, .time = now()});
-}
-
-[[gnu::constructor]] void start() {
-  const int saved = errno;
-  const bool member = is_member();
-  hide_variables(kVariables);
-  if (member) {
-    pthread_atfork([] { ++state->sharings; }, nullptr, adopt_state);
-    watch_exit();
-  }
-  errno = saved;
 }
 
 uint32_t claim(Places& places, uint32_t count, bool may_wait) {

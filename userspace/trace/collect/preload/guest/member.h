@@ -11,6 +11,7 @@ namespace sea::trace::preload {
 
 using namespace sea::preload;
 
+inline constexpr Variables kVariables{kTraceVariable, "SEA_TRACE_ADDED", true};
 inline constexpr unsigned kMostDescriptors = 1 << 17;
 
 // Reads as zeros again in the child of a fork. A child of vfork sees its parent's.
@@ -25,6 +26,11 @@ struct ProcessState {
   std::atomic<bool> exiting;
   std::array<std::atomic<uint64_t>, kMostDescriptors> descriptors;
 };
+
+// The library and the loader each define these two.
+void after_joining();
+// Whether the library of `sea run` is in this process too. A thread can have only one trap, and it must be the run's.
+bool is_beside_run();
 
 // Whether calls are being recorded. The rest of this file is only for when they are.
 bool is_tracing();
@@ -53,6 +59,8 @@ inline Outcome timed(Call call) {
 // Each counts a lost event if there is no room.
 bool send(Message message, const Texts& texts = {});
 uint32_t claim_slot();
+// From here on this program makes calls that are not recorded.
+inline void note_unseen() { send({.kind = Message::unseen, .time = now()}); }
 
 // As with_variables, unless the environment belongs to another trace.
 long with_trace_variables(char* const* environment, FunctionRef<long(char* const*)> use);

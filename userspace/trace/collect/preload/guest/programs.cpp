@@ -1,8 +1,7 @@
 // Starting programs. Each is announced from outside as well, so that the collector learns of one that never loads
-// this library.
+// this library and cannot start in the loader.
 #include "trace/collect/preload/guest/programs.h"
 
-#include <sys/auxv.h>
 #include <unistd.h>
 #include <wordexp.h>
 
@@ -11,8 +10,7 @@
 #include "trace/collect/preload/guest/descriptors.h"
 #include "trace/collect/preload/guest/paths.h"
 #include "trace/collect/preload/guest/threads.h"
-
-extern "C" void* __libc_stack_end __attribute__((weak));
+#include "trace/collect/preload/loading.h"
 
 namespace sea::trace::preload {
 namespace {
@@ -42,19 +40,64 @@ int execute_file(const char* file, const Launch& how) {
   return static_cast<int>(execute(exec, here(file), how));
 }
 
-}  // namespace
-
-// Another library's constructor may bring this about before ours is given the arguments. They are where the kernel
-// put them, after their count.
-void announce_start() {
-  auto* const stack = &__libc_stack_end != nullptr ? static_cast<char**>(__libc_stack_end) : nullptr;
-  const std::array<char*, 2> name_alone{program_invocation_name, nullptr};
-  const bool found = stack != nullptr && stack[1] == program_invocation_name;
-  announce({.kind = Message::started, .time = now()}, here(reinterpret_cast<const char*>(getauxval(AT_EXECFN))),
-           {found ? stack + 1 : name_alone.data()});
+// A run has a loader of its own, and the program may be the first of one.
+bool may_load(char* const* environment) {
+  return channel().loader[0] != '\0' && !is_beside_run() && find_variable(environment, "SEA_RUN") == nullptr;
 }
 
-long execute(FunctionRef<long(char* const*)> exec, At path, const Launch& how) {
+// Gives `use` the path that libc would execute, if its program needs the loader.
+void with_loadable_path(const char* file, const Launch& how, FunctionRef<void(const char*)> use) {
+  if (file == nullptr) return;
+  const auto attempt = [&](const char* path) { return needs_loader(channel(), path) ? use(path) : void(), 0L; };
+  if (!how.searches_path) return void(attempt(file));
+  try_each_path(file, how, [&](const char* path) -> long {
+    struct stat status {};
+    if (const long error = sys::stat(AT_FDCWD, path, status, 0)) return error;
+    return S_ISREG(status.st_mode) && sys::call(SYS_faccessat, AT_FDCWD, path, X_OK) == 0 ? attempt(path) : -EACCES;
+  });
+}
+
+// By the name that the kernel would give it. A script is left to the kernel, since its descriptor may close on exec.
+[[gnu::noinline]] void load_by_descriptor(At path, const Launch& how) {
+  PathText name{"/dev/fd/"};
+  name.number(path.dir) << (path.path[0] != '\0' ? "/" : "") << path.path;
+  if (!name.overflowed() && needs_loader(channel(), name.c_str(), 0))
+    view::load(channel().loader.data(), {name.c_str(), how.arguments, how.environment}, name.c_str());
+}
+
+// Returns if the program needs no loader, or cannot have it. The job's own call then gives the answer.
+void try_to_load(At path, const Launch& how, int flags) {
+  if (path.path == nullptr || (flags & ~AT_EMPTY_PATH) != 0 || !may_load(how.environment)) return;
+  if (path.path[0] == '\0' && flags == 0) return;
+  if (path.dir != AT_FDCWD && path.path[0] != '/') return load_by_descriptor(path, how);
+  with_loadable_path(path.path, how, [&](const char* found) {
+    view::load(channel().loader.data(), {found, how.arguments, how.environment}, found);
+  });
+}
+
+long launch_in_child(const char* file, const Launch& how) {
+  return try_each_path(file, how, [&](const char* path) -> long {
+    return execute_file<"execve">(path, {how.arguments, how.environment}), -errno;
+  });
+}
+
+// Only the child itself can hand the loader its program, or tell what a relative path means once it has moved.
+bool needs_own_child(const char* file, const posix_spawn_file_actions_t* actions, const Launch& how) {
+  if (file == nullptr || !may_load(how.environment)) return false;
+  const bool is_relative = file[0] != '/' && (!how.searches_path || std::strchr(file, '/') != nullptr);
+  if (is_relative && changes_directory(actions)) return !how.falls_back_to_shell;
+  bool is_loadable = false;
+  with_loadable_path(file, how, [&](const char*) { is_loadable = true; });
+  return is_loadable;
+}
+
+}  // namespace
+
+void announce_start(const char* path, char* const* arguments) {
+  announce({.kind = Message::started, .time = now()}, here(path), {arguments});
+}
+
+long execute(FunctionRef<long(char* const*)> exec, At path, const Launch& how, int flags) {
   if (!is_tracing()) return exec(how.environment);
   ++process_state().sharings;  // after vfork, this is how the parent learns of it
   if (owns_state()) {
@@ -63,7 +106,10 @@ long execute(FunctionRef<long(char* const*)> exec, At path, const Launch& how) {
   }
   const Nanoseconds start = now();
   announce({.kind = Message::executing, .time = start}, path, how);
-  const long result = with_trace_variables(how.environment, exec);
+  const long result = with_trace_variables(how.environment, [&](char* const* complete) {
+    try_to_load(path, {how.arguments, complete, how.searches_path}, flags);
+    return exec(complete);
+  });
   send({.kind = Message::exec_failed, .time = now()});
   if (!how.searches_path) note_path_call({result, start, now() - start}, PathCall::look_up, path);
   return result;
@@ -80,12 +126,12 @@ SEA_WRAP(int, execvpe, (const char* file, char* const* arguments, char* const* e
 SEA_WRAP(long, execveat, (int dir, const char* path, char* const* arguments, char* const* environment, int flags)) {
   return execute(
       [&](char* const* complete) -> long { return call_next<"execveat">(dir, path, arguments, complete, flags); },
-      {dir, path}, {arguments, environment});
+      {dir, path}, {arguments, environment}, flags);
 }
 
 SEA_WRAP(long, fexecve, (int fd, char* const* arguments, char* const* environment)) {
   return execute([&](char* const* complete) -> long { return call_next<"fexecve">(fd, arguments, complete); }, {fd, ""},
-                 {arguments, environment});
+                 {arguments, environment}, AT_EMPTY_PATH);
 }
 
 SEA_WRAP(int, system, (const char* command)) {
@@ -115,6 +161,9 @@ int sea::preload::spawn(SpawnFunction* next_definition, pid_t* started, const ch
   using namespace trace::preload;
   if (!is_tracing()) return next_definition(started, file, actions, attributes, how.arguments, how.environment);
   ++process_state().sharings;
+  if (needs_own_child(file, actions, how)) {
+    if (const auto error = spawn_by_steps({launch_in_child}, started, file, actions, attributes, how)) return *error;
+  }
   pid_t own_copy = 0;
   pid_t* const child = started != nullptr ? started : &own_copy;
   const Nanoseconds start = now();

@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "intercept/common/new_threads.h"
+#include "intercept/common/trapping.h"
 #include "support/fd.h"
 #include "trace/collect/preload/accounts.h"
 
@@ -27,11 +28,6 @@ Nanoseconds cpu_wait_at(At schedstat) {
 
 void report_thread(uint64_t thread, Nanoseconds cpu_wait) {
   send({.kind = Message::thread, .time = now(), .duration = cpu_wait, .subject = static_cast<uint32_t>(thread)});
-}
-
-// The kernel forgets a thread's wait when it ends. A key's destructor runs however the thread does.
-void report_own_end(void*) {
-  if (is_tracing()) report_thread(sys::call(SYS_gettid), own_cpu_wait());
 }
 
 // Only looks at the lock's word, so the mutex is taken exactly as the job asked.
@@ -57,6 +53,10 @@ std::string_view read_start(At path, Scratch& buffer) {
 // The shorter path is the cheaper.
 Nanoseconds own_cpu_wait() {
   return cpu_wait_at(here(process_state().has_threads ? "/proc/thread-self/schedstat" : "/proc/self/schedstat"));
+}
+
+void report_own_end() {
+  if (is_tracing()) report_thread(sys::call(SYS_gettid), own_cpu_wait());
 }
 
 void report_mutex_wait() {
@@ -93,8 +93,10 @@ SEA_WRAP(int, pthread_mutex_clocklock, (pthread_mutex_t * mutex, clockid_t clock
 
 bool sea::preload::follows_new_thread() {
   using namespace trace::preload;
-  if (!is_tracing()) return false;
-  pthread_once(&key_once, [] { has_key = pthread_key_create(&ending_key, report_own_end) == 0; });
+  const bool is_trapped = is_trapping();
+  if (!is_tracing()) return is_trapped;
+  // A key's destructor runs however the thread ends.
+  pthread_once(&key_once, [] { has_key = pthread_key_create(&ending_key, [](void*) { report_own_end(); }) == 0; });
   process_state().has_threads = true;
   return true;
 }
@@ -102,4 +104,5 @@ bool sea::preload::follows_new_thread() {
 void sea::preload::begin_thread() {
   using namespace trace::preload;
   if (has_key) pthread_setspecific(ending_key, &ending_key);
+  trap_new_thread();
 }

@@ -10,6 +10,8 @@ std::string_view read_start(At path, Scratch& buffer);
 // Of the calling thread.
 Nanoseconds own_cpu_wait();
 
+// The kernel forgets a thread's wait when it ends.
+void report_own_end();
 void report_mutex_wait();
 void report_living_threads();
 
