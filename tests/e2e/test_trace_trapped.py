@@ -113,6 +113,11 @@ def test_static_program_is_seen_however_it_is_started(rig, launch):
     assert (report.moved("a"), report.moved("b"), report.unseen - {"true"}) == ((4, 0), (0, 4), set())
 
 
+def test_first_program_is_not_mistaken_for_the_one_that_it_becomes(rig):
+    rig.put("in", "x" * 50000)  # which keeps it busy until the collector has looked
+    assert traced(rig, ["env", "copy_go", "in", "out"]).unseen == set()
+
+
 def test_a_static_programs_cleared_environment_stays_clear(rig):
     need("busybox")
     assert start(rig, 'env -i A=1 "$(command -v busybox)" env').wait().out == "A=1\n"

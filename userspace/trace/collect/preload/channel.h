@@ -7,10 +7,12 @@
 //     with messages: a thread that adds to them too late can spoil a figure, but nothing else.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
 #include <climits>
+#include <new>
 #include <string_view>
 
 #include "trace/format/events.h"
@@ -174,6 +176,22 @@ struct Channel {
 
   char* block(uint32_t place) { return &groups[place / kGroupSize].blocks[place % kGroupSize * kBlockSize]; }
   Slot& slot(uint32_t place) { return groups[place / kGroupSize].slots[place % kGroupSize]; }
+
+  // `claim` gives the place of a number of blocks. False if it finds no room.
+  template <class Claim>
+  bool publish(Message message, const Texts& texts, const Claim& claim) {
+    message.text_sizes = {static_cast<uint16_t>(texts[0].size()), static_cast<uint16_t>(texts[1].size())};
+    const uint32_t place = claim(blocks_for(message));
+    if (place == kNoRoom) return false;
+    char* text = block(place) + sizeof message;
+    for (const std::string_view each : texts) text = std::copy(each.begin(), each.end(), text);
+    Message& placed = *new (block(place)) Message{message};
+    uint32_t before = newest;
+    do {
+      placed.previous = before;
+    } while (!newest.compare_exchange_weak(before, place));
+    return true;
+  }
 };
 
 }  // namespace sea::trace::preload

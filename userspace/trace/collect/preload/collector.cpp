@@ -7,6 +7,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 
 #include "launch/node.h"
 #include "support/error.h"
@@ -69,7 +70,7 @@ class Segment {
 class PreloadCollector final : public Collector {
  public:
   PreloadCollector(const std::string& directory, bool traps) : library_{library_in(directory)} {
-    const std::string loader = directory + "/" + kLoaderName;
+    const std::string loader = directory + "/sea-trace-loader";
     library_.copy(channel_.library.data(), channel_.library.size() - 1);
     if (traps && access(loader.c_str(), X_OK) == 0) loader.copy(channel_.loader.data(), channel_.loader.size() - 1);
     channel_.has_debugger = view::is_traced();
@@ -92,9 +93,17 @@ class PreloadCollector final : public Collector {
     setenv(kTraceVariable, segment_.name().c_str(), 1);
   }
 
+  // No traced parent announces the first program.
   int execute(const char* path, char* const* arguments) override {
+    std::string line;
+    for (char* const* word = arguments; *word != nullptr; ++word) line.append(*word).push_back('\0');
+    std::error_code ignored;
+    const std::string file = std::filesystem::absolute(path, ignored);
+    send(Message::executing, {file.substr(0, PATH_MAX), line.substr(0, PATH_MAX)});
     if (needs_loader(channel_, path)) view::load(channel_.loader.data(), {path, arguments, environ}, path);
-    return Collector::execute(path, arguments);
+    const int error = Collector::execute(path, arguments);
+    send(Message::exec_failed, {});
+    return error;
   }
 
   void drain(Sink sink) override { read(sys::now() > surveyed_at_ + kSurveyEvery, sink); }
@@ -106,6 +115,11 @@ class PreloadCollector final : public Collector {
   }
 
  private:
+  void send(Message::Kind kind, const Texts& texts) {
+    channel_.publish({.kind = kind, .time = sys::now(), .process = static_cast<uint32_t>(getpid())}, texts,
+                     [&](uint32_t count) { return channel_.blocks.claim(count); });
+  }
+
   // Deaths are noticed first and acted on last, so that all that the dead had to say has been read.
   void read(bool surveys, Sink sink) {
     processes_.watch_first();

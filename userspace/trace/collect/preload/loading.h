@@ -6,8 +6,6 @@
 
 namespace sea::trace::preload {
 
-inline constexpr const char* kLoaderName = "sea-trace-loader";
-
 inline bool may_trap(const Channel& channel) {
   return channel.loader[0] != '\0' && view::allows_trap(channel.has_debugger, channel.hindering_filters);
 }

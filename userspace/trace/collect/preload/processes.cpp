@@ -8,7 +8,6 @@
 #include "support/files.h"
 #include "support/processes.h"
 #include "trace/collect/preload/accounts.h"
-#include "trace/collect/preload/loading.h"
 
 namespace sea::trace::preload {
 namespace {
@@ -46,7 +45,6 @@ uint64_t stat_field(std::string_view stat, int field) {
 void Processes::follow(pid_t first) {
   first_ = first;
   processes_[first_] = {.id = first_, .parent = static_cast<uint32_t>(getpid()), .start = sys::now()};
-  processes_[first_].announced = Announced{Exec{sys::now(), first_}};
 }
 
 Processes::Process& Processes::begin(uint32_t id, uint32_t parent, Nanoseconds time, Sink sink) {
@@ -202,7 +200,7 @@ void Processes::sample(Process& process) {
   }
 }
 
-// No traced parent announces the first process's program, or waits for it.
+// No traced parent waits for the first process.
 void Processes::watch_first() {
   const auto found = processes_.find(first_);
   if (found == processes_.end()) return;
@@ -210,15 +208,6 @@ void Processes::watch_first() {
   siginfo_t end{};
   rusage usage{};
   sys::call(SYS_waitid, P_PID, first_, &end, WEXITED | WNOHANG | WNOWAIT, &usage);
-  if (first.announced && first.announced->exec.arguments.empty()) {
-    const std::string name = read_proc(first_, "/comm");  // first, since exec changes it last
-    const std::string line = read_proc(first_, "/cmdline");
-    if (name != read_proc(getpid(), "/comm") && !name.empty() && (!line.empty() || end.si_pid != 0)) {
-      first.announced->exec.arguments = arguments_in(!line.empty() ? line : name.substr(0, name.size() - 1));
-      const std::string path = read_link(proc_path(static_cast<pid_t>(first_), "/exe"));
-      if (last_component(path) != kLoaderName) first.announced->path = path;
-    }
-  }
   const int status = wait_status_in(end);
   if (status < 0) return;
   if (!first.ended) sample(first);

@@ -4,8 +4,6 @@
 #include <sys/shm.h>
 #include <unistd.h>
 
-#include <new>
-
 namespace sea::trace::preload {
 namespace {
 
@@ -102,17 +100,7 @@ Nanoseconds now() {
 bool send(Message message, const Texts& texts) {
   message.process = sys::process_id();
   message.parent = message.process == state->id ? state->parent : state->id.load();
-  message.text_sizes = {static_cast<uint16_t>(texts[0].size()), static_cast<uint16_t>(texts[1].size())};
-  const uint32_t place = claim(shared->blocks, blocks_for(message), true);
-  if (place == kNoRoom) return false;
-  char* text = shared->block(place) + sizeof message;
-  for (const std::string_view each : texts) text = std::copy(each.begin(), each.end(), text);
-  Message& placed = *new (shared->block(place)) Message{message};
-  uint32_t newest = shared->newest;
-  do {
-    placed.previous = newest;
-  } while (!shared->newest.compare_exchange_weak(newest, place));
-  return true;
+  return shared->publish(message, texts, [](uint32_t count) { return claim(shared->blocks, count, true); });
 }
 
 uint32_t claim_slot() { return claim(shared->slots, 1, shared->files_held < kCapacity - kCapacity / 8); }
