@@ -66,7 +66,7 @@ std::string try_ebpf() {
     trace::make_ebpf_collector(std::filesystem::path{preload_library()}.parent_path());
     return "yes: `sea trace` uses it";
   } catch (const Refusal& refusal) {
-    return std::string{"no: `sea trace` uses a preload library, which cannot see static programs; "} + refusal.what();
+    return std::string{"no: `sea trace` uses a preload library; "} + refusal.what();
   }
 }
 
