@@ -138,13 +138,13 @@ def test_program_whose_filter_ends_the_trap_is_named(rig, linking):
 
 
 @needs_root
-@pytest.mark.parametrize("name, words", [("id", "id -u"), ("busybox", "id -u")])
-def test_set_uid_program_keeps_its_privilege_and_is_named(rig, name, words):
+@pytest.mark.parametrize("name", ["id", "busybox"])
+def test_set_uid_program_keeps_its_privilege_and_is_named(rig, name):
     need("busybox")
     program = shutil.copy(shutil.which(name), rig.home / "id")
     os.chown(program, OTHER_USER, GROUP)
     os.chmod(program, 0o4750)
-    script = f"busybox sh -c '~/{words}; true'"
+    script = "busybox sh -c '~/id -u; true'"
     assert start(rig, script).wait().out == rig.shell(script).out
     assert Report(rig).unseen == {"id"}
 
@@ -175,9 +175,9 @@ def test_run_inside_a_trace_keeps_its_trap(rig):
     need_built(rig, "own_ways_musl")
     script = GIVEN + """copy_static given a; copy_go a b; copy_linked b c; own_ways_musl children > /dev/null
         own_ways_glibc threads; cat c; pause"""
-    job = rig.start_sea(script, DEFER, launcher=["sea", "trace", "--backend", "preload", "-o", rig.home / "trace", "--"])
-    job.reach_pause()
-    assert not (rig.base / "new").exists()
+    tracer = ["sea", "trace", "--backend", "preload", "-o", rig.home / "trace", "--"]
+    job = rig.start_sea(script, DEFER, launcher=tracer).reach_pause()
+    assert not list(rig.base.glob("new/*"))
     assert job.resume().wait().out == "32 1\nlocal\n" and job.stats["stepped_aside_for"] == []
     assert {"copy_static", "copy_go"} <= Report(rig).unseen
 

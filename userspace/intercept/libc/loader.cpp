@@ -4,6 +4,7 @@
 
 #include "intercept/common/trapping.h"
 #include "intercept/libc/environment.h"
+#include "intercept/libc/membership.h"
 #include "intercept/programs/libraries.h"
 #include "intercept/programs/loaded_code.h"
 #include "view/pass_through.h"

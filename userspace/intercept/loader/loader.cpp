@@ -100,6 +100,8 @@ uintptr_t prepare(int fd, const Startup& startup, const char* name) {
   sys::call(SYS_prctl, PR_SET_NAME, program_invocation_short_name);
   trap::set_own_program(startup.entry(AT_PHDR).a_un.a_val, own_program.data());
   client::before_start(own_program.data(), name, startup.arguments);
+  // musl's loader would refuse the library of a trace around the run. A static program keeps it for its children.
+  if (startup.entry(AT_BASE).a_un.a_val != 0) preload::stop_preloading("libsea-trace.so");
   startup.close_gap();
   return entry;
 }
