@@ -19,6 +19,8 @@ void client::before_start(const char*, const char* name, char* const* arguments)
   stop_preloading(last_component(own_library()));
 }
 
+void client::run_as_command(char* const*) {}
+
 }  // namespace sea::loader
 
 void sea::trace::preload::after_joining() {}
