@@ -7,9 +7,12 @@
 //     with messages: a thread that adds to them too late can spoil a figure, but nothing else.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
+#include <climits>
+#include <new>
 #include <string_view>
 
 #include "trace/format/events.h"
@@ -115,6 +118,7 @@ struct Message {
     exec_failed,  //
     spawned,      // as `executing`, for the child `subject`
     started,      // as `executing`, from inside the new program
+    unseen,       // the program goes on with calls that will not be recorded
     thread,       // `subject` has waited for a core for `duration` in all
     mutex_wait,   // `duration` more
     exited,       // value: the status; also as `thread`
@@ -145,7 +149,7 @@ constexpr uint32_t blocks_for(const Message& message) {
   return static_cast<uint32_t>((sizeof message + message.text_sizes[0] + message.text_sizes[1] - 1) / kBlockSize + 1);
 }
 
-// Starts as zeros, but for `token` and `newest`.
+// Starts as zeros, but for `token`, `newest` and the paths.
 struct Channel {
   struct Slot {
     std::atomic<uint32_t> serial;
@@ -162,12 +166,32 @@ struct Channel {
   std::atomic<Nanoseconds> read_at;  // when the collector last showed life
   std::atomic<uint64_t> lost;
   std::atomic<bool> over;
+  std::atomic<bool> has_debugger;  // these two are for view::allows_trap
+  std::atomic<uint32_t> hindering_filters;
+  std::array<char, PATH_MAX> loader;  // empty if no call is to be trapped
   Places blocks;
   Places slots;
+  std::array<char, PATH_MAX> library;  // for the loader, whose programs may start others that need it
   std::array<Group, kGroups> groups;
 
   char* block(uint32_t place) { return &groups[place / kGroupSize].blocks[place % kGroupSize * kBlockSize]; }
   Slot& slot(uint32_t place) { return groups[place / kGroupSize].slots[place % kGroupSize]; }
+
+  // `claim` gives the place of a number of blocks. False if it finds no room.
+  template <class Claim>
+  bool publish(Message message, const Texts& texts, const Claim& claim) {
+    message.text_sizes = {static_cast<uint16_t>(texts[0].size()), static_cast<uint16_t>(texts[1].size())};
+    const uint32_t place = claim(blocks_for(message));
+    if (place == kNoRoom) return false;
+    char* text = block(place) + sizeof message;
+    for (const std::string_view each : texts) text = std::copy(each.begin(), each.end(), text);
+    Message& placed = *new (block(place)) Message{message};
+    uint32_t before = newest;
+    do {
+      placed.previous = before;
+    } while (!newest.compare_exchange_weak(before, place));
+    return true;
+  }
 };
 
 }  // namespace sea::trace::preload

@@ -7,10 +7,12 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 
 #include "launch/node.h"
 #include "support/error.h"
 #include "support/path.h"
+#include "trace/collect/preload/loading.h"
 #include "trace/collect/preload/open_files.h"
 #include "trace/collect/preload/processes.h"
 
@@ -67,7 +69,12 @@ class Segment {
 
 class PreloadCollector final : public Collector {
  public:
-  explicit PreloadCollector(const std::string& directory) : library_{library_in(directory)} {}
+  PreloadCollector(const std::string& directory, bool traps) : library_{library_in(directory)} {
+    const std::string loader = directory + "/sea-trace-loader";
+    library_.copy(channel_.library.data(), channel_.library.size() - 1);
+    if (traps && access(loader.c_str(), X_OK) == 0) loader.copy(channel_.loader.data(), channel_.loader.size() - 1);
+    channel_.has_debugger = view::is_traced();
+  }
 
   [[nodiscard]] const char* name() const override { return "preload"; }
 
@@ -86,6 +93,19 @@ class PreloadCollector final : public Collector {
     setenv(kTraceVariable, segment_.name().c_str(), 1);
   }
 
+  // No traced parent announces the first program.
+  int execute(const char* path, char* const* arguments) override {
+    std::string line;
+    for (char* const* word = arguments; *word != nullptr; ++word) line.append(*word).push_back('\0');
+    std::error_code ignored;
+    const std::string file = std::filesystem::absolute(path, ignored);
+    send(Message::executing, {file.substr(0, PATH_MAX), line.substr(0, PATH_MAX)});
+    if (needs_loader(channel_, path)) view::load(channel_.loader.data(), {path, arguments, environ}, path);
+    const int error = Collector::execute(path, arguments);
+    send(Message::exec_failed, {});
+    return error;
+  }
+
   void drain(Sink sink) override { read(sys::now() > surveyed_at_ + kSurveyEvery, sink); }
 
   void finish(Sink sink) override {
@@ -95,6 +115,11 @@ class PreloadCollector final : public Collector {
   }
 
  private:
+  void send(Message::Kind kind, const Texts& texts) {
+    channel_.publish({.kind = kind, .time = sys::now(), .process = static_cast<uint32_t>(getpid())}, texts,
+                     [&](uint32_t count) { return channel_.blocks.claim(count); });
+  }
+
   // Deaths are noticed first and acted on last, so that all that the dead had to say has been read.
   void read(bool surveys, Sink sink) {
     processes_.watch_first();
@@ -154,8 +179,8 @@ class PreloadCollector final : public Collector {
 }  // namespace
 }  // namespace preload
 
-std::unique_ptr<Collector> make_preload_collector(const std::string& directory) {
-  return std::make_unique<preload::PreloadCollector>(directory);
+std::unique_ptr<Collector> make_preload_collector(const std::string& directory, bool traps) {
+  return std::make_unique<preload::PreloadCollector>(directory, traps);
 }
 
 }  // namespace sea::trace

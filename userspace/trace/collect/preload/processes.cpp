@@ -29,6 +29,10 @@ std::string read_proc(uint32_t process, std::string_view below) {
   return read_file(proc_path(static_cast<pid_t>(process), below)).value_or("");
 }
 
+bool means_same_here(const std::string& path) {
+  return path.starts_with('/') && !is_within(path, "/proc") && !is_within(path, "/dev/fd");
+}
+
 // Counts from 1, as proc(5) does. The second field may hold anything.
 uint64_t stat_field(std::string_view stat, int field) {
   size_t start = stat.rfind(')');
@@ -41,7 +45,6 @@ uint64_t stat_field(std::string_view stat, int field) {
 void Processes::follow(pid_t first) {
   first_ = first;
   processes_[first_] = {.id = first_, .parent = static_cast<uint32_t>(getpid()), .start = sys::now()};
-  processes_[first_].announced = Announced{Exec{sys::now(), first_}};
 }
 
 Processes::Process& Processes::begin(uint32_t id, uint32_t parent, Nanoseconds time, Sink sink) {
@@ -50,7 +53,9 @@ Processes::Process& Processes::begin(uint32_t id, uint32_t parent, Nanoseconds t
     files_.close_all_of(id, sink);
   }
   sink(Fork{time, id, parent});
-  return processes_[id] = {.id = id, .parent = parent, .start = time};
+  const auto origin = processes_.find(parent);
+  Exec program = origin != processes_.end() ? origin->second.program : Exec{};
+  return processes_[id] = {.id = id, .parent = parent, .start = time, .program = std::move(program)};
 }
 
 Processes::Process& Processes::known(uint32_t id, uint32_t parent, Nanoseconds time, Sink sink) {
@@ -83,6 +88,9 @@ void Processes::take(const Message& message, const Texts& texts, Sink sink) {
     case Message::started:
       start_program(process, program(process.id), sink);
       break;
+    case Message::unseen:
+      sink(Exec{message.time, process.id, process.program.arguments, process.program.input_is_pipe, true});
+      break;
     case Message::thread:
       process.note_cpu_wait(message.subject, message.duration);
       break;
@@ -105,7 +113,7 @@ void Processes::take(const Message& message, const Texts& texts, Sink sink) {
 }
 
 bool Processes::is_beyond_preload(const std::string& path) {
-  if (!path.starts_with('/') || is_within(path, "/proc") || is_within(path, "/dev/fd")) return false;
+  if (!means_same_here(path)) return false;
   const auto [found, added] = beyond_preload_.try_emplace(path);
   if (added) found->second = view::is_beyond_preload(path.c_str());
   return found->second;
@@ -113,11 +121,12 @@ bool Processes::is_beyond_preload(const std::string& path) {
 
 void Processes::start_program(Process& process, Announced program, Sink sink) {
   files_.close_all_of(process.id, sink);
-  // A static program may have run in between, and then have become this one.
-  if (process.announced && process.announced->path != program.path && is_beyond_preload(process.announced->path))
+  // A static program may have run in between, outside the loader, and then have become this one.
+  if (process.announced && means_same_here(program.path) && process.announced->path != program.path &&
+      is_beyond_preload(process.announced->path))
     settle_announced(process, program.exec.time, true, sink);
   process.announced.reset();
-  program.exec.unseen = is_beyond_preload(program.path);  // Go loads the library, and then goes around it
+  process.program = program.exec;
   sink(std::move(program.exec));
 }
 
@@ -191,7 +200,7 @@ void Processes::sample(Process& process) {
   }
 }
 
-// No traced parent announces the first process's program, or waits for it.
+// No traced parent waits for the first process.
 void Processes::watch_first() {
   const auto found = processes_.find(first_);
   if (found == processes_.end()) return;
@@ -199,14 +208,6 @@ void Processes::watch_first() {
   siginfo_t end{};
   rusage usage{};
   sys::call(SYS_waitid, P_PID, first_, &end, WEXITED | WNOHANG | WNOWAIT, &usage);
-  if (first.announced && first.announced->exec.arguments.empty()) {
-    const std::string name = read_proc(first_, "/comm");  // first, since exec changes it last
-    const std::string line = read_proc(first_, "/cmdline");
-    if (name != read_proc(getpid(), "/comm") && !name.empty() && (!line.empty() || end.si_pid != 0)) {
-      first.announced->exec.arguments = arguments_in(!line.empty() ? line : name.substr(0, name.size() - 1));
-      first.announced->path = read_link(proc_path(static_cast<pid_t>(first_), "/exe"));
-    }
-  }
   const int status = wait_status_in(end);
   if (status < 0) return;
   if (!first.ended) sample(first);

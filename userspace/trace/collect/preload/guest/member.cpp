@@ -1,20 +1,12 @@
 #include "trace/collect/preload/guest/member.h"
 
-#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
 #include <unistd.h>
 
-#include <new>
-
-#include "trace/collect/preload/guest/endings.h"
-#include "trace/collect/preload/guest/programs.h"
-#include "trace/collect/preload/guest/streams.h"
-
 namespace sea::trace::preload {
 namespace {
 
-constexpr Variables kVariables{kTraceVariable, "SEA_TRACE_ADDED", true};
 // A collector that has shown no life for this long is not waited for.
 constexpr Nanoseconds kTimeout = kSecond;
 
@@ -25,7 +17,6 @@ constinit Channel* shared = nullptr;
 constinit ProcessState* state = nullptr;
 constinit uint32_t last_owner = 0;  // of the state; after a fork, the parent
 constinit std::array<char, 40> channel_name{};
-// Not libc's, which another preload library may be faking.
 
 // Once the trace is over, its id may be given to anyone's segment.
 Channel* attach(std::string_view name) {
@@ -54,8 +45,7 @@ bool enter(const char* name) {
   state = reinterpret_cast<ProcessState*>(address);
   state->id = last_owner = sys::process_id();
   state->parent = sys::status(SYS_getppid);
-  announce_start();
-  watch_stdio();
+  after_joining();
   return true;
 }
 
@@ -77,17 +67,6 @@ bool is_member() {
   if (!state->id.compare_exchange_strong(nobody, sys::process_id())) return;
   state->parent = std::exchange(last_owner, state->id);
   if (!shared->over) send({.kind = Message::forked, .time = now()});
-}
-
-[[gnu::constructor]] void start() {
-  const int saved = errno;
-  const bool member = is_member();
-  hide_variables(kVariables);
-  if (member) {
-    pthread_atfork([] { ++state->sharings; }, nullptr, adopt_state);
-    watch_exit();
-  }
-  errno = saved;
 }
 
 uint32_t claim(Places& places, uint32_t count, bool may_wait) {
@@ -121,17 +100,7 @@ Nanoseconds now() {
 bool send(Message message, const Texts& texts) {
   message.process = sys::process_id();
   message.parent = message.process == state->id ? state->parent : state->id.load();
-  message.text_sizes = {static_cast<uint16_t>(texts[0].size()), static_cast<uint16_t>(texts[1].size())};
-  const uint32_t place = claim(shared->blocks, blocks_for(message), true);
-  if (place == kNoRoom) return false;
-  char* text = shared->block(place) + sizeof message;
-  for (const std::string_view each : texts) text = std::copy(each.begin(), each.end(), text);
-  Message& placed = *new (shared->block(place)) Message{message};
-  uint32_t newest = shared->newest;
-  do {
-    placed.previous = newest;
-  } while (!shared->newest.compare_exchange_weak(newest, place));
-  return true;
+  return shared->publish(message, texts, [](uint32_t count) { return claim(shared->blocks, count, true); });
 }
 
 uint32_t claim_slot() { return claim(shared->slots, 1, shared->files_held < kCapacity - kCapacity / 8); }
