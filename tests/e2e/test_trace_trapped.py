@@ -9,7 +9,8 @@ from rig import DEFER, GROUP, IS_ROOT, OTHER_USER, need, need_built, needs_root,
 from test_trace_preload import Report, start, traced
 from test_trapped import GIVEN, LINKINGS, go_programs, need_trap, python  # noqa: F401
 
-SCENES = "blocked own_handler interrupted threads children identity descriptors mild_filter"
+SCENES = "blocked own_handler interrupted threads children identity descriptors mild_filter " \
+         "stale_stack small_stack bad_address robust_mutex long_command"
 PIPELINE = """busybox sh -ec '
     mkdir -p work/deep; ln -s work/deep short; seq 5000 > in; cat in in > short/twice; /bin/cp in copy
     { dd bs=1000 skip=1 count=1; dd bs=500 count=1; } < in > parts 2> /dev/null
@@ -135,6 +136,12 @@ def test_program_whose_filter_ends_the_trap_is_named(rig, linking):
     need_built(rig, f"own_ways_{linking}")
     assert start(rig, GIVEN + f"own_ways_{linking} strict_filter").wait().out == "1\n0\n-1\n"
     assert Report(rig).unseen == {f"own_ways_{linking}"}
+
+
+@pytest.mark.parametrize("linking", ["glibc", "static"])
+def test_child_survives_a_filter_that_would_kill_it_for_starting_the_trap(rig, linking):
+    need_built(rig, f"own_ways_{linking}")
+    assert start(rig, GIVEN + f"own_ways_{linking} deadly_filter").wait().out == "0\nlocal\n0\n"
 
 
 @needs_root
