@@ -3,7 +3,7 @@
 # Exits with 1 if one is still missing, and with 2 on a wrong argument.
 set -euo pipefail
 
-usage="usage: tools/setup.sh [build] [test] [cluster] [filesystems] [demo] [bench] [lint]    (default: build)"
+usage="usage: tools/setup.sh [build] [test] [cluster] [filesystems] [aarch64] [demo] [bench] [lint]    (default: build)"
 
 declare -A debian_packages=(
   [build]="g++ cmake ninja-build pkg-config liburing-dev libspdlog-dev libtomlplusplus-dev libcli11-dev
@@ -13,8 +13,9 @@ declare -A debian_packages=(
           stress-ng dbench fio musl-tools golang-go miller inotify-tools"
   [cluster]="slurmctld slurmd slurm-client munge openmpi-bin libopenmpi-dev mpich snakemake python3-nipype"
   [filesystems]="qemu-system-x86 busybox-static kmod cpio iproute2 e2fsprogs xz-utils zstd"
+  [aarch64]="g++-aarch64-linux-gnu qemu-system-arm mmdebstrap kmod cpio e2fsprogs"
   [demo]="mrtrix3 python3-numpy python3-nibabel"
-  [bench]="mrtrix3 python3-numpy rclone rsync strace"
+  [bench]="mrtrix3 python3-numpy rclone rsync strace proot"
   [lint]="clang-format clang-tidy shellcheck flake8 mypy git ccache"
 )
 declare -A upstream_names=(
@@ -25,8 +26,9 @@ declare -A upstream_names=(
           Chromium, jemalloc, Node.js, stress-ng, dbench, fio, musl-gcc, Go, Miller, inotify-tools"
   [cluster]="Slurm, MUNGE, Open MPI, MPICH, Snakemake, Nipype"
   [filesystems]="nothing, since the tests take their file servers from Debian's packages, and skip here"
+  [aarch64]="nothing, since the test takes its machine from Debian's packages, and skips here"
   [demo]="MRtrix3, and Python 3 with NumPy and NiBabel"
-  [bench]="MRtrix3, Python 3 with NumPy, rclone, rsync, strace"
+  [bench]="MRtrix3, Python 3 with NumPy, rclone, rsync, strace, proot"
   [lint]="clang-format, clang-tidy, ShellCheck, flake8, mypy, git, ccache"
 )
 
@@ -66,7 +68,7 @@ install_packages() {
 groups=("${@:-build}")
 for group in "${groups[@]}"; do
   case $group in
-    build | test | cluster | filesystems | demo | bench | lint) ;;
+    build | test | cluster | filesystems | aarch64 | demo | bench | lint) ;;
     -h | --help) echo "$usage" && exit 0 ;;
     *) say "unknown group '$group'; $usage" && exit 2 ;;
   esac

@@ -155,6 +155,11 @@ class Rig:
         (self.backing / name).write_text(text)
         return self.own(self.backing / name)
 
+    def pass_through_for_busybox(self):
+        """Without the trap, a static program stands for any that Sea cannot serve."""
+        need("busybox")
+        self.env["SEA_TRAP"] = "off"
+
     def make_slow(self, latency_us=0, mb_per_s=0, options=()):
         self.backing = self.directory("backing")
         self.env["BACKING"] = str(self.backing)

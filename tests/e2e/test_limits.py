@@ -82,7 +82,8 @@ def test_process_that_cannot_be_served_fails_the_run(rig):
         __attribute__((constructor)) void starve(void) {
           long limit[] = {1 << 20, 1 << 20};
           ((int (*)(int, long*))dlvsym(-1L, "setrlimit", VERSION))(9, limit);
-        }""", "-shared", "-fPIC", "-ldl", f'-DVERSION="GLIBC_{"2.2.5" if os.uname().machine == "x86_64" else "2.17"}"')
+        }""", "-shared", "-fPIC", "-nostartfiles", "-ldl",
+          f'-DVERSION="GLIBC_{"2.2.5" if os.uname().machine == "x86_64" else "2.17"}"')
     build(rig, "starved", "int main(void) { return 0; }", "-Wl,--no-as-needed", rig.home / "libgreedy.so")
     job = rig.sea("echo local > a; ~/starved", DEFER, status=74)
     assert "starved could not map" in job.err and "ulimit -v" in job.err

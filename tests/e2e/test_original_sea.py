@@ -7,7 +7,7 @@ import pytest
 import trees
 from comparison import assert_same_lines, assert_same_trees, reseed
 from prefix import BUILD
-from rig import FUNCTIONS, need, rule
+from rig import FUNCTIONS, need, need_trap, rule
 
 
 class Setup:
@@ -240,6 +240,9 @@ server.bind(os.environ["M"] + "/socket"), server.listen(), client.connect(os.env
 
 def test_static_program_gets_the_base_in_its_arguments_and_is_caught_writing_elsewhere(rig, saving):
     need("busybox")
+    need_trap(rig)
+    assert saving.launch("echo 1 > $M/e; busybox sh -c 'cd $M; cat e; pwd -P; rm $M/e'").out == f"1\n{saving.mount}\n"
+    rig.pass_through_for_busybox()
     job = saving.launch("echo 1 > f; busybox cp $M/f g; busybox sh -c 'cat g > $M/h'; cat h")
     assert job.out == "1\n" and "busybox" in job.err and not os.listdir(saving.mount)
     job = saving.launch("echo \"echo 2 > $M/stray\" > script; busybox sh script", 74)

@@ -97,7 +97,7 @@ def test_every_kind_of_change_is_there_in_the_next_run(rig, change, probe, expec
     ("mv work/s/a/1 one.tmp", "cat one.tmp", "1"),
 ])
 def test_change_that_goes_around_the_directory_loses_nothing(rig, change, probe, expected):
-    need("busybox")
+    rig.pass_through_for_busybox()
     run(rig, FILL)
     run(rig, change, policy=rule("*.tmp", "scratch") + PACK)
     assert run(rig, probe).out.split() == expected.split()
@@ -151,7 +151,7 @@ def test_plain_files_stay_and_hide_their_members(rig):
 @pytest.mark.sanitize
 @pytest.mark.parametrize("detour", ["", "busybox cp work/s/1 work/s/2"])
 def test_files_that_went_to_the_base_early_end_in_the_archive(rig, detour):
-    need("busybox")
+    rig.pass_through_for_busybox()
     run(rig, "mkdir -p work/s; for n in $(seq 12); do head -c 1M /dev/urandom > work/s/$n; done\n"
         f"{detour}\ncd work; sha256sum s/* > ~/sums", tiers=[f"{rig.ram}:5M"])
     rig.shell("tar -C ~ -xf work/s.tar.zst; cd; sha256sum -c sums")

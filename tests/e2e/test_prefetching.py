@@ -58,6 +58,7 @@ print(m[:3])'""",
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_reader_of_a_copy_sees_what_the_job_does_to_the_file(rig, change):
+    rig.pass_through_for_busybox()
     script = f"cd d; exec 3< f; read -u 3 first\n{CHANGES[change]}\n" \
              "stat -c '%a %s %h' - <&3; cat <&3; cat * 2> /dev/null || true"
 

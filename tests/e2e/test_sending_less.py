@@ -51,6 +51,7 @@ def test_what_cannot_be_narrowed_is_flushed_unchanged_with_a_warning(rig):
     ("for n in $(seq 9); do head -c 1M /dev/zero > $n.tmp; done", "out/a.npy", None),
 ])
 def test_job_keeps_full_precision_wherever_the_file_goes(rig, then, name, narrowed):
+    rig.pass_through_for_busybox()
     put_arrays(rig, a=numpy.linspace(0, 1, 500_000, dtype="f4"))
     rig.sea(f"mkdir out; cp ~/a.npy out; sea flush; {then}; cmp {name} ~/a.npy", NARROW + 'action = "move"\n'
             '[[rule]]\nglob = "*.tmp"\naction = "scratch"\n', tiers=[f"{rig.ram}:6M"])

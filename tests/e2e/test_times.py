@@ -27,7 +27,7 @@ def test_jobs_own_change_shows_after_an_eviction(rig, change):
 
 
 def test_pass_through_changes_no_time(rig):
-    need("busybox")
+    rig.pass_through_for_busybox()
     rig.sea(LOOK + """mkdir d; echo x > d/f; look d d/f | cut -d ' ' -f 1-3,5,7- > ~/before; sleep 0.05; busybox true
         look d d/f | cut -d ' ' -f 1-3,5,7- | diff ~/before -""", DEFER)
 

@@ -82,7 +82,8 @@ static void own_handler(void) {
   sigaction(kTrapSignal, NULL, &now);
   printf("%d %d\n", seen, now.sa_handler == on_signal);
   handle(SIGUSR2, on_signal, 0);
-  printf("%d\n", signal(SIGUSR2, SIG_IGN) == on_signal);
+  sigaction(SIGUSR2, NULL, &now);
+  printf("%d %d\n", signal(SIGUSR2, SIG_IGN) == on_signal, now.sa_flags & SA_SIGINFO);
   signal(kTrapSignal, SIG_IGN);
   raise(kTrapSignal);
   for (int number = 1; number < 32; ++number) signal(number, SIG_DFL);

@@ -20,6 +20,7 @@ import section_less
 import section_mover
 import section_overhead
 import section_scaling
+import section_static
 import section_tracer
 from mounts import BASES
 from report import Report, markdown, paragraph
@@ -34,6 +35,7 @@ SECTIONS: dict[str, Callable[[Settings], Iterator[Table]]] = {
     "mover": section_mover.tables,
     "less": section_less.tables,
     "overhead": section_overhead.tables,
+    "static": section_static.tables,
     "tracer": section_tracer.tables,
     "calls": section_calls.tables,
     "scaling": section_scaling.tables,

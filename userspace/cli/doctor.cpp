@@ -100,7 +100,7 @@ void examine_base(const std::string& base) {
   if (probe.fd() < 0) return say("  writing", "no" + because(-probe.fd()) + ": the job can only read here");
   say("  times", probe.keeps_fractions_of_seconds()
                      ? "fractions of a second are kept"
-                     : "whole seconds: the job sees exact times during the run, and the base rounds them");
+                     : "whole seconds: the job sees its own files' times rounded in the same way");
   say("  rename flags", probe.takes_rename_flags() ? "yes" : "no: Sea itself needs none");
   say("  attributes", probe.takes_user_attributes() ? "yes" : "no: the job is refused them under Sea too");
 }

@@ -24,13 +24,16 @@ int turn_dispatch_off() {
 std::string loader_path() { return std::filesystem::path{preload_library()}.replace_filename(kLoaderName); }
 
 std::string objection_to_trap() {
-  constexpr unsigned long kSetsThreadPointer = 2;  // HWCAP2_FSGSBASE
   const std::string choice = variable("SEA_TRAP");
   if (choice == "off") return "SEA_TRAP is off";
   if (!choice.empty() && choice != "on") throw Refusal{"SEA_TRAP is '" + printable(choice) + "'; set it to on or off"};
-  if (access(loader_path().c_str(), X_OK) != 0) return "there is no sea-loader, which is built only for x86-64";
+  if (access(loader_path().c_str(), X_OK) != 0) return printable(loader_path()) + " is missing; install Sea again";
+#ifdef __x86_64__
+  constexpr unsigned long kSetsThreadPointer = 2;  // HWCAP2_FSGSBASE
   if (turn_dispatch_off() != 0) return "the kernel refuses Syscall User Dispatch, which came with Linux 5.11";
-  return (getauxval(AT_HWCAP2) & kSetsThreadPointer) != 0 ? "" : "the processor lacks FSGSBASE";
+  if ((getauxval(AT_HWCAP2) & kSetsThreadPointer) == 0) return "the processor lacks FSGSBASE";
+#endif
+  return {};
 }
 
 void leave_trap() { turn_dispatch_off(); }

@@ -136,7 +136,7 @@ extern "C" [[gnu::used]] uintptr_t sea_load(long* stack) {
   const int fd = static_cast<int>(take_number(name));
   name = after(name, 1);
   program_invocation_short_name = const_cast<char*>(last_component(name).data());
-  trap::enter_kernel(SYS_readlink, descriptor_path(fd).c_str(), own_program.data(), own_program.size() - 1);
+  trap::enter_kernel(SYS_readlinkat, AT_FDCWD, descriptor_path(fd).c_str(), own_program.data(), own_program.size() - 1);
 
   uintptr_t entry = 0;
   const uint64_t mask = in_workspace([&] { entry = prepare(fd, startup, name.data()); });

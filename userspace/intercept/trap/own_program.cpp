@@ -34,7 +34,7 @@ void find_program(PathText& path) {
     return false;
   });
   const Pooled<std::array<char, PATH_MAX>> target;
-  const long size = sys::call(SYS_readlink, link.c_str(), target->data(), target->size());
+  const long size = sys::call(SYS_readlinkat, AT_FDCWD, link.c_str(), target->data(), target->size());
   path << (size > 0 ? std::string_view{target->data(), static_cast<size_t>(size)} : first_path);
 }
 

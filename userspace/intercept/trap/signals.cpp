@@ -13,6 +13,8 @@ constexpr uint64_t kHasRestorer = 0x04000000;
 
 constinit Action programs_action{};  // for the trap's signal
 constinit std::array<std::atomic<sighandler_t>, kLastSignal + 1> relayed_handlers{};
+// SA_SIGINFO, unless the program asked for it too. On AArch64 the relay gets no frame without it.
+constinit std::array<std::atomic<uint8_t>, kLastSignal + 1> added_flags{};
 
 template <class To, class From>
 To* as(From* function) {
@@ -61,12 +63,15 @@ long change_action(int signal, const Action* wanted, Action* earlier) {
   Action before = programs_action;
   if (signal != kTrapSignal) {
     const sighandler_t relayed_before = relayed_handlers[signal];
+    const uint64_t added_before = added_flags[signal];
     Action real = wanted != nullptr ? *wanted : Action{};
     real.mask = real_mask(real.mask);
-    if (is_function(real.handler) && !is_relay(real.handler) && owns_memory())
+    if (is_function(real.handler) && !is_relay(real.handler) && owns_memory()) {
       relayed_handlers[signal] = std::exchange(real.handler, as<void(int)>(relay));
+      added_flags[signal] = ~std::exchange(real.flags, real.flags | SA_SIGINFO) & SA_SIGINFO;
+    }
     if (const long error = set_real_action(signal, wanted != nullptr ? &real : nullptr, &before)) return error;
-    if (is_relay(before.handler)) before.handler = relayed_before;
+    if (is_relay(before.handler)) before = {relayed_before, before.flags & ~added_before, before.restorer, before.mask};
     before.mask = shown_mask(before.mask);
   } else if (wanted != nullptr && owns_memory()) {
     programs_action = *wanted;
@@ -78,6 +83,10 @@ long change_action(int signal, const Action* wanted, Action* earlier) {
 
 sighandler_t shown_handler(int signal, sighandler_t real) {
   return is_relay(real) ? relayed_handlers[signal].load() : real;
+}
+
+uint64_t shown_flags(int signal, sighandler_t real, uint64_t flags) {
+  return is_relay(real) ? flags & ~uint64_t{added_flags[signal]} : flags;
 }
 
 [[gnu::hot]] void take_over_signal() {
@@ -101,6 +110,7 @@ void give_back_signals() {
   for (int signal = 1; signal <= kLastSignal; ++signal) {
     Action action{};
     if (relayed_handlers[signal] == nullptr || set_real_action(signal, nullptr, &action) != 0) continue;
+    action.flags = shown_flags(signal, action.handler, action.flags);
     action.handler = shown_handler(signal, action.handler);
     set_real_action(signal, &action, nullptr);
   }

@@ -32,8 +32,9 @@ struct Action {
 };
 // rt_sigaction(2).
 long change_action(int signal, const Action* wanted, Action* earlier);
-// The program's handler, given the one that the kernel has.
+// The program's handler and flags, given those that the kernel has.
 sighandler_t shown_handler(int signal, sighandler_t real);
+uint64_t shown_flags(int signal, sighandler_t real, uint64_t flags);
 
 void take_over_signal();
 // From now on the trap's own signal arrives on the thread's signal stack, for code whose stack has no room for a frame.

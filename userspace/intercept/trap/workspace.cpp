@@ -69,7 +69,7 @@ long call_through_gate(long number, const Words& word) {
 // From the bottom: a guard page, the stack, this object, and room on both sides of the thread pointer. The thread-local
 // variables are on one side, and glibc's record of the thread, which is left as zeros, is on the other.
 Workspace* Workspace::make(size_t stack_bytes) {
-  constexpr size_t kOwnBytes = round_up(sizeof(Workspace), 64);
+  constexpr size_t kOwnBytes = (sizeof(Workspace) + 63) / 64 * 64;
   const size_t size = kPage + stack_bytes + kPage + 2 * variable_bytes;
   const long mapped = enter_kernel(SYS_mmap, 0, size, PROT_READ | PROT_WRITE,
                                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);

@@ -14,7 +14,7 @@ uint64_t& first_word(sigset_t& set) { return set.__val[0]; }
 class RealSet {
  public:
   explicit RealSet(const sigset_t* given) : set_{given} {
-    if (given == nullptr || (given->__val[0] & trap::bit_of(kTrapSignal)) == 0 || !is_trapping()) return;
+    if (given == nullptr || (given->__val[0] & trap::bit_of(trap::kTrapSignal)) == 0 || !is_trapping()) return;
     copy_ = {{trap::real_mask(given->__val[0])}};
     set_ = &copy_;
   }
@@ -43,7 +43,7 @@ int change_mask_the_old_way(int argument) {
 
 template <Symbol Name>
 sighandler_t set_handler(int signal, sighandler_t handler, unsigned flags) {
-  if (signal != kTrapSignal || handler == SIG_ERR || !is_trapping())
+  if (signal != trap::kTrapSignal || handler == SIG_ERR || !is_trapping())
     return trap::shown_handler(signal, next<Name, sighandler_t(int, sighandler_t)>()(signal, handler));
   const trap::Action wanted{handler, flags};
   trap::Action earlier{};
@@ -61,7 +61,7 @@ int set_action(int signal, const struct sigaction* wanted, struct sigaction* ear
   if (!is_trapping()) return call_next<Name>(signal, wanted, earlier);
   struct sigaction real {};
   if (wanted != nullptr) real = *wanted;
-  if (signal == kTrapSignal) {
+  if (signal == trap::kTrapSignal) {
     const trap::Action own{real.sa_handler, static_cast<unsigned>(real.sa_flags), nullptr, first_word(real.sa_mask)};
     trap::Action before{};
     trap::change_action(signal, wanted != nullptr ? &own : nullptr, &before);
@@ -72,6 +72,7 @@ int set_action(int signal, const struct sigaction* wanted, struct sigaction* ear
   trap::notice_action(signal, static_cast<unsigned>(real.sa_flags));
   const int result = call_next<Name>(signal, wanted != nullptr ? &real : nullptr, earlier);
   if (result != 0 || earlier == nullptr) return result;
+  earlier->sa_flags = static_cast<int>(trap::shown_flags(signal, earlier->sa_handler, earlier->sa_flags));
   earlier->sa_handler = trap::shown_handler(signal, earlier->sa_handler);
   first_word(earlier->sa_mask) = trap::shown_mask(first_word(earlier->sa_mask));
   return 0;

@@ -17,7 +17,7 @@ constinit bool has_ending_key = false;
 // disarms it in the last round of destructors. Its argument counts the rounds.
 void on_ending(void* round) {
   const auto done = reinterpret_cast<uintptr_t>(round);
-  if (done == PTHREAD_DESTRUCTOR_ITERATIONS) return trap::disarm_thread();
+  if (done == PTHREAD_DESTRUCTOR_ITERATIONS) return static_cast<void>(trap::disarm_thread());
   pthread_setspecific(ending_key, reinterpret_cast<void*>(done + 1));
 }
 

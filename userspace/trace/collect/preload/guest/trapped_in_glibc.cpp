@@ -38,6 +38,8 @@ void client::make_way() {
   stop_trapping();
 }
 
+std::span<std::atomic<uint64_t>> client::files_without_calls() { return {}; }
+
 void client::note_debugger() { channel().has_debugger = true; }
 
 }  // namespace sea::trap
