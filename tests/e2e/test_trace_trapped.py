@@ -141,7 +141,8 @@ def test_program_whose_filter_ends_the_trap_is_named(rig, linking):
 @pytest.mark.parametrize("linking", ["glibc", "static"])
 def test_child_survives_a_filter_that_would_kill_it_for_starting_the_trap(rig, linking):
     need_built(rig, f"own_ways_{linking}")
-    assert start(rig, GIVEN + f"own_ways_{linking} deadly_filter").wait().out == "0\nlocal\n0\n"
+    script = f"echo local > given; own_ways_{linking} deadly_filter"
+    assert start(rig, script).wait().out == rig.shell(script).out
 
 
 @needs_root
