@@ -15,16 +15,20 @@ Instructions instructions_in(const char* start, size_t size) {
   return {reinterpret_cast<uint32_t*>(const_cast<char*>(start)), size / sizeof(uint32_t)};
 }
 
-// A thread of musl's unmaps its own stack and then exits, and no signal could be delivered in between.
-bool ends_thread(Instructions code, size_t at) {
-  constexpr uint32_t kLoadExit = 0xd2800008 | SYS_exit << 5;  // mov x8, SYS_exit
-  return (at > 0 && code[at - 1] == kLoadExit) || (at > 0 && at + 1 < code.size() && code[at + 1] == kLoadExit &&
-                                                   code[at - 1] == (0xd2800008 | SYS_munmap << 5));
+constexpr uint32_t load_of(uint32_t number) { return 0xd2800008 | number << 5; }  // mov x8, number
+
+// A thread of musl's unmaps its own stack and then exits. One of Go's asks for its number while its arguments are still
+// below its stack pointer, where the kernel would put the signal's frame.
+bool cannot_take_signal(Instructions code, size_t at) {
+  const uint32_t before = at > 0 ? code[at - 1] : 0;
+  return before == load_of(SYS_exit) || before == load_of(SYS_gettid) ||
+         (before == load_of(SYS_munmap) && at + 1 < code.size() && code[at + 1] == load_of(SYS_exit));
 }
 
 // The next place from `at` on that has this instruction, or the end.
 size_t find(Instructions code, size_t at, uint32_t wanted) {
-  while ((at = std::find(code.begin() + at, code.end(), wanted) - code.begin()) < code.size() && ends_thread(code, at))
+  while ((at = std::find(code.begin() + at, code.end(), wanted) - code.begin()) < code.size() &&
+         cannot_take_signal(code, at))
     ++at;
   return at;
 }
