@@ -166,6 +166,32 @@ def test_what_the_user_binds_read_only_stays_so_by_every_path(rig, image, option
     assert trees.files_in(rig.base / "out") == (["result"] if "/out" in options else [])
 
 
+def test_descriptor_from_a_read_only_bind_changes_nothing(rig, image):
+    inside = "touch /out/ready; until [ -e /data/new ]; do sleep 0.02; done; " \
+             "! touch -d 2001-02-03 - 1< /data/new; exec 3< /data/new; ! echo more >> /proc/self/fd/3"
+    job = rig.sea(f"""mkdir in out; apptainer -q exec --containall -B 'in:/data:ro, out:/out' {image} \\
+        /bin/sh -c "$INSIDE" & until [ -e out/ready ]; do sleep 0.02; done; echo local > t; mv t in/new; wait $!
+        cached local""", DEFER, env={"INSIDE": inside})
+    assert job.stats["stepped_aside_for"] == [] and job.err.count("Read-only") == 2
+    assert (rig.base / "in/new").read_text() == "local\n" and (rig.base / "in/new").stat().st_mtime > 1e9
+
+
+def test_file_that_is_bound_alone_is_one_file_by_both_paths(rig, image):
+    script = f"echo x > {rig.base}/input; echo y >> /db; cat {rig.base}/input; echo z > /out/z"
+    rig.shell("mkdir 'a:b'")
+    job = rig.sea(contained(image, script, "-B", f"{rig.base}/input,input:/db", "-B", r"a\:b:/out"), DEFER)
+    assert job.out == (rig.base / "input").read_text() == "x\ny\n" and job.stats["stepped_aside_for"] == []
+
+
+def test_pass_through_lasts_for_an_orphan_in_a_pid_namespace(rig, image):
+    rig.pass_through_for_busybox()
+    image = make_image(rig, [*map(shutil.which, [*PROGRAMS, "busybox"])])
+    script = """echo early > e; busybox sh -c '(until [ -e f ]; do :; done; echo appended >> f; : > done) &'
+        sleep 0.5; echo new > t; mv t f; until [ -e done ]; do sleep 0.02; done"""
+    rig.sea(contained(image, script, "--pid"), DEFER)
+    assert (rig.base / "f").read_text() == "new\nappended\n"
+
+
 def test_file_outgrows_its_tier_in_a_container_with_process_numbers_of_its_own(rig, image):
     rig.mount(rig.ram, "tmpfs", "size=16m")
     (rig.outside / "big").write_bytes(data := os.urandom(30 << 20))

@@ -173,3 +173,13 @@ def test_error_that_names_no_file_is_passed_on_as_such(rig):
     job = rig.start_sea("aside -c 'echo x > c'", env={"SEA_ENGINE": "threads", **rig.under_ptrace}, launcher=[
         "strace", "-f", "-o", rig.home / "calls", "-e", "trace=syncfs", "-e", "inject=syncfs:error=EIO"]).wait()
     assert "Input/output error. The file system does not say which file" in job.err and "lost" not in job.err
+
+
+def test_descriptor_that_an_unintercepted_process_hands_on_still_writes_to_the_jobs_file(rig):
+    rig.pass_through_for_busybox()
+    rig.put("in/f", "old\n")
+    job = rig.sea("""echo early > e; mkfifo ~/go ~/done; cat in/f
+        busybox sh -c 'exec 3>> in/f; bash -c "echo > ~/done; read < ~/go; echo more >&3; echo > ~/done" &'
+        read < ~/done; until echo probe > p && in_tier probe; do rm p; sleep 0.05; done
+        cat in/f; echo new > in/f; echo > ~/go; read < ~/done; cat in/f""", DEFER + PREFETCH)
+    assert job.out == "old\nold\nnew\nmore\n" and (rig.base / "in/f").read_text() == "new\nmore\n"

@@ -95,7 +95,7 @@ std::string enter_container(view::Table& table, const view::Request& request) {
   const bool has_read_only = std::ranges::any_of(found, &Bind::read_only);
   std::string binds;
   for (const Bind& bind : found) {
-    if (bind.shown != bind.real || has_read_only)
+    if (found.size() > settings.base_count || has_read_only)
       binds += (bind.read_only ? "ro" : "rw") + ('\0' + bind.shown) + '\0' + bind.real + '\0';
   }
   // Only the mover changes these, so it needs no lock to read them.

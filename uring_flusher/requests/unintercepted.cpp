@@ -10,6 +10,21 @@
 
 namespace sea::mover {
 
+namespace {
+
+// The supervisor adopts orphans, but in a PID namespace its first process does.
+std::vector<pid_t> possible_orphans(const view::Table& table) {
+  const pid_t supervisor = table.settings().supervisor;
+  std::vector<pid_t> found = children_of(supervisor);
+  if (table.header().containers_entered == 0) return found;
+  for (const pid_t process : descendants_of(supervisor, getpid())) {
+    if (is_init(process)) std::ranges::copy(children_of(process), std::back_inserter(found));
+  }
+  return found;
+}
+
+}  // namespace
+
 void review_unintercepted(view::Table& table) {
   std::vector<pid_t> ended;
   {
@@ -19,10 +34,10 @@ void review_unintercepted(view::Table& table) {
   const size_t count = ended.size();
   std::erase_if(ended, is_running);
   if (ended.empty()) return;
-  // The supervisor adopts orphans, so whatever the last of them left running is among its children.
+  // The last of them may have left something running.
   const std::string library{table[table.settings().library]};
   const std::string table_path = std::string{last_component(table.directory())}.append(view::kTableName);
-  for (const pid_t child : ended.size() == count ? children_of(table.settings().supervisor) : std::vector<pid_t>{}) {
+  for (const pid_t child : ended.size() == count ? possible_orphans(table) : std::vector<pid_t>{}) {
     if (child == getpid() || is_in_run(child, library, table_path)) continue;
     Transaction tx{table};
     view::add_unintercepted(tx, child);

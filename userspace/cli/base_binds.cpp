@@ -1,5 +1,7 @@
 #include "cli/base_binds.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <set>
 
@@ -24,7 +26,7 @@ std::vector<EngineCommand::Bind> binds_for_base(const std::string& base, const E
 
   std::set<std::string> places{base};
   for (const Bind& bind : sources) {
-    if (is_within(bind.source, base)) places.insert(bind.source);
+    if (is_within(bind.source, base) && access(bind.source.c_str(), F_OK) == 0) places.insert(bind.source);
   }
   std::vector<Bind> binds;
   for (const std::string& place : places) {

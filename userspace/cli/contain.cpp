@@ -73,8 +73,10 @@ std::string add_binds(const view::Table& table, const EngineCommand& engine, boo
       {std::string{table[settings.portable_library]}, std::string{kContainerLibrary}, true}};
   if (settings.loader.size != 0)
     binds.push_back({std::string{table[settings.loader]}, std::string{kContainerLoader}, true});
-  for (const std::string& tier : view::tier_directories(table))
+  for (const std::string& tier : view::tier_directories(table)) {
     binds.push_back({tier, std::string{kContainerPrefix} + tier});
+    binds.push_back({tier, std::string{kReadOnlyPrefix} + tier, true});
+  }
   for (size_t index = 0; index < settings.base_count; ++index) {
     const std::string base{table[settings.bases[index].path]};
     for (const EngineCommand::Bind& users : engine.binds()) {
@@ -87,7 +89,7 @@ std::string add_binds(const view::Table& table, const EngineCommand& engine, boo
   for (const auto& [source, shown, read_only] : binds) {
     if (source.find_first_of(",:") != std::string::npos)
       return "the engine cannot be given the path " + printable(source);
-    list += source + ':' + shown + (read_only ? ":ro," : ":rw,");
+    list.append(source).append(":").append(shown).append(read_only ? ":ro," : ":rw,");
   }
   if (!(std::ofstream{script} << script_for_bare_image(is_apptainer ? "apptainer" : "singularity")
                               << entry_script(table) << std::flush))

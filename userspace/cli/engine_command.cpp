@@ -51,6 +51,21 @@ Words::const_iterator subcommand_in(const Words& command) {
   return word;
 }
 
+// As the engine reads a list of binds: a backslash protects the separator, and spaces around a part mean nothing.
+Words split_unescaped(const std::string& text, char separator) {
+  Words parts(1);
+  for (size_t at = 0; at < text.size(); ++at) {
+    const bool is_escape = text[at] == '\\' && at + 1 < text.size() && text[at + 1] == separator;
+    if (text[at] == separator) {
+      parts.emplace_back();
+    } else {
+      parts.back() += text[is_escape ? ++at : at];
+    }
+  }
+  for (std::string& part : parts) part.erase(part.find_last_not_of(' ') + 1).erase(0, part.find_first_not_of(' '));
+  return parts;
+}
+
 std::string real_path(const std::string& path) {
   std::error_code ignored;
   return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
@@ -65,7 +80,7 @@ EngineCommand::Bind make_bind(const std::string& source, const std::string& show
 
 // "source:destination:ro", of which the end can be left out.
 EngineCommand::Bind parse_bind(const std::string& bind) {
-  Words parts = split(bind, ':');
+  Words parts = split_unescaped(bind, ':');
   parts.resize(3);
   return make_bind(parts[0], parts[1], parts[2] == "ro");
 }
@@ -142,7 +157,7 @@ std::string EngineCommand::setting_of(const std::string& name) const {
 Words EngineCommand::values_of(const std::string& name, char separator) const {
   Words values;
   for (const Option& option : options_) {
-    if (option.name == name) std::ranges::move(split(option.value, separator), std::back_inserter(values));
+    if (option.name == name) std::ranges::move(split_unescaped(option.value, separator), std::back_inserter(values));
   }
   std::erase(values, "");
   return values;

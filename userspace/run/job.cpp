@@ -11,7 +11,6 @@
 #include "support/error.h"
 #include "support/files.h"
 #include "support/processes.h"
-#include "view/operations/open.h"
 #include "view/pass_through.h"
 
 namespace sea::run {
@@ -96,15 +95,7 @@ void become_job_in_run(const std::vector<std::string>& command, view::Table& tab
 
 std::vector<std::string> note_inherited_files(view::Table& table) {
   std::vector<std::string> inherited;
-  for (const std::string& fd : list_directory("/proc/self/fd")) {
-    const std::string path = read_link("/proc/self/fd/" + fd);
-    const bool writes = (fcntl(std::stoi(fd), F_GETFL) & O_ACCMODE) != O_RDONLY;
-    if (!path.starts_with('/')) continue;
-    view::with_location(table, {AT_FDCWD, path.c_str()}, view::Follow::no, [&](view::Location& at) -> view::Result {
-      if (at.managed) inherited.push_back(path);
-      return at.managed && at.node.kind == view::Kind::file ? view::note_opened(at, writes) : 0;
-    });
-  }
+  view::note_inherited_files(table, [&](std::string_view path) { inherited.emplace_back(path); });
   return inherited;
 }
 

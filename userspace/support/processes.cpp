@@ -23,6 +23,15 @@ std::vector<pid_t> other_processes() {
   return processes;
 }
 
+// In its innermost PID namespace, given its directory in /proc. Zero if it has ended.
+pid_t own_number_of(const std::string& directory) {
+  std::istringstream lines{read_file(directory + "/status").value_or("")};
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with("NSpid:")) return std::stoi(line.substr(line.rfind('\t')));
+  }
+  return 0;
+}
+
 }  // namespace
 
 std::string proc_path(pid_t process, std::string_view below) {
@@ -68,20 +77,21 @@ pid_t find_thread(uint64_t pid_namespace, pid_t number) {
     if (sys::stat(AT_FDCWD, proc_path(process, "/ns/pid").c_str(), space, 0) != 0 || space.st_ino != pid_namespace)
       continue;
     for (const std::string& thread : list_directory(proc_path(process, "/task"))) {
-      std::istringstream lines{read_file(proc_path(process, "/task/" + thread + "/status")).value_or("")};
-      for (std::string line; std::getline(lines, line);) {
-        if (line.starts_with("NSpid:") && line.ends_with('\t' + std::to_string(number))) return std::stoi(thread);
-      }
+      if (own_number_of(proc_path(process, "/task/" + thread)) == number) return std::stoi(thread);
     }
   }
   return 0;
 }
 
+bool is_init(pid_t process) { return own_number_of(proc_path(process)) == 1; }
+
 std::vector<pid_t> children_of(pid_t parent) {
   std::vector<pid_t> children;
-  if (const auto listed = read_file(proc_path(parent, "/task/" + std::to_string(parent) + "/children"))) {
-    std::istringstream words{*listed};
-    for (pid_t child = 0; words >> child;) children.push_back(child);
+  if (access("/proc/thread-self/children", F_OK) == 0) {
+    for (const std::string& thread : list_directory(proc_path(parent, "/task"))) {
+      std::istringstream words{read_file(proc_path(parent, "/task/" + thread + "/children")).value_or("")};
+      for (pid_t child = 0; words >> child;) children.push_back(child);
+    }
     return children;
   }
   children = other_processes();  // not every kernel keeps that list

@@ -28,6 +28,8 @@ bool is_running(pid_t process);
 std::vector<pid_t> own_processes();
 // The number here of one of their threads, given its number in a PID namespace. Zero if there is none.
 pid_t find_thread(uint64_t pid_namespace, pid_t number);
+// Whether it is the first of a PID namespace, and so adopts the orphans there.
+bool is_init(pid_t process);
 std::vector<pid_t> children_of(pid_t parent);
 // Without `spared` and what is below it.
 std::vector<pid_t> descendants_of(pid_t ancestor, pid_t spared);

@@ -71,7 +71,8 @@ bool ensure_mover(Table& table) {
            sys::stat(AT_FDCWD, table.directory().data(), status) != 0;
   };
   for (int start = 0; start < kMostStarts && !is_pointless(); ++start) {
-    if (is_in_nodes_namespace(table)) start_mover(table);  // elsewhere it would not see the job's processes
+    // Elsewhere it would not have the node's mounts, or see the job's processes.
+    if (!table.is_in_container() && is_in_nodes_namespace(table)) start_mover(table);
     for (Backoff backoff{kMillisecond, 5 * kMillisecond, 5 * kSecond}; backoff.wait() && !is_pointless();) {
       if (mover_is_alive(table)) return true;
     }

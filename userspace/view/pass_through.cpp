@@ -8,6 +8,7 @@
 #include "view/migration/locks.h"
 #include "view/operations/create.h"
 #include "view/operations/open.h"
+#include "view/read_cache.h"
 #include "view/resolve/base_path.h"
 #include "view/thread_numbers.h"
 
@@ -98,6 +99,22 @@ void end_pass_through_for(Table& table, int32_t id) {
   tx.edit(ended).process = tx[first].process;
   tx.release(first);
   state.distrust_before = tx.now();
+}
+
+void note_inherited_files(Table& table, FunctionRef<void(std::string_view)> visit) {
+  for_each_descriptor([&](int fd) {
+    const Pooled<PathText> path;
+    path->resize(
+        std::max(sys::readlink(AT_FDCWD, descriptor_path(fd).c_str(), path->data(), PathText::capacity()), 0L));
+    if (!starts_with(path->view(), "/")) return;
+    const bool writes = (sys::fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY;
+    with_location(table, {AT_FDCWD, path->c_str()}, Follow::no, [&](Location& at) -> Result {
+      if (at.managed) visit(path->view());
+      if (!at.managed || at.node.kind != Kind::file || at.node.local) return 0;
+      if (const Result error = writes ? leave_to_base(at) : 0) return error;
+      return note_opened(at, writes);
+    });
+  });
 }
 
 int settle_descriptor(Table& table, int fd) {

@@ -16,6 +16,16 @@ void add_unintercepted(Transaction& tx, std::optional<int32_t> process);
 // Ends the pass-through for another process.
 void end_pass_through_for(Table& table, int32_t id);
 
+// Tells the view of the base's files that this process has open, and did not open through it. `visit` gets each
+// one's path.
+void note_inherited_files(Table& table, FunctionRef<void(std::string_view)> visit);
+// The same as a program starts, if an unintercepted process may have opened them.
+inline void note_files_from_pass_through(Table& table) {
+  const State& state = table.state();
+  if (state.passes_through() || (state.distrust_before != 0 && sys::now() < state.distrust_before + kSecond))
+    note_inherited_files(table, [](std::string_view) {});
+}
+
 // Replaces a descriptor of a placeholder with one of the same directory on the base, unless that would drop a lock.
 int settle_descriptor(Table& table, int fd);
 // Moves a working directory that is a placeholder to the same directory on the base.

@@ -44,7 +44,7 @@ Result open_cache_file(Location& at, int flags) {
   const Local cached = cache_file_at(at);
   // Only the base can say whether this user may keep its access time.
   if (!is_ready(at, cached) || (flags & O_NOATIME) != 0) return kUseBase;
-  Fd file{sys::open(AT_FDCWD, tier_path(at, cached).c_str(), flags & ~(O_CREAT | O_DIRECT))};
+  Fd file{sys::open(AT_FDCWD, for_job(at, tier_path(at, cached)).c_str(), flags & ~(O_CREAT | O_DIRECT))};
   // As for a local file, one that is still there after the open will not be evicted.
   if (!file || !is_ready(at, cache_file_at(at))) return kUseBase;
   if (cached.source.is_used()) return file.release();

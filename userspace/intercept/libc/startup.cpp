@@ -8,6 +8,7 @@
 #include "intercept/libc/streams.h"
 #include "intercept/programs/loaded_code.h"
 #include "view/migration/descriptor_swap.h"
+#include "view/pass_through.h"
 
 namespace sea::preload {
 namespace {
@@ -20,6 +21,7 @@ namespace {
 
   watch_stdio();
   view::catch_up(*run);
+  view::note_files_from_pass_through(*run);
   if (!trap_main_thread()) view::review_loaded_code(*run);
   if (rlimit space{}; sys::call(SYS_prlimit64, 0, RLIMIT_AS, nullptr, &space) == 0) fit_address_space(space.rlim_cur);
 

@@ -63,7 +63,8 @@ bool stop_trapping() {
   if (!owns_memory()) return disarm_thread();
   if (!selector.exchange(false)) return true;
   release_code();
-  give_back_signals();
+  // Otherwise a thread that is asleep in a call that was passed on still needs the handler.
+  if (!kRewritesCode) give_back_signals();
   return true;
 }
 

@@ -19,6 +19,7 @@ bool client::join() {
   view::Table* run = preload::current_run();
   if (run == nullptr) return false;
   view::catch_up(*run);
+  view::note_files_from_pass_through(*run);
   if (rlimit space{}; sys::call(SYS_prlimit64, 0, RLIMIT_AS, nullptr, &space) == 0)
     preload::fit_address_space(space.rlim_cur);
   return preload::in_run();

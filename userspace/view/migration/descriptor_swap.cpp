@@ -44,10 +44,10 @@ bool may_open_by_name(Table& table, int fd) {
   constexpr nlink_t kLinksOfOneThread = 3;
   Identity real;
   struct stat threads {};
-  return quick_identity(fd, real) &&
-         table.read([&] { return table[find_mapping(table, real)].sole_holder; }) == process_on_node(table) &&
-         !has_been_swapped(fd) && sys::stat(AT_FDCWD, "/proc/self/task", threads) == 0 &&
-         threads.st_nlink == kLinksOfOneThread;
+  const int32_t process = process_on_node(table);
+  return process != 0 && quick_identity(fd, real) &&
+         table.read([&] { return table[find_mapping(table, real)].sole_holder; }) == process && !has_been_swapped(fd) &&
+         sys::stat(AT_FDCWD, "/proc/self/task", threads) == 0 && threads.st_nlink == kLinksOfOneThread;
 }
 
 // A mover that has died is replaced, and its successor needs a moment before it listens. Other threads may close

@@ -1,5 +1,6 @@
 #include "view/operations/attributes.h"
 
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "table/inode_map.h"
@@ -296,6 +297,9 @@ Result alter(Location& at, const Alteration& alteration, FunctionRef<long(const 
 
 long alter_descriptor(Table& table, int fd, const Alteration& alteration, FunctionRef<long(const char*)> by_path,
                       FunctionRef<long()> by_descriptor) {
+  if (struct statfs mount{};
+      table.is_in_container() && sys::call(SYS_fstatfs, fd, &mount) == 0 && (mount.f_flags & ST_RDONLY) != 0)
+    return by_descriptor();
   exchange_for_original(table, fd);
   for (;;) {
     catch_up(table);

@@ -226,6 +226,7 @@ void record_creation(Transaction& tx, Ref<Entry> entry, bool is_ours, const stru
 // The supervisor would notice within moments, but the job's next file should not have to wait for that.
 bool unintercepted_seem_gone(const Table& table) {
   if (table.state().phase != Phase::caching || table.state().passes_through_for_good) return false;
+  if (table.is_in_container()) return false;  // whose numbers for processes may be its own
   // Only the latest is looked at, and with no lock, since the mover's review decides.
   return sys::call(SYS_kill, table[table.state().unintercepted].process, 0) == -ESRCH;
 }

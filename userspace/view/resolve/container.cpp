@@ -2,7 +2,9 @@
 
 #include "support/container_paths.h"
 #include "view/clients.h"
+#include "view/pass_through.h"
 #include "view/thread_numbers.h"
+#include "view/watches.h"
 
 namespace sea::view {
 namespace {
@@ -24,6 +26,23 @@ std::string_view take_text(std::string_view& texts) {
   return text;
 }
 
+Bind take_bind(std::string_view& texts) {
+  const bool read_only = take_text(texts) == "ro";
+  return {take_text(texts), take_text(texts), read_only};
+}
+
+// A bind of a single file leads to one inode of the base, so that file is never cached or replaced by a flush.
+bool leave_bound_files_to_base(Table& table) {
+  for (std::string_view texts = table[joined.binds]; !texts.empty();) {
+    const long result = with_location(table, {AT_FDCWD, take_bind(texts).real.data()}, Follow::no, [](Location& at) {
+      return at.managed && at.node.kind == Kind::file ? watch(at, Watch::lasting, [](const char*) { return 0L; })
+                                                      : Result{0};
+    });
+    if (result != 0) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 bool find_container(Table& table, const char* engine, bool has_library) {
@@ -31,12 +50,14 @@ bool find_container(Table& table, const char* engine, bool has_library) {
   if (!is_in_nodes_namespace(table)) table.share_among_namespaces();
   const uint64_t mount_namespace = namespace_at("/proc/self/ns/mnt");
   Container found = recorded(table, mount_namespace);
+  bool is_first = false;
   if (engine != nullptr) {
     if (sys::call(SYS_geteuid) != table.settings().user) return false;
     std::string_view digits = engine;
     const auto process = static_cast<int32_t>(take_number(digits));
     // A namespace's number is given out again once its container has ended.
-    if (found.engine != process) {
+    is_first = found.engine != process;
+    if (is_first) {
       send_request(table, {.type = RequestType::enter_container,
                            .engine = process,
                            .loads_library = has_library,
@@ -46,6 +67,7 @@ bool find_container(Table& table, const char* engine, bool has_library) {
     if (found.engine != process) return false;
   }
   joined = found;
+  if (is_first && found.is_entered && !leave_bound_files_to_base(table)) begin_pass_through(table, "a container");
   return found.engine == 0 || found.is_entered;
 }
 
@@ -63,8 +85,7 @@ const char* loader_for_children(const Table& table) {
 std::optional<Bind> bind_holding(const Table& table, std::string_view path) {
   std::optional<Bind> deepest;
   for (std::string_view texts = table[joined.binds]; !texts.empty();) {
-    const bool read_only = take_text(texts) == "ro";
-    const Bind bind{take_text(texts), take_text(texts), read_only};
+    const Bind bind = take_bind(texts);
     if (is_within(path, bind.shown) && (!deepest || bind.shown.size() > deepest->shown.size())) deepest = bind;
   }
   return deepest;

@@ -519,6 +519,10 @@ long with_locations(Table& table, At first, Follow follow_first, At second,
   });
 }
 
+TierPath for_job(const Location& at, const TierPath& path) {
+  return at.read_only ? TierPath{kReadOnlyPrefix} << path_on_node(path.view()) : path;
+}
+
 long on_base(Location& location, FunctionRef<long(At)> use) {
   if (location.kernel_agrees || !location.managed) return use(location.for_kernel());
   const BasePath path{location.table, location.parent ? location.parent : location.node.entry, location.name()};

@@ -109,6 +109,9 @@ inline TierPath tier_path(const Location& at) {
   return path_in_tier(at.table, at.node.local, at.node.tier, at.node.kind);
 }
 
+// The path by which to open a tier's file for the job, so that its descriptor is as read-only as the job's own path.
+TierPath for_job(const Location& at, const TierPath& path);
+
 // Calls `use` with a path that leads the kernel to a managed location on the base.
 long on_base(Location& location, FunctionRef<long(At)> use);
 // The same with a single path, for calls that take no directory.

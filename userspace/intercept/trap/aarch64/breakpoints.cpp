@@ -95,7 +95,9 @@ void release_code() {
     if (!first.ends_with(':')) {
       char* start = Word{static_cast<long>(take_number(first, 16))};
       first = after(first, 1);
-      mapping = {start, second == "r-xp" ? take_number(first, 16) - sys::word(start) : 0, PROT_READ | PROT_EXEC};
+      const int protection = PROT_READ | PROT_EXEC | (second == "rwxp" ? PROT_WRITE : 0);
+      mapping = {start, second == "r-xp" || second == "rwxp" ? take_number(first, 16) - sys::word(start) : 0,
+                 protection};
     } else if (first == "Anonymous:" && take_number(second) != 0) {
       replace(mapping, instructions_in(mapping.start, mapping.size), kBreakpoint, kSystemCall);
     }
