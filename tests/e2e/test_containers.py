@@ -183,6 +183,19 @@ def test_file_that_is_bound_alone_is_one_file_by_both_paths(rig, image):
     assert job.out == (rig.base / "input").read_text() == "x\ny\n" and job.stats["stepped_aside_for"] == []
 
 
+def test_bind_follows_its_directory_through_a_rename(rig, image):
+    inside = "echo $0; ! rm -r /o; touch /o/ready; until [ -e /o/go ]; do sleep 0.02; done; echo x > /o/x"
+    job = rig.sea(f"""mkdir o; apptainer -q exec -C -B o:/o {image} sh -c "$INSIDE" &
+        until [ -e o/ready ]; do sleep 0.02; done; echo local > a; cached local; mv o done; mkdir o; touch done/go; wait
+        """, DEFER, env={"INSIDE": inside})
+    assert job.out == "/bin/sh\n" and trees.files_in(rig.base) == ["a", "done/go", "done/ready", "done/x", "input"]
+
+
+def test_engine_that_the_user_names_is_stepped_aside_for(rig, image):
+    job = rig.sea(f"echo a > a; apptainer -q exec {image} /bin/cat a", env={"SEA_STEP_ASIDE": "apptainer"})
+    assert job.out == "a\n" and job.stats["stepped_aside_for"] == ["apptainer"]
+
+
 def test_pass_through_lasts_for_an_orphan_in_a_pid_namespace(rig, image):
     rig.pass_through_for_busybox()
     image = make_image(rig, [*map(shutil.which, [*PROGRAMS, "busybox"])])

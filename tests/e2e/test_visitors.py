@@ -187,3 +187,24 @@ def test_run_caches_again_after_hundreds_of_visitors_have_lived_at_once(rig):
     job.resume().reach_pause()
     wait_for(lambda: not rig.status()[0]["writes_through"])
     job.resume().finish()
+
+
+def test_musl_program_starts_without_the_library(rig):
+    need_built(rig, "own_ways_musl")
+    assert rig.sea("echo local > given; own_ways_musl", DEFER).stats["stepped_aside_for"] == ["own_ways_musl"]
+
+
+@pytest.mark.slow
+def test_library_that_is_written_in_go(rig):
+    need("go", "cc")
+    (rig.outside / "main.go").write_text("""package main
+import "C"
+import "os"
+//export Size
+func Size() C.int { bytes, _ := os.ReadFile("a"); return C.int(len(bytes)) }
+func main() {}
+""")
+    rig.shell("cd $OUTSIDE; go build -buildmode=c-shared -o libsize.so main.go")
+    job = rig.sea("""echo local > a; python3 -c "import ctypes; print(ctypes.CDLL('$OUTSIDE/libsize.so').Size())" """,
+                  DEFER)
+    assert job.out == "6\n" and job.stats["stepped_aside_for"] == ["libsize.so"]

@@ -213,9 +213,10 @@ Task<Failure> RequestServer::stop_caching(RequestType why) {
   Transaction{context_.table}.edit_state().advance_to(view::Phase::ending);
   const Goal goal{.scratch_too = true, .evict = true, .durable = true};
   const Failure error = co_await barrier_.reach(goal);
-  const std::string cause = why == RequestType::stop_caching
-                                ? "the job is moving or removing the directory that Sea manages"
-                                : "the first tier has no room for the names of more files (give Sea a larger --tier)";
+  const std::string cause =
+      why == RequestType::stop_caching
+          ? "the job is moving or removing the directory that Sea manages, or one that a container has bound"
+          : "the first tier has no room for the names of more files (give Sea a larger --tier)";
   if (error && why == RequestType::give_up_table && !context_.integrity().is_suspect())
     context_.report_wrong_result(cause + ", and the job's calls may be refused, since Sea cannot stop caching: " +
                                  (error.reason == Reason::in_use

@@ -111,7 +111,9 @@ int start_engine(Words command) {
                     "); see the messages above"};
     std::error_code ignored;
     const bool is_apptainer = std::filesystem::weakly_canonical(command[0], ignored).filename() == "apptainer";
-    const auto engine = table.state().phase == view::Phase::caching ? EngineCommand::parse(command) : std::nullopt;
+    const bool may_enter =
+        table.state().phase == view::Phase::caching && !view::is_named_unintercepted(table, last_component(command[0]));
+    const auto engine = may_enter ? EngineCommand::parse(command) : std::nullopt;
     const std::string objection = engine ? add_binds(table, *engine, is_apptainer) : "";
     if (!objection.empty()) log::warn("a container works straight on the base, since " + objection);
   }

@@ -25,6 +25,12 @@ constexpr Variables kVariables{view::kRunVariable, "SEA_RUN_ADDED", false, view:
 
 [[gnu::hot]] bool is_preloaded() { return is_preloading(kLibraryName); }
 
+long without_library(char* const* environment, FunctionRef<long(char* const*)> use) {
+  const char* run = find_variable(environment, view::kRunVariable);
+  return with_variables({view::kRunVariable, kVariables.marker, false, kLibraryName}, run != nullptr ? run : "", "",
+                        environment, use);
+}
+
 void hide_library() {
   hide_added_variables();
   stop_preloading(kLibraryName);

@@ -11,6 +11,8 @@ void hide_added_variables();
 // For a program that sea-loader runs. musl's loader would refuse the library, and an emulator would stack a second
 // view on the first.
 void hide_library();
+// Calls `use` with the environment, or with a copy that does not preload the library.
+long without_library(char* const* environment, FunctionRef<long(char* const*)> use);
 // Whether this process's environment has the library loaded into programs.
 bool is_preloaded();
 

@@ -35,7 +35,9 @@ constexpr const char* kShell = "/bin/sh";
   if (const long error = prepared.is_managed ? prepare_managed_program(table, path) : 0) return error;
   prepare_named_files(table, environment);
   view::catch_up(table);
-  return with_run_variables(environment, [&](char* const* complete) {
+  const auto with_environment =
+      prepared.refuses_library && !prepared.needs_loader ? without_library : with_run_variables;
+  return with_environment(environment, [&](char* const* complete) {
     if (prepared.needs_loader) return view::execute_in_loader(table, {path, arguments, complete});
     long result = replace_process(complete);
     // The kernel lets go of a file that the mover has closed a moment later.

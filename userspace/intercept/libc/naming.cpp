@@ -97,7 +97,8 @@ Handled calls::unlink(At path, int flags) {
       path, Follow::never,
       [&](Location& at) -> view::Result {
         if (flags == 0) return view::remove_file(at);
-        if (!at.holds_a_base()) return view::remove_directory(at);
+        if (at.is_mount_point()) return sys::unlink(path.dir, path.path, flags);
+        if (!at.holds_a_base() && !at.is_bound()) return view::remove_directory(at);
         const view::Result error = view::check_empty(at);
         return error != 0 ? error : stop_caching(at.table);
       },
@@ -109,7 +110,11 @@ Handled calls::rename(At from, At to, unsigned flags) {
   if (run == nullptr) return std::nullopt;
   return view::with_locations(*run, from, Follow::never, to, [&](Location& source, Location& target) -> view::Result {
     if (is_running(*run) && source.holds_a_base() && !target.managed) return stop_caching(*run);
+    if (source.is_mount_point() || target.is_mount_point())
+      return sys::rename(from.dir, from.path, to.dir, to.path, flags);
     if (source.managed && source.holds_a_base()) return -EINVAL;
+    // A container knows its binds by their paths.
+    if (!source.read_only && (source.is_bound() || target.is_bound())) return stop_caching(*run);
     if (target.managed && target.holds_a_base() && flags == 0) {
       const view::Result error = source.managed ? -ENOTEMPTY : view::check_empty(target);
       return error != 0 ? error : stop_caching(*run);

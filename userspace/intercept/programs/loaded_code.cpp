@@ -131,7 +131,16 @@ bool is_sea(const Object& object) {
   return last_component(path->view()) == "sea" || last_component(path->view()) == "sea-trace";
 }
 
+bool has_note_of_go(const Object& object) {
+  return std::ranges::any_of(segments_of(object), [&](const Elf64_Phdr& segment) {
+    std::string_view notes{reinterpret_cast<const char*>(object.dlpi_addr + segment.p_vaddr),
+                           segment.p_type == PT_NOTE ? segment.p_filesz : 0};
+    return notes.find(std::string_view{"\4\0\0\0Go\0\0", 8}) != std::string_view::npos;  // its type, and its name
+  });
+}
+
 bool goes_around_libc(Table& table, const Object& object) {
+  if (!is_program(object) && has_note_of_go(object)) return true;
   const Imports imports = imports_of(object);
   // liburing's requests are filled in by inline code, so nothing tells whether any of them will name a path.
   if (imports.makes_rings) return !is_sea(object);

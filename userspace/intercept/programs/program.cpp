@@ -42,13 +42,6 @@ bool is_remote_launcher(const Table& table, std::string_view name, char* const* 
                           "oshrun",  "ibrun",  "charmrun", "ssh",    "rsh",  "pdsh",   "clush"});
 }
 
-bool is_listed(std::string_view name, std::string_view list) {
-  for (std::string_view listed = take_component(list); !listed.empty(); listed = take_component(list)) {
-    if (listed == name) return true;
-  }
-  return false;
-}
-
 // Static or set-uid, but libraries run them just to ask a question: Nipype runs mount, and ctypes ldconfig.
 bool is_harmless(std::string_view name, char* const* arguments) {
   const bool has_arguments = arguments != nullptr && arguments[0] != nullptr && arguments[1] != nullptr;
@@ -90,7 +83,7 @@ Program examine_program(const Table& table, At path, char* const* arguments, Sta
   const bool has_library = !library_for_children(table).empty();
   if (is_harmless(name, arguments) || (program.is_loader && has_library)) return program;
   program.works_elsewhere = is_remote_launcher(table, name, arguments);
-  program.is_unintercepted = program.works_elsewhere || is_listed(name, table[table.settings().named_unintercepted]);
+  program.is_unintercepted = program.works_elsewhere || is_named_unintercepted(table, name);
 
   ProgramFile file = read_program_file(path, status, program);
   if (!has_library && (file.linking == Linking::glibc || file.linking == Linking::go_with_glibc))
@@ -100,6 +93,7 @@ Program examine_program(const Table& table, At path, char* const* arguments, Sta
         file.linking == Linking::glibc || ((file.linking == Linking::go_with_glibc || (by_kernel && file.can_load)) &&
                                            !is_container_runtime(name) && may_trap(table));
     program.is_unintercepted |= !is_served || (by_kernel && file.gains_privilege);
+    program.refuses_library = file.refuses_library;
     program.is_plain = !program.is_unintercepted && file.linking == Linking::glibc;
     program.needs_loader = !program.is_unintercepted && file.linking == Linking::without_glibc;
   }
@@ -131,6 +125,7 @@ int prepare_loader_command(Table& table, char* const* arguments) {
     if (program.error != 0) return program.error;
     is_plain = depth == 0 && program.is_plain;
     prepared.needs_loader = program.needs_loader;
+    prepared.refuses_library = program.refuses_library;
     if (program.is_unintercepted) return begin_pass_through(table, last_component(path));
     if (depth == 0 && is_glibc_loader(last_component(path))) {
       if (const int error = prepare_loader_command(table, arguments)) return error;
@@ -157,6 +152,14 @@ int prepare_loader_command(Table& table, char* const* arguments) {
 }
 
 }  // namespace
+
+bool is_named_unintercepted(const Table& table, std::string_view name) {
+  std::string_view list = table[table.settings().named_unintercepted];
+  for (std::string_view listed = take_component(list); !listed.empty(); listed = take_component(list)) {
+    if (listed == name) return true;
+  }
+  return false;
+}
 
 Program examine_program(const Table& table, const char* path, char* const* arguments) {
   return examine_program(table, {AT_FDCWD, path}, arguments, Starter::kernel);

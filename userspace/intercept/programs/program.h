@@ -13,9 +13,12 @@ struct Program : Script {
       false;  // it, or what it starts elsewhere, will go to the base without passing through the view
   bool works_elsewhere = false;
   bool is_loader = false;
-  bool needs_loader = false;  // Sea's own, since it will not load the preload library
-  bool is_plain = false;      // it needs nothing of Sea, whatever its arguments
+  bool needs_loader = false;     // Sea's own, since it will not load the preload library
+  bool refuses_library = false;  // and will not start if it is named
+  bool is_plain = false;         // it needs nothing of Sea, whatever its arguments
 };
+// Whether the user has named it in SEA_STEP_ASIDE.
+bool is_named_unintercepted(const Table& table, std::string_view name);
 // What the kernel finds at `path`.
 Program examine_program(const Table& table, const char* path, char* const* arguments);
 
@@ -26,6 +29,7 @@ struct PreparedExec {
   int error = 0;
   bool is_managed = false;    // the program, or a script's interpreter, is in a base
   bool needs_loader = false;  // it must be started with execute_in_loader()
+  bool refuses_library = false;
 };
 // The kernel and the loader open programs by name, so the base must have them first. For a program that will
 // not see the view, the run passes through. Safe after vfork.

@@ -126,7 +126,8 @@ ProgramFile read_program_file(At path, const struct stat& status, Script& script
   const Linking linking = linking_of(file.get(), header);
   // /proc/self/exe is served by the program's name, so it must have one.
   return {linking, gains_privilege(file.get(), status),
-          linking == Linking::without_glibc && status.st_nlink > 0 && !is_valgrind(last_component(path.path))};
+          linking == Linking::without_glibc && status.st_nlink > 0 && !is_valgrind(last_component(path.path)),
+          linking == Linking::without_glibc && loader_of(file.get(), header).size() != 0};
 }
 
 bool is_beyond_preload(const char* path) {

@@ -36,7 +36,8 @@ struct Script {
 struct ProgramFile {
   Linking linking = Linking::none;
   bool gains_privilege = false;
-  bool can_load = false;  // it has no glibc, and sea-loader could take its place
+  bool can_load = false;         // it has no glibc, and sea-loader could take its place
+  bool refuses_library = false;  // its dynamic loader is not glibc's
 };
 // Given the status of a regular file.
 ProgramFile read_program_file(At path, const struct stat& status, Script& script);

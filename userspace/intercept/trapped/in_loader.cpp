@@ -38,7 +38,12 @@ void client::run_as_command(char* const* arguments) {
   if (preload::find_variable(environ, view::kEngineVariable) == nullptr || view::count_of(arguments) < 2) return;
   const char* program = arguments[1];
   program_invocation_short_name = const_cast<char*>(last_component(program).data());
-  const bool is_missing = preload::launch(program, {arguments + 1, environ, true, true}) == -ENOENT;
+  char** command = const_cast<char**>(arguments + 1);
+  const auto start = [&](const char* path) {
+    command[0] = const_cast<char*>(path);  // as the engine gives it
+    return preload::launch(path, {command, environ, false, true});
+  };
+  const bool is_missing = preload::try_each_path(program, {command, environ, true}, start) == -ENOENT;
   PathText message{"sea: "};
   message << program
           << (is_missing ? ": the container has no such program\n" : ": the container cannot execute this\n");

@@ -75,7 +75,8 @@ std::string Analysis::blind_spots() const {
                ? ""
                : "The eBPF collector cannot see into 32-bit programs, or those that gain privilege: " + names +
                      (count > kMostNamed ? ", ..." : ".");
-  return "The preload collector cannot see the loader, io_uring, set-uid programs, or static and Go ones that it may "
+  return "The preload collector cannot see the dynamic linker, io_uring, set-uid programs, or static and Go ones that "
+         "it may "
          "not trap" +
          (names.empty() ? "." : " (here: " + names + (count > kMostNamed ? ", ...)." : ")."));
 }

@@ -91,6 +91,18 @@ std::optional<Bind> bind_holding(const Table& table, std::string_view path) {
   return deepest;
 }
 
+bool holds_source_of_bind(Table& table, std::string_view path) {
+  for (const Container& slot : table.header().containers) {
+    const Container each = table.read([&] { return slot; });
+    for (std::string_view texts = each.is_entered ? table[each.binds] : ""; !texts.empty();) {
+      if (is_within(take_bind(texts).real, path) &&
+          (!is_in_nodes_namespace(table) || sys::call(SYS_kill, each.engine, 0) != -ESRCH))
+        return true;
+    }
+  }
+  return false;
+}
+
 bool is_read_only_in_container(const Table& table, std::string_view path) {
   return bind_holding(table, path).value_or(Bind{}).read_only;
 }

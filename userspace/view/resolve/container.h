@@ -35,5 +35,7 @@ struct Bind {
 // The deepest that holds this path.
 std::optional<Bind> bind_holding(const Table& table, std::string_view path);
 bool is_read_only_in_container(const Table& table, std::string_view path);
+// For any container that is running.
+bool holds_source_of_bind(Table& table, std::string_view path);
 
 }  // namespace sea::view

@@ -469,11 +469,18 @@ void Location::note_missing() const {
 }
 
 bool Location::holds_a_base() const {
-  if (managed) return last == Last::root;
+  if (managed) return last == Last::root && !table[node.entry.ref].parent;
   if (!walked_ || last != Last::root) return false;
   const Settings& settings = table.settings();
   return std::any_of(settings.bases.begin(), settings.bases.begin() + settings.base_count,
                      [&](const Base& base) { return is_within(table[base.path], outside_.view()); });
+}
+
+bool Location::is_bound() const {
+  if (!managed || node.kind != Kind::directory || table.header().containers_entered == 0) return false;
+  const Pooled<PathText> path;
+  table.read([&] { return path_of(table, node.entry.ref, {}, From::root, *path), 0; });
+  return holds_source_of_bind(table, path->view());
 }
 
 uint64_t Location::outside_device() {

@@ -28,6 +28,10 @@ class Location {
   [[nodiscard]] At for_kernel() const { return kernel_agrees || managed ? given_ : At{AT_FDCWD, outside_.c_str()}; }
   // Whether this is a base's root, or a directory above one.
   [[nodiscard]] bool holds_a_base() const;
+  // Whether the path ends at a container's bind of a part of a base.
+  [[nodiscard]] bool is_mount_point() const { return managed && last == Last::root && !holds_a_base(); }
+  // Whether a running container has this directory, or something in it, bound.
+  [[nodiscard]] bool is_bound() const;
   // Whether nothing has changed here since the path was followed. Call under the lock.
   [[nodiscard]] bool still_holds() const;
   // Whether too little was asked of the base for a change to be made in the table alone. Call under the lock.
