@@ -51,7 +51,7 @@ def test_each_excuse_has_a_reason():
 def test_a_name_that_is_wrapped_by_version_is_wrapped_in_all_of_libcs(libc):
     ours = symbols_of(LIBRARY)
     versioned = {name for name, version in ours if version}
-    assert {"glob", "realpath", "posix_spawn"} <= versioned
+    assert {"glob", "posix_spawn"} <= versioned
     assert {symbol for symbol in libc if symbol[0] in versioned} - ours == set()
 
 

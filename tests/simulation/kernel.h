@@ -99,6 +99,7 @@ class Kernel {
   Scheduler& scheduler;
   Random& random;
   const pthread_mutex_t* table_lock = nullptr;
+  bool has_faulted_as_if_full = false;
 
  private:
   struct SystemCall;

@@ -94,6 +94,7 @@ Answer Promises::call_plain_directory(const Call& call) {
     before_call_[home_in(call.path)] = plain_tree(home_in(call.path));
   if (calls_under_way_ == 0) in_replacements_before_rename_ = 0;
   if (call.type == Call::rename) in_replacements_before_rename_ = inputs_in_replacements();
+  if (call.type == Call::unlink) in_removed_replacements_ |= inputs_only_in_replacement(call.path);
   Call plain = call;
   if (call.fd >= 0) plain.fd = plain_descriptors_.at({kernel_.process().id, call.fd});
   Answer answer = call_kernel("/plain/", plain);
@@ -115,6 +116,10 @@ void Promises::note_names(const Call& call, int calls) {
     NameUse& use = uses_[std::string{last_component(path)}];
     use = {use.calls + calls, kernel_.scheduler.now()};
   }
+  // The job may have opened any of these through a link.
+  if (call.type == Call::symlink) link_targets_.insert(call.other);
+  if (call.type != Call::open) return;
+  for (const std::string& name : link_targets_) uses_[name].last = kernel_.scheduler.now();
 }
 
 Answer Promises::call(const Caller& sea, const Call& call) {
@@ -185,6 +190,8 @@ void Promises::before_unlink(const Inode& inode, std::string_view name) {
   if (calls_under_way_ > 0) excused_ = once_only_scratch_;
   // Known gap: replacements are not ordered, and a full base gives up a replaced file before its new version arrives.
   if (was_full_) excused_ |= replaced_out_of_order_;
+  if (was_full_ && kernel_.process().actor == Actor::mover)
+    given_up_for_room_.insert(inode.path().substr(std::strlen("/base/")));
   if (scenario_.has_action(name, "direct")) give_up_in_place(inode);
   // No file system can remove a name only if it is still the file that was just looked at.
   if (kernel_.process().actor != Actor::mover || inode.maker != Actor::other_node || !inode.seen_by_mover) return;
@@ -196,10 +203,22 @@ void Promises::before_unlink(const Inode& inode, std::string_view name) {
   known_gap_ = message;
 }
 
+// What the job has written at a name that the base has, and the base's file lacks.
+Promises::Inputs Promises::inputs_only_in_replacement(const std::string& path) const {
+  std::array<std::optional<Inputs>, 2> held;
+  for (const size_t side : {0, 1}) {
+    for_each_below(kernel_.mount(side == 0 ? "plain" : "base"), "", [&](const std::string& each, const Inode& inode) {
+      if (each == path) held[side] = inputs_in(inode.contents.text());
+    });
+  }
+  const auto [written, on_base] = held;
+  return written && on_base ? *written & ~*on_base : 0;
+}
+
 Promises::Inputs Promises::inputs_in_replacements(const Inode* replaced) const {
-  std::set<std::string> on_base;
+  std::set<std::string> on_base = given_up_for_room_;
   for_each_below(kernel_.mount("base"), "", [&](const std::string& path, const Inode&) { on_base.insert(path); });
-  Inputs inputs = calls_under_way_ > 0 ? in_replacements_before_rename_ : 0;
+  Inputs inputs = in_removed_replacements_ | (calls_under_way_ > 0 ? in_replacements_before_rename_ : 0);
   // One that has arrived may not be durable yet, and the job may have removed it since.
   for_each_below(kernel_.mount("base"), "", [&](const std::string&, const Inode& inode) {
     if (&inode != replaced && replaced_by_mover_.contains(inode.path())) inputs |= inputs_in(inode.contents.text());
@@ -236,7 +255,7 @@ void Promises::check_whole(const Inode& directory) const {
     if (!versions_.contains(contents))
       fail("torn: " + inode.path() + " holds " + printable(contents) + ", which the job never wrote");
     // A base that has no room for a second copy has the first one updated in place.
-    const bool may_be_updating = was_full_ && versions_.contains(inode.durable);
+    const bool may_be_updating = (was_full_ || kernel_.has_faulted_as_if_full) && versions_.contains(inode.durable);
     if (inode.durable != contents && !may_be_updating)
       fail("torn: " + inode.path() + " has its name before its data is durable");
   }

@@ -55,6 +55,7 @@ class Promises {
   void check_whole(const Inode& directory) const;
   void check_inputs();
   [[nodiscard]] Inputs inputs_in_replacements(const Inode* replaced = nullptr) const;
+  [[nodiscard]] Inputs inputs_only_in_replacement(const std::string& path) const;
   [[nodiscard]] std::string file_spared_by_recovery(const Tree& base) const;
   void check_durable(const Inode& directory) const;
   [[nodiscard]] std::string difference_from_plain(const Tree& tree, bool with_scratch) const;
@@ -65,6 +66,7 @@ class Promises {
   bool had_fault_ = false;
   bool was_full_ = false;
   Inputs replaced_out_of_order_ = 0;
+  Inputs in_removed_replacements_ = 0;
   bool lost_write_ = false;
   std::string wrong_answer_;
   std::map<std::pair<pid_t, int>, int> plain_descriptors_;
@@ -77,6 +79,8 @@ class Promises {
   Inputs once_only_scratch_ = 0;
   Inputs excused_ = 0;  // by a known gap, for the change that is under way
   std::set<std::string> replaced_by_mover_;
+  std::set<std::string> given_up_for_room_;
+  std::set<std::string> link_targets_;
   Inputs in_replacements_before_rename_ = 0;  // until it returns, the plain directory's paths are not the base's
   int calls_under_way_ = 0;
   std::string known_gap_;

@@ -180,7 +180,9 @@ long Kernel::call_with_fault(const SystemCall& call, const Arguments& arguments,
     if (call.number == SYS_openat && result >= 0) close(integer(result));
     return -EIO;
   }
-  return call.changes ? random.pick({-EIO, -ESTALE, -ENOSPC}) : random.pick({-EIO, -ESTALE});
+  const int error = call.changes ? random.pick({-EIO, -ESTALE, -ENOSPC}) : random.pick({-EIO, -ESTALE});
+  has_faulted_as_if_full |= error == -ENOSPC;
+  return error;
 }
 
 long Kernel::call_with_files(const SystemCall& call, const Arguments& arguments) {

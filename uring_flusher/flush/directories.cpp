@@ -200,22 +200,24 @@ Task<StepResult> Directories::learn_mode(Handle<Entry> directory, int fd) {
 
 Task<StepResult> Directories::widen_mode(Handle<Entry> directory, int fd, Purpose purpose) {
   view::Table& table = context_.table;
-  mode_t mode = 0;
+  mode_t true_mode = 0;
   {
     // Recorded first, so that recovery puts the mode back.
     Transaction tx{table};
     if (!table.alive(directory) || !needs_widening(table, directory.ref, purpose)) co_return StepResult{};
     view::Directory& record = view::edit_directory(tx, directory.ref);
     record.base_mode.widen();
-    mode = (record.mode & 07777) | S_IRWXU;
+    true_mode = record.mode & 07777;
     ++tx.edit_state().local_changes;
   }
   const long result = co_await context_.loop.call("chmod", [&] {
-    const int error = sys::chmod(AT_FDCWD, descriptor_path(fd).c_str(), mode);
+    const int error = sys::chmod(AT_FDCWD, descriptor_path(fd).c_str(), true_mode | S_IRWXU);
     struct stat status {};
-    return error != 0 && sys::fstat(fd, status) == 0 && (status.st_mode & S_IRWXU) == S_IRWXU
-               ? 0
-               : error;  // it may have happened
+    if (error == 0) return 0;
+    // It may have happened all the same.
+    if (sys::fstat(fd, status) == 0) return (status.st_mode & S_IRWXU) == S_IRWXU ? 0 : error;
+    sys::chmod(AT_FDCWD, descriptor_path(fd).c_str(), true_mode);
+    return error;
   });
   Transaction tx{table};
   if (result < 0 && table.alive(directory) && view::directory_of(table, directory.ref).base_mode.is_widened())

@@ -85,6 +85,7 @@ Identity identity_on_base(const Table& table, Ref<Entry> entry) {
 void count_link(Transaction& tx, Ref<Entry> ref, bool counted) {
   const Entry& entry = tx[ref];
   if (!entry.use.is_opened() || entry.on_base != Kind::file) return;
+  if (!counted && entry.change.in_doubt()) return;  // a flush may have freed that inode number for another file
   const Identity real = identity_on_base(tx.table(), ref);
   if (counted ? tx[find_mapping(tx.table(), real)].unlinked : tx.admit()) edit_mapping(tx, real).unlinked = !counted;
 }

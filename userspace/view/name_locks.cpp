@@ -87,7 +87,13 @@ bool was_renamed(Table& table, Handle<Entry> source, Handle<Entry> target) {
   const auto [moving, replaced] = table.read([&] { return std::pair{table[source.ref], table[target.ref]}; });
   const auto look = [&](Handle<Entry> entry, struct stat& status) {
     const BasePath path{table, entry};
-    return path.error() != 0 ? path.error() : sys::stat(path.at().dir, path.at().path, status);
+    if (path.error() != 0) return path.error();
+    // The base has just failed once, and a wrong guess would put the job's files under the old name.
+    constexpr int kMostLooks = 4;
+    int error = -EIO;
+    for (int looks = 0; looks < kMostLooks && is_in_doubt(error); ++looks)
+      error = sys::stat(path.at().dir, path.at().path, status);
+    return error;
   };
   const auto is_it = [&, &moving = moving](const struct stat& status) {
     return kind_of(status.st_mode) == moving.on_base &&

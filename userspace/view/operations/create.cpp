@@ -338,7 +338,8 @@ Result create_on_base(Location& at, FunctionRef<long(At)> make, const Location* 
         if (!is_exclusive) tx.edit(entry.ref).origin.disown();
       } else if (table.alive(entry) && (result >= 0 || result == -EEXIST || is_in_doubt(result))) {
         forget_outcome(tx, entry.ref);
-        tx.edit_state().has_untracked_writes |= result >= 0;
+        tx.edit_state().has_untracked_writes |=
+            result >= 0 || result == -EEXIST;  // which the caller may open all the same
       }
       return result == -ENOENT ? kRecheck : result;
     }
