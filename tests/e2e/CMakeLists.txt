@@ -35,7 +35,7 @@ foreach(base IN ITEMS nfs moosefs)
 endforeach()
 sea_e2e_test(glusterfs.slow real "" THROUGH ${bases}/on-glusterfs)
 
-sea_e2e_test(aarch64.slow "test_trapped.py;test_trace_preload.py;test_entry_points.py" "not slow"
+sea_e2e_test(aarch64.slow "test_trapped.py;test_trace_trapped.py;test_entry_points.py;test_exports.py" "not slow"
              THROUGH ${PROJECT_SOURCE_DIR}/tests/aarch64/run)
 
 file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
