@@ -13,6 +13,7 @@ SCRIPTS = {
     "static": ["busybox"], "symlinks": [],
 }
 WRONG_WITHOUT_SEA = {
+    ("deep", "glusterfs"): "GlusterFS refuses to make directories that deep",
     ("git", "moosefs"): "MooseFS changes a file's time after it is closed, so git merge sometimes fails without Sea",
     ("permissions", "glusterfs"): "GlusterFS opens a cached name in a directory that may not be searched",
 }
