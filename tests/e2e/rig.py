@@ -42,6 +42,9 @@ pause() { : > "$PAUSE"; while [ -e "$PAUSE" ]; do sleep 0.02; done; }
 """
 
 needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root")
+each_debugger = pytest.mark.parametrize("debugger", [
+    "strace -o /dev/null", pytest.param("gdb -q -batch -ex run --args", marks=pytest.mark.slow),
+    pytest.param("valgrind -q --tool=none", marks=pytest.mark.slow)], ids=lambda words: words.split()[0])
 
 
 def rule(glob, action):

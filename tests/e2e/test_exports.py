@@ -1,4 +1,5 @@
 """The library stands in for every name by which libc takes a path, and asks nothing of its host."""
+import platform
 import re
 import subprocess
 
@@ -52,6 +53,7 @@ def test_a_name_that_is_wrapped_by_version_is_wrapped_in_all_of_libcs(libc):
     ours = symbols_of(LIBRARY)
     versioned = {name for name, version in ours if version}
     assert {"glob", "posix_spawn"} <= versioned
+    assert "realpath" in versioned or platform.machine() == "aarch64"  # whose glibc has only one
     assert {symbol for symbol in libc if symbol[0] in versioned} - ours == set()
 
 

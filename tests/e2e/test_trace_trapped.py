@@ -5,7 +5,7 @@ import shutil
 import pytest
 import trees
 from comparison import assert_same_lines
-from rig import DEFER, GROUP, IS_ROOT, OTHER_USER, need, need_built, needs_root, wait_for
+from rig import DEFER, GROUP, IS_ROOT, OTHER_USER, each_debugger, need, need_built, needs_root, wait_for
 from test_trace_preload import Report, start, traced
 from test_trapped import GIVEN, LINKINGS, go_programs, need_trap, python  # noqa: F401
 
@@ -158,9 +158,7 @@ def test_set_uid_program_keeps_its_privilege_and_is_named(rig, name):
 
 
 @pytest.mark.parametrize("program", ["copy_static", "copy_go"])
-@pytest.mark.parametrize("debugger", [
-    "strace -o /dev/null", pytest.param("gdb -q -batch -ex run --args", marks=pytest.mark.slow),
-    pytest.param("valgrind -q --tool=none", marks=pytest.mark.slow)], ids=lambda words: words.split()[0])
+@each_debugger
 def test_program_runs_under_a_debugger(rig, debugger, program):
     need(debugger.split()[0])
     need_built(rig, program)

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import trees
 from comparison import MODES, compare
-from rig import DEFER, GROUP, OTHER_USER, RACED, need, need_built, need_trap, needs_root, rule, wait_for
+from rig import DEFER, GROUP, OTHER_USER, RACED, each_debugger, need, need_built, need_trap, needs_root, rule, wait_for
 
 LINKINGS = ["glibc", "static", "static_pie", "musl", "musl_static"]
 IS_X86 = os.uname().machine == "x86_64"
@@ -162,9 +162,7 @@ def test_set_uid_program_below_a_static_one_keeps_its_privilege(rig):
 
 
 @pytest.mark.parametrize("program", ["copy_static", "copy_go"])
-@pytest.mark.parametrize("debugger", [
-    "strace -o /dev/null", pytest.param("gdb -q -batch -ex run --args", marks=pytest.mark.slow),
-    pytest.param("valgrind -q --tool=none", marks=pytest.mark.slow)], ids=lambda words: words.split()[0])
+@each_debugger
 def test_program_runs_under_a_debugger(rig, debugger, program):
     need(debugger.split()[0])
     need_built(rig, program)

@@ -81,8 +81,7 @@ std::string enter_container(view::Table& table, const view::Request& request) {
   const pid_t engine = request.engine;
   const pid_t process = request.process;
   const view::Settings& settings = table.settings();
-  struct stat space {};
-  sys::stat(AT_FDCWD, proc_path(process, "/ns/mnt").c_str(), space, 0);
+  const uint64_t space = sys::namespace_at(proc_path(process, "/ns/mnt").c_str());
   const std::vector<Mount> outside = mounts();
   const std::vector<Mount> inside = mounts(proc_path(process));
   std::string objection;
@@ -94,13 +93,13 @@ std::string enter_container(view::Table& table, const view::Request& request) {
   const bool has_other_paths = std::ranges::any_of(found, [](const Bind& bind) { return bind.shown != bind.real; });
   const bool has_read_only = std::ranges::any_of(found, &Bind::read_only);
   std::string binds;
-  for (const Bind& bind : found) {
-    if (found.size() > settings.base_count || has_read_only)
+  if (found.size() > settings.base_count || has_read_only) {
+    for (const Bind& bind : found)
       binds += (bind.read_only ? "ro" : "rw") + ('\0' + bind.shown) + '\0' + bind.real + '\0';
   }
   // Only the mover changes these, so it needs no lock to read them.
   auto& containers = table.header().containers;
-  auto* slot = std::ranges::find(containers, space.st_ino, &view::Container::mount_namespace);
+  auto* slot = std::ranges::find(containers, space, &view::Container::mount_namespace);
   if (slot == containers.end())
     slot = std::ranges::find_if(
         containers, [](const view::Container& each) { return each.engine == 0 || !is_running(each.engine); });
@@ -108,7 +107,7 @@ std::string enter_container(view::Table& table, const view::Request& request) {
   const view::Bytes stored = table[slot->binds] == binds ? slot->binds : table.store_for_good(binds);
   if (stored.size != binds.size()) objection = "the first tier is full";
   Transaction{table}.edit_field(*slot) = {
-      space.st_ino, engine, objection.empty(), request.loads_library, has_other_paths, has_read_only, stored};
+      space, engine, objection.empty(), request.loads_library, has_other_paths, has_read_only, stored};
   ++table.header().containers_entered;
   if (objection.empty()) view::end_pass_through_for(table, engine);
   return objection;

@@ -77,9 +77,10 @@ std::string add_binds(const view::Table& table, const EngineCommand& engine, boo
     binds.push_back({tier, std::string{kContainerPrefix} + tier});
     binds.push_back({tier, std::string{kReadOnlyPrefix} + tier, true});
   }
+  const std::vector<EngineCommand::Bind> given = engine.binds();
   for (size_t index = 0; index < settings.base_count; ++index) {
     const std::string base{table[settings.bases[index].path]};
-    for (const EngineCommand::Bind& users : engine.binds()) {
+    for (const EngineCommand::Bind& users : given) {
       if (users.shown != users.source && is_within(base, users.shown))
         return "one of its binds hides " + printable(base) + "; bind it elsewhere";
     }

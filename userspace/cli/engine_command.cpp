@@ -22,8 +22,8 @@ bool always_takes_a_value(const std::string& name) {
 
 std::string long_name_of(char letter) {
   static const std::map<char, const char*> kNames{
-      {'B', "bind"}, {'H', "home"},     {'o', "overlay"},  {'S', "scratch"},    {'s', "shell"},  {'W', "workdir"},
-      {'p', "pid"},  {'w', "writable"}, {'f', "fakeroot"}, {'C', "containall"}, {'c', "contain"}};
+      {'B', "bind"},    {'H', "home"},     {'o', "overlay"},  {'S', "scratch"},    {'s', "shell"},
+      {'W', "workdir"}, {'w', "writable"}, {'f', "fakeroot"}, {'C', "containall"}, {'c', "contain"}};
   return kNames.contains(letter) ? kNames.at(letter) : std::string(1, letter);
 }
 
@@ -125,7 +125,6 @@ void EngineCommand::take_variables() {
     if (!key.starts_with("APPTAINER_") && !key.starts_with("SINGULARITY_")) continue;
     std::string name = key.substr(key.find('_') + 1);
     for (char& c : name) c = c == '_' ? '-' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-    if (name.starts_with("unshare-")) name.erase(0, name.find('-') + 1);
     options_.push_back({name == "bindpath" ? "bind" : name, value, "the variable " + key});
   }
 }

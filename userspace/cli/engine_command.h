@@ -14,8 +14,8 @@ class EngineCommand {
   // Nothing unless the command starts a container of its own.
   static std::optional<EngineCommand> parse(const Words& command);
 
-  // For an option without a value, by its long name. Gives how the user turned it on, as in "the option --pid" or
-  // "the variable APPTAINER_PID", or nothing.
+  // For an option without a value, by its long name. Gives how the user turned it on, as in "the option --writable" or
+  // "the variable APPTAINER_WRITABLE", or nothing.
   [[nodiscard]] std::string setting_of(const std::string& name) const;
   // Whether the container sees nothing of the node but what is bound.
   [[nodiscard]] bool is_contained() const;

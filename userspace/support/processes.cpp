@@ -23,6 +23,18 @@ std::vector<pid_t> other_processes() {
   return processes;
 }
 
+// Not every kernel keeps these lists.
+bool kernel_lists_children() { return access("/proc/thread-self/children", F_OK) == 0; }
+
+std::vector<pid_t> listed_children(pid_t parent) {
+  std::vector<pid_t> children;
+  for (const std::string& thread : list_directory(proc_path(parent, "/task"))) {
+    std::istringstream words{read_file(proc_path(parent, "/task/" + thread + "/children")).value_or("")};
+    for (pid_t child = 0; words >> child;) children.push_back(child);
+  }
+  return children;
+}
+
 // In its innermost PID namespace, given its directory in /proc. Zero if it has ended.
 pid_t own_number_of(const std::string& directory) {
   std::istringstream lines{read_file(directory + "/status").value_or("")};
@@ -72,10 +84,9 @@ std::vector<pid_t> own_processes() {
 }
 
 pid_t find_thread(uint64_t pid_namespace, pid_t number) {
+  if (pid_namespace == 0) return 0;
   for (const pid_t process : own_processes()) {
-    struct stat space {};
-    if (sys::stat(AT_FDCWD, proc_path(process, "/ns/pid").c_str(), space, 0) != 0 || space.st_ino != pid_namespace)
-      continue;
+    if (sys::namespace_at(proc_path(process, "/ns/pid").c_str()) != pid_namespace) continue;
     for (const std::string& thread : list_directory(proc_path(process, "/task"))) {
       if (own_number_of(proc_path(process, "/task/" + thread)) == number) return std::stoi(thread);
     }
@@ -86,15 +97,8 @@ pid_t find_thread(uint64_t pid_namespace, pid_t number) {
 bool is_init(pid_t process) { return own_number_of(proc_path(process)) == 1; }
 
 std::vector<pid_t> children_of(pid_t parent) {
-  std::vector<pid_t> children;
-  if (access("/proc/thread-self/children", F_OK) == 0) {
-    for (const std::string& thread : list_directory(proc_path(parent, "/task"))) {
-      std::istringstream words{read_file(proc_path(parent, "/task/" + thread + "/children")).value_or("")};
-      for (pid_t child = 0; words >> child;) children.push_back(child);
-    }
-    return children;
-  }
-  children = other_processes();  // not every kernel keeps that list
+  if (kernel_lists_children()) return listed_children(parent);
+  std::vector<pid_t> children = other_processes();
   std::erase_if(children, [&](pid_t process) {
     return read_task_status(proc_path(process)).value_or(TaskStatus{}).parent != parent;
   });
@@ -103,16 +107,12 @@ std::vector<pid_t> children_of(pid_t parent) {
 
 std::vector<pid_t> descendants_of(pid_t ancestor, pid_t spared) {
   std::multimap<pid_t, pid_t> by_parent;
-  const bool kernel_lists_them = access("/proc/thread-self/children", F_OK) == 0;
-  for (const pid_t process : kernel_lists_them ? std::vector<pid_t>{} : own_processes())
+  for (const pid_t process : kernel_lists_children() ? std::vector<pid_t>{} : own_processes())
     by_parent.emplace(read_task_status(proc_path(process)).value_or(TaskStatus{}).parent, process);
   std::vector<pid_t> found{ancestor};
   for (size_t index = 0; index < found.size(); ++index) {
     const pid_t parent = found[index];
-    for (const std::string& thread : list_directory(proc_path(parent, "/task"))) {
-      std::istringstream words{read_file(proc_path(parent, "/task/" + thread + "/children")).value_or("")};
-      for (pid_t child = 0; words >> child;) by_parent.emplace(parent, child);
-    }
+    for (const pid_t child : listed_children(parent)) by_parent.emplace(parent, child);
     while (const auto child = by_parent.extract(parent)) {
       if (child.mapped() != spared) found.push_back(child.mapped());
     }

@@ -105,6 +105,11 @@ inline int rename(int from_dir, const char* from, int to_dir, const char* to, un
 inline long seek(int fd, off_t offset, int whence) { return call(SYS_lseek, fd, offset, whence); }
 inline int fcntl(int fd, int command, long argument = 0) { return status(SYS_fcntl, fd, command, argument); }
 inline pid_t process_id() { return status(SYS_getpid); }
+// Stands for one of a process's namespaces, given its link in /proc. Zero if that cannot be read.
+inline uint64_t namespace_at(const char* path) {
+  struct stat space {};
+  return stat(AT_FDCWD, path, space, 0) == 0 ? space.st_ino : 0;
+}
 
 using ReadClock = int(clockid_t, timespec*);
 inline constinit std::atomic<ReadClock*> vdso_clock{nullptr};

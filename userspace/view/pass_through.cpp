@@ -16,7 +16,7 @@ namespace sea::view {
 namespace {
 
 std::optional<int32_t> watchable_id(Table& table) {
-  const int32_t id = namespace_at("/proc/self/ns/pid") != 0 ? process_on_node(table) : 0;
+  const int32_t id = sys::namespace_at("/proc/self/ns/pid") != 0 ? process_on_node(table) : 0;
   return id != 0 ? std::optional{id} : std::nullopt;
 }
 

@@ -15,19 +15,15 @@ struct Numbers {
 int32_t number_on_node(Table& table, int32_t own, Numbers& known) {
   if (own == known.own && known.on_node != 0) return known.on_node;
   if (is_in_nodes_namespace(table)) return (known = {own, own}).on_node;
-  const Request request{.type = RequestType::find_thread, .process = own, .pid_namespace = namespace_at(kOwnNamespace)};
+  const Request request{
+      .type = RequestType::find_thread, .process = own, .pid_namespace = sys::namespace_at(kOwnNamespace)};
   return (known = {own, send_request(table, request).thread}).on_node;
 }
 
 }  // namespace
 
-uint64_t namespace_at(const char* path) {
-  struct stat status {};
-  return sys::stat(AT_FDCWD, path, status, 0) == 0 ? status.st_ino : 0;
-}
-
 bool is_in_nodes_namespace(const Table& table) {
-  const uint64_t own = namespace_at(kOwnNamespace);
+  const uint64_t own = sys::namespace_at(kOwnNamespace);
   return own == 0 || own == table.settings().pid_namespace;
 }
 

@@ -5,8 +5,6 @@
 
 namespace sea::view {
 
-// Stands for one of this process's namespaces, given its link in /proc. Zero if that cannot be read.
-uint64_t namespace_at(const char* path);
 // True in doubt.
 bool is_in_nodes_namespace(const Table& table);
 

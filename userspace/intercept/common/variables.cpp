@@ -130,7 +130,7 @@ char* take_variable(std::string_view name) {
   return value;
 }
 
-[[gnu::hot]] bool is_preloading(std::string_view name) {
+bool is_preloading(std::string_view name) {
   const char* list = find_variable(environ, kPreload);
   return list != nullptr && lists(list, name);
 }

@@ -23,7 +23,7 @@ constexpr Variables kVariables{view::kRunVariable, "SEA_RUN_ADDED", false, view:
 
 [[gnu::hot]] void hide_added_variables() { hide_variables(kVariables); }
 
-[[gnu::hot]] bool is_preloaded() { return is_preloading(kLibraryName); }
+bool is_preloaded() { return is_preloading(kLibraryName); }
 
 long without_library(char* const* environment, FunctionRef<long(char* const*)> use) {
   const char* run = find_variable(environment, view::kRunVariable);

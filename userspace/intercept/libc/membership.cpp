@@ -53,8 +53,9 @@ bool has_one_thread() {
     return state;
   }
   const char* directory = find_variable(environ, view::kRunVariable);
+  const char* engine = find_variable(environ, view::kEngineVariable);
   const bool joined = directory != nullptr && attach(directory) &&
-                      view::find_container(table, find_variable(environ, view::kEngineVariable), is_preloaded());
+                      view::find_container(table, engine, engine != nullptr && is_preloaded());
   return membership = joined ? Membership::member : Membership::outsider;
 }
 

@@ -255,12 +255,10 @@ bool apply_manifest(const Manifest& manifest, view::Table& table) {
     is_stored &= stored.size == bytes.size();
     return stored;
   };
-  struct stat pid_namespace {};
-  sys::stat(AT_FDCWD, "/proc/self/ns/pid", pid_namespace, 0);
   settings.run_id = manifest.run_id;
   settings.user = geteuid();
   settings.supervisor = manifest.supervisor;
-  settings.pid_namespace = pid_namespace.st_ino;
+  settings.pid_namespace = sys::namespace_at("/proc/self/ns/pid");
   settings.started_at = manifest.started_at;
   settings.has_direct_rule = manifest.has_direct_rule;
   settings.has_pack_rule = manifest.has_pack_rule;

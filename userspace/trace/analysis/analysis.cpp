@@ -76,8 +76,7 @@ std::string Analysis::blind_spots() const {
                : "The eBPF collector cannot see into 32-bit programs, or those that gain privilege: " + names +
                      (count > kMostNamed ? ", ..." : ".");
   return "The preload collector cannot see the dynamic linker, io_uring, set-uid programs, or static and Go ones that "
-         "it may "
-         "not trap" +
+         "it may not trap" +
          (names.empty() ? "." : " (here: " + names + (count > kMostNamed ? ", ...)." : ")."));
 }
 

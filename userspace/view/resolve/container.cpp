@@ -48,7 +48,7 @@ bool leave_bound_files_to_base(Table& table) {
 bool find_container(Table& table, const char* engine, bool has_library) {
   if (engine == nullptr && table.header().containers_entered == 0) return true;
   if (!is_in_nodes_namespace(table)) table.share_among_namespaces();
-  const uint64_t mount_namespace = namespace_at("/proc/self/ns/mnt");
+  const uint64_t mount_namespace = sys::namespace_at("/proc/self/ns/mnt");
   Container found = recorded(table, mount_namespace);
   bool is_first = false;
   if (engine != nullptr) {
