@@ -20,7 +20,8 @@ may_include(uring_flusher/encode ${io})
 may_include(uring_flusher/recovery ${io} uring_flusher/common)
 may_include(uring_flusher/flush ${below_flush})
 may_include(uring_flusher/space ${below_flush} uring_flusher/flush)
-may_include(uring_flusher/prefetch ${below_flush} uring_flusher/space)
+may_include(uring_flusher/cache)
+may_include(uring_flusher/prefetch ${below_flush} uring_flusher/cache uring_flusher/space)
 may_include(uring_flusher/pack ${below_flush} uring_flusher/flush uring_flusher/space uring_flusher/prefetch)
 may_include(uring_flusher/schedule ${below_schedule})
 may_include(uring_flusher/requests ${below_schedule} uring_flusher/schedule)
@@ -51,7 +52,8 @@ may_include(userspace/trace/collect userspace/trace/format userspace/launch user
 
 may_include(userspace/history userspace/support userspace/launch userspace/run userspace/trace/format policies)
 may_include(userspace/cli userspace/support userspace/table userspace/view userspace/launch userspace/run
-            userspace/trace userspace/history policies uring_flusher/mover.h userspace/intercept/programs/program.h)
+            userspace/trace userspace/history policies uring_flusher/mover.h uring_flusher/cache
+            userspace/intercept/programs/program.h)
 
 # Pure code reads no file, clock or environment. It includes only pure code, and no system header that matches below.
 pure(policies userspace/support/error.h userspace/support/function_ref.h userspace/support/nanoseconds.h

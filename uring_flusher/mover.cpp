@@ -19,9 +19,10 @@ constexpr Nanoseconds kReviewInterval = 100 * kMillisecond;
 
 }  // namespace
 
-Mover::Mover(view::Table& table, std::unique_ptr<Engine> engine, Role role, Nanoseconds retry_timeout)
+Mover::Mover(view::Table& table, std::unique_ptr<Engine> engine, Role role, Nanoseconds retry_timeout, NodeCache* cache)
     : role_{role},
       retry_timeout_{retry_timeout},
+      cache_{cache},
       loop_{std::move(engine)},
       context_{table, loop_, role == Role::recovery} {
   background_.turn(role == Role::supervisor);
@@ -33,7 +34,7 @@ Mover::Mover(view::Table& table, std::unique_ptr<Engine> engine, Role role, Nano
   loop_.spawn(moved_.serve());
   loop_.spawn(hear_doorbell());
   loop_.spawn(keep_up());
-  if (role == Role::supervisor) loop_.spawn(prefetch_by_rules(context_, fetcher_));
+  if (role == Role::supervisor) loop_.spawn(prefetch_by_rules(context_, prefetcher_.fetcher()));
 }
 
 Mover::~Mover() { loop_.abandon_tasks(); }
@@ -69,11 +70,8 @@ Task<> Mover::keep_up() {
     table.header().mover_wants_events = 1;
     const bool job_is_busy = events_.read();
     if (job_is_busy) table.header().mover_wants_events = 0;
+    prefetcher_.keep_up();
     requests_.take_requests();
-    for (const view::Event& read : reads_.take_reads()) {
-      if (read.local) fetcher_.note_used(read.local);
-      if (role_ == Role::supervisor) read_ahead_.note_read(read.entry, static_cast<bool>(read.local));
-    }
     if (background_.is_on()) {
       background_.start_due_work();
       space_.tend();

@@ -5,8 +5,7 @@
 #include <functional>
 #include <set>
 
-#include "uring_flusher/prefetch/read_ahead.h"
-#include "uring_flusher/prefetch/read_log.h"
+#include "uring_flusher/prefetch/prefetcher.h"
 #include "uring_flusher/requests/request_server.h"
 #include "uring_flusher/schedule/background_flusher.h"
 
@@ -29,8 +28,8 @@ struct Outcome {
 
 class Mover {
  public:
-  Mover(view::Table& table, std::unique_ptr<Engine> engine, Role role,
-        Nanoseconds retry_timeout = kDefaultRetryTimeout);
+  Mover(view::Table& table, std::unique_ptr<Engine> engine, Role role, Nanoseconds retry_timeout = kDefaultRetryTimeout,
+        NodeCache* cache = nullptr);
   ~Mover();
 
   // Nothing happens but while someone runs the loop.
@@ -43,6 +42,9 @@ class Mover {
 
   // For finish() to wait on too: `find` names a file on the base that a leftover process is writing, if any.
   void watch_writers_in_place(std::function<std::string()> find) { written_in_place_ = std::move(find); }
+  // Has `survey` answer for each new program of the job's: see view/software.h.
+  void survey_programs(RequestServer::Survey survey) { requests_.survey = std::move(survey); }
+
   // Waits for writers, discards scratch, and brings the base level for good.
   Task<Outcome> finish();
 
@@ -51,7 +53,7 @@ class Mover {
   [[nodiscard]] bool compromised() const { return context_.integrity().is_suspect(); }
 
   [[nodiscard]] const std::set<std::string>& unintercepted() const { return requests_.unintercepted(); }
-  [[nodiscard]] const Inputs& inputs() const { return reads_.inputs(); }
+  [[nodiscard]] Prefetcher& prefetcher() { return prefetcher_; }
   [[nodiscard]] const Barrier::Progress& progress() const { return barrier_.progress(); }
   [[nodiscard]] uint64_t bytes_copied() const { return copier_.bytes_copied(); }
   // A file that finish() is waiting for the job to close, if any.
@@ -66,6 +68,7 @@ class Mover {
 
   Role role_;
   Nanoseconds retry_timeout_;
+  NodeCache* cache_;
   // Each part is given those before it that it needs.
   Loop loop_;
   Context context_;
@@ -82,9 +85,7 @@ class Mover {
   MovedFiles moved_{context_, directories_};
   Migrator migrator_{context_, directories_, temporaries_, copier_, flusher_, moved_};
   Evictor evictor_{context_, events_, migrator_};
-  ReadLog reads_{context_.table, events_};
-  Fetcher fetcher_{context_, evictor_, copier_};
-  ReadAhead read_ahead_{context_, fetcher_};
+  Prefetcher prefetcher_{context_, events_, evictor_, copier_, cache_, role_ == Role::supervisor};
   FlushScheduler scheduler_{context_, events_, writers_};
   Packer packer_{context_, directories_, temporaries_, [this] { return scheduler_.files_being_written(); }};
   Barrier barrier_{context_, scheduler_, directories_, temporaries_, flusher_,
@@ -95,12 +96,12 @@ class Mover {
                       {.flush_closed = std::bind_front(&Mover::flush_closed, this),
                        .flush_earlier = std::bind_front(&Barrier::flush_earlier, &barrier_),
                        .flush_in_order = std::bind_front(&Barrier::flush_in_order, &barrier_),
-                       .evict_unused = std::bind_front(&Fetcher::give_back, &fetcher_)}};
+                       .evict_unused = std::bind_front(&Fetcher::give_back, &prefetcher_.fetcher())}};
   Unpacker unpacker_{context_, space_};
   BackgroundFlusher background_{context_, scheduler_, barrier_, directories_, flusher_,
                                 remover_, evictor_,   retrier_, alarm_};
-  RequestServer requests_{context_, barrier_, scheduler_, directories_, evictor_, migrator_,
-                          space_,   fetcher_, unpacker_,  retrier_,     alarm_,   retry_timeout_};
+  RequestServer requests_{context_, barrier_,    scheduler_, directories_, evictor_, migrator_,
+                          space_,   prefetcher_, unpacker_,  retrier_,     alarm_,   retry_timeout_};
 
   bool has_evicted_after_loss_ = false;
   std::string waiting_for_;

@@ -78,7 +78,8 @@ Automaton Automaton::repeated(size_t least, std::optional<size_t> most) const {
 
 void Automaton::write_rule(const Decision& decision, std::vector<RuleWord>& program, Also also,
                            std::span<const RuleWord> ranges) const {
-  const rule_program::Header header{.action = static_cast<uint32_t>(decision.action) & 0x1f,
+  const rule_program::Header header{.action = static_cast<uint32_t>(decision.action) & 0xf,
+                                    .stable = decision.stable,
                                     .also = static_cast<uint32_t>(also) & 3,
                                     .prefetch = decision.prefetch,
                                     .states = static_cast<uint32_t>(code_.size() + 1) & kFieldMask,

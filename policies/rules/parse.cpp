@@ -30,8 +30,8 @@ constexpr std::array<std::string_view, 6> kTopKeys{"version", "learned", "flush"
 constexpr std::array<std::string_view, 2> kLimitKeys{"bandwidth", "requests"};
 constexpr std::array<std::string_view, 2> kPrefetchKeys{"budget", "automatic"};
 constexpr std::array<std::string_view, 2> kFlushKeys{"delay", "checkpoint"};
-constexpr std::array<std::string_view, 8> kRuleKeys{"glob", "regex", "action", "prefetch",
-                                                    "size", "also",  "narrow", "ranges"};
+constexpr std::array<std::string_view, 9> kRuleKeys{"glob", "regex",  "action", "prefetch", "size",
+                                                    "also", "narrow", "ranges", "stable"};
 
 bool is_among(std::string_view word, Words words) { return std::ranges::find(words, word) != words.end(); }
 size_t line_of(const toml::node& node) { return node.source().begin.line; }
@@ -191,6 +191,11 @@ class PolicyReader {
              "an archive is unpacked when the job first looks inside, and cannot be prefetched; remove one of the two");
     if (const toml::node* narrow = table.get("narrow")) read_narrow(*narrow, rule);
     if (const toml::node* ranges = table.get("ranges")) read_ranges(*ranges, rule);
+    if (const toml::node* stable = table.get("stable")) {
+      rule.stable = truth_of(*stable, "stable");
+      if (rule.stable && rule.action == Action::direct)
+        refuse(*stable, "a direct file is shared with other nodes, and so is not stable; remove one of the two");
+    }
     return rule;
   }
 
@@ -258,6 +263,7 @@ class PolicyReader {
     const auto* const known = std::ranges::find(kActionNames, word);
     if (known != kActionNames.end()) return static_cast<Action>(known - kActionNames.begin());
     if (word == "narrow") refuse(node, R"("narrow" is not an action; write narrow = "float16")");
+    if (word == "stable") refuse(node, R"("stable" is not an action; write stable = true)");
     if (word == "prefetch") refuse(node, "\"prefetch\" is not an action; write prefetch = true");
     refuse(node, "unknown action " + in_quotes(text) + "; " + suggestion(text, kActionNames));
   }

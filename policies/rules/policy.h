@@ -50,9 +50,10 @@ struct Rule {
   Also also = Also::nothing;  // with Also::prefetch, `prefetch` is set too
   bool narrow = false;
   std::vector<RuleWord> ranges;  // the only parts to prefetch: starts and ends in kibibytes, in order and apart
+  bool stable = false;
 
   [[nodiscard]] bool only_changes_speed() const {
-    return !narrow && (action == Action::flush || action == Action::move || action == Action::defer);
+    return !narrow && !stable && (action == Action::flush || action == Action::move || action == Action::defer);
   }
 };
 

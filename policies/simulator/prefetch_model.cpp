@@ -108,8 +108,7 @@ Task<> PrefetchModel::fetch(uint32_t entry, bool is_speculative) {
   co_await run_.base.reach(entry);
   co_await run_.base.ask(requests::kOpen);
   if (is_small) co_await run_.base.read(entry, size, BaseModel::kReadAhead, 2, Capped::no);
-  const bool is_affordable = size <= budget_ && (!is_speculative || size <= std::min(streams_.bytes_allowed(),
-                                                                                     schedule::kLargestAwaitedFetch));
+  const bool is_affordable = size <= budget_ && (!is_speculative || size <= streams_.bytes_allowed());
   if (is_affordable && is_speculative) streams_.bytes_allowed() -= size;
   if (is_affordable && is_small) place(entry);
   if (is_affordable && !is_small) co_await transfer(entry);
@@ -167,7 +166,7 @@ Task<bool> PrefetchModel::open(uint32_t entry) {
   if (file.is_unused) {
     run_.outcome.bytes_prefetched_in_vain -= run_.base.size_of(entry);
     tiers_.note_used(entry);
-    if (file.is_speculative || run_.action_of(entry) == Action::move) run_.clock.spawn(drop_later(entry));
+    if (run_.action_of(entry) == Action::move) run_.clock.spawn(drop_later(entry));
   }
   const bool is_first = !std::exchange(file.was_opened, true) && run_.workload.entries[entry].existed;
   if (is_first && !is_cached) tiers_.fewer_unused.wake_all(run_.clock);
@@ -179,8 +178,7 @@ void PrefetchModel::note_read(uint32_t entry, bool was_fetched) {
   const uint32_t directory = run_.base.directory_of(entry);
   if (directory == kNone) return;
   const uint32_t above = run_.base.directory_of(directory);
-  const auto is_sibling = [&](uint32_t other) { return above != kNone && run_.base.directory_of(other) == above; };
-  const Streams::Advice advice = streams_.note_read(directory, name_of(entry), was_fetched, bytes_read_, is_sibling);
+  const Streams::Advice advice = streams_.note_read({directory, above, name_of(entry), was_fetched, true}, bytes_read_);
   if (advice.moved_on) run_.clock.spawn(start_next_directories(advice.stream));
   if (advice.start) run_.clock.spawn(start(advice.stream));
   spend();
@@ -188,7 +186,7 @@ void PrefetchModel::note_read(uint32_t entry, bool was_fetched) {
 
 std::vector<PrefetchModel::Name> PrefetchModel::names_in(uint32_t directory) const {
   std::vector<Name> names;
-  if (run_.plan.contents[directory].size() > schedule::kLargestDirectory) return names;
+  if (run_.plan.contents[directory].size() > schedule::kLargeDirectory) return names;
   for (const uint32_t entry : run_.plan.contents[directory]) names.push_back({name_of(entry), entry});
   return names;
 }
@@ -196,7 +194,7 @@ std::vector<PrefetchModel::Name> PrefetchModel::names_in(uint32_t directory) con
 Task<> PrefetchModel::start(Streams::StreamPointer stream) {
   if (std::exchange(stream->started, true)) co_return {};
   co_await list(stream->directory);
-  Streams::fill(*stream, names_in(stream->directory), [&](const Name& each) {
+  streams_.fill(stream, names_in(stream->directory), [&](const Name& each) {
     return run_.workload.entries[each.entry].type == Entry::file && run_.action_of(each.entry) != Action::direct;
   });
   spend();

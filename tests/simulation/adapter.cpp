@@ -100,13 +100,16 @@ view::Result call_at(view::Table& table, Location& at, const Call& call, std::st
     case Call::readlink:
       return view::inspect(at, on_real_file);
     case Call::stat:
-      return view::inspect_status(at, [&](At real) -> long {
-        struct stat status {};
-        const int error = sys::stat(real.dir, real.path, status);
-        if (error == 0) view::present(table, status);
-        text = error == 0 ? summary_of(status) : "";
-        return error;
-      });
+      return view::inspect_status(
+          at,
+          [&](At real) -> long {
+            struct stat status {};
+            const int error = sys::stat(real.dir, real.path, status);
+            if (error == 0) view::present(table, status);
+            text = error == 0 ? summary_of(status) : "";
+            return error;
+          },
+          [&](struct stat known) -> long { return view::present(table, known), text = summary_of(known), 0; });
     default: {
       const view::Result opened = view::open(at, O_RDONLY | O_DIRECTORY, 0);
       if (!opened.succeeded()) return opened;

@@ -126,11 +126,14 @@ long Sandbox::chmod(const std::string& path, mode_t mode) {
 struct stat Sandbox::status(const std::string& path) {
   struct stat result {};
   at(path, Follow::no, [&](Location& found) {
-    return view::inspect_status(found, [&](At real) -> long {
-      const int error = sys::stat(real.dir, real.path, result);
-      if (error == 0) view::present(table, result);
-      return error;
-    });
+    return view::inspect_status(
+        found,
+        [&](At real) -> long {
+          const int error = sys::stat(real.dir, real.path, result);
+          if (error == 0) view::present(table, result);
+          return error;
+        },
+        [&](const struct stat& known) -> long { return view::present(table, result = known), 0; });
   });
   return result;
 }

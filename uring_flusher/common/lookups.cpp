@@ -1,5 +1,7 @@
 #include "uring_flusher/common/lookups.h"
 
+#include "table/areas.h"
+
 namespace sea::mover {
 
 std::optional<Placed> read_entry(view::Table& table, Handle<Entry> entry) {
@@ -65,8 +67,7 @@ Task<long> last_look(Context& context, At at, struct stat& status) {
 
 std::vector<std::string> base_directories(const view::Table& table) {
   std::vector<std::string> directories;
-  for (size_t base = 0; base < table.settings().base_count; ++base)
-    directories.emplace_back(table[table.settings().bases[base].path]);
+  for (const view::Base& root : view::roots_of(table)) directories.emplace_back(table[root.path]);
   return directories;
 }
 

@@ -1,6 +1,8 @@
 #include "uring_flusher/prefetch/fetcher.h"
 
 #include "policies/schedule/space_limits.h"
+#include "support/files.h"
+#include "table/copies.h"
 #include "table/inode_map.h"
 #include "view/read_cache.h"
 #include "view/resolve/base_path.h"
@@ -12,27 +14,15 @@ namespace {
 constexpr Nanoseconds kLongestPause = kSecond;
 constexpr Nanoseconds kLongestWaitForAllowance = 5 * kSecond;
 
-// Blocks. False if a copy could not stand in for the file.
-bool open_source(const std::string& path, Fd& source, struct stat& status) {
-  source = Fd{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
-  if (!source || sys::fstat(source.get(), status) != 0 || !S_ISREG(status.st_mode) || status.st_nlink != 1)
-    return false;
-  sys::fcntl(source.get(), F_SETFL, 0);
-  const bool may_have_holes = status.st_blocks * 512 < status.st_size && status.st_size > schedule::kSmallFetch;
-  return !may_have_holes || sys::seek(source.get(), 0, SEEK_HOLE) == status.st_size;
-}
-
-bool is_unchanged(int fd, const struct stat& before) {
-  struct stat after {};
-  return sys::fstat(fd, after) == 0 && view::Version::of(after).matches(view::Version::of(before));
-}
+using Cause = FetchRequest::Cause;
 
 }  // namespace
 
-Fetcher::Fetcher(Context& context, Evictor& evictor, Copier& flushes)
+Fetcher::Fetcher(Context& context, Evictor& evictor, Copier& flushes, NodeCache* cache)
     : context_{context},
       evictor_{evictor},
       flushes_{flushes},
+      cache_{cache},
       copier_{context.loop, Copier::Source::base},
       range_reader_{context},
       worth_waiting_for_{context.loop},
@@ -40,11 +30,16 @@ Fetcher::Fetcher(Context& context, Evictor& evictor, Copier& flushes)
       medium_files_{context.loop, schedule::kMediumFetchesAtOnce},
       large_files_{context.loop} {}
 
-void Fetcher::add(Handle<Entry> entry, int64_t* allowance) {
-  queue_.push_back({entry, allowance});
+void Fetcher::add(const FetchRequest& request) {
+  queue_.push_back(request);
   if (workers_ == context_.shares.depth) return;
   ++workers_;
   context_.loop.spawn(work());
+}
+
+void Fetcher::add(Handle<Entry> entry, std::span<const RuleWord> ranges) {
+  if (!ranges.empty()) return range_reader_.add(entry, ranges, budget());
+  add({entry, context_.table.settings().rules_are_remembered ? Cause::guess : Cause::rule});
 }
 
 Task<> Fetcher::work() {
@@ -53,29 +48,29 @@ Task<> Fetcher::work() {
     if (queue_.empty()) break;
     const FetchRequest request = queue_.front();
     queue_.pop_front();
-    co_await fetch(request);
+    if (!read_entry(context_.table, request.entry).value_or(Placed{}).entry.cache_file) co_await fetch(request);
   }
   --workers_;
   co_return {};
 }
 
-bool Fetcher::begin(Fetch& fetch) {
+std::optional<Fetcher::Fetch> Fetcher::begin(const FetchRequest& request) {
   view::Table& table = context_.table;
-  const Handle<Entry> entry = fetch.request.entry;
+  const Handle<Entry> entry = request.entry;
   Transaction tx{table};
   if (!table.alive(entry) || tx[entry.ref].cache_file || !view::may_be_cached(table, tx[entry.ref]) || !tx.admit())
-    return false;
-  fetch.cache_file = {tx.allocate<Local>(), table.new_serial()};
-  Local& cached = tx.edit(fetch.cache_file.ref);
-  cached.serial = fetch.cache_file.serial;
+    return {};
+  const Handle<Local> copy{tx.allocate<Local>(), table.new_serial()};
+  Local& cached = tx.edit(copy.ref);
+  cached.serial = copy.serial;
   cached.links = 1;
   cached.first_name = entry.ref;
   cached.kind = Kind::file;
-  cached.source.begin_fill(fetch.request.allowance != nullptr || table.settings().rules_are_remembered);
-  tx.edit(entry.ref).cache_file = fetch.cache_file.ref;
-  fetch.path = absolute_path(table, entry.ref);
-  fetch.started = tx.now();
-  return true;
+  cached.source.begin_fill(request.cause);
+  tx.edit(entry.ref).cache_file = copy.ref;
+  // An open asks the server in any case, but the cache is read on the strength of a look alone.
+  const view::Ask who = has_cache() ? view::way_to_recheck(table, entry.ref) : view::Ask::client;
+  return Fetch{request, copy, tx.now(), {absolute_path(table, entry.ref), cache_}, who};
 }
 
 bool Fetcher::is_wanted(const Fetch& fetch) const {
@@ -85,48 +80,73 @@ bool Fetcher::is_wanted(const Fetch& fetch) const {
 }
 
 Task<> Fetcher::fetch(FetchRequest request) {
-  Fetch fetch{request};
-  if (!begin(fetch)) co_return {};
+  view::Table& table = context_.table;
+  const Entry known = read_entry(table, request.entry).value_or(Placed{}).entry;
+  if (known.cache_file) co_return co_await await(request.entry);
+  if (known.version.size > request.most_bytes && !has_cache()) co_return {};
+  std::optional<Fetch> begun = begin(request);
+  if (!begun) co_return {};
+  Fetch& fetch = *begun;
   bool arrived = false;
   bool suitable = false;
   {
     const KeyedSemaphore::Permit awaited = co_await worth_waiting_for_.enter(request.entry.serial);
-    co_await context_.loop.fetch([&] {
-      suitable = open_source(fetch.path, fetch.source, fetch.status);
-      fetch.small = suitable && fetch.status.st_size <= schedule::kSmallFetch;
-      if (fetch.small) {
-        // A byte to spare shows whether it has grown.
-        fetch.contents.resize(fetch.status.st_size + 1);
-        suitable = sys::call(SYS_pread64, fetch.source.get(), fetch.contents.data(), fetch.contents.size(), 0) ==
-                   fetch.status.st_size;
-      }
-      if (fetch.small || !suitable) fetch.source = Fd{};
-      return 0;
-    });
-    const off_t size = fetch.status.st_size;
-    if (fetch.small) context_.loop.limiter().note_bytes(size, sys::now());
-    suitable =
-        suitable && size <= budget() &&
-        (request.allowance == nullptr || size <= (fetch.small ? *request.allowance : schedule::kLargestAwaitedFetch));
-    if (suitable && fetch.small && request.allowance != nullptr) *request.allowance -= size;
-    if (suitable && fetch.small)
-      arrived = place(fetch) && sys::call(SYS_pwrite64, fetch.target.get(), fetch.contents.data(), size, 0) == size &&
-                commit(fetch);
+    suitable = co_await reach(fetch);
+    if (suitable && fetch.is_read)
+      arrived = place(fetch) && write_all(fetch.target.get(), fetch.contents) == 0 && commit(fetch);
   }
-  if (suitable && !fetch.small) arrived = co_await transfer(fetch);
+  if (suitable && !fetch.is_read) arrived = co_await transfer(fetch);
   if (!arrived) {
     forget_unused(fetch.cache_file.serial);
-    if (Transaction tx{context_.table}; context_.table.alive(fetch.cache_file))
-      view::free_cache_file(tx, request.entry.ref);
+    if (Transaction tx{table}; table.alive(fetch.cache_file)) view::free_cache_file(tx, request.entry.ref);
     if (fetch.target_path.size() > 0) sys::unlink(AT_FDCWD, fetch.target_path.c_str());
+    // Its size is worth knowing, for the next time that it is asked for.
+    const std::optional<Placed> placed = read_entry(table, request.entry);
+    if (placed && fetch.size() > 0 && path_of(table, request.entry) == fetch.source.path())
+      view::record_observation(table, placed->parent, placed->name, fetch.source.status(), fetch.started);
   }
-  if (fetch.source) co_await context_.loop.close(fetch.source.release());
+  if (arrived && request.cause != Cause::use && on_prefetched) on_prefetched(request.entry);
+  if (fetch.source.fd() >= 0) co_await context_.loop.close(fetch.source.release());
   co_return {};
 }
 
+// Learns the file's size, and reads a small one in the same step. False if it is not to be fetched.
+Task<bool> Fetcher::reach(Fetch& fetch) {
+  const FetchRequest& request = fetch.request;
+  const int64_t room = budget();
+  bool suitable = false;
+  const auto step = [&] {
+    SourceFile& source = fetch.source;
+    const bool looks_first = has_cache() || request.most_bytes <= schedule::kMediumFetch;
+    if (!(looks_first ? source.look(fetch.way_to_look) : source.open()) || fetch.size() > room) return 0;
+    // Lock files are mostly empty, and there is nothing in one to keep.
+    if (request.is_awaited && fetch.size() == 0 && request.most_bytes <= schedule::kSmallFetch) return 0;
+    if (fetch.size() <= schedule::kSmallFetch) {
+      suitable = fetch.is_read = source.read_whole(fetch.contents);
+      source.close();
+    } else {
+      fetch.is_in_cache = source.is_in_cache();
+      suitable = fetch.is_in_cache || (fetch.size() <= request.most_bytes && (source.fd() >= 0 || source.open()));
+    }
+    return 0;
+  };
+  // The job has no cap, and its own read would not have queued.
+  if (request.is_awaited) co_await context_.loop.call_locally("fetch", step);
+  if (!request.is_awaited) co_await context_.loop.fetch(step);
+  if (!fetch.is_read || request.is_awaited || fetch.source.came_from_cache()) co_return suitable;
+  context_.loop.limiter().note_bytes(fetch.size(), sys::now());
+  if (request.allowance != nullptr) *request.allowance -= fetch.size();
+  co_return suitable;
+}
+
 Task<bool> Fetcher::transfer(Fetch& fetch) {
-  const off_t size = fetch.status.st_size;
-  const KeyedSemaphore::Permit turn = co_await (size > schedule::kMediumFetch ? large_files_ : medium_files_).enter();
+  const off_t size = fetch.size();
+  const bool is_awaited = fetch.request.is_awaited;
+  std::optional<KeyedSemaphore::Permit> turn;
+  if (!is_awaited) {
+    KeyedSemaphore::Permit pass = co_await (size > schedule::kMediumFetch ? large_files_ : medium_files_).enter();
+    turn.emplace(std::move(pass));
+  }
   if (int64_t* allowance = fetch.request.allowance) {
     // What the job is reading now may pay for it.
     while (*allowance < size && is_wanted(fetch) && sys::now() < fetch.started + kLongestWaitForAllowance)
@@ -134,32 +154,77 @@ Task<bool> Fetcher::transfer(Fetch& fetch) {
     if (*allowance < size || !is_wanted(fetch)) co_return false;
     *allowance -= size;
   }
-  if (!has_room_for(size)) co_await wait_for_room(size, &fetch);
+  if (!is_awaited && fetch.request.cause != Cause::use && !has_room_for(size)) co_await wait_for_room(size, &fetch);
   if (!place(fetch)) co_return false;
-  const KeyedSemaphore::Permit awaited =
-      co_await worth_waiting_for_.enter(size <= schedule::kLargestAwaitedFetch ? fetch.request.entry.serial : 0);
+  const bool is_quick = fetch.is_in_cache ||
+                        (size <= schedule::kLargestAwaitedFetch && (is_awaited || fetch.request.cause != Cause::use));
+  const KeyedSemaphore::Permit awaited = co_await worth_waiting_for_.enter(is_quick ? fetch.request.entry.serial : 0);
   // Once the job has opened the base's file instead, what is read here still spares it the wait.
   const auto wanted = [&] {
     return !stopped() && context_.table.read([&] { return context_.table.alive(fetch.cache_file); });
   };
-  const StepResult step = co_await copier_.copy(fetch.source.get(), fetch.target.get(), size, wanted);
+  bool is_in_cache = fetch.is_in_cache;
+  if (!is_in_cache && has_cache()) is_in_cache = co_await fill_cache(fetch.source, wanted);
+  bool is_copied = false;
+  if (is_in_cache) {
+    co_await context_.loop.call_locally("read the cache", [&] {
+      const auto append = [&](std::string_view piece) { return write_all(fetch.target.get(), piece) == 0; };
+      return is_copied = fetch.source.read_from_cache(append), 0;
+    });
+  } else {
+    is_copied = co_await copy_from_base(fetch.source, fetch.target.get(), wanted);
+  }
+  co_return is_copied&& commit(fetch);
+}
+
+Task<bool> Fetcher::copy_from_base(SourceFile& source, int target, FunctionRef<bool()> wanted) {
+  const StepResult step = co_await copier_.copy(source.fd(), target, source.status().st_size, wanted);
   if (step.failed()) co_return false;
-  const long unchanged =
-      co_await context_.loop.call("stat", [&] { return is_unchanged(fetch.source.get(), fetch.status) ? 1 : 0; });
-  co_return unchanged == 1 && commit(fetch);
+  const long unchanged = co_await context_.loop.call("stat", [&] { return source.is_unchanged() ? 1 : 0; });
+  co_return unchanged == 1;
+}
+
+// For a source that is open. True if the cache has it afterwards.
+Task<bool> Fetcher::fill_cache(SourceFile& source, FunctionRef<bool()> wanted) {
+  std::unique_ptr<NodeCache::Draft> draft;
+  bool is_there = false;
+  co_await context_.loop.call_locally(
+      "claim", [&] { return draft = source.claim(), is_there = !draft && source.is_in_cache(), 0; });
+  if (!draft) co_return is_there;
+  const bool is_copied = co_await copy_from_base(source, draft->fd(), wanted);
+  co_await context_.loop.call_locally("store",
+                                      [&] { return is_there = is_copied && draft->commit(), draft.reset(), 0; });
+  co_return is_there;
+}
+
+Task<> Fetcher::store(Handle<Entry> entry) {
+  view::Table& table = context_.table;
+  const std::optional<Placed> placed = read_entry(table, entry);
+  if (!has_cache() || !placed || placed->entry.local || placed->entry.use.is_altered()) co_return {};
+  const KeyedSemaphore::Permit turn = co_await medium_files_.enter();
+  SourceFile source{path_of(table, entry), cache_};
+  const long is_open = co_await context_.loop.call("fetch", [&] { return source.open() ? 1 : 0; });
+  const auto always = [] { return true; };
+  if (is_open == 1) co_await fill_cache(source, always);
+  if (source.fd() >= 0) co_await context_.loop.close(source.release());
+  co_return {};
+}
+
+int64_t Fetcher::capacity() const {
+  int64_t capacity = 0;
+  for (const int64_t budget : context_.table.header().budget) capacity += budget;
+  return capacity;
 }
 
 int64_t Fetcher::budget() const {
-  const view::Table& table = context_.table;
-  int64_t capacity = 0;
-  for (const int64_t budget : table.header().budget) capacity += budget;
-  return schedule::prefetch_budget(capacity, table.settings().prefetch_budget);
+  return schedule::prefetch_budget(capacity(), context_.table.settings().prefetch_budget);
 }
 
 bool Fetcher::has_room_for(int64_t size) {
   const view::Table& table = context_.table;
   if (table.state().passes_through()) return false;
-  if (unused_bytes_ + size >= budget() && sys::now() > swept_at_ + kLongestPause / 10) {
+  const int64_t room = std::min(budget(), capacity() - schedule::room_for_copy(table.state().bytes_kept, capacity()));
+  if (unused_bytes_ + size >= room && sys::now() > swept_at_ + kLongestPause / 10) {
     swept_at_ = sys::now();
     std::vector<uint32_t> gone;
     for (const auto& [serial, cached] : unused_) {
@@ -168,7 +233,7 @@ bool Fetcher::has_room_for(int64_t size) {
     }
     for (const uint32_t serial : gone) forget_unused(serial);
   }
-  return schedule::fits_prefetch_budget(size, unused_bytes_, budget());
+  return schedule::fits_prefetch_budget(size, unused_bytes_, room);
 }
 
 Task<> Fetcher::wait_for_room(int64_t size, const Fetch* fetch) {
@@ -181,27 +246,29 @@ Task<> Fetcher::wait_for_room(int64_t size, const Fetch* fetch) {
   co_return {};
 }
 
-// Takes only what the job can spare: a quarter of each tier stays free for what it writes.
+// Takes only what the job can spare, and never the room of a copy that is being kept.
 bool Fetcher::place(Fetch& fetch) {
   view::Table& table = context_.table;
-  const int64_t size = fetch.status.st_size;
+  const int64_t size = (fetch.size() + 4095) / 4096 * 4096;
   if (!is_wanted(fetch)) return false;
   for (uint8_t tier = 0; tier < table.settings().tier_count; ++tier) {
     const int64_t room = view::room_in(table, tier);
-    const int64_t needed = schedule::room_wanted(size, table.state().used[tier] + room);
-    if (room < needed) evictor_.evict_clean(tier, needed - room);
+    const int64_t needed = schedule::room_for_copy(size, table.state().used[tier] + room);
+    if (room < needed) evictor_.evict_clean(tier, needed - room, Evictor::Kept::stay);
     if (room < needed && view::room_in(table, tier) < needed) continue;
     fetch.target_path = view::path_in_tier(table, fetch.cache_file, tier, Kind::file);
     fetch.target = Fd{sys::open(AT_FDCWD, fetch.target_path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                                (fetch.status.st_mode & 0777) | S_IRUSR)};
+                                (fetch.source.status().st_mode & 0777) | S_IRUSR)};
     Transaction tx{table};
     if (!table.alive(fetch.cache_file)) return false;
     tx.edit(fetch.cache_file.ref).tier = tier;
     struct stat full {};
-    full.st_blocks = (size + 4095) / 4096 * 8;
+    full.st_blocks = size / 512;
     view::charge(tx, fetch.cache_file.ref, full);
-    unused_.emplace(fetch.cache_file.serial, std::pair{fetch.cache_file, size});
-    unused_bytes_ += size;
+    if (fetch.request.cause != Cause::use) {
+      unused_.emplace(fetch.cache_file.serial, std::pair{fetch.cache_file, size});
+      unused_bytes_ += size;
+    }
     return static_cast<bool>(fetch.target);
   }
   return false;
@@ -209,7 +276,8 @@ bool Fetcher::place(Fetch& fetch) {
 
 bool Fetcher::commit(Fetch& fetch) {
   view::Table& table = context_.table;
-  const std::array<timespec, 2> times{fetch.status.st_atim, fetch.status.st_mtim};
+  const struct stat& status = fetch.source.status();
+  const std::array<timespec, 2> times{status.st_atim, status.st_mtim};
   struct stat local {};
   if (sys::call(SYS_utimensat, fetch.target.get(), nullptr, times.data(), 0) != 0 ||
       sys::fstat(fetch.target.get(), local) != 0)
@@ -217,55 +285,47 @@ bool Fetcher::commit(Fetch& fetch) {
   fetch.target = Fd{};
   const Ref<Entry> ref = fetch.request.entry.ref;
   Transaction tx{table};
-  if (!table.alive(fetch.cache_file) || !view::may_be_cached(table, tx[ref]) || !tx.admit()) return false;
+  if (!table.alive(fetch.cache_file)) return false;
+  // The edit comes first, so that a job which is about to change the file finds either the copy or its own mark heeded.
+  Entry& entry = tx.edit(ref);
+  if (!view::may_be_cached(table, entry) || table.header().changed_inodes.may_have(status.st_ino) || !tx.admit())
+    return false;
   // The path that was opened must still be this name's, and nothing newer may be known of the file.
-  const view::Version version = view::Version::of(fetch.status);
+  const view::Version version = view::Version::of(status);
   const bool overtaken = tx[ref].checked_at > fetch.started && !tx[ref].version.matches(version);
-  if (overtaken || table.state().distrust_before >= fetch.started || absolute_path(table, ref) != fetch.path ||
+  if (overtaken || table.state().distrust_before >= fetch.started || absolute_path(table, ref) != fetch.source.path() ||
       !view::has_stayed_put(table, ref, fetch.started))
     return false;
-  Entry& entry = tx.edit(ref);
   entry.version = version;
   entry.checked_at = std::max(entry.checked_at, fetch.started);
   Local& cached = tx.edit(fetch.cache_file.ref);
   cached.real = view::Identity::of(local);
-  cached.shown = {fetch.status.st_dev, view::shown_inode(table, view::Identity::of(fetch.status))};
-  cached.ownership = tx.allocate<view::Ownership>();
-  tx.edit(cached.ownership) = {fetch.status.st_mode, fetch.status.st_uid, fetch.status.st_gid};
-  cached.relinked_at = to_nanoseconds(fetch.status.st_ctim);
-  cached.source.end_fill();
+  cached.shown = {status.st_dev, view::shown_inode(table, view::Identity::of(status))};
+  cached.relinked_at = to_nanoseconds(status.st_ctim);
+  cached.source.end_fill(fetch.source.is_doubtful());
   view::edit_mapping(tx, cached.real).local = fetch.cache_file.ref;
-  ++table.header().report.files_prefetched;
-  table.header().report.bytes_prefetched += fetch.status.st_size;
+  view::remember_status(tx, ref, status);
+  view::index_copy(tx, fetch.cache_file.ref);
+  view::Report& report = table.header().report;
+  ++(cached.source.is_prefetched() ? report.files_prefetched : report.files_copied_on_use);
+  if (cached.source.is_prefetched()) report.bytes_prefetched += status.st_size;
+  if (fetch.source.came_from_cache() && (fetch.is_read || fetch.is_in_cache)) {
+    ++report.files_from_cache;
+    report.bytes_from_cache += status.st_size;
+  }
   return true;
 }
 
-Task<Failure> Fetcher::await(Handle<Entry> entry) {
-  const view::Settings& settings = context_.table.settings();
-  if (settings.most_bytes_a_second > 0 || settings.most_requests_a_second > 0)
-    co_return Failure{};  // the job has no cap
+Task<> Fetcher::await(Handle<Entry> entry) {
+  if (context_.loop.limiter().has_caps()) co_return {};  // the job has none
   flushes_.yield(true);
   const KeyedSemaphore::Permit pass = co_await worth_waiting_for_.enter(entry.serial);
   flushes_.yield(false);
-  co_return Failure{};
+  co_return {};
 }
 
 void Fetcher::forget_unused(uint32_t serial) {
   if (const auto cached = unused_.extract(serial)) unused_bytes_ -= cached.mapped().second;
-}
-
-void Fetcher::note_used(Handle<Local> cached) {
-  view::Table& table = context_.table;
-  const std::optional<Local> local = read_local(table, cached);
-
-  forget_unused(cached.serial);
-  if (!local) return;
-  evictor_.remember_cache_file(cached);
-  if (!local->source.is_speculative() &&
-      table.read([&] { return view::action_of(table, local->first_name); }) != Action::move)
-    return;
-  short_lived_.push_back(cached);
-  if (!std::exchange(watching_, true)) context_.loop.spawn(watch_used());
 }
 
 bool Fetcher::give_back(size_t tier, int64_t bytes) {
@@ -279,32 +339,6 @@ bool Fetcher::give_back(size_t tier, int64_t bytes) {
   for (const Handle<Local> cached : chosen) forget_unused(cached.serial);
   const std::vector<Handle<Local>> open = evictor_.evict(chosen);
   return open.size() < chosen.size();
-}
-
-// Nobody promised that a guessed file would not change, so whoever keeps its copy open must come to see that.
-Task<> Fetcher::watch_used() {
-  view::Table& table = context_.table;
-  while (!short_lived_.empty() && !stopped()) {
-    co_await context_.loop.sleep(view::kTrustFor);
-    const std::vector<Handle<Local>> open = evictor_.evict(std::exchange(short_lived_, {}));
-    short_lived_.insert(short_lived_.end(), open.begin(), open.end());
-    auto check = [&](size_t index) -> Task<> {
-      const std::optional<Local> local = read_local(table, open[index]);
-      if (!local || !local->source.is_speculative()) co_return {};
-      const Handle<Entry> entry = table.handle(local->first_name);
-      const std::optional<Placed> placed = read_entry(table, entry);
-      const std::string path = path_of(table, entry);
-      struct stat status {};
-      const long found = co_await context_.loop.stat({AT_FDCWD, path.c_str()}, status);
-      if (placed && found == 0 &&
-          (local->source.is_stale() || !placed->entry.version.matches(view::Version::of(status))))
-        static_cast<void>(co_await evictor_.drop_cache_file(entry));
-      co_return {};
-    };
-    co_await in_parallel(open.size(), kDepth, check);
-  }
-  watching_ = false;
-  co_return {};
 }
 
 }  // namespace sea::mover

@@ -1,71 +1,89 @@
-// Brings files from the base into a tier, in the order in which they are asked for. view/read_cache.h has the job's
-// side.
+// Brings files from the base into a tier. view/read_cache.h has the job's side.
 #pragma once
 
 #include <deque>
-#include <unordered_map>
+#include <functional>
+#include <map>
 
+#include "uring_flusher/cache/source_file.h"
+#include "uring_flusher/io/copier.h"
 #include "uring_flusher/prefetch/range_reader.h"
 #include "uring_flusher/space/evictor.h"
 
 namespace sea::mover {
 
+struct FetchRequest {
+  using Cause = view::Source::Cause;
+  Handle<Entry> entry;
+  Cause cause;
+  int64_t most_bytes = INT64_MAX;  // from the base; a larger file comes only from the node's cache
+  int64_t* allowance = nullptr;    // the bytes that guesses may still take
+  bool is_awaited = false;         // a call of the job's is waiting, so the fetch waits for nothing else
+};
+
 class Fetcher {
  public:
-  // `flushes` makes way while the job waits for a fetch.
-  Fetcher(Context& context, Evictor& evictor, Copier& flushes);
+  // `flushes` makes way while the job waits for a fetch. `cache` may be null.
+  Fetcher(Context& context, Evictor& evictor, Copier& flushes, NodeCache* cache);
 
-  // `allowance`, for a guess, is the bytes that guesses may still take.
-  void add(Handle<Entry> entry, int64_t* allowance = nullptr);
-  // All of it if there are no `ranges`, which a rule has.
-  void add(Handle<Entry> entry, std::span<const RuleWord> ranges) {
-    ranges.empty() ? add(entry) : range_reader_.add(entry, ranges, budget());
-  }
+  // Queues a fetch. They begin in order, as room allows.
+  void add(const FetchRequest& request);
+  // For a rule. All of the file if there are no `ranges`.
+  void add(Handle<Entry> entry, std::span<const RuleWord> ranges);
   [[nodiscard]] size_t waiting() const { return queue_.size(); }
-
   [[nodiscard]] bool stopped() const { return context_.table.state().phase != view::Phase::caching; }
 
-  // Finishes when the entry's cache file has arrived, or at once if the job had better read the base.
-  Task<Failure> await(Handle<Entry> entry);
+  // Finishes when the entry's cache file has arrived, or as soon as it is clear that none will come quickly.
+  Task<> fetch(FetchRequest request);
+  // Only into the node's cache, which takes a file even when the job has ended.
+  Task<> store(Handle<Entry> entry);
+  [[nodiscard]] bool has_cache() const { return cache_ != nullptr; }
+
   // The job has opened a cache file for the first time.
-  void note_used(Handle<Local> cache_file);
+  void note_used(Handle<Local> cache_file) { forget_unused(cache_file.serial); }
   // Evicts cache files that the job has yet to open, the last to be needed first. True if there were any.
   bool give_back(size_t tier, int64_t bytes);
+  // Of all tiers.
+  [[nodiscard]] int64_t capacity() const;
+
+  // Told of each file that has been fetched before the job asked.
+  std::function<void(Handle<Entry>)> on_prefetched;
 
  private:
-  struct FetchRequest {
-    Handle<Entry> entry;
-    int64_t* allowance;
-  };
   struct Fetch {
     FetchRequest request;
     Handle<Local> cache_file;
-    std::string path;
-    Nanoseconds started = 0;
-    Fd source;
-    struct stat status {};
-    bool small = false;
+    Nanoseconds started;
+    SourceFile source;
+    view::Ask way_to_look;
     std::string contents;  // of a small one
+    bool is_read = false;
+    bool is_in_cache = false;
     Fd target;
     view::TierPath target_path;
+
+    [[nodiscard]] int64_t size() const { return source.status().st_size; }
   };
 
   Task<> work();
-  Task<> fetch(FetchRequest request);
-  bool begin(Fetch& fetch);
+  std::optional<Fetch> begin(const FetchRequest& request);
+  Task<bool> reach(Fetch& fetch);
+  Task<bool> transfer(Fetch& fetch);
+  Task<bool> copy_from_base(SourceFile& source, int target, FunctionRef<bool()> wanted);
+  Task<bool> fill_cache(SourceFile& source, FunctionRef<bool()> wanted);
+  bool commit(Fetch& fetch);
+  Task<> await(Handle<Entry> entry);
   [[nodiscard]] bool is_wanted(const Fetch& fetch) const;
   [[nodiscard]] int64_t budget() const;
   [[nodiscard]] bool has_room_for(int64_t size);
   Task<> wait_for_room(int64_t size, const Fetch* fetch);
   bool place(Fetch& fetch);
-  Task<bool> transfer(Fetch& fetch);
-  bool commit(Fetch& fetch);
   void forget_unused(uint32_t serial);
-  Task<> watch_used();
 
   Context& context_;
   Evictor& evictor_;
   Copier& flushes_;
+  NodeCache* cache_;
   Copier copier_;
   RangeReader range_reader_;
   KeyedSemaphore worth_waiting_for_;
@@ -77,8 +95,6 @@ class Fetcher {
   std::map<uint32_t, std::pair<Handle<Local>, int64_t>> unused_;  // by serial, and so in order; with their sizes
   int64_t unused_bytes_ = 0;
   Nanoseconds swept_at_ = 0;
-  std::vector<Handle<Local>> short_lived_;  // used, and to be dropped once closed
-  bool watching_ = false;
 };
 
 }  // namespace sea::mover

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policies/schedule/read_streams.h"
+#include "uring_flusher/prefetch/copy_keeper.h"
 #include "uring_flusher/prefetch/directory_scanner.h"
 #include "uring_flusher/prefetch/fetcher.h"
 
@@ -9,22 +10,32 @@ namespace sea::mover {
 
 class ReadAhead {
  public:
-  ReadAhead(Context& context, Fetcher& fetcher) : context_{context}, fetcher_{fetcher}, scanner_{context} {}
+  ReadAhead(Context& context, Fetcher& fetcher, const CopyKeeper& keeper)
+      : context_{context}, fetcher_{fetcher}, keeper_{keeper}, scanner_{context} {}
 
   // The job has opened this file for the first time, on the base or as a copy.
-  void note_read(Handle<Entry> entry, bool was_fetched);
+  void note_read(const Placed& file, bool was_fetched);
+  // The job is listing this directory for the first time.
+  void note_listing(Handle<Entry> directory);
 
  private:
-  using Streams = schedule::ReadStreams<Handle<Entry>>;
+  struct BySerial {
+    bool operator()(Handle<Entry> a, Handle<Entry> b) const { return a.serial < b.serial; }
+  };
+  using Streams = schedule::ReadStreams<Handle<Entry>, BySerial>;
 
   Task<> start(Streams::StreamPointer stream);
   Task<> start_next_directories(Streams::StreamPointer stream);
+  Task<> list_beside(Handle<Entry> parent);
   void spend();
 
   Context& context_;
   Fetcher& fetcher_;
+  const CopyKeeper& keeper_;
   DirectoryScanner scanner_;
   Streams streams_;
+  // For each directory, how many of its subdirectories the job has listed.
+  std::unordered_map<uint32_t, size_t> listed_below_;
 };
 
 }  // namespace sea::mover

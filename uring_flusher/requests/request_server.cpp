@@ -15,6 +15,8 @@ using view::RequestType;
 // A system call of the job's is waiting, and would have had the base's error at once.
 constexpr Nanoseconds kRetryTimeoutInACall = 10 * kSecond;
 
+Task<Failure> done() { co_return Failure{}; }
+
 }  // namespace
 
 void RequestServer::take_requests() {
@@ -72,7 +74,7 @@ Task<Failure> RequestServer::handle(const Taken& request) {
       return flush_directory(request.subject);
     case RequestType::hurry:
       scheduler_.hurry();
-      return []() -> Task<Failure> { co_return Failure{}; }();
+      return done();
     case RequestType::end_writing:
       return barrier_.end_writing(request.subject);
     case RequestType::try_link:
@@ -81,15 +83,24 @@ Task<Failure> RequestServer::handle(const Taken& request) {
       return barrier_.flush_earlier();
     case RequestType::flush_in_order:
       return flush_in_order();
-    case RequestType::await_cache_file:
-      return fetcher_.await(request.subject);
+    case RequestType::fetch:
+    case RequestType::fetch_library:
+      return prefetcher_.fetch_for_job(request.subject, request.type == RequestType::fetch_library);
     case RequestType::drop_cache_file:
       return evictor_.drop_cache_file(request.subject);
+    case RequestType::drop_for_metadata:
+      return evictor_.drop_cache_file(request.subject, view::Change::metadata);
+    case RequestType::drop_for_lock:
+      return prefetcher_.drop_for_lock(request.subject);
+    case RequestType::copy_to_change:
+      return done();
+    case RequestType::find_software:
+      return survey ? survey(request.process, request.note) : done();
     case RequestType::enter_container:
       admit_container(request);
       [[fallthrough]];
     case RequestType::find_thread:  // which serve() answers
-      return []() -> Task<Failure> { co_return Failure{}; }();
+      return done();
     case RequestType::watch:
       return watches_.begin(request.subject);
     case RequestType::show_archives:
@@ -104,13 +115,13 @@ Task<Failure> RequestServer::handle(const Taken& request) {
       return migrator_.moved_files().review();
     case RequestType::report_stranded:
       migrator_.moved_files().report_stranded(request.note);
-      return []() -> Task<Failure> { co_return Failure{}; }();
+      return done();
     case RequestType::stop_caching:
     case RequestType::give_up_table:
       return stop_caching(request.type);
     case RequestType::review_unintercepted:
       review_unintercepted(context_.table);
-      return []() -> Task<Failure> { co_return Failure{}; }();
+      return done();
     case RequestType::clear:
       goal.flush = false;
       break;
@@ -121,7 +132,7 @@ Task<Failure> RequestServer::handle(const Taken& request) {
     case RequestType::name_unintercepted:
       // A launcher's tasks are each started in a run of their own, and it has been named already.
       if (request.note != "sea run") name_unintercepted(request.note);
-      return []() -> Task<Failure> { co_return Failure{}; }();
+      return done();
     case RequestType::begin_pass_through:
       name_unintercepted(request.note);
       goal.keeps_copies = true;

@@ -5,7 +5,7 @@
 
 #include "uring_flusher/common/retrier.h"
 #include "uring_flusher/pack/unpacker.h"
-#include "uring_flusher/prefetch/fetcher.h"
+#include "uring_flusher/prefetch/prefetcher.h"
 #include "uring_flusher/requests/watches.h"
 #include "uring_flusher/schedule/barrier.h"
 
@@ -15,7 +15,7 @@ class RequestServer {
  public:
   // `alarm` is rung after each answer.
   RequestServer(Context& context, Barrier& barrier, FlushScheduler& scheduler, Directories& directories,
-                Evictor& evictor, Migrator& migrator, SpaceManager& space, Fetcher& fetcher, Unpacker& unpacker,
+                Evictor& evictor, Migrator& migrator, SpaceManager& space, Prefetcher& prefetcher, Unpacker& unpacker,
                 Retrier& retrier, Alarm& alarm, Nanoseconds retry_timeout)
       : context_{context},
         barrier_{barrier},
@@ -24,13 +24,17 @@ class RequestServer {
         evictor_{evictor},
         migrator_{migrator},
         space_{space},
-        fetcher_{fetcher},
+        prefetcher_{prefetcher},
         unpacker_{unpacker},
         retrier_{retrier},
         alarm_{alarm},
         retry_timeout_{retry_timeout} {}
 
   void take_requests();
+
+  // Gets a process, and the path by which its program was started.
+  using Survey = std::function<Task<Failure>(pid_t, std::string)>;
+  Survey survey;
 
   [[nodiscard]] bool is_idle() const { return serving_ == 0; }
   [[nodiscard]] uint64_t served() const { return served_; }
@@ -62,7 +66,7 @@ class RequestServer {
   Evictor& evictor_;
   Migrator& migrator_;
   SpaceManager& space_;
-  Fetcher& fetcher_;
+  Prefetcher& prefetcher_;
   Unpacker& unpacker_;
   Retrier& retrier_;
   Alarm& alarm_;

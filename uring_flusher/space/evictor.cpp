@@ -27,7 +27,8 @@ bool is_evictable(const view::Table& table, Ref<Local> local) {
 void Evictor::file_changed(Transaction& tx, Handle<Local> local) {
   const view::Table& table = context_.table;
   if (!table.alive(local) || tx[local.ref].is_dirty() || tx[local.ref].charged == 0) return;
-  auto& clean = clean_[tx[local.ref].tier];
+  const view::Source source = tx[local.ref].source;
+  Queue& clean = (source.is_kept() ? kept_ : source.is_cache() ? passing_ : clean_)[tx[local.ref].tier];
   clean.push_back(local);
   if (clean.size() < 2 * table.state().entries + 1024) return;
   std::unordered_set<uint32_t> seen;
@@ -83,22 +84,44 @@ std::vector<Handle<Local>> Evictor::evict(const std::vector<Handle<Local>>& loca
   return remaining;
 }
 
-bool Evictor::evict_clean(size_t tier, int64_t bytes) {
+// Takes what it frees off `bytes`.
+bool Evictor::evict_from(Queue& queue, int64_t& bytes) {
   view::Table& table = context_.table;
-  events_.read();
-  std::vector<Handle<Local>> chosen;
-  auto& clean = clean_[tier];
-  for (; bytes > 0 && !clean.empty(); clean.pop_front()) {
-    const Transaction lock{table};
-    const Handle<Local> local = clean.front();
-    // One that is passed over comes back with its next event.
-    if (!table.alive(local) || !is_evictable_once_unlocked(table, local.ref)) continue;
-    chosen.push_back(local);
-    bytes -= lock[local.ref].charged;
+  bool has_evicted = false;
+  for (size_t left = queue.size(); bytes > 0 && left > 0;) {
+    std::vector<Handle<Local>> chosen;
+    for (; bytes > 0 && left > 0; --left, queue.pop_front()) {
+      const Transaction lock{table};
+      const Handle<Local> local = queue.front();
+      // One that is passed over comes back with its next event.
+      if (!table.alive(local) || !is_evictable_once_unlocked(table, local.ref)) continue;
+      chosen.push_back(local);
+      bytes -= lock[local.ref].charged;
+    }
+    const std::vector<Handle<Local>> open = evict(chosen);
+    for (const Handle<Local> local : open) bytes += read_local(table, local).value_or(Local{}).charged;
+    queue.insert(queue.end(), open.begin(), open.end());
+    has_evicted |= open.size() < chosen.size();
   }
-  const std::vector<Handle<Local>> open = evict(chosen);
-  clean.insert(clean.end(), open.begin(), open.end());
-  return open.size() < chosen.size();
+  return has_evicted;
+}
+
+bool Evictor::evict_clean(size_t tier, int64_t bytes, Kept kept) {
+  events_.read();
+  bool has_evicted = evict_from(passing_[tier], bytes);
+  has_evicted |= evict_from(clean_[tier], bytes);
+  return (kept == Kept::may_go && evict_from(kept_[tier], bytes)) || has_evicted;
+}
+
+void Evictor::evict_kept(Nanoseconds unused_since) {
+  constexpr size_t kMostLooks = 4;
+  for (Queue& kept : kept_) {
+    for (size_t looks = std::min(kMostLooks, kept.size()); looks > 0; --looks, kept.pop_front()) {
+      const std::optional<Local> local = read_local(context_.table, kept.front());
+      if (local && (local->touched_at >= unused_since || !evict(std::vector(1, kept.front())).empty()))
+        kept.push_back(kept.front());
+    }
+  }
 }
 
 Task<Failure> Evictor::evict_or_migrate(std::vector<Handle<Local>> locals) {
@@ -114,21 +137,17 @@ Task<Failure> Evictor::evict_or_migrate(std::vector<Handle<Local>> locals) {
 }
 
 bool Evictor::may_keep_copy(Handle<Local> handle) {
-  constexpr Nanoseconds kClockTick = 10 * kMillisecond;
   view::Table& table = context_.table;
   const std::optional<Local> local = read_local(table, handle);
   if (!local || !local->source.is_cache() || local->source.is_filling() || local->source.is_stale() ||
-      local->access.is_moving())
-    return false;
-  // A change so soon after the last could leave the base's times as they are.
-  if (sys::file_time() - local->relinked_at < 2 * std::max(view::time_step(table, local->shown.device), kClockTick))
+      local->source.is_doubtful() || local->access.is_moving())
     return false;
   if (!local->source.is_used() || table.read([&] { return view::is_copy_in_service(table, *local); })) return true;
   const std::optional<Fd> file = open_local(table, handle);
   return file && *file && take_lease(file->get(), F_WRLCK) == Lease::granted;
 }
 
-Task<Failure> Evictor::drop_cache_file(Handle<Entry> entry) {
+Task<Failure> Evictor::drop_cache_file(Handle<Entry> entry, view::Change change) {
   constexpr int kMostAttempts = 3;
   view::Table& table = context_.table;
   const auto cache_file = [&] {
@@ -138,9 +157,15 @@ Task<Failure> Evictor::drop_cache_file(Handle<Entry> entry) {
   for (int attempt = 0; attempt < kMostAttempts && cache_file(); ++attempt)
     error = co_await evict_or_migrate(std::vector(1, cache_file()));
   if (!cache_file()) co_return Failure{};
+  if (change == view::Change::metadata) {
+    // Its holders lose nothing by keeping it. It stays on the name, so that a later change of data finds it.
+    if (Transaction tx{table}; table.alive(entry) && tx[entry.ref].cache_file)
+      tx.edit(tx[entry.ref].cache_file).source.invalidate();
+    co_return Failure{};
+  }
   context_.report_wrong_result(
       printable(path_of(table, entry)) +
-      " is changing on the base, but the job has a prefetched copy of it open, which will not show that (" +
+      " is changing on the base, but the job has a local copy of it open, which will not show that (" +
       (error.reason == Reason::in_use ? migrator_.last_obstacle() : error.message()) +
       "). Run again with a `direct` rule for this file.");
   Transaction tx{table};

@@ -8,6 +8,7 @@ namespace sea::cli {
 void add_run(Command& sea);
 void add_flush(Command& sea);
 void add_status(Command& sea);
+void add_cache(Command& sea);
 void add_recover(Command& sea);
 void add_doctor(Command& sea);
 void add_trace(Command& sea);
@@ -30,7 +31,8 @@ void add_policy_simulate(Command& policy);
 void add_policy_tune(Command& policy);
 void add_policy_import(Command& policy);
 
-inline constexpr const char* kDirHelp = "A directory to manage (default: the working directory)";
+inline constexpr const char* kDirHelp =
+    "A directory to manage, or auto for every network mount (default: the working directory)";
 inline constexpr const char* kTierHelp =
     "A fast local directory and its budget, fastest first (default: found and sized)";
 

@@ -29,6 +29,7 @@ constexpr const char* kFooter = R"(Example:
 
 Environment:
   SEA_LOG         debug, info (default), warning, error or off
+  SEA_CACHE       The default for --cache
   SEA_ENGINE      auto (default), io_uring or threads
   SEA_HISTORY     on (default), or off to neither use nor add to the history
   SEA_PATIENCE    How long to bear with a failing base (default: 50s)
@@ -40,6 +41,8 @@ Environment:
 struct RunOptions {
   const Words& directories;
   const Words& tiers;
+  const Words& stable;
+  const std::string& cache;
   const std::string& mount;
   const std::string& policy;
   const std::string& stats;
@@ -61,6 +64,9 @@ void apply_policy(const policy::Policy& parsed, const Words& command, run::RunDe
       parsed.prefetch.automatic.value_or(description.reads_ahead && parsed.prefetches_automatically());
   description.has_direct_rule = std::any_of(parsed.rules.begin(), parsed.rules.end(),
                                             [](const policy::Rule& rule) { return rule.action == Action::direct; });
+  description.treats_all_as_slow |= parsed.prefetch.automatic.value_or(false);
+  description.keeps_reads = parsed.prefetch.automatic.value_or(description.keeps_reads);
+  description.has_stable_rule = std::ranges::any_of(parsed.rules, &policy::Rule::stable);
   description.has_leave_rule = std::ranges::count(parsed.rules, Action::leave, &policy::Rule::action) > 0;
   description.has_pack_rule = std::ranges::count(parsed.rules, Action::pack, &policy::Rule::action) > 0;
   description.delay = parsed.flush.delay;
@@ -76,7 +82,11 @@ run::Foresight take_advice(const history::HistoryClient& history_client, bool ha
     // Inputs gain nothing from a copy if they are on this node already.
     policy::Policy fitted = *learned;
     if (!description.reads_ahead) std::erase_if(fitted.rules, [](const policy::Rule& rule) { return rule.prefetch; });
+    // Its rules know only the inputs of one run, so they add to the guesses.
+    fitted.prefetch.automatic.reset();
+    const bool reads_ahead = description.reads_ahead;
     apply_policy(fitted, command, description, log::debug);
+    description.reads_ahead = reads_ahead;
     foresight.learned_policy = description.rules_are_remembered = true;
   }
   // A guess from other jobs alone, with nothing to check it by, is not worth the risk of having the job killed.
@@ -159,22 +169,43 @@ void remark_on_fast_bases(const Words& bases) {
   }
 }
 
+// A copy gains nothing where the files are on this node already.
+void fit_to_mounts(const RunPlaces& places, bool has_cache, run::RunDescription& description) {
+  const Words& bases = description.bases;
+  const Words mounted = network_mounts();
+  description.gathers_changes = description.reads_ahead = !std::ranges::all_of(bases, is_on_this_node);
+  description.treats_all_as_slow = has_cache;
+  description.keeps_reads = description.reads_ahead || has_cache || !mounted.empty();
+  description.seeks_software = description.reads_ahead || !mounted.empty();
+  // The deepest come first, since a path counts for the first that holds it.
+  std::copy_if(mounted.rbegin(), mounted.rend(), std::back_inserter(description.other_mounts),
+               [&](const std::string& mount) { return std::ranges::count(bases, mount) == 0; });
+  std::error_code error;
+  const std::string home = std::filesystem::canonical(variable("HOME"), error);
+  if (!error && std::ranges::count(places.directories, run::kEveryNetworkMount) > 0)
+    description.dot_files = home + "/.";
+}
+
 int run_command(const RunOptions& options) {
   if (options.command.empty()) throw Refusal{"no command to run; write: sea run [OPTIONS] -- COMMAND..."};
   run::leave_enclosing_run();
-  return run_job(
-      {options.directories, options.tiers, options.mount, options.stats, options.no_history, options.time_limit},
-      options.policy.empty() ? std::nullopt : std::optional{find_policy(options.policy)}, options.command);
+  return run_job({options.directories, options.tiers, options.mount, options.stats, options.no_history,
+                  options.time_limit, options.stable, options.cache},
+                 options.policy.empty() ? std::nullopt : std::optional{find_policy(options.policy)}, options.command);
 }
 
 }  // namespace
 
 int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy, const Words& command) {
-  run::RunDescription description{run::choose_bases(places.directories)};
+  Words stable = places.stable;
+  run::RunDescription description{run::choose_bases(places.directories, &stable)};
+  description.stable_directories = stable;
+  const run::CacheChoice cache = run::choose_cache(places.cache);
   Words passed_over;
   description.tiers = run::choose_tiers(places.tiers, description.bases, &passed_over);
-  description.reads_ahead = !std::all_of(description.bases.begin(), description.bases.end(), is_on_this_node);
+  fit_to_mounts(places, !cache.path.empty(), description);
   if (policy) apply_policy(*policy, command, description);
+  description.seeks_software &= description.keeps_reads;
   const run::MountDirectory mount{places.mount, description.bases, description.tiers};
   description.mount = mount.path();
   description.library = preload_library();
@@ -191,6 +222,7 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
                               mount,
                               job_end(places.time_limit)};
 
+  settings.cache = cache;
   if (description.tiers.empty() && !mount.path().empty())
     throw Refusal{
         "this node has no directory that can be a tier, and a mount directory needs one; free some room, or name one"};
@@ -219,6 +251,7 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
     settings.foresight =
         take_advice(*history_client, policy.has_value() || description.spans_nodes, command, description);
     settings.tiers = description.tiers;
+    settings.startup = history_client->startup();
     settings.remember = std::bind_front(&history::HistoryClient::remember, &*history_client);
   }
   if (is_unwarned) prepare_for_sudden_death(policy, description);
@@ -236,6 +269,8 @@ void add_run(Command& sea) {
   const RunOptions options{
       command.repeated("--dir", "DIR", kDirHelp),
       command.repeated("--tier", "DIR[:SIZE]", kTierHelp),
+      command.repeated("--stable", "DIR", "No other job changes or locks anything in here during the run"),
+      command.value("--cache", "DIR[:SIZE]", "Keep inputs here, on this node, for your later runs"),
       command.value("--mount", "DIR", "An empty directory in which the job sees the managed one"),
       command.value("--policy", "FILE", "Rules for what is flushed, and when"),
       command.value("--stats", "FILE", "Write the summary here as JSON"),

@@ -16,6 +16,8 @@ struct RunPlaces {
   std::string stats;
   bool no_history = false;
   std::string time_limit;
+  Words stable;
+  std::string cache;
 };
 
 // Call run::leave_enclosing_run() first. Returns the exit status, and throws Refusal only before the job has started.

@@ -1,6 +1,7 @@
 #include "history/history_client.h"
 
 #include <cstring>
+#include <set>
 #include <sstream>
 
 #include "history/learned_policy.h"
@@ -15,9 +16,9 @@ constexpr Nanoseconds kReadTimeout = 3 * kSecond;
 constexpr Nanoseconds kWriteTimeout = 5 * kSecond;
 constexpr const char* kWayOut = "; set XDG_STATE_HOME to another directory, or SEA_HISTORY=off";
 
-std::string stored_policy(const std::string& path) {
+std::string stored(const std::string& path, size_t most_bytes) {
   try {
-    return read_source(path, policy::kMaxPolicyBytes, "", "");
+    return read_source(path, most_bytes, "", "");
   } catch (const Refusal&) {
     return {};
   }
@@ -31,13 +32,14 @@ predictor::Prediction predict(const predictor::Task& task, const std::vector<Rec
   return predictor::predict(task, past, time(nullptr), predictor::nearest_neighbours(), use);
 }
 
-// The findings as they are in memory, then the policy, then a warning on each line.
+// The findings as they are in memory, then the policy and the start-up, then a warning on each line.
 std::string HistoryClient::look_up() const {
   const JobIdentity job = JobIdentity::of(command_, predictor::nearest_neighbours());
   const Store::Contents contents = store_.read();
-  const std::string policy = stored_policy(store_.policy_path(job.family));
-  const Findings findings{job, predict(job.task, contents.records), policy.size()};
-  std::string answer = std::string{reinterpret_cast<const char*>(&findings), sizeof findings} + policy;
+  const std::string policy = stored(store_.policy_path(job.family), policy::kMaxPolicyBytes);
+  const std::string startup = stored(store_.startup_path(job.family), kLargestStartup);
+  const Findings findings{job, predict(job.task, contents.records), policy.size(), startup.size()};
+  std::string answer = std::string{reinterpret_cast<const char*>(&findings), sizeof findings} + policy + startup;
   for (const std::string& warning : contents.warnings) answer += warning + '\n';
   return answer;
 }
@@ -54,7 +56,9 @@ std::optional<HistoryClient> HistoryClient::consult(const std::vector<std::strin
   }
   std::memcpy(static_cast<void*>(&history_client.findings_), answer->data(), sizeof(Findings));
   history_client.policy_ = answer->substr(sizeof(Findings), history_client.findings_.policy_size);
-  std::istringstream warnings{answer->substr(sizeof(Findings) + history_client.policy_.size())};
+  const size_t startup_at = sizeof(Findings) + history_client.policy_.size();
+  history_client.startup_ = decode_startup(answer->substr(startup_at, history_client.findings_.startup_size));
+  std::istringstream warnings{answer->substr(startup_at + history_client.findings_.startup_size)};
   for (std::string warning; std::getline(warnings, warning); history_client.has_damage_ = true) log::warn(warning);
   return history_client;
 }
@@ -85,6 +89,9 @@ void HistoryClient::remember(const run::RunReport& report, const run::Ending& en
     IoError error = store_.add(record, has_damage_);
     const std::string learned = !error && ending.exit_status == 0 ? policy_from(usage, command_, report.bases) : "";
     if (!learned.empty() && learned != policy_) error = store_.keep_policy(job.family, learned);
+    const auto steps = [](const mover::Startup& startup) { return std::set(startup.begin(), startup.end()); };
+    if (!error && ending.exit_status == 0 && steps(usage.startup) != steps(startup_))
+      error = store_.keep_startup(job.family, encode(usage.startup));
     return error ? error.message() : "";
   });
   if (problem != "") {

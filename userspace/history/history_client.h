@@ -3,6 +3,7 @@
 
 #include "history/job_identity.h"
 #include "history/store.h"
+#include "history/stored_startup.h"
 #include "policies/predictor/cascade.h"
 #include "policies/rules/policy.h"
 #include "run/summary/usage.h"
@@ -20,6 +21,7 @@ class HistoryClient {
   [[nodiscard]] const predictor::Prediction& prediction() const { return findings_.prediction; }
   // From this script's last good run.
   [[nodiscard]] std::optional<policy::Policy> learned_policy() const;
+  [[nodiscard]] const mover::Startup& startup() const { return startup_; }
   void remember(const run::RunReport& report, const run::Ending& ending, const run::Usage& usage) const;
 
  private:
@@ -27,6 +29,7 @@ class HistoryClient {
     JobIdentity job;
     predictor::Prediction prediction;
     size_t policy_size = 0;
+    size_t startup_size = 0;
   };
 
   HistoryClient(Store store, std::vector<std::string> command)
@@ -37,6 +40,7 @@ class HistoryClient {
   std::vector<std::string> command_;
   Findings findings_;
   std::string policy_;
+  mover::Startup startup_;
   bool has_damage_ = false;
 };
 

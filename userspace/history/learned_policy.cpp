@@ -59,9 +59,7 @@ std::string policy_from(const run::Usage& usage, const std::vector<std::string>&
   for (std::string line; std::getline(lines, line);) {
     if (!line.empty() && !line.starts_with('#')) text += (line.starts_with('[') ? "\n" : "") + line + '\n';
   }
-  // Its rules know only the inputs that were noted, and the rest are better guessed at than left.
-  const bool missed_inputs = usage.inputs.size() < usage.input_files && text.find("[prefetch]") == std::string::npos;
-  return missed_inputs ? text + "\n[prefetch]\nautomatic = true\n" : text;
+  return text;
 }
 
 policy::Policy parse_learned_policy(const std::string& text, const std::string& path) {

@@ -19,6 +19,10 @@ namespace {
 // A later version of the format gets another ending, and this one leaves such files alone.
 constexpr std::string_view kRunsEnding = ".runs-v1";
 constexpr std::string_view kPartEnding = ".part";
+// What is kept for each script: its folder, and the ending of its name.
+constexpr std::pair kPolicies{"/policies/", ".toml"};
+constexpr std::pair kStartups{"/startups/", ".v1"};
+constexpr std::array kLearned{kPolicies, kStartups};
 constexpr size_t kMostFiles = 16;
 constexpr size_t kMostPolicies = 1000;
 constexpr off_t kLargestRunsFile = 16 << 20;
@@ -142,11 +146,13 @@ void Store::tidy() const {
   for (const std::string& path : files_ending(directory_, kPartEnding)) {
     if (changed_at(path) < time(nullptr) - kAbandonedSeconds) std::remove(path.c_str());
   }
-  const std::vector<std::string> policies = files_ending(directory_ + "/policies", ".toml");
-  if (policies.size() <= kMostPolicies) return;
-  std::set<std::pair<int64_t, std::string>> by_age;
-  for (const std::string& path : policies) by_age.emplace(changed_at(path), path);
-  while (by_age.size() > kMostPolicies * 9 / 10) unlink(by_age.extract(by_age.begin()).value().second.c_str());
+  for (const auto& [folder, ending] : kLearned) {
+    const std::vector<std::string> paths = files_ending(directory_ + folder, ending);
+    if (paths.size() <= kMostPolicies) continue;
+    std::set<std::pair<int64_t, std::string>> by_age;
+    for (const std::string& path : paths) by_age.emplace(changed_at(path), path);
+    while (by_age.size() > kMostPolicies * 9 / 10) unlink(by_age.extract(by_age.begin()).value().second.c_str());
+  }
 }
 
 IoError Store::forget(FunctionRef<bool(const Record&)> unwanted, size_t& count) const {
@@ -156,14 +162,25 @@ IoError Store::forget(FunctionRef<bool(const Record&)> unwanted, size_t& count) 
     if (unwanted(record)) families.insert(record.family);
     return unwanted(record);
   });
-  for (const uint64_t family : families) unlink(policy_path(family).c_str());
-  if (contents.records.empty()) {
-    for (const std::string& path : files_ending(directory_ + "/policies", ".toml")) unlink(path.c_str());
+  for (const auto& [folder, ending] : kLearned) {
+    for (const uint64_t family : families) unlink((directory_ + folder + in_hex(family) + ending).c_str());
+    if (!contents.records.empty()) continue;
+    for (const std::string& path : files_ending(directory_ + folder, ending)) unlink(path.c_str());
   }
   return count > 0 || !contents.warnings.empty() ? replace(contents) : IoError{};
 }
 
-std::string Store::policy_path(uint64_t family) const { return directory_ + "/policies/" + in_hex(family) + ".toml"; }
+std::string Store::policy_path(uint64_t family) const {
+  return directory_ + kPolicies.first + in_hex(family) + kPolicies.second;
+}
+
+std::string Store::startup_path(uint64_t family) const {
+  return directory_ + kStartups.first + in_hex(family) + kStartups.second;
+}
+
+IoError Store::keep_startup(uint64_t family, const std::string& bytes) const {
+  return put(startup_path(family), bytes, false);
+}
 
 IoError Store::keep_policy(uint64_t family, const std::string& text) const {
   return put(policy_path(family), text, false);

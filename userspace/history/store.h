@@ -28,11 +28,13 @@ class Store {
   [[nodiscard]] Contents read() const;
   // `has_damage` has the files rewritten, so that the warning is not given for ever.
   IoError add(const Record& record, bool has_damage = false) const;
-  // Removes these records, and the policies of their scripts. Gives how many in `count`.
+  // Removes these records, and what was learned of their scripts. Gives how many in `count`.
   IoError forget(FunctionRef<bool(const Record&)> unwanted, size_t& count) const;
 
   [[nodiscard]] std::string policy_path(uint64_t family) const;
   IoError keep_policy(uint64_t family, const std::string& text) const;
+  [[nodiscard]] std::string startup_path(uint64_t family) const;
+  IoError keep_startup(uint64_t family, const std::string& bytes) const;
 
  private:
   IoError put(const std::string& path, std::string_view bytes, bool durable) const;

@@ -5,6 +5,7 @@
 
 #include <cstring>
 #include <filesystem>
+#include <set>
 
 #include "launch/overlay.h"
 #include "support/error.h"
@@ -49,6 +50,22 @@ std::optional<FileSystem> file_system_at(const std::string& path) {
   }
   return FileSystem{medium, type, static_cast<int64_t>(status.f_blocks * status.f_bsize),
                     static_cast<int64_t>(status.f_bavail * status.f_bsize)};
+}
+
+std::vector<std::string> network_mounts() {
+  static const std::set<std::string_view> network{"nfs",    "nfs4", "lustre", "gpfs", "beegfs", "ceph",  "panfs",
+                                                  "wekafs", "cifs", "smb3",   "afs",  "9p",     "pvfs2", "fuse"};
+  static const std::set<std::string_view> local{"fuse.gvfsd-fuse",     "fuse.portal",     "fuse.lxcfs",
+                                                "fuse.fuse-overlayfs", "fuse.squashfuse", "fuse.squashfuse_ll",
+                                                "fuse.snapfuse"};
+  const std::vector<Mount> mounted = mounts();
+  std::set<std::string> paths;
+  for (const Mount& mount : mounted) {
+    const bool is_network =
+        network.contains(mount.type) || (mount.type.starts_with("fuse.") && !local.contains(mount.type));
+    if (is_network && mount.path != "/" && mount_holding(mounted, mount.path) == &mount) paths.insert(mount.path);
+  }
+  return {paths.begin(), paths.end()};
 }
 
 std::string boot_id() { return read_file("/proc/sys/kernel/random/boot_id").value_or("unknown"); }

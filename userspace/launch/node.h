@@ -25,6 +25,9 @@ struct FileSystem {
 };
 std::optional<FileSystem> file_system_at(const std::string& path);
 
+// The mount points of network file systems, judged by their types alone, since one of them may hang.
+std::vector<std::string> network_mounts();
+
 std::string boot_id();
 std::string own_program();
 // Throws Refusal if it is missing.

@@ -12,6 +12,7 @@
 #include "run/job.h"
 #include "run/resources/memory.h"
 #include "run/resources/memory_watch.h"
+#include "run/software_trees.h"
 #include "run/summary/report.h"
 #include "run/tiers/run_directory.h"
 #include "support/log.h"
@@ -61,6 +62,30 @@ Task<> follow_memory(view::Table& table, Mover& mover, const std::vector<TierCho
   }
 }
 
+// The directory was fit a moment ago, and whatever has happened to it since may cost only speed.
+std::unique_ptr<mover::NodeCache> open_cache(const CacheChoice& choice) {
+  try {
+    return choice.path.empty() ? nullptr : std::make_unique<mover::NodeCache>(choice.path, choice.size);
+  } catch (const Refusal& refusal) {
+    log::warn(std::string{refusal.what()} + ". This run goes without it");
+    return nullptr;
+  }
+}
+
+Task<> wait_for_cache(Mover& mover, std::shared_ptr<bool> is_done) {
+  co_await mover.prefetcher().keeper().finish();
+  *is_done = true;
+  co_return {};
+}
+
+void finish_caching(Mover& mover, mover::NodeCache& cache, const bool& abandoned) {
+  constexpr Nanoseconds kLongestStall = 2 * kSecond;
+  const auto is_done = std::make_shared<bool>(false);
+  mover.loop().spawn(wait_for_cache(mover, is_done));
+  mover.loop().run_until([&] { return *is_done || abandoned || mover.loop().stalled_for() > kLongestStall; });
+  cache.index().end_run();
+}
+
 void write_stats(const std::string& path, const RunReport& report, const Ending& ending) {
   std::ofstream file{path};
   file << stats_json(report, ending);
@@ -83,7 +108,12 @@ Reply serve(view::Table& table, const MoverSettings& settings, int channel, mode
   std::string why_threads;
   MemoryWatch job_memory{table};
   TimeLimitWatch time_limit{table, settings.job_end};
-  Mover mover{table, make_engine(settings.engine, why_threads), mover::Role::supervisor, settings.retry_timeout};
+  const std::unique_ptr<mover::NodeCache> cache = open_cache(settings.cache);
+  Mover mover{table, make_engine(settings.engine, why_threads), mover::Role::supervisor, settings.retry_timeout,
+              cache.get()};
+  SoftwareTrees software{table, mover};
+  mover.survey_programs(std::bind_front(&SoftwareTrees::survey, &software));
+  if (table.settings().seeks_software) mover.loop().spawn(software.replay(settings.startup));
   if (settings.engine == EngineChoice::io_uring && !why_threads.empty())
     log::warn("io_uring is not available (" + why_threads + "), so threads are used");
   mover.watch_writers_in_place([&] { return file_written_by_leftovers(table, settings.inherited); });
@@ -96,6 +126,8 @@ Reply serve(view::Table& table, const MoverSettings& settings, int channel, mode
 
   const Nanoseconds job_ended = sys::now();
   const Verdict verdict = end_run(table, mover, settings.retry_timeout, orders.abandoned);
+  if (cache && verdict == Verdict::saved) finish_caching(mover, *cache, orders.abandoned);
+  mover.prefetcher().keep_up();
   const int job_status = orders.finish->job_status;
   const bool well = verdict == Verdict::saved && settings.mount.review(mover.unintercepted()) && !mover.compromised();
   const Ending ending{job_status,
@@ -126,7 +158,8 @@ Reply serve(view::Table& table, const MoverSettings& settings, int channel, mode
   const Reply outcome{ending.exit_status, false, well};
   if (verdict == Verdict::stuck) leave_stuck(table, channel, outcome);
   if (verdict == Verdict::saved && job_ran && settings.remember)
-    settings.remember(report, ending, Usage::of(table, mover.inputs()));
+    settings.remember(report, ending,
+                      Usage::of(table, mover.prefetcher().inputs(), mover.prefetcher().startup().noted()));
   if (verdict == Verdict::saved) remove_run(mover::tier_directories(table));
   // A prefetch that is still under way is of no use now, and may be waiting for a mount that hangs.
   if (mover.loop().in_flight() > 0) leave_stuck(table, channel, outcome);

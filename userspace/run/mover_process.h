@@ -13,6 +13,7 @@
 #include "run/tiers/places.h"
 #include "support/fd.h"
 #include "table/table.h"
+#include "uring_flusher/prefetch/startup.h"
 
 namespace sea::run {
 
@@ -27,6 +28,8 @@ struct MoverSettings {
   std::vector<std::string> inherited;  // files on the base that were open before the job started
   Foresight foresight;
   std::function<void(const RunReport&, const Ending&, const Usage&)> remember;  // may be empty
+  CacheChoice cache;
+  mover::Startup startup;  // of this job's last run
 };
 
 struct Order {

@@ -44,6 +44,7 @@ std::string step_prefix(const JobStep& step) {
 std::string socket_name(const JobStep& step, const RunDescription& description) {
   std::string key = step.launcher + '\0' + description.mount;
   for (const std::string& base : description.bases) key.append(1, '\0').append(base);
+  for (const std::string& stable : description.stable_directories) key.append(2, '\0').append(stable);
   for (const TierChoice& tier : description.tiers) key.append(1, '\0').append(tier.path);
   key.append(reinterpret_cast<const char*>(description.rules.data()), description.rules.size() * sizeof(RuleWord));
   return step_prefix(step) + std::to_string(hash_bytes(key, 0));

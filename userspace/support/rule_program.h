@@ -76,7 +76,8 @@ constexpr Op op_of(RuleWord word) { return static_cast<Op>(word & 0xff); }
 constexpr int32_t operand_of(RuleWord word) { return static_cast<int32_t>(word) >> 8; }
 
 struct Header {
-  uint32_t action : 5;
+  uint32_t action : 4;
+  uint32_t stable : 1;
   uint32_t also : 2;
   uint32_t prefetch : 1;
   uint32_t states : 12;
@@ -246,6 +247,7 @@ struct Decision {
   int64_t expected_size = 0;  // in bytes, or 0 if there is no telling
   uint32_t prefetch_rule = kNoRule;
   bool narrow = false;
+  bool stable = false;          // no other job changes or locks it
   uint32_t packed_size = 0;     // with Action::pack, how much of the path names the packed directory
   bool is_top_of_pack = false;  // that is all of it
 };
@@ -267,6 +269,7 @@ inline Decision first_decision_for(std::span<const RuleWord> program, std::strin
     decision.action = static_cast<Action>(header.action);
     decision.rule = header.rule;
     decision.narrow = header.narrow != 0;
+    decision.stable = header.stable != 0;
     decision.expected_size = int64_t{header.expected_kibibytes} << 10;
     break;
   }

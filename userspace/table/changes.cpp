@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "table/areas.h"
+#include "table/copies.h"
 #include "table/inode_map.h"
 
 namespace sea::view {
@@ -19,7 +21,7 @@ void discard_file(Transaction& tx, Ref<Local> ref, const Entry& last_name) {
   remove_mapping(tx, local.real);
   record_orphan(tx, local.real, local.shown, tx.table().handle(last_name.parent), tx[last_name.name]);
   unlink_later(tx, {tx.table().handle(ref), local.tier, local.kind});
-  if (local.ownership) tx.release(local.ownership);
+  if (local.update) tx.release(local.update);
   tx.release(ref);
 }
 
@@ -73,6 +75,7 @@ void clear_children(Transaction& tx, Ref<Entry> directory) {
 
 void free_entry(Transaction& tx, Ref<Entry> ref) {
   free_cache_file(tx, ref);
+  forget_status(tx, ref);
   detach_local(tx, ref);
   free_directory(tx, ref);
   erase_entry(tx, ref);
@@ -91,11 +94,12 @@ void count_link(Transaction& tx, Ref<Entry> ref, bool counted) {
 }
 
 void free_cache_file(Transaction& tx, Ref<Entry> entry) {
-  if (tx[entry].cache_file) discard_file(tx, std::exchange(tx.edit(entry).cache_file, {}), tx[entry]);
+  if (tx[entry].cache_file) discard_file(tx, detach_copy(tx, entry), tx[entry]);
 }
 
 void forget_base(Transaction& tx, Ref<Entry> ref) {
   free_cache_file(tx, ref);
+  forget_status(tx, ref);
   count_link(tx, ref, true);
   free_directory(tx, ref);
   Entry& entry = tx.edit(ref);
@@ -122,6 +126,7 @@ void attach_local(Transaction& tx, Ref<Entry> ref, Ref<Local> local_ref) {
   note_change_below(tx, tx[ref].parent);
   if (!tx[ref].state.is_tombstone()) note_giving_up(tx, ref);
   free_cache_file(tx, ref);
+  forget_status(tx, ref);
   count_link(tx, ref, false);
   Entry& entry = tx.edit(ref);
   Local& local = tx.edit(local_ref);
@@ -181,6 +186,7 @@ void vacate(Transaction& tx, Ref<Entry> ref) {
                             (!tx[ref].state.is_flushed() || leaving.content.is_truncated());
   note_giving_up(tx, ref);
   free_cache_file(tx, ref);
+  forget_status(tx, ref);
   detach_local(tx, ref);
   if (!tx[ref].may_be_on_base()) {
     // Without its entry, a slow look at the base could bring back a name that the base has lost since.
@@ -268,7 +274,9 @@ void freeze_times(Transaction& tx, Ref<Entry> directory) {
 void touch_directory(Transaction& tx, Ref<Entry> directory, int subdirectories) {
   note_change_below(tx, directory);
   // When writing through, the base's own times are the right ones.
-  if (!directory_of(tx.table(), directory).times.are_own() && tx.table().state().writes_through()) return;
+  if (!directory_of(tx.table(), directory).times.are_own() &&
+      (tx.table().state().writes_through() || is_only_read(tx.table(), directory, {})))
+    return;
   freeze_times(tx, directory);
   Directory& touched = edit_directory(tx, directory);
   // Never the same twice, since Python's importer takes an equal time to mean equal contents.

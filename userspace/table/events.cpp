@@ -25,10 +25,18 @@ void post_event(Transaction& tx, Ref<Local> local) {
 
 void post_event(Transaction& tx, Ref<Entry> entry) { add_event(tx, {.entry = tx.table().handle(entry)}); }
 
-void post_read_event(Transaction& tx, Ref<Entry> entry, Ref<Local> cache_file) {
-  add_event(tx, {tx.table().handle(cache_file), tx.table().handle(entry), Event::read});
+void post_read_event(Transaction& tx, Ref<Entry> entry, Ref<Local> cache_file, Event::About about) {
+  add_event(tx, {tx.table().handle(cache_file), tx.table().handle(entry), about});
   // What the mover fetches next depends on it.
-  if (!cache_file || tx[cache_file].source.is_speculative()) tx.ring_later();
+  if (!cache_file) tx.ring_later();
+}
+
+void post_hint(Transaction& tx, Ref<Entry> entry, Event::About about) {
+  // A ring that overflows costs a walk of the whole table, which no hint is worth.
+  const State& state = tx.table().state();
+  if (state.events_written - state.events_read >= tx.table().header().events.size() * 3 / 4) return;
+  add_event(tx, {.entry = tx.table().handle(entry), .about = about});
+  tx.ring_later();
 }
 
 void post_input_event(Transaction& tx, Handle<Entry> entry, int64_t size) {

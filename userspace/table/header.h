@@ -15,9 +15,11 @@ namespace sea::view {
 
 inline constexpr uint64_t kMagic = 0x0a6e7572'20616573;  // "sea run\n"
 // Only so that programs of different builds never share a table. Nothing reads an older one.
-inline constexpr uint32_t kLayoutVersion = 5;
+inline constexpr uint32_t kLayoutVersion = 6;
 
 inline constexpr size_t kMaxBases = 32;
+inline constexpr size_t kMaxRoots = kMaxBases + 64;  // with the software trees: see areas.h
+inline constexpr size_t kMaxOtherMounts = 32;
 inline constexpr size_t kMaxTiers = 8;
 inline constexpr size_t kMaxTierPath = 400;
 inline constexpr size_t kMaxCellBytes = 512;
@@ -31,6 +33,8 @@ inline constexpr std::string_view kTableName = "/table";
 inline constexpr std::string_view kJournalName = "/journal";
 inline constexpr std::string_view kFilesName = "/files";
 inline constexpr std::string_view kPlaceholdersName = "/directories";
+inline constexpr std::string_view kOriginalsName = "/originals";
+inline constexpr std::string_view kProgramsName = "/programs";
 inline constexpr std::string_view kEmptyName = "/empty";
 inline constexpr std::string_view kAttributesName = "/attributes";
 inline constexpr std::string_view kSocketName = "/socket";
@@ -40,6 +44,9 @@ struct Base {
   Bytes path;
   uint64_t device;
   uint64_t mount_id;
+  bool is_slow;  // or the user has asked for copies all the same
+  bool is_fuse;
+  bool runs_programs;  // it is not mounted noexec
 };
 
 struct Tier {
@@ -47,6 +54,7 @@ struct Tier {
   uint64_t device;
   int64_t margin;  // free space left to others
   uint64_t level;  // new files are spread over the tiers that share one, unless it is 0
+  bool runs_programs;
 };
 
 constexpr uint64_t size_bit(std::string_view path) { return uint64_t{1} << (path.size() % 64); }
@@ -59,6 +67,7 @@ struct Settings {
   uint32_t name_buckets;  // the cell where each array starts
   uint32_t inode_buckets;
   uint32_t base_count;
+  uint32_t root_count;  // the software trees come after the bases, and the mover may add to them
   uint32_t tier_count;
   bool has_direct_rule;
   int32_t supervisor;
@@ -71,8 +80,12 @@ struct Settings {
   int64_t most_requests_a_second;
   bool sends_large_files_early;
   bool rules_are_learned;
-  int64_t prefetch_budget;    // or 0
-  bool reads_ahead;           // with no rule to say so
+  int64_t prefetch_budget;  // or 0
+  bool reads_ahead;         // with no rule to say so
+  bool keeps_reads;         // what the job reads is copied to a tier
+  bool gathers_changes;     // see view/operations/updates.h
+  bool seeks_software;      // see view/software.h
+  bool has_stable_rule;
   bool rules_are_remembered;  // nobody chose them, so they may not hold a file back or trust a copy
   bool has_pack_rule;
   bool spans_nodes;        // other runs have tasks of the same step; this alone can become true later
@@ -86,10 +99,14 @@ struct Settings {
   Bytes command;
   Bytes named_unintercepted;  // programs that the user says bypass libc, separated by slashes
 
+  Bytes stable_directories;  // each ends with a zero
+  Bytes dot_files;           // how the paths of the user's own start, if they are to be left alone
+  uint32_t other_mount_count;
+  std::array<Bytes, kMaxOtherMounts> other_mounts;  // network mounts that the job may use outside the bases
   Bytes mount;          // where the job sees the first base, if that is not its own path: see mount.h
   uint64_t root_sizes;  // size_bit() of that and of each base's path, so that most other paths need no comparing
   std::array<Tier, kMaxTiers> tiers;
-  std::array<Base, kMaxBases> bases;
+  std::array<Base, kMaxRoots> bases;
 };
 
 enum class Phase : uint8_t {
@@ -104,7 +121,7 @@ enum class Packing : uint8_t { on, clearing_up, over };
 struct State {
   uint32_t top;  // the first cell never used
   JournalSlot journal_top;
-  std::array<uint32_t, 16> free_cells;
+  std::array<uint32_t, 20> free_cells;
   uint32_t orphans;
   uint32_t orphans_ever;
   uint32_t entries;
@@ -139,6 +156,7 @@ struct State {
   Nanoseconds floor_since;
   Nanoseconds floor;
   std::array<int64_t, kMaxTiers> used;
+  int64_t bytes_kept;  // in read-cache files that no other fetch may displace
   uint64_t files_created;
   uint64_t files_never_sent;
   uint64_t bytes_never_sent;
@@ -169,10 +187,15 @@ enum class RequestType : uint8_t {
   try_link,            // whether the base lets a file in `source` have a link in this directory
   begin_pass_through,  // flush and evict everything, for an unintercepted process
   review_unintercepted,
-  review_moves,      // let go of descriptors that nobody will ask for, since they keep their locks
-  report_stranded,   // a descriptor, named by its path in /proc, could not follow its file
-  await_cache_file,  // which is on its way
-  drop_cache_file,
+  review_moves,       // let go of descriptors that nobody will ask for, since they keep their locks
+  report_stranded,    // a descriptor, named by its path in /proc, could not follow its file
+  fetch,              // the job is about to read it, and will wait for a copy if that is quick
+  fetch_library,      // the same for the dynamic loader
+  drop_cache_file,    // the file's data may change
+  drop_for_metadata,  // ... or only its metadata
+  drop_for_lock,
+  copy_to_change,  // give the name a local file with the base's contents
+  find_software,   // that `process` runs from
   make_room,
   spill_open_file,  // an open file, named by its path in /proc, needs room or another home
   stop_caching,     // flush and evict everything for good
@@ -231,9 +254,12 @@ struct ClientSlot {
 struct Event {
   enum About : uint8_t {
     change,
-    read,    // the job is opening the entry's file on the base, or its copy, for the first time
-    input,   // ... and has found it to be this large
-    unlink,  // a tier's file is left over
+    read,     // the job is opening the entry's file on the base, or its copy, for the first time
+    reread,   // ... or the copy again, after a while
+    recheck,  // the job had to ask the base whether the file is still as it was
+    listing,  // the job is listing the directory for the first time
+    input,    // ... and has found it to be this large
+    unlink,   // a tier's file is left over
   };
   Handle<Local> local;
   Handle<Entry> entry;
@@ -294,6 +320,13 @@ struct Report {
   std::atomic<uint64_t> bytes_prefetched;
   std::atomic<uint64_t> prefetched_files_used;
   std::atomic<uint64_t> prefetched_bytes_used;
+  std::atomic<uint64_t> files_copied_on_use;
+  std::atomic<uint64_t> copies_opened;
+  std::atomic<uint64_t> files_from_cache;  // the one that outlives the run
+  std::atomic<uint64_t> bytes_from_cache;
+  std::atomic<uint64_t> bytes_appended;
+  std::atomic<uint64_t> bytes_patched;
+  std::array<std::atomic<uint64_t>, kMaxOtherMounts> calls_on_other_mounts;
   std::atomic<uint64_t> errors;
   std::array<std::atomic<int64_t>, kMaxTiers> peak;
   Savings savings;
@@ -320,12 +353,13 @@ struct Header {
   std::array<std::atomic<uint64_t>, 8> loaded_names;  // see busy_programs.h
   std::atomic<uint32_t> doorbell;
   std::atomic<uint32_t> mover_wants_events;
-  std::atomic<uint64_t> bytes_read;                      // by the job, from any file, in large steps
-  std::atomic<uint64_t> bytes_mapped;                    // by the job, in large mappings of files
+  std::atomic<Nanoseconds> last_lock_at;  // the job has locked a file on the base, and so may expect another's changes
+  std::atomic<uint64_t> bytes_read;       // by the job, from any file, in large steps
+  std::atomic<uint64_t> bytes_mapped;     // by the job, in large mappings of files
   std::array<std::atomic<uint64_t>, 16> mapped_devices;  // each plus one; a full array stands for all
   std::array<std::atomic<int64_t>, kMaxTiers> budget;
-  std::array<std::array<std::atomic<Support>, 5>, kMaxBases> attribute_support;  // see view/base_attributes.h
-  std::array<std::atomic<int32_t>, kMaxBases> time_steps;  // nanoseconds between the times that each base can keep
+  std::array<std::array<std::atomic<Support>, 5>, kMaxRoots> attribute_support;  // see view/base_attributes.h
+  std::array<std::atomic<int32_t>, kMaxRoots> time_steps;  // nanoseconds between the times that each base can keep
   State state;
   Settings settings;
   // Every process reads these as it starts, and each further page would cost it a fault.
@@ -354,6 +388,11 @@ struct Header {
   std::array<std::atomic<uint64_t>, 256> link_verdicts;  // see view/operations/link_support.h
   std::array<std::atomic<uint64_t>, 2048> files_without_calls;  // see intercept/trap/glibc/objects.cpp
   KeyFilter missed_names;                                       // see view/lookup_history.h
+  KeyFilter changed_inodes;  // of the base's files that the job has changed or locked
+  KeyFilter locked_inodes;
+  std::array<Ref<Local>, 4096> copies_by_inode;                 // see copies.h
+  std::array<std::atomic<uint64_t>, 2048> bytes_read_by_inode;  // see view/usage.h
+  std::array<std::atomic<uint64_t>, 256> surveyed_programs;     // see view/software.h
 };
 
 }  // namespace sea::view

@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "table/areas.h"
 #include "table/tree.h"
 
 namespace sea::view {
@@ -70,7 +71,8 @@ void present_local(const Table& table, const Local& local, struct stat& status) 
   }
   status.st_nlink = local.links;
   if (local.source.is_cache()) {
-    const Ownership& real = table[local.ownership];
+    const BaseStatus& real = table[table[local.first_name].status];
+    status.st_nlink = real.links;
     status.st_mode = real.mode;
     status.st_uid = real.owner;
     status.st_gid = real.group;
@@ -205,14 +207,14 @@ void show_stored_ctime(Table& table, Identity real) {
 void learn_time_step(const Table& table, const struct stat& status) {
   const long fraction = status.st_ctim.tv_nsec;
   const auto step = static_cast<int32_t>(fraction == 0 ? kSecond : fraction % kMillisecond == 0 ? kMillisecond : 1);
-  for (size_t base = 0; base < table.settings().base_count; ++base) {
+  for (size_t base = 0; base < roots_of(table).size(); ++base) {
     std::atomic<int32_t>& known = table.header().time_steps[base];
     if (table.settings().bases[base].device == status.st_dev && (known == 0 || step < known)) known = step;
   }
 }
 
 Nanoseconds time_step(const Table& table, uint64_t device) {
-  for (size_t base = 0; base < table.settings().base_count; ++base) {
+  for (size_t base = 0; base < roots_of(table).size(); ++base) {
     if (table.settings().bases[base].device == device) return std::max(table.header().time_steps[base].load(), 1);
   }
   return 1;

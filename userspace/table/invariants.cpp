@@ -53,6 +53,8 @@ void check_invariants(const Table& table, Ref<Entry> ref) {
   expect(!entry.cache_file || (!entry.state.has_local() && !entry.state.is_tombstone() && entry.on_base == Kind::file),
          "only a file of the base's is cached");
   expect(!entry.cache_file || table[entry.cache_file].first_name == ref, "a cache file knows its name");
+  expect(!entry.cache_file || entry.status || table[entry.cache_file].source.is_filling(),
+         "a complete cache file has the base's status");
   expect(!entry.origin.is_created() || entry.on_base != Kind::none, "what the run created is on the base");
   expect(!entry.local || local.kind == Kind::directory || !table[entry.directory].first_child ||
              !has_visible_children(table, ref),

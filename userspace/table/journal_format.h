@@ -14,7 +14,9 @@
 namespace sea::view::journal {
 
 inline constexpr uint64_t kMagic = 0x0a6c6e6a'20616573;  // "sea jnl\n"
-inline constexpr uint32_t kVersion = 2;                  // of a run's directory; version 1 had only a table
+inline constexpr uint32_t kVersion = 3;                  // of a run's directory; version 1 had only a table
+// Version 2 lacks software trees and updates, and is otherwise the same.
+inline constexpr uint32_t kOldestVersion = 2;
 inline constexpr size_t kAlignment = 16;
 inline constexpr size_t kLargestRecord = 320;
 

@@ -9,13 +9,10 @@ namespace sea::view {
 
 class KeyFilter {
  public:
-  // Relaxed, like the next: whoever acts on a key first takes the table's lock, which orders the two.
   void add(uint64_t key) {
-    if (!may_have(key)) words_[index(key)].fetch_or(bits(key), std::memory_order_relaxed);
+    if (!may_have(key)) words_[index(key)].fetch_or(bits(key));
   }
-  [[nodiscard]] bool may_have(uint64_t key) const {
-    return (words_[index(key)].load(std::memory_order_relaxed) & bits(key)) == bits(key);
-  }
+  [[nodiscard]] bool may_have(uint64_t key) const { return (words_[index(key)].load() & bits(key)) == bits(key); }
 
  private:
   static constexpr int kIndexBits = 12;

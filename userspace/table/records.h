@@ -19,7 +19,8 @@ enum class Pool : uint8_t {
   directory,
   temporary,
   mapping,
-  ownership,
+  status,
+  update,
   unintercepted,
   orphan,
   times,
@@ -29,6 +30,7 @@ enum class Pool : uint8_t {
 // Where a record's copy is in the journal, or 0.
 using JournalSlot = uint32_t;
 
+struct BaseStatus;
 struct Local;
 struct Directory;
 
@@ -61,6 +63,7 @@ struct Entry {
   bool was_read : 1;        // by the job, while the base had a file here
   Watch watch : 2;          // on what the base has here
   uint8_t link_turn;        // changes whenever the run may have given the base's file another name
+  Ref<BaseStatus> status;   // the rest of what stat said then, for a copy or to spare another question
 
   Version version;         // of what the base has
   Nanoseconds checked_at;  // when that was known to be true
@@ -72,12 +75,27 @@ struct Entry {
   [[nodiscard]] bool is_preexisting() const { return on_base != Kind::none && !origin.is_created(); }
 };
 
-// What the base says of a file, which its read-cache file cannot carry.
-struct Ownership {
-  static constexpr Pool kPool = Pool::ownership;
+// What the base has said of a file, beyond its version.
+struct BaseStatus {
+  static constexpr Pool kPool = Pool::status;
   uint32_t mode;
   uint32_t owner;
   uint32_t group;
+  uint32_t links;
+  int64_t block_size;
+  int64_t blocks;
+  uint64_t device;
+  Nanoseconds atime;
+  Nanoseconds ctime;
+};
+
+// How far the base has got with the changes that a local file gathers: see view/operations/updates.h.
+struct Update {
+  static constexpr Pool kPool = Pool::update;
+  int64_t sent;       // the base has what was appended up to this offset
+  int64_t sending;    // ... and may have up to this one, unless it is 0
+  int64_t base_size;  // when that sending began
+  bool is_shared;     // another node has changed the file too, so the local one no longer speaks for it
 };
 
 // A file or symbolic link in a tier, or the empty placeholder that carries a new directory's metadata.
@@ -96,15 +114,16 @@ struct Local {
   Kind kind;
   uint8_t tier;
   bool has_event;            // which the mover has yet to read
-  Ref<Ownership> ownership;  // for a read-cache file
+  Ref<Local> next_copy;      // for a read-cache file: see copies.h
   uint32_t base_attributes;  // see view/base_attributes.h
   ModeOrigin mode_origin;
   WriteHistory writes;
+  Ref<Update> update;
 
   Identity real;
   Identity shown;
-  int64_t charged;  // bytes counted against the tier
-  Nanoseconds touched_at;
+  int64_t charged;          // bytes counted against the tier
+  Nanoseconds touched_at;   // for a read-cache file, when the mover last heard that the job had opened it
   Nanoseconds relinked_at;  // its ctime, as far as renames and links go
 
   [[nodiscard]] bool is_dirty() const { return content.is_dirty(); }

@@ -1,6 +1,7 @@
 #include "table/rules.h"
 
 #include "support/pooled.h"
+#include "table/areas.h"
 
 namespace sea::view {
 
@@ -10,7 +11,7 @@ std::span<const RuleWord> rules_of(const Table& table) {
 }
 
 Decision decision_at(const Table& table, Ref<Entry> directory, std::string_view name) {
-  if (table.settings().rules.size == 0) return {};
+  if (table.settings().rules.size == 0 || is_only_read(table, directory, name)) return {};
   const Pooled<PathText> path;
   path_of(table, directory, name, From::base, *path);
   return path->overflowed() ? Decision{} : decision_for(rules_of(table), path->view());

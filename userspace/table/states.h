@@ -113,29 +113,38 @@ class Origin {
 // How far the job has gone with the base's own file. Each state includes those before it.
 class BaseUse {
  public:
-  [[nodiscard]] bool is_unused() const { return state_ == unused; }
   [[nodiscard]] bool is_opened() const { return state_ >= opened; }
   [[nodiscard]] bool is_written() const { return state_ >= written; }
   [[nodiscard]] bool is_unsynced() const { return state_ == unsynced; }
+  // Whether the job has changed it in any way, so that what was known of it may be out of date.
+  [[nodiscard]] bool is_altered() const { return altered_; }
+  // Whether it has been opened since the mover began to look for its holders, or the mover is not looking.
+  [[nodiscard]] bool is_claimed() const { return is_opened() && !is_in_question_; }
+  [[nodiscard]] bool is_often_reopened() const { return reopenings_ == kOften; }
 
-  void alter() { state_ = std::max(state_, altered); }
-  void open() { state_ = std::max(state_, opened); }
-  void write() { state_ = unsynced; }
+  void alter() { altered_ = true; }
+  void open() { state_ = std::max<State>(state_, opened), is_in_question_ = false; }
+  void write() { open(), state_ = unsynced, altered_ = true; }
+  void count_reopening() { reopenings_ = std::min<uint8_t>(reopenings_ + 1, kOften) & kOften; }
   void begin_sync() { expect(is_unsynced(), "sync a file that was written"), state_ = written; }
   // It is synced and has no writer, so any later change to it is someone else's.
   void end_writing() { expect(state_ == written, "end the writing of a synced file"), state_ = opened; }
-  // The name leads to another inode now, or to none.
-  void reset() { state_ = unused; }
+  void question() { is_in_question_ = true, reopenings_ = 0; }
+  // The name leads to another inode now, or to none, or nobody has the file open.
+  void reset() { *this = {}; }
 
  private:
+  static constexpr uint8_t kOften = 7;
   enum State : uint8_t {
     unused,
-    altered,   // changed by its name, so a cached copy could be stale
     opened,    // perhaps still open, so it must keep its inode
     written,   // ... and perhaps changing in place
     unsynced,  // ... since the mover last synced it
   };
-  State state_ = unused;
+  State state_ : 2 = unused;
+  bool altered_ : 1 = false;
+  bool is_in_question_ : 1 = false;
+  uint8_t reopenings_ : 3 = 0;
 };
 
 // Whether the job has asked the kernel for the events of a file or a directory: see view/watches.h.
@@ -198,36 +207,53 @@ class Content {
 // Where a local file's bytes came from.
 class Source {
  public:
+  // Why a read-cache file was fetched.
+  enum class Cause : uint8_t { rule, guess, use };
+
   [[nodiscard]] bool is_touched() const { return state_ == touched; }
   [[nodiscard]] bool is_unpacked() const { return state_ == unpacked; }
+  [[nodiscard]] bool is_appending() const { return state_ == appending; }
+  [[nodiscard]] bool is_update() const { return state_ == appending || state_ == patching; }
   [[nodiscard]] bool is_cache() const { return state_ >= filling; }
   [[nodiscard]] bool is_filling() const { return state_ == filling; }
   [[nodiscard]] bool is_stale() const { return state_ == stale; }
-  // For a cache file: no rule asked for it, and the job has opened it.
-  [[nodiscard]] bool is_speculative() const { return speculative_; }
+  // For a cache file: no rule asked for it, it was fetched before the job opened it, and the job has opened it.
+  [[nodiscard]] bool is_speculative() const { return cause_ != Cause::rule; }
+  [[nodiscard]] bool is_prefetched() const { return cause_ != Cause::use; }
   [[nodiscard]] bool is_used() const { return used_; }
+  // ... no other fetch may displace it.
+  [[nodiscard]] bool is_kept() const { return kept_; }
+  // ... the base's file had changed so lately that a further change might leave its times as they are.
+  [[nodiscard]] bool is_doubtful() const { return doubtful_; }
 
   void touch() { go(state_ == job, touched, "touch a new file"); }
   void unpack() { go(!is_cache(), unpacked, "unpack into a file of the job's"); }
   void take_over() { go(!is_cache(), job, "change a file of the job's"); }
-  void begin_fill(bool speculative) { go(state_ == job, filling, "fill a new file"), speculative_ = speculative; }
-  void end_fill() { go(is_filling(), valid, "complete a filling cache file"); }
+  void begin_fill(Cause cause) { go(state_ == job, filling, "fill a new file"), cause_ = cause; }
+  void end_fill(bool doubtful) { go(is_filling(), valid, "complete a filling cache file"), doubtful_ = doubtful; }
+  void keep() { expect(used_, "keep a cache file that was used"), kept_ = true; }
+  void gather_appends() { go(state_ == job, appending, "gather appends in a new file"); }
+  void gather_patches() { go(state_ == job, patching, "gather changes in a new file"); }
   void invalidate() { go(state_ >= valid, stale, "invalidate a complete cache file"); }
   void use() { expect(state_ >= valid, "use a complete cache file"), used_ = true; }
 
  private:
   enum State : uint8_t {
     job,
-    touched,   // made by "open or create", which would have opened another node's file had it known of one
-    unpacked,  // still as an archive has it
-    filling,   // this and the next two are read-cache files, for which the base stays the truth
+    touched,    // made by "open or create", which would have opened another node's file had it known of one
+    unpacked,   // still as an archive has it
+    appending,  // only its end counts, which is to be appended to the base's file
+    patching,   // only what differs from its original counts, which is to be written into the base's file
+    filling,    // this and the next two are read-cache files, for which the base stays the truth
     valid,
     stale,
   };
   void go(bool allowed, State next, const char* rule) { expect(allowed, rule), state_ = next; }
   State state_ : 3 = job;
-  bool speculative_ : 1 = false;
+  Cause cause_ : 2 = Cause::rule;
   bool used_ : 1 = false;
+  bool kept_ : 1 = false;
+  bool doubtful_ : 1 = false;
 };
 
 // How the job has come to what a local file holds, since the file got its name or was last truncated.

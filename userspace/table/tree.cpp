@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "table/areas.h"
 #include "table/events.h"
 #include "table/walk.h"
 
@@ -64,11 +65,10 @@ bool is_ancestor_or_self(const Table& table, Ref<Entry> ancestor, Ref<Entry> ent
 }
 
 size_t base_of(const Table& table, Ref<Entry> entry) {
-  const Settings& settings = table.settings();
-  for (size_t base = 1; base < settings.base_count; ++base) {
-    if (is_ancestor_or_self(table, settings.bases[base].root.ref, entry)) return base;
-  }
-  return 0;
+  for (int step = 0; table[entry].parent && step < kLongestChain; ++step) entry = table[entry].parent;
+  // A root's serial is its place, from 1.
+  const size_t index = table[entry].serial - 1;
+  return index < roots_of(table).size() ? index : 0;
 }
 
 bool has_visible_children(const Table& table, Ref<Entry> directory) {
@@ -101,10 +101,10 @@ void path_of(const Table& table, Ref<Entry> entry, std::string_view name, From f
   out << std::string_view{out.data() + start, fits ? end - start : PathText::capacity()};
 }
 
-Ref<Entry> add_root(Transaction& tx, Bytes path) {
+Ref<Entry> add_root(Transaction& tx, Bytes path, size_t index) {
   const Ref<Entry> ref = tx.allocate<Entry>();
   Entry& root = tx.edit(ref);
-  root.serial = tx.table().new_serial();
+  root.serial = static_cast<uint32_t>(index + 1);
   root.name = path;
   root.on_base = Kind::directory;
   return ref;
@@ -157,7 +157,7 @@ void swap_places(Transaction& tx, Ref<Entry> first, Ref<Entry> second) {
 
 void erase_entry(Transaction& tx, Ref<Entry> ref) {
   const Entry entry = tx[ref];
-  expect(!entry.local && !entry.cache_file && !entry.directory, "erase a name that holds nothing");
+  expect(!entry.local && !entry.cache_file && !entry.directory && !entry.status, "erase a name that holds nothing");
   rechain(tx, ref, entry.next_in_bucket);
   Directory& parent = edit_directory(tx, entry.parent);
   (parent.first_child == ref ? parent.first_child : tx.edit(entry.previous_sibling).next_sibling) = entry.next_sibling;

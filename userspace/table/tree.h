@@ -30,7 +30,7 @@ inline bool is_in_earshot(const Table& table, const Entry& entry) {
 
 Ref<Entry> find(const Table& table, Ref<Entry> directory, std::string_view name);
 bool is_ancestor_or_self(const Table& table, Ref<Entry> ancestor, Ref<Entry> entry);
-// The index of the base that holds an entry.
+// The index of the base or the software tree that holds an entry.
 size_t base_of(const Table& table, Ref<Entry> entry);
 bool has_visible_children(const Table& table, Ref<Entry> directory);
 
@@ -39,7 +39,7 @@ enum class From : uint8_t { root, base };
 void path_of(const Table& table, Ref<Entry> entry, std::string_view name, From from, PathText& out);
 
 // These need a successful reserve() in the same transaction.
-Ref<Entry> add_root(Transaction& tx, Bytes path);
+Ref<Entry> add_root(Transaction& tx, Bytes path, size_t index);
 Ref<Entry> find_or_add(Transaction& tx, Ref<Entry> directory, std::string_view name);
 Directory& edit_directory(Transaction& tx, Ref<Entry> entry);
 // Each takes the other's parent and name, with all that it holds.

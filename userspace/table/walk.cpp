@@ -1,5 +1,7 @@
 #include "table/walk.h"
+
 #include <utility>
+#include "table/areas.h"
 
 namespace sea::view {
 namespace {
@@ -10,8 +12,7 @@ class Walk {
       : tx_{tx}, table_{tx.table()}, visit_{visit}, yielding_steps_{yielding_steps} {}
 
   void below(Handle<Entry> top) {
-    for (size_t base = 0; !top && base < table_.settings().base_count; ++base)
-      below(table_.settings().bases[base].root);
+    for (size_t base = 0; !top && base < roots_of(table_).size(); ++base) below(table_.settings().bases[base].root);
     if (!table_.alive(top)) return;
     for (Ref<Entry> at = deepest_first(top.ref); at != top.ref;) {
       const Entry& entry = table_[at];

@@ -37,13 +37,13 @@ bool is_over(Table& table) {
 
 ClientSlot& movers_slot(Table& table) { return table.header().client_slots[NameLockState::kMoverSlot]; }
 
+}  // namespace
+
 bool mover_is_alive(Table& table) {
   if (!try_hold(movers_slot(table))) return true;
   let_go(movers_slot(table));
   return false;
 }
-
-}  // namespace
 
 bool become_mover(Table& table) {
   // Others hold the slot for an instant, to see whether anyone does.

@@ -8,6 +8,7 @@ namespace sea::view {
 // Makes the calling thread the run's mover, unless there is one. It stays so until it resigns or dies.
 bool become_mover(Table& table);
 void resign_as_mover(Table& table);
+bool mover_is_alive(Table& table);
 // False if the run has no mover and none can be started.
 bool ensure_mover(Table& table);
 

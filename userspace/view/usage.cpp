@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "support/pooled.h"
+#include "table/areas.h"
+#include "view/migration/descriptors.h"
 
 namespace sea::view {
 
@@ -54,7 +56,27 @@ void note_listed(Table& table, Handle<Entry> directory) {
   };
   if (!table.read(is_news)) return;
   Transaction tx{table};
-  if (is_news()) edit_directory(tx, directory.ref).job_listed = true;
+  if (!is_news()) return;
+  edit_directory(tx, directory.ref).job_listed = true;
+  if (table.settings().reads_ahead && table[directory.ref].is_preexisting())
+    post_hint(tx, directory.ref, Event::listing);
+}
+
+void note_call_outside(Table& table, std::string_view path) {
+  const Settings& settings = table.settings();
+  for (size_t index = 0; index < std::min<size_t>(settings.other_mount_count, kMaxOtherMounts); ++index) {
+    const std::string_view mount = table[settings.other_mounts[index]];
+    if (path.size() > mount.size() && is_within(path, mount)) {
+      table.header().report.calls_on_other_mounts[index].fetch_add(1, std::memory_order_relaxed);  // only a tally
+      return;
+    }
+  }
+}
+
+void note_reading(Table& table, int fd, uint64_t bytes) {
+  table.header().bytes_read.fetch_add(bytes, std::memory_order_relaxed);  // only a tally, like the next
+  if (Identity real; table.settings().keeps_reads && quick_identity(fd, real) && root_on(table, real.device) != nullptr)
+    bytes_read_from(table, real.inode).fetch_add(bytes, std::memory_order_relaxed);
 }
 
 }  // namespace sea::view

@@ -14,4 +14,15 @@ void shrink_footprint(Transaction& tx, int64_t bytes);
 void note_input(Table& table, Handle<Entry> entry, int fd);
 void note_listed(Table& table, Handle<Entry> directory);
 
+// The job has named this path, which is in no base.
+void note_call_outside(Table& table, std::string_view path);
+
+// A thread has read this many bytes since it last said so, and the last of them from `fd`.
+void note_reading(Table& table, int fd, uint64_t bytes);
+// An estimate, which grows as the job reads this file on the base. Other files can share it.
+inline std::atomic<uint64_t>& bytes_read_from(const Table& table, uint64_t inode) {
+  auto& tallies = table.header().bytes_read_by_inode;
+  return tallies[(inode * 0x9e3779b97f4a7c15 >> 32) % tallies.size()];
+}
+
 }  // namespace sea::view

@@ -22,8 +22,8 @@ Result use(Args... args) {
 }
 
 template <Symbol Name, class... Args>
-ssize_t count_read(Args... args) {
-  return after_read(use<Name, ssize_t>(args...));
+ssize_t count_read(int fd, Args... args) {
+  return after_read(fd, use<Name, ssize_t>(fd, args...));
 }
 
 // A child is the likeliest to have moved a file that this process also holds.
@@ -67,16 +67,16 @@ SEA_WRAP(ssize_t, pread, (int fd, void* data, size_t size, off_t at)) {
 }
 SEA_ALIAS(pread64, pread);
 SEA_WRAP(ssize_t, __pread_chk, (int fd, void* data, size_t size, off_t at, size_t room)) {
-  return use<"__pread_chk", ssize_t>(fd, data, size, at, room);
+  return count_read<"__pread_chk">(fd, data, size, at, room);
 }
 SEA_ALIAS(__pread64_chk, __pread_chk);
-SEA_WRAP(ssize_t, readv, (int fd, const iovec* parts, int count)) { return use<"readv", ssize_t>(fd, parts, count); }
+SEA_WRAP(ssize_t, readv, (int fd, const iovec* parts, int count)) { return count_read<"readv">(fd, parts, count); }
 SEA_WRAP(ssize_t, preadv, (int fd, const iovec* parts, int count, off_t at)) {
-  return use<"preadv", ssize_t>(fd, parts, count, at);
+  return count_read<"preadv">(fd, parts, count, at);
 }
 SEA_ALIAS(preadv64, preadv);
 SEA_WRAP(ssize_t, preadv2, (int fd, const iovec* parts, int count, off_t at, int flags)) {
-  return use<"preadv2", ssize_t>(fd, parts, count, at, flags);
+  return count_read<"preadv2">(fd, parts, count, at, flags);
 }
 SEA_ALIAS(preadv64v2, preadv2);
 SEA_WRAP(off_t, lseek, (int fd, off_t offset, int whence)) { return use<"lseek", off_t>(fd, offset, whence); }

@@ -79,10 +79,10 @@ ssize_t write_parts(int fd, const iovec* parts, int count, const Write& write) {
 }
 
 template <class Copy>
-ssize_t copy_into(int fd, size_t size, const Copy& copy) {
+ssize_t copy_into(int in, int fd, size_t size, const Copy& copy) {
   before_use();
   if (size > kLargestCopy && is_in_tier(fd)) size = kLargestCopy;
-  return after_read(write_all(fd, std::min(size, kCheckEvery), false, [&](size_t) { return copy(size); }));
+  return after_read(in, write_all(fd, std::min(size, kCheckEvery), false, [&](size_t) { return copy(size); }));
 }
 
 // False if a signal ends the wait. Does not wait for a descriptor that would not block.
@@ -109,7 +109,7 @@ ssize_t copy_out_of(int in, int out, bool may_block, const Copy& copy) {
 // `send` is given the size of a piece.
 template <class Send>
 ssize_t send_file(int in, int out, size_t size, bool may_block, const Send& send) {
-  return copy_into(out, size, [&](size_t piece) {
+  return copy_into(in, out, size, [&](size_t piece) {
     return copy_out_of(in, out, may_block && piece > 0, [&] { return send(piece); });
   });
 }
@@ -123,10 +123,10 @@ ssize_t splice_file(int in, int out, size_t size, unsigned flags, const Send& se
 }
 
 // Gives the descriptor to map in place of `fd`, if there is one.
-Fd before_mapping(view::Table& run, int fd, off_t offset, size_t size, int flags) {
+Fd before_mapping(view::Table& run, int fd, off_t offset, size_t size, int protection, int flags) {
   view::catch_up(run);
   if (size >= (1 << 20)) run.header().bytes_mapped += size;
-  Fd original = view::open_original(run, fd);
+  Fd original = view::open_original(run, fd, protection, flags);
   if (original) return original;
   // mprotect can make a shared mapping writable later, if the descriptor allows it.
   const bool writable = (flags & MAP_SHARED) != 0 && (sys::fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDWR;
@@ -244,7 +244,7 @@ Handled calls::transfer(long number, const Words& word) {
 Handled calls::copy_range(int in, off_t* in_offset, int out, off_t* out_offset, size_t size, unsigned flags) {
   before_use();
   if (!is_in_tier(in) && !is_in_tier(out)) return std::nullopt;
-  const ssize_t copied = copy_into(out, size, [&](size_t piece) {
+  const ssize_t copied = copy_into(in, out, size, [&](size_t piece) {
     const long result = sys::call(SYS_copy_file_range, in, in_offset, out, out_offset, piece, flags);
     return answer(result == -EXDEV ? copy_by_hand(in, in_offset, out, out_offset, piece) : result);
   });
@@ -258,14 +258,14 @@ SEA_WRAP(ssize_t, copy_file_range,
 }
 
 Handled calls::map(const Words& word) {
-  const Fd original = before_mapping(*current_run(), word[4], word[5], word[1], word[3]);
+  const Fd original = before_mapping(*current_run(), word[4], word[5], word[1], word[2], word[3]);
   if (!original) return std::nullopt;
   return sys::dispatch(SYS_mmap, word[0], word[1], word[2], word[3], original.get(), word[5]);
 }
 
 SEA_WRAP(void*, mmap, (void* address, size_t size, int protection, int flags, int fd, off_t offset)) {
   view::Table* run = (flags & MAP_ANONYMOUS) == 0 ? current_run() : nullptr;
-  const Fd original = run != nullptr ? before_mapping(*run, fd, offset, size, flags) : Fd{};
+  const Fd original = run != nullptr ? before_mapping(*run, fd, offset, size, protection, flags) : Fd{};
   return next<"mmap", Map>()(address, size, protection, flags, original ? original.get() : fd, offset);
 }
 SEA_ALIAS(mmap64, mmap);

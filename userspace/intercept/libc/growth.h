@@ -6,6 +6,7 @@
 #include "intercept/libc/membership.h"
 #include "view/migration/descriptor_swap.h"
 #include "view/migration/growing_files.h"
+#include "view/usage.h"
 
 namespace sea::preload {
 
@@ -16,11 +17,11 @@ inline void before_use() {
 }
 
 // Tells the mover, in large steps, how much the job reads, which bounds what it may fetch on a guess.
-inline ssize_t after_read(ssize_t size) {
+inline ssize_t after_read(int fd, ssize_t size) {
   constexpr ssize_t kStep = 256 << 10;
   static constinit thread_local ssize_t untold = 0;
   if (size > 0 && (untold += size) >= kStep && in_run())
-    current_run()->header().bytes_read.fetch_add(std::exchange(untold, 0), std::memory_order_relaxed);  // only a tally
+    view::note_reading(*current_run(), fd, std::exchange(untold, 0));
   return size;
 }
 

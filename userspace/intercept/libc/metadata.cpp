@@ -38,7 +38,7 @@ Handled query(At path, int flags, const view::AttributeQuery& asked, ByPath by_p
   view::Table* run = current_run();
   const auto entry = run != nullptr ? view::entry_of_descriptor(*run, path.dir) : view::Handle<view::Entry>{};
   if (!entry) return std::nullopt;
-  if (view::cache_file_on(*run, path.dir)) {
+  if (view::is_cache_file(*run, path.dir)) {
     view::BasePath original{*run, entry};
     return original.error() == 0 ? Handled{by_path(original.whole())} : std::nullopt;
   }

@@ -182,6 +182,9 @@ Handled route_call(long number, const Words& word, const void* caller) {
     case Kind::splice:
       return calls::transfer(number, word);
     case Kind::read:
+      // The call is yet to be made, so a buffer that is far larger than the file must not count in full.
+      if (number == SYS_read || number == SYS_pread64) after_read(a, std::clamp<ssize_t>(c.value, 0, 1 << 20));
+      [[fallthrough]];
     case Kind::seek:
       return before_use(), std::nullopt;
     case Kind::resize:

@@ -1,4 +1,5 @@
 // What the library does as a dynamically linked program starts.
+#include <sys/auxv.h>
 #include <sys/resource.h>
 
 #include "intercept/common/new_threads.h"
@@ -9,6 +10,7 @@
 #include "intercept/programs/loaded_code.h"
 #include "view/migration/descriptor_swap.h"
 #include "view/pass_through.h"
+#include "view/software.h"
 
 namespace sea::preload {
 namespace {
@@ -22,6 +24,8 @@ namespace {
   watch_stdio();
   view::catch_up(*run);
   view::note_files_from_pass_through(*run);
+  if (const auto* program = reinterpret_cast<const char*>(getauxval(AT_EXECFN)))
+    view::announce_program(*run, program, environ);
   if (!trap_main_thread()) view::review_loaded_code(*run);
   if (rlimit space{}; sys::call(SYS_prlimit64, 0, RLIMIT_AS, nullptr, &space) == 0) fit_address_space(space.rlim_cur);
 

@@ -8,6 +8,7 @@
 #include "intercept/libc/calls.h"
 #include "intercept/libc/growth.h"
 #include "support/fd.h"
+#include "table/areas.h"
 #include "table/inode_map.h"
 #include "view/operations/attributes.h"
 #include "view/resolve/mount.h"
@@ -30,6 +31,8 @@ void copy_presented_fields(const struct stat& plain, struct statx& out) {
   out.stx_ino = plain.st_ino;
   out.stx_mode = static_cast<uint16_t>(plain.st_mode);
   out.stx_nlink = static_cast<uint32_t>(plain.st_nlink);
+  out.stx_uid = plain.st_uid;
+  out.stx_gid = plain.st_gid;
   out.stx_size = plain.st_size;
   out.stx_blocks = plain.st_blocks;
   to_statx(out.stx_atime, plain.st_atim);
@@ -39,11 +42,17 @@ void copy_presented_fields(const struct stat& plain, struct statx& out) {
 
 void show_base_mount(const view::Table& table, uint64_t device, struct statx& status) {
   if ((status.stx_mask & kHasMountId) == 0) return;
-  for (size_t index = 0; index < table.settings().base_count; ++index) {
-    const view::Base& base = table.settings().bases[index];
-    if (base.device == device)
-      std::memcpy(reinterpret_cast<char*>(&status) + kMountIdOffset, &base.mount_id, sizeof base.mount_id);
-  }
+  if (const view::Base* base = view::root_on(table, device))
+    std::memcpy(reinterpret_cast<char*>(&status) + kMountIdOffset, &base->mount_id, sizeof base->mount_id);
+}
+
+void convert(const struct stat& plain, struct statx& out) {
+  out = {};
+  out.stx_mask = STATX_BASIC_STATS;
+  out.stx_blksize = static_cast<uint32_t>(plain.st_blksize);
+  out.stx_rdev_major = major(plain.st_rdev);
+  out.stx_rdev_minor = minor(plain.st_rdev);
+  copy_presented_fields(plain, out);
 }
 
 // As glibc does where the kernel has no statx.
@@ -51,14 +60,7 @@ Handled emulate_statx(At path, int flags, struct statx& out) {
   if ((flags & ~(AT_EMPTY_PATH | AT_NO_AUTOMOUNT | AT_SYMLINK_NOFOLLOW)) != 0) return -EINVAL;
   struct stat plain {};
   if (const Handled result = calls::stat(path, &plain, flags); result != 0) return result;
-  out = {};
-  out.stx_mask = STATX_BASIC_STATS;
-  out.stx_blksize = static_cast<uint32_t>(plain.st_blksize);
-  out.stx_uid = plain.st_uid;
-  out.stx_gid = plain.st_gid;
-  out.stx_rdev_major = major(plain.st_rdev);
-  out.stx_rdev_minor = minor(plain.st_rdev);
-  copy_presented_fields(plain, out);
+  convert(plain, out);
   return 0;
 }
 
@@ -144,6 +146,8 @@ void calls::present(struct statx* status) {
   plain.st_ino = status->stx_ino;
   plain.st_mode = status->stx_mode;
   plain.st_nlink = status->stx_nlink;
+  plain.st_uid = status->stx_uid;
+  plain.st_gid = status->stx_gid;
   plain.st_size = static_cast<off_t>(status->stx_size);
   plain.st_blocks = static_cast<blkcnt_t>(status->stx_blocks);
   plain.st_atim = from_statx(status->stx_atime);
@@ -162,8 +166,12 @@ Handled calls::stat(At path, struct stat* status, int flags) {
     if (result == 0) present(status);
     return result;
   };
+  const auto recall = [&](const struct stat& known) -> long {
+    if (status == nullptr) return -EFAULT;
+    return present(&(*status = known)), 0;
+  };
   return route(
-      path, follow_for(flags), [&](Location& at) { return view::inspect_status(at, query); }, query);
+      path, follow_for(flags), [&](Location& at) { return view::inspect_status(at, query, recall); }, query);
 }
 
 Handled calls::statx(At path, int flags, unsigned mask, struct statx* status) {
@@ -173,8 +181,15 @@ Handled calls::statx(At path, int flags, unsigned mask, struct statx* status) {
     if (result == 0) present(status);
     return result;
   };
+  const auto recall = [&](const struct stat& known) -> long {
+    if (status == nullptr) return -EFAULT;
+    convert(known, *status);
+    status->stx_mask |= kHasMountId;
+    show_base_mount(*current_run(), known.st_dev, *status);
+    return present(status), 0;
+  };
   return route(
-      path, follow_for(flags), [&](Location& at) { return view::inspect_status(at, query); }, query);
+      path, follow_for(flags), [&](Location& at) { return view::inspect_status(at, query, recall); }, query);
 }
 
 Handled calls::access(At path, int how, int flags) {

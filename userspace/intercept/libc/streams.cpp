@@ -18,7 +18,7 @@ constinit StreamOperations beneath;
 
 ssize_t read_stream(FILE* stream, void* data, ssize_t size) {
   before_use();
-  return after_read(beneath.read(stream, data, size));
+  return after_read(stream->_fileno, beneath.read(stream, data, size));
 }
 
 off64_t seek_stream(FILE* stream, off64_t offset, int whence) {

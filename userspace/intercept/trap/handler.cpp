@@ -20,7 +20,8 @@ using preload::Handled;
 
 constexpr long kClone3 = 435;
 
-constinit Code left_alone;
+constinit Code dynamic_loader;
+constinit LoaderServer* loader_server = nullptr;
 constinit std::atomic<bool> served_paths{false};
 
 // exec makes copies of its lists on the stack: one for each interpreter, and a few more.
@@ -100,6 +101,14 @@ void serve_in_client(const Frame& frame) {
   result ? frame.finish(*result) : frame.pass_on();
 }
 
+void serve_dynamic_loader(const Frame& frame) {
+  const long number = frame.number();
+  Handled result = std::nullopt;
+  if (loader_server != nullptr && (number == SYS_openat || number == SYS_newfstatat || number == SYS_fstat))
+    in_workspace(frame, 0, [&] { result = loader_server(number, frame.arguments()); });
+  result ? frame.finish(*result) : frame.pass_on();
+}
+
 bool ends_trap(const Frame& frame) {
   const Words word = frame.arguments();
   return frame.number() == kClone3 || (frame.number() == SYS_ptrace && word[0].value == PTRACE_TRACEME) ||
@@ -144,7 +153,7 @@ void handle_signal(int, siginfo_t* information, void* context) {
   const Frame frame{context};
   switch (frame.find_cause(*information)) {
     case Cause::call:
-      return holds(left_alone, frame.instruction()) ? frame.pass_on() : serve(frame);
+      return holds(dynamic_loader, frame.instruction()) ? serve_dynamic_loader(frame) : serve(frame);
     case Cause::foreign_call:
       return give_up(frame);
     case Cause::program:
@@ -154,7 +163,8 @@ void handle_signal(int, siginfo_t* information, void* context) {
   }
 }
 
-[[gnu::hot]] void leave_alone(Code dynamic_loader) { left_alone = dynamic_loader; }
+[[gnu::hot]] void leave_alone(Code loader) { dynamic_loader = loader; }
+[[gnu::hot]] void serve_loader_with(LoaderServer* server) { loader_server = server; }
 
 bool has_served_paths() { return served_paths.load(std::memory_order_relaxed); }  // it publishes nothing
 

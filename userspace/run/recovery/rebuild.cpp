@@ -66,7 +66,7 @@ class Rebuilder {
   // False if the table cannot grow.
   bool build() {
     std::vector<uint32_t> order;
-    for (uint32_t base = 0; base < table_.settings().base_count; ++base) {
+    for (uint32_t base = 0; base < table_.settings().root_count; ++base) {
       entries_[order.emplace_back(base + 1)] = table_.settings().bases[base].root;
     }
     for (size_t index = 0; index < order.size(); ++index) {
@@ -75,7 +75,7 @@ class Rebuilder {
         if (entries_.contains(at->second.id) && entries_.size() > order.size()) order.push_back(at->second.id);
       }
     }
-    stored_.is_damaged |= order.size() - table_.settings().base_count != stored_.names.size() - stored_.names.count(0);
+    stored_.is_damaged |= order.size() - table_.settings().root_count != stored_.names.size() - stored_.names.count(0);
     return finish();
   }
 

@@ -21,7 +21,8 @@ Record record_at(std::string_view bytes) {
 bool roll_back(std::string& bytes) {
   if (bytes.size() < sizeof(journal::Head)) return false;
   const auto& head = *reinterpret_cast<const journal::Head*>(bytes.data());
-  if (head.magic != journal::kMagic || head.version != journal::kVersion || head.undo_size > head.undo.size())
+  if (head.magic != journal::kMagic || head.version < journal::kOldestVersion || head.version > journal::kVersion ||
+      head.undo_size > head.undo.size())
     return false;
   journal::for_each_undo_mark(head.undo.data(), head.undo_size, [&](journal::UndoMark mark, const char* saved) {
     const size_t offset = mark.offset;
@@ -67,7 +68,8 @@ void read_journal(StoredRun& run, std::string bytes) {
 }
 
 bool is_usable(const Manifest& manifest) {
-  return !manifest.bases.empty() && manifest.bases.size() <= view::kMaxBases && !manifest.directories.empty() &&
+  return !manifest.bases.empty() && manifest.bases.size() <= view::kMaxBases &&
+         manifest.bases.size() + manifest.software.size() <= view::kMaxRoots && !manifest.directories.empty() &&
          manifest.directories.size() <= view::kMaxTiers && manifest.budgets.size() == manifest.directories.size();
 }
 

@@ -23,7 +23,7 @@ bool check_table(const std::string& directory) {
   view::enable_checks();
   view::Transaction tx{table};
   const uint32_t serial = table.header().last_serial;
-  const size_t expected = table.state().entries + table.settings().base_count;
+  const size_t expected = table.state().entries + table.settings().root_count;
   size_t count = 0;
   view::walk(tx, {}, [&](view::Ref<view::Entry> entry) {
     ++count;
@@ -33,8 +33,8 @@ bool check_table(const std::string& directory) {
   });
   // The count says nothing if the job was at work during the walk.
   const bool has_changed =
-      table.header().last_serial != serial || table.state().entries + table.settings().base_count != expected;
-  return table.settings().base_count > 0 && (count == expected || has_changed);
+      table.header().last_serial != serial || table.state().entries + table.settings().root_count != expected;
+  return table.settings().root_count > 0 && (count == expected || has_changed);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "run/tiers/run_directory.h"
 #include "support/log.h"
 #include "support/units.h"
+#include "table/areas.h"
 #include "uring_flusher/pack/packer.h"
 #include "uring_flusher/schedule/plan.h"
 
@@ -46,6 +47,24 @@ void add_backlog(view::Table& table, RunReport& report) {
 }
 
 std::string amount(uint64_t files, uint64_t bytes) { return counted(files, "file") + " (" + format_size(bytes) + ")"; }
+
+void log_reading(const RunReport& report) {
+  // Fewer than this are a shell's look along its PATH, or the like.
+  constexpr uint64_t kCallsWorthNaming = 20;
+  if (report.copies_opened > report.files_copied_on_use) {
+    log::info(
+        "served " + counted(report.copies_opened, "open") + " from local copies" +
+        (report.software_trees.empty() ? "" : ", also of the software in " + printable(report.software_trees[0])) +
+        (report.software_trees.size() > 1 ? " and " + counted(report.software_trees.size() - 1, "other place") : ""));
+  }
+  if (report.files_from_cache > 0)
+    log::info("took " + amount(report.files_from_cache, report.bytes_from_cache) + " from the cache");
+  for (const auto& [mount, calls] : report.other_mounts) {
+    if (calls >= kCallsWorthNaming)
+      log::info("the job also made " + counted(calls, "call") + " on the network mount " + printable(mount) +
+                ", at its speed; to have Sea manage it, add --dir " + shell_word(mount) + " or --dir auto");
+  }
+}
 
 void log_savings(const RunReport& report) {
   const view::SavingsOf<int64_t>& saved = report.savings;
@@ -98,6 +117,18 @@ RunReport RunReport::of(view::Table& table) {
   report.bytes_prefetched = moved.bytes_prefetched;
   report.prefetched_files_used = moved.prefetched_files_used;
   report.prefetched_bytes_used = moved.prefetched_bytes_used;
+  report.files_copied_on_use = moved.files_copied_on_use;
+  report.copies_opened = moved.copies_opened;
+  report.files_from_cache = moved.files_from_cache;
+  report.bytes_from_cache = moved.bytes_from_cache;
+  report.bytes_appended = moved.bytes_appended;
+  report.bytes_patched = moved.bytes_patched;
+  for (const view::Base& tree : view::roots_of(table).subspan(settings.base_count))
+    report.software_trees.emplace_back(table[tree.path]);
+  for (size_t index = 0; index < settings.other_mount_count; ++index) {
+    if (const uint64_t calls = moved.calls_on_other_mounts[index])
+      report.other_mounts.emplace_back(table[settings.other_mounts[index]], calls);
+  }
   report.errors = moved.errors;
   const view::Savings& saved = moved.savings;
   report.savings = {saved.archives,       saved.archives_unpacked,  saved.names_packed,       saved.bytes_by_packing,
@@ -135,6 +166,7 @@ void log_summary(const RunReport& report, const Ending& ending) {
     log::info("prefetched " + amount(report.files_prefetched, report.bytes_prefetched) + ", of which the job opened " +
               amount(report.prefetched_files_used, report.prefetched_bytes_used));
   }
+  log_reading(report);
   std::string flushed = "flushed " + amount(report.files_flushed, report.bytes_flushed);
   if (report.names_removed > 0) flushed += " and " + counted(report.names_removed, "deletion");
   flushed += " with " + ending.engine + ", done " + format_duration(ending.flush_time) + " after the job";

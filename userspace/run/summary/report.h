@@ -37,6 +37,14 @@ struct RunReport {
   uint64_t bytes_prefetched = 0;
   uint64_t prefetched_files_used = 0;
   uint64_t prefetched_bytes_used = 0;
+  uint64_t files_copied_on_use = 0;
+  uint64_t copies_opened = 0;
+  uint64_t files_from_cache = 0;
+  uint64_t bytes_from_cache = 0;
+  uint64_t bytes_appended = 0;
+  uint64_t bytes_patched = 0;
+  std::vector<std::string> software_trees;
+  std::vector<std::pair<std::string, uint64_t>> other_mounts;  // with the job's calls on each
   view::SavingsOf<int64_t> savings{};
   int64_t peak_memory = 0;
   int64_t peak_gpu_memory = -1;  // if it was not measured

@@ -40,6 +40,16 @@ void add_run(Json& out, const RunReport& report) {
   out["bytes_prefetched"] = report.bytes_prefetched;
   out["prefetched_files_used"] = report.prefetched_files_used;
   out["prefetched_bytes_used"] = report.prefetched_bytes_used;
+  out["files_copied_on_use"] = report.files_copied_on_use;
+  out["copies_opened"] = report.copies_opened;
+  out["files_from_cache"] = report.files_from_cache;
+  out["bytes_from_cache"] = report.bytes_from_cache;
+  out["bytes_appended"] = report.bytes_appended;
+  out["bytes_patched"] = report.bytes_patched;
+  out["software_trees"] = as_text(report.software_trees);
+  out["other_network_mounts"] = Json::array();
+  for (const auto& [mount, calls] : report.other_mounts)
+    out["other_network_mounts"].push_back({{"path", printable(mount)}, {"calls", calls}});
   const view::SavingsOf<int64_t>& saved = report.savings;
   out["saved"] = {
       {"files", report.files_saved()},

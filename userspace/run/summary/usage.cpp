@@ -1,5 +1,7 @@
 #include "run/summary/usage.h"
 
+#include "table/areas.h"
+
 namespace sea::run {
 namespace {
 
@@ -13,13 +15,14 @@ int64_t size_of_kept(const view::Entry& entry) { return std::max<int64_t>(entry.
 
 }  // namespace
 
-Usage Usage::of(view::Table& table, const mover::Inputs& inputs) {
+Usage Usage::of(view::Table& table, const mover::Inputs& inputs, const mover::Startup& startup) {
   view::Transaction tx{table};
   const view::PassingNames& passing = table.header().passing;
   Usage usage{.input_files = inputs.files,
               .input_bytes = inputs.bytes,
               .passing_names = passing.count,
               .bytes_read = table.header().bytes_read};
+  usage.startup = startup;
   for (const auto& [path, size] : inputs.first) usage.inputs.push_back({path, size});
   for (const view::PassingNames::Name& name :
        std::span{passing.names}.first(std::min(passing.count, passing.names.size()))) {
@@ -29,6 +32,7 @@ Usage Usage::of(view::Table& table, const mover::Inputs& inputs) {
   const uint64_t step = 1 + table.state().files_created / kMostSampled;
   view::walk(tx, {}, [&](view::Ref<view::Entry> ref) {
     const view::Entry& entry = table[ref];
+    if (view::is_in_software_tree(table, ref)) return;
     if (table[entry.directory].job_listed && usage.listed.size() < kMostSampled)
       usage.listed.push_back(mover::relative_path(table, ref));
     if (!is_kept_file(table, entry)) return;

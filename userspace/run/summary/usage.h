@@ -3,6 +3,7 @@
 
 #include "run/summary/report.h"
 #include "uring_flusher/mover.h"
+#include "uring_flusher/prefetch/startup.h"
 
 namespace sea::run {
 
@@ -23,8 +24,9 @@ struct Usage {
   uint64_t kept_files = 0;
   uint64_t passing_names = 0;
   uint64_t bytes_read = 0;  // from any file, roughly
+  mover::Startup startup;
 
-  static Usage of(view::Table& table, const mover::Inputs& inputs);
+  static Usage of(view::Table& table, const mover::Inputs& inputs, const mover::Startup& startup);
 };
 
 }  // namespace sea::run

@@ -31,6 +31,7 @@ int Manifest::write(const std::string& directory) const {
           field("supervisor", std::to_string(supervisor)) + field("boot", boot_id) + field("command", command) +
           field("rules", {reinterpret_cast<const char*>(rules.data()), rules.size() * sizeof(RuleWord)});
   for (const std::string& base : bases) text += field("base", base);
+  for (const std::string& tree : software) text += field("software", tree);
   for (const std::string& each : directories) text += field("directory", each);
   for (const int64_t budget : budgets) text += field("budget", std::to_string(budget));
   text += std::string{has_direct_rule ? field("has_direct_rule", "") : ""} +
@@ -44,7 +45,9 @@ int Manifest::write(const std::string& directory) const {
 
 std::optional<Manifest> Manifest::parse(std::string_view text) {
   std::string_view rest = text;
-  if (take_version(rest) != view::journal::kVersion) return {};
+  if (const uint64_t version = take_version(rest);
+      version < view::journal::kOldestVersion || version > view::journal::kVersion)
+    return {};
   std::map<std::string_view, std::vector<std::string>> fields;
   while (rest.starts_with('\n') && !rest.starts_with("\nchecksum ")) {
     const std::string_view key = rest.substr(1, rest.find(' ') - 1);
@@ -67,7 +70,8 @@ std::optional<Manifest> Manifest::parse(std::string_view text) {
                     .rules = std::vector<RuleWord>(one("rules").size() / sizeof(RuleWord)),
                     .has_direct_rule = fields.contains("has_direct_rule"),
                     .has_pack_rule = fields.contains("has_pack_rule"),
-                    .spans_nodes = fields.contains("spans_nodes")};
+                    .spans_nodes = fields.contains("spans_nodes"),
+                    .software = fields["software"]};
   for (const std::string& budget : fields["budget"]) manifest.budgets.push_back(static_cast<int64_t>(number(budget)));
   one("rules").copy(reinterpret_cast<char*>(manifest.rules.data()), manifest.rules.size() * sizeof(RuleWord));
   return manifest;

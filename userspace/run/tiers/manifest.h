@@ -1,4 +1,4 @@
-// What `sea recover` needs to know of a run that never changes. With the journal it is the run's stored format.
+// What `sea recover` needs to know of a run's set-up. With the journal it is the run's stored format.
 //
 // The file starts with the line "sea manifest VERSION". Each field is a line with its key and its size, then that many
 // bytes, then a newline. A key that stands for a list is repeated. The last field is a checksum of all before it.
@@ -27,6 +27,7 @@ struct Manifest {
   bool has_direct_rule = false;
   bool has_pack_rule = false;
   bool spans_nodes = false;
+  std::vector<std::string> software;  // the one field that grows while the job runs: see table/areas.h
 
   // Returns 0 or a negative error number. The file appears whole or not at all.
   [[nodiscard]] int write(const std::string& directory) const;

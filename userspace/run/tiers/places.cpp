@@ -125,10 +125,52 @@ std::vector<TierChoice> found_tiers(const std::vector<std::string>& bases, std::
 
 }  // namespace
 
-std::vector<std::string> choose_bases(const std::vector<std::string>& named) {
+CacheChoice choose_cache(const std::string& option, bool creates) {
+  const std::string named = option.empty() ? variable("SEA_CACHE") : option;
+  if (named.empty()) return {};
+  const std::string source = option.empty() ? "SEA_CACHE" : "--cache";
+  std::error_code error;
+  const size_t colon = named.rfind(':');
+  const bool has_size = colon != std::string::npos && named.find('/', colon) == std::string::npos &&
+                        !std::filesystem::is_directory(named, error);
+  const std::string directory = has_size ? named.substr(0, colon) : named;
+  const auto size = static_cast<int64_t>(has_size ? parse_size(named.substr(colon + 1)).value_or(0) : 0);
+  if (has_size && size == 0)
+    throw Refusal{source + " " + shell_word(named) + ": '" + printable(named.substr(colon + 1)) +
+                  "' is not a size above zero; write one such as 512M or 20G"};
+  if (!has_size && parse_size(named) && !std::filesystem::is_directory(named, error))
+    throw Refusal{source + " " + shell_word(named) +
+                  ": name a directory before the size, as in /tmp:" + printable(named)};
+  const auto refuse_network = [&](const std::string& path) {
+    if (const auto found = file_system_at(path); found && found->medium == Medium::network)
+      throw Refusal{source + " " + shell_word(directory) + ": it is on " + found->type +
+                    "; name a directory on this node's own disk"};
+  };
+  if (creates && !std::filesystem::exists(directory, error)) {
+    refuse_network(std::filesystem::absolute(directory, error).parent_path());
+    mkdir(directory.c_str(), 0700);
+  }
+  const std::string path = canonical_directory(directory, source.c_str());
+  refuse_network(path);
+  return {path, size};
+}
+
+std::vector<std::string> choose_bases(const std::vector<std::string>& named, std::vector<std::string>* stable) {
   std::set<std::string> sorted;
-  for (const std::string& path : named) sorted.insert(canonical_directory(path, "--dir"));
-  if (named.empty()) sorted.insert(canonical_directory(".", "the working directory"));
+  std::error_code ignored;
+  for (const std::string& path : named) {
+    // A script that was written before the word had a meaning may have a directory of that name.
+    if (path != kEveryNetworkMount || std::filesystem::is_directory(path, ignored)) {
+      sorted.insert(canonical_directory(path, "--dir"));
+      continue;
+    }
+    for (const std::string& mount : network_mounts()) {
+      if (access(mount.c_str(), X_OK) == 0 && std::filesystem::is_directory(mount, ignored)) sorted.insert(mount);
+    }
+  }
+  if (sorted.empty()) sorted.insert(canonical_directory(".", "the working directory"));
+  for (size_t index = 0; stable != nullptr && index < stable->size(); ++index)
+    sorted.insert((*stable)[index] = canonical_directory((*stable)[index], "--stable"));
   std::vector<std::string> bases;
   for (const std::string& path : sorted) {
     if (path == "/" || is_within(path, "/proc") || is_within(path, "/sys") || path == "/dev") {

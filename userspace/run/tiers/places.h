@@ -17,8 +17,20 @@ struct TierChoice {
   bool sized_by_prediction = false;
 };
 
-// Canonical paths, none inside another; the working directory if none is named. Throws Refusal.
-std::vector<std::string> choose_bases(const std::vector<std::string>& named);
+// Among the values of --dir, it stands for every network mount.
+inline constexpr std::string_view kEveryNetworkMount = "auto";
+
+// Canonical paths, none inside another; the working directory if none is named. They hold all of `stable`, which is
+// made canonical too. Throws Refusal.
+std::vector<std::string> choose_bases(const std::vector<std::string>& named,
+                                      std::vector<std::string>* stable = nullptr);
+
+struct CacheChoice {
+  std::string path;  // empty for no cache
+  int64_t size = 0;  // or 0 for the one that it has
+};
+// From DIR[:SIZE], or from SEA_CACHE if that is empty. Makes the directory if `creates`. Throws Refusal.
+CacheChoice choose_cache(const std::string& named, bool creates = true);
 
 // `named` holds DIR or DIR:SIZE, or several with commas between if they are equals.
 // Any mistake in it throws Refusal. If it is empty Sea finds tiers, and may find none; `passed_over` then says why each

@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <sys/random.h>
 #include <sys/resource.h>
+#include <sys/statvfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 #include "intercept/programs/program.h"
@@ -88,21 +89,36 @@ void exclude(view::Table& table, const view::Base& base, std::string_view path) 
   tx.edit(entry).state.exclude();
 }
 
+// Fills the next place among the roots. Nobody else sees it until it is counted.
+view::Base* place_root(view::Table& table, const std::string& path, view::Base root = {}) {
+  view::Settings& settings = table.header().settings;
+  root.path = table.store_for_good(path);
+  view::Transaction tx{table};
+  if (root.path.size != path.size() || !tx.reserve()) return nullptr;
+  root.root = table.handle(view::add_root(tx, root.path, settings.root_count));
+  settings.root_sizes |= view::size_bit(path);
+  return &(settings.bases[settings.root_count] = root);
+}
+
+void count_root(view::Table& table) { ++std::atomic_ref{table.header().settings.root_count}; }
+
 void describe_mounts(view::Table& table, const Manifest& manifest) {
   const std::vector<Mount> mounted = mounts();
   for (size_t index = 0; index < manifest.bases.size(); ++index) {
     const std::string& path = manifest.bases[index];
     view::Base& base = table.header().settings.bases[index];
+    view::Base described = describe_root(path);
+    described.root = base.root;
+    described.path = base.path;
+    base = described;
     struct stat status {};
     sys::stat(AT_FDCWD, path.c_str(), status);
-    base.device = status.st_dev;
     view::learn_time_step(table, status);
     view::base_supports(table, base.root, view::kNfs4Acl);
     if (struct statfs kind{}; sys::call(SYS_statfs, path.c_str(), &kind) == 0 && kind.f_type == AUTOFS_SUPER_MAGIC) {
       view::Transaction tx{table};
       view::edit_directory(tx, base.root.ref).hides_names = true;
     }
-    if (const Mount* holding = mount_holding(mounted, path)) base.mount_id = holding->id;
     for (const Mount& mount : mounted) exclude(table, base, mount.path);
     for (const std::string& directory : manifest.directories) exclude(table, base, directory);
   }
@@ -144,6 +160,18 @@ void fill_settings(view::Table& table, const RunDescription& description, const 
   settings.reads_ahead = description.reads_ahead;
   settings.rules_are_remembered = description.rules_are_remembered;
   settings.notes_usage = description.notes_usage;
+  settings.keeps_reads = description.keeps_reads;
+  settings.gathers_changes = description.gathers_changes;
+  settings.seeks_software = description.seeks_software;
+  settings.has_stable_rule = description.has_stable_rule;
+  std::string stable;
+  for (const std::string& directory : description.stable_directories) stable.append(directory).push_back('\0');
+  settings.stable_directories = store(stable);
+  settings.dot_files = store(description.dot_files);
+  for (const std::string& mount : description.other_mounts) {
+    if (settings.other_mount_count < view::kMaxOtherMounts)
+      settings.other_mounts[settings.other_mount_count++] = store(mount);
+  }
   settings.library = store(loadable_path(quickest_build_of(description.library), directories[0]));
   settings.portable_library = store(description.library);
   settings.program = store(description.program);
@@ -157,8 +185,11 @@ void fill_settings(view::Table& table, const RunDescription& description, const 
     tier.device = device_of_files(directories[index]);
     tier.margin = std::clamp<int64_t>(description.tiers[index].file_system.size / 16, 1 << 20, 256 << 20);
     tier.level = description.tiers[index].level;
+    tier.runs_programs = describe_root(directories[index]).runs_programs;
   }
   describe_mounts(table, manifest);
+  for (view::Base& base : std::span{settings.bases}.first(settings.base_count))
+    base.is_slow |= description.treats_all_as_slow;
 }
 
 // Enough for chains of two or three when a tier is full of small files.
@@ -272,14 +303,42 @@ bool apply_manifest(const Manifest& manifest, view::Table& table) {
     settings.tiers[settings.tier_count++].path = store(directory);
   }
   // The roots take the first serials, by which the journal knows them.
-  for (const std::string& path : manifest.bases) {
-    view::Base& base = settings.bases[settings.base_count++];
-    base.path = store(path);
-    settings.root_sizes |= view::size_bit(path);
-    view::Transaction tx{table};
-    base.root = table.handle(view::add_root(tx, base.path));
+  table.header().last_serial = view::kMaxRoots;
+  settings.base_count = static_cast<uint32_t>(manifest.bases.size());
+  for (const auto* roots : {&manifest.bases, &manifest.software}) {
+    for (const std::string& path : *roots) {
+      if (place_root(table, path) == nullptr) return false;
+      count_root(table);
+    }
   }
   return is_stored;
+}
+
+view::Base describe_root(const std::string& path) {
+  struct stat status {};
+  sys::stat(AT_FDCWD, path.c_str(), status);
+  struct statfs kind {};
+  sys::call(SYS_statfs, path.c_str(), &kind);
+  const std::vector<Mount> mounted = mounts();
+  const Mount* holding = mount_holding(mounted, path);
+  return {.device = status.st_dev,
+          .mount_id = holding != nullptr ? holding->id : 0,
+          .is_slow = file_system_at(path).value_or(FileSystem{}).medium == Medium::network,
+          .is_fuse = kind.f_type == FUSE_SUPER_MAGIC,
+          .runs_programs = (kind.f_flags & ST_NOEXEC) == 0};
+}
+
+// The manifest comes first, so that a recovery knows every root that the journal speaks of.
+bool add_software_tree(view::Table& table, const std::string& path, const view::Base& root) {
+  const std::string directory{table.directory()};
+  const view::Settings& settings = table.settings();
+  std::optional<Manifest> manifest = Manifest::parse(read_file(below(directory, kManifestName)).value_or(""));
+  if (!manifest || settings.root_count == view::kMaxRoots) return false;
+  manifest->software.resize(settings.root_count - settings.base_count);
+  manifest->software.push_back(path);
+  if (manifest->write(directory) != 0 || place_root(table, path, root) == nullptr) return false;
+  count_root(table);
+  return true;
 }
 
 Fd lock_run(const std::string& directory) {

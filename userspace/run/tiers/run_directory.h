@@ -37,6 +37,14 @@ struct RunDescription {
   bool spans_nodes = false;
   bool rules_are_remembered = false;
   std::string loader;
+  bool treats_all_as_slow = false;
+  bool keeps_reads = false;
+  bool gathers_changes = false;
+  bool seeks_software = false;
+  bool has_stable_rule = false;
+  std::vector<std::string> stable_directories;
+  std::string dot_files;
+  std::vector<std::string> other_mounts;
 };
 
 // Why no run can start under this process's `ulimit -f`, with the cure. Empty if one can.
@@ -45,6 +53,11 @@ std::string objection_to_file_size_limit();
 Fd create_run(const RunDescription& description, view::Table& table);
 // Fills in the part of a new table that a manifest gives, with no look at the bases. False if the table cannot grow.
 bool apply_manifest(const Manifest& manifest, view::Table& table);
+// Adds a software tree to a run that is under way. `root` has what describe_root() gave. False if there is no room.
+bool add_software_tree(view::Table& table, const std::string& path, const view::Base& root);
+// Blocks. All that a run needs to know of the directory's file system.
+view::Base describe_root(const std::string& path);
+
 // The lock of a run that nobody is looking after. EWOULDBLOCK if somebody is.
 Fd lock_run(const std::string& directory);
 

@@ -114,14 +114,15 @@ void release_locks(int fd) {
 }
 
 long take_lock(Table& table, int fd, FunctionRef<long()> attempt) {
-  exchange_for_original(table, fd);
-  const Header& header = table.header();
+  const bool is_on_base = leave_to_base_for_lock(table, fd);
+  Header& header = table.header();
   for (bool reviewed = false;;) {
     const uint32_t migrations = header.migrations;
     catch_up(table);
     const bool moves_pending = header.migrations_open != 0;
     const long result = attempt();
     if (result >= 0 && header.migrations != migrations) continue;
+    if (result >= 0 && is_on_base) header.last_lock_at = sys::now();
     if (result != -EAGAIN || !moves_pending || std::exchange(reviewed, true)) return result;
     ask(table, RequestType::review_moves);
   }

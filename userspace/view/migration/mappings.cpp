@@ -85,7 +85,7 @@ void prepare_where_it_is(Table& table, int fd, int64_t start, int64_t end, bool 
   }
   if (writable) has_mapped_local_file = true;
   const Handle<Local> local = find_local(table, Identity::of(status));
-  if (!local || (!writable && table[local.ref].mapping.ever_mapped())) return;
+  if (!local || table[local.ref].source.is_cache() || (!writable && table[local.ref].mapping.ever_mapped())) return;
   Transaction tx{table};
   if (!table.alive(local)) return;
   tx.edit(local.ref).mapping.map(writable);

@@ -237,18 +237,17 @@ Result inspect_whole(Location& at, FunctionRef<long(const char*)> use) {
   return result == -ENOENT ? kRecheck : result;
 }
 
-Result inspect_status(Location& at, FunctionRef<long(At)> use) {
+Result inspect_status(Location& at, FunctionRef<long(At)> use, FunctionRef<long(const struct stat&)> use_known) {
   if (at.node.kind == Kind::directory) {
     // While the job sees its own times for a directory, only a listing can show what other nodes did there.
     const bool needs_listing = at.table.read([&] {
       const Directory& directory = directory_of(at.table, at.node.entry.ref);
-      return directory.times.are_own() && !directory.unlistable && directory.listed_at < at.fresh.since;
+      return directory.times.are_own() && !directory.unlistable &&
+             directory.listed_at < at.fresh.at(at.table, at.node.entry.ref).since;
     });
     if (needs_listing && at.fresh.since < at.fresh.call_start) notice_changes(at.table, at.node.entry, at.fresh);
   }
-  if (at.node.cache_file && !at.trailing_slash) {
-    if (const Result result = inspect_cache_file(at, use); result != kUseBase) return result;
-  }
+  if (const std::optional<struct stat> status = known_status(at)) return use_known(*status);
   return inspect(at, use);
 }
 
@@ -283,7 +282,7 @@ Result alter(Location& at, const Alteration& alteration, FunctionRef<long(const 
   if (const Result error =
           alteration.change == Change::truncation ? release_archive(at.table, at.parent, at.name()) : 0)
     return error;
-  if (const Result error = leave_to_base(at)) return error;
+  if (const Result error = leave_to_base(at, alteration.change)) return error;
   if (!at.node.local) {
     const Result result = inspect_whole(at, apply);
     if (result.succeeded())
@@ -300,7 +299,7 @@ long alter_descriptor(Table& table, int fd, const Alteration& alteration, Functi
   if (struct statfs mount{};
       table.is_in_container() && sys::call(SYS_fstatfs, fd, &mount) == 0 && (mount.f_flags & ST_RDONLY) != 0)
     return by_descriptor();
-  exchange_for_original(table, fd);
+  leave_to_base(table, fd, alteration.change);
   for (;;) {
     catch_up(table);
     struct stat status {};

@@ -10,8 +10,8 @@ namespace sea::view {
 // Calls `use` with a path to whatever holds this location's metadata now.
 Result inspect(Location& at, FunctionRef<long(At)> use);
 Result inspect_whole(Location& at, FunctionRef<long(const char*)> use);
-// For stat: `use` fills in the status and calls present() on it.
-Result inspect_status(Location& at, FunctionRef<long(At)> use);
+// For stat: either function fills in the status and calls present() on it.
+Result inspect_status(Location& at, FunctionRef<long(At)> use, FunctionRef<long(const struct stat&)> use_known);
 
 // faccessat(2): `check` makes the call on the path that it is given.
 Result check_access(Location& at, int how, FunctionRef<long(At)> check);

@@ -51,7 +51,7 @@ std::optional<long> control_on_base(Table& table, int fd, unsigned long request,
   Identity real;
   if (table.state().phase == Phase::over || !quick_identity(fd, real) || !may_have_mapping(table, real.device))
     return {};
-  exchange_for_original(table, fd);
+  if (find_local(table, real)) leave_to_base(table, real, Change::data);
   bool is_directory = false;
   bool is_local = false;
   const Handle<Entry> entry = table.read([&] {

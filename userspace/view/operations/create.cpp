@@ -3,6 +3,7 @@
 #include <csignal>
 #include <cstdio>
 
+#include "table/areas.h"
 #include "table/inode_map.h"
 #include "view/clients.h"
 #include "view/name_locks.h"
@@ -235,7 +236,9 @@ bool is_written_through(const Location& at) {
   const Table& table = at.table;
   if (table.state().writes_through() && unintercepted_seem_gone(table))
     ask(at.table, RequestType::review_unintercepted);
-  return table.state().writes_through() || (table.settings().has_direct_rule && action_at(at) == Action::direct);
+  return table.state().writes_through() ||
+         at.table.read([&] { return is_only_read(table, at.parent.ref, at.name()); }) ||
+         (table.settings().has_direct_rule && action_at(at) == Action::direct);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "view/operations/names.h"
 
+#include "table/areas.h"
 #include "table/inode_map.h"
 #include "view/clients.h"
 #include "view/name_locks.h"
@@ -170,7 +171,7 @@ Result make_link(Location& from, Location& to, int flags) {
   }
   if (from.managed && crosses_devices(from, to)) return -EXDEV;
   if (from.node.kind == Kind::directory) return -EPERM;
-  if (const Result error = from.managed ? leave_to_base(from) : 0) return error;
+  if (const Result error = from.managed ? leave_to_base(from, Change::metadata) : 0) return error;
   if (from.node.local && to.managed) {
     if (is_watched(to) && flush_and_evict(from.table, from.node.entry).error == 0) return kRetry;
     if (const int error = check_base_would_link(from, to)) return error;
@@ -245,9 +246,15 @@ Result check_removable(Location& at, struct stat& status) {
   const Entry entry = table.read([&] { return table[at.node.entry.ref]; });
   if (entry.was_read && entry.use.is_written() && !is_direct(at)) ask(table, RequestType::end_writing, at.node.entry);
   // The tombstone needs the file's version, to spare one that another node puts in its place.
-  if (const Result error = observe(table, at.parent, at.name(), status, at.fresh.is_light ? Ask::memory : Ask::server))
+  const bool relies_on_known = entry.was_read || table.read([&] { return is_stable(table, entry); });
+  if (const auto known = relies_on_known && at.node.kind == Kind::file ? known_status(at) : std::nullopt) {
+    status = *known;
+  } else if (const Result error =
+                 observe(table, at.parent, at.name(), status, at.fresh.is_light ? Ask::memory : Ask::server)) {
     return error == -ENOENT ? kRecheck : error;
+  }
   if (S_ISREG(status.st_mode) && status.st_nlink > 1) {
+    leave_to_base(table, Identity::of(status), Change::metadata);
     if (Transaction tx{table}; table.alive(at.node.entry)) note_losing_name(tx, at.node.entry.ref);
   }
   const uid_t user = table.settings().user;

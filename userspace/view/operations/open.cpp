@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "support/fd.h"
+#include "table/areas.h"
 #include "table/inode_map.h"
 #include "view/base_attributes.h"
 #include "view/clients.h"
@@ -83,6 +84,16 @@ Result open_local_to_write(Location& at, int flags) {
   return error != 0 ? error : file.release();
 }
 
+// Jobs that read a file and write it anew, each under a lock, must find each other's version at once.
+bool may_be_taking_turns(const Location& at) {
+  const Settings& settings = at.table.settings();
+  if (at.table.header().last_lock_at == 0 && !settings.has_direct_rule) return false;
+  return at.table.read([&] {
+    const Entry& entry = at.table[at.node.entry.ref];
+    return entry.was_read && !entry.origin.is_created() && !is_stable(at.table, entry);
+  });
+}
+
 // Truncating a file that nothing else depends on is making a new one, which can be done in a tier.
 Result replace_with_local(Location& at, int flags) {
   Table& table = at.table;
@@ -94,7 +105,7 @@ Result replace_with_local(Location& at, int flags) {
     const int error = flush_before_giving_up(at);
     if (Transaction tx{table}; error == 0 && table.alive(at.node.entry)) note_giving_up(tx, at.node.entry.ref);
     if (error == 0 || entry.use.is_opened()) return error != 0 ? error : kUseBase;
-  } else if (entry.use.is_opened() || is_direct(at)) {
+  } else if (entry.use.is_opened() || is_direct(at) || may_be_taking_turns(at)) {
     return kUseBase;
   }
   if (check_writable(table, at.parent, at.fresh) != 0) return kUseBase;
@@ -122,7 +133,7 @@ Result open_on_base(Location& at, int flags) {
     if (const Result error = leave_to_base(at)) return error;
     // Another node may have replaced a link on the way, and the file that is written must be the one that is marked.
     if (at.has_followed_link() && own_container() == nullptr) at.kernel_agrees = false;
-  } else if (is_file && at.node.cache_file) {
+  } else if (is_file) {
     if (const Result result = open_cache_file(at, flags); result != kUseBase) return result;
   }
   if (is_file && has(flags, O_TRUNC) && (flags & O_ACCMODE) != O_RDONLY && !has(flags, O_APPEND)) {
@@ -145,6 +156,7 @@ Result open_on_base(Location& at, int flags) {
     const bool is_that_file = at.table.read(
         [&] { return at.still_holds() && has_stayed_put(at.table, at.node.entry.ref, at.fresh.call_start); });
     if (!is_that_file || note_opened(at, true) != 0) return kRetry;
+    leave_to_base(at.table, file.get(), Change::data);
   }
   if (file && is_new_input) note_input(at.table, at.node.entry, file.get());
   return file.release();
@@ -180,7 +192,8 @@ Result open_directory(Location& at, int flags) {
 Result open_unnamed(Location& at, int flags, mode_t mode) {
   Table& table = at.table;
   if (const Result error = check_writable(table, at.node.entry, at.fresh)) return error;
-  const bool needs_base = table.state().writes_through() || table[at.node.entry.ref].is_watched();
+  const bool needs_base = table.state().writes_through() || table[at.node.entry.ref].is_watched() ||
+                          table.read([&] { return is_only_read(table, at.node.entry.ref, {}); });
   if (const auto tier = needs_base ? std::nullopt : tier_with_room(table, 0)) {
     TierPath directory = table.tier_directory(*tier);
     directory << kFilesName;
@@ -263,14 +276,15 @@ Result note_opened(Location& at, bool for_writing) {
   Table& table = at.table;
   const bool noted = table.read([&] {
     const Entry& entry = table[at.node.entry.ref];
-    return entry.use.is_opened() && (entry.use.is_unsynced() || !for_writing);
+    return entry.use.is_claimed() && (entry.use.is_unsynced() || !for_writing);
   });
   if (noted) return 0;
   Transaction tx{table};
   if (!at.still_holds()) return kRetry;
   const bool is_first_read =
       !for_writing && !tx[at.node.entry.ref].use.is_opened() && !tx[at.node.entry.ref].origin.is_created();
-  if (is_first_read && table.settings().reads_ahead) post_read_event(tx, at.node.entry.ref);
+  if (is_first_read && (table.settings().reads_ahead || table.settings().keeps_reads))
+    post_read_event(tx, at.node.entry.ref);
   tx.edit(at.node.entry.ref).use.open();
   if (for_writing) mark_written_in_place(tx, at.node.entry.ref);
   return 0;

@@ -395,6 +395,7 @@ void record_rename(Transaction& tx, Ref<Entry> source, Ref<Entry> target) {
   if (source_persists || target_persists) renamed.origin.persist();
   renamed.checked_at = tx.now();
   renamed.is_unlisted = false;
+  if (renamed.status) renamed.use.alter();
   if (!renamed.local) return show_stored_ctime(tx, identity_on_base(table, source));
   const Nanoseconds now = tx.edit(renamed.local).relinked_at = sys::file_time();
   // The base has stamped the rename by its own clock, which must not show when the local file is evicted.

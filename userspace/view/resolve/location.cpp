@@ -4,12 +4,14 @@
 #include <utility>
 
 #include "support/container_paths.h"
+#include "table/areas.h"
 #include "table/inode_map.h"
 #include "view/lookup_history.h"
 #include "view/migration/descriptor_swap.h"
 #include "view/resolve/base_path.h"
 #include "view/resolve/mount.h"
 #include "view/space.h"
+#include "view/usage.h"
 #include "view/wiped_tier.h"
 
 namespace sea::view {
@@ -52,21 +54,20 @@ constinit std::atomic<uint32_t> directory_changes{0};
 
 bool only_slashes(std::string_view text) { return text.find_first_not_of('/') == std::string_view::npos; }
 
+// A container may have something else at a software tree's path.
+std::span<const Base> visible_roots(const Table& table) {
+  return table.is_in_container() ? roots_of(table).first(table.settings().base_count) : roots_of(table);
+}
+
 const Base* base_holding(const Table& table, std::string_view path) {
-  const Settings& settings = table.settings();
-  const Base* deepest = nullptr;
-  for (size_t index = 0; index < settings.base_count; ++index) {
-    const Base& base = settings.bases[index];
-    if (is_within(path, table[base.path]) && (deepest == nullptr || base.path.size > deepest->path.size))
-      deepest = &base;
+  for (const Base& base : visible_roots(table)) {
+    if (is_within(path, table[base.path])) return &base;
   }
-  return deepest;
+  return nullptr;
 }
 
 Handle<Entry> base_rooted_at(const Table& table, std::string_view path) {
-  const Settings& settings = table.settings();
-  for (size_t index = 0; index < settings.base_count; ++index) {
-    const Base& base = settings.bases[index];
+  for (const Base& base : visible_roots(table)) {
     if (base.path.size == path.size() && table[base.path] == path) return base.root;
   }
   return {};
@@ -135,6 +136,7 @@ Location::Location(Table& run, At given, Follow follow, bool recheck, bool may_g
   if (rest_.size() == PATH_MAX) return;
   fresh = Freshness::of(table, recheck);
   if (start() == Walk::on) walk(follow);
+  if (!managed && table.settings().other_mount_count != 0) note_call_outside(table, outside_.view());
   if (managed && own_container() != nullptr && own_container()->has_read_only) read_only = is_shown_read_only();
 }
 
@@ -471,9 +473,8 @@ void Location::note_missing() const {
 bool Location::holds_a_base() const {
   if (managed) return last == Last::root && !table[node.entry.ref].parent;
   if (!walked_ || last != Last::root) return false;
-  const Settings& settings = table.settings();
-  return std::any_of(settings.bases.begin(), settings.bases.begin() + settings.base_count,
-                     [&](const Base& base) { return is_within(table[base.path], outside_.view()); });
+  return std::ranges::any_of(visible_roots(table),
+                             [&](const Base& base) { return is_within(table[base.path], outside_.view()); });
 }
 
 bool Location::is_bound() const {

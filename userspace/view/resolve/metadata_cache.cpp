@@ -2,11 +2,15 @@
 
 #include <dirent.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <utility>
 
+#include "table/areas.h"
+#include "table/copies.h"
+#include "table/events.h"
 #include "table/inode_map.h"
 #include "table/temporary_names.h"
 #include "view/borrowed_descriptor.h"
@@ -84,11 +88,13 @@ bool has_suspect_copy(const Table& table, const Entry& entry) {
 
 void adopt(Transaction& tx, Ref<Entry> ref, const Observation& seen) {
   Entry& entry = tx.edit(ref);
-  // Only the ctime shows a change of mode, or one of contents after which the times were put back.
-  const bool has_changed = !entry.version.matches(seen.version) ||
-                           (has_suspect_copy(tx.table(), entry) && seen.ctime != tx[entry.cache_file].relinked_at);
-  if (entry.cache_file && !tx[entry.cache_file].source.is_filling() && has_changed)
+  const Local& copy = tx[entry.cache_file];
+  if (!entry.cache_file || copy.source.is_filling()) {
+    forget_status(tx, ref);
+  } else if (!entry.version.matches(seen.version) || seen.ctime != copy.relinked_at || copy.source.is_doubtful()) {
+    // Only the ctime shows a change of mode, or one of contents after which the times were put back.
     tx.edit(entry.cache_file).source.invalidate();
+  }
   if (entry.origin.is_created() && entry.use.is_written() && !entry.local && !entry.state.is_tombstone() &&
       entry.version.size >= 0 && seen.version.size >= 0)
     grow_footprint(tx, seen.version.size - entry.version.size);
@@ -154,8 +160,7 @@ void apply(Transaction& tx, Ref<Entry> ref, const Observation& seen) {
   if (seen.from_listing() && (knows_more || entry.directory) && entry.on_base != Kind::none &&
       (entry.on_base == seen.kind || seen.type == DT_UNKNOWN)) {
     // A listing shows neither size nor time, so it can vouch only for a name that nothing local depends on.
-    const bool vouches =
-        entry.version.inode == seen.version.inode && entry.on_base == seen.kind && !has_suspect_copy(tx.table(), entry);
+    const bool vouches = entry.version.inode == seen.version.inode && entry.on_base == seen.kind && !entry.status;
     if (vouches && (seen.kind == Kind::directory || (!entry.local && !entry.state.is_tombstone())))
       tx.edit(ref).checked_at = seen.at;
   } else if (is_same_thing(entry, seen)) {
@@ -225,7 +230,13 @@ Peek peek(const Table& table, Handle<Entry> directory, std::string_view name, Fr
   const bool is_heard = (entry.is_watched() || table[directory.ref].is_watched()) && node.kind != Kind::directory;
   const bool shared =
       is_heard || (table.settings().has_direct_rule && action_at(table, directory.ref, name) == Action::direct);
-  const Nanoseconds since = shared ? fresh.call_start : fresh.since;
+  Nanoseconds since = shared ? fresh.call_start : fresh.since;
+  // Whoever has just got a lock may be about to read what its last holder wrote.
+  if (entry.status) since = std::min(std::max(since, table.header().last_lock_at.load()), fresh.call_start);
+  if (!shared && entry.checked_at < since) {
+    if (const Nanoseconds if_stable = fresh.at(table, directory.ref, name).since; if_stable < fresh.since)
+      since = if_stable;
+  }
   if (entry.cache_file && !table[entry.cache_file].source.is_speculative() && since < fresh.call_start &&
       !has_suspect_copy(table, entry))
     return {Need::nothing, node};
@@ -341,6 +352,7 @@ Result list_base(Table& table, Handle<Entry> directory, uint32_t most_names) {
 }
 
 Result complete_directory(Table& table, Handle<Entry> directory, Freshness fresh, uint32_t most_names) {
+  fresh = table.read([&] { return fresh.at(table, directory.ref); });
   for (;;) {
     const Result state = table.read([&] {
       return !is_live_directory(table, directory)                  ? -ENOENT
@@ -364,8 +376,15 @@ Result look_on_base(Table& table, Handle<Entry> directory, std::string_view name
   const bool has_copy =
       found.cache_file && table.read([&] { return is_copy_in_service(table, table[found.cache_file.ref]); });
   const bool is_answered_here =
-      found.kind != Kind::directory && (found.local || has_copy || table[found.entry.ref].state.is_tombstone());
-  const Ask who = is_answered_here ? Ask::server : fresh.is_light ? Ask::memory : Ask::client;
+      found.kind != Kind::directory && (found.local || table[found.entry.ref].state.is_tombstone());
+  const bool has_expired = table[found.entry.ref].checked_at < fresh.call_start - kTrustFor;
+  const Ask who = has_copy && has_expired        ? table.read([&] { return way_to_recheck(table, directory.ref); })
+                  : has_copy || is_answered_here ? Ask::server
+                  : fresh.is_light               ? Ask::memory
+                                                 : Ask::client;
+  if (table[found.entry.ref].status && has_expired && table.settings().keeps_reads) {
+    if (Transaction tx{table}; table.alive(found.entry)) post_hint(tx, found.entry.ref, Event::recheck);
+  }
   const Result error = observe(table, directory, name, status, who);
   if (error != 0 && error != -ENOENT) return error;
   // A miss leaves no entry, so that memory does not grow with the names that a job tries.
@@ -392,6 +411,35 @@ void apply_found(Transaction& tx, Ref<Entry> ref, const Observation& seen) {
                             may_be_unlisted(tx.table(), entry.parent, tx[entry.name]);
   was_left_out ? adopt(tx, ref, seen) : apply(tx, ref, seen);
   if (was_left_out) tx.edit(ref).is_unlisted = true;
+}
+
+// `record` takes what stat has said of a name. All of it is kept if that is wanted, or was before.
+void record_look(Transaction& tx, Ref<Entry> ref, const struct stat& status, Nanoseconds started, bool keeps_status,
+                 void (*record)(Transaction&, Ref<Entry>, const Observation&)) {
+  keeps_status = keeps_status || tx[ref].status || is_stable(tx.table(), tx[ref]);
+  record(tx, ref, Observation::of(status, started));
+  const Entry& entry = tx[ref];
+  if (keeps_status && entry.checked_at == started && !S_ISDIR(status.st_mode) && !entry.status && !entry.local &&
+      !entry.state.is_tombstone() && !entry.use.is_altered())
+    remember_status(tx, ref, status);
+}
+
+long times_slept() {
+  rusage usage{};
+  sys::call(SYS_getrusage, RUSAGE_THREAD, &usage);
+  return usage.ru_nvcsw;
+}
+
+// FUSE gets a file's attributes whenever it looks the name up, and would ask for them again if it were forced to. Only
+// a thread that has slept has been to the server, and the directories on the way are made current first.
+int stat_with_one_request(At path, struct stat& status) {
+  const std::string_view whole{path.path};
+  const Pooled<PathText> directory;
+  *directory << before(whole, whole.rfind('/') + 1) << ".";
+  stat_synced({path.dir, directory->c_str()}, status, AT_STATX_DONT_SYNC);
+  const long slept = times_slept();
+  const int error = sys::stat(path.dir, path.path, status);
+  return times_slept() != slept ? error : stat_afresh(path, status);
 }
 
 struct Examination {
@@ -434,6 +482,12 @@ Freshness Freshness::of(const Table& table, bool recheck) {
   if (recheck || state.phase != Phase::caching) return {now, now};
   if (state.passes_through()) return {now, now, state.is_level()};
   return {now, std::min(now, std::max({now - kTrustFor, state.distrust_before, Nanoseconds{1}}))};
+}
+
+Freshness Freshness::at(const Table& table, Ref<Entry> directory, std::string_view name) const {
+  if (since == call_start || !is_stable(table, directory, name)) return *this;
+  // The times 0 and 1 mark what is void.
+  return {call_start, std::min(since, std::max<Nanoseconds>(table.state().distrust_before, 2))};
 }
 
 Node Node::of(const Table& table, Ref<Entry> ref) {
@@ -493,7 +547,12 @@ void notice_changes(Table& table, Handle<Entry> directory, Freshness fresh) {
 
 int stat_on_base(At path, struct stat& status, Ask who) {
   if (who == Ask::client) return sys::stat(path.dir, path.path, status);
+  if (who == Ask::server_once) return stat_with_one_request(path, status);
   return who == Ask::server ? stat_afresh(path, status) : stat_synced(path, status, AT_STATX_DONT_SYNC);
+}
+
+Ask way_to_recheck(const Table& table, Ref<Entry> entry) {
+  return table.settings().bases[base_of(table, entry)].is_fuse ? Ask::server_once : Ask::server;
 }
 
 Result observe(Table& table, Handle<Entry> directory, std::string_view name, struct stat& status, Ask who) {
@@ -511,7 +570,7 @@ Result observe(Table& table, Handle<Entry> directory, std::string_view name, str
     if (!tx.admit()) return kTableFull;
     const Ref<Entry> known = find(table, directory.ref, name);
     if (error == 0) {
-      apply_found(tx, find_or_add(tx, directory.ref, name), Observation::of(status, started));
+      record_look(tx, find_or_add(tx, directory.ref, name), status, started, false, apply_found);
     } else if (known || may_be_unlisted(table, directory.ref, name)) {
       apply(tx, find_or_add(tx, directory.ref, name), {.at = started});
     } else {
@@ -522,6 +581,7 @@ Result observe(Table& table, Handle<Entry> directory, std::string_view name, str
 }
 
 Result examine(Table& table, Handle<Entry> directory, Freshness fresh) {
+  fresh = table.read([&] { return fresh.at(table, directory.ref); });
   for (;; wait_until_still(table, directory)) {
     Nanoseconds known_ctime = 0;
     const Result state = table.read([&]() -> Result {
@@ -586,13 +646,13 @@ Result record_listing(Table& table, const Listing& listing, std::string_view rec
 }
 
 Handle<Entry> record_observation(Table& table, Handle<Entry> directory, std::string_view name,
-                                 const struct stat& status, Nanoseconds started) {
+                                 const struct stat& status, Nanoseconds started, bool keeps_status) {
   Transaction tx{table};
   if (!is_live_directory(table, directory) || !has_stayed_put(table, directory.ref, started) || !tx.admit() ||
       is_overruled(table, directory.ref, name, started))
     return {};
   const Ref<Entry> entry = find_or_add(tx, directory.ref, name);
-  apply(tx, entry, Observation::of(status, started));
+  record_look(tx, entry, status, started, keeps_status, apply);
   return table.handle(entry);
 }
 

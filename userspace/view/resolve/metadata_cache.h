@@ -19,6 +19,8 @@ struct Freshness {
   bool is_light = false;
 
   static Freshness of(const Table& table, bool recheck = false);
+  // The same for one name, or for all in a directory. What is known of a stable one does not expire.
+  [[nodiscard]] Freshness at(const Table& table, Ref<Entry> directory, std::string_view name = {}) const;
 };
 
 // What the job sees at a name, at one instant.
@@ -57,9 +59,12 @@ Result learn_names(Table& table, Handle<Entry> directory, Freshness fresh);
 void notice_changes(Table& table, Handle<Entry> directory, Freshness fresh);
 
 // Who may answer for the base: this node's client from whatever it remembers, the client as it sees fit, or only the
-// server.
-enum class Ask : uint8_t { memory, client, server };
+// server. The last is the same, for a name that the client has not looked up for a while.
+enum class Ask : uint8_t { memory, client, server, server_once };
 int stat_on_base(At path, struct stat& status, Ask who);
+// Ask::server, or the cheaper way to the same answer that this entry's file system allows.
+Ask way_to_recheck(const Table& table, Ref<Entry> entry);
+
 // Asks the base about one name now, and records the answer.
 Result observe(Table& table, Handle<Entry> directory, std::string_view name, struct stat& status,
                Ask who = Ask::client);
@@ -73,7 +78,7 @@ struct Listing {
 // `records` is all that getdents64 gave.
 Result record_listing(Table& table, const Listing& listing, std::string_view records);
 Handle<Entry> record_observation(Table& table, Handle<Entry> directory, std::string_view name,
-                                 const struct stat& status, Nanoseconds started);
+                                 const struct stat& status, Nanoseconds started, bool keeps_status = false);
 
 void record_absence(Table& table, Handle<Entry> entry, Nanoseconds started);
 

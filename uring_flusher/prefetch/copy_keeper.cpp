@@ -1,0 +1,137 @@
+#include "uring_flusher/prefetch/copy_keeper.h"
+
+#include "policies/schedule/read_streams.h"
+#include "policies/schedule/space_limits.h"
+#include "view/usage.h"
+
+namespace sea::mover {
+namespace {
+
+using Cause = FetchRequest::Cause;
+
+constexpr Nanoseconds kLookEvery = 50 * kMillisecond;
+constexpr Nanoseconds kLongestRead = 600 * kSecond;
+constexpr size_t kMostFollowed = 1024;
+constexpr size_t kMostMisses = 1 << 20;
+
+}  // namespace
+
+Task<> CopyKeeper::fetch_for_job(Handle<Entry> entry, bool is_library) {
+  view::Table& table = context_.table;
+  const auto read = [&] { return read_entry(table, entry).value_or(Placed{}).entry; };
+  const Handle<Local> stale = table.read([&] {
+    const Ref<Local> copy = table.alive(entry) ? table[entry.ref].cache_file : Ref<Local>{};
+    return table[copy].source.is_stale() ? table.handle(copy) : Handle<Local>{};
+  });
+  if (stale) evictor_.evict(std::vector(1, stale));
+  if (!read().cache_file && !is_worth_copying(entry)) co_return {};
+  // The loader faults a library in page by page, which costs more than fetching all of a modest one.
+  const FetchRequest request{entry, Cause::use, is_library ? schedule::kMediumFetch : schedule::kSmallFetch, nullptr,
+                             true};
+  co_await fetcher_.fetch(request);
+  const Entry now = read();
+  if (now.cache_file || now.version.size <= schedule::kSmallFetch) co_return {};
+  if (large_.size() >= kMostFollowed)
+    large_.erase(std::ranges::min_element(large_, {}, [](const auto& each) { return each.second.since; }));
+  large_.try_emplace(entry.serial,
+                     LargeFile{entry, view::bytes_read_from(table, now.version.inode), sys::now(), is_library});
+  if (!std::exchange(is_following_, true)) context_.loop.spawn(follow_large_files());
+  co_return {};
+}
+
+// What the job has read is in the page cache, so copying a file that it has half read costs little more than the other
+// half, which it is about to want. A library that is mapped counts as read only for the sake of later runs.
+void CopyKeeper::copy_what_was_read() {
+  view::Table& table = context_.table;
+  std::erase_if(large_, [&](const auto& each) {
+    const LargeFile& file = each.second;
+    const view::Version version = read_entry(table, file.entry).value_or(Placed{}).entry.version;
+    const auto read = static_cast<int64_t>(view::bytes_read_from(table, version.inode) - file.tally);
+    if (version.size < 0 || sys::now() > file.since + kLongestRead) return true;
+    if (!file.is_library && read < version.size / 2) return false;
+    ++copying_;
+    context_.loop.spawn(copy(file));
+    return true;
+  });
+}
+
+Task<> CopyKeeper::follow_large_files() {
+  for (Nanoseconds pause = kLookEvery; !large_.empty() && !fetcher_.stopped();) {
+    const uint64_t read_before = context_.table.header().bytes_read;
+    co_await context_.loop.sleep(pause);
+    pause = context_.table.header().bytes_read != read_before ? kLookEvery : std::min(2 * pause, kSecond);
+    copy_what_was_read();
+  }
+  is_following_ = false;
+  co_return {};
+}
+
+Task<> CopyKeeper::copy(LargeFile file) {
+  view::Table& table = context_.table;
+  co_await fetcher_.store(file.entry);
+  const int64_t size = read_entry(table, file.entry).value_or(Placed{}).entry.version.size;
+  --copying_;
+  if (file.is_library || !has_room_to_keep(file.entry, size)) co_return {};
+  const FetchRequest request{file.entry, Cause::use};
+  co_await fetcher_.fetch(request);
+  Handle<Local> copy;
+  if (Transaction tx{table}; table.alive(file.entry)) {
+    const Ref<Local> ref = tx[file.entry.ref].cache_file;
+    if (!ref || tx[ref].source.is_filling() || tx[ref].source.is_used()) co_return {};
+    tx.edit(ref).source.use();
+    copy = table.handle(ref);
+  }
+  note_used(copy);
+  co_return {};
+}
+
+Task<> CopyKeeper::finish() {
+  if (fetcher_.has_cache()) copy_what_was_read();
+  while (fetcher_.has_cache() && copying_ > 0) co_await context_.loop.sleep(kMillisecond);
+  co_return {};
+}
+
+// The first files to be read stay, and later ones pass through. In every pass over a set each file is read once, so a
+// kept one makes way only if it has gone unused while this one was missed twice: the job has then gone on to another
+// set.
+bool CopyKeeper::has_room_to_keep(Handle<Entry> entry, int64_t size) {
+  const auto fits = [&] {
+    return context_.table.state().bytes_kept + size <= schedule::most_kept(fetcher_.capacity());
+  };
+  if (fits()) return true;
+  if (misses_.size() >= kMostMisses) misses_.clear();
+  std::array<Nanoseconds, 2>& missed = misses_[entry.serial];
+  if (missed[0] != 0) evictor_.evict_kept(missed[0] - view::kTrustFor);
+  missed = {missed[1], sys::now()};
+  return fits();
+}
+
+void CopyKeeper::note_used(Handle<Local> copy) {
+  view::Table& table = context_.table;
+  fetcher_.note_used(copy);
+  const std::optional<Local> local = read_local(table, copy);
+  if (!local || local->source.is_kept()) return;
+  const bool is_wanted = table.read([&] { return view::action_of(table, local->first_name); }) != Action::move;
+  if (is_wanted && has_room_to_keep(first_name_of(table, copy), local->charged)) {
+    if (Transaction tx{table}; table.alive(copy)) {
+      tx.edit(copy.ref).source.keep();
+      tx.edit_state().bytes_kept += tx[copy.ref].charged;
+    }
+  }
+  evictor_.remember_cache_file(copy);
+}
+
+// Files of one format share a suffix. Those with none are taken to be alike only within a directory.
+uint64_t CopyKeeper::kind_of(Handle<Entry> entry) const {
+  const Placed placed = read_entry(context_.table, entry).value_or(Placed{});
+  const std::string_view suffix = schedule::suffix_of(placed.name);
+  return suffix.empty() ? placed.parent.serial : hash_bytes(suffix, 0);
+}
+
+void CopyKeeper::note_locked(Handle<Entry> entry) { locked_kinds_.insert(kind_of(entry)); }
+
+bool CopyKeeper::is_worth_copying(Handle<Entry> entry) const {
+  return locked_kinds_.empty() || !locked_kinds_.contains(kind_of(entry));
+}
+
+}  // namespace sea::mover

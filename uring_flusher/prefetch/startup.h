@@ -1,0 +1,27 @@
+// What a job's software touched as it started, so that the next run can ask for all of it at once.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace sea::mover {
+
+struct StartupStep {
+  // Stored in the history: never change a letter.
+  enum Kind : char {
+    tree = 't',       // a directory that the job's software is in
+    directory = 'd',  // one that was listed
+    file = 'f',
+    loaded = 'l',  // a program or a library that was mapped before Sea could give it a copy
+  };
+  Kind kind;
+  std::string path;
+
+  auto operator<=>(const StartupStep&) const = default;
+};
+
+// In the order in which the job came to them.
+using Startup = std::vector<StartupStep>;
+inline constexpr size_t kMostStartupSteps = 20'000;
+
+}  // namespace sea::mover
