@@ -13,6 +13,8 @@ constexpr int64_t kLargeOutput = 8 << 20;
 constexpr Nanoseconds kDelayForLargeOutput = 500 * kMillisecond;
 constexpr int64_t kLargestSignal = 4096;
 constexpr Nanoseconds kUsualDelay = 5 * kSecond;
+// With the sending itself, this stays under a second.
+constexpr Nanoseconds kUpdateDelay = 500 * kMillisecond;
 constexpr Nanoseconds kFirstRetry = 250 * kMillisecond;
 constexpr unsigned kMostDoublings = 5;
 
@@ -36,6 +38,7 @@ Nanoseconds closed_due(const TimingSettings& settings, const DirtyFile& file, Na
 Nanoseconds delay_for(const TimingSettings& settings, const DirtyFile& file) {
   if (file.priority == FlushPriority::scratch) return kNever;
   if (settings.draining || settings.writes_through || file.is_direct) return 0;
+  if (file.is_shared_update) return kUpdateDelay;
   if (file.priority == FlushPriority::timely) return file.was_synced ? 0 : settings.delay;
   // The deferred file may be a checkpoint, which nobody has agreed to risk.
   if (settings.rules_are_remembered) return file.was_synced ? 0 : std::min(settings.delay, kUsualDelay);
@@ -50,6 +53,7 @@ Nanoseconds end_of_delay(const TimingSettings& settings, const DirtyFile& file) 
 
 Nanoseconds checkpoint_due(const TimingSettings& settings, const DirtyFile& file) {
   const Nanoseconds delay = delay_for(settings, file);
+  if (file.is_shared_update && delay != kNever) return file.dirty_since + kUpdateDelay;
   // Another node could open a checkpoint, and lose its writes to the next one.
   if (delay == kNever || !file.is_regular || (settings.spans_nodes && !settings.draining)) return kNever;
   const Nanoseconds interval =

@@ -33,6 +33,7 @@ struct DirtyFile {
   bool is_moving = false;   // to another tier
   int64_t size = 0;         // the room that it takes
   Nanoseconds touched_at = 0;
+  bool is_shared_update = false;  // it gathers changes to a file that other nodes may use
   // The delay does not depend on the rest.
   Nanoseconds dirty_since = 0;
   bool has_writer = false;

@@ -1,6 +1,7 @@
 #include "catch.h"
 #include "policies/schedule/flush_order.h"
 #include "policies/schedule/flush_timing.h"
+#include "policies/schedule/python_source.h"
 #include "policies/schedule/read_streams.h"
 #include "policies/schedule/space_limits.h"
 
@@ -97,40 +98,95 @@ std::vector<int> fetched_by(Streams& streams) {
   return fetched;
 }
 
+// Directories below 9 are siblings.
+Streams::Advice read(Streams& streams, int directory, std::string_view name, bool was_listed = false) {
+  return streams.note_read({directory, directory < 9 ? 100 : 200, name, false, was_listed}, 0);
+}
+
 TEST_CASE("a second read of one kind starts a stream, which goes on from the last name") {
   CHECK(suffix_of("IM.0001") == suffix_of("IM"));
   Streams streams;
-  CHECK_FALSE(streams.note_read(0, "b.nii", false, 0, kAny).start);
-  CHECK_FALSE(streams.note_read(0, "b.json", false, 0, kAny).start);
-  const Streams::Advice advice = streams.note_read(0, "c.nii", false, 0, kAny);
+  CHECK_FALSE(read(streams, 0, "b.nii").start);
+  CHECK_FALSE(read(streams, 0, "b.json").start);
+  const Streams::Advice advice = read(streams, 0, "c.nii");
   CHECK(advice.start);
-  Streams::fill(*advice.stream, std::vector<Listed>{{"a.nii", 1}, {"d.json", 2}, {"d.nii", 3}}, kAny);
+  streams.fill(advice.stream, std::vector<Listed>{{"a.nii", 1}, {"d.json", 2}, {"d.nii", 3}}, kAny);
   CHECK(fetched_by(streams) == std::vector{3, 1});
 }
 
 TEST_CASE("only the job's own reading adds to the allowances") {
   Streams streams;
-  const auto stream = streams.note_read(0, "a", false, 0, kAny).stream;
-  Streams::fill(*stream, std::vector<Listed>(1000, {"b", 1}), kAny);
+  streams.fill(read(streams, 0, "a").stream, std::vector<Listed>(1000, {"b", 1}), kAny);
   CHECK(fetched_by(streams).size() == 25);
   CHECK(fetched_by(streams).empty());
   streams.bytes_allowed() = 0;
-  streams.note_read(0, "b", true, 1 << 20, kAny);
+  streams.note_read({0, 100, "b", true, false}, 1 << 20);
   CHECK(fetched_by(streams).size() == 3);
   CHECK(streams.bytes_allowed() == 2 * ((1 << 20) + (64 << 10)));
 }
 
 TEST_CASE("a job that moves on to a sibling directory has the next three read ahead") {
+  const int next = GENERATE(2, 9);
   Streams streams;
-  for (const char* name : {"a", "b", "c"}) streams.note_read(1, name, false, 0, kAny);
-  CHECK_FALSE(streams.note_read(9, "a", false, 0, [](int) { return false; }).moved_on);
-  const Streams::Advice advice = streams.note_read(2, "a", false, 0, kAny);
-  CHECK((advice.start && advice.moved_on));
+  for (const char* name : {"a", "b", "c"}) read(streams, 1, name);
+  const Streams::Advice advice = read(streams, next, "a");
+  REQUIRE(advice.moved_on == (next == 2));
+  if (!advice.moved_on) return;
   std::vector<Listed> listing;
   for (int entry = 1; entry < 8; ++entry) listing.push_back({std::to_string(entry), entry});
-  for (const auto& next : streams.next_directories(advice.stream, "2", listing, kAny))
-    next->pending.push_back(next->directory);
+  for (const auto& stream : streams.next_directories(advice.stream, "2", listing, kAny))
+    streams.fill(stream, std::vector<Listed>{{"b", stream->directory}}, kAny);
   CHECK(fetched_by(streams) == std::vector{2, 3, 4, 5});
+}
+
+TEST_CASE("names that the job passed over in one directory are not fetched in the next") {
+  const std::vector<Listed> listing{{"0", 0}, {"1", 1}, {"2", 2}, {"3", 3}, {"4", 4}, {"5", 5}};
+  Streams streams;
+  streams.fill(read(streams, 1, "0").stream, listing, kAny);
+  for (const char* name : {"2", "4"}) read(streams, 1, name);
+  fetched_by(streams);
+  streams.fill(read(streams, 2, "0").stream, listing, kAny);
+  CHECK(fetched_by(streams) == std::vector{2, 4, 0});
+}
+
+TEST_CASE("guesses grow bold only for a job that reads many listed files out of order") {
+  const auto guesses_after = [](int reads, bool was_listed) {
+    Streams streams;
+    streams.fill(read(streams, 0, "0").stream, std::vector<Listed>(10'000, {"1", 1}), kAny);
+    size_t guesses = 0;
+    for (int index = 0; index < reads; ++index) {
+      read(streams, 0, std::to_string(1000 - index), was_listed);
+      guesses += fetched_by(streams).size();
+    }
+    return guesses;
+  };
+  CHECK(guesses_after(50, true) < 100);
+  CHECK(guesses_after(150, false) < 200);
+  CHECK(guesses_after(150, true) > 1500);
+}
+
+TEST_CASE("a module's imports are found in its text, but not those that it may never make") {
+  CHECK(imports_in(R"("""Use it so:
+import nothing
+"""
+import a.b as c, d  # import e
+from . import (f as g,
+    h)
+try:
+    from ..i.j import \
+        k
+except ImportError:
+    pass
+if TYPE_CHECKING:
+    import l
+def m(n="(",
+o=1):
+    import p
+from q import *)") ==
+        std::vector<PythonImport>{
+            {0, {"a", "b"}, {}}, {0, {"d"}, {}}, {1, {}, {"f", "h"}}, {2, {"i", "j"}, {"k"}}, {0, {"q"}, {"*"}}});
+  for (const char* broken : {"from import", "from  import ", "import \\", "'''", "x = (\nimport a", "from \xff"})
+    CHECK(imports_in(broken).size() <= 1);
 }
 
 TEST_CASE("a change is ranked by whether it may destroy the last of an original") {

@@ -36,7 +36,8 @@ void EventReader::read_everything() {
 }
 
 void EventReader::dispatch(Transaction& tx, const view::Event& event) {
-  if (event.about == view::Event::unlink) return view::unlink_later(tx, {event.local, event.tier, event.kind});
+  if (event.about == view::Event::unlink)
+    return view::unlink_later(tx, {event.local, event.tier, event.kind, event.has_original});
   if (event.about != view::Event::change) {
     for (EventListener* listener : listeners_) listener->file_read(event);
   } else if (event.local) {

@@ -1,5 +1,7 @@
 #include "uring_flusher/common/flush_status.h"
 
+#include "table/areas.h"
+
 namespace sea::mover {
 
 FlushStatus FlushStatus::of(const view::Table& table, Ref<Local> local) {
@@ -22,6 +24,13 @@ FlushStatus FlushStatus::of(const view::Table& table, Ref<Local> local) {
     status.unflushed |= !entry.state.is_flushed();
     status.unflushed |=
         table[local].flushes.is_lossy() && !view::decision_at(table, entry.parent, table[entry.name]).narrow;
+    if (table[local].update) {
+      // Other nodes may be waiting for it, and it destroys nothing that the job has given up.
+      status.is_shared_update = !view::is_stable(table, entry) || table[local].source.is_appending();
+      status.evicts |=
+          table[table[local].update].is_shared || (status.is_shared_update && table[local].source.is_patching());
+      continue;
+    }
     // A later version of the same file holds what the earlier did, unless it has been truncated.
     const bool is_own_version =
         entry.hidden_at == 0 || (entry.state.is_flushed() && !table[local].content.is_truncated());

@@ -15,6 +15,7 @@ struct FlushStatus {
   bool evicts = true;      // every name that is kept asks for that
   bool replaces = false;   // flushing it destroys what may be the last of an original
   bool unflushed = false;  // under a name that is kept
+  bool is_shared_update = false;
   bool scratch_unflushed = false;
   bool packed = false;    // under some name
   bool is_lossy = false;  // the base has less of it than the job may need, which is no matter while it stays local

@@ -3,6 +3,10 @@
 #include <bit>
 
 #include "support/log.h"
+#include "table/areas.h"
+#include "uring_flusher/flush/appending.h"
+#include "uring_flusher/flush/patching.h"
+#include "view/resolve/metadata_cache.h"
 
 namespace sea::mover {
 namespace {
@@ -39,6 +43,7 @@ Task<Failure> Flusher::flush_once(Snapshot& snapshot) {
   const auto checkpoint = checkpoints_.find(snapshot.handle.serial);
   const bool unchanged = snapshot.all_flushed && !snapshot.local.mapping.is_writable() &&
                          checkpoint != checkpoints_.end() && checkpoint->second == Signature::of(snapshot);
+  if (snapshot.local.update) co_return co_await send_update(snapshot, unchanged);
   StepResult updated = StepResult::superseded();
   if (!unchanged && snapshot.all_flushed && !snapshot.local.content.is_data_dirty() &&
       snapshot.local.kind == Kind::file)
@@ -69,6 +74,38 @@ Task<Failure> Flusher::flush_once(Snapshot& snapshot) {
   }
   if (!error) record_clean(snapshot);
   co_return error;
+}
+
+Task<Failure> Flusher::send_update(Snapshot& snapshot, bool unchanged) {
+  view::Table& table = context_.table;
+  const Handle<Entry> name = snapshot.targets[0].entry;
+  // The job may be reading what other nodes write to it, and only a sending looks for that.
+  const bool is_due_a_look = table.read([&] {
+    return table[name.ref].checked_at < sys::now() - view::kTrustFor && !view::is_stable(table, table[name.ref]);
+  });
+  StepResult step;
+  if (snapshot.local.source.is_appending()) {
+    step = co_await send_appends(context_, directories_, snapshot);
+  } else if (!unchanged || is_due_a_look) {
+    step = co_await send_patches(context_, directories_, snapshot);
+    if (step.result == -ESTALE && keep_as_whole_file(snapshot)) step = StepResult::superseded();
+  }
+  if (!step.failed()) record_clean(snapshot);
+  co_return failure_at(table, step, name);
+}
+
+// The file that was being patched has gone from the base. The local one is all that is left of it, so it becomes an
+// ordinary file that the job has built on what the name held, and is set aside if the name is taken.
+bool Flusher::keep_as_whole_file(const Snapshot& snapshot) {
+  Transaction tx{context_.table};
+  if (!tx.table().alive(snapshot.handle) || !tx[snapshot.handle.ref].update) return false;
+  Local& local = tx.edit(snapshot.handle.ref);
+  tx.release(std::exchange(local.update, {}));
+  local.source.take_over();
+  tx.edit(local.first_name).was_read = true;
+  tx.edit(local.first_name).state.fall_behind();
+  view::mark_dirty(tx, snapshot.handle.ref, view::Change::data);
+  return true;
 }
 
 Task<> Flusher::choose_precision(Snapshot& snapshot) {

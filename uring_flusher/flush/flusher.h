@@ -38,6 +38,8 @@ class Flusher {
   };
 
   Task<Failure> flush_once(Snapshot& snapshot);
+  Task<Failure> send_update(Snapshot& snapshot, bool unchanged);
+  bool keep_as_whole_file(const Snapshot& snapshot);
   Task<> choose_precision(Snapshot& snapshot);
   void count_published(const Snapshot& snapshot);
   void record_clean(Snapshot& snapshot);

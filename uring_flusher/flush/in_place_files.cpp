@@ -2,6 +2,7 @@
 
 #include "view/resolve/metadata_cache.h"
 
+#include "support/files.h"
 #include "support/log.h"
 
 namespace sea::mover {
@@ -58,6 +59,28 @@ Task<Failure> InPlaceFiles::end_writing(Handle<Entry> entry) {
   const view::BaseUse use = tx[entry.ref].use;
   if (!error && tx.table().alive(entry) && use.is_written() && !use.is_unsynced()) tx.edit(entry.ref).use.end_writing();
   co_return error;
+}
+
+// The job claims a file after it has opened it, so a holder is either found here or leaves a claim.
+Task<Failure> InPlaceFiles::review_holders(Handle<Entry> entry) {
+  view::Table& table = context_.table;
+  if (Transaction tx{table}; table.alive(entry)) tx.edit(entry.ref).use.question();
+  const Failure error = co_await end_writing(entry);
+  const std::vector<std::string> bases = base_directories(table);
+  HolderMap holders;
+  const long missed = co_await context_.loop.call("find holders", [&] {
+    const size_t before = reads_without_descriptor();
+    holders = find_holders(bases, true);
+    return static_cast<long>(reads_without_descriptor() - before);
+  });
+  Transaction tx{table};
+  const Entry& name = tx[entry.ref];
+  const bool is_free =
+      !error && missed == 0 && table.alive(entry) && !name.use.is_claimed() && !name.use.is_written() &&
+      std::ranges::none_of(holders, [&](const auto& held) { return held.first.second == name.version.inode; });
+  if (is_free) tx.edit(entry.ref).use.reset();
+  if (is_free) tx.edit(entry.ref).use.alter();
+  co_return Failure{};
 }
 
 // Nobody knows which files an unintercepted process wrote, or the other names of a linked file, so the whole file

@@ -18,6 +18,8 @@ class InPlaceFiles final : EventListener {
   Task<Failure> sync(Nanoseconds as_of);
   // Stops counting a file as one that the job may be changing, if no process has it open to write.
   Task<Failure> end_writing(Handle<Entry> entry);
+  // Stops counting it as one that the job may have open, if no process has.
+  Task<Failure> review_holders(Handle<Entry> entry);
 
  private:
   void name_changed(Transaction& tx, Handle<Entry> entry) override;

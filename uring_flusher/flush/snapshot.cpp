@@ -63,6 +63,19 @@ void forget_replaced_inode(Transaction& tx, view::Identity replaced, uint64_t sh
   replaced.inode == shown_inode ? view::reassign_inode(tx, replaced) : view::remove_mapping(tx, replaced);
 }
 
+void Snapshot::show_as_local(Transaction& tx, const struct stat& copy, uint64_t shown_inode) const {
+  view::InodeMapping& mapping = view::edit_mapping(tx, view::Identity::of(copy));
+  mapping.entry = {};
+  mapping.unlinked = false;
+  mapping.shown_inode = shown_inode;
+  // The rename has changed its ctime again. Asking to what would cost a round trip, but it is no later than this.
+  const Nanoseconds latest_ctime =
+      to_nanoseconds(copy.st_ctim) + (tx.now() - taken_at) + kClockTick + view::time_step(tx.table(), copy.st_dev);
+  view::show_times(tx, view::Identity::of(copy),
+                   {to_nanoseconds(copy.st_mtim), to_nanoseconds(metadata.status.st_mtim), latest_ctime,
+                    to_nanoseconds(shown.st_ctim)});
+}
+
 void Snapshot::record_name(Transaction& tx, const Target& target) const {
   view::Table& table = tx.table();
   const Ref<Entry> ref = target.entry.ref;
@@ -70,16 +83,7 @@ void Snapshot::record_name(Transaction& tx, const Target& target) const {
   view::count_link(tx, ref, true);
   if (tx[ref].on_base != Kind::none) forget_replaced_inode(tx, {copy.st_dev, tx[ref].version.inode}, local.shown.inode);
   view::record_status(tx, ref, copy);
-  view::InodeMapping& mapping = view::edit_mapping(tx, view::Identity::of(copy));
-  mapping.entry = {};
-  mapping.unlinked = false;
-  mapping.shown_inode = target.own_copy ? copy.st_ino : local.shown.inode;
-  // The rename has changed its ctime again. Asking to what would cost a round trip, but it is no later than this.
-  const Nanoseconds latest_ctime =
-      to_nanoseconds(copy.st_ctim) + (tx.now() - taken_at) + kClockTick + view::time_step(table, copy.st_dev);
-  view::show_times(tx, view::Identity::of(copy),
-                   {to_nanoseconds(copy.st_mtim), to_nanoseconds(metadata.status.st_mtim), latest_ctime,
-                    to_nanoseconds(shown.st_ctim)});
+  show_as_local(tx, copy, target.own_copy ? copy.st_ino : local.shown.inode);
   Entry& entry = tx.edit(ref);
   if (table.alive(handle) && entry.local == handle.ref) entry.state.flush();
   if (targets.size() > 1) ++entry.link_turn;

@@ -110,7 +110,7 @@ void CopyKeeper::note_used(Handle<Local> copy) {
   view::Table& table = context_.table;
   fetcher_.note_used(copy);
   const std::optional<Local> local = read_local(table, copy);
-  if (!local || local->source.is_kept()) return;
+  if (!local || !local->source.is_cache() || local->source.is_kept()) return;
   const bool is_wanted = table.read([&] { return view::action_of(table, local->first_name); }) != Action::move;
   if (is_wanted && has_room_to_keep(first_name_of(table, copy), local->charged)) {
     if (Transaction tx{table}; table.alive(copy)) {

@@ -31,10 +31,17 @@ Fetcher::Fetcher(Context& context, Evictor& evictor, Copier& flushes, NodeCache*
       large_files_{context.loop} {}
 
 void Fetcher::add(const FetchRequest& request) {
-  queue_.push_back(request);
-  if (workers_ == context_.shares.depth) return;
-  ++workers_;
-  context_.loop.spawn(work());
+  queue_.add(context_.table[request.entry.ref].parent.cell,
+             request);  // with no lock, since only the order depends on it
+  add_workers();
+}
+
+// Large files arrive one after another, so there is no use in beginning many.
+void Fetcher::add_workers() {
+  const size_t most = std::min(context_.shares.depth, files_are_small_ ? kDepth : schedule::kMediumFetchesAtOnce + 8);
+  for (const size_t wanted = std::min(most, workers_ + std::min<size_t>(queue_.size(), 2)); workers_ < wanted;
+       ++workers_)
+    context_.loop.spawn(work());
 }
 
 void Fetcher::add(Handle<Entry> entry, std::span<const RuleWord> ranges) {
@@ -43,12 +50,14 @@ void Fetcher::add(Handle<Entry> entry, std::span<const RuleWord> ranges) {
 }
 
 Task<> Fetcher::work() {
-  while (!queue_.empty() && !stopped()) {
+  while (queue_.size() > 0 && !stopped()) {
     if (!has_room_for(0)) co_await wait_for_room(0, nullptr);
-    if (queue_.empty()) break;
-    const FetchRequest request = queue_.front();
-    queue_.pop_front();
-    if (!read_entry(context_.table, request.entry).value_or(Placed{}).entry.cache_file) co_await fetch(request);
+    if (queue_.size() == 0) break;
+    // What is needed first must come first once room is short.
+    const std::pair<uint32_t, FetchRequest> next = queue_.take(files_are_small_ && unused_bytes_ < budget() / 2);
+    if (!read_entry(context_.table, next.second.entry).value_or(Placed{}).entry.cache_file) co_await fetch(next.second);
+    queue_.end(next.first);
+    add_workers();
   }
   --workers_;
   co_return {};
@@ -92,6 +101,7 @@ Task<> Fetcher::fetch(FetchRequest request) {
   {
     const KeyedSemaphore::Permit awaited = co_await worth_waiting_for_.enter(request.entry.serial);
     suitable = co_await reach(fetch);
+    if (suitable) files_are_small_ = fetch.is_read;
     if (suitable && fetch.is_read)
       arrived = place(fetch) && write_all(fetch.target.get(), fetch.contents) == 0 && commit(fetch);
   }

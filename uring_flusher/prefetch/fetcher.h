@@ -1,25 +1,16 @@
 // Brings files from the base into a tier. view/read_cache.h has the job's side.
 #pragma once
 
-#include <deque>
 #include <functional>
 #include <map>
 
 #include "uring_flusher/cache/source_file.h"
 #include "uring_flusher/io/copier.h"
+#include "uring_flusher/prefetch/fetch_queue.h"
 #include "uring_flusher/prefetch/range_reader.h"
 #include "uring_flusher/space/evictor.h"
 
 namespace sea::mover {
-
-struct FetchRequest {
-  using Cause = view::Source::Cause;
-  Handle<Entry> entry;
-  Cause cause;
-  int64_t most_bytes = INT64_MAX;  // from the base; a larger file comes only from the node's cache
-  int64_t* allowance = nullptr;    // the bytes that guesses may still take
-  bool is_awaited = false;         // a call of the job's is waiting, so the fetch waits for nothing else
-};
 
 class Fetcher {
  public:
@@ -65,6 +56,7 @@ class Fetcher {
     [[nodiscard]] int64_t size() const { return source.status().st_size; }
   };
 
+  void add_workers();
   Task<> work();
   std::optional<Fetch> begin(const FetchRequest& request);
   Task<bool> reach(Fetch& fetch);
@@ -90,7 +82,8 @@ class Fetcher {
   KeyedSemaphore space_;
   KeyedSemaphore medium_files_;
   KeyedSemaphore large_files_;
-  std::deque<FetchRequest> queue_;
+  FetchQueue queue_;
+  bool files_are_small_ = false;  // judging by the last one
   size_t workers_ = 0;
   std::map<uint32_t, std::pair<Handle<Local>, int64_t>> unused_;  // by serial, and so in order; with their sizes
   int64_t unused_bytes_ = 0;

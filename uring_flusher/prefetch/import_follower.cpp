@@ -7,7 +7,7 @@
 namespace sea::mover {
 namespace {
 
-constexpr size_t kMostNames = 20'000;
+constexpr size_t kLargestPackage = 20'000;
 constexpr size_t kModulesEarned = 16;
 constexpr std::string_view kPackage = "__init__";
 
@@ -48,7 +48,7 @@ bool ImportFollower::note_read(const Placed& file) {
 Task<const ImportFollower::Names*> ImportFollower::names_in(Handle<Entry> directory) {
   const KeyedSemaphore::Permit pass = co_await listing_.enter(directory.serial);
   if (!listings_.contains(directory.serial)) {
-    std::vector<DirectoryScanner::Name> listed = co_await scanner_.list(directory, kMostNames);
+    std::vector<DirectoryScanner::Name> listed = co_await scanner_.list(directory, kLargestPackage);
     Names& names = listings_[directory.serial];
     for (DirectoryScanner::Name& each : listed) names.emplace(std::exchange(each.name, {}), each);
   }

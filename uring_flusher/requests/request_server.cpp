@@ -92,7 +92,13 @@ Task<Failure> RequestServer::handle(const Taken& request) {
       return evictor_.drop_cache_file(request.subject, view::Change::metadata);
     case RequestType::drop_for_lock:
       return prefetcher_.drop_for_lock(request.subject);
-    case RequestType::copy_to_change:
+    case RequestType::review_holders:
+      return barrier_.review_holders(request.subject);
+    case RequestType::report_local_lock:
+      context_.report_wrong_result(
+          printable(path_of(context_.table, request.subject)) + " could not leave its tier (" +
+          migrator_.last_obstacle() +
+          "), so the job's lock on it excludes no other node. Run again with a `direct` rule for this file.");
       return done();
     case RequestType::find_software:
       return survey ? survey(request.process, request.note) : done();

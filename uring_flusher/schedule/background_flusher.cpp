@@ -33,6 +33,9 @@ Task<> BackgroundFlusher::work_off_queue() {
 }
 
 Task<Failure> BackgroundFlusher::perform(const Work& work) {
+  const auto is_patching = [&](Handle<Local> local) {
+    return read_local(context_.table, local).value_or(Local{}).source.is_patching();
+  };
   Failure error;
   if (work.destroys) error = co_await barrier_.sync(work.sync_as_of);
   if (error) co_return error;
@@ -43,6 +46,7 @@ Task<Failure> BackgroundFlusher::perform(const Work& work) {
     error = made.error;
   } else if (work.type == Work::Type::evict) {
     if (!evictor_.evict(std::vector(1, work.local)).empty()) error = Reason::in_use;
+    if (error && is_patching(work.local)) error = co_await evictor_.evict_or_migrate(std::vector(1, work.local));
   } else {
     const FlushOptions options{.insist = work.type == Work::Type::checkpoint, .replaces_until = work.destroyed_at};
     error = co_await flusher_.flush(work.local, options);
@@ -51,6 +55,11 @@ Task<Failure> BackgroundFlusher::perform(const Work& work) {
       const bool has_helped = co_await barrier_.flush_in_order(std::max(since, work.destroyed_at));
       if (has_helped) error = co_await flusher_.flush(work.local, options);
     }
+    // Whoever has it open must come to see what another node has written.
+    const bool is_shared =
+        context_.table.read([&] { return context_.table[context_.table[work.local.ref].update].is_shared; });
+    if (!error && is_shared && is_patching(work.local))
+      static_cast<void>(co_await evictor_.evict_or_migrate(std::vector(1, work.local)));
     if (error.reason == Reason::too_early) error = {};  // the scheduler looks at it again
   }
   co_return error;

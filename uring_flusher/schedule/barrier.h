@@ -45,6 +45,7 @@ class Barrier {
   // Makes durable all that has reached the base, whoever put it there. The job's own writes count up to `as_of`.
   Task<Failure> sync(Nanoseconds as_of = kNever);
   Task<Failure> end_writing(Handle<Entry> entry) { return in_place_.end_writing(entry); }
+  Task<Failure> review_holders(Handle<Entry> entry) { return in_place_.review_holders(entry); }
   Task<Failure> try_link(Handle<Entry> from, Handle<Entry> to) { return flusher_.try_link(from, to); }
 
   // Of the latest pass over every base.

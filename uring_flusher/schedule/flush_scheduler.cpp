@@ -17,7 +17,8 @@ schedule::DirtyFile facts_of(const Local& local, const FlushStatus& status) {
           .was_synced = local.content.is_urgent(),
           .is_moving = local.access.is_moving(),
           .size = local.charged,
-          .touched_at = local.touched_at};
+          .touched_at = local.touched_at,
+          .is_shared_update = status.is_shared_update};
 }
 
 }  // namespace

@@ -55,6 +55,17 @@ int write_all(int fd, std::string_view bytes) {
 }
 
 // Not with opendir: ThreadSanitizer misses the closes of an Fd, and takes a reused number for a race.
+int read_at(int fd, int64_t offset, int64_t size, std::string& bytes) {
+  bytes.resize(std::max<int64_t>(size, 0));
+  for (size_t done = 0; done < bytes.size();) {
+    const long got = sys::call(SYS_pread64, fd, &bytes[done], bytes.size() - done, offset + done);
+    if (got < 0) return static_cast<int>(got);
+    if (got == 0) bytes.resize(done);
+    done += got;
+  }
+  return 0;
+}
+
 std::vector<std::string> list_directory(const std::string& path) {
   std::vector<std::string> names;
   const Fd directory = open_to_read(path, O_DIRECTORY);

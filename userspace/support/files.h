@@ -15,6 +15,9 @@ std::string read_source(const std::string& path, size_t most_bytes, const char* 
 // Returns 0 or a negative error number.
 int write_all(int fd, std::string_view bytes);
 
+// Fills `bytes` with up to `size` from this offset, and fewer only at the end of the file. The same result.
+int read_at(int fd, int64_t offset, int64_t size, std::string& bytes);
+
 // The names in a directory, without "." and "..". Empty if it cannot be read.
 std::vector<std::string> list_directory(const std::string& path);
 

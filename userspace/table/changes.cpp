@@ -20,7 +20,7 @@ void discard_file(Transaction& tx, Ref<Local> ref, const Entry& last_name) {
   tx.edit_state().used[local.tier] -= local.charged;
   remove_mapping(tx, local.real);
   record_orphan(tx, local.real, local.shown, tx.table().handle(last_name.parent), tx[last_name.name]);
-  unlink_later(tx, {tx.table().handle(ref), local.tier, local.kind});
+  unlink_later(tx, {tx.table().handle(ref), local.tier, local.kind, local.source.is_patching()});
   if (local.update) tx.release(local.update);
   tx.release(ref);
 }
@@ -144,6 +144,28 @@ void attach_local(Transaction& tx, Ref<Entry> ref, Ref<Local> local_ref) {
   local.writes.start_over();
 }
 
+void attach_update(Transaction& tx, Ref<Entry> ref, Ref<Local> local_ref) {
+  free_cache_file(tx, ref);
+  forget_status(tx, ref);
+  Entry& entry = tx.edit(ref);
+  Local& local = tx.edit(local_ref);
+  entry.state.attach();
+  entry.state.flush();
+  entry.hidden_at = 0;
+  entry.local = local_ref;
+  local.first_name = ref;
+  local.links = 1;
+  local.flushes.arrive();
+  mark_dirty(tx, local_ref, Change::data);
+}
+
+void begin_update(Transaction& tx, Ref<Local> ref, std::optional<int64_t> appends_from) {
+  Local& local = tx.edit(ref);
+  appends_from ? local.source.gather_appends() : local.source.gather_patches();
+  local.update = tx.allocate<Update>();
+  tx.edit(local.update).sent = appends_from.value_or(0);
+}
+
 void detach_local(Transaction& tx, Ref<Entry> ref) {
   const Ref<Local> local_ref = tx[ref].local;
   if (!local_ref) return;
@@ -242,11 +264,12 @@ void mark_dirty(Transaction& tx, Ref<Local> ref, Change change) {
   if (change == Change::metadata) local.content.change_metadata(tx.now());
   if (change == Change::data) local.content.change_data(tx.now());
   if (change == Change::truncation) {
-    note_truncation(tx, ref);
+    if (!local.update) note_truncation(tx, ref);
     local.content.truncate(tx.now());
     local.writes.start_over();
   }
-  if (change == Change::truncation || (change == Change::data && local.source.is_unpacked())) local.source.take_over();
+  if ((change == Change::truncation && !local.update) || (change == Change::data && local.source.is_unpacked()))
+    local.source.take_over();
   State& state = tx.edit_state();
   ++state.local_changes;
   if (local.kind == Kind::symlink && state.library_changes != 0) ++state.library_changes;

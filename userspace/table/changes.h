@@ -18,6 +18,11 @@ void forget_base(Transaction& tx, Ref<Entry> entry);
 void forget_outcome(Transaction& tx, Ref<Entry> entry);
 
 void attach_local(Transaction& tx, Ref<Entry> entry, Ref<Local> local);
+// The same for a local file that stands for the base's, which keeps its inode: see view/operations/updates.h.
+void attach_update(Transaction& tx, Ref<Entry> entry, Ref<Local> local);
+// Has a local file gather what is appended from this offset on, or else its changed bytes. Needs a successful
+// reserve().
+void begin_update(Transaction& tx, Ref<Local> local, std::optional<int64_t> appends_from);
 // Takes the name off its local file, and frees the file if that was its last.
 void detach_local(Transaction& tx, Ref<Entry> entry);
 // Those who have the file open keep it, as they would a deleted one.

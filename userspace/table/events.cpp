@@ -44,7 +44,7 @@ void post_input_event(Transaction& tx, Handle<Entry> entry, int64_t size) {
 }
 
 void unlink_later(Transaction& tx, const TierFile& file) {
-  if (!tx.unlink_later(file)) add_event(tx, {file.local, {}, Event::unlink, file.tier, file.kind});
+  if (!tx.unlink_later(file)) add_event(tx, {file.local, {}, Event::unlink, file.tier, file.kind, file.has_original});
 }
 
 }  // namespace sea::view

@@ -34,7 +34,6 @@ inline constexpr std::string_view kJournalName = "/journal";
 inline constexpr std::string_view kFilesName = "/files";
 inline constexpr std::string_view kPlaceholdersName = "/directories";
 inline constexpr std::string_view kOriginalsName = "/originals";
-inline constexpr std::string_view kProgramsName = "/programs";
 inline constexpr std::string_view kEmptyName = "/empty";
 inline constexpr std::string_view kAttributesName = "/attributes";
 inline constexpr std::string_view kSocketName = "/socket";
@@ -188,13 +187,14 @@ enum class RequestType : uint8_t {
   begin_pass_through,  // flush and evict everything, for an unintercepted process
   review_unintercepted,
   review_moves,       // let go of descriptors that nobody will ask for, since they keep their locks
+  report_local_lock,  // the file could not leave its tier, so the job's lock on it excludes no other node
   report_stranded,    // a descriptor, named by its path in /proc, could not follow its file
   fetch,              // the job is about to read it, and will wait for a copy if that is quick
   fetch_library,      // the same for the dynamic loader
   drop_cache_file,    // the file's data may change
   drop_for_metadata,  // ... or only its metadata
   drop_for_lock,
-  copy_to_change,  // give the name a local file with the base's contents
+  review_holders,  // find out whether the job still has this file open on the base
   find_software,   // that `process` runs from
   make_room,
   spill_open_file,  // an open file, named by its path in /proc, needs room or another home
@@ -266,6 +266,7 @@ struct Event {
   About about = change;
   uint8_t tier = 0;  // for `unlink`, like the next
   Kind kind = Kind::none;
+  bool has_original = false;
   int64_t size = 0;
 };
 

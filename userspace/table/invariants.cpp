@@ -70,6 +70,8 @@ void check_invariants(const Table& table, Ref<Local> ref) {
   expect((local.source.is_cache() ? name.cache_file : name.local) == ref, "a file's first name leads to it");
   expect((local.links > 1) == (!local.source.is_cache() && name.next_name), "a file counts its names");
   expect(local.is_dirty() == (local.content.dirty_since() != 0), "a dirty file knows since when");
+  expect(local.source.is_update() == static_cast<bool>(local.update) && (!local.update || local.links == 1),
+         "an update has one name, and a record of its progress");
   expect(!local.source.is_cache() || !local.is_dirty(), "a cache file is never dirty");
 
   expect(!local.is_dirty() || local.journal != 0 || table.state().journal_lacks_records,

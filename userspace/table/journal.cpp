@@ -132,8 +132,12 @@ void write_file(Transaction& tx, Ref<Local> ref, bool is_needed) {
       flag_if(local.content.is_truncated(), File::is_truncated) |
       flag_if(local.mode_origin.is_from_creation(), File::has_mode_from_creation) |
       flag_if(local.mode_origin.is_from_chmod(), File::has_mode_from_chmod) |
-      flag_if(local.access.is_mode_widened(), File::is_mode_widened);
-  put(tx, ref, Image{file});
+      flag_if(local.access.is_mode_widened(), File::is_mode_widened) |
+      flag_if(local.source.is_appending(), File::is_appending) | flag_if(local.source.is_patching(), File::is_patching);
+  const Update& update = tx[local.update];
+  const journal::Update progress{update.sent, update.sending, update.base_size};
+  put(tx, ref,
+      Image{file, {reinterpret_cast<const char*>(&progress), local.source.is_appending() ? sizeof progress : 0}});
 }
 
 }  // namespace

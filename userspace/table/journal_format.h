@@ -145,6 +145,8 @@ struct File {
     is_truncated = 128,
     has_mode_from_creation = 256,
     has_mode_from_chmod = 512,
+    is_appending = 1024,  // an Update follows, in the same record
+    is_patching = 2048,   // only what differs from the file with its id among the originals is to be written
   };
   Label label{.type = Type::file};
   uint32_t id = 0;
@@ -154,6 +156,14 @@ struct File {
   int64_t dirty_since = 0;       // or 0 if that is not known
   uint32_t base_attributes = 0;  // see view/base_attributes.h
   uint32_t unused = 0;
+};
+
+// The base has what was appended to a file up to `sent`. Unless `sending` is 0 it may also have some or all of what
+// follows up to there, and then no earlier than `base_size`.
+struct Update {
+  int64_t sent = 0;
+  int64_t sending = 0;
+  int64_t base_size = 0;
 };
 
 struct Directory {

@@ -134,6 +134,7 @@ struct TierFile {
   Handle<Local> local;
   uint8_t tier;
   Kind kind;
+  bool has_original = false;  // see original_of()
 };
 
 struct Directory {

@@ -213,6 +213,7 @@ class Source {
   [[nodiscard]] bool is_touched() const { return state_ == touched; }
   [[nodiscard]] bool is_unpacked() const { return state_ == unpacked; }
   [[nodiscard]] bool is_appending() const { return state_ == appending; }
+  [[nodiscard]] bool is_patching() const { return state_ == patching; }
   [[nodiscard]] bool is_update() const { return state_ == appending || state_ == patching; }
   [[nodiscard]] bool is_cache() const { return state_ >= filling; }
   [[nodiscard]] bool is_filling() const { return state_ == filling; }
@@ -233,7 +234,9 @@ class Source {
   void end_fill(bool doubtful) { go(is_filling(), valid, "complete a filling cache file"), doubtful_ = doubtful; }
   void keep() { expect(used_, "keep a cache file that was used"), kept_ = true; }
   void gather_appends() { go(state_ == job, appending, "gather appends in a new file"); }
-  void gather_patches() { go(state_ == job, patching, "gather changes in a new file"); }
+  void gather_patches() {
+    go(state_ == job || state_ >= valid, patching, "gather changes in a new file or a complete copy"), kept_ = false;
+  }
   void invalidate() { go(state_ >= valid, stale, "invalidate a complete cache file"); }
   void use() { expect(state_ >= valid, "use a complete cache file"), used_ = true; }
 

@@ -225,7 +225,14 @@ TierPath path_in_tier(const Table& table, Handle<Local> local, uint8_t tier, Kin
   return path;
 }
 
+TierPath original_of(const Table& table, uint32_t serial) {
+  TierPath path = table.tier_directory(0);
+  path << kOriginalsName << "/";
+  return path.number(serial, 16);
+}
+
 void unlink_from_tier(const Table& table, const TierFile& file) {
+  if (file.has_original) sys::unlink(AT_FDCWD, original_of(table, file.local.serial).c_str());
   sys::unlink(AT_FDCWD, path_in_tier(table, file.local, file.tier, file.kind).c_str(),
               file.kind == Kind::directory ? AT_REMOVEDIR : 0);
 }

@@ -15,15 +15,6 @@ bool may_be_executed(const TierPath& path) {
   return sys::stat(AT_FDCWD, path.c_str(), status) == 0 && (status.st_mode & 0111) != 0;
 }
 
-// The kernel refuses a read lease while the file has a writer.
-bool is_open_to_write(const TierPath& path) {
-  const Fd file{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_CLOEXEC)};
-  sys::fcntl(file.get(), F_SETSIG, SIGURG);  // an opener that breaks the lease would otherwise kill us with SIGIO
-  const int result = sys::fcntl(file.get(), F_SETLEASE, F_RDLCK);
-  if (result == 0) sys::fcntl(file.get(), F_SETLEASE, F_UNLCK);
-  return result == -EAGAIN;
-}
-
 size_t bit_for(std::string_view path) {
   return hash_bytes(last_component(path), 0) % (8 * sizeof(Header::loaded_names));
 }
@@ -56,6 +47,15 @@ bool is_in_loader(const Table& table, std::string_view process) {
 }
 
 }  // namespace
+
+// The kernel refuses a read lease while the file has a writer.
+bool is_open_to_write(const TierPath& path) {
+  const Fd file{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_CLOEXEC)};
+  sys::fcntl(file.get(), F_SETSIG, SIGURG);  // an opener that breaks the lease would otherwise kill us with SIGIO
+  const int result = sys::fcntl(file.get(), F_SETLEASE, F_RDLCK);
+  if (result == 0) sys::fcntl(file.get(), F_SETLEASE, F_UNLCK);
+  return result == -EAGAIN;
+}
 
 void note_loaded_program(Table& table, std::string_view path) {
   const size_t bit = bit_for(path);

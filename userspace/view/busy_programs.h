@@ -13,6 +13,8 @@ bool is_running_program(Location& at, bool truncates);
 void note_loaded_program(Table& table, std::string_view path);
 bool is_loaded_program(const Table& table, At real);
 
+bool is_open_to_write(const TierPath& path);
+
 // For a program that has just been flushed so that it can run: -ETXTBSY if its local file is open to write.
 Result check_closed(Location& at);
 

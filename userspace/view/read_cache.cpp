@@ -91,13 +91,21 @@ bool may_write(const Table& table, const Local& cached) {
   return user == 0 || (file.mode & (file.owner == user ? S_IWUSR : S_IWGRP | S_IWOTH)) != 0;
 }
 
+// Whether a change to the file would be made in its copy: see view/operations/updates.h.
+bool can_be_patched(const Table& table, const Entry& entry) {
+  const Settings& settings = table.settings();
+  const BaseStatus& file = table[entry.status];
+  return is_stable(table, entry) && !entry.use.is_opened() && file.links == 1 && file.owner == settings.user &&
+         settings.gathers_changes && !settings.spans_nodes && !settings.has_pack_rule;
+}
+
 Handle<Local> copy_with(Table& table, Identity real) {
   const Handle<Local> local = find_local(table, real);
   return table.read([&] { return table.alive(local) && table[local.ref].source.is_cache() ? local : Handle<Local>{}; });
 }
 
 // The identity on the base of a file that is a copy, or is there itself.
-std::optional<Identity> original_of(Table& table, Identity real) {
+std::optional<Identity> identity_of_original(Table& table, Identity real) {
   if (const Handle<Local> copy = copy_with(table, real))
     return table.read([&] {
       return Identity{table[copy.ref].shown.device, table[table[copy.ref].first_name].version.inode};
@@ -157,7 +165,7 @@ Result open_cached_library(Location& at, int flags) {
 }
 
 void show_original(Table& table, struct stat& status) {
-  const Identity original = original_of(table, Identity::of(status)).value_or(Identity::of(status));
+  const Identity original = identity_of_original(table, Identity::of(status)).value_or(Identity::of(status));
   status.st_dev = original.device;
   status.st_ino = original.inode;
 }
@@ -205,7 +213,7 @@ Result leave_to_base(Location& at, Change change) {
 }
 
 void leave_to_base(Table& table, Identity real, Change change) {
-  if (const std::optional<Identity> original = original_of(table, real))
+  if (const std::optional<Identity> original = identity_of_original(table, real))
     drop_copies(table, *original, request_before(change));
 }
 
@@ -215,12 +223,13 @@ void leave_to_base(Table& table, int fd, Change change) {
 
 bool leave_to_base_for_lock(Table& table, int fd) {
   Identity real;
-  const std::optional<Identity> original = quick_identity(fd, real) ? original_of(table, real) : std::nullopt;
+  const std::optional<Identity> original = quick_identity(fd, real) ? identity_of_original(table, real) : std::nullopt;
   if (!original) return false;
   // A lock on a stable file's copy excludes all who matter, if nobody can have the file open by another way.
   const bool is_local = *original != real && table.read([&] {
     const Entry& entry = table[table[table[find_mapping(table, real)].local].first_name];
-    return entry.parent && is_stable(table, entry) && !entry.use.is_opened() && table[entry.status].links == 1;
+    return entry.cache_file && is_stable(table, entry) && !entry.use.is_opened() &&
+           (can_be_patched(table, entry) || !may_write(table, table[entry.cache_file]));
   });
   if (is_local) return false;
   table.header().locked_inodes.add(original->inode);
@@ -247,7 +256,7 @@ Fd open_original(Table& table, int fd, int protection, int flags) {
     entry = table.handle(cached.first_name);
     // A private mapping need not show later changes.
     const bool is_shared = (flags & MAP_TYPE) != MAP_PRIVATE;
-    const bool stays_right = !is_shared || !may_write(table, cached) || is_stable(table, tx[entry.ref]);
+    const bool stays_right = !is_shared || !may_write(table, cached) || can_be_patched(table, tx[entry.ref]);
     if (stays_right && ((protection & PROT_EXEC) == 0 || table.settings().tiers[cached.tier].runs_programs)) {
       if (is_shared) tx.edit(copy.ref).mapping.map(false);
       return Fd{};

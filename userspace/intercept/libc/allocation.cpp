@@ -5,6 +5,7 @@
 #include "intercept/libc/growth.h"
 #include "view/clients.h"
 #include "view/operations/attributes.h"
+#include "view/operations/updates.h"
 
 namespace sea::preload {
 namespace {
@@ -42,6 +43,7 @@ Handled calls::allocate(int fd, int mode, off_t offset, off_t size) {
     before_use();
     return view::tier_of_descriptor(*run, fd, status) >= 0;
   };
+  if (run != nullptr) view::settle(*run, fd, view::DescriptorUse::resize);
   if (run == nullptr || !is_in_a_tier()) return std::nullopt;
   if ((mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE)) == 0 || (sys::fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY)
     return allocate_with_room(fd, mode, offset, size);
@@ -56,6 +58,7 @@ SEA_WRAP(int, fallocate, (int fd, int mode, off_t offset, off_t size)) {
 SEA_ALIAS(fallocate64, fallocate);
 
 SEA_WRAP(int, posix_fallocate, (int fd, off_t offset, off_t size)) {
+  if (view::Table* run = current_run()) view::settle(*run, fd, view::DescriptorUse::resize);
   before_allocating(fd, size);
   return call_next<"posix_fallocate">(fd, offset, size);
 }

@@ -79,6 +79,9 @@ Handled transfer(long number, const Words& word);
 Handled map(const Words& word);
 Handled use_address(long number, Words word);
 
+// Comes before fcntl(2), which can let a descriptor that only appended write anywhere.
+void before_setting_flags(int fd, int command, long flags);
+
 // Of fcntl's commands.
 inline bool is_about_locks(int command) {
   return command == F_SETLK || command == F_SETLKW || command == F_OFD_SETLK || command == F_OFD_SETLKW ||

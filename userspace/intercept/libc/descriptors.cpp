@@ -11,6 +11,7 @@
 #include "view/core_dumps.h"
 #include "view/migration/locks.h"
 #include "view/operations/attributes.h"
+#include "view/operations/updates.h"
 
 namespace sea::preload {
 namespace {
@@ -58,6 +59,11 @@ int sync_file(int fd) {
 
 }  // namespace
 
+void calls::before_setting_flags(int fd, int command, long flags) {
+  view::Table* run = command == F_SETFL && (flags & O_APPEND) == 0 ? current_run() : nullptr;
+  if (run != nullptr) view::settle(*run, fd, view::DescriptorUse::resize);
+}
+
 SEA_WRAP(ssize_t, read, (int fd, void* data, size_t size)) { return count_read<"read">(fd, data, size); }
 SEA_WRAP(ssize_t, __read_chk, (int fd, void* data, size_t size, size_t room)) {
   return count_read<"__read_chk">(fd, data, size, room);
@@ -97,6 +103,7 @@ SEA_WRAP(int, fcntl, (int fd, int command, ...)) {
   va_end(rest);
   const auto call = [&] { return next<"fcntl", int(int, int, ...)>()(fd, command, argument); };
   if (calls::is_about_locks(command)) return lock(fd, call);
+  calls::before_setting_flags(fd, command, reinterpret_cast<long>(argument));
   before_use();
   const Handled result = command == F_NOTIFY ? calls::notify(fd, reinterpret_cast<long>(argument)) : std::nullopt;
   return result ? static_cast<int>(answer(*result)) : call();

@@ -38,7 +38,8 @@ Handled query(At path, int flags, const view::AttributeQuery& asked, ByPath by_p
   view::Table* run = current_run();
   const auto entry = run != nullptr ? view::entry_of_descriptor(*run, path.dir) : view::Handle<view::Entry>{};
   if (!entry) return std::nullopt;
-  if (view::is_cache_file(*run, path.dir)) {
+  const auto is_update = [&] { return (*run)[(*run)[entry.ref].local].update && (*run)[entry.ref].state.is_flushed(); };
+  if (view::is_cache_file(*run, path.dir) || run->read(is_update)) {
     view::BasePath original{*run, entry};
     return original.error() == 0 ? Handled{by_path(original.whole())} : std::nullopt;
   }

@@ -199,6 +199,7 @@ Handled route_call(long number, const Words& word, const void* caller) {
       return view::take_lock(*run, a, as_given);
     case Kind::fcntl:
       if (calls::is_about_locks(b)) return view::take_lock(*run, a, as_given);
+      calls::before_setting_flags(a, b, c);
       before_use();
       return static_cast<int>(b) == F_NOTIFY ? calls::notify(a, c) : std::nullopt;
     case Kind::copy_range:

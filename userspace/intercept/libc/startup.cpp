@@ -8,6 +8,7 @@
 #include "intercept/libc/membership.h"
 #include "intercept/libc/streams.h"
 #include "intercept/programs/loaded_code.h"
+#include "intercept/programs/local_programs.h"
 #include "view/migration/descriptor_swap.h"
 #include "view/pass_through.h"
 #include "view/software.h"
@@ -17,6 +18,7 @@ namespace {
 
 [[gnu::constructor, gnu::hot]] void start() {
   view::Table* run = current_run();
+  view::take_executed_name(environ);
   if (run == nullptr) return;
   const int saved = errno;
   hide_added_variables();

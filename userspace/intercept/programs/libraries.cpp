@@ -131,6 +131,31 @@ void flush_search_path(Table& table, std::string_view list, std::string_view ori
   });
 }
 
+bool searches_from_origin(const char* path) {
+  const Fd file{sys::open(AT_FDCWD, path, O_RDONLY | O_CLOEXEC)};
+  bool searches = !file;
+  for_each_need(file.get(),
+                [&](int64_t, std::string_view text) { searches |= text.find('$') != std::string_view::npos; });
+  return searches;
+}
+
+bool leads_loader_to_base(Table& table, char* const* environment) {
+  bool leads = false;
+  for (; environment != nullptr && *environment != nullptr && !leads; ++environment) {
+    const std::string_view definition = *environment;
+    if (!starts_with(definition, "LD_")) continue;
+    const std::string_view list = after(definition, definition.find('=') + 1);
+    // An empty item stands for the working directory.
+    leads = starts_with(list, ":") || list.ends_with(':') || list.find("::") != std::string_view::npos;
+    for_each_item(list, ":; ", [&](std::string_view item) {
+      const Pooled<PathText> path;
+      const Location at{table, {AT_FDCWD, (*path << item).c_str()}, Follow::yes};
+      leads |= item[0] != '/' || item.find('$') != std::string_view::npos || at.managed || at.met_a_base;
+    });
+  }
+  return leads;
+}
+
 void flush_library_named(Table& table, std::string_view name) { flush_named(table, name, 0); }
 
 void flush_needed_libraries(Location& object) { flush_needed(object, 0); }

@@ -161,6 +161,11 @@ bool is_named_unintercepted(const Table& table, std::string_view name) {
   return false;
 }
 
+bool is_named_apart(const Table& table, std::string_view name) {
+  return is_named_unintercepted(table, name) || is_glibc_loader(name) || name == "flux" ||
+         is_remote_launcher(table, name, nullptr);
+}
+
 Program examine_program(const Table& table, const char* path, char* const* arguments) {
   return examine_program(table, {AT_FDCWD, path}, arguments, Starter::kernel);
 }
@@ -170,7 +175,8 @@ Program examine_program(const Table& table, const char* path, char* const* argum
          allows_trap(table.header().has_debugger, table.header().hindering_filters);
 }
 
-[[gnu::hot]] PreparedExec prepare_exec(Table& table, const char* path, char* const* arguments) {
+[[gnu::hot]] PreparedExec prepare_exec(Table& table, const char* path, char* const* arguments,
+                                       bool may_load_jobs_libraries) {
   // A pipeline starts the same few programs again and again, so the run remembers those that need nothing.
   const uint64_t fingerprint = fingerprint_of(table, path);
   std::atomic<uint64_t>& slot = table.header().plain_programs[fingerprint % table.header().plain_programs.size()];
@@ -183,7 +189,9 @@ Program examine_program(const Table& table, const char* path, char* const* argum
       slot = fingerprint;
   }
   // Once the run is over, the new program will not know what a placeholder is.
-  prepared.error = table.state().phase != Phase::caching ? settle_working_directory(table) : flush_libraries(table);
+  prepared.error = table.state().phase != Phase::caching            ? settle_working_directory(table)
+                   : may_load_jobs_libraries || prepared.is_managed ? flush_libraries(table)
+                                                                    : 0;
   return prepared;
 }
 

@@ -19,6 +19,9 @@ struct Program : Script {
 };
 // Whether the user has named it in SEA_STEP_ASIDE.
 bool is_named_unintercepted(const Table& table, std::string_view name);
+// Whether a program of this name gets other treatment than its file alone would earn.
+bool is_named_apart(const Table& table, std::string_view name);
+
 // What the kernel finds at `path`.
 Program examine_program(const Table& table, const char* path, char* const* arguments);
 
@@ -33,6 +36,6 @@ struct PreparedExec {
 };
 // The kernel and the loader open programs by name, so the base must have them first. For a program that will
 // not see the view, the run passes through. Safe after vfork.
-PreparedExec prepare_exec(Table& table, const char* path, char* const* arguments);
+PreparedExec prepare_exec(Table& table, const char* path, char* const* arguments, bool may_load_jobs_libraries = true);
 
 }  // namespace sea::view

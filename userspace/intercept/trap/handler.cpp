@@ -104,7 +104,8 @@ void serve_in_client(const Frame& frame) {
 void serve_dynamic_loader(const Frame& frame) {
   const long number = frame.number();
   Handled result = std::nullopt;
-  if (loader_server != nullptr && (number == SYS_openat || number == SYS_newfstatat || number == SYS_fstat))
+  if (loader_server != nullptr && (number == SYS_openat || number == SYS_newfstatat || number == SYS_fstat ||
+                                   syscalls::describe(number).kind == syscalls::Kind::read_link))
     in_workspace(frame, 0, [&] { result = loader_server(number, frame.arguments()); });
   result ? frame.finish(*result) : frame.pass_on();
 }

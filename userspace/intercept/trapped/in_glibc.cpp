@@ -19,6 +19,8 @@ namespace {
 preload::Handled serve_dynamic_loader(long number, const preload::Words& word) {
   view::Table* run = preload::current_run();
   if (run == nullptr) return std::nullopt;
+  // That is how it finds $ORIGIN, and the program may be running from a tier.
+  if (syscalls::describe(number).kind == syscalls::Kind::read_link) return client::serve(number, word);
   if (number != SYS_openat) {
     const long result = preload::call_kernel(number, word);
     if (struct stat* status = word[number == SYS_fstat ? 1 : 2]; result == 0) view::show_original(*run, *status);

@@ -129,10 +129,19 @@ class Rebuilder {
       PlacedFile& placed = locals_[file.id];
       if (!placed.local) placed = {add_local(tx, file, status), path};
       view::attach_local(tx, ref, placed.local.ref);
+      restore_update(tx, placed.local.ref, file);
       if (file.kind == journal::Kind::file) view::charge(tx, placed.local.ref, status);
     }
     restore_name(tx.edit(ref), name);
     return true;
+  }
+
+  void restore_update(Transaction& tx, Ref<Local> local, const journal::File& file) const {
+    if (has_flag(file, journal::File::is_patching)) view::begin_update(tx, local, {});
+    if (const auto found = stored_.updates.find(file.id); found != stored_.updates.end()) {
+      view::begin_update(tx, local, 0);
+      tx.edit(tx[local].update) = {found->second.sent, found->second.sending, found->second.base_size};
+    }
   }
 
   static void restore_base(Entry& entry, const journal::Name& name) {

@@ -47,7 +47,11 @@ void add_record(StoredRun& run, std::string_view bytes) {
   if (type == Type::run) run.run = record_at<journal::Run>(bytes);
   if (type == Type::temporary) run.temporaries.push_back(record_at<journal::Temporary>(bytes));
   if (type == Type::rename) run.renames.push_back(record_at<journal::Rename>(bytes));
-  if (const auto file = record_at<journal::File>(bytes); type == Type::file) run.files[file.id] = file;
+  if (const auto file = record_at<journal::File>(bytes); type == Type::file) {
+    run.files[file.id] = file;
+    if (has_flag(file, journal::File::is_appending))
+      run.updates[file.id] = record_at<journal::Update>(bytes.substr(std::min(sizeof file, bytes.size())));
+  }
   if (const auto directory = record_at<journal::Directory>(bytes); type == Type::directory)
     run.directories[directory.name] = directory;
   if (const auto name = record_at<journal::Name>(bytes); type == Type::name && bytes.size() >= sizeof name)

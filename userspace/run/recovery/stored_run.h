@@ -21,6 +21,7 @@ struct StoredRun {
   journal::Run run;
   std::multimap<uint32_t, Name> names;  // by parent
   std::map<uint32_t, journal::File> files;
+  std::map<uint32_t, journal::Update> updates;         // of the files that gather appends
   std::map<uint32_t, journal::Directory> directories;  // by name
   std::vector<journal::Temporary> temporaries;
   std::vector<journal::Rename> renames;

@@ -262,7 +262,7 @@ Fd create_run(const RunDescription& description, view::Table& table) {
                 "create", directory);
       make_private_directory(below(directory, view::kFilesName));
     }
-    for (const std::string_view part : {view::kPlaceholdersName, view::kEmptyName})
+    for (const std::string_view part : {view::kPlaceholdersName, view::kEmptyName, view::kOriginalsName})
       make_private_directory(below(directories[0], part));
     require(table.create(directories[0], buckets_for(description)), "create a table in", directories[0]);
     const Manifest manifest = manifest_for(description, directories, run_id);

@@ -8,6 +8,7 @@
 #include "view/clients.h"
 #include "view/migration/descriptor_swap.h"
 #include "view/migration/descriptors.h"
+#include "view/operations/updates.h"
 #include "view/read_cache.h"
 #include "view/thread_numbers.h"
 
@@ -114,6 +115,8 @@ void release_locks(int fd) {
 }
 
 long take_lock(Table& table, int fd, FunctionRef<long()> attempt) {
+  if (const Handle<Entry> entry = settle(table, fd, DescriptorUse::lock))
+    ask(table, RequestType::report_local_lock, entry);
   const bool is_on_base = leave_to_base_for_lock(table, fd);
   Header& header = table.header();
   for (bool reviewed = false;;) {

@@ -10,6 +10,7 @@
 #include "view/migration/descriptor_swap.h"
 #include "view/migration/descriptors.h"
 #include "view/migration/growing_files.h"
+#include "view/operations/updates.h"
 #include "view/resolve/location.h"
 #include "view/space.h"
 
@@ -96,6 +97,7 @@ void prepare_where_it_is(Table& table, int fd, int64_t start, int64_t end, bool 
 
 // The file may move while this thread waits for the table's lock, as when another thread's write has filled the tier.
 void prepare_mapping(Table& table, int fd, int64_t start, int64_t end, bool writable) {
+  settle(table, fd, DescriptorUse::map);
   for (bool has_moved = true; has_moved;) {
     const uint32_t migrations = table.header().migrations;
     prepare_where_it_is(table, fd, start, end, writable);

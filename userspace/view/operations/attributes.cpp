@@ -9,6 +9,7 @@
 #include "view/migration/descriptor_swap.h"
 #include "view/name_locks.h"
 #include "view/operations/create.h"
+#include "view/operations/updates.h"
 #include "view/packs.h"
 #include "view/read_cache.h"
 #include "view/resolve/base_path.h"
@@ -125,6 +126,17 @@ Result unless_repeated(const Alteration& alteration, Result result) {
   return alteration.was_applied && (result == -EEXIST || result == -ENODATA) ? 0 : result;
 }
 
+// For an update that could not be settled. Its holders see the change on the local file.
+long alter_beside_update(Table& table, Handle<Entry> entry, const Alteration& alteration,
+                         FunctionRef<long(const char*)> apply) {
+  BasePath path{table, entry};
+  const long result = path.error() != 0 ? path.error() : apply(path.whole());
+  const Handle<Local> local = table.read([&] { return table.handle(table[entry.ref].local); });
+  if (result >= 0 && local && (alteration.change != Change::truncation || table[local.ref].source.is_patching()))
+    alter_in_tier(table, local, alteration, apply);
+  return result;
+}
+
 void record_times(Directory& directory, const timespec* times) {
   const Nanoseconds now = sys::file_time();
   const auto set = [&](Nanoseconds& field, size_t index) {
@@ -232,6 +244,8 @@ Result inspect(Location& at, FunctionRef<long(At)> use) {
 
 Result inspect_whole(Location& at, FunctionRef<long(const char*)> use) {
   if (const int error = check_exists(at)) return error;
+  // An update has none of its file's extended attributes.
+  if (is_update(at) && at.table[at.node.entry.ref].state.is_flushed()) at.node.in_tier = false;
   if (at.node.in_tier) return inspect_in_tier(at, use);
   const long result = on_base_whole(at, use);
   return result == -ENOENT ? kRecheck : result;
@@ -246,6 +260,10 @@ Result inspect_status(Location& at, FunctionRef<long(At)> use, FunctionRef<long(
              directory.listed_at < at.fresh.at(at.table, at.node.entry.ref).since;
     });
     if (needs_listing && at.fresh.since < at.fresh.call_start) notice_changes(at.table, at.node.entry, at.fresh);
+  }
+  if (is_update(at) && !update_serves(at, O_PATH)) {
+    const Result settled = settle(at);
+    return settled == kUseBase ? on_base(at, use) : settled != 0 ? settled : kRetry;
   }
   if (const std::optional<struct stat> status = known_status(at)) return use_known(*status);
   return inspect(at, use);
@@ -282,6 +300,8 @@ Result alter(Location& at, const Alteration& alteration, FunctionRef<long(const 
   if (const Result error =
           alteration.change == Change::truncation ? release_archive(at.table, at.parent, at.name()) : 0)
     return error;
+  if (const Result settled = settle(at))
+    return settled == kUseBase ? alter_beside_update(at.table, at.node.entry, alteration, apply) : settled;
   if (const Result error = leave_to_base(at, alteration.change)) return error;
   if (!at.node.local) {
     const Result result = inspect_whole(at, apply);
@@ -299,6 +319,8 @@ long alter_descriptor(Table& table, int fd, const Alteration& alteration, Functi
   if (struct statfs mount{};
       table.is_in_container() && sys::call(SYS_fstatfs, fd, &mount) == 0 && (mount.f_flags & ST_RDONLY) != 0)
     return by_descriptor();
+  if (const Handle<Entry> entry = settle(table, fd, DescriptorUse::metadata))
+    return alter_beside_update(table, entry, alteration, by_path);
   leave_to_base(table, fd, alteration.change);
   for (;;) {
     catch_up(table);
@@ -320,6 +342,10 @@ long alter_descriptor(Table& table, int fd, const Alteration& alteration, Functi
 }
 
 long truncate_descriptor(Table& table, int fd, int64_t size, FunctionRef<long()> truncate) {
+  if (const Handle<Entry> entry = settle(table, fd, DescriptorUse::resize)) {
+    return alter_beside_update(table, entry, {.change = Change::truncation},
+                               [&](const char* path) { return sys::call(SYS_truncate, path, size); });
+  }
   struct stat status {};
   const bool shrinks = tier_of_descriptor(table, fd, status) >= 0 && size < status.st_size;
   const Handle<Local> local = shrinks ? find_local(table, Identity::of(status)) : Handle<Local>{};

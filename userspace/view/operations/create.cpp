@@ -69,8 +69,18 @@ Ref<Entry> record_new_local(Transaction& tx, Location& at, const NewLocal& wante
   if (wanted.replaces != nullptr) tx.edit(local).shown.inode = shown_inode(tx.table(), Identity::of(*wanted.replaces));
   const Ref<Entry> entry = find_or_add(tx, at.parent.ref, at.name());
   if (!tx[entry].may_be_on_base()) tx.edit(entry).checked_at = std::min(at.node.as_of, tx.now());
+  const auto begin_gathering = [&] {
+    begin_update(tx, local, wanted.gathers == Gathers::appends ? std::optional{status.st_size} : std::nullopt);
+  };
+  if (wanted.gathers != Gathers::nothing && wanted.replaces != nullptr) {
+    begin_gathering();
+    attach_update(tx, entry, local);
+    charge(tx, local, status);
+    return entry;
+  }
   if (wanted.replaces != nullptr && tx[entry].origin.is_created()) shrink_footprint(tx, wanted.replaces->st_size);
   attach_local(tx, entry, local);
+  if (wanted.gathers != Gathers::nothing) begin_gathering();
   if (wanted.is_touched && !tx[entry].may_be_on_base()) tx.edit(local).source.touch();
   if (wanted.is_exclusive) tx.edit(local).writes.create_exclusively();
   if (wanted.replaces == nullptr && !wanted.existing_tier) tx.edit(local).mode_origin.create(wanted.mode);
@@ -122,6 +132,9 @@ Result obstacle_to_creating(Transaction& tx, const Location& at, const NewLocal&
   if (table.state().phase == Phase::over || (table.state().writes_through() && !wanted.existing_tier)) return kUseBase;
   if (is_watched(at) && !wanted.existing_tier && wanted.replaces == nullptr) return kUseBase;
   if (wanted.replaces != nullptr && tx[existing].use.is_opened()) return kUseBase;
+  // What the job appends must not land on a file that it has removed.
+  if (wanted.gathers != Gathers::nothing && wanted.replaces == nullptr && tx[existing].may_be_on_base())
+    return kUseBase;
   return tx.admit() ? 0 : kTierFull;
 }
 
@@ -170,6 +183,7 @@ Result try_create_local(Location& at, const NewLocal& wanted, FunctionRef<long(c
   if (made && !locks) obstacle = obstacle_to_creating(tx, at, wanted, busy);
   if (obstacle != 0) {
     tx.release(file.local.ref);
+    file.has_original = wanted.gathers == Gathers::patches;
     if (result >= 0) unlink_later(tx, file);
     return obstacle;
   }

@@ -7,6 +7,8 @@
 
 namespace sea::view {
 
+enum class Gathers : uint8_t { nothing, appends, patches };  // see updates.h
+
 struct NewLocal {
   Kind kind;
   bool is_touched = false;                // see Source
@@ -15,6 +17,7 @@ struct NewLocal {
   const struct stat* replaces = nullptr;  // a file on the base whose identity it takes over
   uint32_t base_attributes = 0;           // ... and its attributes: see base_attributes.h
   std::optional<uint8_t> existing_tier;   // for an inode that a tier already has
+  Gathers gathers = Gathers::nothing;
 };
 
 // Has `make` create something at a path in a tier, and gives it this name. Returns what `make` does.

@@ -6,6 +6,7 @@
 #include "view/name_locks.h"
 #include "view/operations/create.h"
 #include "view/operations/link_support.h"
+#include "view/operations/updates.h"
 #include "view/packs.h"
 #include "view/read_cache.h"
 #include "view/resolve/base_path.h"
@@ -171,6 +172,7 @@ Result make_link(Location& from, Location& to, int flags) {
   }
   if (from.managed && crosses_devices(from, to)) return -EXDEV;
   if (from.node.kind == Kind::directory) return -EPERM;
+  if (const Result settled = settle(from)) return settled == kUseBase ? -EXDEV : settled;
   if (const Result error = from.managed ? leave_to_base(from, Change::metadata) : 0) return error;
   if (from.node.local && to.managed) {
     if (is_watched(to) && flush_and_evict(from.table, from.node.entry).error == 0) return kRetry;
@@ -241,6 +243,11 @@ Result check_removable(Location& at, struct stat& status) {
   if (at.read_only) return -EROFS;
   if (const Result error = check_writable(table, at.parent, at.fresh)) return error;
   if (const Result error = at.node.kind == Kind::file ? release_archive(table, at.parent, at.name()) : 0) return error;
+  if (const Result settled = settle(at, Intent::give_up); settled != 0 && settled != kUseBase) return settled;
+  // The mover may yet add to the base's file, which is therefore known only by its inode.
+  if (is_update(at)) {
+    if (Transaction tx{table}; table.alive(at.node.entry)) mark_written_in_place(tx, at.node.entry.ref);
+  }
   if (at.node.local) return 0;
   // What the job writes here next may rest on this file, so its own writes to it must be told from another node's.
   const Entry entry = table.read([&] { return table[at.node.entry.ref]; });

@@ -10,6 +10,7 @@
 #include "view/lookup_history.h"
 #include "view/operations/attributes.h"
 #include "view/operations/create.h"
+#include "view/operations/updates.h"
 #include "view/packs.h"
 #include "view/read_cache.h"
 #include "view/resolve/base_path.h"
@@ -130,6 +131,7 @@ Result open_on_base(Location& at, int flags) {
   const bool is_file = at.node.kind == Kind::file && !has(flags, O_PATH);
   if (is_file && writes(flags)) {
     if (const Result error = release_archive(at.table, at.parent, at.name())) return error;
+    if (const Result result = open_to_update(at, flags); result != kUseBase) return result;
     if (const Result error = leave_to_base(at)) return error;
     // Another node may have replaced a link on the way, and the file that is written must be the one that is marked.
     if (at.has_followed_link() && own_container() == nullptr) at.kernel_agrees = false;
@@ -158,8 +160,14 @@ Result open_on_base(Location& at, int flags) {
     if (!is_that_file || note_opened(at, true) != 0) return kRetry;
     leave_to_base(at.table, file.get(), Change::data);
   }
+  if (const Result error = file && is_file && !writes(flags) ? note_opened(at, false) : 0) return error;
   if (file && is_new_input) note_input(at.table, at.node.entry, file.get());
   return file.release();
+}
+
+Result open_beside_update(Location& at, int flags) {
+  if (writes(flags)) Transaction{at.table}.edit_state().has_untracked_writes = true;
+  return on_base(at, [&](At path) -> long { return sys::open(path.dir, path.path, flags & ~O_CREAT); });
 }
 
 // After `touch log`, `>> log` must still append to the file that other nodes share.
@@ -232,6 +240,7 @@ Result create(Location& at, int flags, mode_t mode) {
         [&](const char* path) -> long { return sys::open(AT_FDCWD, path, for_tier(flags) | O_EXCL, mode); });
     if (result != kUseBase) return result;
   }
+  if (const Result result = shared ? create_to_append(at, flags, mode) : kUseBase; result != kUseBase) return result;
   await_room_on_base(at.table, at.parent);
   // O_EXCL has the client look the name up a second time.
   const bool is_exclusive = has(flags, O_EXCL) || !at.fresh.is_light || stays_local(action_at(at));
@@ -261,6 +270,11 @@ Result open(Location& at, int flags, mode_t mode) {
   if (at.trailing_slash || has(flags, O_DIRECTORY)) return -ENOTDIR;
   if (reads_what_the_base_has(at, flags)) note_read(at.table, at.node.entry);
   if (!at.node.local) return open_on_base(at, flags);
+  if (is_update(at) && !update_serves(at, flags)) {
+    const Result settled = settle(at, has(flags, O_TRUNC) ? Intent::give_up : Intent::use);
+    if (settled != kUseBase) return settled != 0 ? settled : kRetry;
+    if (at.table[at.node.local.ref].source.is_appending()) return open_beside_update(at, flags);
+  }
   if (has(flags, O_APPEND) && !has(flags, O_TRUNC) && is_only_touched(at) &&
       flush_and_evict(at.table, at.node.entry).error == 0)
     return kRecheck;

@@ -109,6 +109,7 @@ bool can_be_local(const Location& from, const Location& to) {
     if (local.kind == Kind::directory) {
       return !source.may_be_on_base() && (to.node.kind == Kind::none || !table[to.node.entry.ref].may_be_on_base());
     }
+    if (local.update) return false;
     return !source.state.is_flushed() || local.is_dirty() || local.flushes.is_lossy() || local.links > 1 ||
            local.charged < kWorthRenamingOnBase;
   });

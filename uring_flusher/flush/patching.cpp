@@ -1,0 +1,125 @@
+#include "uring_flusher/flush/patching.h"
+
+#include "support/files.h"
+#include "table/areas.h"
+#include "uring_flusher/flush/updated_file.h"
+#include "uring_flusher/io/copier.h"
+
+namespace sea::mover {
+namespace {
+
+constexpr int64_t kStep = 8 << 20;
+constexpr size_t kPage = 4096;
+
+long write_at(int fd, std::string_view bytes, int64_t offset) {
+  const long moved = sys::seek(fd, offset, SEEK_SET);
+  return moved < 0 ? moved : write_all(fd, bytes);
+}
+
+// A part of the file, as it is and as it was. Beyond the original's end it was zeros.
+struct Stretch {
+  int64_t offset;
+  std::string now;
+  std::string before;
+
+  // Blocks, like the rest.
+  int read(int local, int original, int64_t size) {
+    const int error = std::min(read_at(local, offset, size, now), read_at(original, offset, size, before));
+    before.resize(now.size());
+    return error;
+  }
+
+  // Whole pages, for a file that nobody else changes. Gives the bytes written, or an error.
+  [[nodiscard]] long write_pages(int base) const {
+    long written = 0;
+    const auto differs = [&](size_t at) { return at < now.size() && now.compare(at, kPage, before, at, kPage) != 0; };
+    for (size_t at = 0; at < now.size(); at += kPage) {
+      const size_t start = at;
+      while (differs(at)) at += kPage;
+      const std::string_view bytes = std::string_view{now}.substr(start, at - start);
+      if (const long error = bytes.empty() ? 0 : write_at(base, bytes, offset + static_cast<int64_t>(start)))
+        return error;
+      written += std::ssize(bytes);
+    }
+    return written;
+  }
+
+  // Only the changed bytes, since those between them may be another node's. Numbers often differ in all but a byte or
+  // two, so a short gap is bridged with what the base has there.
+  [[nodiscard]] long write_bytes(int base) const {
+    constexpr size_t kLongestGap = 7;
+    long written = 0;
+    std::string bytes;
+    for (size_t start = 0; (start = std::mismatch(now.begin() + static_cast<ptrdiff_t>(start), now.end(),
+                                                  before.begin() + static_cast<ptrdiff_t>(start))
+                                        .first -
+                                    now.begin()) < now.size();) {
+      size_t end = start + 1;
+      bool has_gap = false;
+      for (size_t at = end; at < now.size() && at <= end + kLongestGap; ++at) {
+        if (now[at] != before[at]) has_gap |= std::exchange(end, at + 1) != at;
+      }
+      const int64_t place = offset + static_cast<int64_t>(start);
+      if (const int error = has_gap ? read_at(base, place, static_cast<int64_t>(end - start), bytes) : 0) return error;
+      bytes.resize(end - start);
+      for (size_t at = start; at < end; ++at) {
+        if (now[at] != before[at]) bytes[at - start] = now[at];
+      }
+      if (const long error = write_at(base, bytes, place)) return error;
+      written += std::ssize(bytes);
+      start = end;
+    }
+    return written;
+  }
+};
+
+// Another node may have made it longer still.
+long resize(int base, int original, int64_t size) {
+  const long was = sys::seek(original, 0, SEEK_END);
+  if (size == was) return 0;
+  const long resized = size < was || sys::seek(base, 0, SEEK_END) < size ? sys::call(SYS_ftruncate, base, size) : 0;
+  const long synced = resized < 0 ? resized : excuse_unsupported_sync(sys::call(SYS_fsync, base));
+  return synced < 0 ? synced : sys::call(SYS_ftruncate, original, size);
+}
+
+}  // namespace
+
+Task<StepResult> send_patches(Context& context, Directories& directories, Snapshot& snapshot) {
+  view::Table& table = context.table;
+  const int64_t size = snapshot.metadata.status.st_size;
+  const bool is_stable = table.read([&] { return view::is_stable(table, table[snapshot.targets[0].entry.ref]); });
+  const Fd original{sys::open(AT_FDCWD, view::original_of(table, snapshot.handle.serial).c_str(), O_RDWR | O_CLOEXEC)};
+  if (!original) co_return StepResult{original.get(), "read the original of"};
+  UpdatedFile file{context, directories, snapshot};
+  StepResult step = co_await file.open(0);
+  // Another node has removed or replaced it, so the changes belong to no file there.
+  const uint64_t inode = read_entry(table, snapshot.targets[0].entry).value_or(Placed{}).entry.version.inode;
+  if (step.result == -ENOENT || (!step.failed() && file.is_shared() && file.before().st_ino != inode)) {
+    step = {-ESTALE, "update"};
+  }
+  for (int64_t offset = 0; offset < size && !step.failed(); offset += kStep) {
+    const long written = co_await context.loop.call("write", [&]() -> long {
+      Stretch stretch{offset};
+      if (const int error = stretch.read(snapshot.source.get(), original.get(), std::min(size - offset, kStep)))
+        return error;
+      const long sent = is_stable ? stretch.write_pages(file.fd()) : stretch.write_bytes(file.fd());
+      if (sent <= 0) return sent;
+      const long synced = excuse_unsupported_sync(sys::call(SYS_fsync, file.fd()));
+      const long noted = synced < 0 ? synced : stretch.write_pages(original.get());
+      return noted < 0 ? noted : sent;
+    });
+    step = {written, "write"};
+    context.loop.limiter().note_bytes(std::max(written, 0L), sys::now());
+    table.header().report.bytes_patched += std::max(written, 0L);
+    table.header().report.bytes_flushed += std::max(written, 0L);
+  }
+  if (!step.failed())
+    step.result = co_await context.loop.call("truncate", [&] { return resize(file.fd(), original.get(), size); });
+  const auto nothing = [] {};
+  step = co_await file.close(step, nothing);
+  if (step.failed()) co_return step;
+  Transaction tx{table};
+  co_return file.record(tx) ? step : StepResult::superseded();
+}
+
+}  // namespace sea::mover
