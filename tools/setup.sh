@@ -15,7 +15,8 @@ declare -A debian_packages=(
   [filesystems]="qemu-system-x86 busybox-static kmod cpio iproute2 e2fsprogs xz-utils zstd"
   [aarch64]="g++-aarch64-linux-gnu qemu-system-arm mmdebstrap kmod cpio e2fsprogs"
   [demo]="mrtrix3 python3-numpy python3-nibabel"
-  [bench]="mrtrix3 python3-numpy rclone rsync strace proot"
+  [bench]="mrtrix3 python3-numpy python3-scipy python3-pandas busybox-static miller squashfs-tools squashfuse rclone
+           rsync strace proot"
   [lint]="clang-format clang-tidy shellcheck flake8 mypy git ccache"
 )
 declare -A upstream_names=(
@@ -28,7 +29,8 @@ declare -A upstream_names=(
   [filesystems]="nothing, since the tests take their file servers from Debian's packages, and skip here"
   [aarch64]="nothing, since the test takes its machine from Debian's packages, and skips here"
   [demo]="MRtrix3, and Python 3 with NumPy and NiBabel"
-  [bench]="MRtrix3, Python 3 with NumPy, rclone, rsync, strace, proot"
+  [bench]="MRtrix3, Python 3 with NumPy, SciPy and pandas, a static BusyBox, Miller, squashfs-tools, squashfuse,
+           rclone, rsync, strace, proot"
   [lint]="clang-format, clang-tidy, ShellCheck, flake8, mypy, git, ccache"
 )
 

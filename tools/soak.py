@@ -30,10 +30,12 @@ SCRIPT = Path(__file__).resolve()
 UNPRIVILEGED = 65534
 # The job's user may not be able to reach the caller's own Python.
 PYTHON = shutil.which("python3", path="/usr/bin") or sys.executable
-DIRECTORIES = ["out", "out/a", "out/a/b", "work", "inputs"]
+DIRECTORIES = ["out", "out/a", "out/a/b", "work", "inputs", "samples"]
 INPUTS = [f"inputs/scan{number}" for number in range(5)]
 SIZES = [1, 300, 5_000, 70_000, 70_000, 1_300_000]
 STEPS = 400
+LOG, TABLE, SAMPLES = "shared.log", "table", [f"samples/{number}" for number in range(6)]
+TABLE_SIZE = 200_000
 PATIENCE_SECONDS = 60
 POLICIES = {
     "default": "",
@@ -66,6 +68,14 @@ def input_data(name: str) -> bytes:
     return random.Random(name).randbytes(40_000)
 
 
+def log_line(number: int) -> bytes:
+    return f"{number} {'-' * (number * 37 % 5000)}\n".encode()
+
+
+def place_in_table(number: int) -> int:
+    return number * 7919 % TABLE_SIZE
+
+
 def packed(data: bytes) -> bytes:
     return gzip.compress(data, 1, mtime=0)
 
@@ -86,6 +96,8 @@ class Job:
         self.rng, self.tree, self.serials = random.Random(seed), first_tree(), itertools.count()
         self.log = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
         self.linked: set[str] = set()
+        self.updates = os.open(log + ".updates", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
+        self.update_count = 0
 
     @contextlib.contextmanager
     def logged(self, change: Change) -> Iterator[None]:
@@ -108,7 +120,20 @@ class Job:
         with self.logged({name: None}):
             os.unlink(name)
 
+    def update(self) -> None:
+        """Adds a line to the log and changes a byte of the table, and then notes outside the base that it has."""
+        with open(LOG, "ab", buffering=0) as file:
+            file.write(log_line(self.update_count))
+        with open(TABLE, "r+b", buffering=0) as file:
+            os.pwrite(file.fileno(), b"!", place_in_table(self.update_count))
+        os.write(self.updates, b".")
+        self.update_count += 1
+
     def step(self) -> None:
+        sample = self.rng.choice(SAMPLES)
+        require(Path(sample).read_bytes() == input_data(sample), f"the job read the wrong bytes from {sample}")
+        if self.rng.random() < 0.5:
+            self.update()
         kind = self.rng.choice(["create"] * 4 + ["overwrite", "replace", "rename", "link", "gzip", "gzip", "delete"])
         own = sorted(name for name in self.tree if "scan" not in name)
         data = self.rng.randbytes(self.rng.choice(SIZES))
@@ -165,7 +190,22 @@ class History:
 
 
 def read_tree(root: Path) -> Tree:
-    return {str(path.relative_to(root)): checksum(path.read_bytes()) for path in root.rglob("*") if path.is_file()}
+    return {str(path.relative_to(root)): checksum(path.read_bytes()) for path in root.rglob("*")
+            if path.is_file() and str(path.relative_to(root)) not in (LOG, TABLE, *SAMPLES)}
+
+
+def check_updates(root: Path, log: Path) -> None:
+    """Each update that the job finished is there once, and at most one more."""
+    noted = Path(f"{log}.updates")
+    done = noted.stat().st_size if noted.exists() else 0
+    lines = b"old\n" + b"".join(map(log_line, range(done)))
+    found = (root / LOG).read_bytes()
+    require(found.startswith(lines) and log_line(done).startswith(found[len(lines):]),
+            f"after {done} appends, {LOG} has {len(found)} bytes and should have {len(lines)}")
+    table = (root / TABLE).read_bytes()
+    changed = {place for place, byte in enumerate(table) if byte != ord(".")} - {place_in_table(done)}
+    require(len(table) == TABLE_SIZE and changed == set(map(place_in_table, range(done))),
+            f"after {done} changes, {TABLE} has {len(changed)}")
 
 
 def check_before_recovery(found: Tree, history: History) -> None:
@@ -285,12 +325,20 @@ def soak_once(bench: Bench, seed: int) -> bool:
     # A new name each time, since the kernel remembers the last run's.
     base, backing, log = bench.mount / str(seed), bench.backing / str(seed), bench.root / f"{seed}.log"
     (backing / "inputs").mkdir(parents=True)
-    for name in INPUTS:
+    (backing / "samples").mkdir()
+    for name in INPUTS + SAMPLES:
         (backing / name).write_bytes(input_data(name))
+    (backing / LOG).write_bytes(b"old\n")
+    (backing / TABLE).write_bytes(b"." * TABLE_SIZE)
     bench.give_away(backing)
     (bench.root / "policy.toml").write_text("version = 1\n" + POLICIES[policy])
 
     arguments = ["run", "--no-history", "--dir", str(base), "--policy", "policy.toml"]
+    # The cache is small, and keeps whatever the killed runs leave in it.
+    cache = ["--cache", f"{bench.root / 'cache'}:400K"]
+    arguments += [*(["--stable", str(base)] if rng.random() < 0.4 else []), *(cache if rng.random() < 0.6 else [])]
+    if "--cache" in arguments and rng.random() < 0.5:
+        bench.start(["cache", "warm", *cache, str(base / "samples")], engine)
     for tier, _, size in (text.partition(":") for text in tiers):
         arguments += ["--tier", f"{bench.tiers[tier]}:{size}"]
     job = [PYTHON, "-IS", SCRIPT.name, "--job", str(base), str(log), str(steps), "--seed", str(seed)]
@@ -319,11 +367,14 @@ def soak_once(bench: Bench, seed: int) -> bool:
         require(bench.start(recover, engine).wait(PATIENCE_SECONDS) == 0, "sea recover failed")
         trees.append(read_tree(backing))
         check_after_recovery(trees[-1], history)
+        check_updates(backing, log)
     require(trees[0] == trees[1], "the second recovery changed the base")
     litter = [path for tier in bench.tiers.values() for path in tier.iterdir()]
     litter += [path for path in backing.rglob("*")
                if path.is_dir() and str(path.relative_to(backing)) not in DIRECTORIES]
     require(not litter, f"left behind: {litter}")
+    cached = sum(path.stat().st_size for path in bench.root.glob("cache/*/??/*"))
+    require(cached <= 400 << 10, f"the cache has outgrown its size, with {cached} bytes")
     shutil.rmtree(backing)
     return before != trees[0]
 

@@ -23,7 +23,7 @@ std::string effects_of(const Rule& rule) {
   if (rule.also != Also::nothing) return rule.also == Also::prefetch ? "also prefetch" : "also evict";
   return std::string{name_of(rule.action)} + (rule.prefetch ? ", prefetch" : "") +
          (rule.ranges.empty() ? "" : " " + counted(rule.ranges.size() / 2, "range")) +
-         (rule.narrow ? ", narrow to float16" : "") +
+         (rule.narrow ? ", narrow to float16" : "") + (rule.stable ? ", stable" : "") +
          (rule.expected_size > 0 ? ", size " + format_size(rule.expected_size) : "");
 }
 

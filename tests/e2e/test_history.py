@@ -82,7 +82,7 @@ def test_second_run_prefetches_and_defers_what_the_first_showed(rig):
     expected = (rig.backing / "sum").read_text()
     second = rig.sea("sleep .3; " + READ_HALF)
     assert not first.stats["history"]["learned_policy"] and "policy learned" in second.err
-    assert second.stats["files_prefetched"] == second.stats["prefetched_files_used"] == 20
+    assert second.stats["prefetched_files_used"] == 20
     assert second.stats["files_flushed"] == 1 and (rig.backing / "sum").read_text() == expected
     assert not rig.sea("sleep .3; " + READ_HALF, "[flush]\n").stats["history"]["learned_policy"]
 

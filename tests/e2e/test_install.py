@@ -75,4 +75,4 @@ def test_manual_page_and_completion_know_every_subcommand(rig, installed):
     page = rig.run(["man", "--warnings", "-l", installed / "share/man/man1/sea.1"])
     assert page.err == "" and "predict" in complete("''")
     assert [name for name in complete("''") if not re.search(rf"^ +{name}\b", page.out, re.M)] == []
-    assert complete("policy", "le") == ["learn"] and complete("run", "--dir", ".", "--st") == ["--stats"]
+    assert complete("policy", "le") == ["learn"] and complete("run", "--dir", ".", "--st") == ["--stable", "--stats"]

@@ -204,10 +204,13 @@ Ending be_the_mover(const std::string& run, mover::Role role, const std::functio
 
 void show_messages(bool shown) { log::show(shown ? log::Level::info : log::Level::none); }
 
-std::string create_run(const std::string& policy, int64_t tier_budget) {
+std::string create_run(const Scenario& scenario) {
   setenv("SEA_CHECK_INVARIANTS", "1", 0);
-  run::RunDescription description = description_for(policy);
-  description.tiers = {{"/tier", {Medium::memory, "tmpfs", 16 << 20, 16 << 20}, tier_budget}};
+  run::RunDescription description = description_for(scenario.policy());
+  description.treats_all_as_slow = description.keeps_reads = description.reads_ahead = description.gathers_changes =
+      scenario.is_slow;
+  if (scenario.is_stable) description.stable_directories = description.bases;
+  description.tiers = {{"/tier", {Medium::memory, "tmpfs", 16 << 20, 16 << 20}, scenario.tier_budget}};
   view::Table table;
   run::create_run(description, table);
   Kernel::get().table_lock = table.header().lock.native_handle();

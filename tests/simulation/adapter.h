@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "call.h"
+#include "scenario.h"
 
 namespace sea::simulation::adapter {
 
@@ -23,7 +24,7 @@ enum class Ending : uint8_t {
 void show_messages(bool shown);
 
 // Makes a run with the base /base and a tier in /tier, and returns its directory.
-std::string create_run(const std::string& policy, int64_t tier_budget);
+std::string create_run(const Scenario& scenario);
 // Runs `job` as a process that has the preload library.
 void join_run(const std::string& run, const std::function<void(const Caller&)>& job);
 

@@ -146,7 +146,8 @@ long Kernel::control(int fd, int command, int argument) {
   OpenFile* opened = file(fd);
   if (opened == nullptr) return -EBADF;
   if (command == F_GETFL) return opened->flags;
-  if (command == F_SETFL) return 0;
+  if (command == F_SETFL) return opened->flags = (opened->flags & ~O_APPEND) | (argument & O_APPEND), 0;
+  if (command == F_OFD_SETLK) return opened->inode->is_updated = true, 0;
   if (command != F_SETLEASE) scheduler.stop("the simulated kernel lacks fcntl " + std::to_string(command));
   if (!machine_.has_leases) return -EINVAL;
   Inode& inode = *opened->inode;

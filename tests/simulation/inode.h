@@ -72,6 +72,7 @@ struct Inode {
   Actor maker = Actor::test;
   Nanoseconds made_at = 0;
   bool written_by_job = false;
+  bool is_updated = false;  // the mover sends it the job's changes in place
   bool seen_by_mover = false;
 
   [[nodiscard]] bool is_file() const { return S_ISREG(mode); }

@@ -63,8 +63,9 @@ bool Job::derive(const std::string& from, const std::string& to, int flags) {
 void Job::hold_open() {
   if (held_.fd < 0) {
     held_.path = any_file();
-    held_.fd =
-        static_cast<int>(call_({Call::open, held_.path, "", O_WRONLY | O_CREAT | random_.pick({O_TRUNC, 0})}).result);
+    held_.fd = static_cast<int>(
+        call_({Call::open, held_.path, "", O_WRONLY | O_CREAT | random_.pick({O_TRUNC, O_TRUNC, 0, 0, O_APPEND})})
+            .result);
     if (held_.fd < 0) return;
     recent_.push_back(held_.path);
   } else if (random_.one_in(4)) {
@@ -136,6 +137,9 @@ void Job::act(Deed deed) {
       break;
     case Deed::update:
       if (derive(file, other, O_TRUNC)) call_({Call::rename, other, file});
+      break;
+    case Deed::patch:
+      for (uint32_t left = random_.pick({1, 2, 11}); left > 0 && write(file, O_NOCTTY); --left) continue;
       break;
     case Deed::hold_open:
       hold_open();

@@ -249,7 +249,8 @@ void Promises::check_whole(const Inode& directory) const {
   for (const auto& [name, entry] : directory.names) {
     const Inode& inode = *entry.inode;
     if (inode.is_directory()) check_whole(inode);
-    if (!inode.is_file() || inode.maker != Actor::mover || inode.written_by_job || adapter::is_temporary_name(name))
+    if (!inode.is_file() || inode.maker != Actor::mover || inode.written_by_job || inode.is_updated ||
+        adapter::is_temporary_name(name))
       continue;
     const std::string contents = inode.contents.text();
     if (!versions_.contains(contents))

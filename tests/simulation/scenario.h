@@ -24,6 +24,7 @@ enum class Deed : uint8_t {
   rename_directory,
   compress,   // makes a file from another, and removes that
   update,     // makes a file from another, and renames it over that
+  patch,      // opens a file again and again to change it in place
   hold_open,  // opens a file and keeps it open, or goes on with the one that is
 };
 inline constexpr size_t kDeeds = static_cast<size_t>(Deed::hold_open) + 1;
@@ -72,6 +73,8 @@ struct Scenario {
   std::string_view action_for_rest;
   int64_t tier_budget;
   bool drains;
+  bool is_slow;  // so Sea copies what the job reads, and gathers its changes
+  bool is_stable;
 
   Machine machine;
   Bias bias;

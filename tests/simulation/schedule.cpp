@@ -39,7 +39,7 @@ class Schedule final : public Hooks {
     {
       const Kernel::Instantly instantly;
       make_inputs();
-      run_ = adapter::create_run(scenario_.policy(), scenario_.tier_budget);
+      run_ = adapter::create_run(scenario_);
     }
     promises_.begin();
     scheduler_.sleep(kSecond);

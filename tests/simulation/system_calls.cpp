@@ -85,6 +85,22 @@ const Kernel::SystemCall* Kernel::find_call(long number) {
          Inode* const inode = k.inode_of(integer(a[0]));
          return inode == nullptr ? -EBADF : k.truncate(inode, std::max<size_t>(inode->contents.size(), a[2] + a[3]));
        }},
+      {SYS_sendfile, "sendfile", "dd", true,
+       [](Kernel& k, A a) -> long {
+         std::string bytes(a[3], '\0');
+         const long got = k.read(integer(a[1]), bytes.data(), bytes.size(), *pointer<off_t>(a[2]));
+         if (got > 0) *pointer<off_t>(a[2]) += got;
+         return got <= 0 ? got : k.write(integer(a[0]), bytes.substr(0, got), {});
+       }},
+      // Dropping the cached pages shows what a failed sync has lost.
+      {SYS_fadvise64, "fadvise", "d", false,
+       [](Kernel& k, A a) {
+         Inode& inode = *k.inode_of(integer(a[0]));
+         if (!std::exchange(inode.lost_writes, false)) return 0L;
+         inode.contents.resize(0);
+         inode.contents.write(0, inode.durable);
+         return 0L;
+       }},
       {SYS_syncfs, "syncfs", "d", false,
        [](Kernel& k, A) {
          for (Inode& inode : k.inodes_) k.sync(&inode);
@@ -198,7 +214,9 @@ long Kernel::call_with_files(const SystemCall& call, const Arguments& arguments)
   travel();
   const std::string text = verbose_ ? describe(call.signature, arguments, *this) : "";
   const Inode* synced = call.number == SYS_fsync ? inode_of(integer(arguments[0])) : nullptr;
-  const Fault fault = on_base ? hooks_.fault_for_base_call(synced, call.number == SYS_pwrite64) : Fault::none;
+  const Fault fault = on_base
+                          ? hooks_.fault_for_base_call(synced, call.number == SYS_pwrite64 || call.number == SYS_write)
+                          : Fault::none;
   const long result = fault == Fault::none ? call.perform(*this, arguments) : call_with_fault(call, arguments, fault);
   // Errors only, since addresses and the length of the manifest depend on the real process.
   digest_ = (digest_ + call.number + std::min(result, 0L)) * 31 + scheduler.now();

@@ -15,6 +15,7 @@ namespace fs = std::filesystem;
 
 // A tombstone names the version that it removes, here by size and time.
 void seed_sample_base(const fs::path& base) {
+  write_file(base / "log", "old\n");
   for (const char* name : {"removed", "replaced"}) {
     write_file(base / name, "original");
     const std::array<timespec, 2> times{{{1000, 5}, {1000, 5}}};
@@ -47,9 +48,9 @@ void move_run(uint32_t version, const fs::path& directory, const fs::path& base,
 
 // The sample of version 1 holds locks as x86-64 lays them out.
 #ifdef __x86_64__
-const std::vector<uint32_t> kReadableSamples{1, 2};
+const std::vector<uint32_t> kReadableSamples{1, 2, 3};
 #else
-const std::vector<uint32_t> kReadableSamples{2};
+const std::vector<uint32_t> kReadableSamples{2, 3};
 #endif
 
 struct Sample {
@@ -66,8 +67,15 @@ struct Sample {
   fs::path directory = scratch.path() / "run";
 };
 
-const Tree kRecovered{
-    {"latest", "-> out/result"}, {"out", "/"}, {"out/result", "voxels"}, {"out/twin", "voxels"}, {"replaced", "new"}};
+// From version 3 on, a run gathers appends.
+Tree recovered_tree(uint32_t version) {
+  return {{"latest", "-> out/result"},
+          {"log", version >= 3 ? "old\nrow\n" : "old\n"},
+          {"out", "/"},
+          {"out/result", "voxels"},
+          {"out/twin", "voxels"},
+          {"replaced", "new"}};
+}
 
 bool holds(const fs::path& root, const std::string& contents) {
   return fs::exists(root) &&
@@ -78,7 +86,7 @@ bool holds(const fs::path& root, const std::string& contents) {
 
 // Run by hand when the format's version changes: build/tests/run_test '[write-sample]'
 TEST_CASE("write a sample of the current format", "[.write-sample]") {
-  Sandbox run{"[[rule]]\nglob = '*.tmp'\naction = 'scratch'\n"};
+  Sandbox run{"[[rule]]\nglob = '*.tmp'\naction = 'scratch'\n", Sandbox::Base::slow};
   seed_sample_base(run.base);
   run.mkdir("out", 0750);
   run.write("out/result", "voxels");
@@ -87,6 +95,8 @@ TEST_CASE("write a sample of the current format", "[.write-sample]") {
   run.write("work.tmp", "scratch");
   run.write("replaced", "new");
   run.unlink("removed");
+  REQUIRE(write(Fd{static_cast<int>(run.open("log", O_WRONLY | O_APPEND))}.get(), "row\n", 4) == 4);
+  REQUIRE(read_file(run.base / "log") == "old\n");
   // The sample names nothing of the machine that made it.
   run::Manifest manifest = run::Manifest::parse(read_file(fs::path{run.table.directory()} / "manifest").value_or(""))
                                .value_or(run::Manifest{});
@@ -106,7 +116,7 @@ TEST_CASE("a dead run of every format version is recovered") {
 
   CHECK(run::recover(sample.directory));
 
-  CHECK(read_tree(sample.base) == kRecovered);
+  CHECK(read_tree(sample.base) == recovered_tree(version));
   CHECK(fs::status(sample.base / "out").permissions() == fs::perms{0750});
   CHECK(fs::equivalent(sample.base / "out/result", sample.base / "out/twin"));
   CHECK_FALSE(fs::exists(sample.directory));
@@ -147,7 +157,7 @@ TEST_CASE("whatever is damaged, recovery ends, and either is complete or destroy
 
     static_cast<void>(run::status_of_run(sample.directory));
     if (run::recover(sample.directory)) {
-      REQUIRE(read_tree(sample.base) == kRecovered);
+      REQUIRE(read_tree(sample.base) == recovered_tree(version));
       continue;
     }
     REQUIRE(read_file(sample.base / "removed") == "original");
@@ -214,7 +224,7 @@ TEST_CASE("a dead run needs nothing from its table") {
   const Sample sample{view::journal::kVersion};
   write_file(sample.directory / "table", std::string(1 << 20, GENERATE('\0', '\xff')));
   CHECK(run::recover(sample.directory));
-  CHECK(read_tree(sample.base) == kRecovered);
+  CHECK(read_tree(sample.base) == recovered_tree(view::journal::kVersion));
 }
 
 TEST_CASE("a run from a later version is left as it is") {

@@ -3,8 +3,10 @@
 
 #include "catch.h"
 #include "history/store.h"
+#include "history/stored_startup.h"
 #include "policies/predictor/cascade.h"
 #include "policies/predictor/script.h"
+#include "support/files.h"
 
 namespace sea::predictor {
 namespace {
@@ -93,6 +95,20 @@ TEST_CASE("version 1 of the history opens whole") {
   CHECK(last.run.footprint == 50 * kMiB);
   CHECK(last.run.peak_memory / kMiB == 356);
   CHECK(std::filesystem::exists(history::Store{SEA_FORMATS_DIR "/history-v1"}.policy_path(last.family)));
+}
+
+TEST_CASE("version 1 of a start-up opens whole, and a damaged one keeps its whole steps") {
+  using Step = mover::StartupStep;
+  const std::string sample = read_file(SEA_FORMATS_DIR "/startup-v1").value_or("");
+  mover::Startup expected{{Step::tree, "/base/env"},
+                          {Step::loaded, "/base/env/bin/python"},
+                          {Step::directory, "/base/env/lib"},
+                          {Step::file, "/base/env/lib/caf\xe9\n.py"}};
+  CHECK(history::decode_startup(sample) == expected);
+  CHECK(history::encode(expected) == sample);
+  CHECK(history::decode_startup(sample + std::string{"f/base/../x\0frelative\0", 22}) == expected);
+  expected.pop_back();
+  CHECK(history::decode_startup(sample.substr(0, sample.size() - 1)) == expected);
 }
 
 }  // namespace

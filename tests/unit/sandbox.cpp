@@ -57,7 +57,7 @@ Scratch::~Scratch() {
   fs::remove_all(path_, ignored);
 }
 
-Sandbox::Sandbox(const std::string& policy_text) : base{scratch.path() / "base"} {
+Sandbox::Sandbox(const std::string& policy_text, Base kind) : base{scratch.path() / "base"} {
   run::prepare_to_move();
   setenv("SEA_CHECK_INVARIANTS", "1", 0);
   const fs::path tier = scratch.path() / "tier";
@@ -71,7 +71,7 @@ Sandbox::Sandbox(const std::string& policy_text) : base{scratch.path() / "base"}
   description.delay = policy.flush.delay;
   description.checkpoint = policy.flush.checkpoint;
   description.library = "/opt/sea/lib/sea/libsea.so";
-
+  description.treats_all_as_slow = description.gathers_changes = kind == Base::slow;
   description.command = "test";
   lock_ = run::create_run(description, table);
 }

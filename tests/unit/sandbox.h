@@ -32,7 +32,9 @@ class Scratch {
 
 class Sandbox {
  public:
-  explicit Sandbox(const std::string& policy = "");
+  // Changes to a base's files are gathered only if it is slow.
+  enum class Base : uint8_t { local, slow };
+  explicit Sandbox(const std::string& policy = "", Base kind = Base::local);
   Sandbox(const Sandbox&) = delete;
   Sandbox& operator=(const Sandbox&) = delete;
   ~Sandbox() { table.detach(); }

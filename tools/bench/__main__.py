@@ -19,6 +19,7 @@ import section_jobs
 import section_less
 import section_mover
 import section_overhead
+import section_real
 import section_scaling
 import section_static
 import section_tracer
@@ -32,6 +33,7 @@ from workloads import JOBS
 BINARIES = Path(__file__).resolve().parents[2] / "build/bin"
 SECTIONS: dict[str, Callable[[Settings], Iterator[Table]]] = {
     "jobs": section_jobs.tables,
+    "real": section_real.tables,
     "mover": section_mover.tables,
     "less": section_less.tables,
     "overhead": section_overhead.tables,
@@ -90,6 +92,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--from-json", type=Path, metavar="FILE", help="measure nothing, and show these earlier results")
     add("--sea", type=absolute, default=BINARIES / "sea", metavar="PROGRAM", help="(default: the one in build/)")
     add("--slowfs", type=absolute, default=BINARIES / "sea-slowfs", metavar="PROGRAM", help="(default: likewise)")
+    add("--conda", type=absolute, metavar="DIR",
+        help="a conda environment with pytorch-cpu, h5py and zarr, for the section `real`")
     return parser
 
 

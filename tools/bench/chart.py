@@ -35,7 +35,7 @@ def table_to_draw(report: Report) -> Table:
 
 
 def group(job: str, cells: dict[str, Cell]) -> Iterator[str]:
-    longest = max(cell.median or 0 for cell in cells.values())
+    longest = max((cell.median or 0 for cell in cells.values()), default=0)
     yield f'<text class="job" y="14">{escape(job)}</text>'
     for row, (way, cell) in enumerate(cells.items()):
         yield (f'<g class="{"sea" if way.startswith("Sea") else "peer"}" '
@@ -51,7 +51,8 @@ def group(job: str, cells: dict[str, Cell]) -> Iterator[str]:
 
 def svg(report: Report) -> str:
     table = table_to_draw(report)
-    group_height = GROUP_GAP + ROW_HEIGHT * max(map(len, table.rows.values()))
+    rows = {job: {way: cell for way, cell in cells.items() if cell.status} for job, cells in table.rows.items()}
+    group_height = GROUP_GAP + ROW_HEIGHT * max(map(len, rows.values()))
     width = 2 * MARGIN + GROUPS_ACROSS * GROUP_WIDTH
     height = HEADER + group_height * -(-len(table.rows) // GROUPS_ACROSS) + FOOTER
     title = "Seconds until every output is on shared storage (shorter is better)"
@@ -62,7 +63,7 @@ def svg(report: Report) -> str:
              f"<title>{title}</title>", f"<style>{STYLE}</style>",
              f'<rect class="card" x="0.5" y="0.5" width="{width - 1}" height="{height - 1}" rx="8"/>',
              f'<text class="title" x="{MARGIN}" y="34">{title}</text>', f'<text x="{MARGIN}" y="54">{storage}</text>']
-    for number, (job, cells) in enumerate(table.rows.items()):
+    for number, (job, cells) in enumerate(rows.items()):
         down, across = divmod(number, GROUPS_ACROSS)
         parts += [f'<g transform="translate({MARGIN + across * GROUP_WIDTH} {HEADER + down * group_height})">',
                   *group(job, cells), "</g>"]

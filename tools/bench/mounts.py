@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Optional
 
 from results import NoResult, Skipped
-from workspace import Command, Workspace, need, program
+from workspace import Command, Process, Workspace, need, program
 
 # rclone's defaults, 4 uploads and a wait of 5 s before each, would lose on jobs as short as these.
 RCLONE_OPTIONS = ["--config", os.devnull, "--transfers", "16", "--checkers", "16"]
@@ -31,13 +31,14 @@ BASES = {
 }
 
 
-def serve_fuse(space: Workspace, server_command: Command, path: Path) -> None:
+def serve_fuse(space: Workspace, server_command: Command, path: Path) -> Process:
     # A server unmounts as it stops. This is for one that was killed.
     space.run_on_leaving(["fusermount3", "-uzq", path])
     server = space.start(server_command)
     space.wait_for(lambda: os.path.ismount(path) or not server.is_running(), "a FUSE mount")
     if not server.is_running():
         raise Skipped(f"FUSE cannot be mounted here: {server.complaint()}")
+    return server
 
 
 class SlowMount:
@@ -47,12 +48,21 @@ class SlowMount:
         if not space.settings.slowfs.exists():
             raise Skipped(f"{space.settings.slowfs} is missing; building it needs libfuse 3")
         need("fusermount3")
-        top, self.backing = space.directory("mount"), space.directory("backing/study", contents)
-        self.path, self.control = top / self.backing.name, space.root / "control"
-        serve_fuse(space, [space.settings.slowfs, self.backing.parent, top, self.control, str(base.latency_us),
-                           str(base.mb_per_s)], top)
-        writers = [space.start(program("busy_writer.py", top / f"writer-{n}")) for n in range(base.busy_writers)]
-        if writers:
+        self.space, self.base, self.backing = space, base, space.directory("backing/study", contents)
+        self.path, self.control = space.directory("mount") / self.backing.name, space.root / "control"
+        self.processes: list[Process] = []
+        self.mount_afresh()
+
+    def mount_afresh(self) -> None:
+        space, base, top = self.space, self.base, self.path.parent
+        while self.processes:
+            self.processes.pop().stop()
+        self.control.unlink(missing_ok=True)
+        self.processes.append(serve_fuse(space, [space.settings.slowfs, self.backing.parent, top, self.control,
+                                                 str(base.latency_us), str(base.mb_per_s)], top))
+        self.processes += [space.start(program("busy_writer.py", top / f"writer-{n}"))
+                           for n in range(base.busy_writers)]
+        if base.busy_writers:
             space.wait_for(lambda: self.count(BYTES_WRITTEN), "the busy writers")
 
     def count(self, position: int = REQUESTS) -> int:

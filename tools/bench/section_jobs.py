@@ -1,39 +1,52 @@
 """Whole jobs, run each way on each base."""
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import trees
 from mounts import BASES, RCLONE_WRITE_BACK, Base, SlowMount
-from results import Figures, Table, Trial, cells_of, run_grid
+from results import Cell, Figures, Table, Trial, run_interleaved
 from settings import Settings
 from ways import WAYS
-from workloads import Workload
+from workloads import JOBS, Job, Workload
 from workspace import Workspace
 
 NOTE = ("Seconds until every output is on the base. *Staged by hand* copies the inputs to tmpfs with 16 parallel `cp`, "
         "and the results back. *overlayfs* has its upper layer in tmpfs, copied back the same way. *rclone mount* has "
-        f"its write cache in tmpfs, 16 transfers and a write-back delay of {RCLONE_WRITE_BACK}. The time to mount "
-        "those two is left out. Only Sea syncs what it writes.")
+        f"its write cache in tmpfs, 16 transfers and a write-back delay of {RCLONE_WRITE_BACK}. "
+        "*squashfs image* is one file on the base, read through squashfuse. The time to make and mount those is "
+        "left out. Only Sea syncs what it writes.")
 
 
-def measure(job: Workload, way: str, base: Base) -> Figures:
-    expected = job.expected
-    with Workspace(job.settings) as space:
+def measure(work: Workload, way: str, base: Base) -> Figures:
+    expected = work.expected
+    with Workspace(work.settings) as space:
+        work.copy_inputs(space, "backing/study")
         # The busy writers would only take CPU time from a job that never touches the mount.
-        mount = SlowMount(space, BASES["healthy"] if way == "memory" else base, job.inputs)
-        seconds = WAYS[way][1](space, mount, job)
+        mount = SlowMount(space, BASES["healthy"] if way == "memory" else base)
+        seconds = WAYS[way][1](space, mount, work)
         requests = mount.count()
-        trees.check(mount.backing, expected)
+        trees.check(work.results_in(mount.backing), expected)
     return {"seconds": seconds, "requests": requests}
 
 
-def tables(settings: Settings) -> Iterator[Table]:
+def row_of(job: Job, base: str, settings: Settings) -> dict[str, Cell]:
     with Workspace(settings) as shared:
-        jobs = {job.title: job for job in (Workload(name, shared) for name in settings.jobs)}
-        ways = {WAYS[way][0]: way for way in settings.ways}
-        for base in settings.bases:
-            grid = run_grid(jobs, ways, lambda job, way: Trial(
-                f"{base} base, {job}, {way}", partial(measure, jobs[job], ways[way], BASES[base]),
-                settings.rounds_for(ways[way])))
-            yield Table(f"jobs/{base}", f"Jobs on a {base} base: {BASES[base].description}",
-                        NOTE if base == settings.bases[0] else "Seconds, as above.", "Job", cells_of(grid, "seconds"))
+        work = Workload(job, shared)
+        trials = {WAYS[way][0]: Trial(f"{base} base, {job.title}, {way}", partial(measure, work, way, BASES[base]),
+                                      settings.rounds_for(way)) for way in settings.ways if way in job.ways}
+        run_interleaved(trials.values())
+    return {title: trial.cell("seconds") for title, trial in trials.items()}
+
+
+def rows_of(jobs: Iterable[Job], base: str, settings: Settings) -> dict[str, dict[str, Cell]]:
+    """A way that does not suit a job has an empty cell, and one that suits none has no column."""
+    rows = {job.title: row_of(job, base, settings) for job in jobs}
+    columns = [title for title, _ in WAYS.values() if any(title in row for row in rows.values())]
+    return {job: {title: row.get(title, Cell(status="")) for title in columns} for job, row in rows.items()}
+
+
+def tables(settings: Settings) -> Iterator[Table]:
+    for base in settings.bases:
+        yield Table(f"jobs/{base}", f"Jobs on a {base} base: {BASES[base].description}",
+                    NOTE if base == settings.bases[0] else "Seconds, as above.", "Job",
+                    rows_of((JOBS[name] for name in settings.jobs), base, settings))

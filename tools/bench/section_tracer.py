@@ -6,7 +6,7 @@ from functools import partial
 import trees
 from results import Cell, Figures, NoResult, Skipped, Table, Trial, cells_of, run_grid
 from settings import Settings
-from workloads import Workload
+from workloads import JOBS, Workload
 from workspace import Command, Workspace, need
 
 UNTRACED = "Untraced"
@@ -43,7 +43,7 @@ def ratio(cell: Cell, untraced: Cell) -> Cell:
 
 def tables(settings: Settings) -> Iterator[Table]:
     with Workspace(settings) as shared:
-        jobs = {job.title: job for job in (Workload(name, shared) for name in ("slices", "mri"))}
+        jobs = {JOBS[name].title: Workload(JOBS[name], shared) for name in ("slices", "mri")}
         grid = run_grid(jobs, TRACERS, lambda job, tracer: Trial(
             f"{job}, {tracer}", partial(measure, jobs[job], TRACERS[tracer]), settings.rounds_for(TRACERS[tracer])))
     rows = {job: {"Seconds untraced": cells[UNTRACED],

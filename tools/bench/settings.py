@@ -1,12 +1,14 @@
 """What the command line chose."""
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Optional
 
 
 @dataclass(frozen=True)
 class Settings:
     sea: Path
     slowfs: Path
+    conda: Optional[Path]
     jobs: list[str]
     ways: list[str]
     bases: list[str]

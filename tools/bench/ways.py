@@ -1,49 +1,71 @@
 """The ways to run a job. Each returns the seconds from its launch until all its outputs are on the base."""
 from collections.abc import Callable
+from typing import Optional
 
-from mounts import RcloneMount, SlowMount, mount_overlay
+from mounts import RcloneMount, SlowMount, mount_overlay, serve_fuse
 from trees import parallel_copy
 from workloads import Workload
-from workspace import Workspace
+from workspace import Command, Workspace, need
 
 
-def in_memory(space: Workspace, mount: SlowMount, job: Workload) -> float:
-    return space.run(job.command, mount.backing)
+def in_memory(space: Workspace, mount: SlowMount, work: Workload) -> float:
+    return space.run(work.in_tasks(work.command), mount.backing)
 
 
-def direct(space: Workspace, mount: SlowMount, job: Workload) -> float:
-    return space.run(job.command, mount.path)
+def direct(space: Workspace, mount: SlowMount, work: Workload) -> float:
+    return space.run(work.in_tasks(work.command), mount.path)
 
 
-def staged(space: Workspace, mount: SlowMount, job: Workload) -> float:
+def staged(space: Workspace, mount: SlowMount, work: Workload) -> float:
     stage = space.directory("stage")
-    return (space.run(parallel_copy(mount.path, stage)) + space.run(job.command, stage)
+    return (space.run(parallel_copy(mount.path, stage)) + space.run(work.in_tasks(work.command), stage)
             + space.run(parallel_copy(stage, mount.path, "out")))
 
 
-def overlay(space: Workspace, mount: SlowMount, job: Workload) -> float:
+def overlay(space: Workspace, mount: SlowMount, work: Workload) -> float:
     merged, upper = mount_overlay(space, mount.path)
-    return space.run(job.command, merged) + space.run(parallel_copy(upper, mount.path, "out"))
+    return space.run(work.command, merged) + space.run(parallel_copy(upper, mount.path, "out"))
 
 
-def rclone(space: Workspace, mount: SlowMount, job: Workload) -> float:
+def rclone(space: Workspace, mount: SlowMount, work: Workload) -> float:
     cache = RcloneMount(space, mount.path)
-    return space.run(job.command, cache.path) + cache.wait_for_uploads()
+    return space.run(work.command, cache.path) + cache.wait_for_uploads()
 
 
-def sea(space: Workspace, mount: SlowMount, job: Workload) -> float:
-    return space.run(space.under_sea(job.command), mount.path)
+def image(space: Workspace, mount: SlowMount, work: Workload) -> float:
+    need("squashfuse_ll")
+    (mount.backing.parent / "image").hardlink_to(work.image)
+    software = space.directory("software")
+    serve_fuse(space, ["squashfuse_ll", "-f", mount.path.parent / "image", software], software)
+    return space.run(["env", f"SOFTWARE={software}", *work.command], mount.path)
 
 
-def second_run(space: Workspace, mount: SlowMount, job: Workload) -> float:
-    """The first run, which only teaches the history, is on a copy in memory."""
-    command, directory = job.copy_inputs(space, "first")
-    space.run(space.under_sea(command), directory)
-    return sea(space, mount, job)
+def sea(space: Workspace, mount: SlowMount, work: Workload, options: Command = (),
+        policy: Optional[str] = None) -> float:
+    return space.run(work.in_tasks(space.under_sea(work.command, policy, options, work.job.room)), mount.path)
 
 
-def learned(space: Workspace, mount: SlowMount, job: Workload) -> float:
-    return space.run(space.under_sea(job.command, job.learned_policy), mount.path)
+def second_run(space: Workspace, mount: SlowMount, work: Workload, options: Command = ()) -> float:
+    sea(space, mount, work, options)
+    work.reset_outputs(mount.backing)
+    mount.mount_afresh()
+    return sea(space, mount, work, options)
+
+
+def learned(space: Workspace, mount: SlowMount, work: Workload) -> float:
+    return sea(space, mount, work, policy=work.learned_policy)
+
+
+def stable(space: Workspace, mount: SlowMount, work: Workload) -> float:
+    return sea(space, mount, work, ["--stable", mount.path])
+
+
+def empty_cache(space: Workspace, mount: SlowMount, work: Workload) -> float:
+    return sea(space, mount, work, ["--cache", space.directory("cache")])
+
+
+def cached(space: Workspace, mount: SlowMount, work: Workload) -> float:
+    return second_run(space, mount, work, ["--cache", space.directory("cache")])
 
 
 WAYS: dict[str, tuple[str, Callable[[Workspace, SlowMount, Workload], float]]] = {
@@ -52,7 +74,11 @@ WAYS: dict[str, tuple[str, Callable[[Workspace, SlowMount, Workload], float]]] =
     "staged": ("Staged by hand", staged),
     "overlay": ("overlayfs", overlay),
     "rclone": ("rclone mount", rclone),
+    "image": ("squashfs image", image),
     "sea": ("Sea", sea),
     "second": ("Sea, second run", second_run),
     "learned": ("Sea, learned", learned),
+    "stable": ("Sea, stable", stable),
+    "empty-cache": ("Sea, empty cache", empty_cache),
+    "cached": ("Sea, cached", cached),
 }

@@ -1,8 +1,12 @@
 """The jobs: their inputs, their commands, and what they must leave behind. Each keeps its results in out/."""
+import contextlib
 import importlib.util
 import random
+import shutil
+import sqlite3
 import struct
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -10,6 +14,9 @@ import trees
 from results import Skipped
 from settings import Settings
 from workspace import Command, Workspace, need, program
+
+AT_ONCE = """for n in $(seq "$0"); do TASK=$n "$@" & tasks+=($!); done
+for task in "${tasks[@]}"; do wait $task || exit; done"""
 
 
 def slices(root: Path, settings: Settings) -> Command:
@@ -52,36 +59,115 @@ def inputs(root: Path, settings: Settings) -> Command:
     return program("inputs.py")
 
 
-# Each function writes the job's inputs and returns its command.
-JOBS: dict[str, tuple[str, Callable[[Path, Settings], Command]]] = {
-    "slices": ("Short programs, temporary files", slices),
-    "increment": ("NumPy on large blocks", increment),
-    "mri": ("An MRtrix3 chain", mri),
-    "outputs": ("Many small outputs", outputs),
-    "inputs": ("Many small inputs", inputs),
+def static(root: Path, settings: Settings) -> Command:
+    need("busybox")
+    slices(root, settings)
+    return program("static.sh")
+
+
+def watched(root: Path, settings: Settings) -> Command:
+    need("mlr")
+    slices(root, settings)
+    return program("watched.sh")
+
+
+def imports(root: Path, settings: Settings) -> Command:
+    for name in ("numpy", "scipy", "pandas"):
+        package = importlib.util.find_spec(name)
+        if not package or not package.origin:
+            raise Skipped(f"{name} is not installed; run tools/setup.sh bench")
+        shutil.copytree(Path(package.origin).parent, root / "env" / name)
+    return program("imports.sh", "pandas", "scipy.signal", "scipy.stats")
+
+
+def write_samples(root: Path, count: int, size: int) -> None:
+    trees.write_random_files(root, {f"samples/class-{n % 12}/{n}.png": size for n in range(count)})
+
+
+def epochs(root: Path, settings: Settings) -> Command:
+    write_samples(root, settings.scaled(1800), 40 << 10)
+    return program("epochs.py")
+
+
+def updates(root: Path, settings: Settings) -> Command:
+    with contextlib.closing(sqlite3.connect(root / "out/steps.db")) as database:
+        database.execute("create table steps (number, state)")
+    return program("updates.py", settings.scaled(600))
+
+
+def chunks(root: Path, settings: Settings) -> Command:
+    trees.write_random_files(root, {f"out/{n}": 16 << 10 for n in range(settings.scaled(96))})
+    return program("chunks.py", settings.scaled(640))
+
+
+USUAL_WAYS = ("memory", "direct", "staged", "overlay", "rclone", "sea", "second", "learned")
+
+
+@dataclass(frozen=True)
+class Job:
+    title: str
+    prepare: Callable[[Path, Settings], Command]  # writes the job's inputs and returns its command
+    ways: tuple[str, ...] = USUAL_WAYS
+    tasks: int = 1  # how many run at once, each with its number in TASK
+    room: int = 0  # the budget of Sea's tier, if it is to be short
+    is_linked: bool = False  # its inputs are hard links, and only out/ is checked
+
+
+JOBS = {
+    "slices": Job("Short programs, temporary files", slices),
+    "increment": Job("NumPy on large blocks", increment),
+    "mri": Job("An MRtrix3 chain", mri),
+    "outputs": Job("Many small outputs", outputs),
+    "inputs": Job("Many small inputs", inputs),
+    "static": Job("Short static programs", static),
+    "watched": Job("Short programs, watched", watched),
+    "imports": Job("Python's imports", imports, ("memory", "direct", "staged", "image", "sea", "second", "cached")),
+    "epochs": Job("Three epochs of training", epochs, (*USUAL_WAYS, "cached")),
+    "updates": Job("Logs and a database", updates, (*USUAL_WAYS, "stable")),
+    "chunks": Job("Chunks replaced by renaming", chunks),
 }
 
 
 class Workload:
     """What all runs of a job share. Each part is made on first use, outside any timing."""
 
-    def __init__(self, name: str, space: Workspace) -> None:
-        (self.title, self.prepare), self.settings = JOBS[name], space.settings
-        self.inputs = space.directory(f"{name}/out").parent
+    def __init__(self, job: Job, space: Workspace) -> None:
+        self.job, self.space, self.settings = job, space, space.settings
+        self.inputs = space.directory(f"{job.title}/out").parent
 
     @cached_property
     def command(self) -> Command:
-        return self.prepare(self.inputs, self.settings)
+        return self.job.prepare(self.inputs, self.settings)
+
+    def in_tasks(self, command: Command) -> Command:
+        return command if self.job.tasks == 1 else ["bash", "-c", AT_ONCE, str(self.job.tasks), *command]
 
     def copy_inputs(self, space: Workspace, name: str) -> tuple[Command, Path]:
-        return self.command, space.directory(name, self.inputs)
+        command, directory = self.command, space.directory(name)
+        space.run(["cp", "-alT" if self.job.is_linked else "-aT", self.inputs, directory])
+        self.reset_outputs(directory)
+        return command, directory
+
+    def reset_outputs(self, directory: Path) -> None:
+        shutil.rmtree(directory / "out")
+        shutil.copytree(self.inputs / "out", directory / "out")
+
+    def results_in(self, directory: Path) -> Path:
+        return directory / "out" if self.job.is_linked else directory
 
     @cached_property
     def expected(self) -> trees.Snapshot:
         with Workspace(self.settings) as space:
             command, directory = self.copy_inputs(space, "plain")
-            space.run(command, directory)
-            return trees.snapshot(directory)
+            space.run(self.in_tasks(command), directory)
+            return trees.snapshot(self.results_in(directory))
+
+    @cached_property
+    def image(self) -> Path:
+        need("mksquashfs")
+        image = self.space.root / "env.squashfs"
+        self.space.run(["mksquashfs", self.inputs / "env", image, "-comp", "zstd", "-Xcompression-level", "3"])
+        return image
 
     @cached_property
     def learned_policy(self) -> str:

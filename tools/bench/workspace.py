@@ -125,8 +125,10 @@ class Workspace:
                 raise TimedOut(f"still waiting for {what} after {self.settings.timeout:g} s; raise --timeout")
             time.sleep(interval)
 
-    def under_sea(self, command: Command, policy: Optional[str] = None) -> Command:
-        options: Command = ["--tier", self.directory("tier"), "--stats", self.root / "stats.json"]
+    def under_sea(self, command: Command, policy: Optional[str] = None, options: Command = (),
+                  room: int = 0) -> Command:
+        tier = f"{self.directory('tier')}:{room}" if room else str(self.directory("tier"))
+        options = [*options, "--tier", tier, "--stats", self.root / "stats.json"]
         if policy is not None:
             (self.root / "policy.toml").write_text(policy)
             options = [*options, "--policy", self.root / "policy.toml"]

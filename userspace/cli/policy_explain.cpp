@@ -62,6 +62,7 @@ void write_text(std::ostream& out, const policy::Policy& policy, const Answer& a
         << (answer.decision.is_top_of_pack ? " if this is a directory. A file here is flushed.\n" : ".\n");
   }
   if (answer.decision.narrow) out << "  If it is a float32 .npy file, the base gets it as float16.\n";
+  if (answer.decision.stable) out << "  No other job is expected to change or lock it during the run.\n";
   if (stays_local(answer.decision.action)) out << "  If the base had it before the run, it is kept.\n";
   if (answer.decision.prefetch) out << "  If the base has it, it is fetched ahead of the job.\n";
 }
@@ -76,7 +77,7 @@ void write_rule(trace::JsonWriter& json, const policy::Policy& policy, uint32_t 
 void write_json(trace::JsonWriter& json, const policy::Policy& policy, const Answer& answer) {
   const Decision& decision = answer.decision;
   json.key("path").bytes(answer.path).key("action").text(policy::name_of(decision.action));
-  json.key("narrow").boolean(decision.narrow);
+  json.key("narrow").boolean(decision.narrow).key("stable").boolean(decision.stable);
   json.key("prefetch").boolean(decision.prefetch).key("expected_size_bytes");
   decision.expected_size > 0 ? json.number(decision.expected_size) : json.null();
   json.key("rule");

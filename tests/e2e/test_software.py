@@ -1,0 +1,117 @@
+"""Software starts from copies, wherever it is installed, and cannot tell."""
+import shutil
+
+import pytest
+from rig import need, need_trap, wait_for
+
+MODULES = 60
+IMPORT = "python3 -c 'import package; print(package.total, package.__file__)'"
+LIBRARY = """#define _GNU_SOURCE
+#include <dlfcn.h>
+int inner(void);
+const char* where(void) { Dl_info info; dladdr((void*)inner, &info); return info.dli_fname; }
+"""
+
+
+def put_package(rig, compiled=True):
+    for n in range(MODULES):
+        rig.put(f"env/package/m{n}.py", f"value = {n}\n")
+        rig.put(f"env/package/unused{n}.py", "raise SystemExit(1)\n")
+    names = [f"m{n}" for n in range(MODULES)]
+    rig.put("env/package/__init__.py", f"from . import ({', '.join(names)})\n"
+                                       f"total = {' + '.join(name + '.value' for name in names)}\n")
+    if compiled:
+        rig.shell("python3 -m compileall -q env", cwd=rig.backing)
+    return f"{sum(range(MODULES))} {rig.base}/env/package/__init__.py\n"
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize("inside", [True, False])
+def test_imports_are_fetched_ahead_and_nothing_else(rig, inside, compiled):
+    rig.make_slow(2000)
+    expected = put_package(rig, compiled)
+    job = rig.start_sea(f"PYTHONPATH={rig.base}/env {IMPORT}", cwd=rig.base if inside else rig.outside).wait()
+    assert job.out == expected and job.stats["software_trees"] == ([] if inside else [f"{rig.base}/env"])
+    assert job.stats["prefetched_files_used"] > MODULES / 2 and job.stats["files_prefetched"] <= 2 * MODULES + 2
+
+
+@pytest.mark.sanitize
+def test_second_run_fetches_what_the_first_started_with_before_it_is_asked(rig):
+    rig.make_slow(200)
+    expected = put_package(rig)
+    script = f"pause; PYTHONPATH={rig.base}/env {IMPORT}"
+    rig.start_sea(script, cwd=rig.outside).reach_pause().resume().wait()
+    before = rig.slow["requests"]
+    job = rig.start_sea(script, cwd=rig.outside).reach_pause()
+    wait_for(lambda: rig.slow["requests"] >= before + MODULES)
+    assert job.resume().wait().out == expected
+
+
+def test_writing_in_a_software_tree_goes_straight_there(rig):
+    rig.make_slow()
+    rig.put("env/old.py", "value = 1\n")
+    script = """cd "$PYTHONPATH"; python3 -c 'import old'; echo value = 2 > old.py; mkdir new; echo x >> new/log
+                echo y > "$OUTSIDE/f"; mv "$OUTSIDE/f" new/f; pause; python3 -c 'import old; print(old.value)'"""
+    job = rig.start_sea(script, cwd=rig.outside, env={"PYTHONPATH": f"{rig.base}/env"}).reach_pause()
+    assert [(rig.backing / "env" / name).read_text() for name in ("old.py", "new/log", "new/f")] == [
+        "value = 2\n", "x\n", "y\n"]
+    assert job.resume().wait().out == "2\n" and job.stats["software_trees"]
+
+
+def test_killed_run_with_a_software_tree_is_recovered(rig):
+    rig.make_slow()
+    put_package(rig, compiled=False)
+    job = rig.start_sea(f"PYTHONPATH={rig.base}/env {IMPORT} > out; pause", cwd=rig.outside).reach_pause()
+    rig.kill_everything()
+    job.process.wait()
+    rig.recover()
+    assert (rig.outside / "out").read_text().startswith(str(sum(range(MODULES)))) and not rig.tier_litter()
+
+
+def test_library_is_loaded_from_its_copy_under_its_own_path_and_only_once(rig):
+    need("cc")
+    need_trap(rig)
+    rig.make_slow()
+    rig.put("lib/outer.c", LIBRARY)
+    rig.put("lib/inner.c", "int calls; int inner(void) { return ++calls; }")
+    rig.shell("""cd lib; cc -shared -fPIC inner.c -o libinner.so
+                 cc -shared -fPIC outer.c -o libouter.so -L. -linner -Wl,-rpath,'$ORIGIN'""", cwd=rig.backing)
+    script = """LD_PRELOAD="$LD_PRELOAD:$1" python3 -c 'import ctypes, os
+outer = ctypes.CDLL(os.path.abspath("lib/libouter.so")); outer.where.restype = ctypes.c_char_p
+print(outer.where().decode(), outer.inner(), ctypes.CDLL("./lib/../lib/libinner.so").inner())'"""
+    for preloaded in ("", f"{rig.base}/lib/libinner.so"):
+        job = rig.start_sea(["bash", "-c", script, "-", preloaded], tiers=[rig.disk]).wait()
+        assert job.out == f"{rig.base}/lib/libinner.so 1 2\n" and job.stats["copies_opened"] >= 2
+
+
+PROGRAM = r"""#include <stdio.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+int main(int count, char** words) {
+  char name[16] = "", self[999] = "";
+  prctl(PR_GET_NAME, name);
+  readlink("/proc/self/exe", self, sizeof self);
+  printf("%s %s %s %s %p\n", words[0], name, self, (char*)getauxval(AT_EXECFN), getenv("SEA_EXECUTED"));
+  return count - 1;
+}"""
+
+
+def test_new_programs_and_scripts_run_before_the_base_has_them(rig):
+    need("cc")
+    need_trap(rig)
+    slow = rig.make_slow()
+    (rig.outside / "p.c").write_text(PROGRAM)
+    script = """mkdir -p bin; cc -w "$OUTSIDE/p.c" -o bin/tool; bin/tool; bin/tool 1 2 || echo $?
+                ln -s /bin/sh bin/shell; printf '#!%s\\necho $0 $1; cat /proc/$$/comm\\n' $PWD/bin/shell > go
+                ./go 2> /dev/null || echo $?; chmod +x go; ./go word
+                exec 3>> go; ./go 2> /dev/null || echo $?"""
+    expected = rig.shell(script).out
+    shutil.rmtree(rig.base / "bin")
+    (rig.base / "go").unlink()
+    creates = slow["creates"]
+    first, last = script.rsplit("\n", 1)
+    job = rig.start_sea(f"{first}; pause; {last}", tiers=[rig.disk]).reach_pause()
+    assert slow["creates"] == creates
+    assert job.resume().wait().out == expected
