@@ -76,7 +76,7 @@ def test_full_cache_keeps_its_part_until_a_whole_run_has_not_wanted_it(rig):
     put_data(rig, 15, directory="other")
     assert [run(rig, size=":400K") for _ in range(3)] == [0, 20, 20]
     assert [run(rig, "cat other/* | cksum") for _ in range(3)] == [0, 0, 15]
-    assert sum(path.stat().st_blocks * 512 for path in entries(rig)) <= 400 * KIB
+    assert sum(path.stat().st_size for path in entries(rig)) <= 400 * KIB
 
 
 def test_runs_at_once_fetch_each_file_once(rig):

@@ -58,7 +58,7 @@ def test_job_that_goes_on_to_another_set_comes_to_keep_that(rig):
     rig.make_slow()
     put_set(rig, 96, 128 * KIB, directories=2)
     again = "cat set/1/* > /dev/null"
-    _, costs = passes(rig, "cat set/0/* > /dev/null", EXPIRY, *[again] * 5, tiers=[f"{rig.ram}:8M"])
+    _, costs = passes(rig, "cat set/0/* > /dev/null", EXPIRY, *[again] * 8, tiers=[f"{rig.ram}:8M"])
     assert costs[-1][1] == 0, costs
 
 

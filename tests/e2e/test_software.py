@@ -105,8 +105,8 @@ def test_new_programs_and_scripts_run_before_the_base_has_them(rig):
     (rig.outside / "p.c").write_text(PROGRAM)
     script = """mkdir -p bin; cc -w "$OUTSIDE/p.c" -o bin/tool; bin/tool; bin/tool 1 2 || echo $?
                 ln -s /bin/sh bin/shell; printf '#!%s\\necho $0 $1; cat /proc/$$/comm\\n' $PWD/bin/shell > go
-                ./go 2> /dev/null || echo $?; chmod +x go; ./go word
-                exec 3>> go; ./go 2> /dev/null || echo $?"""
+                chmod +x go; ./go word
+                chmod -x go; ./go 2> /dev/null || echo $?; chmod +x go; exec 3>> go; ./go 2> /dev/null || echo $?"""
     expected = rig.shell(script).out
     shutil.rmtree(rig.base / "bin")
     (rig.base / "go").unlink()

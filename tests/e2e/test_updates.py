@@ -46,7 +46,8 @@ for n in range(150): os.write(fd, sys.argv[1].encode() * 70000); time.sleep(0.00
 
 AFTERWARDS = {
     "read": "exec 4< f; echo late >&3; cat <&4", "status": "stat -c '%s %a %h' f; stat -c %s - <&3",
-    "rename": "mv f g", "remove": "rm f", "replace": "echo new > g; mv g f", "link": "ln f g", "mode": "chmod 600 f",
+    "rename": "mv f g", "remove": "rm f", "replace": "echo new > g; mv g f", "link": "ln f ../g",
+    "mode": "chmod 600 f",
     "truncate": "echo new > f", "shorten": "truncate -s 2 f", "in-place": "printf X | dd of=f conv=notrunc status=none",
     "lock": "flock 3; flock -n f true || echo held", "time": "touch -d 2001-02-03 f; stat -c %y f",
     "directory": "cd ..; mv d e; cd e",

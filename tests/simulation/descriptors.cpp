@@ -100,6 +100,8 @@ long Kernel::write(int fd, std::string_view bytes, std::optional<size_t> offset)
   Inode& inode = *opened->inode;
   const size_t start = (opened->flags & O_APPEND) != 0 ? inode.contents.size() : offset.value_or(opened->offset);
   inode.contents.write(start, bytes);
+  if (inode.lost_writes) inode.rewritten.emplace_back(start, bytes);
+  inode.is_updated |= process().actor == Actor::mover && (opened->flags & (O_APPEND | O_RDWR)) != 0;
   if (!offset) opened->offset = start + bytes.size();
   inode.written_by_job |= process().actor == Actor::job;
   note_change(inode);
@@ -112,7 +114,7 @@ long Kernel::truncate(Inode* inode, size_t size) {
   if (inode->device == Device::base && size < inode->contents.size()) hooks_.before_truncation(*inode);
   inode->contents.resize(size);
   if (size < inode->durable.size()) inode->durable.resize(size);
-  if (size == 0) inode->lost_writes = false;
+  if (inode->durable == inode->contents.text()) inode->lost_writes = false;
   inode->written_by_job |= process().actor == Actor::job;
   note_change(*inode);
   inode->mtime = inode->ctime;
@@ -135,6 +137,12 @@ long Kernel::seek(int fd, size_t offset, int whence) {
 long Kernel::sync(Inode* inode) {
   if (inode == nullptr) return -EBADF;
   if (inode->device != Device::base) return 0;
+  for (const auto& [start, bytes] : std::exchange(inode->rewritten, {})) {
+    inode->durable.resize(std::max(inode->durable.size(), start + bytes.size()));
+    inode->durable.replace(start, bytes.size(), bytes);
+  }
+  inode->durable.resize(std::min(inode->durable.size(), inode->contents.size()));
+  inode->lost_writes &= inode->durable != inode->contents.text();
   if (!inode->lost_writes) inode->durable = inode->contents.text();
   for (auto& name : inode->names) name.second.earlier.clear();
   inode->unsynced_names = false;
@@ -147,7 +155,7 @@ long Kernel::control(int fd, int command, int argument) {
   if (opened == nullptr) return -EBADF;
   if (command == F_GETFL) return opened->flags;
   if (command == F_SETFL) return opened->flags = (opened->flags & ~O_APPEND) | (argument & O_APPEND), 0;
-  if (command == F_OFD_SETLK) return opened->inode->is_updated = true, 0;
+  if (command == F_OFD_SETLK) return 0;
   if (command != F_SETLEASE) scheduler.stop("the simulated kernel lacks fcntl " + std::to_string(command));
   if (!machine_.has_leases) return -EINVAL;
   Inode& inode = *opened->inode;

@@ -66,8 +66,9 @@ struct Inode {
   int lease = F_UNLCK;
 
   std::string durable;
-  bool lost_writes = false;     // a sync failed, and as in Linux no later one writes those pages
-  bool unsynced_names = false;  // the mover has added or removed some
+  bool lost_writes = false;  // a sync failed, and as in Linux no later one writes those pages
+  std::vector<std::pair<size_t, std::string>> rewritten;  // since then, and so written by the next sync
+  bool unsynced_names = false;                            // the mover has added or removed some
 
   Actor maker = Actor::test;
   Nanoseconds made_at = 0;

@@ -90,7 +90,7 @@ Answer Promises::call_plain_directory(const Call& call) {
   const Kernel::Instantly instantly;
   const bool changes = changes_names(call) || call.type == Call::write || call.type == Call::ftruncate;
   const Misfortunes& misfortunes = scenario_.misfortunes;
-  if (changes && misfortunes.kills + misfortunes.faults + misfortunes.refused_writes > 0)
+  if (call.type == Call::link || (changes && misfortunes.kills + misfortunes.faults + misfortunes.refused_writes > 0))
     before_call_[home_in(call.path)] = plain_tree(home_in(call.path));
   if (calls_under_way_ == 0) in_replacements_before_rename_ = 0;
   if (call.type == Call::rename) in_replacements_before_rename_ = inputs_in_replacements();
@@ -136,7 +136,10 @@ Answer Promises::call(const Caller& sea, const Call& call) {
   if (call.type == Call::write) versions_.insert(kernel_.inode_of(call.fd)->contents.text());
 
   if (answer.result < 0 && !is_ordinary_error(answer.result)) {
-    if (!had_fault_) fail("error: " + call.text() + " gave " + text_of(answer) + " though nothing had failed");
+    // A documented limit: an update whose holders cannot be moved gets no second name.
+    const bool is_refused_link = scenario_.is_slow && call.type == Call::link && answer.result == -EXDEV;
+    if (!had_fault_ && !is_refused_link)
+      fail("error: " + call.text() + " gave " + text_of(answer) + " though nothing had failed");
     end_process();
   }
   if (!is_exact) return answer;
@@ -158,6 +161,8 @@ void Promises::compare(const Call& call, const Answer& answer, const Answer& exp
 void Promises::add_to_tree(const Caller& sea, const std::string& path, Tree& tree) {
   const auto ask = [&](const Call& call) {
     Answer answer = sea(call);
+    // Before the job can read a file that it has appended to, the base must take the appends.
+    if (scenario_.is_slow && had_fault_ && answer.result < 0 && !is_ordinary_error(answer.result)) end_process();
     if (answer.result < 0) note_wrong_answer("last look: " + call.text() + " gave " + text_of(answer));
     return answer;
   };

@@ -61,6 +61,7 @@ const Kernel::SystemCall* Kernel::find_call(long number) {
     {SYS_lseek, "lseek", "dnn", false, [](Kernel& k, A a) { return k.seek(integer(a[0]), a[1], integer(a[2])); }},
     {SYS_fsync, "fsync", "d", false, [](Kernel& k, A a) { return k.sync(k.inode_of(integer(a[0]))); }},
     {SYS_ftruncate, "ftruncate", "dn", true, [](Kernel& k, A a) { return k.truncate(k.inode_of(integer(a[0])), a[1]); }},
+    {SYS_truncate, "truncate", "pn", true, [](Kernel& k, A a) { return k.truncate(k.resolve(at(AT_FDCWD, a[0]), 0).inode, a[1]); }},
     {SYS_getdents64, "getdents", "d", false, [](Kernel& k, A a) { return k.list(integer(a[0]), pointer<char>(a[1]), a[2]); }},
     {SYS_mkdirat, "mkdir", "dpo", true, [](Kernel& k, A a) { return k.create(k.resolve(at(a[0], a[1]), AT_SYMLINK_NOFOLLOW), S_IFDIR | integer(a[2])); }},
     {SYS_symlinkat, "symlink", "tdp", true, [](Kernel& k, A a) { return k.create(k.resolve(at(a[1], a[2]), AT_SYMLINK_NOFOLLOW), S_IFLNK | 0777, pointer<char>(a[0])); }},
@@ -189,6 +190,7 @@ long Kernel::call_with_fault(const SystemCall& call, const Arguments& arguments,
   if (call.number == SYS_fsync) {
     Inode& inode = *inode_of(integer(arguments[0]));
     inode.lost_writes |= inode.durable != inode.contents.text();
+    inode.rewritten.clear();
     return -EIO;
   }
   if (call.number == SYS_close || (call.changes && fault == Fault::fails_but_happens)) {

@@ -2,6 +2,7 @@
 
 #include "support/files.h"
 #include "uring_flusher/flush/updated_file.h"
+#include "uring_flusher/io/copier.h"
 #include "view/resolve/fresh_status.h"
 #include "view/space.h"
 
@@ -29,8 +30,10 @@ int64_t end_of_whole_writes(int fd, int64_t from) {
 // Blocks, like the next. How much of a sending that never ended the base's file has, or an error.
 int64_t find_arrived(int local, int base, const view::Update& update) {
   constexpr int64_t kSample = 64 << 10;
-  // A write that failed can leave its bytes in the client's cache.
-  sys::call(SYS_fadvise64, base, 0, 0, POSIX_FADV_DONTNEED);
+  // A write that failed, or whose mover died, can leave bytes that are only in the client's cache.
+  if (const long error = excuse_unsupported_sync(sys::call(SYS_fsync, base))) return error;
+  if (const long error = excuse_unsupported_sync(sys::call(SYS_fadvise64, base, 0, 0, POSIX_FADV_DONTNEED)))
+    return error;
   std::string sample;
   std::string there;
   if (const int error = read_at(local, update.sent, std::min(update.sending - update.sent, kSample), sample))
@@ -66,6 +69,25 @@ long append_piece(int local, int base, int64_t from, int64_t end) {
   return error != 0 ? error : std::ssize(bytes);
 }
 
+// What a failure leaves could be half a line, or zeros. It is taken back unless another process has appended since.
+bool take_back(int local, int base, const view::Update& update) {
+  struct stat now {};
+  if (view::stat_afresh({base, ""}, now) != 0) return false;
+  const int64_t added = now.st_size - update.base_size;
+  if (added < 0 || added > update.sending - update.sent) return false;
+  const Fd readable{sys::open(AT_FDCWD, descriptor_path(base).c_str(), O_RDONLY | O_CLOEXEC)};
+  std::string ours;
+  std::string there;
+  for (int64_t done = 0; done < added; done += kLargestAppend) {
+    const int64_t size = std::min(added - done, kLargestAppend);
+    if (read_at(local, update.sent + done, size, ours) != 0 ||
+        read_at(readable.get(), update.base_size + done, size, there) != 0 ||
+        !std::ranges::equal(ours, there, [](char sent, char found) { return found == sent || found == '\0'; }))
+      return false;
+  }
+  return added == 0 || sys::call(SYS_ftruncate, base, update.base_size) == 0;
+}
+
 // Nothing reads what the base has got, so a file that the job appends to for days need not fill its tier.
 void free_sent_part(view::Table& table, const Snapshot& snapshot, int64_t sent) {
   if (snapshot.metadata.status.st_blocks * 512 < kWorthFreeing || !snapshot.has_writer) return;
@@ -95,14 +117,19 @@ Task<StepResult> send_appends(Context& context, Directories& directories, Snapsh
 
   UpdatedFile file{context, directories, snapshot};
   StepResult step = co_await file.open(O_APPEND);
+  int64_t base_size = file.before().st_size;
   if (!step.failed() && update.sending != 0) {
-    const long arrived = co_await context.loop.call("compare", [&] { return find_arrived(source, file.fd(), update); });
+    const long arrived = co_await context.loop.call("compare", [&] {
+      const int64_t found = find_arrived(source, file.fd(), update);
+      base_size = sys::seek(file.fd(), 0, SEEK_END);  // the client may have counted bytes that it has now dropped
+      return base_size < 0 ? base_size : found;
+    });
     step = {arrived, "read"};
     update.sent += std::max(arrived, 0L);
   }
   const bool has_begun = !step.failed();
   if (has_begun) {
-    update = {update.sent, end > update.sent ? end : 0, file.before().st_size};
+    update = {update.sent, end > update.sent ? end : 0, base_size};
     Transaction tx{table};
     save(tx);
   }
@@ -112,14 +139,8 @@ Task<StepResult> send_appends(Context& context, Directories& directories, Snapsh
     step = {appended, "append to"};
     context.loop.limiter().note_bytes(std::max(step.result, 0L), sys::now());
   }
-  // What a failure leaves could be half a line, or zeros. It is taken back unless another process has appended since.
   bool is_undone = false;
-  const auto undo = [&] {
-    struct stat now {};
-    is_undone = has_begun && !file.is_shared() && view::stat_afresh({file.fd(), ""}, now) == 0 &&
-                now.st_size >= update.base_size && now.st_size <= update.base_size + end - update.sent &&
-                sys::call(SYS_ftruncate, file.fd(), update.base_size) == 0;
-  };
+  const auto undo = [&] { is_undone = has_begun && take_back(source, file.fd(), update); };
   step = co_await file.close(step, undo);
   {
     Transaction tx{table};

@@ -88,7 +88,7 @@ Task<Failure> Flusher::send_update(Snapshot& snapshot, bool unchanged) {
     step = co_await send_appends(context_, directories_, snapshot);
   } else if (!unchanged || is_due_a_look) {
     step = co_await send_patches(context_, directories_, snapshot);
-    if (step.result == -ESTALE && keep_as_whole_file(snapshot)) step = StepResult::superseded();
+    if (step.result == kPatchedFileIsGone && keep_as_whole_file(snapshot)) step = StepResult::superseded();
   }
   if (!step.failed()) record_clean(snapshot);
   co_return failure_at(table, step, name);

@@ -95,7 +95,7 @@ Task<StepResult> send_patches(Context& context, Directories& directories, Snapsh
   // Another node has removed or replaced it, so the changes belong to no file there.
   const uint64_t inode = read_entry(table, snapshot.targets[0].entry).value_or(Placed{}).entry.version.inode;
   if (step.result == -ENOENT || (!step.failed() && file.is_shared() && file.before().st_ino != inode)) {
-    step = {-ESTALE, "update"};
+    step = {kPatchedFileIsGone, "update"};
   }
   for (int64_t offset = 0; offset < size && !step.failed(); offset += kStep) {
     const long written = co_await context.loop.call("write", [&]() -> long {

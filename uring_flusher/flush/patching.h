@@ -8,6 +8,9 @@
 
 namespace sea::mover {
 
+// No file system gives this error, as one may give ESTALE for a passing fault.
+inline constexpr long kPatchedFileIsGone = -EIDRM;
+
 Task<StepResult> send_patches(Context& context, Directories& directories, Snapshot& snapshot);
 
 }  // namespace sea::mover

@@ -7,6 +7,20 @@
 #include "view/resolve/metadata_cache.h"
 
 namespace sea::mover {
+namespace {
+
+// The job's descriptor stays good when the file is made read-only, so its later changes must still arrive.
+long open_despite_mode(At at, int flags) {
+  struct stat status {};
+  if (view::stat_afresh(at, status) != 0 || !S_ISREG(status.st_mode) || (status.st_mode & 0600) == 0600 ||
+      sys::chmod(at.dir, at.path, (status.st_mode & 07777) | 0600) != 0)
+    return -EACCES;
+  const long opened = sys::open(at.dir, at.path, flags | O_CLOEXEC);
+  sys::chmod(at.dir, at.path, status.st_mode & 07777);
+  return opened;
+}
+
+}  // namespace
 
 Task<StepResult> UpdatedFile::open(int flags) {
   view::Table& table = context_.table;
@@ -30,12 +44,17 @@ Task<StepResult> UpdatedFile::open(int flags) {
     known = placed->entry.version;
     if (creates) step = co_await create(directory, placed->name);
     if (creates && step.result != -EEXIST) break;
-    const long opened = co_await context_.loop.open(directory.at(placed->name), O_RDWR | O_NOFOLLOW | flags);
+    const At at = directory.at(placed->name);
+    const int all_flags = O_RDWR | O_NOFOLLOW | flags;
+    long opened = co_await context_.loop.open(at, all_flags);
+    if (opened == -EACCES)
+      opened = co_await context_.loop.call("open", [&] { return open_despite_mode(at, all_flags); });
     file_ = Fd{static_cast<int>(opened)};
     step = {opened, "open"};
   }
   if (!step.failed()) step = co_await take_turn();
   is_shared_ = is_created_ ? snapshot_.local.flushes.ever_flushed() : !known.matches(view::Version::of(before_));
+  is_shared_ |= !is_created_ && before_.st_mode != snapshot_.metadata.status.st_mode;
   co_return step;
 }
 

@@ -30,7 +30,12 @@ Task<> CopyKeeper::fetch_for_job(Handle<Entry> entry, bool is_library) {
                              true};
   co_await fetcher_.fetch(request);
   const Entry now = read();
-  if (now.cache_file || now.version.size <= schedule::kSmallFetch) co_return {};
+  if (now.cache_file) co_return {};
+  if (now.version.size <= schedule::kSmallFetch) {
+    // It counts as a miss even if there was no room for it to pass through.
+    if (now.version.size > 0) has_room_to_keep(entry, now.version.size);
+    co_return {};
+  }
   if (large_.size() >= kMostFollowed)
     large_.erase(std::ranges::min_element(large_, {}, [](const auto& each) { return each.second.since; }));
   large_.try_emplace(entry.serial,

@@ -132,6 +132,10 @@ Result obstacle_to_creating(Transaction& tx, const Location& at, const NewLocal&
   if (table.state().phase == Phase::over || (table.state().writes_through() && !wanted.existing_tier)) return kUseBase;
   if (is_watched(at) && !wanted.existing_tier && wanted.replaces == nullptr) return kUseBase;
   if (wanted.replaces != nullptr && tx[existing].use.is_opened()) return kUseBase;
+  // Another process may have begun and ended an update of its own meanwhile.
+  if (wanted.gathers != Gathers::nothing && wanted.replaces != nullptr &&
+      !tx[existing].version.matches(Version::of(*wanted.replaces)))
+    return kUseBase;
   // What the job appends must not land on a file that it has removed.
   if (wanted.gathers != Gathers::nothing && wanted.replaces == nullptr && tx[existing].may_be_on_base())
     return kUseBase;

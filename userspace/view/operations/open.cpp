@@ -146,6 +146,8 @@ Result open_on_base(Location& at, int flags) {
     return !at.table[at.node.entry.ref].use.is_opened() && !at.table[at.node.entry.ref].origin.is_created();
   });
   if (const Result error = is_file ? note_opened(at, writes(flags)) : 0) return error;
+  // The steps above may have taken long, and a truncation cannot be taken back.
+  if (is_file && has(flags, O_TRUNC) && !at.table.read([&] { return at.still_holds(); })) return kRetry;
   Fd file{
       static_cast<int>(on_base(at, [&](At path) -> long { return sys::open(path.dir, path.path, flags & ~O_CREAT); }))};
   if (file.get() == -ENOENT) return kRecheck;

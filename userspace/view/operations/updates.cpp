@@ -204,7 +204,7 @@ bool update_serves(const Location& at, int flags) {
     const Entry& entry = table[at.node.entry.ref];
     const bool stable = is_stable(table, entry);
     if (local.source.is_appending() && (flags & O_PATH) == 0) return only_appends(flags);
-    if (stable) return true;
+    if (stable && (local.source.is_patching() || !table[local.update].is_shared)) return true;
     // While the job has it open, only the mover's sending shows what other nodes have done.
     const Nanoseconds as_of = std::max(entry.checked_at, entry.state.is_flushed() ? 0 : local.touched_at);
     return !table[local.update].is_shared && as_of >= at.fresh.call_start - kTrustFor &&
