@@ -158,3 +158,27 @@ with open("f", "r+") as writer:
     writer.write("X")
 print(view[:3].decode())"""], arguments=STABLE).wait()
     assert (job.out, text_of(rig.backing / "f")) == ("held\nXir\n", "Xirst\n")
+
+
+def test_bytes_that_the_job_puts_back_after_a_sending_has_died_are_sent_too(rig):
+    slow = rig.make_slow()
+    rig.put("table", "." * 9)
+    put = "printf {} | dd of=table conv=notrunc status=none; pause; "
+    job = rig.start_sea("cat table; pause; " + put.format("X") + put.format("."), arguments=STABLE).reach_pause()
+    slow["write_errno"] = errno.EIO
+    job.resume().reach_pause()
+    wait_for(lambda: rig.status()[0]["errors"] > 0)
+    (rig.backing / "table").write_text("X........")  # as if the write had arrived after all
+    job.resume().reach_pause()
+    slow["write_errno"] = 0
+    job.resume().wait()
+    assert text_of(rig.backing / "table") == "." * 9
+
+
+def test_appends_arrive_after_another_node_has_made_the_file_read_only(rig):
+    rig.make_slow()
+    log = rig.put("log", "old\n")
+    job = rig.start_sea("exec 3>> log; pause; echo one >&3").reach_pause()
+    log.chmod(0o444)
+    job.resume().wait()
+    assert (text_of(log), log.stat().st_mode & 0o777) == ("old\none\n", 0o444)

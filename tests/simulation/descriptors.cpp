@@ -53,6 +53,9 @@ void Kernel::release(OpenFile& opened) {
 
 long Kernel::open(At at, int flags, mode_t mode) {
   if ((flags & O_TMPFILE) == O_TMPFILE) return -EOPNOTSUPP;
+  if (std::string_view{at.path} == "/proc" || std::string_view{at.path} == "/proc/self/status") {
+    for (const Process& other : processes_) has_hidden_holders |= other.actor == Actor::job && !other.files.empty();
+  }
   const bool exclusive = (flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL);
   const Place place = resolve(at, exclusive || (flags & O_NOFOLLOW) != 0 ? AT_SYMLINK_NOFOLLOW : 0);
   Inode* inode = place.inode;

@@ -100,6 +100,8 @@ class Kernel {
   Random& random;
   const pthread_mutex_t* table_lock = nullptr;
   bool has_faulted_as_if_full = false;
+  // The simulated /proc is empty, so a mover that looks there for the holders of a file finds none, and moves none.
+  bool has_hidden_holders = false;
 
  private:
   struct SystemCall;

@@ -356,8 +356,14 @@ std::string Promises::file_spared_by_recovery(const Tree& base) const {
 
 void Promises::check_ending(adapter::Ending ending, bool was_recovered) {
   check_base();
+  // With a slow base, one process may have a copy or the base's file open while another changes the file.
+  const bool needed_holders = scenario_.is_slow && scenario_.sharing != Sharing::none && kernel_.has_hidden_holders;
+  const auto fail_unless_hidden = [&](const std::string& message) {
+    needed_holders ? static_cast<void>(known_gap_ = message) : fail(message);
+  };
   if (ending != adapter::Ending::saved) {
-    if (!had_fault_ && scenario_.sharing != Sharing::other_node) fail("status: Sea failed though nothing else had");
+    if (!had_fault_ && scenario_.sharing != Sharing::other_node)
+      fail_unless_hidden("status: Sea failed though nothing else had");
     return;
   }
   if (!wrong_answer_.empty()) fail(wrong_answer_);
@@ -371,7 +377,7 @@ void Promises::check_ending(adapter::Ending ending, bool was_recovered) {
     fail("the base differs from a plain directory: " + wrong);
   if (!last_look_) return;
   const std::string wrong = difference(base, *last_look_, false);
-  if (!wrong.empty()) fail("the base differs from what the job last saw: " + wrong);
+  if (!wrong.empty()) fail_unless_hidden("the base differs from what the job last saw: " + wrong);
 }
 
 }  // namespace sea::simulation

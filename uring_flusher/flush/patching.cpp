@@ -1,5 +1,7 @@
 #include "uring_flusher/flush/patching.h"
 
+#include <cstring>
+
 #include "support/files.h"
 #include "table/areas.h"
 #include "uring_flusher/flush/updated_file.h"
@@ -73,14 +75,56 @@ struct Stretch {
   }
 };
 
-// Another node may have made it longer still.
-long resize(int base, int original, int64_t size) {
-  const long was = sys::seek(original, 0, SEEK_END);
-  if (size == was) return 0;
-  const long resized = size < was || sys::seek(base, 0, SEEK_END) < size ? sys::call(SYS_ftruncate, base, size) : 0;
-  const long synced = resized < 0 ? resized : excuse_unsupported_sync(sys::call(SYS_fsync, base));
-  return synced < 0 ? synced : sys::call(SYS_ftruncate, original, size);
-}
+// Sends one file's stretches. Blocks.
+struct Sender {
+  int base;
+  int original;
+  bool is_stable;
+  view::TierPath attempt;
+
+  // A sending that fails or dies may have arrived in part. If the job then puts its old bytes back, they equal the
+  // original's and would never be sent. So a stretch is saved first, with its offset and size, and the next sending
+  // completes it.
+  [[nodiscard]] long send(const Stretch& stretch) const {
+    if (stretch.now == stretch.before) return 0;
+    const std::array<int64_t, 2> head{stretch.offset, std::ssize(stretch.now)};
+    const Fd saved{sys::open(AT_FDCWD, attempt.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)};
+    // A full tier must not keep changes from the base.
+    if (write_all(saved.get(), {reinterpret_cast<const char*>(head.data()), sizeof head}) == 0)
+      write_all(saved.get(), stretch.now);
+    return deliver(stretch);
+  }
+
+  [[nodiscard]] long complete_attempt() const {
+    const std::string saved = read_file(attempt.c_str()).value_or("");
+    std::array<int64_t, 2> head{};
+    if (saved.size() <= sizeof head) return 0;
+    std::memcpy(head.data(), saved.data(), sizeof head);
+    Stretch stretch{head[0], saved.substr(sizeof head)};
+    if (std::ssize(stretch.now) != head[1]) return 0;
+    if (const int error = read_at(original, stretch.offset, head[1], stretch.before)) return error;
+    stretch.before.resize(stretch.now.size());
+    return deliver(stretch);
+  }
+
+  [[nodiscard]] long deliver(const Stretch& stretch) const {
+    const long sent = is_stable ? stretch.write_pages(base) : stretch.write_bytes(base);
+    const long synced = sent < 0 ? sent : excuse_unsupported_sync(sys::call(SYS_fsync, base));
+    const long noted = synced < 0 ? synced : stretch.write_pages(original);
+    if (noted >= 0) sys::unlink(AT_FDCWD, attempt.c_str());
+    return noted < 0 ? noted : sent;
+  }
+
+  [[nodiscard]] long resize(int64_t size) const {
+    const long was = sys::seek(original, 0, SEEK_END);
+    const long is = is_stable || size > was ? sys::seek(base, 0, SEEK_END) : was;
+    if (size == was && size == is) return 0;
+    // Unless it is stable, another node may have made it longer still.
+    const long resized = is_stable || size < was || is < size ? sys::call(SYS_ftruncate, base, size) : 0;
+    const long synced = resized < 0 ? resized : excuse_unsupported_sync(sys::call(SYS_fsync, base));
+    return synced < 0 ? synced : sys::call(SYS_ftruncate, original, size);
+  }
+};
 
 }  // namespace
 
@@ -88,7 +132,8 @@ Task<StepResult> send_patches(Context& context, Directories& directories, Snapsh
   view::Table& table = context.table;
   const int64_t size = snapshot.metadata.status.st_size;
   const bool is_stable = table.read([&] { return view::is_stable(table, table[snapshot.targets[0].entry.ref]); });
-  const Fd original{sys::open(AT_FDCWD, view::original_of(table, snapshot.handle.serial).c_str(), O_RDWR | O_CLOEXEC)};
+  view::TierPath path = view::original_of(table, snapshot.handle.serial);
+  const Fd original{sys::open(AT_FDCWD, path.c_str(), O_RDWR | O_CLOEXEC)};
   if (!original) co_return StepResult{original.get(), "read the original of"};
   UpdatedFile file{context, directories, snapshot};
   StepResult step = co_await file.open(0);
@@ -97,24 +142,24 @@ Task<StepResult> send_patches(Context& context, Directories& directories, Snapsh
   if (step.result == -ENOENT || (!step.failed() && file.is_shared() && file.before().st_ino != inode)) {
     step = {kPatchedFileIsGone, "update"};
   }
+  const Sender sender{file.fd(), original.get(), is_stable, path << ".attempt"};
+  if (!step.failed()) {
+    const long completed = co_await context.loop.call("write", [&] { return sender.complete_attempt(); });
+    step = {completed, "write"};
+  }
   for (int64_t offset = 0; offset < size && !step.failed(); offset += kStep) {
     const long written = co_await context.loop.call("write", [&]() -> long {
       Stretch stretch{offset};
       if (const int error = stretch.read(snapshot.source.get(), original.get(), std::min(size - offset, kStep)))
         return error;
-      const long sent = is_stable ? stretch.write_pages(file.fd()) : stretch.write_bytes(file.fd());
-      if (sent <= 0) return sent;
-      const long synced = excuse_unsupported_sync(sys::call(SYS_fsync, file.fd()));
-      const long noted = synced < 0 ? synced : stretch.write_pages(original.get());
-      return noted < 0 ? noted : sent;
+      return sender.send(stretch);
     });
     step = {written, "write"};
     context.loop.limiter().note_bytes(std::max(written, 0L), sys::now());
     table.header().report.bytes_patched += std::max(written, 0L);
     table.header().report.bytes_flushed += std::max(written, 0L);
   }
-  if (!step.failed())
-    step.result = co_await context.loop.call("truncate", [&] { return resize(file.fd(), original.get(), size); });
+  if (!step.failed()) step.result = co_await context.loop.call("truncate", [&] { return sender.resize(size); });
   const auto nothing = [] {};
   step = co_await file.close(step, nothing);
   if (step.failed()) co_return step;

@@ -307,7 +307,12 @@ Result alter(Location& at, const Alteration& alteration, FunctionRef<long(const 
     const Result result = inspect_whole(at, apply);
     if (result.succeeded())
       show_stored_ctime(at.table, at.table.read([&] { return identity_on_base(at.table, at.node.entry.ref); }));
-    return unless_repeated(alteration, result);
+    // An update that another process has begun meanwhile may show the file as it was.
+    const bool is_overtaken = result.succeeded() && at.managed && at.table.read([&] {
+      return at.table.alive(at.node.entry) && at.table[at.table[at.node.entry.ref].local].update;
+    });
+    alteration.was_applied |= is_overtaken;
+    return is_overtaken ? kRetry : unless_repeated(alteration, result);
   }
   const Result result = alter_local(at.table, at.node.local, alteration, apply);
   if (result == kRetry) catch_up(at.table);
