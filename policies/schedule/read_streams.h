@@ -75,16 +75,21 @@ class ReadStreams {
     stream->last_name = read.name;
     if (const auto found = stream->unread.find(read.name); found != stream->unread.end()) stream->unread.erase(found);
     const bool is_first = ++stream->reads == 1;
-    const bool is_shuffled = read.was_listed && scattered_reads_ >= kReadsThatShowShuffling;
-    earn(is_shuffled ? kFilesEarnedByShuffling : read.was_fetched ? 3 : 1, bytes_read);
+    in_order_reads_ = is_backwards || is_sibling ? 0 : in_order_reads_ + 1;
+    if (in_order_reads_ == kReadsThatShowShuffling) scattered_reads_ = 0;
+    is_shuffled_ = read.was_listed && scattered_reads_ >= kReadsThatShowShuffling;
+    earn(is_shuffled_ ? kFilesEarnedByShuffling : read.was_fetched ? 3 : 1, bytes_read);
     bring_forward(stream);
 
     const bool moved_on = is_first && is_sibling && previous->reads > kReadsToStart;
     if (is_sibling) skipped_ = previous->reads > kReadsToStart && previous->is_in_order ? previous : nullptr;
     if (skipped_ && skipped_->unread.contains(read.name)) skipped_ = nullptr;
     if (is_due_again(*stream, read.was_fetched)) stream->started = false;
-    return {stream, !stream->started && (moved_on || is_shuffled || stream->reads >= kReadsToStart), moved_on};
+    return {stream, !stream->started && (moved_on || is_shuffled_ || stream->reads >= kReadsToStart), moved_on};
   }
+
+  // Whether the job's last read was part of a pass over a set in random order.
+  [[nodiscard]] bool is_shuffled() const { return is_shuffled_; }
 
   // How large a directory may be for its stream to start.
   static size_t most_names(const Stream& stream) {
@@ -197,6 +202,8 @@ class ReadStreams {
   StreamPointer skipped_;  // in the directory that the job has just left
   size_t moves_ = 0;
   size_t scattered_reads_ = 0;
+  size_t in_order_reads_ = 0;
+  bool is_shuffled_ = false;
   int64_t files_allowed_ = 24;
   int64_t bytes_allowed_ = 8 << 20;
   uint64_t bytes_read_ = 0;

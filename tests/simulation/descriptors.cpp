@@ -53,7 +53,7 @@ void Kernel::release(OpenFile& opened) {
 
 long Kernel::open(At at, int flags, mode_t mode) {
   if ((flags & O_TMPFILE) == O_TMPFILE) return -EOPNOTSUPP;
-  if (std::string_view{at.path} == "/proc" || std::string_view{at.path} == "/proc/self/status") {
+  if (std::string_view{at.path} == "/proc") {
     for (const Process& other : processes_) has_hidden_holders |= other.actor == Actor::job && !other.files.empty();
   }
   const bool exclusive = (flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL);
@@ -163,6 +163,7 @@ long Kernel::control(int fd, int command, int argument) {
   if (!machine_.has_leases) return -EINVAL;
   Inode& inode = *opened->inode;
   if (argument == F_UNLCK && !opened->has_lease) return -EAGAIN;
+  has_hidden_holders |= argument == F_WRLCK && inode.opens > 1;
   if ((argument == F_RDLCK && inode.writers > 0) || (argument == F_WRLCK && inode.opens > 1)) return -EAGAIN;
   inode.lease = argument;
   opened->has_lease = argument != F_UNLCK;

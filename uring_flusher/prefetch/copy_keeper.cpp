@@ -26,14 +26,13 @@ Task<> CopyKeeper::fetch_for_job(Handle<Entry> entry, bool is_library) {
   if (stale) evictor_.evict(std::vector(1, stale));
   if (!read().cache_file && !is_worth_copying(entry)) co_return {};
   // The loader faults a library in page by page, which costs more than fetching all of a modest one.
-  const FetchRequest request{entry, Cause::use, is_library ? schedule::kMediumFetch : schedule::kSmallFetch, nullptr,
-                             true};
+  const int64_t most_bytes = is_library ? schedule::kMediumFetch : is_worth_fetching(entry) ? schedule::kSmallFetch : 0;
+  const FetchRequest request{entry, Cause::use, most_bytes, nullptr, true};
   co_await fetcher_.fetch(request);
   const Entry now = read();
   if (now.cache_file) co_return {};
   if (now.version.size <= schedule::kSmallFetch) {
-    // It counts as a miss even if there was no room for it to pass through.
-    if (now.version.size > 0) has_room_to_keep(entry, now.version.size);
+    if (now.version.size > 0 && !has_spare_room()) note_miss(entry);
     co_return {};
   }
   if (large_.size() >= kMostFollowed)
@@ -96,18 +95,34 @@ Task<> CopyKeeper::finish() {
   co_return {};
 }
 
+bool CopyKeeper::has_spare_room() const {
+  const int64_t most = schedule::most_kept(fetcher_.capacity());
+  return context_.table.state().bytes_kept + fetcher_.unused_bytes() + std::min(schedule::kSmallFetch, most / 64) <=
+         most;
+}
+
+// A copy that cannot stay only pushes out another, unless the job keeps opening the file or later runs will want it.
+bool CopyKeeper::is_worth_fetching(Handle<Entry> entry) const {
+  const auto missed = misses_.find(entry.serial);
+  return has_spare_room() || fetcher_.has_cache() ||
+         (missed != misses_.end() && missed->second[1] > sys::now() - view::kTrustFor / 8);
+}
+
 // The first files to be read stay, and later ones pass through. In every pass over a set each file is read once, so a
 // kept one makes way only if it has gone unused while this one was missed twice: the job has then gone on to another
 // set.
-bool CopyKeeper::has_room_to_keep(Handle<Entry> entry, int64_t size) {
-  const auto fits = [&] {
-    return context_.table.state().bytes_kept + size <= schedule::most_kept(fetcher_.capacity());
-  };
-  if (fits()) return true;
+void CopyKeeper::note_miss(Handle<Entry> entry) {
   if (misses_.size() >= kMostMisses) misses_.clear();
   std::array<Nanoseconds, 2>& missed = misses_[entry.serial];
   if (missed[0] != 0) evictor_.evict_kept(missed[0] - view::kTrustFor);
   missed = {missed[1], sys::now()};
+}
+
+bool CopyKeeper::has_room_to_keep(Handle<Entry> entry, int64_t size) {
+  const auto fits = [&] {
+    return context_.table.state().bytes_kept + size <= schedule::most_kept(fetcher_.capacity());
+  };
+  if (!fits()) note_miss(entry);
   return fits();
 }
 

@@ -21,6 +21,8 @@ class CopyKeeper {
   void note_locked(Handle<Entry> entry);
   // False if files like this one get locked, so that a copy would only have to be dropped again.
   [[nodiscard]] bool is_worth_copying(Handle<Entry> entry) const;
+  // Whether a small file could stay, beside those that have been fetched and not yet opened.
+  [[nodiscard]] bool has_spare_room() const;
   // For the end of the job: finishes once the node's cache has the large files that the job has read.
   Task<> finish();
 
@@ -34,6 +36,8 @@ class CopyKeeper {
   };
 
   [[nodiscard]] uint64_t kind_of(Handle<Entry> entry) const;
+  [[nodiscard]] bool is_worth_fetching(Handle<Entry> entry) const;
+  void note_miss(Handle<Entry> entry);
   bool has_room_to_keep(Handle<Entry> entry, int64_t size);
   void copy_what_was_read();
   Task<> follow_large_files();

@@ -131,7 +131,7 @@ Task<bool> Fetcher::reach(Fetch& fetch) {
     if (!(looks_first ? source.look(fetch.way_to_look) : source.open()) || fetch.size() > room) return 0;
     // Lock files are mostly empty, and there is nothing in one to keep.
     if (request.is_awaited && fetch.size() == 0 && request.most_bytes <= schedule::kSmallFetch) return 0;
-    if (fetch.size() <= schedule::kSmallFetch) {
+    if (fetch.size() <= std::min(schedule::kSmallFetch, request.most_bytes)) {
       suitable = fetch.is_read = source.read_whole(fetch.contents);
       source.close();
     } else {

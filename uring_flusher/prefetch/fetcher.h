@@ -36,6 +36,7 @@ class Fetcher {
   bool give_back(size_t tier, int64_t bytes);
   // Of all tiers.
   [[nodiscard]] int64_t capacity() const;
+  [[nodiscard]] int64_t unused_bytes() const { return unused_bytes_; }
 
   // Told of each file that has been fetched before the job asked.
   std::function<void(Handle<Entry>)> on_prefetched;

@@ -11,6 +11,7 @@ void ReadAhead::note_read(const Placed& file, bool was_fetched) {
   const bool was_listed = table.read([&] { return table[directory.entry.directory].job_listed; });
   const Streams::Advice advice = streams_.note_read({file.parent, directory.parent, file.name, was_fetched, was_listed},
                                                     table.header().bytes_read);
+  if (is_futile()) return;
   if (advice.moved_on) context_.loop.spawn(start_next_directories(advice.stream));
   if (advice.start) context_.loop.spawn(start(advice.stream));
   spend();
@@ -66,7 +67,7 @@ Task<> ReadAhead::start_next_directories(Streams::StreamPointer stream) {
 
 void ReadAhead::spend() {
   view::Table& table = context_.table;
-  if (streams_.bytes_allowed() <= 0) return;
+  if (streams_.bytes_allowed() <= 0 || is_futile()) return;
   streams_.spend([&](Handle<Entry> entry) {
     const bool is_wanted = table.read([&] {
       return table.alive(entry) && !table[entry.ref].cache_file && view::may_be_cached(table, table[entry.ref]);

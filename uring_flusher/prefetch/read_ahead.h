@@ -27,6 +27,8 @@ class ReadAhead {
   Task<> start(Streams::StreamPointer stream);
   Task<> start_next_directories(Streams::StreamPointer stream);
   Task<> list_beside(Handle<Entry> parent);
+  // In a shuffled set, a guess that cannot stay until its turn is wasted.
+  [[nodiscard]] bool is_futile() const { return streams_.is_shuffled() && !keeper_.has_spare_room(); }
   void spend();
 
   Context& context_;

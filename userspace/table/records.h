@@ -62,7 +62,7 @@ struct Entry {
   bool is_unlisted : 1;     // the base can look it up, and leaves it out of listings
   bool was_read : 1;        // by the job, while the base had a file here
   Watch watch : 2;          // on what the base has here
-  uint8_t link_turn;        // changes whenever the run may have given the base's file another name
+  uint8_t link_turn;        // changes whenever the run may have given the base's file another name or mode
   Ref<BaseStatus> status;   // the rest of what stat said then, for a copy or to spare another question
 
   Version version;         // of what the base has

@@ -307,10 +307,13 @@ Result alter(Location& at, const Alteration& alteration, FunctionRef<long(const 
     const Result result = inspect_whole(at, apply);
     if (result.succeeded())
       show_stored_ctime(at.table, at.table.read([&] { return identity_on_base(at.table, at.node.entry.ref); }));
-    // An update that another process has begun meanwhile may show the file as it was.
-    const bool is_overtaken = result.succeeded() && at.managed && at.table.read([&] {
-      return at.table.alive(at.node.entry) && at.table[at.table[at.node.entry.ref].local].update;
-    });
+    // An update that another process has begun meanwhile, or is beginning, may show the file as it was.
+    bool is_overtaken = false;
+    if (result.succeeded() && at.managed && at.table.settings().gathers_changes) {
+      Transaction tx{at.table};
+      if (at.table.alive(at.node.entry)) ++tx.edit(at.node.entry.ref).link_turn;
+      is_overtaken = at.table.alive(at.node.entry) && tx[tx[at.node.entry.ref].local].update;
+    }
     alteration.was_applied |= is_overtaken;
     return is_overtaken ? kRetry : unless_repeated(alteration, result);
   }
