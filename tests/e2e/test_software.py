@@ -115,3 +115,17 @@ def test_new_programs_and_scripts_run_before_the_base_has_them(rig):
     job = rig.start_sea(f"{first}; pause; {last}", tiers=[rig.disk]).reach_pause()
     assert slow["creates"] == creates
     assert job.resume().wait().out == expected
+
+
+def test_second_run_fetches_only_the_parts_of_a_large_library_that_the_first_used(rig):
+    need("cc")
+    need_trap(rig)
+    slow = rig.make_slow()
+    rig.put("big.c", "const char bulk[40 << 20] = {1}; int middle(int at) { return bulk[at]; }")
+    rig.shell("cc -shared -fPIC big.c -o libbig.so", cwd=rig.backing)
+    job = ["python3", "-c", "import ctypes, time; time.sleep(0.5); ctypes.CDLL('./libbig.so').middle(20 << 20)"]
+    rig.start_sea(job).wait()
+    rig.shell("dd if=libbig.so iflag=nocache count=0 status=none")
+    before = slow["bytes_read"]
+    second = rig.start_sea(job).wait()
+    assert second.stats["saved"]["ranges"]["files"] == 1 and slow["bytes_read"] - before < 20 << 20

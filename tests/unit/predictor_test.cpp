@@ -101,7 +101,7 @@ TEST_CASE("version 1 of a start-up opens whole, and a damaged one keeps its whol
   using Step = mover::StartupStep;
   const std::string sample = read_file(SEA_FORMATS_DIR "/startup-v1").value_or("");
   mover::Startup expected{{Step::tree, "/base/env"},
-                          {Step::loaded, "/base/env/bin/python"},
+                          {Step::loaded, "/base/env/bin/python", {0, 128, 512, 640}},
                           {Step::directory, "/base/env/lib"},
                           {Step::file, "/base/env/lib/caf\xe9\n.py"}};
   CHECK(history::decode_startup(sample) == expected);

@@ -1,6 +1,7 @@
 // What a job's software touched as it started, so that the next run can ask for all of it at once.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,8 @@ struct StartupStep {
   };
   Kind kind;
   std::string path;
+  std::vector<uint32_t> ranges{};  // of a large library, the parts that were used: starts and ends in kibibytes
+  bool is_paged_in = false;        // it was mapped from the base, so the page cache shows those parts; not stored
 
   auto operator<=>(const StartupStep&) const = default;
 };

@@ -35,7 +35,21 @@ void StartupReplay::note_read(Handle<Entry> entry) {
     });
     if (was_listed) note({StartupStep::directory, path_of(table, at)});
   }
-  note({StartupStep::file, path_of(table, entry)});
+  const std::string path = path_of(table, entry);
+  note({StartupStep::file, path});
+  if (view::is_library_name(last_component(path))) libraries_.emplace(path, entry);
+}
+
+Startup StartupReplay::noted() const {
+  Startup startup = noted_;
+  for (StartupStep& step : startup) {
+    const auto library = libraries_.find(step.path);
+    const Entry entry =
+        library != libraries_.end() ? read_entry(context_.table, library->second).value_or(Placed{}).entry : Entry{};
+    step.is_paged_in =
+        step.kind == StartupStep::loaded || (!entry.cache_file && entry.version.size > schedule::kMediumFetch);
+  }
+  return startup;
 }
 
 Task<Handle<Entry>> StartupReplay::find_in(Handle<Entry> directory, std::string name) {
@@ -80,8 +94,9 @@ Task<> StartupReplay::replay_file(const StartupStep& step) {
   const Handle<Entry> parent = co_await find(directory);
   const Handle<Entry> entry = co_await find_in(parent, name);
   if (!entry) co_return {};
-  if (step.kind == StartupStep::loaded) {
-    fetcher_.add(entry, kFirstPart);
+  // A cache has the whole of a library, and serves it faster than the base could serve a part.
+  if (step.kind == StartupStep::loaded || (!step.ranges.empty() && !fetcher_.has_cache())) {
+    fetcher_.add(entry, step.ranges.empty() ? std::span<const RuleWord>{kFirstPart} : step.ranges);
     co_return {};
   }
   const std::string module{ImportFollower::module_of_compiled(name)};
@@ -106,11 +121,14 @@ Task<> StartupReplay::replay(Startup earlier) {
   std::erase_if(earlier, [](const StartupStep& step) {
     return step.kind != StartupStep::file && step.kind != StartupStep::loaded;
   });
+  // The parts of large libraries take longest, and nothing else can be imported meanwhile.
+  std::ranges::stable_partition(earlier, [](const StartupStep& step) { return !step.ranges.empty(); });
+  earlier_ = std::move(earlier);
   auto replay_at = [&](size_t index) -> Task<> {
-    if (!fetcher_.stopped()) co_await replay_file(earlier[index]);
+    if (!fetcher_.stopped()) co_await replay_file(earlier_[index]);
     co_return {};
   };
-  co_await in_parallel(earlier.size(), kDepth, replay_at);
+  co_await in_parallel(earlier_.size(), kDepth, replay_at);
   directories_.clear();
   co_return {};
 }

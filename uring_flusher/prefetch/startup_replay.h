@@ -25,7 +25,7 @@ class StartupReplay {
   void note(StartupStep step);
   // The job has opened a file of its software for the first time.
   void note_read(Handle<Entry> entry);
-  [[nodiscard]] const Startup& noted() const { return noted_; }
+  [[nodiscard]] Startup noted() const;
 
   Task<> replay(Startup earlier);
 
@@ -41,6 +41,8 @@ class StartupReplay {
   DirectoryScanner scanner_;
   KeyedSemaphore finding_;
   Startup noted_;
+  std::map<std::string, Handle<Entry>> libraries_;
+  Startup earlier_;  // the fetcher refers to its ranges
   std::set<StartupStep> seen_;
   std::vector<std::string> trees_;
   std::set<std::string, std::less<>> to_list_;

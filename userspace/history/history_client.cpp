@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "history/learned_policy.h"
+#include "history/used_ranges.h"
 #include "support/deadline.h"
 #include "support/files.h"
 #include "support/log.h"
@@ -90,8 +91,10 @@ void HistoryClient::remember(const run::RunReport& report, const run::Ending& en
     const std::string learned = !error && ending.exit_status == 0 ? policy_from(usage, command_, report.bases) : "";
     if (!learned.empty() && learned != policy_) error = store_.keep_policy(job.family, learned);
     const auto steps = [](const mover::Startup& startup) { return std::set(startup.begin(), startup.end()); };
-    if (!error && ending.exit_status == 0 && steps(usage.startup) != steps(startup_))
-      error = store_.keep_startup(job.family, encode(usage.startup));
+    if (!error && ending.exit_status == 0) {
+      const mover::Startup startup = with_used_ranges(usage.startup);
+      if (steps(startup) != steps(startup_)) error = store_.keep_startup(job.family, encode(startup));
+    }
     return error ? error.message() : "";
   });
   if (problem != "") {
