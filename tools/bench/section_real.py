@@ -50,7 +50,8 @@ def jobs(settings: Settings) -> Iterator[Job]:
         yield Job(f"DataLoader, {title}", prepare, READING, is_linked=True)
         yield Job(f"DataLoader, {title}, room for half", prepare, ("direct", "sea", "second"),
                   room=count * settings.scaled(size) // 2, is_linked=True)
-    yield Job("Eight array tasks train on one set", epochs, (*READING, "empty-cache"), tasks=8)
+    yield Job("Eight array tasks train on one set", epochs,
+              ("memory", "direct", "staged", "sea", "empty-cache", "cached", "stable-cached"), tasks=8)
     yield Job("HDF5, 200 rows changed", partial(update, "array.h5"), UPDATING)
     yield Job("Zarr, 200 rows changed", partial(update, "array.zarr"), UPDATING)
 

@@ -68,6 +68,11 @@ def cached(space: Workspace, mount: SlowMount, work: Workload) -> float:
     return second_run(space, mount, work, ["--cache", space.directory("cache")])
 
 
+def stable_and_cached(space: Workspace, mount: SlowMount, work: Workload) -> float:
+    return second_run(space, mount, work, ["--cache", space.directory("cache"), "--dir", mount.path,
+                                           "--stable", mount.path / "samples"])
+
+
 WAYS: dict[str, tuple[str, Callable[[Workspace, SlowMount, Workload], float]]] = {
     "memory": ("In memory", in_memory),
     "direct": ("Direct", direct),
@@ -81,4 +86,5 @@ WAYS: dict[str, tuple[str, Callable[[Workspace, SlowMount, Workload], float]]] =
     "stable": ("Sea, stable", stable),
     "empty-cache": ("Sea, empty cache", empty_cache),
     "cached": ("Sea, cached", cached),
+    "stable-cached": ("Sea, cached and stable", stable_and_cached),
 }

@@ -1,6 +1,7 @@
 #include "uring_flusher/flush/conflicts.h"
 
 #include "support/log.h"
+#include "table/areas.h"
 #include "uring_flusher/common/flush_status.h"
 #include "view/lookup_history.h"
 
@@ -48,6 +49,7 @@ bool have_same_target(At first, At second) {
 }
 
 Reliance read_reliance(const view::Table& table, const Entry& entry) {
+  if (view::is_stable(table, entry)) return Reliance::none;
   const Local& local = table[entry.local];
   if (local.source.is_touched() || (entry.on_base != Kind::none && entry.was_read)) return Reliance::built_on;
   const bool is_own_version = entry.state.is_flushed() && !local.content.is_truncated();
