@@ -272,8 +272,9 @@ class Bench:
         environment = {"PATH": "/usr/bin:/bin", "SEA_SOAK": str(self.root), "SEA_ENGINE": engine, "SEA_PATIENCE": "10s"}
         with open(self.root / "messages", "ab") as messages:
             self.started.append(subprocess.Popen(
-                [str(self.sea), *arguments], cwd=self.root, env=environment, stdin=subprocess.DEVNULL, stderr=messages,
-                user=self.user, group=self.user, extra_groups=[] if self.user else None, start_new_session=True))
+                [str(self.sea), *arguments], cwd=self.root, env=environment, stdin=subprocess.DEVNULL, stdout=messages,
+                stderr=messages, user=self.user, group=self.user,
+                extra_groups=[] if self.user else None, start_new_session=True))
         return self.started[-1]
 
     def processes(self, only_sea: bool = False) -> list[int]:

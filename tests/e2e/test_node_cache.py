@@ -118,3 +118,12 @@ def test_directory_that_another_user_has_planted_is_not_used(rig):
     os.chown(planted, OTHER_USER, OTHER_USER)
     job = rig.start_sea(READ, arguments=["--cache", rig.disk]).wait()
     assert "not yours alone" in job.err and not list(planted.iterdir())
+
+
+def test_neither_status_nor_a_size_without_its_unit_empties_it(rig):
+    rig.make_slow()
+    put_data(rig)
+    run(rig)
+    rig.run(["sea", "cache", "status", "--cache", f"{rig.disk}:64K"])
+    refused = rig.start_sea("true", arguments=["--cache", f"{rig.disk}:200"]).wait(125)
+    assert "such as 512M" in refused.err and len(entries(rig)) == 40

@@ -138,3 +138,11 @@ def test_summary_names_another_network_mount_that_the_job_used(rig):
     rig.make_slow()
     job = rig.start_sea(f"for n in $(seq 30); do echo > {rig.base}/$n; done", cwd=rig.outside).wait()
     assert f"--dir {rig.base}" in job.err and job.stats["other_network_mounts"][0]["path"] == str(rig.base)
+
+
+def test_another_nodes_change_of_mode_shows_even_if_the_client_keeps_the_old_ctime(rig):
+    rig.make_slow()
+    file = rig.put("f", "text\n")
+    job = rig.start_sea("sleep 0.05; cat f; pause; sleep 3; stat -c %a f").reach_pause()
+    file.chmod(0o600)
+    assert job.resume().wait().out == "text\n600\n"

@@ -91,6 +91,10 @@ PROGRAM = r"""#include <stdio.h>
 #include <unistd.h>
 int main(int count, char** words) {
   char name[16] = "", self[999] = "";
+  extern char** environ;
+  char** after = environ;
+  while (*after++) continue;
+  if (*after == NULL) return 99;  // the auxiliary vector should be here
   prctl(PR_GET_NAME, name);
   readlink("/proc/self/exe", self, sizeof self);
   printf("%s %s %s %s %p\n", words[0], name, self, (char*)getauxval(AT_EXECFN), getenv("SEA_EXECUTED"));
@@ -129,3 +133,38 @@ def test_second_run_fetches_only_the_parts_of_a_large_library_that_the_first_use
     before = slow["bytes_read"]
     second = rig.start_sea(job).wait()
     assert second.stats["saved"]["ranges"]["files"] == 1 and slow["bytes_read"] - before < 20 << 20
+
+
+TREE_CHANGES = {
+    "moved-into-the-base": 'mv build/lib "$OUTSIDE/lib"; cat "$OUTSIDE/lib/a.py"',
+    "parent-moved": "mv build old; cat old/lib/a.py",
+    "removed": "rm -r build",
+    "replaced": "rm build/lib/a.py; mkdir stage; mv -T stage build/lib",
+    "relinked-by-another-node": "pause; sleep 3",
+}
+
+
+@pytest.mark.parametrize("change", TREE_CHANGES)
+def test_tree_can_be_moved_or_removed_and_the_run_goes_on_caching(rig, change):
+    rig.make_slow()
+    rig.put("build/lib/a.py", "old\n")
+    script = f"""cd {rig.base}; cat build/lib/a.py; {TREE_CHANGES[change]}
+                 mkdir -p build/lib; echo new > build/lib/b.py; cat build/lib/b.py; echo x > "$OUTSIDE/late" """
+    job = rig.start_sea(script, cwd=rig.outside, env={"PYTHONPATH": f"{rig.base}/build/lib"})
+    if "pause" in script:
+        job.reach_pause()
+        rig.shell("mv build/lib build/v1; mkdir build/v2; ln -s v2 build/lib")
+        job.resume()
+    assert job.wait().out.endswith("old\nnew\n") and job.stats["software_trees"]
+    assert job.stats["files_created"] >= 1 and (rig.backing / "build/lib/b.py").read_text() == "new\n"
+
+
+def test_data_on_a_search_path_is_read_afresh_and_so_is_code_that_was_already_open_to_write(rig):
+    rig.make_slow()
+    rig.put("project/counter", "1\n")
+    rig.put("project/made.py", "old\n")
+    script = f"""cd {rig.base}/project; exec 3>> made.py; export PYTHONPATH=$PWD
+                 cat counter made.py; pause; echo new >&3; cat counter made.py"""
+    job = rig.start_sea(script, cwd=rig.outside).reach_pause()
+    rig.shell("echo 2 > project/counter")
+    assert job.resume().wait().out == "1\nold\n2\nold\nnew\n" and job.stats["software_trees"]

@@ -52,6 +52,7 @@ AFTERWARDS = {
     "lock": "flock 3; flock -n f true || echo held", "time": "touch -d 2001-02-03 f; stat -c %y f",
     "directory": "cd ..; mv d e; cd e",
     "by-descriptor": "python3 -c 'import os; os.ftruncate(3, 1); os.fchmod(3, 0o640)'",
+    "not-this-time": "python3 -c 'import os; os.pwritev(3, [b\"X\"], 0, 0x20)' 2> /dev/null",
     "no-more-appending": "python3 -c 'import fcntl, os; fcntl.fcntl(3, fcntl.F_SETFL, 0); os.pwrite(3, b\"X\", 0)'",
 }
 OPENINGS = {"new": ("exec 3>> f", []), "old": ("exec 3>> f", []), "patched": ("exec 3<> f", STABLE)}
@@ -90,7 +91,8 @@ def test_appends_that_the_base_refused_arrive_once(rig):
     assert text_of(rig.backing / "log") == "old\none\ntwo\n"
 
 
-def test_recovery_sends_only_what_the_base_lacks(rig):
+@pytest.mark.parametrize("is_run_again", [False, True])
+def test_recovery_sends_only_what_the_base_lacks_and_spares_newer_work(rig, is_run_again):
     slow = rig.make_slow()
     rig.put("log", "old\n")
     rig.put("table", "." * 9)
@@ -101,9 +103,36 @@ def test_recovery_sends_only_what_the_base_lacks(rig):
     job.resume().reach_pause()
     rig.kill_everything()
     slow["write_errno"] = 0
-    rig.shell("echo other >> log; printf Y | dd of=table bs=1 seek=8 conv=notrunc status=none")
+    rig.shell("echo other >> log" + "; printf Y | dd of=table bs=1 seek=8 conv=notrunc status=none" * is_run_again)
     rig.recover()
-    assert (text_of(rig.backing / "log"), text_of(rig.backing / "table")) == ("old\none\nother\ntwo\n", "X.......Y")
+    assert text_of(rig.backing / "log") == "old\none\nother\ntwo\n"
+    tables = [path.read_text() for path in sorted(rig.backing.glob("table*"))]
+    assert tables == ["........Y"] * is_run_again + ["X........"]
+
+
+def test_log_can_be_copied_as_the_first_thing_after_an_append(rig):
+    rig.make_slow()
+    rig.put("d/log", "old\n")
+    assert rig.start_sea("echo a >> d/log; cp d/log copy; cat copy").wait().out == "old\na\n"
+
+
+def test_log_that_was_truncated_does_not_overwrite_another_nodes_lines(rig):
+    rig.make_slow()
+    job = rig.start_sea("exec 3>> log; : > log; pause; echo b >&3").reach_pause()
+    rig.shell("echo other >> log")
+    job.resume().wait()
+    assert sorted("".join(path.read_text() for path in rig.backing.glob("log*")).split()) == ["b", "other"]
+
+
+@pytest.mark.parametrize("arguments", [[], STABLE], ids=["shared", "stable"])
+def test_list_that_is_read_and_extended_by_turns_is_not_sent_each_time(rig, arguments):
+    slow = rig.make_slow()
+    script = "for n in $(seq 60); do echo $n >> {0}; wc -l {0}; done"
+    rig.shell(script.format("direct"))
+    direct = slow["requests"]
+    rig.start_sea(script.format("list"), arguments=arguments).wait()
+    assert text_of(rig.backing / "list") == text_of(rig.backing / "direct")
+    assert slow["requests"] - direct < direct * (0.5 if arguments else 1.25)
 
 
 def test_log_that_is_larger_than_the_tier_keeps_all_its_bytes(rig):

@@ -94,8 +94,9 @@ Task<Failure> Flusher::send_update(Snapshot& snapshot, bool unchanged) {
   co_return failure_at(table, step, name);
 }
 
-// The file that was being patched has gone from the base. The local one is all that is left of it, so it becomes an
-// ordinary file that the job has built on what the name held, and is set aside if the name is taken.
+// The file that was being patched has gone from the base, or has become another. The local one is all that is left of
+// it, so it becomes an ordinary file that the job has built on what the name held, and is set aside if the name is
+// taken.
 bool Flusher::keep_as_whole_file(const Snapshot& snapshot) {
   Transaction tx{context_.table};
   if (!tx.table().alive(snapshot.handle) || !tx[snapshot.handle.ref].update) return false;

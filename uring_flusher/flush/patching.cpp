@@ -95,16 +95,47 @@ struct Sender {
     return deliver(stretch);
   }
 
-  [[nodiscard]] long complete_attempt() const {
+  // Empty if there is none, or it was never saved whole and so never begun.
+  [[nodiscard]] Stretch read_attempt() const {
     const std::string saved = read_file(attempt.c_str()).value_or("");
     std::array<int64_t, 2> head{};
-    if (saved.size() <= sizeof head) return 0;
+    if (saved.size() <= sizeof head) return {};
     std::memcpy(head.data(), saved.data(), sizeof head);
-    Stretch stretch{head[0], saved.substr(sizeof head)};
-    if (std::ssize(stretch.now) != head[1]) return 0;
-    if (const int error = read_at(original, stretch.offset, head[1], stretch.before)) return error;
+    return static_cast<int64_t>(saved.size() - sizeof head) == head[1] ? Stretch{head[0], saved.substr(sizeof head)}
+                                                                       : Stretch{};
+  }
+
+  [[nodiscard]] long complete_attempt() const {
+    Stretch stretch = read_attempt();
+    if (stretch.now.empty()) return 0;
+    if (const int error = read_at(original, stretch.offset, std::ssize(stretch.now), stretch.before)) return error;
     stretch.before.resize(stretch.now.size());
     return deliver(stretch);
+  }
+
+  // Since the run died, the job may have been run again. Its changes must not be mixed into that newer work.
+  // Gives kPatchedFileIsGone if there are any to send and the base has a byte that the dead run did not put there.
+  [[nodiscard]] long check_untouched(int local, int64_t size) const {
+    const Stretch tried = read_attempt();
+    const long was = sys::seek(original, 0, SEEK_END);
+    const long is = sys::seek(base, 0, SEEK_END);
+    if (was < 0 || is < 0) return std::min(was, is);
+    bool has_changes = size != was || !tried.now.empty();
+    bool is_touched = is < std::min<int64_t>(was, size);
+    std::string there;
+    for (int64_t offset = 0; offset < std::max<int64_t>(is, size) && !(has_changes && is_touched); offset += kStep) {
+      Stretch stretch{offset};
+      if (const int error =
+              std::min({read_at(local, offset, kStep, stretch.now), read_at(original, offset, kStep, stretch.before),
+                        read_at(base, offset, kStep, there)}))
+        return error;
+      has_changes |= stretch.now != stretch.before;
+      stretch.before.resize(there.size());
+      const std::string_view sent = tried.offset == offset ? std::string_view{tried.now} : "";
+      for (size_t at = 0; at < there.size() && !is_touched; ++at)
+        is_touched = there[at] != stretch.before[at] && (at >= sent.size() || there[at] != sent[at]);
+    }
+    return !is_touched ? 0 : has_changes ? kPatchedFileIsGone : 0;
   }
 
   [[nodiscard]] long deliver(const Stretch& stretch) const {
@@ -142,9 +173,13 @@ Task<StepResult> send_patches(Context& context, Directories& directories, Snapsh
   if (step.result == -ENOENT || (!step.failed() && file.is_shared() && file.before().st_ino != inode)) {
     step = {kPatchedFileIsGone, "update"};
   }
-  const Sender sender{file.fd(), original.get(), is_stable, path << ".attempt"};
+  // The promise held only during the run.
+  const Sender sender{file.fd(), original.get(), is_stable && !context.recovering, path << ".attempt"};
   if (!step.failed()) {
-    const long completed = co_await context.loop.call("write", [&] { return sender.complete_attempt(); });
+    const long completed = co_await context.loop.call("write", [&] {
+      const long untouched = context.recovering ? sender.check_untouched(snapshot.source.get(), size) : 0;
+      return untouched < 0 ? untouched : sender.complete_attempt();
+    });
     step = {completed, "write"};
   }
   for (int64_t offset = 0; offset < size && !step.failed(); offset += kStep) {

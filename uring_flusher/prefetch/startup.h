@@ -10,8 +10,9 @@ namespace sea::mover {
 struct StartupStep {
   // Stored in the history: never change a letter.
   enum Kind : char {
-    tree = 't',       // a directory that the job's software is in
-    directory = 'd',  // one that was listed
+    tree = 't',         // an installation that the job's software is in
+    search_path = 's',  // a directory that may hold data beside software
+    directory = 'd',    // one that was listed
     file = 'f',
     loaded = 'l',  // a program or a library that was mapped before Sea could give it a copy
   };
@@ -20,7 +21,8 @@ struct StartupStep {
   std::vector<uint32_t> ranges{};  // of a large library, the parts that were used: starts and ends in kibibytes
   bool is_paged_in = false;        // it was mapped from the base, so the page cache shows those parts; not stored
 
-  auto operator<=>(const StartupStep&) const = default;
+  auto operator<=>(const StartupStep&) const =
+      default;  // NOLINT(modernize-use-nullptr): Clang 14 sees a 0 in the default
 };
 
 // In the order in which the job came to them.

@@ -5,18 +5,10 @@
 #include "table/changes.h"
 
 namespace sea::mover {
-namespace {
-
-// Code, wherever it is. Formats that hold data just as often, such as .rds and .json, count only inside a tree.
-constexpr std::array<std::string_view, 12> kCodeEndings{".py", ".pyc", ".pth", ".rdb", ".rdx",   ".jl",
-                                                        ".ji", ".pm",  ".rb",  ".jar", ".class", ".node"};
-
-}  // namespace
 
 bool StartupReplay::is_software(const std::string& path) const {
   return std::ranges::any_of(trees_, [&](const std::string& tree) { return is_within(path, tree); }) ||
-         view::is_library_name(last_component(path)) ||
-         std::ranges::any_of(kCodeEndings, [&](std::string_view ending) { return path.ends_with(ending); });
+         view::is_code_name(last_component(path));
 }
 
 void StartupReplay::note(StartupStep step) {
@@ -122,7 +114,7 @@ Task<> StartupReplay::replay(Startup earlier) {
     return step.kind != StartupStep::file && step.kind != StartupStep::loaded;
   });
   // The parts of large libraries take longest, and nothing else can be imported meanwhile.
-  std::ranges::stable_partition(earlier, [](const StartupStep& step) { return !step.ranges.empty(); });
+  std::stable_partition(earlier.begin(), earlier.end(), [](const StartupStep& step) { return !step.ranges.empty(); });
   earlier_ = std::move(earlier);
   auto replay_at = [&](size_t index) -> Task<> {
     if (!fetcher_.stopped()) co_await replay_file(earlier_[index]);

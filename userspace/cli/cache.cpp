@@ -108,7 +108,8 @@ int cache_command(const Words& words, const std::string& named, bool as_json) {
                                    : "sea cache " + action + " takes no path; name the cache with --cache DIR"};
   const run::CacheChoice choice = run::choose_cache(named, action == "warm");
   if (choice.path.empty()) throw Refusal{"no cache is named; add --cache DIR, or set SEA_CACHE"};
-  NodeCache cache{choice.path, choice.size};
+  // A smaller size would remove files, which nobody expects of `status`.
+  NodeCache cache{choice.path, action == "status" ? 0 : choice.size};
   const std::string directory = printable(NodeCache::directory_in(choice.path));
   Json document{{"version", kDocumentVersion}, {"directory", directory}};
   if (action == "warm") return warm(cache, {words.begin() + 1, words.end()}, as_json, document);

@@ -64,8 +64,10 @@ void apply_policy(const policy::Policy& parsed, const Words& command, run::RunDe
       parsed.prefetch.automatic.value_or(description.reads_ahead && parsed.prefetches_automatically());
   description.has_direct_rule = std::any_of(parsed.rules.begin(), parsed.rules.end(),
                                             [](const policy::Rule& rule) { return rule.action == Action::direct; });
+  // Whoever names a cache wants it used.
+  description.keeps_reads =
+      description.treats_all_as_slow || parsed.prefetch.automatic.value_or(description.keeps_reads);
   description.treats_all_as_slow |= parsed.prefetch.automatic.value_or(false);
-  description.keeps_reads = parsed.prefetch.automatic.value_or(description.keeps_reads);
   description.has_stable_rule = std::ranges::any_of(parsed.rules, &policy::Rule::stable);
   description.has_leave_rule = std::ranges::count(parsed.rules, Action::leave, &policy::Rule::action) > 0;
   description.has_pack_rule = std::ranges::count(parsed.rules, Action::pack, &policy::Rule::action) > 0;

@@ -7,6 +7,7 @@
 #include "run/tiers/run_directory.h"
 #include "support/files.h"
 #include "support/log.h"
+#include "support/open_files.h"
 #include "support/processes.h"
 #include "support/text.h"
 #include "table/areas.h"
@@ -97,7 +98,13 @@ Task<> SoftwareTrees::add(Place place, bool is_in_use) {
   co_await mover_.loop().call_locally("find software", [&] {
     std::error_code error;
     if (is_on_network(place.path) && fs::is_directory(place.path, error)) path = fs::canonical(place.path, error);
-    if (!path.empty()) root = describe_root(path);
+    if (path.empty() || is_in_view(table_, path)) return 0;
+    root = describe_root(path);
+    root.may_hold_data = !place.is_installation;
+    // The view has not seen the job open these.
+    for (const auto& [file, holders] : find_holders({path}, false)) {
+      if (std::ranges::any_of(holders, &Holder::writes)) table_.header().changed_inodes.add(file.second);
+    }
     return 0;
   });
   if (path.empty()) co_return {};
@@ -106,7 +113,7 @@ Task<> SoftwareTrees::add(Place place, bool is_in_use) {
   const auto trees = view::roots_of(table_).subspan(table_.settings().base_count);
   const bool is_tree = std::ranges::any_of(trees, [&](const view::Base& tree) { return table_[tree.path] == path; });
   if (is_in_use && (is_tree || (place.is_installation && is_in_view(table_, path))))
-    mover_.prefetcher().startup().note({StartupStep::tree, path});
+    mover_.prefetcher().startup().note({place.is_installation ? StartupStep::tree : StartupStep::search_path, path});
   co_return {};
 }
 
@@ -135,8 +142,8 @@ Task<mover::Failure> SoftwareTrees::survey(pid_t process, std::string program) {
 
 Task<> SoftwareTrees::replay(mover::Startup earlier) {
   for (const StartupStep& step : earlier) {
-    const Place place{step.path, true};
-    if (step.kind == StartupStep::tree) co_await add(place, false);
+    const Place place{step.path, step.kind == StartupStep::tree};
+    if (place.is_installation || step.kind == StartupStep::search_path) co_await add(place, false);
   }
   co_await mover_.prefetcher().startup().replay(std::move(earlier));
   co_return {};

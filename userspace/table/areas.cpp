@@ -1,6 +1,7 @@
 #include "table/areas.h"
 
 #include "support/pooled.h"
+#include "table/changes.h"
 #include "table/rules.h"
 #include "table/tree.h"
 
@@ -15,6 +16,18 @@ const Base* root_on(const Table& table, uint64_t device) {
 bool is_in_software_tree(const Table& table, Ref<Entry> entry) {
   const uint32_t bases = table.settings().base_count;
   return roots_of(table).size() > bases && base_of(table, entry) >= bases;
+}
+
+bool is_code_name(std::string_view name) {
+  constexpr std::array<std::string_view, 15> kEndings{".py", ".pyc", ".pth",   ".rdb",  ".rdx", ".jl", ".ji", ".pm",
+                                                      ".rb", ".jar", ".class", ".node", ".js",  ".m",  ".tcl"};
+  return is_library_name(name) ||
+         std::ranges::any_of(kEndings, [&](std::string_view ending) { return name.ends_with(ending); });
+}
+
+bool is_data_beside_software(const Table& table, const Entry& entry) {
+  return is_in_software_tree(table, entry.parent) &&
+         table.settings().bases[base_of(table, entry.parent)].may_hold_data && !is_code_name(table[entry.name]);
 }
 
 bool is_only_read(const Table& table, Ref<Entry> directory, std::string_view name) {

@@ -16,6 +16,11 @@ inline std::span<const Base> roots_of(const Table& table) {
 const Base* root_on(const Table& table, uint64_t device);
 
 bool is_in_software_tree(const Table& table, Ref<Entry> entry);
+// Code, wherever it is. Formats that hold data just as often, such as .rds and .json, are not.
+bool is_code_name(std::string_view name);
+// Whether this is a data file in a directory that is a tree only because a search path names it. Tasks may share such a
+// file, and its user has not asked Sea to manage it.
+bool is_data_beside_software(const Table& table, const Entry& entry);
 // Whether Sea may speed up only the reading of this name: it is in a software tree, or is one of the user's dot files.
 bool is_only_read(const Table& table, Ref<Entry> directory, std::string_view name);
 

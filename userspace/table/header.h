@@ -46,6 +46,11 @@ struct Base {
   bool is_slow;  // or the user has asked for copies all the same
   bool is_fuse;
   bool runs_programs;  // it is not mounted noexec
+  // The rest concern software trees.
+  bool may_hold_data;  // it is not an installation
+  bool is_retired;     // its path leads elsewhere now, so the view leaves it alone
+  uint64_t inode;
+  Nanoseconds checked_at;
 };
 
 struct Tier {
@@ -391,6 +396,8 @@ struct Header {
   KeyFilter missed_names;                                       // see view/lookup_history.h
   KeyFilter changed_inodes;  // of the base's files that the job has changed or locked
   KeyFilter locked_inodes;
+  KeyFilter settled_once;  // of updates that the job has read back
+  KeyFilter settled_twice;
   std::array<Ref<Local>, 4096> copies_by_inode;                 // see copies.h
   std::array<std::atomic<uint64_t>, 2048> bytes_read_by_inode;  // see view/usage.h
   std::array<std::atomic<uint64_t>, 256> surveyed_programs;     // see view/software.h

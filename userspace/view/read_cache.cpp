@@ -68,6 +68,10 @@ Result open_copy(Location& at, int flags, RequestType request) {
   Table& table = at.table;
   // Only the base can say whether this user may keep its access time.
   if ((flags & O_NOATIME) != 0) return kUseBase;
+  // A program may ask for this in order to see other nodes' writes at once.
+  if ((flags & O_DIRECT) != 0 && (!at.node.cache_file || cache_file_at(at).source.is_speculative()) &&
+      !table.read([&] { return is_stable(table, at.parent.ref, at.name()); }))
+    return kUseBase;
   if (table.read([&] { return is_worth_asking_for(at); }) && mover_is_alive(table)) {
     ask(table, request, at.node.entry);
     if (!table.read([&] { return at.still_holds(); })) return kRetry;
@@ -282,7 +286,7 @@ Fd open_original(Table& table, int fd, int protection, int flags) {
 bool may_be_cached(const Table& table, const Entry& entry) {
   return entry.on_base == Kind::file && !entry.local && !entry.state.is_tombstone() && !entry.origin.is_created() &&
          !entry.use.is_altered() && !entry.state.is_archive() && !entry.change.in_doubt() && !entry.lock.is_held() &&
-         !table.state().writes_through() && !is_in_earshot(table, entry) &&
+         !table.state().writes_through() && !is_in_earshot(table, entry) && !is_data_beside_software(table, entry) &&
          !table.header().changed_inodes.may_have(entry.version.inode) &&
          !(table.settings().has_direct_rule && action_at(table, entry.parent, table[entry.name]) == Action::direct);
 }

@@ -64,7 +64,8 @@ constexpr const char* kShell = "/bin/sh";
       return sys::call(SYS_execve, real.path, real.arguments, complete);
     });
   });
-  return result == -ENOENT || result == -ETXTBSY ? std::nullopt : result;
+  const long error = -result.value_or(0);
+  return error == ENOENT || error == ETXTBSY ? std::nullopt : result;
 }
 
 [[gnu::hot]] long exec_by_name(view::Table& table, const view::Execution& wanted) {

@@ -151,6 +151,12 @@ using Remap = void*(void*, size_t, size_t, int, ...);
 
 off_t advanced(off_t offset, size_t done) { return offset < 0 ? offset : offset + static_cast<off_t>(done); }
 
+// A file that gathers appends cannot take a write anywhere else.
+void before_writing_with(int fd, int flags) {
+  constexpr int kNoAppend = 0x20;  // RWF_NOAPPEND, which older headers lack
+  if ((flags & kNoAppend) != 0) calls::before_setting_flags(fd, F_SETFL, 0);
+}
+
 }  // namespace
 
 void before_write(int fd, size_t size) {
@@ -198,6 +204,7 @@ SEA_WRAP(ssize_t, pwritev, (int fd, const iovec* parts, int count, off_t offset)
 SEA_ALIAS(pwritev64, pwritev);
 
 SEA_WRAP(ssize_t, pwritev2, (int fd, const iovec* parts, int count, off_t offset, int flags)) {
+  before_writing_with(fd, flags);
   return write_parts(fd, parts, count, [&](const iovec* rest, int left, size_t done) {
     return call_next<"pwritev2", ssize_t>(fd, rest, left, advanced(offset, done), flags);
   });
@@ -221,6 +228,7 @@ Handled calls::transfer(long number, const Words& word) {
   const bool copies = call.kind == syscalls::Kind::splice;
   const int in = word[call.subject.descriptor];
   const int out = copies ? static_cast<int>(word[call.target.descriptor]) : in;
+  if (number == SYS_pwritev2) before_writing_with(out, word[5]);
   before_use();
   if (!is_in_tier(out) && !(copies && is_in_tier(in))) return std::nullopt;
   const auto write = [&](const void* data, size_t size, size_t done) {

@@ -97,6 +97,7 @@ Handled calls::unlink(At path, int flags) {
       path, Follow::never,
       [&](Location& at) -> view::Result {
         if (flags == 0) return view::remove_file(at);
+        if (at.retire_trees()) return view::kRetry;
         if (at.is_mount_point()) return sys::unlink(path.dir, path.path, flags);
         if (!at.holds_a_base() && !at.is_bound()) return view::remove_directory(at);
         const view::Result error = view::check_empty(at);
@@ -109,6 +110,7 @@ Handled calls::rename(At from, At to, unsigned flags) {
   view::Table* run = current_run();
   if (run == nullptr) return std::nullopt;
   return view::with_locations(*run, from, Follow::never, to, [&](Location& source, Location& target) -> view::Result {
+    if (source.retire_trees() || target.retire_trees()) return view::kRetry;
     if (is_running(*run) && source.holds_a_base() && !target.managed) return stop_caching(*run);
     if (source.is_mount_point() || target.is_mount_point())
       return sys::rename(from.dir, from.path, to.dir, to.path, flags);

@@ -98,7 +98,7 @@ std::optional<long> execute_locally(Table& table, const Execution& wanted,
   return interpret(program, wanted, run);
 }
 
-void take_executed_name(char** environment) {
+void take_executed_name(char**& environment) {
   char** end = environment + count_of(environment);
   char** found = std::find_if(environment, end, [](std::string_view definition) {
     return starts_with(definition, kExecutedVariable) && starts_with(after(definition, kExecutedVariable.size()), "=");
@@ -110,7 +110,9 @@ void take_executed_name(char** environment) {
   if (auto* noted = reinterpret_cast<char*>(getauxval(AT_EXECFN));
       noted != nullptr && std::strlen(noted) >= std::strlen(path))
     std::memmove(noted, path, std::strlen(path) + 1);
-  std::copy(found + 1, end + 1, found);
+  // The array keeps its end, after which some programs look for the auxiliary vector.
+  std::rotate(environment, found, found + 1);
+  ++environment;
 }
 
 }  // namespace sea::view

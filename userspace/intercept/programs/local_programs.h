@@ -21,6 +21,6 @@ inline bool is_system_program(std::string_view path) {
 std::optional<long> execute_locally(Table& table, const Execution& wanted, FunctionRef<long(const Execution&)> execute);
 
 // For the new program, as it starts.
-void take_executed_name(char** environment);
+void take_executed_name(char**& environment);
 
 }  // namespace sea::view

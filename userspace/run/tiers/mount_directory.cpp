@@ -32,7 +32,7 @@ MountDirectory::MountDirectory(const std::string& named, const std::vector<std::
                                const std::vector<TierChoice>& tiers) {
   if (named.empty()) return;
   const std::string subject = "the mount directory " + shell_word(named);
-  if (bases.size() != 1) throw Refusal{subject + " can show only one base; give one --dir"};
+  if (bases.size() != 1) throw Refusal{subject + " can show only one base; give one --dir, which names a directory"};
   std::error_code error;
   const std::string path = fs::canonical(named, error);
   if (!error && !fs::is_directory(path, error)) error = std::make_error_code(std::errc::not_a_directory);

@@ -135,9 +135,10 @@ CacheChoice choose_cache(const std::string& option, bool creates) {
                         !std::filesystem::is_directory(named, error);
   const std::string directory = has_size ? named.substr(0, colon) : named;
   const auto size = static_cast<int64_t>(has_size ? parse_size(named.substr(colon + 1)).value_or(0) : 0);
-  if (has_size && size == 0)
+  // A forgotten unit would empty the cache.
+  if (has_size && size < 64 << 10)
     throw Refusal{source + " " + shell_word(named) + ": '" + printable(named.substr(colon + 1)) +
-                  "' is not a size above zero; write one such as 512M or 20G"};
+                  "' is not a size of at least 64K; write one such as 512M or 20G"};
   if (!has_size && parse_size(named) && !std::filesystem::is_directory(named, error))
     throw Refusal{source + " " + shell_word(named) +
                   ": name a directory before the size, as in /tmp:" + printable(named)};

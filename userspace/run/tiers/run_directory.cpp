@@ -325,7 +325,9 @@ view::Base describe_root(const std::string& path) {
           .mount_id = holding != nullptr ? holding->id : 0,
           .is_slow = file_system_at(path).value_or(FileSystem{}).medium == Medium::network,
           .is_fuse = kind.f_type == FUSE_SUPER_MAGIC,
-          .runs_programs = (kind.f_flags & ST_NOEXEC) == 0};
+          .runs_programs = (kind.f_flags & ST_NOEXEC) == 0,
+          .inode = status.st_ino,
+          .checked_at = sys::now()};
 }
 
 // The manifest comes first, so that a recovery knows every root that the journal speaks of.

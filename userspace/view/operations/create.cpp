@@ -66,7 +66,8 @@ Ref<Entry> record_new_local(Transaction& tx, Location& at, const NewLocal& wante
                             const struct stat& status) {
   const Ref<Local> local = file.local.ref;
   describe_local(tx, file, at.parent.ref, status);
-  if (wanted.replaces != nullptr) tx.edit(local).shown.inode = shown_inode(tx.table(), Identity::of(*wanted.replaces));
+  if (wanted.replaces != nullptr)
+    tx.edit(local).shown = {wanted.replaces->st_dev, shown_inode(tx.table(), Identity::of(*wanted.replaces))};
   const Ref<Entry> entry = find_or_add(tx, at.parent.ref, at.name());
   if (!tx[entry].may_be_on_base()) tx.edit(entry).checked_at = std::min(at.node.as_of, tx.now());
   const auto begin_gathering = [&] {
@@ -129,6 +130,10 @@ Result obstacle_to_creating(Transaction& tx, const Location& at, const NewLocal&
     busy = table.handle(existing);
     return kRetry;
   }
+  // A process has died meanwhile in the middle of making this name on the base.
+  if (existing && tx[existing].checked_at == 0 && table.state().distrust_before >= at.fresh.call_start &&
+      !table.state().writes_through())
+    return kRetry;
   if (table.state().phase == Phase::over || (table.state().writes_through() && !wanted.existing_tier)) return kUseBase;
   if (is_watched(at) && !wanted.existing_tier && wanted.replaces == nullptr) return kUseBase;
   if (wanted.replaces != nullptr && tx[existing].use.is_opened()) return kUseBase;

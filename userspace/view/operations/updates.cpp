@@ -7,6 +7,7 @@
 #include "table/inode_map.h"
 #include "table/rules.h"
 #include "view/clients.h"
+#include "view/lookup_history.h"
 #include "view/migration/descriptor_swap.h"
 #include "view/migration/descriptors.h"
 #include "view/operations/create.h"
@@ -139,6 +140,8 @@ bool take_over(Table& table, Handle<Local> handle) {
   Local& local = tx.edit(handle.ref);
   tx.release(std::exchange(local.update, {}));
   local.source.take_over();
+  // Other nodes may be about to append to a file of this name, and the flush must then keep theirs too.
+  note_miss(table, tx[name.name]);
   mark_dirty(tx, handle.ref, Change::data);
   return true;
 }
@@ -151,6 +154,13 @@ Result send_to_base(Table& table, Handle<Entry> entry, Handle<Local> local) {
   if (!table.alive(local) || !tx[local.ref].update) return kRetry;
   tx.edit(tx[local.ref].update).is_shared = true;
   return kUseBase;
+}
+
+// The second time that the job needs an update settled for its own use, it is likely to go on so.
+void note_read_back(Table& table, Handle<Entry> entry) {
+  const uint64_t inode = table.read([&] { return table.alive(entry) ? table[entry.ref].version.inode : 0; });
+  Header& header = table.header();
+  (header.settled_once.may_have(inode) ? header.settled_twice : header.settled_once).add(inode);
 }
 
 }  // namespace
@@ -174,7 +184,10 @@ Result open_to_update(Location& at, int flags) {
   const Entry entry = table.read([&] { return table[at.node.entry.ref]; });
   const bool stable = is_stable_here(at);
   const bool has_copy = stable && at.node.cache_file && !table[at.node.cache_file.ref].source.is_filling();
-  const bool appends = only_appends(flags) && !has_copy;
+  // Each reading would cost a sending, which is dearer than an append on the base. A whole copy can serve both.
+  const bool is_read_back = table.header().settled_twice.may_have(entry.version.inode);
+  if (is_read_back && !stable) return kUseBase;
+  const bool appends = only_appends(flags) && !has_copy && !is_read_back;
   const int64_t largest = appends || has_copy ? INT64_MAX : stable ? kLargestStablePatched : kLargestPatched;
   // A lock on the base excludes other nodes, and one on a local file would not.
   if (entry.version.size > largest || entry.state.is_archive() ||
@@ -215,7 +228,9 @@ bool update_serves(const Location& at, int flags) {
 Result settle(Location& at, Intent intent) {
   if (!is_update(at)) return 0;
   if (intent == Intent::give_up && take_over(at.table, at.node.local)) return kRetry;
-  return send_to_base(at.table, at.node.entry, at.node.local);
+  const Result result = send_to_base(at.table, at.node.entry, at.node.local);
+  if (intent == Intent::use) note_read_back(at.table, at.node.entry);
+  return result;
 }
 
 Handle<Entry> settle(Table& table, int fd, DescriptorUse use) {

@@ -10,6 +10,7 @@
 #include "view/migration/descriptor_swap.h"
 #include "view/resolve/base_path.h"
 #include "view/resolve/mount.h"
+#include "view/resolve/roots.h"
 #include "view/space.h"
 #include "view/usage.h"
 #include "view/wiped_tier.h"
@@ -53,25 +54,6 @@ constinit thread_local KnownDirectory known_directory;
 constinit std::atomic<uint32_t> directory_changes{0};
 
 bool only_slashes(std::string_view text) { return text.find_first_not_of('/') == std::string_view::npos; }
-
-// A container may have something else at a software tree's path.
-std::span<const Base> visible_roots(const Table& table) {
-  return table.is_in_container() ? roots_of(table).first(table.settings().base_count) : roots_of(table);
-}
-
-const Base* base_holding(const Table& table, std::string_view path) {
-  for (const Base& base : visible_roots(table)) {
-    if (is_within(path, table[base.path])) return &base;
-  }
-  return nullptr;
-}
-
-Handle<Entry> base_rooted_at(const Table& table, std::string_view path) {
-  for (const Base& base : visible_roots(table)) {
-    if (base.path.size == path.size() && table[base.path] == path) return base.root;
-  }
-  return {};
-}
 
 bool is_mount(const Table& table, std::string_view path) {
   const Bytes mount = table.settings().mount;
@@ -175,7 +157,8 @@ Location::Walk Location::start() {
   if (given_.dir != AT_FDCWD || starts_with(rest_, "/") || fresh.since == fresh.call_start) return find_start();
   const KnownDirectory known = known_directory;
   const uint32_t changes = directory_changes;
-  const bool recent = known.changes == changes && fresh.call_start - known.found_at < KnownDirectory::kLife;
+  const bool recent = known.changes == changes && fresh.call_start - known.found_at < KnownDirectory::kLife &&
+                      known.found_at > table.state().distrust_before;
   if (recent && known.kept && table.read([&] { return is_live_directory(table, known.directory); })) {
     directory_ = known.directory;
     kernel_agrees = known.kernel_agrees;
@@ -472,9 +455,14 @@ void Location::note_missing() const {
 
 bool Location::holds_a_base() const {
   if (managed) return last == Last::root && !table[node.entry.ref].parent;
-  if (!walked_ || last != Last::root) return false;
-  return std::ranges::any_of(visible_roots(table),
-                             [&](const Base& base) { return is_within(table[base.path], outside_.view()); });
+  return walked_ && last == Last::root && has_root_within(table, outside_.view());
+}
+
+bool Location::retire_trees() {
+  if (!holds_a_base()) return false;
+  if (!managed) return retire_trees_within(table, outside_.view());
+  const Base& root = table.settings().bases[table.read([&] { return base_of(table, node.entry.ref); })];
+  return retire_trees_within(table, table[root.path]);
 }
 
 bool Location::is_bound() const {

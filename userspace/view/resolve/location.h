@@ -28,6 +28,8 @@ class Location {
   [[nodiscard]] At for_kernel() const { return kernel_agrees || managed ? given_ : At{AT_FDCWD, outside_.c_str()}; }
   // Whether this is a base's root, or a directory above one.
   [[nodiscard]] bool holds_a_base() const;
+  // The job is about to move or remove it. True if it holds software trees, so that the path must be resolved again.
+  bool retire_trees();
   // Whether the path ends at a container's bind of a part of a base.
   [[nodiscard]] bool is_mount_point() const { return managed && last == Last::root && !holds_a_base(); }
   // Whether a running container has this directory, or something in it, bound.

@@ -35,10 +35,15 @@ struct Observation {
   Version version;
   Nanoseconds at = 0;
   Nanoseconds ctime = 0;
+  mode_t mode = 0;
 
   static Observation of(const struct stat& status, Nanoseconds at) {
-    return {kind_of(status.st_mode), static_cast<uint8_t>(IFTODT(status.st_mode)), Version::of(status), at,
-            to_nanoseconds(status.st_ctim)};
+    return {kind_of(status.st_mode),
+            static_cast<uint8_t>(IFTODT(status.st_mode)),
+            Version::of(status),
+            at,
+            to_nanoseconds(status.st_ctim),
+            status.st_mode};
   }
   [[nodiscard]] bool from_listing() const { return kind != Kind::none && version.size < 0; }
 };
@@ -91,8 +96,9 @@ void adopt(Transaction& tx, Ref<Entry> ref, const Observation& seen) {
   const Local& copy = tx[entry.cache_file];
   if (!entry.cache_file || copy.source.is_filling()) {
     forget_status(tx, ref);
-  } else if (!entry.version.matches(seen.version) || seen.ctime != copy.relinked_at || copy.source.is_doubtful()) {
-    // Only the ctime shows a change of mode, or one of contents after which the times were put back.
+  } else if (!entry.version.matches(seen.version) || seen.ctime != copy.relinked_at || copy.source.is_doubtful() ||
+             (entry.status && seen.mode != tx[entry.status].mode)) {
+    // Only the ctime shows a change of contents after which the times were put back. Some clients keep an old one.
     tx.edit(entry.cache_file).source.invalidate();
   }
   if (entry.origin.is_created() && entry.use.is_written() && !entry.local && !entry.state.is_tombstone() &&
