@@ -104,6 +104,8 @@ bool Flusher::keep_as_whole_file(const Snapshot& snapshot) {
   tx.release(std::exchange(local.update, {}));
   local.source.take_over();
   tx.edit(local.first_name).was_read = true;
+  tx.edit(local.first_name).version.mtime =
+      -1;  // whatever its status says, the base's file is not the one that was known
   tx.edit(local.first_name).state.fall_behind();
   view::mark_dirty(tx, snapshot.handle.ref, view::Change::data);
   return true;

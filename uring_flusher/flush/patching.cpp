@@ -116,6 +116,7 @@ struct Sender {
   // Since the run died, the job may have been run again. Its changes must not be mixed into that newer work.
   // Gives kPatchedFileIsGone if there are any to send and the base has a byte that the dead run did not put there.
   [[nodiscard]] long check_untouched(int local, int64_t size) const {
+    sys::call(SYS_fadvise64, base, 0, 0, POSIX_FADV_DONTNEED);  // the client may still have the dead run's pages
     const Stretch tried = read_attempt();
     const long was = sys::seek(original, 0, SEEK_END);
     const long is = sys::seek(base, 0, SEEK_END);
