@@ -87,6 +87,16 @@ def test_second_run_prefetches_and_defers_what_the_first_showed(rig):
     assert not rig.sea("sleep .3; " + READ_HALF, "[flush]\n").stats["history"]["learned_policy"]
 
 
+def test_second_run_sends_no_more_short_lived_files_than_the_first(rig):
+    rig.make_slow(latency_us=200)
+    script = """for n in 1 2 3 4; do mkdir -p out/sub-$n/tmp; for m in $(seq 10); do seq 999 > out/sub-$n/tmp/$m; done
+                sleep 0.1; cat out/sub-$n/tmp/* > out/sub-$n/merged; rm -r out/sub-$n/tmp; done"""
+    for is_second in (False, True):
+        rig.shell("rm -rf out")
+        job = rig.sea(script)
+        assert job.stats["files_flushed"] == 4 and job.stats["history"]["learned_policy"] == is_second
+
+
 def test_input_fetched_by_a_remembered_policy_still_shows_another_nodes_change(rig):
     rig.make_slow()
     script = "sleep .3; cat signal > seen; pause; until grep -q go signal; do sleep .1; done"

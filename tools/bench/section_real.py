@@ -26,7 +26,7 @@ def import_torch(root: Path, settings: Settings) -> Command:
     # Python writes what byte code the environment lacks.
     subprocess.run([environment(settings) / "bin/python", "-c", "import torch"], check=True)
     subprocess.run(["cp", "-a", environment(settings), root / "env"], check=True)
-    return program("imports.sh", "torch")
+    return program("imports.sh", "python", "torch")
 
 
 def load(count: int, size: int, batch: int, root: Path, settings: Settings) -> Command:

@@ -5,6 +5,7 @@ import random
 import shutil
 import sqlite3
 import struct
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -72,12 +73,12 @@ def watched(root: Path, settings: Settings) -> Command:
 
 
 def imports(root: Path, settings: Settings) -> Command:
-    for name in ("numpy", "scipy", "pandas"):
+    for name in ("numpy", "scipy", "pandas", "pytz", "dateutil"):
         package = importlib.util.find_spec(name)
         if not package or not package.origin:
             raise Skipped(f"{name} is not installed; run tools/setup.sh bench")
         shutil.copytree(Path(package.origin).parent, root / "env" / name)
-    return program("imports.sh", "pandas", "scipy.signal", "scipy.stats")
+    return program("imports.sh", sys.executable, "pandas", "scipy.signal", "scipy.stats")
 
 
 def write_samples(root: Path, count: int, size: int) -> None:

@@ -86,6 +86,8 @@ run::Foresight take_advice(const history::HistoryClient& history_client, bool ha
     if (!description.reads_ahead) std::erase_if(fitted.rules, [](const policy::Rule& rule) { return rule.prefetch; });
     // Its rules know only the inputs of one run, so they add to the guesses.
     fitted.prefetch.automatic.reset();
+    // A run sees too little to shorten the delay, which is all that keeps short-lived files off the base.
+    fitted.flush = {};
     const bool reads_ahead = description.reads_ahead;
     apply_policy(fitted, command, description, log::debug);
     description.reads_ahead = reads_ahead;
