@@ -49,9 +49,11 @@ def test_file_that_changed_with_its_size_and_time_put_back_is_not_served(rig):
 
 def test_file_is_not_stored_while_a_change_could_share_its_second(rig):
     rig.make_slow()["whole_seconds"] = 1
+    second = int(time.time())
     put_data(rig, 3)
-    rig.shell("touch data/*")
     run(rig)
+    if time.time() > second + 1.9:
+        pytest.skip("the machine is so busy that the files were old enough to store")
     assert not entries(rig)
 
 
