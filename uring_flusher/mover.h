@@ -40,6 +40,9 @@ class Mover {
   // Notices a budget that has shrunk or a tier that has been wiped, even while the job is quiet.
   void look_after_tiers();
 
+  // Lets a test have staging directories without many files.
+  void stage_from(size_t files) { context_.fewest_to_stage = files; }
+
   // For finish() to wait on too: `find` names a file on the base that a leftover process is writing, if any.
   void watch_writers_in_place(std::function<std::string()> find) { written_in_place_ = std::move(find); }
   // Has `survey` answer for each new program of the job's: see view/software.h.
@@ -98,8 +101,7 @@ class Mover {
                        .flush_in_order = std::bind_front(&Barrier::flush_in_order, &barrier_),
                        .evict_unused = std::bind_front(&Fetcher::give_back, &prefetcher_.fetcher())}};
   Unpacker unpacker_{context_, space_};
-  BackgroundFlusher background_{context_, scheduler_, barrier_, directories_, flusher_,
-                                remover_, evictor_,   retrier_, alarm_};
+  BackgroundFlusher background_{context_, scheduler_, barrier_, flusher_, remover_, evictor_, retrier_, alarm_};
   RequestServer requests_{context_, barrier_,    scheduler_, directories_, evictor_, migrator_,
                           space_,   prefetcher_, unpacker_,  retrier_,     alarm_,   retry_timeout_};
 

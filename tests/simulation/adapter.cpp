@@ -194,6 +194,7 @@ Ending be_the_mover(const std::string& run, mover::Role role, const std::functio
   Ending ending{};
   {
     Mover mover{table, std::make_unique<SimulatedEngine>(), role};
+    mover.stage_from(1 + table.settings().run_id % 3);
     ending = work(mover);
   }
   view::resign_as_mover(table);

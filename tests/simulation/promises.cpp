@@ -253,7 +253,7 @@ void Promises::give_up_in_place(const Inode& inode) {
 void Promises::check_whole(const Inode& directory) const {
   for (const auto& [name, entry] : directory.names) {
     const Inode& inode = *entry.inode;
-    if (inode.is_directory()) check_whole(inode);
+    if (inode.is_directory() && !adapter::is_temporary_name(name)) check_whole(inode);
     if (!inode.is_file() || inode.maker != Actor::mover || inode.written_by_job || inode.is_updated ||
         adapter::is_temporary_name(name))
       continue;

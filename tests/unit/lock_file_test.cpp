@@ -39,7 +39,7 @@ class SharedName {
       co_return mover::StepResult{result};
     };
     // As a repeat, which waits only briefly for a holder.
-    return loop.run(mover::with_lock_file(loop, directory, name_, copy, true, rename)).result;
+    return loop.run(mover::with_lock_file(loop, directory, mover::lock_key(name_), copy, true, rename)).result;
   }
 
  private:

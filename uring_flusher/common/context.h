@@ -29,6 +29,10 @@ struct Context {
   DescriptorShares shares = DescriptorShares::of_this_process();
   size_t file_warnings = 0;
   bool has_glusterfs = is_any_base_on(table, "fuse.glusterfs");
+  // Its servers can make a rename between directories under a lock on the whole file system, which all users wait for.
+  bool has_lustre = is_any_base_on(table, "lustre");
+  // For fewer files than this, a staging directory costs more than it saves.
+  size_t fewest_to_stage = 12;
 
   // This is in the table, so that the next mover and a recovery know it too.
   [[nodiscard]] view::Integrity integrity() const;

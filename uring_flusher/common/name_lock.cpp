@@ -20,26 +20,25 @@ void NameLock::release(Transaction& tx) {
   if (std::exchange(table_, nullptr) != nullptr && tx.table().alive(entry_)) tx.edit(entry_.ref).lock.release();
 }
 
+NameLock try_lock_name(view::Table& table, Handle<Entry> entry) {
+  Transaction tx{table};
+  if (!table.alive(entry) || tx[entry.ref].lock.is_held()) return {};
+  tx.edit(entry.ref).lock.acquire(view::NameLockState::kMoverSlot);
+  const Ref<Entry> parent = tx[entry.ref].parent;
+  if (parent && !view::directory_of(table, parent).has_movers_changes)
+    view::edit_directory(tx, parent).has_movers_changes = true;
+  return {table, entry};
+}
+
 Task<NameLock> lock_name(Context& context, Handle<Entry> entry) {
   view::Table& table = context.table;
   for (;;) {
-    bool job_has_it = false;
-    {
-      Transaction tx{table};
-      if (!table.alive(entry)) co_return NameLock{};
-      if (!tx[entry.ref].lock.is_held()) {
-        tx.edit(entry.ref).lock.acquire(view::NameLockState::kMoverSlot);
-        const Ref<Entry> parent = tx[entry.ref].parent;
-        if (parent && !view::directory_of(table, parent).has_movers_changes)
-          view::edit_directory(tx, parent).has_movers_changes = true;
-        break;
-      }
-      job_has_it = tx[entry.ref].lock.is_held_by_job();
-    }
+    NameLock locked = try_lock_name(table, entry);
+    if (locked || !table.read([&] { return table.alive(entry); })) co_return locked;
+    const bool job_has_it = table.read([&] { return table[entry.ref].lock.is_held_by_job(); });
     co_await context.loop.sleep(kMillisecond);
     if (job_has_it) co_await release_abandoned_locks(context);
   }
-  co_return NameLock{table, entry};
 }
 
 // On another thread, since it asks the base. There it uses the table as a process of the job would.

@@ -22,6 +22,8 @@ class [[nodiscard]] NameLock {
   Handle<Entry> entry_;
 };
 
+// False too if someone else has it.
+NameLock try_lock_name(view::Table& table, Handle<Entry> entry);
 Task<NameLock> lock_name(Context& context, Handle<Entry> entry);
 
 // Finds out what became of the changes that dead processes of the job had begun on the base, and unlocks their names.

@@ -101,7 +101,8 @@ Task<std::optional<OpenDirectory>> Directories::open_once(Handle<Entry> director
   const Nanoseconds started = sys::now();
   Fd fd;
   StepResult step{-ENOENT, "open"};
-  if (!is_new) {
+  // A new directory that was being published whole may be there, with files in it.
+  if (!is_new || (purpose == Purpose::remove && placed->entry.change.in_doubt())) {
     step.result = co_await context_.loop.open(at, kReach);
     fd = Fd{static_cast<int>(step.result)};
   }
@@ -128,60 +129,66 @@ Task<std::optional<OpenDirectory>> Directories::open_once(Handle<Entry> director
   co_return OpenDirectory{cached.fd};
 }
 
-Task<StepResult> Directories::make(Handle<Entry> directory, const Placed& placed, At at, Fd& fd) {
+Task<StepResult> Directories::make_at(Handle<Entry> directory, const Placed& placed, At at, Made& made) {
   view::Table& table = context_.table;
   Loop& loop = context_.loop;
   Metadata wanted = wanted_for(table, directory);
-  const mode_t true_mode = wanted.status.st_mode;
+  made.true_mode = wanted.status.st_mode;
   wanted.status.st_mode |= S_IRWXU;
-  Local placeholder{};
-  {
-    Transaction tx{table};
-    if (!table.alive(directory)) co_return StepResult{-ENOENT, "mkdir"};
-    tx.edit(directory.ref).change.begin_create();
-    placeholder = tx[placed.entry.local];
-  }
+  Local placeholder = table.read([&] { return table[placed.entry.local]; });
   placeholder.kind = Kind::directory;  // it has none if the base has lost it
   const bool altered = placeholder.content.changes() > 1;
   Creation creation{context_, placeholder, wanted, placed.parent};
   const Nanoseconds started = sys::now();
-  const long made = co_await creation.make_directory(at);
+  const long result = co_await creation.make_directory(at);
   if (Transaction tx{table}; table.alive(placed.parent)) note_change(tx, placed.parent.ref);  // whatever fails below
-  if (made < 0 && made != -EEXIST) co_return StepResult{made, "mkdir"};
-  const long opened = co_await loop.open(at, kReach);
-  fd = Fd{static_cast<int>(opened)};
-  if (!fd) co_return StepResult{opened, "open"};
-
+  if (result < 0 && result != -EEXIST) co_return StepResult{result, "mkdir"};
+  made.empty_at = result == 0 ? started : 0;
   // Where another node made it first the two merge, and it keeps its metadata unless this job set some.
-  const bool ours = made == 0 || placed.entry.change.in_doubt();
-  struct stat status {};
-  StepResult step{0, "stat"};
-  bool applied = false;
-  const long result = co_await loop.call("set up a directory", [&] {
-    step.result = ours ? 0 : sys::fstat(fd.get(), status);
-    applied = ours || (altered && !step.failed() && status.st_uid == geteuid());
-    if (applied) step = apply_metadata(wanted, fd.get(), creation.options(), status);
+  made.is_ours = result == 0 || placed.entry.change.in_doubt();
+  StepResult step{0, "open"};
+  step.result = co_await loop.call("set up a directory", [&]() -> long {
+    made.fd = Fd{sys::open(at.dir, at.path, kReach | O_CLOEXEC)};
+    if (!made.fd) return made.fd.get();
+    step = {made.is_ours ? 0 : sys::fstat(made.fd.get(), made.status), "stat"};
+    made.has_metadata = made.is_ours || (altered && !step.failed() && made.status.st_uid == geteuid());
+    if (made.has_metadata) step = apply_metadata(wanted, made.fd.get(), creation.options(), made.status);
     return step.result;
   });
-  if (result < 0) co_return StepResult{result, step.name};
+  co_return step;
+}
 
-  Transaction tx{table};
-  if (!table.alive(directory) || !tx.reserve()) co_return StepResult{-ENOSPC, "record"};
+bool Directories::record_made(Transaction& tx, Handle<Entry> directory, const Made& made) {
+  if (!context_.table.alive(directory) || !tx.reserve()) return false;
   view::Directory& record = view::edit_directory(tx, directory.ref);
-  const bool is_widened = applied && true_mode != wanted.status.st_mode;
+  const bool is_widened = made.has_metadata && (made.true_mode & S_IRWXU) != S_IRWXU;
   if (is_widened != record.base_mode.is_widened()) is_widened ? record.base_mode.widen() : record.base_mode.restore();
-  if (is_widened) record.mode = true_mode;
-  view::record_status(tx, directory.ref, status);
-  record.examined_at = applied ? tx.now() : 1;
-  record.examined_ctime = applied ? to_nanoseconds(status.st_ctim) : -1;
-  record.listed_at = made == 0 ? started : 0;
+  if (is_widened) record.mode = made.true_mode;
+  view::record_status(tx, directory.ref, made.status);
+  record.examined_at = made.has_metadata ? tx.now() : 1;
+  record.examined_ctime = made.has_metadata ? to_nanoseconds(made.status.st_ctim) : -1;
+  record.listed_at = made.empty_at;
   if (record.times.are_own()) record.times.change();
   Entry& entry = tx.edit(directory.ref);
   entry.change.settle();
-  ours ? entry.origin.create() : entry.origin.disown();
+  made.is_ours ? entry.origin.create() : entry.origin.disown();
   if (entry.local) tx.edit(entry.local).content.become_clean(tx[entry.local].content);
+  return true;
+}
 
-  co_return StepResult{};
+Task<StepResult> Directories::make(Handle<Entry> directory, const Placed& placed, At at, Fd& fd) {
+  view::Table& table = context_.table;
+  {
+    Transaction tx{table};
+    if (!table.alive(directory)) co_return StepResult{-ENOENT, "mkdir"};
+    tx.edit(directory.ref).change.begin_create();
+  }
+  Made made;
+  const StepResult step = co_await make_at(directory, placed, at, made);
+  fd = std::move(made.fd);
+  if (step.failed()) co_return step;
+  Transaction tx{table};
+  co_return record_made(tx, directory, made) ? StepResult{} : StepResult{-ENOSPC, "record"};
 }
 
 // The job may have died between changing a directory's mode and recording that.

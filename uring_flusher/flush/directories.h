@@ -49,6 +49,20 @@ class Directories {
   // After an error that a stale descriptor could explain.
   void close_all() { open_.clear(); }
 
+  // A directory that the mover has made on the base, or has found there.
+  struct Made {
+    Fd fd;
+    struct stat status {};
+    mode_t true_mode = 0;
+    Nanoseconds empty_at = 0;  // or 0, if it was found
+    bool is_ours = false;
+    bool has_metadata = false;  // the job's, with all its owner's permissions
+  };
+  // These three let another make a directory under a temporary name, and then rename it.
+  KeyedSemaphore::Entering keep_from_making(Handle<Entry> directory) { return semaphore_.enter(directory.serial); }
+  Task<StepResult> make_at(Handle<Entry> directory, const Placed& placed, At at, Made& made);
+  bool record_made(Transaction& tx, Handle<Entry> directory, const Made& made);
+
   // The mover has added or removed a name in it.
   void note_change(Transaction& tx, Ref<Entry> directory);
   // For a new mover: an earlier one may have died before it synced its own.

@@ -5,6 +5,7 @@
 #include "support/log.h"
 #include "table/areas.h"
 #include "uring_flusher/flush/appending.h"
+#include "uring_flusher/flush/directory_publisher.h"
 #include "uring_flusher/flush/patching.h"
 #include "view/resolve/metadata_cache.h"
 
@@ -31,6 +32,50 @@ Task<Failure> Flusher::flush(Handle<Local> local, FlushOptions options) {
       co_return error;
     }
   }
+}
+
+Task<Failure> Flusher::make_directory(Handle<Entry> directory, std::vector<Handle<Local>> files, FlushOptions options) {
+  // The nodes of a step mostly make the same directories.
+  if (!files.empty() && !context_.table.settings().spans_nodes) co_await publish_whole(directory, files, options);
+  const bool is_made = !files.empty() && context_.table.read([&] {
+    return !view::is_new_directory(context_.table, context_.table[directory.ref]);
+  });
+  if (is_made) co_return Failure{};
+  const OpenDirectory made = co_await directories_.open(directory, Directories::Purpose::itself);
+  co_return made.error;
+}
+
+// It waits for no permit while it has the directory, since the holder may be waiting for that.
+Task<> Flusher::publish_whole(Handle<Entry> directory, const std::vector<Handle<Local>>& files, FlushOptions options) {
+  std::vector<KeyedSemaphore::Permit> permits;
+  while (permits.size() < DirectoryPublisher::kWidth) {
+    std::optional<KeyedSemaphore::Permit> descriptors = under_way_.try_enter();
+    if (!descriptors) co_return {};
+    permits.push_back(std::move(*descriptors));
+  }
+  std::vector<Snapshot> snapshots;
+  snapshots.reserve(files.size());
+  for (const Handle<Local> file : files) {
+    std::optional<KeyedSemaphore::Permit> pass = files_.try_enter(file.serial);
+    if (!pass) continue;
+    permits.push_back(std::move(*pass));
+    snapshots.push_back({file, options});
+  }
+  const auto take = [&](Snapshot& snapshot) -> Task<bool> {
+    const std::optional<StepResult> taken = snapshot.take(context_.table, writers_);
+    const Local& local = snapshot.local;
+    if (!taken || taken->failed() || local.links != 1 || local.update) co_return false;
+    co_await choose_precision(snapshot);
+    co_return true;
+  };
+  DirectoryPublisher publisher{context_, directories_, temporaries_, writer_, directory, take};
+  co_await publisher.publish(snapshots);
+  for (Snapshot& snapshot : snapshots) {
+    if (!snapshot.sent) continue;
+    if (snapshot.local.kind == Kind::file) count_published(snapshot);
+    record_clean(snapshot);
+  }
+  co_return {};
 }
 
 Task<Failure> Flusher::flush_once(Snapshot& snapshot) {
@@ -158,12 +203,13 @@ void Flusher::record_clean(Snapshot& snapshot) {
   view::Table& table = context_.table;
   checkpoints_.erase(snapshot.handle.serial);
   if (!snapshot.has_writer) extendable_.erase(snapshot.handle.serial);
-  std::set<uint32_t> sent;
-  for (const Snapshot::Target& target : snapshot.targets) sent.insert(target.entry.ref.cell);
+  std::vector<uint32_t> sent;
+  for (const Snapshot::Target& target : snapshot.targets) sent.push_back(target.entry.ref.cell);
+  std::ranges::sort(sent);
   Transaction tx{table};
   if (!table.alive(snapshot.handle)) return;
   for (const Ref<Entry> name : names_of(table, snapshot.handle.ref)) {
-    if (!sent.contains(name.cell)) tx.edit(name).state.fall_behind();
+    if (!std::ranges::binary_search(sent, name.cell)) tx.edit(name).state.fall_behind();
     tx.commit();
   }
   Local& local = tx.edit(snapshot.handle.ref);

@@ -14,13 +14,17 @@ class Flusher {
   Flusher(Context& context, Directories& directories, Temporaries& temporaries, Copier& copier, WriterProbe& writers)
       : context_{context},
         directories_{directories},
+        temporaries_{temporaries},
         writers_{writers},
-        publisher_{context, directories, temporaries, copier},
+        writer_{context, copier},
+        publisher_{context, directories, temporaries, writer_},
         updater_{context, directories, copier},
         files_{context.loop},
         under_way_{context.loop, context.shares.flushes} {}
 
   Task<Failure> flush(Handle<Local> local, FlushOptions options);
+  // As many of `files` as it can go with it. Each must still be flushed, which costs nothing if it has arrived.
+  Task<Failure> make_directory(Handle<Entry> directory, std::vector<Handle<Local>> files, FlushOptions options);
   Task<Failure> try_link(Handle<Entry> from, Handle<Entry> to) { return publisher_.try_link(from, to); }
 
  private:
@@ -37,6 +41,7 @@ class Flusher {
     bool operator==(const Signature&) const = default;
   };
 
+  Task<> publish_whole(Handle<Entry> directory, const std::vector<Handle<Local>>& files, FlushOptions options);
   Task<Failure> flush_once(Snapshot& snapshot);
   Task<Failure> send_update(Snapshot& snapshot, bool unchanged);
   bool keep_as_whole_file(const Snapshot& snapshot);
@@ -46,7 +51,9 @@ class Flusher {
 
   Context& context_;
   Directories& directories_;
+  Temporaries& temporaries_;
   WriterProbe& writers_;
+  CopyWriter writer_;
   Publisher publisher_;
   Updater updater_;
   KeyedSemaphore files_;

@@ -1,17 +1,20 @@
 #include "uring_flusher/flush/lock_file.h"
 
 #include "table/temporary_names.h"
+#include "uring_flusher/flush/temporaries.h"
 
 namespace sea::mover {
 namespace {
+
+std::string fence_of(const std::string& holder) { return holder.substr(0, holder.find('/')); }
 
 // Blocks, as do those that use it. `holder` is empty if the lock is free, or names nobody.
 long read_holder(At lock, std::string& holder) {
   NameText target;
   const long size = sys::readlink(lock.dir, lock.path, target.data(), NameText::capacity() - 1);
   target.resize(std::max(size, 0L));
-  const bool is_plain = view::is_temporary_name(target.view()) && target.view().find('/') == std::string_view::npos;
-  holder = is_plain ? target.view() : std::string_view{};
+  holder = target.view();
+  if (!view::is_temporary_name(fence_of(holder))) holder.clear();
   return size >= 0 || size == -ENOENT || size == -EINVAL ? 0 : size;
 }
 
@@ -29,12 +32,14 @@ long unless_missing(long result) { return result == -ENOENT ? 0 : result; }
 long remove_lock_of(At lock, const std::string& holder) {
   std::string found;
   if (const long error = read_holder(lock, found)) return error;
-  return found == holder ? unless_missing(sys::unlink(lock.dir, lock.path)) : 0;
+  return fence_of(found) == fence_of(holder) ? unless_missing(sys::unlink(lock.dir, lock.path)) : 0;
 }
 
+// Another user's staging directory may be closed to us, and that user's holder is then not stopped.
 long break_lock(At lock, const std::string& holder) {
-  const long fenced = holder.empty() ? 0 : unless_missing(sys::unlink(lock.dir, holder.c_str()));
-  return fenced < 0 ? fenced : remove_lock_of(lock, holder);
+  const long fenced = holder.empty() ? 0 : unless_missing(remove_temporary({lock.dir, fence_of(holder).c_str()}));
+  if (fenced == -ENOTEMPTY) return 0;  // it is alive after all
+  return fenced < 0 && fenced != -EACCES ? fenced : remove_lock_of(lock, holder);
 }
 
 }  // namespace
@@ -43,33 +48,42 @@ long release_lock_file(int directory, uint64_t key, const std::string& holder) {
   return remove_lock_of({directory, view::temporary_name(key, 0).c_str()}, holder);
 }
 
-Task<StepResult> with_lock_file(Loop& loop, const OpenDirectory& directory, std::string name, std::string temporary,
-                                bool is_repeat, FunctionRef<Task<StepResult>()> rename) {
-  // It is held for two round trips, so one holder that keeps it this long has most likely died.
+Task<StepResult> LockFile::take(bool is_repeat) {
+  // It is held for a second at most, so one holder that keeps it this long has most likely died.
   const Nanoseconds longest_hold = is_repeat ? 100 * kMillisecond : 5 * kSecond;
-  const std::string lock_name{view::temporary_name(lock_key(name), 0).view()};
-  const At lock = directory.at(lock_name);
+  const std::string lock_name{view::temporary_name(key_, 0).view()};
+  const At lock = directory_.at(lock_name);
   std::string holder;
-  bool is_anonymous = false;
-  for (Backoff backoff{5 * kMillisecond, 20 * kMillisecond, longest_hold};;) {
+  for (Backoff backoff{5 * kMillisecond, kLongestPoll, longest_hold};;) {
     std::string found;
-    long result = co_await loop.call("lock", [&] {
-      const long made = make_lock(lock, temporary, is_anonymous);
+    long result = co_await loop_.call("lock", [&] {
+      const long made = make_lock(lock, holder_, is_anonymous_);
       if (made == -EEXIST) read_holder(lock, found);
       return made;
     });
-    if (result == 0 || found == temporary) break;
+    if (result == 0 || fence_of(found) == fence_of(holder_)) co_return StepResult{};
     if (std::exchange(holder, found) != found) backoff.restart_timeout();
     if (result == -EEXIST && backoff.has_timed_out())
-      result = co_await loop.call("break a lock", [&] { return break_lock(lock, holder); });
+      result = co_await loop_.call("break a lock", [&] { return break_lock(lock, holder); });
     if (result < 0 && result != -EEXIST) co_return StepResult{result, "make a lock file beside"};
-    co_await loop.sleep(backoff.next_pause());
+    co_await loop_.sleep(backoff.next_pause());
   }
-  StepResult step = co_await rename();
-  const long removed =
-      co_await loop.call("unlock", [&] { return remove_lock_of(lock, is_anonymous ? "" : temporary); });
-  if (!step.failed()) step = {removed, "remove a temporary file beside"};
-  co_return step;
+}
+
+Task<StepResult> LockFile::release() {
+  const long removed = co_await loop_.call(
+      "unlock", [&] { return release_lock_file(directory_.fd->get(), key_, is_anonymous_ ? "" : holder_); });
+  co_return StepResult{removed, "remove a temporary file beside"};
+}
+
+Task<StepResult> with_lock_file(Loop& loop, const OpenDirectory& directory, uint64_t key, std::string temporary,
+                                bool is_repeat, FunctionRef<Task<StepResult>()> rename) {
+  LockFile lock{loop, directory, key, std::move(temporary)};
+  StepResult step = co_await lock.take(is_repeat);
+  if (step.failed()) co_return step;
+  step = co_await rename();
+  const StepResult released = co_await lock.release();
+  co_return step.failed() ? step : released;
 }
 
 }  // namespace sea::mover

@@ -1,9 +1,9 @@
 // Lets one node at a time look at a name on the base and rename over it. Without that, two could each find it
 // unchanged, and the later would win unnoticed. No network file system can do both at once.
 //
-// The lock file is a symbolic link to its holder's temporary file. A holder that keeps it too long may be dead, or only
-// slow, so whoever breaks the lock first removes that temporary file. The old holder's rename then fails, or has been
-// made.
+// The lock file is a symbolic link to its holder's temporary file or staging directory. A holder that keeps it too long
+// may be dead, or only slow, so whoever breaks the lock first removes that. The old holder's rename then fails, or has
+// been made.
 #pragma once
 
 #include "uring_flusher/flush/directories.h"
@@ -11,12 +11,35 @@
 namespace sea::mover {
 
 inline uint64_t lock_key(std::string_view name) { return hash_bytes(name, 0); }
-// Blocks. Removes the lock file with this key if it leads to `holder`.
+// For the lock that covers all the names in a directory.
+inline uint64_t directory_lock_key() { return lock_key("/"); }
+// Blocks. Removes the lock file with this key if it leads to `holder`, or into it.
 long release_lock_file(int directory, uint64_t key, const std::string& holder);
 
-// Runs `rename`, which renames `temporary` to `name`, under the lock. With `is_repeat`, a lock file that is there was
-// most likely left by this very run.
-Task<StepResult> with_lock_file(Loop& loop, const OpenDirectory& directory, std::string name, std::string temporary,
+// Nothing is released when it is destroyed, since that would block.
+class LockFile {
+ public:
+  // A waiter asks this often, so a holder that pauses for longer lets it in.
+  static constexpr Nanoseconds kLongestPoll = 20 * kMillisecond;
+
+  // `holder` is a temporary name in the directory, or a path that begins with one.
+  LockFile(Loop& loop, OpenDirectory directory, uint64_t key, std::string holder)
+      : loop_{loop}, directory_{std::move(directory)}, key_{key}, holder_{std::move(holder)} {}
+
+  // With `is_repeat`, a lock file that is there was most likely left by this very run.
+  Task<StepResult> take(bool is_repeat);
+  Task<StepResult> release();
+
+ private:
+  Loop& loop_;
+  OpenDirectory directory_;
+  uint64_t key_;
+  std::string holder_;
+  bool is_anonymous_ = false;
+};
+
+// Runs `rename`, which renames `temporary`, under the lock.
+Task<StepResult> with_lock_file(Loop& loop, const OpenDirectory& directory, uint64_t key, std::string temporary,
                                 bool is_repeat, FunctionRef<Task<StepResult>()> rename);
 
 }  // namespace sea::mover

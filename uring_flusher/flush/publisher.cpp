@@ -9,7 +9,18 @@
 namespace sea::mover {
 namespace {
 
-constexpr off_t kWorthExtending = 1 << 20;
+// A larger file could keep its directory's lock file taken for too long, and its time is that of its bytes anyway.
+constexpr off_t kLargestStaged = 1 << 20;
+
+// Jobs that add to the files of one directory share one lock file, so that a job with many takes it once. But in a
+// sticky directory only its owner could break one that a dead job had left, and the nodes of a step need a lock for
+// every file that they publish.
+bool is_sticky(view::Table& table, Handle<Entry> directory) {
+  return table.read([&] { return (view::directory_of(table, directory.ref).mode & S_ISVTX) != 0; });
+}
+bool locks_each_name(view::Table& table, Handle<Entry> directory) {
+  return table.settings().spans_nodes || is_sticky(table, directory);
+}
 
 }  // namespace
 
@@ -65,12 +76,26 @@ Task<Failure> Publisher::touch(Snapshot& snapshot) {
 }
 
 Task<Failure> Publisher::publish(Snapshot& snapshot) {
+  const Target& first = snapshot.targets[0];
+  Staging::Place place = staging_.enter(first.parent);
+  for (Target& target : snapshot.targets)
+    target.directory = co_await directories_.open(target.parent, Directories::Purpose::add);
+  if (first.directory.fd && snapshot.targets.size() == 1 && snapshot.metadata.status.st_size <= kLargestStaged &&
+      !locks_each_name(context_.table, first.parent))
+    co_await staging_.choose(place, first.directory, can_link_in(snapshot));
+  const Failure error = co_await publish_from(snapshot, place);
+  const bool has_failed = error && error.reason == Reason::system;
+  co_await staging_.leave(place, has_failed);
+  co_return has_failed&& place.area ? Failure{Reason::superseded} : error;  // the next try is not staged
+}
+
+Task<Failure> Publisher::publish_from(Snapshot& snapshot, const Staging::Place& place) {
   view::Table& table = context_.table;
   Failure error;
   Target& first = snapshot.targets[0];
   for (Target& target : snapshot.targets) {
-    target.directory = co_await directories_.open(target.parent, Directories::Purpose::add);
     if (target.directory.fd) target.temporary = temporaries_.begin(target.parent);
+    target.temporary.text.insert(0, place.prefix);
     StepResult step = StepResult::superseded();
     if (!target.temporary.record) {
       if (target.directory.error) error = target.directory.error;
@@ -78,14 +103,14 @@ Task<Failure> Publisher::publish(Snapshot& snapshot) {
     } else if (&target != &first) {
       step = co_await link_or_copy(snapshot, target);
     } else {
-      step = co_await write(snapshot, target, snapshot.on_base);
+      step = co_await write(snapshot, place);
     }
     if (!error) error = failure_at(table, step, target.entry);
     if (error) break;
   }
   for (Target& target : snapshot.targets) {
     if (!error) {
-      const StepResult step = co_await rename_under_lock_file(snapshot, target);
+      const StepResult step = co_await rename_under_locks(snapshot, target, place);
       error = failure_at(table, step, target.entry);
     }
     if (error) co_await temporaries_.discard(target.temporary, target.directory);
@@ -119,8 +144,7 @@ Task<Failure> Publisher::try_link(Handle<Entry> from, Handle<Entry> to) {
 Task<StepResult> Publisher::link(const Target& first, const Target& target) {
   const At from = first.directory.at(first.temporary.text);
   const At to = target.directory.at(target.temporary.text);
-  const long result = co_await context_.loop.call(
-      "link", [&] { return sys::call(SYS_linkat, from.dir, from.path, to.dir, to.path, 0); });
+  const long result = co_await context_.loop.link(from, to);
   co_return StepResult{result, "link"};
 }
 
@@ -131,77 +155,47 @@ Task<StepResult> Publisher::link_or_copy(Snapshot& snapshot, Target& target) {
   context_.warn_of_file(failure_at(context_.table, step, target.entry).message() + ". It and " +
                         printable(path_of(context_.table, snapshot.targets[0].entry)) +
                         " are saved as separate copies, so a later change to one may not show in the other.");
-  step = co_await write(snapshot, target, target.own_copy.emplace());
+  step = co_await writer_.write(snapshot, target.parent, target.directory.at(target.temporary.text),
+                                target.own_copy.emplace());
   co_return step;
 }
 
-Task<StepResult> Publisher::write(Snapshot& snapshot, Target& target, struct stat& written) {
-  return snapshot.local.kind == Kind::symlink ? write_symlink(snapshot, target, written)
-                                              : write_file(snapshot, target, written);
-}
-
-Task<StepResult> Publisher::write_file(Snapshot& snapshot, Target& target, struct stat& written) {
-  Loop& loop = context_.loop;
-  view::Table& table = context_.table;
-  const struct stat& source = snapshot.metadata.status;
-  Creation creation{context_, snapshot.local, snapshot.metadata, target.parent};
-  const long opened = co_await creation.make_file(target.directory.at(target.temporary.text));
-  Fd file{static_cast<int>(opened)};
-  if (!file) co_return StepResult{opened, "create"};
-
-  const auto wanted = [&] { return table.read([&] { return snapshot.is_current(table); }); };
-  if (snapshot.has_writer && source.st_size >= kWorthExtending) snapshot.prints.emplace();
-  const Copier::Options how{0, snapshot.prints ? &*snapshot.prints : nullptr};
-  StepResult step;
-  if (snapshot.narrowed)
-    step = co_await write_narrowed(loop, *snapshot.narrowed, snapshot.source.get(), file.get(), wanted);
-  if (!snapshot.narrowed) step = co_await copier_.copy(snapshot.source.get(), file.get(), source.st_size, wanted, how);
-  if (!step.failed()) {
-    step.result = co_await loop.call("set metadata", [&] {
-      return (step = apply_metadata(snapshot.metadata, file.get(), creation.options(), written)).result;
-    });
-  }
-  if (!step.failed()) {
-    const long synced = co_await loop.sync(file.get());
-    step = {excuse_unsupported_sync(synced), "sync"};
-  }
-  if (step.result == -EIO) {
-    const long cause = co_await loop.call("diagnose", [&] { return cause_of_lost_write(file.get(), source.st_size); });
-    step = {cause, "write"};
-  }
-  const long closed = co_await loop.close(file.release());
-  co_return step.failed() ? step : StepResult{closed, "close"};
-}
-
-Task<StepResult> Publisher::write_symlink(Snapshot& snapshot, Target& target, struct stat& written) {
+Task<StepResult> Publisher::write(Snapshot& snapshot, const Staging::Place& place) {
+  const Target& target = snapshot.targets[0];
   const At at = target.directory.at(target.temporary.text);
-  const struct stat& source = snapshot.metadata.status;
-  const long result = co_await context_.loop.call("symlink", [&]() -> long {
-    if (const long error = sys::call(SYS_symlinkat, snapshot.link_target.c_str(), at.dir, at.path)) return error;
-    // Not every file system keeps these for a link.
-    const std::array<timespec, 2> times{source.st_atim, source.st_mtim};
-    sys::call(SYS_utimensat, at.dir, at.path, times.data(), AT_SYMLINK_NOFOLLOW);
-    const int error = sys::stat(at.dir, at.path, written);
-    if (error == 0 && (written.st_uid != source.st_uid || written.st_gid != source.st_gid)) {
-      sys::call(SYS_fchownat, at.dir, at.path, source.st_uid, source.st_gid, AT_SYMLINK_NOFOLLOW);
-    }
-    return error;
-  });
-  co_return StepResult{result, "create the link"};
+  if (!place.area) co_return co_await writer_.write(snapshot, target.parent, at, snapshot.on_base);
+  const auto make = [&](std::optional<KeyedSemaphore::Permit>& turn) {
+    return writer_.write(snapshot, target.parent, at, snapshot.on_base, &turn);
+  };
+  co_return co_await staging_.create(place, make);
 }
 
-Task<StepResult> Publisher::rename_under_lock_file(Snapshot& snapshot, Target& target) {
+Task<StepResult> Publisher::rename_under_locks(Snapshot& snapshot, Target& target, const Staging::Place& place) {
   view::Table& table = context_.table;
   const Reliance reliance = reliance_of(table, target.entry);
-  const auto rename = [&] { return rename_into_place(snapshot, target, reliance); };
-  const std::optional<Placed> placed =
-      table.settings().spans_nodes || reliance == Reliance::built_on ? read_entry(table, target.entry) : std::nullopt;
-  if (!placed) co_return co_await rename();
-  const Temporaries::Name lock = temporaries_.begin_lock(target.parent, placed->name, target.temporary);
+  const bool locks_directory = reliance == Reliance::built_on && !is_sticky(table, target.parent);
+  const auto rename = [&] { return give_name(snapshot, target, reliance, place.area != nullptr); };
+  const auto rename_in_turn = [&]() -> Task<StepResult> {
+    if (place.area) co_return co_await staging_.rename(place, locks_directory, rename);
+    if (!locks_directory) co_return co_await rename();
+    const KeyedSemaphore::Permit pass = co_await directory_locks_.enter(target.parent.serial);
+    co_return co_await under_lock_file(target, directory_lock_key(), rename);
+  };
+  const bool locks_name = table.settings().spans_nodes || (reliance == Reliance::built_on && !locks_directory);
+  if (locks_name && place.area) co_return StepResult::superseded();
+  const std::optional<Placed> placed = locks_name ? read_entry(table, target.entry) : std::nullopt;
+  if (!placed) co_return co_await rename_in_turn();
+  co_return co_await under_lock_file(target, lock_key(placed->name), rename_in_turn);
+}
+
+Task<StepResult> Publisher::under_lock_file(const Target& target, uint64_t key,
+                                            FunctionRef<Task<StepResult>()> rename) {
+  view::Table& table = context_.table;
+  const Temporaries::Name lock = temporaries_.begin_lock(target.parent, key, target.temporary);
   if (!lock.record)
     co_return lock.table_is_full ? StepResult{-ENOSPC, "record the flush of"} : StepResult::superseded();
-  const StepResult step = co_await with_lock_file(context_.loop, target.directory, placed->name, target.temporary.text,
-                                                  context_.recovering, rename);
+  const StepResult step =
+      co_await with_lock_file(context_.loop, target.directory, key, target.temporary.text, context_.recovering, rename);
   if (step.failed()) {
     co_await temporaries_.discard(lock, target.directory);
   } else {
@@ -211,28 +205,49 @@ Task<StepResult> Publisher::rename_under_lock_file(Snapshot& snapshot, Target& t
   co_return step;
 }
 
-Task<StepResult> Publisher::rename_into_place(Snapshot& snapshot, Target& target, Reliance reliance) {
+bool Publisher::can_link_in(const Snapshot& snapshot) {
+  const view::Table& table = context_.table;
+  return links_in_ && snapshot.local.kind == Kind::file &&
+         !context_.table.read([&] { return table[snapshot.targets[0].entry.ref].may_be_on_base(); });
+}
+
+bool Publisher::begin_naming(const Snapshot& snapshot, const Target& target) {
+  Transaction tx{context_.table};
+  if (!tx.table().alive(target.entry) || !snapshot.is_current(tx.table())) return false;
+  snapshot.begin_rename(tx, target);
+  return true;
+}
+
+Task<StepResult> Publisher::give_name(Snapshot& snapshot, Target& target, Reliance reliance, bool is_staged) {
   view::Table& table = context_.table;
-  const KeyedSemaphore::Permit pass = co_await renames_.enter(target.parent.serial);
+  Loop& loop = context_.loop;
+  KeyedSemaphore::Permit entered = co_await renames_.enter(target.parent.serial);
+  std::optional<KeyedSemaphore::Permit> pass{std::move(entered)};
   NameLock locked = co_await lock_name(context_, target.entry);
   std::optional<Placed> placed = read_entry(table, target.entry);
   if (!placed || placed->parent != target.parent || placed->entry.local != snapshot.handle.ref)
     co_return StepResult::superseded();
 
-  const StepResult way = co_await conflicts_.make_way(snapshot, target, *placed, reliance);
-  if (way.failed()) co_return way;
-  placed = read_entry(table, target.entry);
-  {
-    Transaction tx{table};
-    if (!placed || !table.alive(target.entry) || !snapshot.is_current(table)) co_return StepResult::superseded();
-    view::Temporary& record = tx.edit(target.temporary.record.ref);
-    record.target = target.entry;
-    record.version = view::Version::of(snapshot.copy_at(target));
-    tx.edit(target.entry.ref).change.begin_rename();
+  const At copy = target.directory.at(target.temporary.text);
+  long linked = -EEXIST;
+  // A link replaces nothing, so it needs no look first.
+  if (is_staged && can_link_in(snapshot)) {
+    if (!begin_naming(snapshot, target)) co_return StepResult::superseded();
+    linked = co_await loop.link(copy, target.directory.at(placed->name));
+    if (view::is_link_refusal(linked)) links_in_ = false;
   }
-  const long renamed =
-      co_await context_.loop.rename(target.directory.at(target.temporary.text), target.directory.at(placed->name));
-  if (renamed < 0) co_return StepResult{renamed, "rename a finished copy to"};
+  if (linked == 0) {
+    pass.reset();
+    const long unlinked = co_await loop.unlink(copy);
+    if (unlinked < 0 && unlinked != -ENOENT) co_return StepResult{unlinked, "remove a temporary file beside"};
+  } else {
+    const StepResult way = co_await conflicts_.make_way(snapshot, target, *placed, reliance);
+    if (way.failed()) co_return way;
+    placed = read_entry(table, target.entry);
+    if (!placed || !begin_naming(snapshot, target)) co_return StepResult::superseded();
+    const long renamed = co_await loop.rename(copy, target.directory.at(placed->name));
+    if (renamed < 0) co_return StepResult{renamed, "rename a finished copy to"};
+  }
 
   Transaction tx{table};
   if (!tx.reserve()) co_return StepResult{-ENOSPC, "record the flush of"};

@@ -5,17 +5,21 @@
 #pragma once
 
 #include "uring_flusher/flush/conflicts.h"
+#include "uring_flusher/flush/copy_writer.h"
+#include "uring_flusher/flush/staging.h"
 
 namespace sea::mover {
 
 class Publisher {
  public:
-  Publisher(Context& context, Directories& directories, Temporaries& temporaries, Copier& copier)
+  Publisher(Context& context, Directories& directories, Temporaries& temporaries, CopyWriter& writer)
       : context_{context},
         directories_{directories},
         temporaries_{temporaries},
-        copier_{copier},
+        writer_{writer},
         conflicts_{context, temporaries},
+        staging_{context, temporaries},
+        directory_locks_{context.loop},
         renames_{context.loop, kRenamesPerDirectory} {}
 
   Task<Failure> publish(Snapshot& snapshot);
@@ -29,20 +33,25 @@ class Publisher {
   // The kernel takes them one at a time, and the job may be waiting for any name that is locked.
   static constexpr size_t kRenamesPerDirectory = 2;
 
-  Task<StepResult> write(Snapshot& snapshot, Target& target, struct stat& written);
-  Task<StepResult> write_file(Snapshot& snapshot, Target& target, struct stat& written);
-  Task<StepResult> write_symlink(Snapshot& snapshot, Target& target, struct stat& written);
+  Task<Failure> publish_from(Snapshot& snapshot, const Staging::Place& place);
+  Task<StepResult> write(Snapshot& snapshot, const Staging::Place& place);
   Task<StepResult> link(const Target& first, const Target& target);
   Task<StepResult> link_or_copy(Snapshot& snapshot, Target& target);
-  Task<StepResult> rename_under_lock_file(Snapshot& snapshot, Target& target);
-  Task<StepResult> rename_into_place(Snapshot& snapshot, Target& target, Reliance reliance);
+  Task<StepResult> rename_under_locks(Snapshot& snapshot, Target& target, const Staging::Place& place);
+  Task<StepResult> under_lock_file(const Target& target, uint64_t key, FunctionRef<Task<StepResult>()> rename);
+  Task<StepResult> give_name(Snapshot& snapshot, Target& target, Reliance reliance, bool is_staged);
+  bool can_link_in(const Snapshot& snapshot);
+  bool begin_naming(const Snapshot& snapshot, const Target& target);
 
   Context& context_;
   Directories& directories_;
   Temporaries& temporaries_;
-  Copier& copier_;
+  CopyWriter& writer_;
   Conflicts conflicts_;
+  Staging staging_;
+  KeyedSemaphore directory_locks_;
   KeyedSemaphore renames_;
+  bool links_in_ = true;  // until the base refuses
 };
 
 }  // namespace sea::mover

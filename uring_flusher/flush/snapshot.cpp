@@ -76,6 +76,13 @@ void Snapshot::show_as_local(Transaction& tx, const struct stat& copy, uint64_t 
                     to_nanoseconds(shown.st_ctim)});
 }
 
+void Snapshot::begin_rename(Transaction& tx, const Target& target) const {
+  view::Temporary& record = tx.edit(target.temporary.record.ref);
+  record.target = target.entry;
+  record.version = view::Version::of(copy_at(target));
+  tx.edit(target.entry.ref).change.begin_rename();
+}
+
 void Snapshot::record_name(Transaction& tx, const Target& target) const {
   view::Table& table = tx.table();
   const Ref<Entry> ref = target.entry.ref;

@@ -52,6 +52,8 @@ struct Snapshot {
   [[nodiscard]] bool is_current(const view::Table& table) const;
   // Has the job see the local file's times, and this inode number, on the base's. Needs a successful reserve().
   void show_as_local(Transaction& tx, const struct stat& copy, uint64_t shown_inode) const;
+  // Records that its copy is about to be renamed to this name.
+  void begin_rename(Transaction& tx, const Target& target) const;
   // Records that the base has it, as `on_base`, at this name. Needs a successful reserve().
   void record_name(Transaction& tx, const Target& target) const;
   [[nodiscard]] const struct stat& copy_at(const Target& target) const {

@@ -1,5 +1,6 @@
 #include "uring_flusher/flush/temporaries.h"
 
+#include "support/files.h"
 #include "table/temporary_names.h"
 #include "uring_flusher/flush/lock_file.h"
 #include "view/resolve/metadata_cache.h"
@@ -21,7 +22,24 @@ bool is_renamed_by(const view::Table& table, Handle<Entry> target, FunctionRef<b
   return false;
 }
 
+// It follows no link, and goes no deeper than a staging directory does.
+long remove_down_to(At at, int levels) {
+  const long unlinked = sys::unlink(at.dir, at.path);
+  if (unlinked != -EISDIR) return unlinked;
+  const long removed = sys::unlink(at.dir, at.path, AT_REMOVEDIR);
+  if ((removed != -ENOTEMPTY && removed != -EEXIST) || levels == 0) return removed;
+  const Fd directory{sys::open(at.dir, at.path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
+  if (!directory) return directory.get();
+  for (const std::string& name : list_directory(directory)) {
+    const long result = remove_down_to({directory.get(), name.c_str()}, levels - 1);
+    if (result < 0 && result != -ENOENT) return result;
+  }
+  return sys::unlink(at.dir, at.path, AT_REMOVEDIR);
+}
+
 }  // namespace
+
+long remove_temporary(At at) { return remove_down_to(at, 2); }
 
 bool Temporaries::accounts_for(Handle<Entry> handle, const struct stat& found) const {
   const Transaction lock{context_.table};
@@ -45,19 +63,20 @@ Temporaries::Name Temporaries::begin(Handle<Entry> directory) {
   return {record, text_of(table, record.serial)};
 }
 
-Temporaries::Name Temporaries::begin_lock(Handle<Entry> directory, std::string_view name, const Name& holder) {
+Temporaries::Name Temporaries::begin_lock(Handle<Entry> directory, uint64_t key, const Name& holder) {
   Name lock = begin(directory);
   if (!lock.record) return lock;
   Transaction tx{context_.table};
   tx.edit(lock.record.ref).lock_holder = holder.record.serial;
-  tx.edit(lock.record.ref).lock_key = lock_key(name);
+  tx.edit(lock.record.ref).lock_key = key;
   return lock;
 }
 
 Task<long> Temporaries::remove(const Name& name, const OpenDirectory& directory) {
   view::Table& table = context_.table;
   const Temporary record = table.read([&] { return table[name.record.ref]; });
-  if (record.lock_holder == 0) co_return co_await context_.loop.unlink(directory.at(name.text));
+  if (record.lock_holder == 0)
+    co_return co_await context_.loop.call("remove", [&] { return remove_temporary(directory.at(name.text)); });
   const std::string holder = text_of(table, record.lock_holder);
   co_return co_await context_.loop.call(
       "unlock", [&] { return release_lock_file(directory.fd->get(), record.lock_key, holder); });
@@ -119,6 +138,13 @@ Task<Failure> Temporaries::sweep_one(Name name) {
   locked.release(tx);
   end(tx, name);
   co_return Failure{};
+}
+
+Task<> Temporaries::resolve(const Name& name) {
+  if (!in_use_.contains(name.record.serial)) co_return {};
+  static_cast<void>(co_await sweep_one(name));
+  in_use_.erase(name.record.serial);
+  co_return {};
 }
 
 Task<Failure> Temporaries::sweep() {

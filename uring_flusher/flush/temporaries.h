@@ -9,23 +9,28 @@ namespace sea::mover {
 
 inline bool is_empty_file(const struct stat& status) { return S_ISREG(status.st_mode) && status.st_size == 0; }
 
+// Blocks. Removes a file, or a directory and what the mover may have put in it.
+long remove_temporary(At at);
+
 class Temporaries {
  public:
   struct Name {
     Handle<view::Temporary> record;  // null if the directory is gone, or the table is full
-    std::string text;
+    std::string text;                // its path from the directory
     bool table_is_full = false;
   };
 
   Temporaries(Context& context, Directories& directories) : context_{context}, directories_{directories} {}
 
   Name begin(Handle<Entry> directory);
-  // The same for the lock file that `holder` is about to take on a name.
-  Name begin_lock(Handle<Entry> directory, std::string_view name, const Name& holder);
+  // The same for the lock file that `holder` is about to take.
+  Name begin_lock(Handle<Entry> directory, uint64_t key, const Name& holder);
   // It has been renamed, or was never made.
   void end(Transaction& tx, const Name& name);
   // Removes it. One that cannot be removed now is left for sweep().
   Task<> discard(const Name& name, const OpenDirectory& directory);
+  // Learns the outcome of its rename, if that is in doubt, or else leaves that for sweep().
+  Task<> resolve(const Name& name);
   // Removes those that no task is using, and learns the outcome of any rename that a dead mover had begun.
   Task<Failure> sweep();
   // Whether a file that was found on the base at this name is the one that the table knows, or one that a change in

@@ -2,8 +2,6 @@
 #pragma once
 
 #include <algorithm>
-
-#include <unordered_map>
 #include <vector>
 
 #include "uring_flusher/io/failure.h"
@@ -45,17 +43,6 @@ Task<Failure> try_in_parallel(size_t count, size_t width, Work& work) {
   };
   co_await in_parallel(count, width, note_failure);
   co_return first;
-}
-
-// Reorders items so that neighbours are in different directories: within one, creates and renames are serial.
-template <class Item, class DirectoryOf>
-void interleave(std::vector<Item>& items, const DirectoryOf& directory_of) {
-  std::unordered_map<uint32_t, uint32_t> seen;
-  std::vector<std::pair<uint32_t, Item>> ranked;
-  ranked.reserve(items.size());
-  for (const Item& item : items) ranked.emplace_back(seen[directory_of(item)]++, item);
-  std::stable_sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
-  std::transform(ranked.begin(), ranked.end(), items.begin(), [](const auto& entry) { return entry.second; });
 }
 
 }  // namespace sea::mover

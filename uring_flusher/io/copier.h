@@ -36,6 +36,8 @@ class Copier {
                         Options options = {0, nullptr, false});
   // Large chunks wait while more calls have asked for that than have ended it, which leaves the link to others.
   void yield(bool begins) { begins ? ++yields_ : --yields_; }
+  // For bytes that were copied some other way.
+  void count(off_t bytes) { bytes_copied_ += bytes; }
   [[nodiscard]] uint64_t bytes_copied() const { return bytes_copied_; }
 
  private:

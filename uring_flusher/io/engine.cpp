@@ -43,6 +43,8 @@ long perform(const Operation& operation) {
       return sys::unlink(fd, path, operation.flags);
     case Operation::Kind::mkdir:
       return sys::mkdir(fd, path, operation.mode);
+    case Operation::Kind::link:
+      return sys::call(SYS_linkat, fd, path, operation.to.dir, operation.to.path, 0);
     case Operation::Kind::call:
       return operation.function(operation.context);
   }

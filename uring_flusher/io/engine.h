@@ -18,7 +18,7 @@
 namespace sea::mover {
 
 struct Operation {
-  enum class Kind : uint8_t { open, close, read, write, sync, rename, unlink, mkdir, call };
+  enum class Kind : uint8_t { open, close, read, write, sync, rename, unlink, mkdir, link, call };
 
   Kind kind;
   const char* name;  // a literal, for messages

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
@@ -32,6 +33,11 @@ class KeyedSemaphore {
 
   explicit KeyedSemaphore(Loop& loop, size_t width = 1) : loop_{loop}, width_{width} {}
   Entering enter(uint32_t key = 0) { return {this, key}; }
+  std::optional<Permit> try_enter(uint32_t key = 0) {
+    if (lines_[key].count >= width_) return {};
+    ++lines_[key].count;
+    return Permit{this, key};
+  }
 
  private:
   struct Line {

@@ -69,6 +69,7 @@ class Loop {
   }
   Io sync(int fd) { return {{}, this, {.kind = Kind::sync, .name = "sync", .at = {fd}, .is_probe = true}}; }
   Io rename(At from, At to) { return {{}, this, {Kind::rename, "rename", from, to}}; }
+  Io link(At from, At to) { return {{}, this, {Kind::link, "link", from, to}}; }
   Io unlink(At at, int flags = 0) { return {{}, this, {Kind::unlink, "remove", at, {}, flags}}; }
   Io mkdir(At at, mode_t mode) { return {{}, this, {Kind::mkdir, "mkdir", at, {}, 0, mode}}; }
   // Runs `function` on another thread, where it may block but must not touch the table. Capture by reference.
@@ -80,6 +81,11 @@ class Loop {
   template <class Function>
   Call<Function> call_locally(const char* name, Function function) {
     return {{{}, this, {.kind = Kind::call, .name = name, .is_local = true}}, function};
+  }
+  // The same for work that always goes to the server, waits for no other, and so shows how busy the base is.
+  template <class Function>
+  Call<Function> probe(const char* name, Function function) {
+    return {{{}, this, {.kind = Kind::call, .name = name, .is_probe = true}}, function};
   }
   // The same for opening a file and reading it if it is small, which takes about as long each time unless the base is
   // busy.

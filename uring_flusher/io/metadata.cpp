@@ -74,7 +74,8 @@ StepResult apply_metadata(const Metadata& wanted, int fd, ApplyOptions options, 
   const struct stat& source = wanted.status;
   // First, because a network file system sends its cached writes now, and would then set the time itself.
   const std::array<timespec, 2> times{source.st_atim, source.st_mtim};
-  const long timed = options.times ? sys::call(SYS_utimensat, AT_FDCWD, path.c_str(), times.data(), 0) : 0;
+  long timed = options.times ? sys::call(SYS_utimensat, fd, nullptr, times.data(), 0) : 0;
+  if (timed == -EBADF) timed = sys::call(SYS_utimensat, AT_FDCWD, path.c_str(), times.data(), 0);
   if (is_fatal(timed)) return {timed, "write"};
   if (const int error = sys::fstat(fd, status)) return {error, "stat"};
 

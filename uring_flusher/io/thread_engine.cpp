@@ -1,5 +1,6 @@
 #include <sys/eventfd.h>
 
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -14,6 +15,12 @@ namespace {
 
 // The threads wait on the base and do not compute, so their number follows the depth and not the cores.
 constexpr size_t kMostThreads = 128;
+// Waking a thread costs about as much as an operation that is this quick, so one thread takes those in a row.
+constexpr Nanoseconds kQuickOperation = kMillisecond / 20;
+// ... until none has finished for this long.
+constexpr std::chrono::microseconds kLongestStall{500};
+// How many quick operations it takes to forget a slow one.
+constexpr int kSlowMemory = 16;
 
 class ThreadEngine final : public Engine {
  public:
@@ -24,6 +31,8 @@ class ThreadEngine final : public Engine {
       stopping_ = true;
     }
     work_arrived_.notify_all();
+    watch_needed_.notify_all();
+    if (watchdog_.joinable()) watchdog_.join();
     for (std::thread& thread : threads_) thread.join();
   }
 
@@ -32,14 +41,12 @@ class ThreadEngine final : public Engine {
 
   void submit(Operation& operation) override {
     std::unique_lock lock{mutex_};
-    if (queue_.size() >= idle_ && threads_.size() < kMostThreads) add_thread();
-    if (threads_.empty()) {
-      operation.result = perform(operation);
-      return finish(operation);
-    }
     queue_.push_back(&operation);
-    lock.unlock();
-    work_arrived_.notify_one();
+    const bool shares_a_thread = is_quick() && idle_ < threads_.size() && watch();
+    if (shares_a_thread || wake_one(lock)) return;
+    queue_.pop_back();
+    operation.result = perform(operation);
+    finish(operation);
   }
 
   void collect(std::vector<Operation*>& finished) override {
@@ -49,15 +56,56 @@ class ThreadEngine final : public Engine {
   }
 
  private:
-  void add_thread() {
+  [[nodiscard]] bool is_quick() const { return slowness_ < kSlowMemory / 2; }
+
+  // False if the user's limit on processes has been reached. Those that there are must then do.
+  bool start(std::thread& thread, void (ThreadEngine::*body)()) {
     try {
-      threads_.emplace_back([this] { work(); });
+      thread = std::thread{body, this};
     } catch (const std::system_error&) {
-      // The user's limit on processes has been reached, and those that there are must do.
+      return false;
+    }
+    return true;
+  }
+
+  // False if there is no thread at all. Otherwise it may have let go of the lock.
+  bool wake_one(std::unique_lock<std::mutex>& lock) {
+    if (idle_ == 0) {
+      if (threads_.size() < kMostThreads && !start(threads_.emplace_back(), &ThreadEngine::work)) threads_.pop_back();
+      return !threads_.empty();
+    }
+    --idle_;
+    ++wake_ups_;
+    lock.unlock();
+    work_arrived_.notify_one();
+    return true;
+  }
+
+  // Makes sure that the queue gets more threads if the one that has it blocks.
+  bool watch() {
+    if (!watchdog_.joinable() && !start(watchdog_, &ThreadEngine::watch_for_stalls)) return false;
+    if (!std::exchange(is_watching_, true)) watch_needed_.notify_one();
+    return true;
+  }
+
+  void watch_for_stalls() {
+    std::unique_lock lock{mutex_};
+    while (!stopping_) {
+      watch_needed_.wait(lock, [this] { return stopping_ || is_watching_; });
+      const uint64_t before = operations_;
+      watch_needed_.wait_for(lock, kLongestStall, [this] { return stopping_; });
+      if (is_quick() && operations_ != before) continue;
+      is_watching_ = false;
+      if (!queue_.empty()) slowness_ = kSlowMemory;
+      for (size_t left = queue_.size(); left > 0 && !stopping_; --left) {
+        wake_one(lock);
+        if (!lock) lock.lock();
+      }
     }
   }
 
   void finish(Operation& operation) {
+    ++operations_;
     finished_.push_back(&operation);
     if (finished_.size() == 1) eventfd_write(notifier_.get(), 1);
   }
@@ -65,26 +113,37 @@ class ThreadEngine final : public Engine {
   void work() {
     std::unique_lock lock{mutex_};
     for (;;) {
+      while (!queue_.empty()) {
+        Operation& operation = *queue_.front();
+        queue_.pop_front();
+        lock.unlock();
+        const Nanoseconds started = sys::now();
+        operation.result = perform(operation);
+        const bool was_quick = sys::now() - started < kQuickOperation;
+        lock.lock();
+        slowness_ = was_quick ? std::max(slowness_ - 1, 0) : std::min(slowness_ + 2, kSlowMemory);
+        finish(operation);
+      }
       ++idle_;
-      work_arrived_.wait(lock, [this] { return stopping_ || !queue_.empty(); });
-      --idle_;
-      if (queue_.empty()) return;
-      Operation& operation = *queue_.front();
-      queue_.pop_front();
-      lock.unlock();
-      operation.result = perform(operation);
-      lock.lock();
-      finish(operation);
+      work_arrived_.wait(lock, [this] { return stopping_ || wake_ups_ > 0; });
+      if (wake_ups_ == 0) return;
+      --wake_ups_;
     }
   }
 
   Fd notifier_;
   std::mutex mutex_;
   std::condition_variable work_arrived_;
+  std::condition_variable watch_needed_;
   std::deque<Operation*> queue_;
   std::vector<Operation*> finished_;
   std::vector<std::thread> threads_;
-  size_t idle_ = 0;
+  std::thread watchdog_;
+  size_t idle_ = 0;  // and not yet told to wake
+  size_t wake_ups_ = 0;
+  uint64_t operations_ = 0;
+  int slowness_ = kSlowMemory;
+  bool is_watching_ = false;
   bool stopping_ = false;
 };
 

@@ -14,7 +14,7 @@ constexpr unsigned kKernelWorkers = 128;
 
 // In the order of Operation::Kind.
 constexpr std::array kOpcodes{IORING_OP_OPENAT, IORING_OP_CLOSE,    IORING_OP_READ,     IORING_OP_WRITE,
-                              IORING_OP_FSYNC,  IORING_OP_RENAMEAT, IORING_OP_UNLINKAT, IORING_OP_MKDIRAT};
+                              IORING_OP_FSYNC,  IORING_OP_RENAMEAT, IORING_OP_UNLINKAT, IORING_OP_MKDIRAT, IORING_OP_LINKAT};
 
 void prepare(io_uring_sqe* entry, Operation& operation) {
   const auto [fd, path] = operation.at;
@@ -39,6 +39,9 @@ void prepare(io_uring_sqe* entry, Operation& operation) {
       break;
     case Operation::Kind::mkdir:
       io_uring_prep_mkdirat(entry, fd, path, operation.mode);
+      break;
+    case Operation::Kind::link:
+      io_uring_prep_linkat(entry, fd, path, operation.to.dir, operation.to.path, 0);
       break;
     case Operation::Kind::close:
     case Operation::Kind::call:

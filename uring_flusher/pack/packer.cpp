@@ -284,8 +284,8 @@ Task<StepResult> Packer::rename_into_place(Attempt& attempt, const std::string& 
 Task<Failure> Packer::publish(Attempt& attempt) {
   const std::string name = attempt.placed.name + std::string{view::kArchiveEnding};
   const auto rename = [&] { return rename_into_place(attempt, name); };
-  const StepResult step = co_await with_lock_file(context_.loop, attempt.directory, name, attempt.temporary.text,
-                                                  attempt.is_repeat, rename);
+  const StepResult step = co_await with_lock_file(context_.loop, attempt.directory, lock_key(name),
+                                                  attempt.temporary.text, attempt.is_repeat, rename);
   // Another node has broken the lock, and taken the temporary file with it.
   co_return failure_at(context_.table, step.result == -ENOENT ? StepResult::superseded() : step, attempt.top);
 }

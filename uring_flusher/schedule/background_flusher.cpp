@@ -3,8 +3,18 @@
 namespace sea::mover {
 
 void BackgroundFlusher::start_due_work() {
-  for (const Work& work : scheduler_.take_due(workers_ == 0 && context_.loop.in_flight() == 0)) queue_.push_back(work);
-  for (size_t wanted = std::min(queue_.size() + workers_, context_.shares.depth); workers_ < wanted; ++workers_)
+  std::vector<Work> due = scheduler_.take_due(workers_ == 0 && context_.loop.in_flight() == 0);
+  std::stable_partition(due.begin(), due.end(),
+                        [](const Work& work) { return work.type == Work::Type::make_directory; });
+  for (const Work& work : due) {
+    graph_.add(work.change);
+    due_.emplace(work.change.serial, work);
+  }
+  start_workers();
+}
+
+void BackgroundFlusher::start_workers() {
+  for (; workers_ < context_.shares.depth && starting_ < graph_.ready(); ++workers_, ++starting_)
     context_.loop.spawn(work_off_queue());
 }
 
@@ -14,17 +24,24 @@ Task<> BackgroundFlusher::pack_now() {
   const Failure error = co_await barrier_.flush_earlier();
   if (error) retrier_.note(error);
   --workers_;
+  start_workers();
   packing_now_ = false;
   co_return {};
 }
 
 Task<> BackgroundFlusher::work_off_queue() {
-  while (!queue_.empty()) {
-    const Work work = queue_.front();
-    queue_.pop_front();
+  --starting_;
+  while (const std::optional<Change> change = graph_.take()) {
+    const auto [first, last] = due_.equal_range(change->serial);
+    const Work work =
+        due_.extract(
+                std::find_if(first, last, [&](const auto& each) { return each.second.change.type == change->type; }))
+            .mapped();
     Failure error;
     if (is_on_) error = co_await perform(work);
     if (error && work.type != Work::Type::evict) retrier_.note(error);
+    graph_.done(*change);
+    start_workers();
     scheduler_.done(work, static_cast<bool>(error));
     alarm_.ring();
   }
@@ -42,8 +59,8 @@ Task<Failure> BackgroundFlusher::perform(const Work& work) {
   if (work.type == Work::Type::remove) {
     error = co_await remover_.remove(work.entry, work.destroyed_at);
   } else if (work.type == Work::Type::make_directory) {
-    const OpenDirectory made = co_await directories_.open(work.entry, Directories::Purpose::itself);
-    error = made.error;
+    error = co_await flusher_.make_directory(work.entry, handles_of(graph_.companions_of(work.change)),
+                                             {.replaces_until = 0});
   } else if (work.type == Work::Type::evict) {
     if (!evictor_.evict(std::vector(1, work.local)).empty()) error = Reason::in_use;
     if (error && is_patching(work.local)) error = co_await evictor_.evict_or_migrate(std::vector(1, work.local));

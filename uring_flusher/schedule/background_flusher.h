@@ -1,6 +1,6 @@
 #pragma once
 
-#include <deque>
+#include <unordered_map>
 
 #include "uring_flusher/common/retrier.h"
 #include "uring_flusher/schedule/barrier.h"
@@ -11,12 +11,11 @@ namespace sea::mover {
 class BackgroundFlusher {
  public:
   // `alarm` is rung whenever some work has ended, since more may then be due.
-  BackgroundFlusher(Context& context, FlushScheduler& scheduler, Barrier& barrier, Directories& directories,
-                    Flusher& flusher, Remover& remover, Evictor& evictor, Retrier& retrier, Alarm& alarm)
+  BackgroundFlusher(Context& context, FlushScheduler& scheduler, Barrier& barrier, Flusher& flusher, Remover& remover,
+                    Evictor& evictor, Retrier& retrier, Alarm& alarm)
       : context_{context},
         scheduler_{scheduler},
         barrier_{barrier},
-        directories_{directories},
         flusher_{flusher},
         remover_{remover},
         evictor_{evictor},
@@ -33,20 +32,23 @@ class BackgroundFlusher {
   Task<> pack_now();
 
  private:
+  void start_workers();
   Task<> work_off_queue();
   Task<Failure> perform(const Work& work);
 
   Context& context_;
   FlushScheduler& scheduler_;
   Barrier& barrier_;
-  Directories& directories_;
   Flusher& flusher_;
   Remover& remover_;
   Evictor& evictor_;
   Retrier& retrier_;
   Alarm& alarm_;
-  std::deque<Work> queue_;
+  // The scheduler has seen to the order of removals and replacements.
+  ConflictGraph graph_;
+  std::unordered_multimap<uint32_t, Work> due_;  // by the serial of its change
   size_t workers_ = 0;
+  size_t starting_ = 0;  // of those, the ones that have yet to take anything
   bool is_on_ = false;
   bool packing_now_ = false;
 };

@@ -2,100 +2,67 @@
 
 #include <malloc.h>
 
+#include "table/rules.h"
 #include "uring_flusher/schedule/ordered_flush.h"
 
 namespace sea::mover {
-namespace {
 
-Failure count_if_done(Failure failure, Barrier::Progress* progress) {
-  if (!failure && progress != nullptr && progress->changes_done < progress->changes) ++progress->changes_done;
-  return failure;
+Task<Failure> Barrier::make_pass(const Batch& batch, bool insist, Progress* progress, Batch* rest, bool is_last) {
+  const auto make_durable = [&] { return sync(); };
+  const auto count = [&] {
+    if (progress != nullptr && progress->changes_done < progress->changes) ++progress->changes_done;
+  };
+  BatchPass pass{context_, flusher_, remover_, batch, {insist, scheduler_.floor(), is_last, make_durable, count}};
+  const Failure failure = co_await pass.run();
+  if (rest != nullptr) *rest = pass.take_rest();
+  co_return failure;
 }
 
-}  // namespace
-
-Task<Failure> Barrier::flush_phase(const std::vector<Handle<Entry>>& directories,
-                                   const std::vector<Handle<Local>>& files, FlushOptions options,
-                                   std::vector<Handle<Local>>& too_early, Progress* progress) {
-  auto flush_at = [&](size_t index) -> Task<Failure> {
-    if (index < directories.size()) {
-      const OpenDirectory made = co_await directories_.open(directories[index], Directories::Purpose::itself);
-      co_return count_if_done(made.error, progress);
-    }
-    const Handle<Local> file = files[index - directories.size()];
-    const Failure failure = co_await flusher_.flush(file, options);
-    if (failure.reason != Reason::too_early) co_return count_if_done(failure, progress);
-    too_early.push_back(file);
-    co_return Failure{};
-  };
-  co_return co_await try_in_parallel(directories.size() + files.size(), context_.shares.depth, flush_at);
+// An archive replaces one whose members may now be in any new file, and may itself hold anything that was given up.
+Task<Failure> Barrier::pack_first(const Batch& batch, bool insist, Progress* progress) {
+  if (!batch.packs || !view::has_packs(context_.table)) co_return Failure{};
+  const Batch additions{.directories = batch.directories, .files = batch.files, .scratch_too = batch.scratch_too};
+  Failure failure = co_await make_pass(additions, insist, progress);
+  if (!failure) failure = co_await packer_.pack(batch.packs_top);
+  co_return failure;
 }
 
 // The job goes on meanwhile. If it deletes a dirty file, what that held may be in a file that is not in the batch, and
 // so it may be if it replaces something anew. Then all that it has written by now must go first.
-Task<Failure> Barrier::flush_files(Batch& batch, bool insist, Progress* progress) {
+Task<Failure> Barrier::make_changes(const Batch& batch, bool insist, Progress* progress) {
   constexpr int kMostPasses = 8;  // a job could keep that up for ever
-  view::Table& table = context_.table;
+  Batch rest;
+  Batch next;
   for (int pass = 1;; ++pass) {
-    std::vector<Handle<Local>> too_early;
-    const auto is_overtaken = [&] {
-      const bool has_deleted = table.read([&] { return table.state().abandoned_at; }) >= batch.as_of;
-      return pass < kMostPasses && (!too_early.empty() || (batch.destroys && has_deleted));
-    };
-    FlushOptions options{batch.scratch_too, insist, sys::now(), 0};
-    Failure failure = co_await flush_phase(batch.directories, batch.additions, options, too_early, progress);
-    if (batch.packs && !failure) failure = co_await packer_.pack(batch.packs_top);
-    if (!is_overtaken()) {
-      batch.replacements.insert(batch.replacements.end(), too_early.begin(), too_early.end());
-      too_early.clear();
-      if (!failure && !batch.replacements.empty()) failure = co_await sync();
-      // A wiped tier has lost files for good. What survives is flushed beside what it would have replaced.
-      if (failure && !context_.has_lost_files()) co_return failure;
-      options.replaces_until = pass < kMostPasses ? batch.as_of : kNever;
-      batch.directories.clear();
-      const Failure replacing =
-          co_await flush_phase(batch.directories, batch.replacements, options, too_early, progress);
-      if (!failure) failure = replacing;
-      if (!failure) batch.replacements.clear();
-      if (!is_overtaken()) co_return failure;
-    }
-    if (failure) co_return failure;
-    Batch earlier = select_earlier();
-    batch.additions = std::move(earlier.additions);
-    for (const auto* files : {&earlier.replacements, &too_early})
-      batch.replacements.insert(batch.replacements.end(), files->begin(), files->end());
-    batch.as_of = earlier.as_of;
-    batch.destroys = insist = true;
+    const Batch& current = pass == 1 ? batch : next;
+    const Failure packing = co_await pack_first(current, insist, progress);
+    if (packing && !context_.has_lost_files()) co_return packing;
+    const Failure failure = co_await make_pass(current, insist, progress, &rest, pass == kMostPasses);
+    const bool is_overtaken = !rest.empty() || (current.destroys && current.is_outdated(context_.table));
+    if (packing || failure || !is_overtaken || pass == kMostPasses) co_return packing ? packing : failure;
+    next = select_earlier();
+    next.files.insert(next.files.end(), rest.files.begin(), rest.files.end());
+    std::ranges::sort(next.files, {}, &Handle<Local>::serial);
+    next.files.erase(std::unique(next.files.begin(), next.files.end()), next.files.end());
+    next.removals = std::move(rest.removals);
+    next.scratch_too = batch.scratch_too;
+    next.packs = batch.packs;
+    next.packs_top = batch.packs_top;
+    next.destroys = insist = true;
   }
-}
-
-// After a failure, only what cannot be the last of an original is removed: that may be the room which is needed.
-Task<Failure> Barrier::remove_all(const Batch& batch, bool all_flushed, Progress* progress) {
-  view::Table& table = context_.table;
-  Failure first;
-  for (size_t depth = batch.removals.size(); depth-- > 0;) {
-    const std::vector<Handle<Entry>>& level = batch.removals[depth];
-    auto remove_at = [&](size_t index) -> Task<Failure> {
-      const bool is_guarded = table.read([&] { return view::may_hold_original(table, table[level[index].ref]); });
-      if (is_guarded && !(all_flushed && batch.destroys)) co_return Failure{};
-      const Failure failure = co_await remover_.remove(level[index], is_guarded ? batch.as_of : sys::now());
-      co_return count_if_done(failure, progress);
-    };
-    const Failure failure = co_await try_in_parallel(level.size(), context_.shares.depth, remove_at);
-    if (!first) first = failure;
-  }
-  co_return first;
 }
 
 Task<Failure> Barrier::run(Batch batch, bool insist, Progress* progress) {
-  Failure failure = co_await flush_files(batch, insist, progress);
+  Failure failure = co_await make_changes(batch, insist, progress);
   if (failure.is_for_lack_of_room()) {
     const bool has_helped = co_await flush_in_order(batch.as_of);
-    if (has_helped) failure = co_await flush_files(batch, insist, progress);
+    if (has_helped) failure = co_await make_changes(batch, insist, progress);
   }
-  if (!failure && batch.destroys) failure = co_await sync();
-  const Failure removing = co_await remove_all(batch, !failure, progress);
-  co_return failure ? failure : removing;
+  if (!failure) co_return failure;
+  // What cannot be the last of an original is removed all the same: that may be the room which is needed.
+  const Batch cleanup{.removals = std::move(batch.removals)};
+  static_cast<void>(co_await make_pass(cleanup, insist, progress));
+  co_return failure;
 }
 
 Task<bool> Barrier::flush_in_order(Nanoseconds until) {
@@ -123,7 +90,8 @@ Batch Barrier::select_earlier() {
 Task<Failure> Barrier::flush_earlier() {
   Batch batch = select_earlier();
   batch.packs = batch.destroys = true;
-  const Failure failure = co_await run(std::move(batch), true);
+  Failure failure = co_await run(std::move(batch), true);
+  if (!failure) failure = co_await sync();
   context_.check_for_wipe();
   if (failure || !context_.has_lost_files()) co_return failure;
   co_return Failure{EIO, "save what the job wrote to", std::string{context_.table.directory()}};
@@ -176,8 +144,7 @@ Task<Failure> Barrier::reach(Goal goal) {
       error = co_await run_part(std::move(batch), true);
     } else {
       malloc_trim(0);  // the table grows as files reach the base, and planning has just freed much of the heap
-      progress_ = {batch.directories.size() + batch.files() + batch.tombstones(), 0, batch.bytes,
-                   copier_.bytes_copied()};
+      progress_ = {batch.size(), 0, batch.bytes, copier_.bytes_copied()};
       error = co_await run(std::move(batch), true, &progress_);
     }
     if (!error && goal.evict) {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "uring_flusher/flush/in_place_files.h"
-#include "uring_flusher/flush/remover.h"
 #include "uring_flusher/pack/packer.h"
+#include "uring_flusher/schedule/batch_pass.h"
 #include "uring_flusher/schedule/flush_scheduler.h"
 #include "uring_flusher/space/evictor.h"
 
@@ -53,10 +53,10 @@ class Barrier {
 
  private:
   Task<Failure> run(Batch batch, bool insist, Progress* progress = nullptr);
-  Task<Failure> flush_files(Batch& batch, bool insist, Progress* progress);
-  Task<Failure> flush_phase(const std::vector<Handle<Entry>>& directories, const std::vector<Handle<Local>>& files,
-                            FlushOptions options, std::vector<Handle<Local>>& too_early, Progress* progress);
-  Task<Failure> remove_all(const Batch& batch, bool all_flushed, Progress* progress);
+  Task<Failure> make_changes(const Batch& batch, bool insist, Progress* progress);
+  Task<Failure> pack_first(const Batch& batch, bool insist, Progress* progress);
+  Task<Failure> make_pass(const Batch& batch, bool insist, Progress* progress, Batch* rest = nullptr,
+                          bool is_last = false);
   Task<Failure> finish_directories(const Goal& goal);
   Batch select_earlier();
   bool is_all_evicted(const Goal& goal);

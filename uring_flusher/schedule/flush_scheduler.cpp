@@ -113,7 +113,7 @@ void FlushScheduler::caught_up(Transaction& tx) {
 
 void FlushScheduler::schedule(Item& item, uint32_t serial, Nanoseconds due, Destruction parked_as) {
   const auto queue = [&]() -> TimerQueue& {
-    return item.parked_as == Destruction::none ? timers_ : parked_[item.parked_as];
+    return item.parked_as == Destruction::none ? timers_ : order_.parked(item.parked_as);
   };
   if (item.due != kNever) queue().erase({item.due, serial});
   item.due = due;
@@ -121,12 +121,17 @@ void FlushScheduler::schedule(Item& item, uint32_t serial, Nanoseconds due, Dest
   if (due != kNever) queue().insert({due, serial});
 }
 
+TimerQueue& FlushScheduler::queue_of(List list) {
+  static_assert(static_cast<int>(schedule::Pending::scratch) == scratch);
+  return list == lossy ? lossy_ : order_.dirty(static_cast<schedule::Pending>(list));
+}
+
 void FlushScheduler::enlist(Item& item, uint32_t serial, List list, Nanoseconds since) {
   if (item.list == list && item.since == since) return;
-  if (item.list != unlisted) dirty_[item.list].erase({item.since, serial});
+  if (item.list != unlisted) queue_of(item.list).erase({item.since, serial});
   item.list = list;
   item.since = since;
-  if (list != unlisted) dirty_[list].insert({since, serial});
+  if (list != unlisted) queue_of(list).insert({since, serial});
 }
 
 void FlushScheduler::forget(uint32_t serial) {
@@ -137,15 +142,8 @@ void FlushScheduler::forget(uint32_t serial) {
   items_.erase(found);
 }
 
-// What the job gave up before this time need wait no longer.
 Nanoseconds FlushScheduler::cleared_until(Destruction destruction) const {
-  static_assert(static_cast<int>(schedule::Pending::scratch) == scratch);
-  Nanoseconds oldest = kNever;
-  for (const List list : {timely, replacing, deferred, scratch}) {
-    if (!dirty_[list].empty() && schedule::must_precede(static_cast<schedule::Pending>(list), destruction))
-      oldest = std::min(oldest, dirty_[list].first().time);
-  }
-  return oldest <= context_.table.state().floor && schedule::follows_deleted_files(destruction) ? 0 : oldest;
+  return order_.cleared_until(destruction, context_.table.state().floor);
 }
 
 bool FlushScheduler::has_flushed_all_before(Nanoseconds given_up_at) {
@@ -154,8 +152,7 @@ bool FlushScheduler::has_flushed_all_before(Nanoseconds given_up_at) {
   const view::State& state = tx.table().state();
   const Nanoseconds needed =
       state.floor != 0 && state.floor_since < given_up_at ? std::max(given_up_at, state.floor + 1) : given_up_at;
-  return std::ranges::all_of(std::array{timely, replacing, deferred, scratch},
-                             [&](List list) { return dirty_[list].empty() || dirty_[list].first().time >= needed; });
+  return order_.oldest() >= needed;
 }
 
 bool FlushScheduler::park_if_too_early(Item& item, uint32_t serial, Destruction destruction, Nanoseconds given_up_at) {
@@ -187,12 +184,15 @@ std::optional<Work> FlushScheduler::consider_file(Transaction& tx, Item& item, H
   const Local& local = tx[handle.ref];
   const FlushStatus status = FlushStatus::of(table, handle.ref);
   Work work{.type = Work::Type::evict,
-            .deferred = status.priority == FlushPriority::deferred,
-            .directory = tx[local.first_name].parent.cell,
+            .change = local.kind == Kind::directory
+                          ? change_to(table, table.handle(local.first_name), Change::Type::directory)
+                          : change_to(table, handle),
             .local = handle,
             .entry = table.handle(local.first_name)};
+  if (status.priority == FlushPriority::deferred) work.change.pending = schedule::Pending::deferred;
   if (local.kind != Kind::directory && item.list == unlisted) return work;
   record(tx, item, handle, seen);
+  work.change.megabytes = Change::megabytes_of(local.charged);
   schedule::DirtyFile file = facts_of(local, status);
   file.dirty_since = item.since;
   file.has_writer = !item.measured;
@@ -222,8 +222,8 @@ std::optional<Work> FlushScheduler::consider_tombstone(Transaction& tx, Item& it
   if (has_tombstones_below(table, handle.ref)) return {};  // the last of them to go leaves an event
   return Work{
       .type = Work::Type::remove,
+      .change = change_to(table, handle, Change::Type::removal),
       .destroys = destruction != Destruction::none,
-      .directory = entry.parent.cell,
       .entry = handle,
       .destroyed_at = entry.hidden_at,
       .sync_as_of = std::max(entry.hidden_at, schedule::follows_deleted_files(destruction) ? table.state().floor : 0)};
@@ -232,11 +232,9 @@ std::optional<Work> FlushScheduler::consider_tombstone(Transaction& tx, Item& it
 std::vector<Work> FlushScheduler::take_due(bool link_is_idle) {
   view::Table& table = context_.table;
   const Nanoseconds now = sys::now();
-  for (const auto& [destruction, parked] : parked_) {
-    while (!parked.empty() && parked.first().time < cleared_until(destruction)) {
-      const uint32_t serial = parked.first().serial;
-      schedule(items_.at(serial), serial, now);
-    }
+  for (const Destruction kind : ChangeOrder::kDestructions) {
+    while (const std::optional<TimerQueue::Mark> mark = order_.first_cleared(kind, table.state().floor))
+      schedule(items_.at(mark->serial), mark->serial, now);
   }
   std::vector<Work> due;
   for (size_t count = 0; count < kMostPerTurn && next_due() <= now; ++count) {
@@ -258,8 +256,6 @@ std::vector<Work> FlushScheduler::take_due(bool link_is_idle) {
     item.busy = true;
     due.push_back(*work);
   }
-  interleave(due, [](const Work& work) { return work.directory; });
-  std::stable_partition(due.begin(), due.end(), [](const Work& work) { return !work.deferred; });
   return due;
 }
 
@@ -291,7 +287,6 @@ Batch FlushScheduler::select(bool scratch_too, bool with_tombstones, FunctionRef
       tx.yield();
     }
   }
-  batch.interleave_directories(table);
   return batch;
 }
 
@@ -299,8 +294,8 @@ Batch FlushScheduler::select_to_spill(size_t tier, int64_t bytes) {
   view::Table& table = context_.table;
   Batch batch{.scratch_too = true};
   events_.read();
-  for (const TimerQueue& list : dirty_) {
-    list.visit_while([&](TimerQueue::Mark mark) {
+  for (const List list : {timely, replacing, deferred, scratch, lossy}) {
+    queue_of(list).visit_while([&](TimerQueue::Mark mark) {
       if (static_cast<int64_t>(batch.bytes) >= bytes) return false;
       Item& item = items_.at(mark.serial);
       const Handle<Local> handle = item.local(mark.serial);
@@ -313,7 +308,6 @@ Batch FlushScheduler::select_to_spill(size_t tier, int64_t bytes) {
       return true;
     });
   }
-  batch.interleave_directories(table);
   return batch;
 }
 

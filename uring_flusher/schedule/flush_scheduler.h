@@ -1,7 +1,6 @@
 // Decides when each change goes to the base while the job runs. It does no I/O on the base itself.
 //
-// policies/schedule has the rules. To keep their order, each dirty file is listed by the time of its oldest change, and
-// a removal or a replacement is parked until no file that must precede it is older than it.
+// policies/schedule has the rules, and a ChangeOrder keeps their order.
 #pragma once
 
 #include <array>
@@ -10,16 +9,14 @@
 #include "uring_flusher/common/event_reader.h"
 #include "uring_flusher/common/writer_probe.h"
 #include "uring_flusher/schedule/plan.h"
-#include "uring_flusher/schedule/timer_queue.h"
 
 namespace sea::mover {
 
 struct Work {
   enum class Type : uint8_t { make_directory, flush, checkpoint, evict, remove };
   Type type;
-  bool deferred = false;
+  Change change;
   bool destroys = false;
-  uint32_t directory = 0;
   Handle<Local> local;
   Handle<Entry> entry;
   Nanoseconds destroyed_at = 0;  // when the job gave up what this removes or replaces
@@ -45,14 +42,15 @@ class FlushScheduler final : EventListener {
   void done(const Work& work, bool failed);
   [[nodiscard]] Nanoseconds next_due() const { return timers_.empty() ? kNever : timers_.first().time; }
 
-  // Whether the base has every file that may hold something of what the job gave up at this time. One
-  // that
+  // Whether the base has every file that may hold something of what the job gave up at this time. One that
   // became dirty at that very time is the file that replaced it.
   bool has_flushed_all_before(Nanoseconds given_up_at);
   // Whether something that the job replaced at this time may be replaced on the base.
   bool may_replace(Nanoseconds replaced_at) {
     return events_.read(), replaced_at < cleared_until(Destruction::replacement);
   }
+  // When the job last deleted a file that a removal or a replacement was waiting for.
+  Nanoseconds floor() { return events_.read(), context_.table.state().floor; }
 
   // Dirty files and tombstones that `wanted` accepts, given their first name, as a batch.
   Batch select(bool scratch_too, bool with_tombstones, FunctionRef<bool(Ref<Entry>)> wanted);
@@ -99,6 +97,7 @@ class FlushScheduler final : EventListener {
 
   void schedule(Item& item, uint32_t serial, Nanoseconds due, Destruction parked_as = Destruction::none);
   void enlist(Item& item, uint32_t serial, List list, Nanoseconds since);
+  TimerQueue& queue_of(List list);
   void forget(uint32_t serial);
   [[nodiscard]] schedule::TimingSettings timing() const;
   [[nodiscard]] Nanoseconds cleared_until(Destruction destruction) const;
@@ -114,8 +113,8 @@ class FlushScheduler final : EventListener {
   WriterProbe& writers_;
   std::unordered_map<uint32_t, Item> items_;
   TimerQueue timers_;
-  std::array<TimerQueue, unlisted> dirty_;
-  std::map<Destruction, TimerQueue> parked_;
+  ChangeOrder order_;
+  TimerQueue lossy_;
   Nanoseconds latest_destruction_ = 0;
 
   bool draining_ = false;

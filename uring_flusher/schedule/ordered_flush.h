@@ -1,8 +1,8 @@
 // A flush for a base that is nearly full.
 //
-// An ordinary flush adds everything before it removes anything, and so needs more room than the job did. This one makes
-// the changes in the order in which the job made them, so it needs no more. That order keeps the promise that nothing
-// is lost too, since a removal waits only for what the job wrote before it.
+// An ordinary flush starts every addition before it removes anything, and so needs more room than the job did. This one
+// makes the changes in the order in which the job made them, so it needs no more. That order keeps the promise that
+// nothing is lost too, since a removal waits only for what the job wrote before it.
 #pragma once
 
 #include "uring_flusher/flush/flusher.h"
@@ -22,7 +22,7 @@ class OrderedFlush {
   Task<Failure> run(Nanoseconds until);
 
  private:
-  struct Change {
+  struct Step {
     Nanoseconds time;
     Handle<Local> file;  // null for a removal
     Handle<Entry> name;  // null for a file that takes the place of nothing
@@ -30,10 +30,10 @@ class OrderedFlush {
     [[nodiscard]] bool frees_room() const { return static_cast<bool>(name); }
   };
 
-  std::vector<Change> pending_changes(Nanoseconds until);
-  Task<Failure> add(std::vector<Change> files);
-  Task<Failure> remove(std::vector<Change>& waiting);
-  Task<Failure> replace(Change change);
+  std::vector<Step> pending_changes(Nanoseconds until);
+  Task<Failure> add(std::vector<Step> files);
+  Task<Failure> remove(std::vector<Step>& waiting);
+  Task<Failure> replace(Step change);
 
   Context& context_;
   FlushScheduler& scheduler_;

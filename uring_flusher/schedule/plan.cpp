@@ -1,6 +1,5 @@
 #include "uring_flusher/schedule/plan.h"
 
-#include <numeric>
 #include <unordered_set>
 
 namespace sea::mover {
@@ -27,29 +26,39 @@ void Batch::add_local(const view::Table& table, Ref<Local> ref) {
   const FlushStatus status = FlushStatus::of(table, ref);
   if (status.priority == FlushPriority::scratch && !scratch_too) return;
   if (!local.is_dirty() && !status.unflushed && !(scratch_too && status.scratch_unflushed)) return;
-  (status.replaces ? replacements : additions).push_back(table.handle(ref));
+  files.push_back(table.handle(ref));
   destroys |= status.replaces;
   bytes += local.charged;
 }
 
 void Batch::add_tombstone(const view::Table& table, Ref<Entry> entry) {
-  add_by_depth(table, entry, removals);
+  removals.push_back(table.handle(entry));
   destroys |= view::may_hold_original(table, table[entry]);
 }
 
-void Batch::interleave_directories(view::Table& table) {
-  // With no lock, since a wrong answer only makes the order less good.
-  const auto directory_of_file = [&](Handle<Local> local) { return table[table[local.ref].first_name].parent.cell; };
-  const auto directory_of_entry = [&](Handle<Entry> entry) { return table[entry.ref].parent.cell; };
-  interleave(additions, directory_of_file);
-  interleave(replacements, directory_of_file);
-  interleave(directories, directory_of_entry);
-  for (auto& level : removals) interleave(level, directory_of_entry);
+Change change_to(const view::Table& table, Handle<Local> file) {
+  const Local& local = table[file.ref];
+  return {.serial = file.serial,
+          .cell = file.ref.cell,
+          .directory = table[table[local.first_name].parent].serial,
+          .megabytes = Change::megabytes_of(local.charged),
+          .since = local.content.dirty_since()};
 }
 
-size_t Batch::tombstones() const {
-  return std::accumulate(removals.begin(), removals.end(), size_t{0},
-                         [](size_t sum, const auto& level) { return sum + level.size(); });
+Change change_to(const view::Table& table, Handle<Entry> name, Change::Type type) {
+  const Entry& entry = table[name.ref];
+  return {.serial = name.serial,
+          .cell = name.ref.cell,
+          .directory = table[entry.parent].serial,
+          .type = type,
+          .since = table[entry.local].content.dirty_since()};
+}
+
+std::vector<Handle<Local>> handles_of(const std::vector<Change>& files) {
+  std::vector<Handle<Local>> handles;
+  handles.reserve(files.size());
+  for (const Change& file : files) handles.push_back({{file.cell}, file.serial});
+  return handles;
 }
 
 Batch plan(view::Table& table, const Goal& goal) {
@@ -64,7 +73,7 @@ Batch plan(view::Table& table, const Goal& goal) {
         batch.add_local(table, tx[ref].local);
     });
   }
-  batch.interleave_directories(table);
+  std::ranges::reverse(batch.directories);  // a walk comes to a directory after what is in it
   return batch;
 }
 

@@ -1,8 +1,9 @@
-// Reads the table and says what the base lacks, in phases that keep the promise that nothing is lost.
+// Reads the table and says what the base lacks.
 #pragma once
 
 #include "uring_flusher/common/flush_status.h"
 #include "uring_flusher/common/lookups.h"
+#include "uring_flusher/schedule/conflict_graph.h"
 
 namespace sea::mover {
 
@@ -15,12 +16,10 @@ struct Goal {
   bool durable = false;       // sync what the job wrote in place, and finish directories
 };
 
-// Its phases are in the order of schedule::Destruction. Within one no two changes conflict, so they run side by side.
 struct Batch {
-  std::vector<Handle<Entry>> directories;
-  std::vector<Handle<Local>> additions;
-  std::vector<Handle<Local>> replacements;
-  std::vector<std::vector<Handle<Entry>>> removals;  // by depth; the deepest go first
+  std::vector<Handle<Entry>> directories;  // each before those in it
+  std::vector<Handle<Local>> files;
+  std::vector<Handle<Entry>> removals;
 
   bool scratch_too = false;
   bool packs = false;  // brings the archives at or below `packs_top` up to date too
@@ -33,12 +32,18 @@ struct Batch {
   void add_local(const view::Table& table, Ref<Local> local);
   void add_tombstone(const view::Table& table, Ref<Entry> entry);
 
-  void interleave_directories(view::Table& table);
-
-  [[nodiscard]] size_t files() const { return additions.size() + replacements.size(); }
-  [[nodiscard]] size_t tombstones() const;
-  [[nodiscard]] bool empty() const { return directories.empty() && files() == 0 && tombstones() == 0; }
+  // Whether the job has since deleted a dirty file. What that held may be in a file that is not in the batch.
+  [[nodiscard]] bool is_outdated(view::Table& table) const {
+    return table.read([&] { return table.state().abandoned_at; }) >= as_of;
+  }
+  [[nodiscard]] size_t size() const { return directories.size() + files.size() + removals.size(); }
+  [[nodiscard]] bool empty() const { return size() == 0; }
 };
+
+// These two need the lock, and leave out what the change destroys.
+Change change_to(const view::Table& table, Handle<Local> file);
+Change change_to(const view::Table& table, Handle<Entry> name, Change::Type type);
+std::vector<Handle<Local>> handles_of(const std::vector<Change>& files);
 
 // These walk the tree.
 Batch plan(view::Table& table, const Goal& goal);

@@ -67,8 +67,11 @@ int read_at(int fd, int64_t offset, int64_t size, std::string& bytes) {
 }
 
 std::vector<std::string> list_directory(const std::string& path) {
+  return list_directory(open_to_read(path, O_DIRECTORY));
+}
+
+std::vector<std::string> list_directory(const Fd& directory) {
   std::vector<std::string> names;
-  const Fd directory = open_to_read(path, O_DIRECTORY);
   alignas(dirent64) std::array<char, 8192> records{};
   for (long size = 0;
        directory && (size = sys::call(SYS_getdents64, directory.get(), records.data(), records.size())) > 0;) {

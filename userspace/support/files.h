@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include "support/fd.h"
 
 namespace sea {
 
@@ -20,6 +21,7 @@ int read_at(int fd, int64_t offset, int64_t size, std::string& bytes);
 
 // The names in a directory, without "." and "..". Empty if it cannot be read.
 std::vector<std::string> list_directory(const std::string& path);
+std::vector<std::string> list_directory(const Fd& directory);
 
 // read_file and list_directory wait a moment for a descriptor. This counts the times that this thread has gone without,
 // after which what they gave says nothing about the file.

@@ -18,17 +18,15 @@ constexpr size_t kSampleSize = 10;
 void add_backlog(view::Table& table, RunReport& report) {
   const mover::Batch batch = mover::plan(table, {});
   view::Transaction tx{table};
-  report.backlog_files = batch.files() + batch.directories.size();
+  report.backlog_files = batch.files.size() + batch.directories.size();
   report.backlog_bytes = batch.bytes;
-  report.backlog_removals = batch.tombstones();
+  report.backlog_removals = batch.removals.size();
   const auto sample = [&](view::Handle<view::Entry> entry, const char* remark) {
     if (table.alive(entry) && report.backlog_sample.size() < kSampleSize)
       report.backlog_sample.push_back(printable(mover::absolute_path(table, entry.ref)) + remark);
   };
-  for (const auto* files : {&batch.replacements, &batch.additions}) {
-    for (const auto local : std::span{*files}.first(std::min(files->size(), kSampleSize))) {
-      if (table.alive(local)) sample(table.handle(table[local.ref].first_name), "");
-    }
+  for (const auto local : std::span{batch.files}.first(std::min(batch.files.size(), kSampleSize))) {
+    if (table.alive(local)) sample(table.handle(table[local.ref].first_name), "");
   }
   for (const auto directory : mover::directories_to_pack(tx, {})) {
     sample(directory, "/ (to be packed)");
@@ -39,9 +37,7 @@ void add_backlog(view::Table& table, RunReport& report) {
     });
   }
   for (const auto directory : batch.directories) sample(directory, "/");
-  for (const auto& level : batch.removals) {
-    for (const auto tombstone : level) sample(tombstone, " (to be removed)");
-  }
+  for (const auto tombstone : batch.removals) sample(tombstone, " (to be removed)");
   const auto& last_error = table.header().report.last_error;
   report.last_error.assign(last_error.data(), strnlen(last_error.data(), last_error.size()));
 }
