@@ -57,8 +57,9 @@ void make_change(Sandbox& run, const fs::path& plain, std::mt19937_64& random, s
 TEST_CASE("a parallel batch ends as the serial changes do") {
   const uint64_t seed = GENERATE(range(1, 9));
   const uint64_t order = GENERATE(0, 1, 2);
+  const auto kind = seed % 2 == 0 ? Sandbox::Base::local : Sandbox::Base::slow;
   CAPTURE(seed, order);
-  Sandbox run;
+  Sandbox run{"", kind};
   const Scratch plain;
   seed_base(run.base);
   seed_base(plain.path());
@@ -66,7 +67,11 @@ TEST_CASE("a parallel batch ends as the serial changes do") {
   std::set<std::string> local;
   for (int change = 0; change < 120; ++change) make_change(run, plain.path(), random, local);
 
-  REQUIRE(run.finish(order == 2 ? make_engine("threads") : std::make_unique<ScheduledEngine>(order * seed)).complete());
+  run.with_mover(order == 2 ? make_engine("threads") : std::make_unique<ScheduledEngine>(order * seed),
+                 mover::Role::supervisor, [](mover::Mover& mover) {
+                   mover.stage_from(1);
+                   REQUIRE(mover.loop().run(mover.finish()).complete());
+                 });
 
   CHECK((read_tree(run.base) == read_tree(plain.path())));
   for (const std::string& path : local)

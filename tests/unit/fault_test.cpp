@@ -44,7 +44,7 @@ void do_job(Sandbox& run) {
 // What must hold at every instant, with no recovery at all.
 void check_nothing_is_lost_or_partial(const Sandbox& run) {
   Tree tree = read_tree(run.base);
-  std::erase_if(tree, [](const auto& entry) { return view::is_temporary_name(last_component(entry.first)); });
+  std::erase_if(tree, [](const auto& entry) { return is_temporary(entry.first); });
   const auto agrees = [](const Tree& version, const auto& entry) {
     return version.contains(entry.first) && version.at(entry.first) == entry.second;
   };

@@ -11,6 +11,7 @@
 #include "run/ending.h"
 #include "support/files.h"
 #include "table/inode_map.h"
+#include "table/temporary_names.h"
 #include "view/clients.h"
 #include "view/operations/attributes.h"
 #include "view/operations/listing.h"
@@ -33,6 +34,10 @@ Tree read_tree(const fs::path& root) {
                                                       : read_file(entry.path()).value_or("(unreadable)");
   }
   return tree;
+}
+
+bool is_temporary(const std::filesystem::path& path) {
+  return std::any_of(path.begin(), path.end(), [](const auto& name) { return view::is_temporary_name(name.native()); });
 }
 
 void write_file(const fs::path& path, const std::string& contents) {

@@ -15,6 +15,8 @@ namespace sea::test {
 // Path to contents: a file's bytes, "-> target" for a link, "/" for a directory.
 using Tree = std::map<std::string, std::string>;
 Tree read_tree(const std::filesystem::path& root);
+// Whether a path is one of the mover's temporary names, or leads through one.
+bool is_temporary(const std::filesystem::path& path);
 void write_file(const std::filesystem::path& path, const std::string& contents);
 
 // A directory that is removed with all that it holds.

@@ -50,6 +50,11 @@ Handle<Entry> first_name_of(view::Table& table, Handle<Local> local) {
 
 std::string path_of(view::Table& table, Handle<Local> local) { return path_of(table, first_name_of(table, local)); }
 
+bool is_on_slow_base(view::Table& table, Handle<Entry> entry) {
+  return table.read(
+      [&] { return table.alive(entry) && table.settings().bases[view::base_of(table, entry.ref)].is_slow; });
+}
+
 Failure failure_at(view::Table& table, const StepResult& step, Handle<Entry> entry) {
   return step.failed() ? step.at(path_of(table, entry)) : Failure{};
 }

@@ -26,6 +26,7 @@ std::string relative_path(const view::Table& table, Ref<Entry> entry);
 Handle<Entry> first_name_of(view::Table& table, Handle<Local> local);
 std::string path_of(view::Table& table, Handle<Entry> entry);
 std::string path_of(view::Table& table, Handle<Local> local);
+bool is_on_slow_base(view::Table& table, Handle<Entry> entry);
 // No failure if the step had none.
 Failure failure_at(view::Table& table, const StepResult& step, Handle<Entry> entry);
 

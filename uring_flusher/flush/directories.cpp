@@ -140,7 +140,11 @@ Task<StepResult> Directories::make_at(Handle<Entry> directory, const Placed& pla
   const bool altered = placeholder.content.changes() > 1;
   Creation creation{context_, placeholder, wanted, placed.parent};
   const Nanoseconds started = sys::now();
-  const long result = co_await creation.make_directory(at);
+  long result = 0;
+  {
+    const KeyedSemaphore::Permit pass = co_await creations_.enter(placed.parent.serial);
+    result = co_await creation.make_directory(at);
+  }
   if (Transaction tx{table}; table.alive(placed.parent)) note_change(tx, placed.parent.ref);  // whatever fails below
   if (result < 0 && result != -EEXIST) co_return StepResult{result, "mkdir"};
   made.empty_at = result == 0 ? started : 0;

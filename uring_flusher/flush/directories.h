@@ -43,7 +43,7 @@ class Directories {
     add,     // to add names; made again if the base has lost it
   };
 
-  explicit Directories(Context& context) : context_{context}, semaphore_{context.loop} {}
+  explicit Directories(Context& context) : context_{context}, semaphore_{context.loop}, creations_{context.loop, 2} {}
 
   Task<OpenDirectory> open(Handle<Entry> directory, Purpose purpose);
   // After an error that a stale descriptor could explain.
@@ -88,6 +88,8 @@ class Directories {
 
   Context& context_;
   KeyedSemaphore semaphore_;
+  // By parent. The kernel makes them one at a time, and more would only take the places of other requests.
+  KeyedSemaphore creations_;
   std::unordered_map<uint32_t, Cached> open_;
   std::unordered_map<uint32_t, Handle<Entry>> unsynced_;
 };

@@ -49,13 +49,14 @@ bool DirectoryPublisher::lock(Member& member) {
   return static_cast<bool>(target.temporary.record);
 }
 
-// A rename replaces an empty directory, in which another node may be about to work. Few network file systems take the
-// flag that forbids it, but the kernel asks the server about the name before it finds that out.
+// A rename would replace an empty directory, in which another node may be about to work. Few network file systems take
+// the flag that forbids it.
 Task<long> DirectoryPublisher::rename_unless_taken(const std::string& name) {
   const At from = above_.at(temporary_.text);
   const At to = above_.at(name);
+  const bool is_slow = is_on_slow_base(context_.table, directory_);
   const auto rename = [&]() -> long {
-    const long renamed = sys::rename(from.dir, from.path, to.dir, to.path, RENAME_NOREPLACE);
+    const long renamed = is_slow ? -EINVAL : sys::rename(from.dir, from.path, to.dir, to.path, RENAME_NOREPLACE);
     if (renamed != -EINVAL && renamed != -ENOSYS) return renamed;
     struct stat status {};
     view::stat_afresh({to.dir, ""}, status);  // or an NFS client would trust the names that it knows
@@ -134,6 +135,7 @@ Task<> DirectoryPublisher::publish(std::vector<Snapshot>& files) {
   bool is_published = false;
   {
     const KeyedSemaphore::Permit pass = co_await directories_.keep_from_making(directory_);
+    co_await context_.loop.sleep(0);  // as any directory does, so that they are made in the order of their turns
     const std::optional<Placed> placed = read_entry(table, directory_);
     if (!placed) co_return {};
     parent_ = placed->parent;

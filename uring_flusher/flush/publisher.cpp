@@ -77,12 +77,12 @@ Task<Failure> Publisher::touch(Snapshot& snapshot) {
 
 Task<Failure> Publisher::publish(Snapshot& snapshot) {
   const Target& first = snapshot.targets[0];
-  Staging::Place place = staging_.enter(first.parent);
+  Staging::Place place;
   for (Target& target : snapshot.targets)
     target.directory = co_await directories_.open(target.parent, Directories::Purpose::add);
   if (first.directory.fd && snapshot.targets.size() == 1 && snapshot.metadata.status.st_size <= kLargestStaged &&
       !locks_each_name(context_.table, first.parent))
-    co_await staging_.choose(place, first.directory, can_link_in(snapshot));
+    place = co_await staging_.enter(snapshot, can_link_in(snapshot));
   const Failure error = co_await publish_from(snapshot, place);
   const bool has_failed = error && error.reason == Reason::system;
   co_await staging_.leave(place, has_failed);
@@ -174,7 +174,7 @@ Task<StepResult> Publisher::rename_under_locks(Snapshot& snapshot, Target& targe
   view::Table& table = context_.table;
   const Reliance reliance = reliance_of(table, target.entry);
   const bool locks_directory = reliance == Reliance::built_on && !is_sticky(table, target.parent);
-  const auto rename = [&] { return give_name(snapshot, target, reliance, place.area != nullptr); };
+  const auto rename = [&] { return give_name(snapshot, target, reliance, place.area && place.is_linked); };
   const auto rename_in_turn = [&]() -> Task<StepResult> {
     if (place.area) co_return co_await staging_.rename(place, locks_directory, rename);
     if (!locks_directory) co_return co_await rename();
@@ -218,7 +218,7 @@ bool Publisher::begin_naming(const Snapshot& snapshot, const Target& target) {
   return true;
 }
 
-Task<StepResult> Publisher::give_name(Snapshot& snapshot, Target& target, Reliance reliance, bool is_staged) {
+Task<StepResult> Publisher::give_name(Snapshot& snapshot, Target& target, Reliance reliance, bool links) {
   view::Table& table = context_.table;
   Loop& loop = context_.loop;
   KeyedSemaphore::Permit entered = co_await renames_.enter(target.parent.serial);
@@ -231,7 +231,7 @@ Task<StepResult> Publisher::give_name(Snapshot& snapshot, Target& target, Relian
   const At copy = target.directory.at(target.temporary.text);
   long linked = -EEXIST;
   // A link replaces nothing, so it needs no look first.
-  if (is_staged && can_link_in(snapshot)) {
+  if (links && can_link_in(snapshot)) {
     if (!begin_naming(snapshot, target)) co_return StepResult::superseded();
     linked = co_await loop.link(copy, target.directory.at(placed->name));
     if (view::is_link_refusal(linked)) links_in_ = false;

@@ -39,7 +39,7 @@ class Publisher {
   Task<StepResult> link_or_copy(Snapshot& snapshot, Target& target);
   Task<StepResult> rename_under_locks(Snapshot& snapshot, Target& target, const Staging::Place& place);
   Task<StepResult> under_lock_file(const Target& target, uint64_t key, FunctionRef<Task<StepResult>()> rename);
-  Task<StepResult> give_name(Snapshot& snapshot, Target& target, Reliance reliance, bool is_staged);
+  Task<StepResult> give_name(Snapshot& snapshot, Target& target, Reliance reliance, bool links);
   bool can_link_in(const Snapshot& snapshot);
   bool begin_naming(const Snapshot& snapshot, const Target& target);
 

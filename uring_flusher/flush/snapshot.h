@@ -7,6 +7,12 @@
 
 namespace sea::mover {
 
+// How many small files are on their way to a file's directory, and how many files there are in all.
+struct Crowd {
+  size_t here = 1;
+  size_t everywhere = 1;
+};
+
 struct FlushOptions {
   bool scratch_too = false;
   // Flushes what the file holds now even if the job is still changing it. Otherwise such a copy is dropped.
@@ -17,6 +23,7 @@ struct FlushOptions {
   Nanoseconds replaces_until = kNever;
   // The base has no room for a second copy, so one that the job has only updated is updated there too.
   bool in_place = false;
+  Crowd crowd;
 };
 
 struct Snapshot {

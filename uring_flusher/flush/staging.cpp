@@ -2,7 +2,6 @@
 
 #include <arpa/inet.h>
 
-#include "table/areas.h"
 #include "view/base_attributes.h"
 
 namespace sea::mover {
@@ -68,41 +67,35 @@ Task<> Staging::make(Area& area, Handle<Entry> directory) {
   co_return {};
 }
 
-Staging::Place Staging::enter(Handle<Entry> directory) {
-  ++crowds_[directory.serial].files;
-  ++files_;
-  return {directory};
-}
-
-Task<> Staging::choose(Place& place, const OpenDirectory& opened, bool is_linked) {
-  const view::Table& table = context_.table;
-  const Handle<Entry> directory = place.directory;
-  Crowd& crowd = crowds_.at(directory.serial);
-  const bool is_slow = context_.table.read(
-      [&] { return table.alive(directory) && table.settings().bases[view::base_of(table, directory.ref)].is_slow; });
-  if (!is_slow || (context_.has_lustre && !is_linked) || sys::now() < refused_until_) co_return {};
-  co_await context_.loop.sleep(0);  // those that set out together are all counted
-  if ((!is_linked && 2 * crowd.files < files_) || (!crowd.area && crowd.files < context_.fewest_to_stage)) co_return {};
-  if (!crowd.area) crowd.area = std::make_shared<Area>(Area{opened, last_key_ += kStagingLanes});
-  place.area = crowd.area;
-  ++place.area->users;
-  co_await make(*place.area, directory);
+Task<Staging::Place> Staging::enter(const Snapshot& snapshot, bool may_link) {
+  // With a smaller share than this, the other directories keep the link busy for as long as this one needs.
+  constexpr size_t kSmallestShare = 16;
+  const Snapshot::Target& target = snapshot.targets[0];
+  const Crowd crowd = snapshot.options.crowd;
+  Place place{target.parent};
+  place.is_linked = 2 * crowd.here < crowd.everywhere || context_.has_lustre;
+  const bool is_worth_it = crowd.here >= context_.fewest_to_stage * (place.is_linked ? 2 : 1) &&
+                           kSmallestShare * crowd.here >= crowd.everywhere;
+  if ((!is_worth_it && !areas_.contains(target.parent.serial)) || (place.is_linked && !may_link) ||
+      sys::now() < refused_until_ || !is_on_slow_base(context_.table, target.parent))
+    co_return place;
+  std::shared_ptr<Area>& area = areas_[target.parent.serial];
+  if (!area) area = std::make_shared<Area>(Area{target.directory, last_key_ += kStagingLanes});
+  place.area = area;
+  ++area->users;
+  co_await make(*place.area, target.parent);
   place.lane = place.area->next_lane++ % kStagingLanes;
   place.prefix = place.area->root.text + '/' + std::to_string(place.lane) + '/';
-  if (place.area->is_usable) co_return {};
-  const Place refused = std::exchange(place, enter(directory));
-  co_await leave(refused, true);
-  co_return {};
+  if (place.area->is_usable) co_return place;
+  co_await leave(place, true);
+  co_return Place{target.parent};
 }
 
-Task<> Staging::leave(Place place, bool has_failed) {
-  const auto crowd = crowds_.find(place.directory.serial);
-  const bool is_last = place.area && --place.area->users == 0;
-  if (place.area && has_failed) refused_until_ = sys::now() + kPauseAfterFailure;
-  if (is_last) crowd->second.area = nullptr;
-  --files_;
-  if (--crowd->second.files == 0) crowds_.erase(crowd);
-  if (!is_last) co_return {};
+Task<> Staging::leave(const Place& place, bool has_failed) {
+  if (!place.area) co_return {};
+  if (has_failed) refused_until_ = sys::now() + kPauseAfterFailure;
+  if (--place.area->users > 0) co_return {};
+  areas_.erase(place.directory.serial);
   co_await release_lock(*place.area);
   co_await temporaries_.discard(place.area->lock_record, place.area->directory);
   co_await temporaries_.discard(place.area->root, place.area->directory);

@@ -65,7 +65,8 @@ Task<Failure> BackgroundFlusher::perform(const Work& work) {
     if (!evictor_.evict(std::vector(1, work.local)).empty()) error = Reason::in_use;
     if (error && is_patching(work.local)) error = co_await evictor_.evict_or_migrate(std::vector(1, work.local));
   } else {
-    const FlushOptions options{.insist = work.type == Work::Type::checkpoint, .replaces_until = work.destroyed_at};
+    FlushOptions options{.insist = work.type == Work::Type::checkpoint, .replaces_until = work.destroyed_at};
+    std::tie(options.crowd.here, options.crowd.everywhere) = graph_.crowd_of(work.change);
     error = co_await flusher_.flush(work.local, options);
     if (error.is_for_lack_of_room()) {
       const Nanoseconds since = read_local(context_.table, work.local).value_or(Local{}).content.dirty_since();

@@ -39,10 +39,7 @@ void ConflictGraph::add(const Change& change, bool is_ordered) {
     order_.dirty(change.pending).insert({change.since, change.serial});
   if (change.type == Change::Type::removal) ++emptying_[change.directory].waits_for;
   if (change.type == Change::Type::file) ++files_;
-  if (change.type == Change::Type::directory) {
-    new_directories_.try_emplace(change.serial);
-    ++made_in_[change.directory];
-  }
+  if (change.type == Change::Type::directory) new_directories_.try_emplace(change.serial);
   if (change.destruction == schedule::Destruction::none) return admit(change);
   order_.parked(change.destruction).insert({change.given_up_at, change.serial});
   parked_[change.serial] = change;
@@ -88,7 +85,6 @@ void ConflictGraph::done(const Change& change, bool succeeded) {
   if (succeeded) order_.dirty(change.pending).erase({change.since, change.serial});
   if (change.type == Change::Type::file) --files_;
   if (change.type == Change::Type::directory) {
-    if (--made_in_[change.directory] == 0) made_in_.erase(change.directory);
     // Even after a failure, since each of them then tries to make it, and names itself in the error.
     if (const auto made = new_directories_.extract(change.serial)) {
       for (const Change& inside : made.mapped().waiting) deal(inside);
@@ -116,8 +112,13 @@ std::vector<Change> ConflictGraph::held_back() const {
   return changes;
 }
 
-// Publishing a directory whole saves each file its rename, of two round trips, and costs the directory above three more
-// in which nothing else can happen there. The files of one that has subdirectories would hold those up.
+std::pair<size_t, size_t> ConflictGraph::crowd_of(const Change& file) const {
+  const Lane& lane = lanes_.at(lane_of(file));
+  return {lane.under_way + lane.changes.size() - lane.next, files_};
+}
+
+// Publishing a directory whole saves each file its rename, and costs the directory above a rename, for which the new
+// directories behind this one must wait. The files of one that has subdirectories would hold those up.
 std::vector<Change> ConflictGraph::companions_of(const Change& directory) const {
   const auto found = new_directories_.find(directory.serial);
   if (found == new_directories_.end() || found->second.subdirectories > 0) return {};
@@ -128,9 +129,9 @@ std::vector<Change> ConflictGraph::companions_of(const Change& directory) const 
   for (const Change& file : waiting) {
     if (!file.is_large() && files.size() < kMostCompanions) files.push_back(file);
   }
-  const size_t siblings = made_in_.at(directory.directory);
-  const size_t whole_flush = files_ * kRoundTripsPerChange / schedule::ConcurrencyLimiter::kMostDepth;
-  if (2 * files.size() <= 3 * siblings && (files.size() < 2 || whole_flush < 6 * siblings)) files.clear();
+  const size_t behind = lanes_.at(lane_of(directory)).changes.size() - lanes_.at(lane_of(directory)).next;
+  const bool has_time = files_ / schedule::ConcurrencyLimiter::kMostDepth > behind;
+  if (files.size() < 2 || (files.size() <= behind && !has_time)) files.clear();
   return files;
 }
 

@@ -50,6 +50,8 @@ class ConflictGraph {
   // Those that wait for something which has not been done.
   [[nodiscard]] std::vector<Change> held_back() const;
 
+  // For a file that has been taken: how many are left to do in its directory, and how many in all.
+  [[nodiscard]] std::pair<size_t, size_t> crowd_of(const Change& file) const;
   // For a directory that has been taken: the files that had best arrive together with it, if any.
   [[nodiscard]] std::vector<Change> companions_of(const Change& directory) const;
 
@@ -80,7 +82,6 @@ class ConflictGraph {
   size_t ready_ = 0;
   size_t files_ = 0;  // that are not yet done
   std::unordered_map<uint32_t, NewDirectory> new_directories_;
-  std::unordered_map<uint32_t, size_t> made_in_;  // how many new directories each has yet to get
   std::unordered_map<uint32_t, Removal> emptying_;
   ChangeOrder order_;
   std::unordered_map<uint32_t, Change> parked_;

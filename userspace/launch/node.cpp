@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <set>
 
+#include <sys/statvfs.h>
 #include "launch/overlay.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -48,8 +49,12 @@ std::optional<FileSystem> file_system_at(const std::string& path) {
     medium = Medium::memory;
     type = "overlay in memory";
   }
-  return FileSystem{medium, type, static_cast<int64_t>(status.f_blocks * status.f_bsize),
-                    static_cast<int64_t>(status.f_bavail * status.f_bsize)};
+  return FileSystem{medium,
+                    type,
+                    static_cast<int64_t>(status.f_blocks * status.f_bsize),
+                    static_cast<int64_t>(status.f_bavail * status.f_bsize),
+                    static_cast<uint32_t>(status.f_type),
+                    (status.f_flags & ST_NOEXEC) == 0};
 }
 
 std::vector<std::string> network_mounts() {

@@ -22,6 +22,8 @@ struct FileSystem {
   std::string type;
   int64_t size;  // 0 if it has no limit
   int64_t free;
+  uint32_t magic;  // as statfs gives it
+  bool runs_programs = true;
 };
 std::optional<FileSystem> file_system_at(const std::string& path);
 

@@ -99,7 +99,7 @@ Task<> SoftwareTrees::add(Place place, bool is_in_use) {
     std::error_code error;
     if (is_on_network(place.path) && fs::is_directory(place.path, error)) path = fs::canonical(place.path, error);
     if (path.empty() || is_in_view(table_, path)) return 0;
-    root = describe_root(path);
+    root = describe_root(path, file_system_at(path).value_or(FileSystem{}));
     root.may_hold_data = !place.is_installation;
     // The view has not seen the job open these.
     for (const auto& [file, holders] : find_holders({path}, false)) {

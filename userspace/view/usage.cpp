@@ -62,15 +62,16 @@ void note_listed(Table& table, Handle<Entry> directory) {
     post_hint(tx, directory.ref, Event::listing);
 }
 
-void note_call_outside(Table& table, std::string_view path) {
+bool note_call_outside(Table& table, std::string_view path) {
   const Settings& settings = table.settings();
   for (size_t index = 0; index < std::min<size_t>(settings.other_mount_count, kMaxOtherMounts); ++index) {
     const std::string_view mount = table[settings.other_mounts[index]];
     if (path.size() > mount.size() && is_within(path, mount)) {
       table.header().report.calls_on_other_mounts[index].fetch_add(1, std::memory_order_relaxed);  // only a tally
-      return;
+      return true;
     }
   }
+  return false;
 }
 
 void note_reading(Table& table, int fd, uint64_t bytes) {

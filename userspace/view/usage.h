@@ -15,7 +15,8 @@ void note_input(Table& table, Handle<Entry> entry, int fd);
 void note_listed(Table& table, Handle<Entry> directory);
 
 // The job has named this path, which is in no base.
-void note_call_outside(Table& table, std::string_view path);
+// True if the path is on a mount whose calls are counted.
+bool note_call_outside(Table& table, std::string_view path);
 
 // A thread has read this many bytes since it last said so, and the last of them from `fd`.
 void note_reading(Table& table, int fd, uint64_t bytes);

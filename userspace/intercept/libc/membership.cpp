@@ -91,6 +91,7 @@ Handled route(At path, view::Follow follow, FunctionRef<view::Result(view::Locat
   view::Table* run = current_run();
   if (run == nullptr) return std::nullopt;
   note_clock_use();
+  if (view::is_known_outside(*run, path.path, follow)) return std::nullopt;
   bool passed_on = false;
   const long result = view::with_location(*run, path, follow, [&](view::Location& at) -> view::Result {
     if (at.managed) return managed(at);

@@ -107,7 +107,8 @@ void describe_mounts(view::Table& table, const Manifest& manifest) {
   for (size_t index = 0; index < manifest.bases.size(); ++index) {
     const std::string& path = manifest.bases[index];
     view::Base& base = table.header().settings.bases[index];
-    view::Base described = describe_root(path);
+    const FileSystem file_system = file_system_at(path).value_or(FileSystem{});
+    view::Base described = describe_root(path, file_system);
     described.root = base.root;
     described.path = base.path;
     base = described;
@@ -115,7 +116,7 @@ void describe_mounts(view::Table& table, const Manifest& manifest) {
     sys::stat(AT_FDCWD, path.c_str(), status);
     view::learn_time_step(table, status);
     view::base_supports(table, base.root, view::kNfs4Acl);
-    if (struct statfs kind{}; sys::call(SYS_statfs, path.c_str(), &kind) == 0 && kind.f_type == AUTOFS_SUPER_MAGIC) {
+    if (file_system.magic == AUTOFS_SUPER_MAGIC) {
       view::Transaction tx{table};
       view::edit_directory(tx, base.root.ref).hides_names = true;
     }
@@ -185,7 +186,7 @@ void fill_settings(view::Table& table, const RunDescription& description, const 
     tier.device = device_of_files(directories[index]);
     tier.margin = std::clamp<int64_t>(description.tiers[index].file_system.size / 16, 1 << 20, 256 << 20);
     tier.level = description.tiers[index].level;
-    tier.runs_programs = describe_root(directories[index]).runs_programs;
+    tier.runs_programs = describe_root(directories[index], file_system_at(directories[index]).value_or(FileSystem{})).runs_programs;
   }
   describe_mounts(table, manifest);
   for (view::Base& base : std::span{settings.bases}.first(settings.base_count))
@@ -314,18 +315,16 @@ bool apply_manifest(const Manifest& manifest, view::Table& table) {
   return is_stored;
 }
 
-view::Base describe_root(const std::string& path) {
+view::Base describe_root(const std::string& path, const FileSystem& file_system) {
   struct stat status {};
   sys::stat(AT_FDCWD, path.c_str(), status);
-  struct statfs kind {};
-  sys::call(SYS_statfs, path.c_str(), &kind);
   const std::vector<Mount> mounted = mounts();
   const Mount* holding = mount_holding(mounted, path);
   return {.device = status.st_dev,
           .mount_id = holding != nullptr ? holding->id : 0,
-          .is_slow = file_system_at(path).value_or(FileSystem{}).medium == Medium::network,
-          .is_fuse = kind.f_type == FUSE_SUPER_MAGIC,
-          .runs_programs = (kind.f_flags & ST_NOEXEC) == 0,
+          .is_slow = file_system.medium == Medium::network,
+          .is_fuse = file_system.magic == FUSE_SUPER_MAGIC,
+          .runs_programs = file_system.runs_programs,
           .inode = status.st_ino,
           .checked_at = sys::now()};
 }

@@ -56,7 +56,7 @@ bool apply_manifest(const Manifest& manifest, view::Table& table);
 // Adds a software tree to a run that is under way. `root` has what describe_root() gave. False if there is no room.
 bool add_software_tree(view::Table& table, const std::string& path, const view::Base& root);
 // Blocks. All that a run needs to know of the directory's file system.
-view::Base describe_root(const std::string& path);
+view::Base describe_root(const std::string& path, const FileSystem& file_system);
 
 // The lock of a run that nobody is looking after. EWOULDBLOCK if somebody is.
 Fd lock_run(const std::string& directory);

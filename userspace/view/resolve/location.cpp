@@ -20,17 +20,23 @@ namespace {
 
 constexpr int kMostLinks = 40;  // as in the kernel
 
-// Remembers, for about a second, paths outside the bases that are not symbolic links. One word for each,
-// so that threads and signal handlers can share it.
+// Remembers, for about a second, facts about paths outside the bases. One word for each, so that threads and signal
+// handlers can share it.
 class PlainPaths {
  public:
-  PlainPaths(const Table& table, Freshness fresh, std::string_view path) {
+  enum Fact : uint8_t {
+    is_no_link,
+    stays_outside,           // the kernel can be given the path, if the call does not follow a last link
+    stays_outside_followed,  // ... or if it does
+  };
+
+  PlainPaths(const Table& table, Freshness fresh, std::string_view path, Fact fact) {
     const uint64_t changes = table.header().outside_changes.load(std::memory_order_relaxed);  // a hint of its own
     const uint64_t epoch =
         fresh.since == fresh.call_start ? fresh.since : (fresh.call_start >> 30) + table.state().distrust_before;
-    const uint64_t hash = hash_bytes(path, 0);
+    const uint64_t hash = hash_bytes(path, 0) + fact;
     slot_ = &slots_[hash % slots_.size()];
-    key_ = hash + (epoch + (changes << 40)) * 0x9e3779b97f4a7c15;
+    key_ = hash + (epoch + (changes << 40) + (uint64_t{table.settings().root_count} << 56)) * 0x9e3779b97f4a7c15;
   }
   [[nodiscard]] bool known() const { return slot_->load(std::memory_order_relaxed) == key_; }
   void remember() { slot_->store(key_, std::memory_order_relaxed); }
@@ -95,6 +101,10 @@ Handle<Entry> directory_for(Table& table, Handle<Local> placeholder) {
   return table[placeholder.ref].kind == Kind::directory ? name_of(table, placeholder) : Handle<Entry>{};
 }
 
+PlainPaths whole_path(const Table& table, Freshness fresh, std::string_view path, Follow follow) {
+  return {table, fresh, path, follow == Follow::yes ? PlainPaths::stays_outside_followed : PlainPaths::stays_outside};
+}
+
 long repeat(Table& table, FunctionRef<Result(bool)> attempt) {
   constexpr int kMostRechecks = 3;
   for (int rechecks = 0, requests = 0;;) {
@@ -118,7 +128,11 @@ Location::Location(Table& run, At given, Follow follow, bool recheck, bool may_g
   if (rest_.size() == PATH_MAX) return;
   fresh = Freshness::of(table, recheck);
   if (start() == Walk::on) walk(follow);
-  if (!managed && table.settings().other_mount_count != 0) note_call_outside(table, outside_.view());
+  const bool is_tallied =
+      !managed && table.settings().other_mount_count != 0 && note_call_outside(table, outside_.view());
+  if (!managed && !is_tallied && walked_ && kernel_agrees && !met_a_base && links_ == 0 && given.path[0] == '/' &&
+      follow != Follow::never && own_container() == nullptr)
+    whole_path(table, fresh, given.path, follow).remember();
   if (managed && own_container() != nullptr && own_container()->has_read_only) read_only = is_shown_read_only();
 }
 
@@ -261,7 +275,7 @@ Location::Walk Location::step_outside(std::string_view name, bool follow_link) {
   }
   if (!follow_link) return Walk::on;
 
-  PlainPaths plain{table, fresh, outside_.view()};
+  PlainPaths plain{table, fresh, outside_.view(), PlainPaths::is_no_link};
   if (plain.known()) return Walk::on;
   char* target = room_for_link();
   const long length = sys::readlink(AT_FDCWD, outside_.c_str(), target, link_room());
@@ -485,6 +499,11 @@ uint64_t Location::outside_device() {
 bool Location::still_holds() const {
   if (!parent) return is_live_directory(table, node.entry);
   return is_live_directory(table, parent) && Node::of(table, find(table, parent.ref, name_)).same_as(node);
+}
+
+bool is_known_outside(const Table& table, const char* path, Follow follow) {
+  if (path == nullptr || path[0] != '/' || follow == Follow::never) return false;
+  return whole_path(table, Freshness::of(table, false), {path, strnlen(path, PATH_MAX)}, follow).known();
 }
 
 long with_location(Table& table, At path, Follow follow, FunctionRef<Result(Location&)> use) {

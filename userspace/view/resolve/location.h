@@ -106,6 +106,8 @@ class Location {
       *pending_buffer_;  // once a link is met, `rest_` is kept at the end of this
 };
 
+// Whether a path has lately been found to lead the kernel to a place outside the view. False if that is not known.
+bool is_known_outside(const Table& table, const char* path, Follow follow);
 // Resolves a path and hands it to `use`, as often as other threads and nodes make that necessary.
 long with_location(Table& table, At path, Follow follow, FunctionRef<Result(Location&)> use);
 long with_locations(Table& table, At first, Follow follow_first, At second,
