@@ -7,3 +7,11 @@ if(FUSE3_FOUND AND NOT SEA_PORTABLE)
 else()
   message(STATUS "sea-slowfs will not be built: it needs libfuse 3")
 endif()
+
+# Only the benchmark runs this, so it is built only with the tests, and only where liburing has all that it tries.
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(IOSQE_CQE_SKIP_SUCCESS liburing.h SEA_URING_SKIPS_COMPLETIONS)
+if(SEA_TESTS AND SEA_URING_SKIPS_COMPLETIONS AND NOT SEA_SANITIZE)
+  add_executable(sea-engines engines.cpp)
+  target_link_libraries(sea-engines PRIVATE sea::URING Threads::Threads)
+endif()

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import chart
 import section_calls
+import section_engines
 import section_jobs
 import section_less
 import section_mover
@@ -35,6 +36,7 @@ SECTIONS: dict[str, Callable[[Settings], Iterator[Table]]] = {
     "jobs": section_jobs.tables,
     "real": section_real.tables,
     "mover": section_mover.tables,
+    "engines": section_engines.tables,
     "less": section_less.tables,
     "overhead": section_overhead.tables,
     "static": section_static.tables,

@@ -24,6 +24,10 @@ def copier(*words: str) -> Mover:
     return send
 
 
+def parallel_cp(space: Workspace, source: Path, target: Path) -> float:
+    return space.run(trees.parallel_copy(source, target))
+
+
 def final_flush(engine: str, space: Workspace, source: Path, target: Path) -> float:
     job: Command = ["cp", "-r", f"{source}/.", "."]
     space.run(["env", f"SEA_ENGINE={engine}", *space.under_sea(job, DEFER)], target)
@@ -37,6 +41,7 @@ def final_flush(engine: str, space: Workspace, source: Path, target: Path) -> fl
 
 MOVERS: dict[str, tuple[str, Mover]] = {
     "cp": ("`cp -r`", copier("cp", "-r")),
+    "parallel-cp": ("16 `cp`", parallel_cp),
     "rsync": ("`rsync -r`", copier("rsync", "-r")),
     "rclone-copy": ("`rclone copy`", copier("rclone", "copy", *RCLONE_OPTIONS)),
     "io_uring": ("Sea, io_uring", partial(final_flush, "io_uring")),

@@ -55,6 +55,10 @@ def outputs(root: Path, settings: Settings) -> Command:
     return program("outputs.py", settings.scaled(60))
 
 
+def flat(root: Path, settings: Settings) -> Command:
+    return program("flat.py", settings.scaled(750))
+
+
 def inputs(root: Path, settings: Settings) -> Command:
     trees.write_random_files(root, {f"samples/{n % 40}/{n // 40}": 32 << 10 for n in range(settings.scaled(1600))})
     return program("inputs.py")
@@ -119,6 +123,7 @@ JOBS = {
     "increment": Job("NumPy on large blocks", increment),
     "mri": Job("An MRtrix3 chain", mri),
     "outputs": Job("Many small outputs", outputs),
+    "flat": Job("Many outputs in one directory", flat),
     "inputs": Job("Many small inputs", inputs),
     "static": Job("Short static programs", static),
     "watched": Job("Short programs, watched", watched),

@@ -16,8 +16,12 @@ namespace {
 constexpr size_t kSampleSize = 10;
 
 void add_backlog(view::Table& table, RunReport& report) {
-  const mover::Batch batch = mover::plan(table, {});
+  mover::Batch batch = mover::plan(table, {});
   view::Transaction tx{table};
+  // An old version on the base is more easily taken for the result than a missing file is.
+  std::stable_partition(batch.files.begin(), batch.files.end(), [&](view::Handle<view::Local> file) {
+    return table.alive(file) && mover::FlushStatus::of(table, file.ref).replaces;
+  });
   report.backlog_files = batch.files.size() + batch.directories.size();
   report.backlog_bytes = batch.bytes;
   report.backlog_removals = batch.removals.size();

@@ -186,7 +186,7 @@ void fill_settings(view::Table& table, const RunDescription& description, const 
     tier.device = device_of_files(directories[index]);
     tier.margin = std::clamp<int64_t>(description.tiers[index].file_system.size / 16, 1 << 20, 256 << 20);
     tier.level = description.tiers[index].level;
-    tier.runs_programs = describe_root(directories[index], file_system_at(directories[index]).value_or(FileSystem{})).runs_programs;
+    tier.runs_programs = description.tiers[index].file_system.runs_programs;
   }
   describe_mounts(table, manifest);
   for (view::Base& base : std::span{settings.bases}.first(settings.base_count))

@@ -680,8 +680,7 @@ void record_status(Transaction& tx, Ref<Entry> ref, const struct stat& status) {
   directory.device = status.st_dev;
   if (!directory.base_mode.is_widened()) record_ownership(tx, ref, status);
   if (directory.times.are_own()) return;
-  // Some of the mover's temporary names are directories.
-  if (directory.temporaries == 0 || directory.links == 0) directory.links = static_cast<uint32_t>(status.st_nlink);
+  directory.links = static_cast<uint32_t>(status.st_nlink);
   directory.size = status.st_size;
   directory.atime = to_nanoseconds(status.st_atim);
   directory.mtime = to_nanoseconds(status.st_mtim);
