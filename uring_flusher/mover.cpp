@@ -154,13 +154,16 @@ Task<Outcome> Mover::finish() {
     if (outcome.still_open.empty()) discard_scratch(table);
     write_off_losses(context_);
     const bool had_background_work = !background_.is_idle();
+    const uint64_t served = requests_.served();
     const bool wiped_before = context_.has_lost_files();
     outcome.error = co_await retrier_.retry(retry_timeout_, flush_everything);
     if (outcome.error && context_.has_lost_files() && !wiped_before) continue;
     while (!background_.is_idle()) co_await loop_.sleep(kMillisecond);
-    // A background flush may have removed its temporary name since.
+    // A background flush, or the request of a process that has died, may have removed a temporary name since.
+    const bool had_requests = requests_.served() != served;
     const auto sync = [&] { return barrier_.sync(); };
-    if (!outcome.error && had_background_work) outcome.error = co_await retrier_.retry(retry_timeout_, sync);
+    if (!outcome.error && (had_background_work || had_requests))
+      outcome.error = co_await retrier_.retry(retry_timeout_, sync);
     if (!outcome.complete()) co_return outcome;
     if (discard_packed(table) && end_if_level()) co_return outcome;
     constexpr int kMostPasses = 100;

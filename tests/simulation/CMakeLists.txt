@@ -12,7 +12,7 @@ target_compile_options(sea-simulation PRIVATE -O2 -U_FORTIFY_SOURCE)
 target_link_libraries(sea-simulation PRIVATE sea_run sea_policies)
 foreach(function pthread_mutex_trylock pthread_mutex_lock pthread_mutex_clocklock pthread_mutex_timedlock
                  pthread_mutex_unlock pthread_mutex_consistent getpid geteuid getegid getrandom umask flock removexattr
-                 malloc_trim)
+                 malloc_trim fstatfs ftruncate renameat)
   target_link_options(sea-simulation PRIVATE LINKER:--wrap=${function})
 endforeach()
 

@@ -7,6 +7,7 @@
 #include "support/log.h"
 #include "table/inode_map.h"
 #include "table/temporary_names.h"
+#include "uring_flusher/cache/source_file.h"
 #include "uring_flusher/mover.h"
 #include "view/clients.h"
 #include "view/migration/mappings.h"
@@ -185,7 +186,14 @@ Ending finish(Mover& mover) {
   return !outcome.complete() ? Ending::incomplete : mover.compromised() ? Ending::compromised : Ending::saved;
 }
 
-Ending be_the_mover(const std::string& run, mover::Role role, const std::function<Ending(Mover&)>& work) {
+std::unique_ptr<mover::NodeCache> open_cache() {
+  constexpr int64_t kRoomForSix = 24 << 10;
+  const Kernel::Instantly instantly;
+  return std::make_unique<mover::NodeCache>("/tier", kRoomForSix);
+}
+
+Ending be_the_mover(const std::string& run, mover::Role role, const std::function<Ending(Mover&)>& work,
+                    mover::NodeCache* cache = nullptr) {
   view::Table table;
   attach(table, run);
   while (!view::become_mover(table)) {
@@ -193,7 +201,7 @@ Ending be_the_mover(const std::string& run, mover::Role role, const std::functio
   }
   Ending ending{};
   {
-    Mover mover{table, std::make_unique<SimulatedEngine>(), role};
+    Mover mover{table, std::make_unique<SimulatedEngine>(), role, mover::kDefaultRetryTimeout, cache};
     mover.stage_from(1 + table.settings().run_id % 3);
     ending = work(mover);
   }
@@ -224,11 +232,22 @@ void join_run(const std::string& run, const std::function<void(const Caller&)>& 
   job([&](const Call& call) { return call_view(table, call); });
 }
 
-Ending supervise(const std::string& run, const Orders& orders) {
-  return be_the_mover(run, mover::Role::supervisor, [&](Mover& mover) {
+void put_in_cache(const std::vector<std::string>& paths) {
+  const std::unique_ptr<mover::NodeCache> cache = open_cache();
+  std::string contents;
+  for (const std::string& path : paths) {
+    mover::SourceFile source{path, cache.get()};
+    if (source.look(view::Ask::server)) source.read_whole(contents);
+  }
+}
+
+Ending supervise(const std::string& run, const Orders& orders, bool has_cache) {
+  const std::unique_ptr<mover::NodeCache> cache = has_cache ? open_cache() : nullptr;
+  const auto work = [&](Mover& mover) {
     mover.loop().run(take_orders(mover, orders));
     return finish(mover);
-  });
+  };
+  return be_the_mover(run, mover::Role::supervisor, work, cache.get());
 }
 
 void stand_by(const std::string& run) {

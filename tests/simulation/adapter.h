@@ -29,11 +29,13 @@ std::string create_run(const Scenario& scenario);
 void join_run(const std::string& run, const std::function<void(const Caller&)>& job);
 
 // The mover of `sea run`, of `sea assist` and of `sea recover`.
-Ending supervise(const std::string& run, const Orders& orders);
+Ending supervise(const std::string& run, const Orders& orders, bool has_cache);
 void stand_by(const std::string& run);
 Ending recover(const std::string& run);
 
 bool holds_table_lock();
+// As an earlier run that had read these files would have.
+void put_in_cache(const std::vector<std::string>& paths);
 bool is_temporary_name(std::string_view name);
 
 }  // namespace sea::simulation::adapter

@@ -18,7 +18,6 @@ void step_at(const pthread_mutex_t* mutex) {
 extern "C" {
 
 int __real_pthread_mutex_trylock(pthread_mutex_t*);
-int __real_pthread_mutex_lock(pthread_mutex_t*);
 int __real_pthread_mutex_unlock(pthread_mutex_t*);
 
 // Only a mutex in a mapped file is between simulated processes.
@@ -29,7 +28,11 @@ int __wrap_pthread_mutex_trylock(pthread_mutex_t* mutex) {
 }
 
 int __wrap_pthread_mutex_lock(pthread_mutex_t* mutex) {
-  if (!Contents::is_mapped(mutex)) return __real_pthread_mutex_lock(mutex);
+  if (!Contents::is_mapped(mutex)) {
+    while (__real_pthread_mutex_trylock(mutex) != 0)
+      sea::sys::sleep(sea::kMillisecond / 10);  // its holder must get to run
+    return 0;
+  }
   step_at(mutex);
   return Kernel::get().scheduler.lock(*mutex, sea::simulation::kForever);
 }
@@ -60,6 +63,11 @@ ssize_t __wrap_getrandom(void* out, size_t size, unsigned flags) {
 }
 mode_t __wrap_umask(mode_t mask) { return std::exchange(Kernel::get().process().umask, mask); }
 int __wrap_flock(int, int) { return 0; }
+int __wrap_fstatfs(int, struct statfs*) { return 0; }
+int __wrap_ftruncate(int fd, off_t size) { return std::max(sea::sys::status(SYS_ftruncate, fd, size), -1); }
+int __wrap_renameat(int from_dir, const char* from, int to_dir, const char* to) {
+  return std::max(sea::sys::status(SYS_renameat, from_dir, from, to_dir, to), -1);
+}
 int __wrap_removexattr(const char*, const char*) { return 0; }
 int __wrap_malloc_trim(size_t) { return 0; }
 

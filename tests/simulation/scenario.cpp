@@ -51,6 +51,7 @@ Scenario::Scenario(Random& random) {
   drains = random.one_in(10);
   is_slow = random.one_in(2);
   is_stable = is_slow && sharing != Sharing::other_node && action_for_x != "direct" && random.one_in(3);
+  has_cache = is_slow && random.one_in(3);
 
   machine.base_latency = random.pick<Nanoseconds>({0, 200 * kMicrosecond, 10 * kMillisecond});
   machine.clock_tick = random.pick<Nanoseconds>({1, 4 * kMillisecond});
@@ -101,7 +102,7 @@ std::string Scenario::text() const {
   constexpr std::array kSharing{"each in its own directory", "racing", "racing with another node"};
   return std::to_string(processes) + " processes, " + kSharing[static_cast<size_t>(sharing)] + "; a tier of " +
          std::to_string(tier_budget) + " bytes" + (machine.has_leases ? "" : "; no leases") +
-         (is_slow ? "; a slow base" : "") + (is_stable ? "; stable" : "") +
+         (is_slow ? "; a slow base" : "") + (is_stable ? "; stable" : "") + (has_cache ? "; a cache" : "") +
          (machine.reuses_inodes ? "; inode numbers are used again" : "") +
          (machine.clock_tick > 1 ? "; coarse file times" : "") + '\n' + policy();
 }

@@ -75,6 +75,7 @@ struct Scenario {
   bool drains;
   bool is_slow;  // so Sea copies what the job reads, and gathers its changes
   bool is_stable;
+  bool has_cache;  // which an earlier run has filled
 
   Machine machine;
   Bias bias;

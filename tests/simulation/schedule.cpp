@@ -41,10 +41,11 @@ class Schedule final : public Hooks {
       make_inputs();
       run_ = adapter::create_run(scenario_);
     }
+    if (scenario_.has_cache) fill_cache();
     promises_.begin();
     scheduler_.sleep(kSecond);
-    const Process& supervisor =
-        kernel_.start(Actor::mover, "mover", [this] { ending_ = adapter::supervise(run_, orders_); });
+    const Process& supervisor = kernel_.start(
+        Actor::mover, "mover", [this] { ending_ = adapter::supervise(run_, orders_, scenario_.has_cache); });
     run_job();
     if (scenario_.sharing == Sharing::processes || (scenario_.sharing == Sharing::none && random_.one_in(3)))
       take_last_look();
@@ -61,6 +62,36 @@ class Schedule final : public Hooks {
     scheduler_.stop("");
   }
 
+  // Some inputs held something else when they were cached, with the same size and mtime. Some entries are damaged.
+  void fill_cache() {
+    const auto overwrite = [](const std::string& path, char first) {
+      const Fd file{sys::open(AT_FDCWD, path.c_str(), O_RDWR)};
+      struct stat before {};
+      char old = 0;
+      if (sys::fstat(file.get(), before) != 0 || sys::call(SYS_pread64, file.get(), &old, 1, 0) != 1) return old;
+      sys::call(SYS_pwrite64, file.get(), &first, 1, 0);
+      const std::array<timespec, 2> times{before.st_atim, before.st_mtim};
+      sys::call(SYS_utimensat, file.get(), nullptr, times.data(), 0);
+      sys::call(SYS_fsync, file.get());
+      return old;
+    };
+    std::map<std::string, char> changed;
+    for (const std::string& path : inputs_) {
+      const Kernel::Instantly instantly;
+      if (random_.one_in(3)) changed[path] = overwrite(path, '?');
+    }
+    scheduler_.sleep(3 * kSecond);  // a file that has just changed is not cached
+    const Kernel::Instantly instantly;
+    adapter::put_in_cache(inputs_);
+    for (const auto& [path, first] : changed) overwrite(path, first);
+    const std::string cache = "/tier/sea-cache-" + std::to_string(sys::call(SYS_geteuid)) + '/';
+    for (const std::string& shard : list_directory(cache)) {
+      for (const std::string& name : list_directory(cache + shard)) {
+        if (random_.one_in(5)) overwrite((cache + shard + '/').append(name), '!');
+      }
+    }
+  }
+
   void make_inputs() {
     char letter = 'A';
     for (size_t process = 0; process < (scenario_.sharing == Sharing::none ? scenario_.processes : 1); ++process) {
@@ -75,6 +106,7 @@ class Schedule final : public Hooks {
           const std::string contents{'(', letter++, ')'};
           for (const char* root : {"/base/", "/plain/"})
             write_durably(std::string{root}.append(home).append(directory).append(file), contents);
+          inputs_.push_back(("/base/" + home).append(directory).append(file));
         }
       }
     }
@@ -179,6 +211,7 @@ class Schedule final : public Hooks {
   Kernel kernel_;
   Promises promises_{scenario_, kernel_};
   std::string run_;
+  std::vector<std::string> inputs_;
   adapter::Orders orders_;
   Ending ending_ = Ending::incomplete;
   bool job_is_over_ = false;

@@ -131,6 +131,29 @@ TEST_CASE("what the job does to a directory's files while it is being filled is 
   CHECK(read_tree(run.base) == Tree{{"new", "/"}, {"new/kept", "1"}, {"new/elsewhere", "1"}, {"new/rewritten", "2"}});
 }
 
+TEST_CASE("a directory that the job has removed and made again is not taken for the old one") {
+  Sandbox run{"", Sandbox::Base::slow};
+  write_file(run.base / "out/old", "old");
+  int mistaken = 0;
+  const auto check = [&](const mover::Operation& step) {
+    struct stat directory {};
+    if (step.kind == mover::Operation::Kind::open && fstat(step.at.dir, &directory) == 0 && directory.st_nlink == 0)
+      ++mistaken;
+  };
+  run.with_mover(std::make_unique<WatchedEngine>(make_engine("threads"), check), mover::Role::supervisor,
+                 [&](mover::Mover& mover) {
+                   REQUIRE(run.unlink("out/old") == 0);
+                   REQUIRE(run.rmdir("out") == 0);
+                   REQUIRE(run_until(mover, [&] { return run.table.header().report.names_removed == 2; }));
+                   REQUIRE(run.mkdir("out") == 0);
+                   for (const char* name : {"out/a", "out/b"}) REQUIRE(run.write(name, "small") == 0);
+                   REQUIRE(run.write("out/large", std::string(4 << 20, 'x')) == 0);
+                   REQUIRE(mover.loop().run(mover.finish()).complete());
+                 });
+  CHECK(mistaken == 0);
+  CHECK(read_tree(run.base).size() == 4);
+}
+
 TEST_CASE("an input is removed while a large file that was written later is still on its way") {
   Sandbox run;
   write_file(run.base / "input", "data");

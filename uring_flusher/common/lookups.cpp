@@ -59,6 +59,12 @@ Failure failure_at(view::Table& table, const StepResult& step, Handle<Entry> ent
   return step.failed() ? step.at(path_of(table, entry)) : Failure{};
 }
 
+void report_lost_writes(const Context& context, Handle<Entry> entry, long result) {
+  context.report_lost_files(
+      failure_at(context.table, {result, "sync"}, entry).message() +
+      ". What the job wrote there in place may be incomplete, so Sea will delete nothing more from the base.");
+}
+
 Task<long> last_look(Context& context, At at, struct stat& status) {
   const long found = co_await context.loop.stat(at, status);
   if (found < 0 || !context.has_glusterfs || !S_ISREG(status.st_mode)) co_return found;

@@ -30,6 +30,9 @@ bool is_on_slow_base(view::Table& table, Handle<Entry> entry);
 // No failure if the step had none.
 Failure failure_at(view::Table& table, const StepResult& step, Handle<Entry> entry);
 
+// For a failed sync of a file that the job has written in place. The kernel reports that only once.
+void report_lost_writes(const Context& context, Handle<Entry> entry, long result);
+
 // lstat, for a file that is about to be removed or replaced unless another node has changed it.
 Task<long> last_look(Context& context, At at, struct stat& status);
 

@@ -150,11 +150,7 @@ Task<Failure> InPlaceFiles::sync_one(Handle<Entry> entry, const HolderMap& holde
     return 0;
   });
   // The kernel reports lost writes once, so a second try would wrongly succeed. Nothing may be awaited before this.
-  if (excuse_unsupported_sync(synced) < 0) {
-    context_.report_lost_files(
-        failure_at(context_.table, {synced, "sync"}, entry).message() +
-        ". What the job wrote there in place may be incomplete, so Sea will delete nothing more from the base.");
-  }
+  if (excuse_unsupported_sync(synced) < 0) report_lost_writes(context_, entry, synced);
   if (opened < 0) co_return failure_at(context_.table, {opened, "sync"}, entry);
   NameLock renames_recorded = co_await lock_name(context_, entry);
   const std::optional<Placed> now = read_entry(context_.table, entry);
