@@ -9,10 +9,14 @@ struct Draft {
   std::vector<Pattern> patterns;
   uint64_t weight = 0;
   Nanoseconds first_use = 0;
+  size_t files = 0;  // of the inputs that it was drafted for
   Action action = Action::flush;
   bool prefetch = false;
   bool sized = false;         // is to give the size of its largest file
   std::vector<Range> ranges;  // the only parts to prefetch
+  bool early = false;
+  bool lazy = false;
+  bool on_trial = false;  // it is written down, to be checked against the next run, but not used
 
   [[nodiscard]] std::string glob() const { return joined(patterns); }
 };

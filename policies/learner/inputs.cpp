@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "policies/learner/digits.h"
 #include "policies/learner/ranges.h"
@@ -124,8 +125,16 @@ std::vector<Family> foreseeable_inputs(const Observations& seen, Fate fate) {
 
 class Drafter {
  public:
-  Drafter(const Observations& seen, Fate fate)
-      : seen_{seen}, unwanted_{sample_of(families_of(seen, [fate](const Name& name) { return name.fate != fate; }))} {}
+  Drafter(const Observations& seen, Fate fate) : seen_{seen} {
+    // A run shows an input that the job then replaced twice: as read, and as kept.
+    std::unordered_set<std::string_view> wanted;
+    for (const Name& name : seen.names) {
+      if (name.fate == fate) wanted.insert(name.path);
+    }
+    unwanted_ = sample_of(families_of(seen, [&](const Name& name) {
+      return name.fate != fate && (seen.jobs.size() > 1 || !wanted.contains(name.path));
+    }));
+  }
 
   std::vector<Draft> draft(std::vector<Family> families) && {
     take_whole_directories(families);
@@ -144,14 +153,23 @@ class Drafter {
  private:
   [[nodiscard]] bool is_done() const { return tries_ >= kMostTries; }
 
+  [[nodiscard]] bool is_wasteful(const Trial& trial, const Family& family) const {
+    constexpr uint64_t kReadForEachInVain = 16;
+    const auto unread = std::ranges::count_if(seen_.unread, [&](const Name& name) { return trial.matches(name); });
+    return unread * seen_.unread_step * kReadForEachInVain > family.members.size();
+  }
+
   bool take(const Pattern& pattern, const Family& family) {
     ++tries_;
     if (pattern.glob().size() > kLongestGlob) return false;
     const Trial trial{pattern, seen_};
-    if (!trial.matches(family.example()) || trial.matches_any(unwanted_)) return false;
+    if (!trial.matches(family.example()) || trial.matches_any(unwanted_) || is_wasteful(trial, family)) return false;
     const Name* first = std::ranges::min(family.members, {}, &Name::first_use);
-    drafts_.push_back(
-        {.patterns = {pattern}, .weight = family.weight, .first_use = first->first_use, .prefetch = true});
+    drafts_.push_back({.patterns = {pattern},
+                       .weight = family.weight,
+                       .first_use = first->first_use,
+                       .files = family.members.size(),
+                       .prefetch = true});
     return true;
   }
 

@@ -32,6 +32,7 @@ struct Name {
   uint32_t opens_to_write = 0;
   bool read_back = false;     // by the job that wrote it
   std::vector<Range> ranges;  // that were read of one that is skimmed
+  bool is_rewritten = false;  // a kept file that the job came back to change; only a run notes this
 
   [[nodiscard]] bool is_input() const { return fate == Fate::read || fate == Fate::skimmed; }
   [[nodiscard]] bool passes() const { return fate == Fate::passing || fate == Fate::passing_directory; }
@@ -63,6 +64,9 @@ struct Observations {
   std::vector<Job> jobs;
   std::deque<Name> names;
   std::vector<std::string> warnings;
+  // Only a run sees the files that its job left alone. Each of these stands for `unread_step` of them.
+  std::vector<Name> unread{};
+  uint64_t unread_step = 1;
 };
 
 }  // namespace sea::learner

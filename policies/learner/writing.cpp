@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "policies/learner/learner.h"
 #include "policies/learner/ranges.h"
 #include "support/text.h"
 #include "support/units.h"
@@ -11,6 +12,8 @@ namespace {
 
 constexpr size_t kMostListed = 5;
 constexpr size_t kLongestQuote = 200;
+// Starts each line of a rule that is on trial. Stored in the history.
+constexpr std::string_view kOnTrial = "#~ ";
 
 // The glob is printable already.
 std::string toml_string(const std::string& glob) {
@@ -75,6 +78,8 @@ std::string reasons(const Draft& rule, const Evidence& evidence) {
     return "Read " + amount(evidence.read, "input") + (rule.action == Action::move ? " once each" : "") + ", from " +
            format_duration(evidence.first_read) + " into the job.";
   }
+  if (rule.early)
+    return "Wrote " + amount(evidence.kept, "file") + " once, and kept " + (evidence.kept.files == 1 ? "it." : "them.");
   if (rule.action != Action::defer)
     return "Kept " + amount(evidence.kept, "file") + (rule.action == Action::move ? " that it never read." : ".");
   std::string text;
@@ -87,15 +92,29 @@ std::string reasons(const Draft& rule, const Evidence& evidence) {
 
 std::string rule_text(const Draft& rule, const Evidence& evidence) {
   constexpr uint64_t kMebibyte = 1 << 20;
-  std::string text = "\n# " + reasons(rule, evidence) + "\n[[rule]]\nglob = " + toml_string(rule.glob()) + '\n';
+  std::string text = "[[rule]]\nglob = " + toml_string(rule.glob()) + '\n';
   if (rule.prefetch) text += "prefetch = true\n";
   if (!rule.ranges.empty()) text += "ranges = " + ranges_text(rule.ranges) + '\n';
-  if (!rule.prefetch || rule.action != Action::flush)
+  if (rule.lazy) text += "lazy = true\n";
+  if (rule.early) text += "early = true\n";
+  if (!(rule.prefetch || rule.early) || rule.action != Action::flush)
     text += "action = \"" + std::string{policy::name_of(rule.action)} + "\"\n";
   const uint64_t largest = std::max(evidence.kept.largest, evidence.passing.largest);
   if (rule.sized && largest >= kMebibyte)
     text += "size = \"" + std::to_string((largest + kMebibyte - 1) / kMebibyte) + "M\"  # the largest\n";
   return text;
+}
+
+std::string replaced(std::string text, std::string_view old, std::string_view by) {
+  for (size_t at = 0; (at = text.find(old, at)) != std::string::npos; at += by.size()) text.replace(at, old.size(), by);
+  return text;
+}
+
+std::string trial_text(const Draft& rule, std::string lines) {
+  lines.pop_back();
+  return std::string{rule.prefetch ? "# Not used, since the run before did not foresee these inputs."
+                                   : "# Not used, since the job changed or removed files that such a rule had named."} +
+         " It will be once it fits the next run." + replaced('\n' + lines, "\n", '\n' + std::string{kOnTrial}) + '\n';
 }
 
 std::string suggestion_text(const Suggestion& suggestion) {
@@ -116,10 +135,29 @@ std::string suggestion_text(const Suggestion& suggestion) {
 
 std::string policy_text(const Conclusions& conclusions, const Observations& seen) {
   std::string text = heading(conclusions, seen) + settings(conclusions);
-  for (size_t index = 0; index < conclusions.rules.size(); ++index)
-    text += rule_text(conclusions.rules[index], conclusions.evidence[index]);
+  for (size_t index = 0; index < conclusions.rules.size(); ++index) {
+    const Draft& rule = conclusions.rules[index];
+    text += "\n# " + reasons(rule, conclusions.evidence[index]) + '\n' + rule_text(rule, conclusions.evidence[index]);
+  }
   for (const Suggestion& suggestion : conclusions.suggestions) text += suggestion_text(suggestion);
   return text;
+}
+
+std::string history_text(const Conclusions& conclusions) {
+  std::string text =
+      "# Learned from this script's last good run. It adds to the defaults, and changes only when files travel.\n"
+      "version = 1\nlearned = true\n";
+  for (size_t index = 0; index < conclusions.rules.size(); ++index) {
+    const Draft& rule = conclusions.rules[index];
+    const std::string lines = rule_text(rule, conclusions.evidence[index]);
+    text +=
+        "\n# " + reasons(rule, conclusions.evidence[index]) + '\n' + (rule.on_trial ? trial_text(rule, lines) : lines);
+  }
+  return text;
+}
+
+std::string with_rules_on_trial(std::string_view text) {
+  return replaced(std::string{text}, '\n' + std::string{kOnTrial}, "\n");
 }
 
 }  // namespace sea::learner

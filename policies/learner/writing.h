@@ -16,5 +16,7 @@ struct Conclusions {
 };
 
 std::string policy_text(const Conclusions& conclusions, const Observations& seen);
+// The rules alone, for the history.
+std::string history_text(const Conclusions& conclusions);
 
 }  // namespace sea::learner

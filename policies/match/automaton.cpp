@@ -86,7 +86,9 @@ void Automaton::write_rule(const Decision& decision, std::vector<RuleWord>& prog
                                     .suffix = static_cast<uint32_t>(suffix_) & kFieldMask,
                                     .rule = decision.rule & 0xffff,
                                     .narrow = decision.narrow,
-                                    .range_words = static_cast<uint32_t>(ranges.size()) & 0x7fff,
+                                    .early = decision.early,
+                                    .lazy = decision.lazy,
+                                    .range_words = static_cast<uint32_t>(ranges.size()) & 0x1fff,
                                     .expected_kibibytes = static_cast<uint32_t>(
                                         std::min<int64_t>((decision.expected_size + 1023) >> 10, UINT32_MAX))};
   for (const RuleWord word : std::bit_cast<rule_program::HeaderWords>(header)) program.push_back(word);

@@ -48,7 +48,7 @@ std::vector<RuleWord> translate(const Policy& policy, const Lookup& lookup, std:
     try {
       (is_glob ? translate_glob : translate_regex)(rule.pattern, noting_lookup)
           .write_rule({rule.action, rule.prefetch, static_cast<uint32_t>(&rule - policy.rules.data()),
-                       rule.expected_size, Decision::kNoRule, rule.narrow, rule.stable},
+                       rule.expected_size, Decision::kNoRule, rule.narrow, rule.stable, rule.early, rule.lazy},
                       program, rule.also, rule.ranges);
     } catch (const PatternError& parse_error) {
       const std::string message =

@@ -21,9 +21,9 @@ std::string pattern_of(const Rule& rule) {
 
 std::string effects_of(const Rule& rule) {
   if (rule.also != Also::nothing) return rule.also == Also::prefetch ? "also prefetch" : "also evict";
-  return std::string{name_of(rule.action)} + (rule.prefetch ? ", prefetch" : "") +
+  return std::string{name_of(rule.action)} + (rule.prefetch ? ", prefetch" : "") + (rule.lazy ? " lazily" : "") +
          (rule.ranges.empty() ? "" : " " + counted(rule.ranges.size() / 2, "range")) +
-         (rule.narrow ? ", narrow to float16" : "") + (rule.stable ? ", stable" : "") +
+         (rule.narrow ? ", narrow to float16" : "") + (rule.stable ? ", stable" : "") + (rule.early ? ", early" : "") +
          (rule.expected_size > 0 ? ", size " + format_size(rule.expected_size) : "");
 }
 

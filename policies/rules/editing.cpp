@@ -24,7 +24,7 @@ bool means_the_same(const Policy& first, const Policy& second) {
                     policy.prefetch.automatic);
   };
   const auto terms = [](const Rule& rule) {
-    return std::tie(rule.pattern, rule.kind, rule.action, rule.prefetch, rule.expected_size);
+    return std::tie(rule.pattern, rule.kind, rule.action, rule.prefetch, rule.expected_size, rule.early);
   };
   return settings(first) == settings(second) && std::ranges::equal(first.rules, second.rules, {}, terms, terms);
 }

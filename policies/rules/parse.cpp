@@ -30,8 +30,8 @@ constexpr std::array<std::string_view, 6> kTopKeys{"version", "learned", "flush"
 constexpr std::array<std::string_view, 2> kLimitKeys{"bandwidth", "requests"};
 constexpr std::array<std::string_view, 2> kPrefetchKeys{"budget", "automatic"};
 constexpr std::array<std::string_view, 2> kFlushKeys{"delay", "checkpoint"};
-constexpr std::array<std::string_view, 9> kRuleKeys{"glob", "regex",  "action", "prefetch", "size",
-                                                    "also", "narrow", "ranges", "stable"};
+constexpr std::array<std::string_view, 11> kRuleKeys{"glob",   "regex",  "action", "prefetch", "size", "also",
+                                                     "narrow", "ranges", "stable", "early",    "lazy"};
 
 bool is_among(std::string_view word, Words words) { return std::ranges::find(words, word) != words.end(); }
 size_t line_of(const toml::node& node) { return node.source().begin.line; }
@@ -195,6 +195,16 @@ class PolicyReader {
       rule.stable = truth_of(*stable, "stable");
       if (rule.stable && rule.action == Action::direct)
         refuse(*stable, "a direct file is shared with other nodes, and so is not stable; remove one of the two");
+    }
+    if (const toml::node* lazy = table.get("lazy")) {
+      rule.lazy = truth_of(*lazy, "lazy");
+      if (rule.lazy && !rule.prefetch) refuse(*lazy, "lazy says when to prefetch; add prefetch = true");
+    }
+    if (const toml::node* early = table.get("early")) {
+      rule.early = truth_of(*early, "early");
+      if (rule.early && rule.action != Action::flush && rule.action != Action::move)
+        refuse(*early, "early shortens the delay before a flush, and action " + in_quotes(name_of(rule.action)) +
+                           " has no such delay; remove one of the two");
     }
     return rule;
   }

@@ -51,6 +51,8 @@ struct Rule {
   bool narrow = false;
   std::vector<RuleWord> ranges;  // the only parts to prefetch: starts and ends in kibibytes, in order and apart
   bool stable = false;
+  bool early = false;
+  bool lazy = false;
 
   [[nodiscard]] bool only_changes_speed() const {
     return !narrow && !stable && (action == Action::flush || action == Action::move || action == Action::defer);

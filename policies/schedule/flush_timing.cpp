@@ -11,6 +11,8 @@ constexpr Nanoseconds kHurriedCheckpoint = 5 * kSecond;
 // A file this large holds up the end if it waits. One that the job has not read back so soon is probably a result.
 constexpr int64_t kLargeOutput = 8 << 20;
 constexpr Nanoseconds kDelayForLargeOutput = 500 * kMillisecond;
+// Long enough for a program that makes a file in several steps, as image libraries do.
+constexpr Nanoseconds kEarlyDelay = 40 * kMillisecond;
 constexpr int64_t kLargestSignal = 4096;
 constexpr Nanoseconds kUsualDelay = 5 * kSecond;
 // With the sending itself, this stays under a second.
@@ -28,8 +30,8 @@ Nanoseconds next_look(const DirtyFile& file, Nanoseconds now) {
 Nanoseconds closed_due(const TimingSettings& settings, const DirtyFile& file, Nanoseconds now, bool link_is_idle) {
   const Nanoseconds quiet_since = std::max(file.touched_at, now - std::clamp<Nanoseconds>(file.quiet_for, 0, now));
   const Nanoseconds due = later(quiet_since, delay_for(settings, file));
-  if (due == kNever || !settings.flushes_large_files_early || file.size < kLargeOutput || file.has_been_read)
-    return due;
+  const bool may_be_result = file.priority == FlushPriority::timely && file.size >= kLargeOutput && !file.has_been_read;
+  if (!settings.flushes_large_files_early || !may_be_result) return due;
   return std::min(due, (link_is_idle ? quiet_since : std::max(quiet_since, now)) + kDelayForLargeOutput);
 }
 
@@ -39,7 +41,8 @@ Nanoseconds delay_for(const TimingSettings& settings, const DirtyFile& file) {
   if (file.priority == FlushPriority::scratch) return kNever;
   if (settings.draining || settings.writes_through || file.is_direct) return 0;
   if (file.is_shared_update) return kUpdateDelay;
-  if (file.priority == FlushPriority::timely) return file.was_synced ? 0 : settings.delay;
+  if (file.priority == FlushPriority::timely)
+    return file.was_synced ? 0 : std::min(settings.delay, file.is_early ? kEarlyDelay : kNever);
   // The deferred file may be a checkpoint, which nobody has agreed to risk.
   if (settings.rules_are_remembered) return file.was_synced ? 0 : std::min(settings.delay, kUsualDelay);
   // Another node may be waiting for a marker or a lock file, and a guess must not keep that from it for good.

@@ -34,6 +34,7 @@ struct DirtyFile {
   int64_t size = 0;         // the room that it takes
   Nanoseconds touched_at = 0;
   bool is_shared_update = false;  // it gathers changes to a file that other nodes may use
+  bool is_early = false;          // a rule expects that the job has finished with it
   // The delay does not depend on the rest.
   Nanoseconds dirty_since = 0;
   bool has_writer = false;
@@ -54,6 +55,9 @@ Nanoseconds end_of_delay(const TimingSettings& settings, const DirtyFile& file);
 // When it is copied to the base however often the job changes it, or kNever.
 Nanoseconds checkpoint_due(const TimingSettings& settings, const DirtyFile& file);
 Due when_due(const TimingSettings& settings, const DirtyFile& file, Nanoseconds now, bool link_is_idle);
+
+// Whether `early` rules are heeded, given how many of their files the job has gone on to change or remove.
+constexpr bool heeds_early_rules(uint64_t mistakes, uint64_t files_flushed) { return mistakes <= files_flushed / 32; }
 
 // How long to wait after this many failures in a row, which is at least one.
 Nanoseconds retry_delay(unsigned failures);

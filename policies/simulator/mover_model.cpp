@@ -82,6 +82,7 @@ void MoverModel::consider(uint32_t entry) {
                                   .is_regular = !is_directory,
                                   .size = file.charged,
                                   .touched_at = file.touched_at,
+                                  .is_early = run_.decision_of(entry).early,
                                   .dirty_since = file.dirty_since,
                                   .has_writer = file.has_writer,
                                   .has_been_read = file.has_been_read};

@@ -2,8 +2,10 @@
 #include <random>
 
 #include "catch.h"
+#include "history/learned_policy.h"
 #include "history/store.h"
 #include "history/stored_startup.h"
+#include "policies/learner/learner.h"
 #include "policies/predictor/cascade.h"
 #include "policies/predictor/script.h"
 #include "support/files.h"
@@ -94,7 +96,15 @@ TEST_CASE("version 1 of the history opens whole") {
   CHECK(last.name() == "python3 job.py");
   CHECK(last.run.footprint == 50 * kMiB);
   CHECK(last.run.peak_memory / kMiB == 356);
-  CHECK(std::filesystem::exists(history::Store{SEA_FORMATS_DIR "/history-v1"}.policy_path(last.family)));
+  CHECK(std::filesystem::exists(history::Store{SEA_FORMATS_DIR "/history-v1"}.version_1_policy_path(last.family)));
+}
+
+TEST_CASE("version 2 of the history's policy opens, with and without its rules on trial") {
+  const std::string sample = read_file(SEA_FORMATS_DIR "/history-policy-v2").value_or("");
+  const policy::Policy used = history::parse_learned_policy(sample, "sample");
+  REQUIRE(used.rules.size() == 4);
+  CHECK((used.rules[0].prefetch && used.rules[1].lazy && used.rules[2].action == Action::defer && used.rules[3].early));
+  CHECK(policy::parse(learner::with_rules_on_trial(sample), "sample").rules.back().pattern == "bob/scan");
 }
 
 TEST_CASE("version 1 of a start-up opens whole, and a damaged one keeps its whole steps") {

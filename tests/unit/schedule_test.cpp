@@ -3,6 +3,7 @@
 #include "policies/schedule/flush_timing.h"
 #include "policies/schedule/python_source.h"
 #include "policies/schedule/read_streams.h"
+#include "policies/schedule/read_window.h"
 #include "policies/schedule/space_limits.h"
 
 namespace sea::schedule {
@@ -40,6 +41,39 @@ TEST_CASE("the delay follows the priority, and who chose the rules") {
   CHECK(delay_for(usual_but(&TimingSettings::writes_through), result) == 0);
   CHECK(delay_for(usual_but(&TimingSettings::draining), result) == 0);
   CHECK(delay_for(usual_but(&TimingSettings::draining), {.priority = FlushPriority::scratch}) == kNever);
+}
+
+TEST_CASE("an early file skips the delay, while such files are seldom flushed in vain") {
+  CHECK(delay_for(kUsual, {.is_early = true}) == 40 * kMillisecond);
+  CHECK(delay_for({.delay = 0}, {.is_early = true}) == 0);
+  CHECK(heeds_early_rules(0, 0));
+  CHECK_FALSE(heeds_early_rules(1, 10));
+  CHECK(heeds_early_rules(1, 100));
+}
+
+TEST_CASE("a large file that the history defers does not go early") {
+  const DirtyFile file{.priority = FlushPriority::deferred, .size = 8 << 20};
+  CHECK(when_due(usual_but(&TimingSettings::rules_are_remembered), file, kSecond, true).next_look == 5 * kSecond);
+}
+
+TEST_CASE("read-ahead grows only while the job moves on and it is faster than the job alone") {
+  constexpr int64_t kMiB = 1 << 20;
+  ReadWindow window;
+  CHECK(window.advance(16 << 10, 0) == 0);
+  CHECK(window.advance(128 << 10, kSecond) == 0);
+  REQUIRE(window.advance(kMiB, 4 * kSecond) == 2 * kMiB);
+  SECTION("on a link that others keep full") {
+    window.note_window(2 * kMiB, kSecond / 2);
+    CHECK(window.advance(3 * kMiB, 5 * kSecond) == 0);
+    CHECK(window.advance(4 * kMiB, 6 * kSecond) == 16 * kMiB);
+    window.note_window(16 * kMiB, kSecond);
+    CHECK(window.advance(21 * kMiB, 8 * kSecond) == 32 * kMiB);
+  }
+  SECTION("on a link that the job fills") {
+    window.note_window(2 * kMiB, 7 * kSecond);
+    CHECK(window.is_useless());
+    CHECK(window.advance(4 * kMiB, 12 * kSecond) == 0);
+  }
 }
 
 TEST_CASE("an open file is only checkpointed, and not while other nodes may open it") {

@@ -35,6 +35,8 @@ bool SourceFile::read_whole(std::string& contents) {
   const std::unique_ptr<NodeCache::Draft> draft = claim();
   if (!draft && from_cache()) return true;
   if ((!file_ && !open()) || status_.st_size > claimed.size) return false;
+  // One request for all of it. A busy FUSE mount drops the kernel's usual read-ahead, and then reads page by page.
+  posix_fadvise(file_.get(), 0, 0, POSIX_FADV_RANDOM);
   // A byte to spare shows whether it has grown.
   contents.resize(status_.st_size + 1);
   if (sys::call(SYS_pread64, file_.get(), contents.data(), contents.size(), 0) != status_.st_size) return false;

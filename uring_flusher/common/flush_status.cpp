@@ -6,6 +6,9 @@ namespace sea::mover {
 
 FlushStatus FlushStatus::of(const view::Table& table, Ref<Local> local) {
   FlushStatus status;
+  const view::Report& report = table.header().report;
+  const bool may_be_early =
+      !table[local].was_revisited && schedule::heeds_early_rules(report.early_mistakes, report.files_flushed);
   for (Ref<Entry> name = table[local].first_name; name; name = table[name].next_name) {
     const Entry& entry = table[name];
     const Action action = view::action_of(table, name);
@@ -20,6 +23,7 @@ FlushStatus FlushStatus::of(const view::Table& table, Ref<Local> local) {
     // tier.
     const bool is_direct = action == Action::direct || (table[entry.parent].is_watched() && !entry.is_watched());
     status.at_once |= is_direct;
+    status.is_early |= may_be_early && !entry.origin.is_created() && view::is_early(table, name);
     status.evicts &= action == Action::move || is_direct;
     status.unflushed |= !entry.state.is_flushed();
     status.unflushed |=

@@ -12,6 +12,7 @@ using schedule::FlushPriority;
 struct FlushStatus {
   FlushPriority priority = FlushPriority::scratch;
   bool at_once = false;    // it is at a `direct` path
+  bool is_early = false;   // it is the first version at a path of an `early` rule
   bool evicts = true;      // every name that is kept asks for that
   bool replaces = false;   // flushing it destroys what may be the last of an original
   bool unflushed = false;  // under a name that is kept

@@ -24,12 +24,15 @@ Task<> CopyKeeper::fetch_for_job(Handle<Entry> entry, bool is_library) {
     return table[copy].source.is_stale() ? table.handle(copy) : Handle<Local>{};
   });
   if (stale) evictor_.evict(std::vector(1, stale));
+  if (!is_library && !read().cache_file) fetcher_.note_input(entry);
   if (!read().cache_file && !is_worth_copying(entry)) co_return {};
   // The loader faults a library in page by page, which costs more than fetching all of a modest one.
   const int64_t most_bytes = is_library ? schedule::kMediumFetch : is_worth_fetching(entry) ? schedule::kSmallFetch : 0;
   const FetchRequest request{entry, Cause::use, most_bytes, nullptr, true};
   co_await fetcher_.fetch(request);
   const Entry now = read();
+  if (!is_library && (!now.cache_file || table.read([&] { return table[now.cache_file].source.is_filling(); })))
+    streams_.note_opened(entry, now.version.size);
   if (now.cache_file) co_return {};
   if (now.version.size <= schedule::kSmallFetch) {
     if (now.version.size > 0 && !has_spare_room()) note_miss(entry);
@@ -131,6 +134,7 @@ void CopyKeeper::note_used(Handle<Local> copy) {
   fetcher_.note_used(copy);
   const std::optional<Local> local = read_local(table, copy);
   if (!local || !local->source.is_cache() || local->source.is_kept()) return;
+  if (local->source.is_prefetched()) fetcher_.note_input(first_name_of(table, copy));
   const bool is_wanted = table.read([&] { return view::action_of(table, local->first_name); }) != Action::move;
   if (is_wanted && has_room_to_keep(first_name_of(table, copy), local->charged)) {
     if (Transaction tx{table}; table.alive(copy)) {

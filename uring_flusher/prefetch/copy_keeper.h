@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "uring_flusher/prefetch/fetcher.h"
+#include "uring_flusher/prefetch/stream_follower.h"
 
 namespace sea::mover {
 
@@ -46,6 +47,7 @@ class CopyKeeper {
   Context& context_;
   Fetcher& fetcher_;
   Evictor& evictor_;
+  StreamFollower streams_{context_};
   std::unordered_map<uint32_t, LargeFile> large_;
   std::unordered_map<uint32_t, std::array<Nanoseconds, 2>> misses_;  // of each file that found no room: the last two
   std::set<uint64_t> locked_kinds_;

@@ -16,6 +16,7 @@ struct FetchRequest {
   int64_t most_bytes = INT64_MAX;  // from the base; a larger file comes only from the node's cache
   int64_t* allowance = nullptr;    // the bytes that guesses may still take
   bool is_awaited = false;         // a call of the job's is waiting, so the fetch waits for nothing else
+  bool is_remembered = false;      // a rule from the history asks for it
 };
 
 class FetchQueue {

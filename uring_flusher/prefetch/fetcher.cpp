@@ -2,8 +2,10 @@
 
 #include "policies/schedule/space_limits.h"
 #include "support/files.h"
+#include "table/areas.h"
 #include "table/copies.h"
 #include "table/inode_map.h"
+#include "uring_flusher/prefetch/page_cache.h"
 #include "view/read_cache.h"
 #include "view/resolve/base_path.h"
 #include "view/space.h"
@@ -45,8 +47,56 @@ void Fetcher::add_workers() {
 }
 
 void Fetcher::add(Handle<Entry> entry, std::span<const RuleWord> ranges) {
-  if (!ranges.empty()) return range_reader_.add(entry, ranges, budget());
-  add({entry, context_.table.settings().rules_are_remembered ? Cause::guess : Cause::rule});
+  if (!ranges.empty()) {
+    read_in_part_.insert(entry.serial);
+    return range_reader_.add(entry, ranges, budget());
+  }
+  if (!context_.table.settings().rules_are_remembered) return add({entry, Cause::rule});
+  remembered_.add({.entry = entry, .cause = Cause::guess, .is_remembered = true});
+  add_released();
+}
+
+void Fetcher::note_input(Handle<Entry> entry) {
+  view::Table& table = context_.table;
+  const bool is_remembered = table.settings().rules_are_remembered;
+  if (!is_remembered && !on_rule_matched) return;
+  const std::optional<Decision> decision = table.read([&]() -> std::optional<Decision> {
+    if (!table.alive(entry) || view::is_in_software_tree(table, entry.ref)) return {};
+    const std::string_view name = table[table[entry.ref].name];
+    const Decision found = view::decision_at(table, table[entry.ref].parent, name);
+    return found.prefetch || !view::is_code_name(name) ? std::optional{found} : std::nullopt;
+  });
+  if (!decision) return;
+  if (decision->lazy && on_rule_matched) on_rule_matched(decision->prefetch_rule);
+  if (is_remembered) remembered_.note_input(entry, decision->prefetch, sys::now());
+  add_released();
+}
+
+bool Fetcher::was_foreseen(Handle<Entry> entry) {
+  view::Table& table = context_.table;
+  if (table.settings().rules_are_remembered) return remembered_.take_credit(entry);
+  return table.settings().rules_are_learned && table.read([&] {
+    return table.alive(entry) && table[entry.ref].cache_file &&
+           !table[table[entry.ref].cache_file].source.is_speculative();
+  });
+}
+
+void Fetcher::add_released() {
+  for (const FetchRequest& request : remembered_.release(queue_.size(), sys::now())) add(request);
+}
+
+void Fetcher::exempt(const FetchRequest& request) {
+  if (!request.is_remembered) return;
+  remembered_.exempt(request.entry);
+  add_released();
+}
+
+bool Fetcher::is_due(const FetchRequest& request) const {
+  const Entry entry = read_entry(context_.table, request.entry).value_or(Placed{}).entry;
+  // The job got there first. A large file it may still be reading.
+  const bool is_too_late = entry.was_read && entry.version.size >= 0 && entry.version.size <= schedule::kSmallFetch;
+  const bool is_wrong_guess = request.allowance != nullptr && read_in_part_.contains(request.entry.serial);
+  return !entry.cache_file && !is_wrong_guess && !(request.is_remembered && is_too_late);
 }
 
 Task<> Fetcher::work() {
@@ -55,8 +105,13 @@ Task<> Fetcher::work() {
     if (queue_.size() == 0) break;
     // What is needed first must come first once room is short.
     const std::pair<uint32_t, FetchRequest> next = queue_.take(files_are_small_ && unused_bytes_ < budget() / 2);
-    if (!read_entry(context_.table, next.second.entry).value_or(Placed{}).entry.cache_file) co_await fetch(next.second);
+    if (is_due(next.second)) {
+      co_await fetch(next.second);
+    } else {
+      exempt(next.second);
+    }
     queue_.end(next.first);
+    add_released();
     add_workers();
   }
   --workers_;
@@ -94,6 +149,7 @@ Task<> Fetcher::fetch(FetchRequest request) {
   if (known.cache_file) co_return co_await await(request.entry);
   if (known.version.size > request.most_bytes && !has_cache()) co_return {};
   std::optional<Fetch> begun = begin(request);
+  if (!begun) exempt(request);
   if (!begun) co_return {};
   Fetch& fetch = *begun;
   bool arrived = false;
@@ -105,6 +161,7 @@ Task<> Fetcher::fetch(FetchRequest request) {
     if (suitable && fetch.is_read)
       arrived = place(fetch) && write_all(fetch.target.get(), fetch.contents) == 0 && commit(fetch);
   }
+  if (!arrived) exempt(request);
   if (suitable && !fetch.is_read) arrived = co_await transfer(fetch);
   if (!arrived) {
     forget_unused(fetch.cache_file.serial);
@@ -182,7 +239,9 @@ Task<bool> Fetcher::transfer(Fetch& fetch) {
       return is_copied = fetch.source.read_from_cache(append), 0;
     });
   } else {
+    if (is_quick && size > schedule::kMediumFetch) unhurried_[fetch.request.entry.serial] = size;
     is_copied = co_await copy_from_base(fetch.source, fetch.target.get(), wanted);
+    unhurried_.erase(fetch.request.entry.serial);
   }
   co_return is_copied&& commit(fetch);
 }
@@ -328,9 +387,22 @@ bool Fetcher::commit(Fetch& fetch) {
 
 Task<> Fetcher::await(Handle<Entry> entry) {
   if (context_.loop.limiter().has_caps()) co_return {};  // the job has none
+  if (const auto size = unhurried_.extract(entry.serial)) context_.loop.spawn(hurry(entry, size.mapped()));
   flushes_.yield(true);
   const KeyedSemaphore::Permit pass = co_await worth_waiting_for_.enter(entry.serial);
   flushes_.yield(false);
+  co_return {};
+}
+
+// A copy keeps few requests in flight, so as not to hold up the job's own. That is no concern while the job waits for
+// it.
+Task<> Fetcher::hurry(Handle<Entry> entry, off_t size) {
+  const std::string path = path_of(context_.table, entry);
+  co_await context_.loop.call("fetch", [&] {
+    const Fd file{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
+    if (file) request_pages(file.get(), 0, size);
+    return 0;
+  });
   co_return {};
 }
 

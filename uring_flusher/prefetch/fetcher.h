@@ -8,6 +8,7 @@
 #include "uring_flusher/io/copier.h"
 #include "uring_flusher/prefetch/fetch_queue.h"
 #include "uring_flusher/prefetch/range_reader.h"
+#include "uring_flusher/prefetch/remembered_fetches.h"
 #include "uring_flusher/space/evictor.h"
 
 namespace sea::mover {
@@ -21,7 +22,7 @@ class Fetcher {
   void add(const FetchRequest& request);
   // For a rule. All of the file if there are no `ranges`.
   void add(Handle<Entry> entry, std::span<const RuleWord> ranges);
-  [[nodiscard]] size_t waiting() const { return queue_.size(); }
+  [[nodiscard]] size_t waiting() const { return queue_.size() + remembered_.waiting(); }
   [[nodiscard]] bool stopped() const { return context_.table.state().phase != view::Phase::caching; }
 
   // Finishes when the entry's cache file has arrived, or as soon as it is clear that none will come quickly.
@@ -32,6 +33,10 @@ class Fetcher {
 
   // The job has opened a cache file for the first time.
   void note_used(Handle<Local> cache_file) { forget_unused(cache_file.serial); }
+  // The job is opening a file of the base's that it has not read before.
+  void note_input(Handle<Entry> entry);
+  // For the first use of a prefetched copy: whether a learned rule asked for it, and not a guess.
+  bool was_foreseen(Handle<Entry> entry);
   // Evicts cache files that the job has yet to open, the last to be needed first. True if there were any.
   bool give_back(size_t tier, int64_t bytes);
   // Of all tiers.
@@ -40,6 +45,8 @@ class Fetcher {
 
   // Told of each file that has been fetched before the job asked.
   std::function<void(Handle<Entry>)> on_prefetched;
+  // Told the place of the lazy rule that matches a file which the job is opening.
+  std::function<void(uint32_t)> on_rule_matched;
 
  private:
   struct Fetch {
@@ -59,6 +66,9 @@ class Fetcher {
 
   void add_workers();
   Task<> work();
+  [[nodiscard]] bool is_due(const FetchRequest& request) const;
+  void add_released();
+  void exempt(const FetchRequest& request);
   std::optional<Fetch> begin(const FetchRequest& request);
   Task<bool> reach(Fetch& fetch);
   Task<bool> transfer(Fetch& fetch);
@@ -66,6 +76,7 @@ class Fetcher {
   Task<bool> fill_cache(SourceFile& source, FunctionRef<bool()> wanted);
   bool commit(Fetch& fetch);
   Task<> await(Handle<Entry> entry);
+  Task<> hurry(Handle<Entry> entry, off_t size);
   [[nodiscard]] bool is_wanted(const Fetch& fetch) const;
   [[nodiscard]] int64_t budget() const;
   [[nodiscard]] bool has_room_for(int64_t size);
@@ -84,7 +95,10 @@ class Fetcher {
   KeyedSemaphore medium_files_;
   KeyedSemaphore large_files_;
   FetchQueue queue_;
-  bool files_are_small_ = false;  // judging by the last one
+  RememberedFetches remembered_;
+  std::unordered_set<uint32_t> read_in_part_;  // the entries for which a rule has ranges
+  std::map<uint32_t, off_t> unhurried_;  // by entry: the sizes of large copies under way, for which the job may wait
+  bool files_are_small_ = false;         // judging by the last one
   size_t workers_ = 0;
   std::map<uint32_t, std::pair<Handle<Local>, int64_t>> unused_;  // by serial, and so in order; with their sizes
   int64_t unused_bytes_ = 0;

@@ -97,15 +97,11 @@ class RuleWalk {
   Start start_;
 };
 
-}  // namespace
-
-Task<> prefetch_by_rules(Context& context, Fetcher& fetcher) {
+Task<> walk_rules(Context& context, Fetcher& fetcher, std::vector<CompiledRule> rules) {
   const view::Settings& settings = context.table.settings();
   std::deque<RuleWalk> walks;
-  std::span<const RuleWord> program = view::rules_of(context.table);
-  for (CompiledRule rule{}; rule_program::take_rule(program, rule);) {
-    for (size_t base = 0; rule.header.prefetch != 0 && base < settings.base_count; ++base)
-      walks.emplace_back(context, fetcher, rule);
+  for (const CompiledRule& rule : rules) {
+    for (size_t base = 0; base < settings.base_count; ++base) walks.emplace_back(context, fetcher, rule);
   }
   auto find_start = [&](size_t index) {
     return walks[index].find_start(settings.bases[index % settings.base_count].root);
@@ -113,6 +109,25 @@ Task<> prefetch_by_rules(Context& context, Fetcher& fetcher) {
   co_await in_parallel(walks.size(), kDepth, find_start);
   for (RuleWalk& walk : walks) co_await walk.walk();
   co_return {};
+}
+
+}  // namespace
+
+Task<> prefetch_by_rules(Context& context, Fetcher& fetcher) {
+  std::vector<CompiledRule> at_once;
+  std::map<uint32_t, CompiledRule> lazy;
+  std::span<const RuleWord> program = view::rules_of(context.table);
+  for (CompiledRule rule{}; rule_program::take_rule(program, rule);) {
+    if (rule.header.prefetch == 0) continue;
+    if (rule.header.lazy != 0) lazy.emplace(uint32_t{rule.header.rule}, rule);
+    if (rule.header.lazy == 0) at_once.push_back(rule);
+  }
+  if (!lazy.empty()) {
+    fetcher.on_rule_matched = [&context, &fetcher, lazy](uint32_t place) mutable {
+      if (const auto rule = lazy.extract(place)) context.loop.spawn(walk_rules(context, fetcher, {rule.mapped()}));
+    };
+  }
+  return walk_rules(context, fetcher, std::move(at_once));
 }
 
 }  // namespace sea::mover

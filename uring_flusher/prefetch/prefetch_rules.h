@@ -6,7 +6,7 @@
 
 namespace sea::mover {
 
-// Lists only the directories in which a rule could still match.
+// Lists only the directories in which a rule could still match. A lazy rule begins when the job opens one of its files.
 Task<> prefetch_by_rules(Context& context, Fetcher& fetcher);
 
 }  // namespace sea::mover

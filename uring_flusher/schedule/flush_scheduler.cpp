@@ -18,7 +18,8 @@ schedule::DirtyFile facts_of(const Local& local, const FlushStatus& status) {
           .is_moving = local.access.is_moving(),
           .size = local.charged,
           .touched_at = local.touched_at,
-          .is_shared_update = status.is_shared_update};
+          .is_shared_update = status.is_shared_update,
+          .is_early = status.is_early};
 }
 
 }  // namespace
@@ -175,7 +176,11 @@ FlushScheduler::Probe FlushScheduler::probe(Handle<Local> handle) {
 void FlushScheduler::record(Transaction& tx, Item& item, Handle<Local> local, const Probe& seen) {
   const bool is_alive = context_.table.alive(local);
   if (is_alive && seen.status) view::charge(tx, local.ref, *seen.status);
+  const bool was_open = !item.measured;
   item.measured = !is_alive || (!seen.has_writer && tx[local.ref].content.changes() == seen.changes);
+  // Stores through a mapping leave the file's times alone, so its delay can only count from when it is seen closed.
+  if (is_alive && was_open && item.measured && tx[local.ref].mapping.is_writable() && !tx[local.ref].update)
+    tx.edit(local.ref).touched_at = tx.now();
 }
 
 std::optional<Work> FlushScheduler::consider_file(Transaction& tx, Item& item, Handle<Local> handle, const Probe& seen,

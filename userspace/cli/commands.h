@@ -24,6 +24,7 @@ void add_contain(Command& sea);
 void add_launch(Command& sea);
 
 void add_policy_learn(Command& policy);
+void add_policy_show(Command& policy);
 void add_policy_presets(Command& policy);
 void add_policy_check(Command& policy);
 void add_policy_explain(Command& policy);

@@ -3,8 +3,9 @@
 namespace sea::cli {
 
 void add_policy(Command& sea) {
-  Command& policy = sea.subcommand("policy", "Learn, check, explain, simulate, tune or import a policy");
+  Command& policy = sea.subcommand("policy", "Learn, show, check, explain, simulate, tune or import a policy");
   add_policy_learn(policy);
+  add_policy_show(policy);
   add_policy_presets(policy);
 
   add_policy_check(policy);

@@ -63,8 +63,12 @@ void write_text(std::ostream& out, const policy::Policy& policy, const Answer& a
   }
   if (answer.decision.narrow) out << "  If it is a float32 .npy file, the base gets it as float16.\n";
   if (answer.decision.stable) out << "  No other job is expected to change or lock it during the run.\n";
+  if (answer.decision.early) out << "  Its first version is flushed as soon as it is closed.\n";
   if (stays_local(answer.decision.action)) out << "  If the base had it before the run, it is kept.\n";
-  if (answer.decision.prefetch) out << "  If the base has it, it is fetched ahead of the job.\n";
+  if (answer.decision.prefetch) {
+    out << "  If the base has it, it is fetched ahead of the job"
+        << (answer.decision.lazy ? ", once that has opened one of the rule's files.\n" : ".\n");
+  }
 }
 
 void write_rule(trace::JsonWriter& json, const policy::Policy& policy, uint32_t place) {
@@ -78,6 +82,7 @@ void write_json(trace::JsonWriter& json, const policy::Policy& policy, const Ans
   const Decision& decision = answer.decision;
   json.key("path").bytes(answer.path).key("action").text(policy::name_of(decision.action));
   json.key("narrow").boolean(decision.narrow).key("stable").boolean(decision.stable);
+  json.key("early").boolean(decision.early).key("lazy").boolean(decision.lazy);
   json.key("prefetch").boolean(decision.prefetch).key("expected_size_bytes");
   decision.expected_size > 0 ? json.number(decision.expected_size) : json.null();
   json.key("rule");

@@ -5,7 +5,7 @@
 #include <sstream>
 
 #include "history/learned_policy.h"
-#include "history/used_ranges.h"
+#include "run/summary/used_ranges.h"
 #include "support/deadline.h"
 #include "support/files.h"
 #include "support/log.h"
@@ -37,7 +37,9 @@ predictor::Prediction predict(const predictor::Task& task, const std::vector<Rec
 std::string HistoryClient::look_up() const {
   const JobIdentity job = JobIdentity::of(command_, predictor::nearest_neighbours());
   const Store::Contents contents = store_.read();
-  const std::string policy = stored(store_.policy_path(job.family), policy::kMaxPolicyBytes);
+  std::string policy = stored(store_.policy_path(job.family), policy::kMaxPolicyBytes);
+  if (policy.empty() && std::ranges::count(contents.records, job.family, &Record::family) > 0)
+    policy = policy_from_version_1(stored(store_.version_1_policy_path(job.family), policy::kMaxPolicyBytes));
   const std::string startup = stored(store_.startup_path(job.family), kLargestStartup);
   const Findings findings{job, predict(job.task, contents.records), policy.size(), startup.size()};
   std::string answer = std::string{reinterpret_cast<const char*>(&findings), sizeof findings} + policy + startup;
@@ -88,11 +90,12 @@ void HistoryClient::remember(const run::RunReport& report, const run::Ending& en
                       job.label};
   const std::optional<std::string> problem = run_within(kWriteTimeout, [&] {
     IoError error = store_.add(record, has_damage_);
-    const std::string learned = !error && ending.exit_status == 0 ? policy_from(usage, command_, report.bases) : "";
+    const std::string learned =
+        !error && ending.exit_status == 0 ? policy_from(usage, command_, report.bases, policy_) : "";
     if (!learned.empty() && learned != policy_) error = store_.keep_policy(job.family, learned);
     const auto steps = [](const mover::Startup& startup) { return std::set(startup.begin(), startup.end()); };
     if (!error && ending.exit_status == 0) {
-      const mover::Startup startup = with_used_ranges(usage.startup);
+      const mover::Startup startup = run::with_used_ranges(usage.startup);
       if (steps(startup) != steps(startup_)) error = store_.keep_startup(job.family, encode(startup));
     }
     return error ? error.message() : "";

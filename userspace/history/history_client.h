@@ -21,6 +21,8 @@ class HistoryClient {
   [[nodiscard]] const predictor::Prediction& prediction() const { return findings_.prediction; }
   // From this script's last good run.
   [[nodiscard]] std::optional<policy::Policy> learned_policy() const;
+  // The same as it is stored, with its reasons. Empty if there is none.
+  [[nodiscard]] const std::string& policy_text() const { return policy_; }
   [[nodiscard]] const mover::Startup& startup() const { return startup_; }
   void remember(const run::RunReport& report, const run::Ending& ending, const run::Usage& usage) const;
 

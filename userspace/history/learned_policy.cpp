@@ -2,64 +2,36 @@
 
 #include <sstream>
 
-#include "launch/node.h"
+#include "history/run_observations.h"
 #include "policies/learner/learner.h"
-#include "policies/rules/variables.h"
-#include "trace/format/recorder.h"
+#include "support/error.h"
+#include "support/text.h"
 
 namespace sea::history {
-namespace {
-
-using learner::Fate;
-
-std::map<std::string, std::string> variables_in(const std::deque<learner::Name>& names) {
-  std::string paths;
-  for (const learner::Name& name : names) paths.append(name.path) += '\n';
-  std::map<std::string, std::string> environment = own_environment();
-  std::erase_if(environment, [&](const auto& variable) {
-    return !trace::shows_in({variable.first, variable.second}, paths);
-  });
-  return environment;
-}
-
-std::deque<learner::Name> names_in(const run::Usage& usage) {
-  constexpr int64_t kOneRequest = 128 << 10;
-  // A run does not see which file each read was of, so large inputs are all taken as read, or none is.
-  const bool reads_inputs_whole = usage.bytes_read >= usage.input_bytes / 2;
-  std::deque<learner::Name> names;
-  std::set<std::string_view> seen;
-  const auto add = [&](const run::Usage::Name& name, Fate fate) {
-    if (!seen.insert(name.path).second) return;
-    // Nor does it see a file opened again, so each is taken to be, and no rule evicts it.
-    names.push_back({.path = name.path,
-                     .fate = fate,
-                     .size = static_cast<uint64_t>(name.size),
-                     .first_use = static_cast<Nanoseconds>(names.size()),
-                     .opens = 2,
-                     .opens_to_write = name.changes,
-                     .read_back = true});
-  };
-  for (const auto& name : usage.kept) add(name, Fate::kept);
-  for (const auto& name : usage.inputs)
-    add(name, reads_inputs_whole || name.size <= kOneRequest ? Fate::read : Fate::skimmed);
-  for (const auto& name : usage.passing) add(name, name.is_directory ? Fate::passing_directory : Fate::passing);
-  return names;
-}
-
-}  // namespace
 
 std::string policy_from(const run::Usage& usage, const std::vector<std::string>& command,
-                        const std::vector<std::string>& bases) {
-  learner::Observations seen{.names = names_in(usage)};
+                        const std::vector<std::string>& bases, const std::string& earlier) {
+  learner::Observations seen = observations_of(usage, command, bases);
   if (seen.names.empty()) return {};
-  seen.jobs.push_back({"", command, bases, policy::variables_for(command, variables_in(seen.names))});
-  for (const std::string& path : usage.listed) seen.jobs[0].listed.insert(path.empty() ? "" : path + '/');
-  std::istringstream lines{learner::learn(std::move(seen)).text};
-  std::string text;
-  for (std::string line; std::getline(lines, line);) {
-    if (!line.empty() && !line.starts_with('#')) text += (line.starts_with('[') ? "\n" : "") + line + '\n';
+  policy::Policy foreseen;
+  try {
+    foreseen = policy::parse(learner::with_rules_on_trial(earlier), "");
+  } catch (const Refusal&) {
+    // The run has warned of the damage, and starts afresh.
   }
-  return text;
+  return learner::learn_from_run(std::move(seen), foreseen);
+}
+
+std::string policy_from_version_1(const std::string& text) {
+  std::istringstream lines{text};
+  std::string rules;
+  bool is_setting = false;
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with('[')) is_setting = line != "[[rule]]";
+    if (line == "[[rule]]") rules += "# Learned by an earlier version of Sea, which kept no reasons.\n";
+    if (!is_setting) rules += line + '\n';
+  }
+  return rules;
 }
 
 policy::Policy parse_learned_policy(const std::string& text, const std::string& path) {

@@ -20,9 +20,10 @@ namespace {
 constexpr std::string_view kRunsEnding = ".runs-v1";
 constexpr std::string_view kPartEnding = ".part";
 // What is kept for each script: its folder, and the ending of its name.
-constexpr std::pair kPolicies{"/policies/", ".toml"};
+constexpr std::pair kPolicies{"/policies/", ".v2"};
+constexpr std::pair kOldPolicies{"/policies/", ".toml"};
 constexpr std::pair kStartups{"/startups/", ".v1"};
-constexpr std::array kLearned{kPolicies, kStartups};
+constexpr std::array kLearned{kPolicies, kOldPolicies, kStartups};
 constexpr size_t kMostFiles = 16;
 constexpr size_t kMostPolicies = 1000;
 constexpr off_t kLargestRunsFile = 16 << 20;
@@ -172,6 +173,10 @@ IoError Store::forget(FunctionRef<bool(const Record&)> unwanted, size_t& count) 
 
 std::string Store::policy_path(uint64_t family) const {
   return directory_ + kPolicies.first + in_hex(family) + kPolicies.second;
+}
+
+std::string Store::version_1_policy_path(uint64_t family) const {
+  return directory_ + kOldPolicies.first + in_hex(family) + kOldPolicies.second;
 }
 
 std::string Store::startup_path(uint64_t family) const {

@@ -32,6 +32,7 @@ class Store {
   IoError forget(FunctionRef<bool(const Record&)> unwanted, size_t& count) const;
 
   [[nodiscard]] std::string policy_path(uint64_t family) const;
+  [[nodiscard]] std::string version_1_policy_path(uint64_t family) const;
   IoError keep_policy(uint64_t family, const std::string& text) const;
   [[nodiscard]] std::string startup_path(uint64_t family) const;
   IoError keep_startup(uint64_t family, const std::string& bytes) const;

@@ -84,7 +84,9 @@ struct Header {
   uint32_t suffix : 12;  // every match ends with this many ASCII characters: the instructions before the last
   uint32_t rule : 16;    // its place in the policy
   uint32_t narrow : 1;
-  uint32_t range_words : 15;  // these follow the automaton: each range's start and end, in kibibytes
+  uint32_t early : 1;
+  uint32_t lazy : 1;
+  uint32_t range_words : 13;  // these follow the automaton: each range's start and end, in kibibytes
   uint32_t expected_kibibytes;
 };
 using HeaderWords = std::array<RuleWord, sizeof(Header) / sizeof(RuleWord)>;
@@ -248,6 +250,8 @@ struct Decision {
   uint32_t prefetch_rule = kNoRule;
   bool narrow = false;
   bool stable = false;          // no other job changes or locks it
+  bool early = false;           // its first version does not wait for the policy's delay
+  bool lazy = false;            // its rule prefetches only once the job has opened one of its files
   uint32_t packed_size = 0;     // with Action::pack, how much of the path names the packed directory
   bool is_top_of_pack = false;  // that is all of it
 };
@@ -263,6 +267,7 @@ inline Decision first_decision_for(std::span<const RuleWord> program, std::strin
     if (header.prefetch != 0 && !decision.prefetch) {
       decision.prefetch = true;
       decision.prefetch_rule = header.rule;
+      decision.lazy = header.lazy != 0;
     }
     evicts |= static_cast<Also>(header.also) == Also::evict;
     if (static_cast<Also>(header.also) != Also::nothing) continue;
@@ -270,6 +275,7 @@ inline Decision first_decision_for(std::span<const RuleWord> program, std::strin
     decision.rule = header.rule;
     decision.narrow = header.narrow != 0;
     decision.stable = header.stable != 0;
+    decision.early = header.early != 0;
     decision.expected_size = int64_t{header.expected_kibibytes} << 10;
     break;
   }

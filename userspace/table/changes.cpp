@@ -260,6 +260,12 @@ void mark_dirty(Transaction& tx, Ref<Local> ref, Change change) {
     for (Ref<Entry> name = tx[ref].first_name; name; name = tx[name].next_name) note_change_below(tx, tx[name].parent);
   }
   Local& local = tx.edit(ref);
+  constexpr Nanoseconds kOneVisit = 10 * kMillisecond;
+  if (!local.was_revisited && local.kind == Kind::file && local.content.changes() > 0 &&
+      tx.now() > local.touched_at + kOneVisit) {
+    local.was_revisited = true;
+    if (is_early(tx.table(), local.first_name)) ++tx.table().header().report.early_mistakes;
+  }
   local.touched_at = tx.now();
   if (change == Change::metadata) local.content.change_metadata(tx.now());
   if (change == Change::data) local.content.change_data(tx.now());

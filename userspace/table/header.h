@@ -15,7 +15,7 @@ namespace sea::view {
 
 inline constexpr uint64_t kMagic = 0x0a6e7572'20616573;  // "sea run\n"
 // Only so that programs of different builds never share a table. Nothing reads an older one.
-inline constexpr uint32_t kLayoutVersion = 6;
+inline constexpr uint32_t kLayoutVersion = 7;
 
 inline constexpr size_t kMaxBases = 32;
 inline constexpr size_t kMaxRoots = kMaxBases + 64;  // with the software trees: see areas.h
@@ -286,15 +286,18 @@ struct Container {
   Bytes binds;  // for each, "ro" or "rw", its path there, and its path in the base, all ending with a zero
 };
 
-// A sample of the names that the job has made and given up again.
+// A sample of the names that the job has made and given up again. Names that look alike share a group, so that a rare
+// kind is not crowded out.
 struct PassingNames {
   struct Name {
     int64_t size;
     bool is_directory;
-    std::array<char, 247> path;
+    bool is_replaced;  // only a version of the file was given up, and the name may live on
+    std::array<char, 246> path;
   };
   uint64_t count;
-  std::array<Name, 256> names;
+  std::array<uint64_t, 64> offered;  // to each group
+  std::array<std::array<Name, 8>, 64> groups;
 };
 
 // What did not have to travel, by the means that spared it.
@@ -320,6 +323,7 @@ using Savings = SavingsOf<std::atomic<int64_t>>;
 struct Report {
   std::atomic<uint64_t> files_flushed;
   std::atomic<uint64_t> bytes_flushed;
+  std::atomic<uint64_t> early_mistakes;  // files of `early` rules that the job went on to change or remove
   std::atomic<uint64_t> names_removed;
   std::atomic<uint64_t> files_evicted;
   std::atomic<uint64_t> files_prefetched;

@@ -113,7 +113,8 @@ struct Local {
   TierAccess access;
   Kind kind;
   uint8_t tier;
-  bool has_event;            // which the mover has yet to read
+  bool has_event : 1;        // which the mover has yet to read
+  bool was_revisited : 1;    // the job has come back to change it, so a flush at its first close would be in vain
   Ref<Local> next_copy;      // for a read-cache file: see copies.h
   uint32_t base_attributes;  // see view/base_attributes.h
   ModeOrigin mode_origin;

@@ -19,5 +19,9 @@ std::span<const RuleWord> rules_of(const Table& table);
 // The same for an entry, which is never scratch or left in a tier if the base had it before, nor packed while that
 // stands.
 Action action_of(const Table& table, Ref<Entry> entry);
+inline bool is_early(const Table& table, Ref<Entry> ref) {
+  const Entry& entry = table[ref];
+  return entry.parent && decision_at(table, entry.parent, table[entry.name]).early;
+}
 
 }  // namespace sea::view

@@ -8,27 +8,59 @@
 
 namespace sea::view {
 
-void note_passing(Transaction& tx, Ref<Entry> ref) {
+namespace {
+
+// By the letters of its ending and of its directory's name, which numbers do not change.
+size_t group_of(const Table& table, const Entry& entry) {
+  const std::string_view name = table[entry.name];
+  uint64_t hash = 0;
+  for (const std::string_view part :
+       {table[table[entry.parent].name], after(name, std::min(name.rfind('.'), name.size()))}) {
+    for (const char c : part) hash = c > '9' ? hash * 31 + c : hash;
+  }
+  return (hash * 0x9e3779b97f4a7c15 >> 32) % table.header().passing.groups.size();
+}
+
+void add_to_sample(Transaction& tx, Ref<Entry> ref, bool is_replaced) {
   constexpr int64_t kAlwaysSampled = 1 << 20;
+  Table& table = tx.table();
   const Entry& entry = tx[ref];
-  if (!tx.table().settings().notes_usage || entry.origin.must_persist() || entry.is_preexisting() ||
-      !(entry.local || entry.origin.is_created()))
-    return;
-  PassingNames& sample = tx.table().header().passing;
+  const bool is_directory = kind_in_view(table, entry) == Kind::directory;
+  if (!is_directory && is_early(table, ref)) ++table.header().report.early_mistakes;
+  if (!table.settings().notes_usage) return;
+  PassingNames& sample = table.header().passing;
+  sample.count += is_replaced ? 0 : 1;
 
   const int64_t size = entry.local ? tx[entry.local].charged : std::max<int64_t>(entry.version.size, 0);
-  const uint64_t count = sample.count++;
-  // Each name so far is equally likely to be in the sample.
-  uint64_t slot = count < sample.names.size() ? count : (count * 0x9e3779b97f4a7c15 >> 24) % (count + 1);
-  if (size >= kAlwaysSampled) slot %= sample.names.size();
-  if (slot >= sample.names.size()) return;
+  const size_t index = group_of(table, entry);
+  auto& group = sample.groups[index];
+  const uint64_t count = sample.offered[index]++;
+  // Each name so far is equally likely to be in its group.
+  uint64_t slot = count < group.size() ? count : (count * 0x9e3779b97f4a7c15 >> 24) % (count + 1);
+  if (size >= kAlwaysSampled) slot %= group.size();
+  if (slot >= group.size()) return;
   const Pooled<PathText> path;
-  path_of(tx.table(), ref, {}, From::base, *path);
-  PassingNames::Name& name = sample.names[slot];
+  path_of(table, ref, {}, From::base, *path);
+  PassingNames::Name& name = group[slot];
   if (path->overflowed() || path->size() >= name.path.size()) return;
   std::memcpy(name.path.data(), path->c_str(), path->size() + 1);
   name.size = size;
-  name.is_directory = kind_in_view(tx.table(), entry) == Kind::directory;
+  name.is_directory = is_directory;
+  name.is_replaced = is_replaced;
+}
+
+}  // namespace
+
+void note_passing(Transaction& tx, Ref<Entry> ref) {
+  const Entry& entry = tx[ref];
+  if (entry.origin.must_persist() || entry.is_preexisting()) return note_replacing(tx, ref);
+  if (entry.local || entry.origin.is_created()) add_to_sample(tx, ref, false);
+}
+
+void note_replacing(Transaction& tx, Ref<Entry> ref) {
+  const Entry& entry = tx[ref];
+  if ((entry.local || entry.origin.is_created()) && kind_in_view(tx.table(), entry) == Kind::file)
+    add_to_sample(tx, ref, true);
 }
 
 void grow_footprint(Transaction& tx, int64_t bytes) {

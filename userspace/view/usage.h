@@ -7,6 +7,8 @@ namespace sea::view {
 
 // The job is giving up this name, by removing or renaming it. Call before the entry changes.
 void note_passing(Transaction& tx, Ref<Entry> entry);
+// The job is renaming another file to this name. Call before the entry changes.
+void note_replacing(Transaction& tx, Ref<Entry> entry);
 void grow_footprint(Transaction& tx, int64_t bytes);
 // A file that the job wrote is gone.
 void shrink_footprint(Transaction& tx, int64_t bytes);

@@ -192,6 +192,7 @@ Result rename_locally(Location& from, Location& to) {
         tx.edit(target).checked_at = std::min(to.node.as_of, tx.now());
       sizes.charge(tx);
       note_passing(tx, source);
+      note_replacing(tx, target);
       give_up_archive(tx, source);
       give_up_archive(tx, target);
       is_directory ? move_new_directory(tx, source, target) : move_local_file(tx, source, target);
@@ -332,6 +333,7 @@ std::optional<Result> try_rename_on_base(End& from, End& to, unsigned flags, Obs
     record_exchange(tx, from, to);
   } else {
     note_passing(tx, source.ref);
+    note_replacing(tx, target.ref);
     note_miss(table, from.at.name());  // as when a log is rotated, the job knows that the name is free
     if (to.status.st_nlink == 1) remove_mapping(tx, Identity::of(to.status));
     record_rename(tx, source.ref, target.ref);

@@ -1,0 +1,48 @@
+#include "uring_flusher/prefetch/remembered_fetches.h"
+
+#include "catch.h"
+
+namespace sea::mover {
+namespace {
+
+Handle<Entry> numbered_entry(uint32_t number) { return {{number}, number}; }
+
+// A rule's 2,000 files, of which the first 100 are under way.
+RememberedFetches started_fetches() {
+  RememberedFetches fetches;
+  for (uint32_t number = 1; number <= 100; ++number) fetches.add({numbered_entry(number), FetchRequest::Cause::guess});
+  REQUIRE(fetches.release(0, 0).size() == 100);
+  for (uint32_t number = 101; number <= 2000; ++number)
+    fetches.add({numbered_entry(number), FetchRequest::Cause::guess});
+  return fetches;
+}
+
+TEST_CASE("remembered fetches wait while the job reads other files, until it reads one of theirs") {
+  RememberedFetches fetches = started_fetches();
+  for (uint32_t number = 3001; number <= 3004; ++number) fetches.note_input(numbered_entry(number), false, kSecond);
+  CHECK(fetches.release(0, kSecond).empty());
+  fetches.note_input(numbered_entry(1), true, kSecond);
+  CHECK(fetches.release(0, kSecond).at(0).entry == numbered_entry(101));
+}
+
+TEST_CASE("remembered fetches keep about a second ahead of the job") {
+  RememberedFetches fetches = started_fetches();
+  for (uint32_t number = 1; number <= 500; ++number) {
+    const Nanoseconds now = number * (kSecond / 10);
+    fetches.note_input(numbered_entry(number), true, now);
+    if (number > 1) fetches.release(0, now);
+  }
+  const size_t ahead = 2000 - fetches.waiting() - 500;
+  CHECK((ahead >= 10 && ahead <= 20));
+  CHECK(fetches.take_credit(numbered_entry(500)));
+  CHECK_FALSE(fetches.take_credit(numbered_entry(500)));
+}
+
+TEST_CASE("remembered fetches all go if the job takes its files in another order") {
+  RememberedFetches fetches = started_fetches();
+  for (uint32_t number = 2000; number > 1990; --number) fetches.note_input(numbered_entry(number), true, kSecond);
+  CHECK(fetches.release(0, 2 * kSecond).size() == 1900);
+}
+
+}  // namespace
+}  // namespace sea::mover
