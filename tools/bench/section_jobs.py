@@ -29,24 +29,32 @@ def measure(work: Workload, way: str, base: Base) -> Figures:
     return {"seconds": seconds, "requests": requests}
 
 
-def row_of(job: Job, base: str, settings: Settings) -> dict[str, Cell]:
+def trials_of(job: Job, base: str, settings: Settings) -> dict[str, Trial]:
     with Workspace(settings) as shared:
         work = Workload(job, shared)
         trials = {WAYS[way][0]: Trial(f"{base} base, {job.title}, {way}", partial(measure, work, way, BASES[base]),
                                       settings.rounds_for(way)) for way in settings.ways if way in job.ways}
         run_interleaved(trials.values())
-    return {title: trial.cell("seconds") for title, trial in trials.items()}
+    return trials
+
+
+def cells_of(grid: dict[str, dict[str, Trial]], figure: str) -> dict[str, dict[str, Cell]]:
+    """A way that does not suit a job has an empty cell, and one that suits none has no column."""
+    columns = [title for title, _ in WAYS.values() if any(title in row for row in grid.values())]
+    return {job: {title: row[title].cell(figure) if title in row else Cell(status="") for title in columns}
+            for job, row in grid.items()}
 
 
 def rows_of(jobs: Iterable[Job], base: str, settings: Settings) -> dict[str, dict[str, Cell]]:
-    """A way that does not suit a job has an empty cell, and one that suits none has no column."""
-    rows = {job.title: row_of(job, base, settings) for job in jobs}
-    columns = [title for title, _ in WAYS.values() if any(title in row for row in rows.values())]
-    return {job: {title: row.get(title, Cell(status="")) for title in columns} for job, row in rows.items()}
+    return cells_of({job.title: trials_of(job, base, settings) for job in jobs}, "seconds")
 
 
 def tables(settings: Settings) -> Iterator[Table]:
     for base in settings.bases:
+        grid = {JOBS[name].title: trials_of(JOBS[name], base, settings) for name in settings.jobs}
         yield Table(f"jobs/{base}", f"Jobs on a {base} base: {BASES[base].description}",
-                    NOTE if base == settings.bases[0] else "Seconds, as above.", "Job",
-                    rows_of((JOBS[name] for name in settings.jobs), base, settings))
+                    NOTE if base == settings.bases[0] else "Seconds, as above.", "Job", cells_of(grid, "seconds"))
+        # The count is the mount's, so busy writers would add theirs.
+        if BASES[base].latency_us and not BASES[base].busy_writers:
+            yield Table(f"requests/{base}", f"Requests to a {base} base", "The same runs. A second run counts alone.",
+                        "Job", cells_of(grid, "requests"), decimals=0)
