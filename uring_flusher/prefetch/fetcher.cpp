@@ -74,6 +74,7 @@ void Fetcher::note_input(Handle<Entry> entry) {
 
 bool Fetcher::was_foreseen(Handle<Entry> entry) {
   view::Table& table = context_.table;
+  if (table.settings().rules_are_learned && read_in_part_.contains(entry.serial)) return true;
   if (table.settings().rules_are_remembered) return remembered_.take_credit(entry);
   return table.settings().rules_are_learned && table.read([&] {
     return table.alive(entry) && table[entry.ref].cache_file &&

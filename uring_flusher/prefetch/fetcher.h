@@ -35,7 +35,7 @@ class Fetcher {
   void note_used(Handle<Local> cache_file) { forget_unused(cache_file.serial); }
   // The job is opening a file of the base's that it has not read before.
   void note_input(Handle<Entry> entry);
-  // For the first use of a prefetched copy: whether a learned rule asked for it, and not a guess.
+  // For a file that the job is opening for the first time: whether a learned rule asked for it, and not a guess.
   bool was_foreseen(Handle<Entry> entry);
   // Evicts cache files that the job has yet to open, the last to be needed first. True if there were any.
   bool give_back(size_t tier, int64_t bytes);
