@@ -201,12 +201,9 @@ class Learner {
   }
 
   [[nodiscard]] std::optional<bool> automatic_prefetch() const {
-    constexpr uint64_t kFewestToGuessAt = 16;
     const auto inputs = static_cast<uint64_t>(std::ranges::count(seen_.names, Fate::read, &Name::fate));
     const bool has_rule = std::ranges::any_of(result_.rules, &Draft::prefetch);
     if (inputs == 0 && !has_rule && std::ranges::count(seen_.names, Fate::skimmed, &Name::fate) > 1) return false;
-    const uint64_t missed = result_.evidence.back().read.files;
-    if (has_rule && missed >= kFewestToGuessAt * seen_.jobs.size() && missed > inputs / 4) return true;
     return {};
   }
 

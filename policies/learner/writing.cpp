@@ -65,11 +65,8 @@ std::string settings(const Conclusions& conclusions) {
                 ? "keeps local the short-lived files that no rule defers.\n"
                 : "spares sending the files that it writes again and again.\n";
   }
-  if (!conclusions.automatic_prefetch) return text;
-  if (!*conclusions.automatic_prefetch)
-    return text + "\n# The job read too little of its inputs to fetch them.\n[prefetch]\nautomatic = false\n";
-  return text + "\n# No safe pattern was found for " + amount(rest.read, "input") +
-         ", so Sea guesses at them.\n[prefetch]\nautomatic = true\n";
+  if (conclusions.automatic_prefetch.value_or(true)) return text;
+  return text + "\n# The job read too little of its inputs to fetch them.\n[prefetch]\nautomatic = false\n";
 }
 
 std::string reasons(const Draft& rule, const Evidence& evidence) {

@@ -302,7 +302,7 @@ Policy parse(std::string_view text, const std::string& source_name) {
 }
 
 bool Policy::prefetches_automatically() const {
-  return prefetch.automatic.value_or(std::ranges::none_of(rules, &Rule::prefetch));
+  return prefetch.automatic.value_or(learned || std::ranges::none_of(rules, &Rule::prefetch));
 }
 
 std::string_view name_of(Action action) { return kActionNames.at(static_cast<size_t>(action)); }

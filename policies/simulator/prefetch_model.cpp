@@ -170,7 +170,8 @@ Task<bool> PrefetchModel::open(uint32_t entry) {
   }
   const bool is_first = !std::exchange(file.was_opened, true) && run_.workload.entries[entry].existed;
   if (is_first && !is_cached) tiers_.fewer_unused.wake_all(run_.clock);
-  if (is_first && run_.settings.guesses) note_read(entry, is_cached);
+  const bool was_foreseen = run_.settings.rules_are_learned && run_.decision_of(entry).prefetch;
+  if (is_first && run_.settings.guesses && !was_foreseen) note_read(entry, is_cached);
   co_return is_cached;
 }
 

@@ -176,3 +176,16 @@ def test_guesses_go_on_where_the_history_foresaw_nothing(rig):
 def test_early_and_lazy_are_refused_where_they_mean_nothing(rig):
     for keys, cure in [('action = "defer"\nearly = true', "remove one"), ("lazy = true", "add prefetch = true")]:
         assert cure in rig.start_sea("true", f'[[rule]]\nglob = "a"\n{keys}\n').wait(125).err
+
+
+def test_learned_policy_file_leaves_the_guesses_on_for_what_it_did_not_foresee(rig):
+    rig.make_slow()
+    for n in range(10, 20):
+        rig.put(f"old/{n}", "x")
+        rig.put(f"new/{n}", "x")
+    policy = 'learned = true\n[[rule]]\nglob = "old/1[0-4]"\nprefetch = true\n'
+    job = rig.start_sea("pause; cat old/1[0-4] > out; cat new/1[01] > out; pause", policy).reach_pause()
+    wait_for(lambda: rig.status()[0]["files_prefetched"] == 5)
+    job.resume().reach_pause()
+    wait_for(lambda: rig.status()[0]["files_prefetched"] >= 13)
+    assert job.resume().finish().stats["files_prefetched"] == 13

@@ -139,7 +139,7 @@ TEST_CASE("inputs are fetched in order of first use, and only in part if little 
   for (const char* path : {"a/2", "huge"})
     CHECK(applied.parsed.rules[applied[path].rule].ranges == std::vector<RuleWord>{0, 4});
   CHECK(applied["z/1"].rule < applied["a/1"].rule);
-  CHECK_FALSE(Applied{{Run{}.uses(Role::input, {"a", "b"}, kMebibyte, 348)}}.parsed.prefetches_automatically());
+  CHECK(Applied{{Run{}.uses(Role::input, {"a", "b"}, kMebibyte, 348)}}.parsed.prefetches_automatically());
 }
 
 TEST_CASE("a series is continued only where the job found it by listing") {

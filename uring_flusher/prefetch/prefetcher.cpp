@@ -35,6 +35,8 @@ void Prefetcher::note_first_read(Handle<Entry> entry, bool was_fetched) {
   if (startup_.is_software(path_of(table, entry))) startup_.note_read(entry);
   // Software is known by its imports, whatever the policy says of data.
   if (table.settings().keeps_reads && imports_.note_read(*placed)) return;
+  // What a learned rule foresaw gives no reason to guess.
+  if (fetcher_.was_foreseen(entry)) return;
   if (table.settings().reads_ahead && !view::is_library_name(placed->name)) read_ahead_.note_read(*placed, was_fetched);
 }
 
