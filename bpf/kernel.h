@@ -99,6 +99,15 @@ struct mm_struct {
   unsigned long flags;
 };
 
+// Before Linux 6.2.
+struct mm_struct___with_atomics {
+  struct {
+    struct {
+      __s64 counter;
+    } count[4];
+  } rss_stat;
+};
+
 // Later kernels keep the same flags in a bitmap.
 struct mm_struct___with_bitmap {
   struct {

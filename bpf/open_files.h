@@ -79,24 +79,23 @@ __noinline int end_descriptor(struct Thread* thread, __u32 descriptor) {
   return 1;
 }
 
-struct Sweep {
-  struct Thread* thread;
-  struct Process* process;
-  __u32 first;
-};
-
-static long end_next_descriptor(__u64 step, struct Sweep* sweep) {
-  end_descriptor(sweep->thread, sweep->first + step);
-  return sweep->process->open_files == 0;
+__noinline int end_next_descriptor(struct Thread* thread) {
+  if (thread == NULL || thread->next_to_end > thread->last_to_end) return 1;
+  if (!end_descriptor(thread, thread->next_to_end++)) return 0;
+  const struct Process* process = process_of(thread);
+  return process == NULL || process->open_files == 0;
 }
 
-__noinline int end_descriptors(struct Thread* thread, __u32 first, __u32 last) {
-  if (thread == NULL) return 0;
-  struct Sweep sweep = {thread, process_of(thread), first};
-  if (sweep.process == NULL || sweep.process->open_files == 0) return 0;
-  if (last > sweep.process->descriptor_bound) last = sweep.process->descriptor_bound;
-  if (first <= last) bpf_loop(last - first + 1, end_next_descriptor, &sweep, 0);
-  return 0;
+REPEAT(end_some_descriptors, 64, end_next_descriptor, struct Thread)
+REPEAT(end_many_descriptors, 128, end_some_descriptors, struct Thread)
+REPEAT(end_most_descriptors, kMostDescriptors / 64 / 128, end_many_descriptors, struct Thread)
+
+static __always_inline void end_descriptors(struct Thread* thread, __u32 first, __u32 last) {
+  const struct Process* process = process_of(thread);
+  if (process == NULL || process->open_files == 0) return;
+  thread->next_to_end = first;
+  thread->last_to_end = last < process->descriptor_bound ? last : process->descriptor_bound;
+  end_most_descriptors(thread);
 }
 
 static __always_inline void end_all_descriptors(struct Thread* thread) { end_descriptors(thread, 0, ~0U); }

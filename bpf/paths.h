@@ -7,10 +7,11 @@
 #include "bpf/state.h"
 
 enum {
-  kLongestName = 1024,                // of one component; FUSE allows more than NAME_MAX
-  kLongestText = 4 * kLongestPath,    // two directories, and a path below each
-  kMostSteps = kLongestPath / 2 + 64  // components and mounts
+  kLongestName = 1024,              // of one component; FUSE allows more than NAME_MAX
+  kLongestText = 4 * kLongestPath,  // two directories, and a path below each
+  kStepsInARow = 46,
 };
+_Static_assert(kStepsInARow* kStepsInARow >= kLongestPath / 2 + 64, "a walk must have room for components and mounts");
 
 // A record with text, which is too large for the stack.
 struct Draft {
@@ -59,7 +60,7 @@ static __always_inline void note_root(void) {
   root_dentry = BPF_CORE_READ(task, fs, root.dentry);
 }
 
-static __always_inline long end_walk(struct Draft* draft, enum Outcome outcome) {
+static __always_inline int end_walk(struct Draft* draft, enum Outcome outcome) {
   draft->outcome = outcome;
   return 1;
 }
@@ -70,8 +71,8 @@ static __always_inline void stand_at(struct Draft* draft, struct mount* mount, s
   draft->dentry = dentry;
 }
 
-static long step_towards_root(__u64 step __attribute__((unused)), struct Draft** context) {
-  struct Draft* draft = *context;
+__noinline int step_towards_root(struct Draft* draft) {
+  if (draft == NULL) return 1;
   struct mount* mount = draft->mount;
   struct dentry* dentry = draft->dentry;
   if (mount == mount_of(root_mount) && dentry == root_dentry) return end_walk(draft, kWritten);
@@ -91,13 +92,16 @@ static long step_towards_root(__u64 step __attribute__((unused)), struct Draft**
   return 0;
 }
 
-__noinline int walk_to_root(void) {
+REPEAT(take_steps, kStepsInARow, step_towards_root, struct Draft)
+REPEAT(take_all_steps, kStepsInARow, take_steps, struct Draft)
+
+static __always_inline int walk_to_root(void) {
   struct Draft* draft = the_draft();
   if (draft == NULL) return kCut;
   stand_at(draft, mount_of(draft->start), draft->dentry);
   draft->text_limit = draft->text_size + kLongestPath;
   draft->outcome = kCut;
-  bpf_loop(kMostSteps, step_towards_root, &draft, 0);
+  take_all_steps(draft);
   return (int)draft->outcome;
 }
 

@@ -128,6 +128,11 @@ __noinline int note_memory(const struct Thread* thread) {
   if (bpf_core_field_exists(memory->rss_stat[0].count))
     raise_peak(process, BPF_CORE_READ(memory, rss_stat[0].count) + BPF_CORE_READ(memory, rss_stat[1].count) +
                             BPF_CORE_READ(memory, rss_stat[3].count));
+  struct mm_struct___with_atomics* earlier = (void*)memory;
+  if (bpf_core_field_exists(earlier->rss_stat.count))
+    raise_peak(process, BPF_CORE_READ(earlier, rss_stat.count[0].counter) +
+                            BPF_CORE_READ(earlier, rss_stat.count[1].counter) +
+                            BPF_CORE_READ(earlier, rss_stat.count[3].counter));
   return 0;
 }
 
@@ -168,5 +173,6 @@ static __always_inline void note_thread_gone(struct Thread* thread, struct task_
   if (!thread->hidden) count_times(thread, process, task);
   if (!thread->is_last) return;
   send(&process->record.header, kExitRecord, sizeof process->record);
-  bpf_map_delete_elem(&processes, &thread->group);
+  const __u32 group = thread->group;
+  bpf_map_delete_elem(&processes, &group);
 }

@@ -2,6 +2,9 @@
 //
 // A function that is not static is verified once by itself, and not at each call, which keeps loading fast.
 // The verifier then takes its pointers for possibly null, so it has to check them.
+//
+// The programs must load on Linux 5.14. It has no bpf_loop, takes no map's key through such a function's pointer, and
+// lets no helper read a byte of the stack that was not written.
 #pragma once
 
 #include "bpf/kernel.h"
@@ -33,6 +36,8 @@ struct Thread {
   __s64 result;
   struct FileIdentity closed_file;
   __u64 closed_size;
+  __u32 next_to_end;  // of a range of descriptors
+  __u32 last_to_end;
 };
 
 struct {
@@ -65,8 +70,19 @@ static __always_inline struct Thread* thread_of(struct task_struct* task) {
 }
 
 static __always_inline struct Process* process_of(const struct Thread* thread) {
-  return bpf_map_lookup_elem(&processes, &thread->group);
+  const __u32 group = thread->group;
+  return bpf_map_lookup_elem(&processes, &group);
 }
+
+// Defines a function that calls `step` up to `count` times, and returns nonzero as soon as that does. The verifier
+// follows every round of a loop, so a long one is made of short ones, each of which it follows once.
+#define REPEAT(name, count, step, Context)                              \
+  __noinline int name(Context* context) {                               \
+    _Pragma("nounroll") for (int round = 0; round < (count); ++round) { \
+      if (step(context) != 0) return 1;                                 \
+    }                                                                   \
+    return 0;                                                           \
+  }
 
 static __always_inline __u64 argument(const struct Thread* thread, __u8 position) {
   return thread->arguments[position % kArgumentSlots];

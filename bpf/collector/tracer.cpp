@@ -41,8 +41,8 @@ void require_kernel_types() {
         "): CAP_BPF and CAP_PERFMON count only outside a user namespace, and seccomp or a security module may forbid "
         "them too; trace from outside the container"};
   if (error == ENOMEM) throw Refusal{"there is no memory for the BPF programs; raise the job's limit"};
-  if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_loop, nullptr) != 1)
-    throw Refusal{"this kernel's BPF is missing or too old: Sea needs Linux 5.17, or 5.18 on AArch64"};
+  if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_task_storage_get, nullptr) != 1)
+    throw Refusal{"this kernel's BPF is missing or too old: Sea needs Linux 5.14, or 5.18 on AArch64"};
   throw Refusal{"the kernel does not accept Sea's BPF programs (" + text_of(error) +
                 "); it needs CONFIG_BPF_EVENTS and CONFIG_FTRACE_SYSCALLS, and must not be locked down"};
 }
