@@ -3,6 +3,7 @@
 
 #include "bpf/processes.h"
 #include "bpf/uses.h"
+#include "bpf/view.h"
 
 enum { kSlowClose = 100 * 1000 };  // nanoseconds
 
@@ -10,7 +11,11 @@ enum { kSlowClose = 100 * 1000 };  // nanoseconds
 __noinline int begin_call(struct Thread* thread) {
   if (thread == NULL) return false;
   const __u64* arguments = thread->arguments;
+  // The view announces what such a call was for.
+  if (thread->is_own_call && thread->call.action <= kList) return false;
   switch (thread->call.action) {
+    case kHearView:
+      return is_in_run && arguments[kMarkArgument] == kAnnouncementMark;
     case kClose:
       return end_descriptor(thread, arguments[0]);
     case kReplace:
@@ -50,7 +55,7 @@ __noinline int end_path_call(struct Thread* thread) {
   struct Call* call = &thread->call;
   // With no path, such a call is about its descriptor.
   const bool has_path = first_character(argument(thread, call->subject.detail)) != 0;
-  switch (call->action) {
+  switch (thread->route == kThroughView && call->action != kOpen ? kLookUp : call->action) {
     case kOpen:
     case kOpenHow:
     case kCreate:

@@ -65,6 +65,21 @@ struct inode {
   long long i_size;
 };
 
+struct address_space {
+  struct inode* host;
+};
+
+// The page cache has held folios since Linux 5.17. Both have these two fields in the same places.
+struct folio {
+  struct address_space* mapping;
+  unsigned long index;
+};
+
+struct page {
+  struct address_space* mapping;
+  unsigned long index;
+};
+
 struct file {
   unsigned int f_mode;
   unsigned int f_flags;

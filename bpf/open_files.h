@@ -138,8 +138,16 @@ __noinline int report_open(const struct Thread* thread, __u32 descriptor, bool i
     record->duration = thread->duration;
     record->created = ((BPF_CORE_READ(file, f_mode) & kFileWasCreated) | (record->flags & __O_TMPFILE)) != 0;
     record->flags |= truncation_asked_for(thread);
+    record->route = thread->route;
   }
   draft->text_size = 0;
+  if (record->route == kThroughView) {
+    record->flags = thread->arguments[kAnnouncedCall];
+    record->created = (record->flags & (O_EXCL | __O_TMPFILE)) != 0;
+    const long size = bpf_probe_read_user_str(draft->text, kLongestPath, (void*)thread->arguments[kAnnouncedPath]);
+    if (size <= 0) record->route = kWithoutView;
+    if (size > 0) draft->text_size = size;
+  }
   if (write_components_of_file(draft, file, descriptor) == kWritten) return send_draft(draft, kOpenRecord);
   count_loss();
   return false;

@@ -168,7 +168,8 @@ __noinline int report_path_call(const struct Thread* thread) {
                                     .process = thread->process,
                                     .flags = argument(thread, call->flags),
                                     .error = error_of(thread->result),
-                                    .kind = call->kind};
+                                    .kind = call->kind,
+                                    .route = thread->route};
   // The kernel did not get as far as a directory.
   if (draft->call.error == EFAULT || draft->call.error == ENAMETOOLONG || draft->call.error == ENOSYS) return 0;
   int outcome = write_operand(&draft->call.subject, true, descriptor, name);

@@ -43,6 +43,7 @@ enum Action {
   // With neither.
   kFutex,
   kEndProcess,
+  kHearView,  // see marks.h
 };
 
 // Stand where a call has no such argument, after the six that it can have. Their values are AT_FDCWD and 0.
@@ -80,14 +81,24 @@ enum RecordType {
   kOpenRecord,
   kUseRecord,
   kPathRecord,
-  // From sea-collector. It says that it is ready, is sent a pid_t, and says so again once it follows that process.
-  // When the socket is shut down, it sends what is left.
+  // From sea-collector. It says that it is ready, is sent a FollowRequest, and says so again once it follows that
+  // process. When the socket is shut down, it sends what is left.
   kReadyRecord,
   kForbiddenRecord,  // it lacks the capabilities
   kFailureRecord,    // followed by the reason
   kLostRecord,
   kLastRecord,
+  // From the programs again.
+  kPageMissRecord,
 };
+
+struct FollowRequest {
+  __s32 process;
+  __u32 is_in_run;  // a view serves it, and announces what it serves
+};
+
+// Who made a call that names a path.
+enum Route { kWithoutView, kThroughView, kAroundView };
 
 struct RecordHeader {
   __u32 size;  // of the whole record
@@ -141,7 +152,8 @@ struct FileIdentity {
   __u32 process;
 };
 
-// Followed by the path's components, from the last to the first. Each ends in a NUL.
+// Followed by the path's components, from the last to the first. Each ends in a NUL. If the call went through the
+// view, the path that the job knows and a NUL come first.
 struct OpenRecord {
   struct RecordHeader header;
   __u64 time;
@@ -152,7 +164,7 @@ struct OpenRecord {
   __u8 created;
   __u8 inherited;
   __u8 unnamed;
-  __u8 unused;
+  __u8 route;
 };
 
 struct TransferSums {
@@ -204,7 +216,16 @@ struct PathRecord {
   struct PathSizes target;
   __u32 error;
   __u32 kind;
-  __u32 subject_is_unnamed;  // a descriptor whose file has no name
+  __u16 subject_is_unnamed;  // a descriptor whose file has no name
+  __u16 route;
+};
+
+// A fault in a mapping has had to read the file.
+struct PageMissRecord {
+  struct RecordHeader header;
+  __u64 time;
+  struct FileIdentity file;
+  struct ByteRange first_page;
 };
 
 // The values of two maps, in which sea-collector finds what is left when the job ends.

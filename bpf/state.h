@@ -8,6 +8,7 @@
 #pragma once
 
 #include "bpf/kernel.h"
+#include "bpf/marks.h"
 #include "bpf/shared.h"
 
 enum {
@@ -20,6 +21,7 @@ enum {
 const volatile struct TracerSettings settings = {};
 __u64 lost = 0;
 __u32 stopped = false;
+__u32 is_in_run = false;
 
 // Only the job's tasks have one. sea-collector gives the first an empty one.
 struct Thread {
@@ -29,6 +31,9 @@ struct Thread {
   bool is_last;   // of its process to exit
   struct CpuTimes counted;
   // The system call that it is in.
+  bool is_in_call;
+  bool is_own_call;  // Sea's, and not the job's
+  __u8 route;
   struct Call call;
   __u64 arguments[kArgumentSlots];
   __u64 started;
@@ -38,6 +43,7 @@ struct Thread {
   __u64 closed_size;
   __u32 next_to_end;  // of a range of descriptors
   __u32 last_to_end;
+  __u64 last_page_at;  // when a fault last added one to the cache
 };
 
 struct {

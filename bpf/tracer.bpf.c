@@ -16,12 +16,15 @@ int on_call(const __u64* context) {
   if (thread == NULL) return 0;
   if (thread->group == 0 && !thread->hidden) adopt_current_task(thread);
   thread->call.action = kIgnore;
+  thread->is_in_call = true;
   const __u64 number = opaque(context[1]);
   if (thread->hidden || number >= kMostCalls || is_in_32_bit_call(task)) return 0;
   thread->call = *(const struct Call*)&settings.calls[number];
   if (thread->call.action == kIgnore) return 0;
   read_arguments((void*)context[0], thread->arguments);
   thread->arguments[kWorkingDirectory] = AT_FDCWD;
+  thread->is_own_call = has_own_mark(thread, number);
+  thread->route = is_in_run ? kAroundView : kWithoutView;
   if (begin_call(thread)) {
     thread->started = bpf_ktime_get_ns();
   } else {
@@ -33,11 +36,21 @@ int on_call(const __u64* context) {
 SEC("tp_btf/sys_exit")
 int on_return(const __u64* context) {
   struct Thread* thread = watched_thread();
-  if (thread == NULL || thread->call.action == kIgnore) return 0;
+  if (thread == NULL) return 0;
+  thread->is_in_call = false;
+  if (thread->call.action == kIgnore) return 0;
   thread->duration = bpf_ktime_get_ns() - thread->started;
   thread->result = (__s64)context[1];
-  end_call(thread);
+  if (thread->call.action != kHearView || take_announcement(thread)) end_call(thread);
   thread->call.action = kIgnore;
+  return 0;
+}
+
+// sea-collector attaches this one only for a job in a run.
+SEC("tp_btf/mm_filemap_add_to_page_cache")
+int on_new_page(const __u64* context) {
+  struct Thread* thread = watched_thread();
+  if (thread != NULL && !thread->is_in_call) note_new_page(thread, (void*)context[0]);
   return 0;
 }
 

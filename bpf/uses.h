@@ -113,6 +113,7 @@ __noinline int note_access(struct Thread* thread, struct Access* access) {
   if ((BPF_CORE_READ(inode, i_mode) & kFileTypeMask) != kRegularFile) return false;
   struct OpenFile* sums = bpf_map_lookup_elem(&open_files, &key);
   if (sums == NULL) {
+    if (thread->is_own_call) return false;
     begin_file(thread, access->descriptor, true);
     sums = bpf_map_lookup_elem(&open_files, &key);
     if (sums == NULL) return false;

@@ -26,7 +26,7 @@ may_include(uring_flusher/pack ${below_flush} uring_flusher/flush uring_flusher/
 may_include(uring_flusher/schedule ${below_schedule})
 may_include(uring_flusher/requests ${below_schedule} uring_flusher/schedule)
 
-may_include(userspace/intercept userspace/support bpf/system_calls.h)
+may_include(userspace/intercept userspace/support bpf/system_calls.h bpf/marks.h)
 may_include(userspace/intercept/common)
 may_include(userspace/intercept/programs userspace/table userspace/view)
 may_include(userspace/intercept/libc userspace/table userspace/view userspace/intercept/common
@@ -49,6 +49,8 @@ may_include(userspace/trace/policy_input userspace/trace/format userspace/trace/
 may_include(userspace/trace/collect userspace/trace/format userspace/launch userspace/intercept/common
             ${any_program} userspace/intercept/trap userspace/intercept/loader/client.h
             bpf/shared.h bpf/system_calls.h)
+may_include(userspace/trace/in_run userspace/trace/format userspace/trace/collect userspace/launch userspace/table
+            userspace/view)
 
 may_include(userspace/history userspace/support userspace/launch userspace/run userspace/trace/format policies)
 may_include(userspace/cli userspace/support userspace/table userspace/view userspace/launch userspace/run

@@ -47,6 +47,7 @@ void describe_calls(TracerSettings& settings) {
                               {call.target.descriptor, call.target.detail},
                               call.flags};
   }
+  settings.calls[SYS_getpid].action = kHearView;
 }
 
 }  // namespace sea::collector

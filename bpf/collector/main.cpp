@@ -1,6 +1,6 @@
 // sea-collector: the only part of Sea that needs root, or CAP_BPF and CAP_PERFMON.
 //
-// Any user may run it, so all that it takes from its caller is one process id, on the socket that is its standard
+// Any user may run it, so all that it takes from its caller is one FollowRequest, on the socket that is its standard
 // input.
 #include <poll.h>
 #include <sys/prctl.h>
@@ -56,10 +56,10 @@ void serve(Outbox& outbox) {
   if (!has_right_to_trace()) return outbox.say(kForbiddenRecord);
   Tracer tracer{outbox};
   outbox.say(kReadyRecord);
-  pid_t job = 0;
+  FollowRequest job{};
   if (!outbox.send_all() || recv(kSocket, &job, sizeof job, MSG_WAITALL) != sizeof job) return;
-  const int process = open_callers_process(job);
-  tracer.follow(process);
+  const int process = open_callers_process(job.process);
+  tracer.follow(process, job.is_in_run != 0);
   close(process);
   drop_capabilities();
   outbox.say(kReadyRecord);

@@ -94,13 +94,20 @@ Tracer::Tracer(Outbox& outbox) : outbox_{outbox} {
   settings.page_size = sysconf(_SC_PAGESIZE);
   int error = bpf_map__set_max_entries(programs_->maps.ring, ring_size());
   if (error == 0) error = tracer_bpf__load(programs_);
-  if (error == 0) error = tracer_bpf__attach(programs_);
+  bpf_program* program = nullptr;
+  bpf_object__for_each_program(program, programs_->obj) {
+    if (error == 0 && program != programs_->progs.on_new_page && bpf_program__attach(program) == nullptr)
+      error = -errno;
+  }
   if (error != 0) refuse_to_load(-error);
   ring_ = ring_buffer__new(bpf_map__fd(programs_->maps.ring), take_record, this, nullptr);
   if (ring_ == nullptr) refuse_to_load(errno);
 }
 
-void Tracer::follow(int process) {
+void Tracer::follow(int process, bool is_in_run) {
+  programs_->bss->is_in_run = is_in_run ? 1 : 0;
+  // Only advice depends on it.
+  if (is_in_run) bpf_program__attach(programs_->progs.on_new_page);
   const std::vector<char> mark(bpf_map__value_size(programs_->maps.threads));
   if (const int error = bpf_map_update_elem(bpf_map__fd(programs_->maps.threads), &process, mark.data(), BPF_NOEXIST))
     throw Refusal{"the job cannot be marked for tracing (" + text_of(-error) + "); it may have been killed"};

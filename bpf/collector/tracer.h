@@ -18,7 +18,7 @@ class Tracer {
   Tracer& operator=(const Tracer&) = delete;
 
   // Takes a pidfd. Throws Refusal.
-  void follow(int process);
+  void follow(int process, bool is_in_run);
   // Readable when the ring is filling up.
   [[nodiscard]] int descriptor() const;
   // Moves records to the outbox. Returns true if it has stopped early, so that they can be sent meanwhile.

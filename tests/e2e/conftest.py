@@ -1,3 +1,7 @@
+import os
+import shutil
+import subprocess
+
 import pytest
 from prefix import Prefix
 from rig import Rig
@@ -26,6 +30,18 @@ def engine(request, rig):
         pytest.skip("this kernel refuses io_uring")
     rig.env["SEA_ENGINE"] = request.param
     return request.param
+
+
+@pytest.fixture(name="granted")
+def copy_with_capabilities(rig):
+    """The prefix of a Sea whose collector an administrator has given its capabilities."""
+    setcap = shutil.which("setcap") or pytest.skip("setcap is not installed")
+    if os.statvfs(rig.root).f_flag & os.ST_NOSUID:
+        pytest.skip(f"{rig.root} is mounted nosuid")
+    for part in ("bin", "lib"):
+        shutil.copytree(rig.prefix.root / part, rig.root / "granted" / part, symlinks=True)
+    subprocess.run([setcap, "cap_bpf,cap_perfmon=ep", rig.root / "granted/lib/sea/sea-collector"], check=True)
+    return rig.root / "granted"
 
 
 def pytest_sessionfinish(session, exitstatus):

@@ -58,7 +58,8 @@ def test_a_name_that_is_wrapped_by_version_is_wrapped_in_all_of_libcs(libc):
 
 
 def test_library_exports_none_of_its_internals(wrapped, libc):
-    allowed = {name for name, _ in libc} | LISTED | {"dlsym", "__gmon_start__", "sea_run_directory"}
+    allowed = {name for name, _ in libc} | LISTED | {"dlsym", "__gmon_start__"}
+    allowed |= {"sea_run_directory", "sea_run_lacks", "sea_run_path"}
     assert wrapped - allowed == set()
 
 

@@ -3,10 +3,13 @@ import collections
 import functools
 import json
 import re
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from browser import TWO_FRAMES, Browser
+from prefix import SOURCE
 
 CHARTS = ("timeline", "footprint", "treemap", "flow")
 PATHS = "tr.file .path"
@@ -87,6 +90,12 @@ def test_page_draws_every_chart_and_needs_nothing_else(browser, reports, width, 
     assert_charts_are_drawn(browser)
     assert browser.requests() == [page.as_uri()]
     assert browser.on("html", "scrollWidth") <= width
+
+
+def test_page_of_a_run_shows_what_each_place_served_and_the_audit(browser, prefix, tmp_path):
+    browser.open(Report(prefix, Path(shutil.copy(SOURCE / "tests/formats/trace-v1-in-run", tmp_path))).page)
+    assert "/tmp: 0 B read and 7.8 KiB written, in 1 file." in browser.texts("#figures p")
+    assert 'changed "gmon.out"' in browser.texts(".notice")[0]
 
 
 def test_top_of_the_page_agrees_with_the_terminal(browser, pipeline):

@@ -70,18 +70,6 @@ def ebpf_loads(rig):
         pytest.skip(finding)
 
 
-@pytest.fixture(name="granted")
-def copy_with_capabilities(rig):
-    """The prefix of a Sea whose collector an administrator has given its capabilities."""
-    setcap = shutil.which("setcap") or pytest.skip("setcap is not installed")
-    if os.statvfs(rig.root).f_flag & os.ST_NOSUID:
-        pytest.skip(f"{rig.root} is mounted nosuid")
-    for part in ("bin", "lib"):
-        shutil.copytree(rig.prefix.root / part, rig.root / "granted" / part, symlinks=True)
-    subprocess.run([setcap, "cap_bpf,cap_perfmon=ep", rig.root / "granted/lib/sea/sea-collector"], check=True)
-    return rig.root / "granted"
-
-
 @pytest.mark.sanitize
 def test_static_program_is_seen_through_inherited_descriptors(rig):
     need("busybox")
@@ -382,5 +370,5 @@ def test_collector_follows_only_what_its_caller_could_ptrace(rig, granted, owner
     with ours, theirs:
         rig.start([granted / "lib/sea/sea-collector"], stdin=theirs)
         theirs.close()
-        ours.sendall(struct.pack("i", target.pid))
+        ours.sendall(struct.pack("iI", target.pid, 0))
         assert struct.unpack("4I", ours.recv(16, socket.MSG_WAITALL))[1::2] == (READY, answer)

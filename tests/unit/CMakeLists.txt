@@ -61,6 +61,7 @@ sea_unit_test(run THREADS ENGINES SOURCES batch_test.cpp format_test.cpp concurr
 target_compile_definitions(run_test PRIVATE SEA_FORMATS_DIR="${PROJECT_SOURCE_DIR}/tests/formats")
 sea_unit_test(fault THREADS ENGINES SOURCES crowd_test.cpp dead_process_test.cpp fault_test.cpp lock_file_test.cpp quiescence_test.cpp LIBRARIES sea_sandbox)
 set_tests_properties(unit.run unit.fault PROPERTIES ENVIRONMENT SEA_LOG=off)
+sea_unit_test(advice THREADS SOURCES advice_test.cpp LIBRARIES sea_sandbox sea_trace_in_run)
 sea_unit_test(trace SOURCES trace_test.cpp LIBRARIES sea_trace_page)
 target_compile_definitions(trace_test PRIVATE SEA_FORMATS_DIR="${PROJECT_SOURCE_DIR}/tests/formats")
 sea_unit_test(tuning SOURCES schedule_test.cpp tuning_test.cpp LIBRARIES sea_policy_input)

@@ -8,6 +8,7 @@
 #include "catch.h"
 #include "support/files.h"
 #include "support/path.h"
+#include "trace/analysis/findings.h"
 #include "trace/format/encoding.h"
 #include "trace/format/recorder.h"
 #include "trace/report/reports.h"
@@ -120,6 +121,21 @@ Script pipeline() {
   return job;
 }
 
+Script job_in_run() {
+  Script job;
+  std::get<Beginning>(job.events[0]).tiers = {"/dev/shm", "/tmp"};
+  const auto was_in = [&](uint32_t place) { std::get<Open>(job.events.end()[-2]).place = place; };
+  job.read("/base/index", 10, 4000);
+  was_in(kOnBase);
+  job.events.emplace_back(Use{job.now, job.now, 1, {1, 10}, {}, {}, 0, 0, 0, 0, 0, 0, {{0, 4096}}, 1});
+  job.write("/base/out", 11, 8000);
+  was_in(kInFirstTier + 1);
+  job.write("/base/gmon.out", 12, 100, Open::created | Open::around_view);
+  was_in(kOnBase);
+  job.events.emplace_back(PathCall{job.now, 0, 1, PathCall::look_up, ENOENT, "/base/a.so", "", true});
+  return job;
+}
+
 void write_every_report(const Analysis& analysis) {
   std::ostringstream out;
   write_screen(analysis, 80, out);
@@ -132,8 +148,9 @@ void write_every_report(const Analysis& analysis) {
 
 // Run by hand when the format's version changes: build/tests/trace_test '[write-sample]'
 TEST_CASE("write a sample of the current trace format", "[.write-sample]") {
-  Script job = pipeline();
-  TraceWriter writer{SEA_FORMATS_DIR "/trace-v" + std::to_string(kTraceVersion)};
+  const bool is_in_run = GENERATE(false, true);
+  Script job = is_in_run ? job_in_run() : pipeline();
+  TraceWriter writer{SEA_FORMATS_DIR "/trace-v" + std::to_string(kTraceVersion) + (is_in_run ? "-in-run" : "")};
   for (const Event& event : job.events) writer.write(event);
   writer.write(Ending{job.now, 0});
   CHECK_FALSE(writer.close());
@@ -152,6 +169,19 @@ TEST_CASE("a pipeline's roles, flows and footprint, also from a trace of version
   REQUIRE(analysis.flows.size() == 3);
   CHECK(analysis.programs[analysis.flows[0].from].name == "convert");
   CHECK(analysis.programs[analysis.flows[0].to].name == "smooth");
+}
+
+TEST_CASE("what a run's base and tiers served, and its audit, also from a trace of version 1") {
+  const Analysis analysis =
+      GENERATE(true, false) ? job_in_run().analysis() : analyse(SEA_FORMATS_DIR "/trace-v1-in-run");
+  REQUIRE(analysis.services.size() == 3);
+  CHECK(analysis.services[0].traffic.bytes() == 4100);
+  CHECK(analysis.services[0].page_misses == 1);
+  CHECK(analysis.services[1].files == 0);
+  CHECK(analysis.services[2].traffic.bytes_written == 8000);
+  CHECK(analysis.files[0].size == 4000);
+  CHECK(describe_audit(analysis, 1).find(R"(changed "gmon.out", and 1 more)") != std::string::npos);
+  write_every_report(analysis);
 }
 
 TEST_CASE("files are followed through links, replacements and reused inode numbers") {

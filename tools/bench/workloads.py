@@ -105,6 +105,11 @@ def chunks(root: Path, settings: Settings) -> Command:
     return program("chunks.py", settings.scaled(640))
 
 
+def index(root: Path, settings: Settings) -> Command:
+    trees.write_random_files(root, {"index": settings.scaled(64 << 20)})
+    return program("index.py", settings.scaled(3000))
+
+
 USUAL_WAYS = ("memory", "direct", "staged", "overlay", "rclone", "sea", "second", "learned")
 
 
@@ -132,6 +137,9 @@ JOBS = {
     "updates": Job("Logs and a database", updates, (*USUAL_WAYS, "stable")),
     "chunks": Job("Chunks replaced by renaming", chunks),
 }
+
+# Only the tracer's section runs this one.
+MAPPED_INDEX = Job("Look-ups in a mapped index", index)
 
 
 class Workload:

@@ -23,6 +23,7 @@ void Prefetcher::keep_up() {
     if (event.about == Event::input) note_input(event);
     if (event.about == Event::recheck && guesses_) rechecker_.note_recheck(event.entry);
     if (event.about == Event::listing && guesses_) read_ahead_.note_listing(event.entry);
+    if (event.about == Event::page_miss && guesses_) mappings_.note_miss(event.entry, event.size);
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "uring_flusher/prefetch/copy_keeper.h"
 #include "uring_flusher/prefetch/inputs.h"
+#include "uring_flusher/prefetch/mapping_reader.h"
 #include "uring_flusher/prefetch/read_ahead.h"
 #include "uring_flusher/prefetch/startup_replay.h"
 
@@ -39,6 +40,7 @@ class Prefetcher final : EventListener {
   CopyKeeper keeper_{context_, fetcher_, evictor_};
   Rechecker rechecker_{context_, evictor_};
   ReadAhead read_ahead_{context_, fetcher_, keeper_};
+  MappingReader mappings_{context_, fetcher_};
   ImportFollower imports_{context_, fetcher_};
   StartupReplay startup_{context_, fetcher_, rechecker_, imports_};
   std::vector<view::Event> events_;

@@ -2,8 +2,6 @@
 
 #include <memory>
 
-#include "support/fd.h"
-
 namespace sea::mover {
 namespace {
 
@@ -12,6 +10,20 @@ constexpr size_t kReadsInAFile = 4;
 constexpr off_t kLargestRead = 1 << 20;
 
 }  // namespace
+
+Task<RangeSource> RangeSource::open(Context& context, Handle<Entry> entry) {
+  const std::string path = path_of(context.table, entry);
+  RangeSource source;
+  co_await context.loop.call("fetch", [&] {
+    source.file = Fd{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
+    struct stat status {};
+    if (!source.file || sys::fstat(source.file.get(), status) != 0 || !S_ISREG(status.st_mode)) return 0;
+    source.size = status.st_size;
+    sys::fcntl(source.file.get(), F_SETFL, 0);
+    return posix_fadvise(source.file.get(), 0, 0, POSIX_FADV_RANDOM);
+  });
+  co_return source;
+}
 
 void RangeReader::add(Handle<Entry> entry, std::span<const RuleWord> ranges, int64_t budget) {
   budget_ = budget;
@@ -48,19 +60,12 @@ Task<> RangeReader::work() {
 
 Task<> RangeReader::read_ranges(Handle<Entry> entry, std::span<const RuleWord> ranges) {
   view::Table& table = context_.table;
-  const std::string path = path_of(table, entry);
-  Fd file;
-  struct stat status {};
-  co_await context_.loop.call("fetch", [&] {
-    file = Fd{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
-    if (!file || sys::fstat(file.get(), status) != 0 || !S_ISREG(status.st_mode)) return status.st_size = 0, 0;
-    sys::fcntl(file.get(), F_SETFL, 0);
-    return posix_fadvise(file.get(), 0, 0, POSIX_FADV_RANDOM);  // or the kernel would read on past each range
-  });
+  RangeSource source = co_await RangeSource::open(context_, entry);
+  Fd& file = source.file;
   std::vector<Piece> pieces;
   int64_t bytes = 0;
   for (size_t index = 0; index + 1 < ranges.size(); index += 2) {
-    const off_t end = std::min(off_t{ranges[index + 1]} << 10, status.st_size);
+    const off_t end = std::min(off_t{ranges[index + 1]} << 10, source.size);
     for (off_t offset = off_t{ranges[index]} << 10; offset < end && bytes <= budget_; offset += kLargestRead) {
       pieces.push_back({offset, static_cast<uint32_t>(std::min(kLargestRead, end - offset))});
       bytes += pieces.back().size;
@@ -78,7 +83,7 @@ Task<> RangeReader::read_ranges(Handle<Entry> entry, std::span<const RuleWord> r
   };
   co_await in_parallel(pieces.size(), kReadsInAFile, read_at);
   savings.files_warmed += bytes > 0 ? 1 : 0;
-  savings.bytes_by_ranges += bytes > 0 ? status.st_size - bytes : 0;
+  savings.bytes_by_ranges += bytes > 0 ? source.size - bytes : 0;
   if (file) co_await context_.loop.close(file.release());
   co_return {};
 }

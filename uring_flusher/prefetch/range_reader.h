@@ -1,9 +1,18 @@
 // Reads parts of the base's files into the page cache. It keeps no copy, so whatever else the job reads is still right.
 #pragma once
 
+#include "support/fd.h"
 #include "uring_flusher/common/lookups.h"
 
 namespace sea::mover {
+
+// A regular file on the base, open so that the kernel reads no more than is asked. Its size is 0 if it cannot be read.
+struct RangeSource {
+  Fd file;
+  off_t size = 0;
+
+  static Task<RangeSource> open(Context& context, Handle<Entry> entry);
+};
 
 class RangeReader {
  public:

@@ -7,7 +7,7 @@ add_executable(sea
   engine_command.cpp base_binds.cpp cache.cpp policy_show.cpp)
 sea_host(sea)
 set_source_files_properties(command.cpp PROPERTIES COMPILE_DEFINITIONS SEA_VERSION="${PROJECT_VERSION}")
-target_link_libraries(sea PRIVATE sea_run sea_history sea_policy_input sea_trace_session sea_trace_page CLI11::CLI11
+target_link_libraries(sea PRIVATE sea_run sea_history sea_policy_input sea_trace_in_run sea_trace_page CLI11::CLI11
                                   nlohmann_json::nlohmann_json)
 add_dependencies(sea sea_preload sea_trace_guest signal-witness)
 

@@ -8,6 +8,7 @@
 
 #include "cli/commands.h"
 #include "cli/policy_inputs.h"
+#include "cli/trace.h"
 #include "history/history_client.h"
 #include "launch/node.h"
 #include "launch/signal_sentinel.h"
@@ -20,6 +21,7 @@
 #include "support/error.h"
 #include "support/log.h"
 #include "support/units.h"
+#include "trace/in_run/run_tracer.h"
 
 namespace sea::cli {
 namespace {
@@ -46,6 +48,8 @@ struct RunOptions {
   const std::string& mount;
   const std::string& policy;
   const std::string& stats;
+  const std::string& trace;
+  const std::string& trace_backend;
   const bool& no_history;
   const std::string& time_limit;
   const Words& command;
@@ -190,11 +194,39 @@ void fit_to_mounts(const RunPlaces& places, bool has_cache, run::RunDescription&
     description.dot_files = home + "/.";
 }
 
+std::optional<trace::SessionSettings> tracing_for(const RunPlaces& places, const Words& bases, const Words& command) {
+  if (places.trace.empty() && !places.trace_backend.empty())
+    throw Refusal{"--trace-backend needs a file for the trace; add --trace FILE"};
+  if (places.trace.empty()) return {};
+  check_trace_path(places.trace, "--trace");
+  return trace::SessionSettings{backend_named(places.trace_backend, "--trace-backend"), places.trace, bases, command,
+                                run::objection_to_trap().empty()};
+}
+
+int run_without_sea(const std::optional<trace::SessionSettings>& tracing, const Words& command) {
+  if (tracing) return trace::trace_job(*tracing);
+  become_job(command, nullptr);
+}
+
+std::unique_ptr<JobObserver> observer_for(std::optional<trace::SessionSettings> tracing, const run::JobStep& step,
+                                          const run::MoverSettings& settings) {
+  if (!tracing) return std::make_unique<JobObserver>();
+  if (!settings.mount.path().empty())
+    tracing->output = settings.mount.on_base(std::filesystem::absolute(tracing->output));
+  // A launcher gives all its tasks the same options.
+  if ((!step.name.empty() || step.spans_nodes) && tracing->output != "/dev/null") {
+    std::array<char, HOST_NAME_MAX + 1> node{};
+    gethostname(node.data(), node.size() - 1);
+    tracing->output += "." + std::string{node.data()} + "." + std::to_string(getpid());
+  }
+  return trace::trace_run(*tracing, settings.retry_timeout);
+}
+
 int run_command(const RunOptions& options) {
   if (options.command.empty()) throw Refusal{"no command to run; write: sea run [OPTIONS] -- COMMAND..."};
   run::leave_enclosing_run();
   return run_job({options.directories, options.tiers, options.mount, options.stats, options.no_history,
-                  options.time_limit, options.stable, options.cache},
+                  options.time_limit, options.stable, options.cache, options.trace, options.trace_backend},
                  options.policy.empty() ? std::nullopt : std::optional{find_policy(options.policy)}, options.command);
 }
 
@@ -227,6 +259,7 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
                               job_end(places.time_limit)};
 
   settings.cache = cache;
+  const std::optional<trace::SessionSettings> tracing = tracing_for(places, description.bases, command);
   if (description.tiers.empty() && !mount.path().empty())
     throw Refusal{
         "this node has no directory that can be a tier, and a mount directory needs one; free some room, or name one"};
@@ -235,18 +268,19 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
         "this node has no directory that can be a tier, so the job runs without Sea; name one with --tier";
     for (const std::string& reason : passed_over) message += "\n  " + reason;
     log::warn(message);
-    become_job(command, nullptr);
+    return run_without_sea(tracing, command);
   }
   if (const std::string why = objection_to_limits(); !why.empty() && mount.path().empty()) {
     log::warn(why + ". The job runs without Sea");
-    become_job(command, nullptr);
+    return run_without_sea(tracing, command);
   }
   mount.move_working_directory();
   const run::JobStep step = run::JobStep::of_this_task();
   description.spans_nodes = step.spans_nodes;
   const bool is_unwarned = run::may_be_killed_unwarned();  // of this process, and not of a supervisor that it forks
+  const std::unique_ptr<JobObserver> observer = observer_for(tracing, step, settings);
   run::StepMembers members;
-  if (const auto status = run::join_step(step, description, settings.sentinel_program, command, members))
+  if (const auto status = run::join_step(step, description, settings.sentinel_program, command, members, *observer))
     return *status;
 
   const auto history_client =
@@ -265,7 +299,7 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
   run::mention_dead_runs(tiers);
   for (const std::string& doubt : run::doubts_about(description.tiers, description.bases)) log::warn(doubt);
   remark_on_fast_bases(description.bases);
-  return run::supervise(description, settings, command, std::move(members));
+  return run::supervise(description, settings, command, std::move(members), *observer);
 }
 
 void add_run(Command& sea) {
@@ -278,6 +312,8 @@ void add_run(Command& sea) {
       command.value("--mount", "DIR", "An empty directory in which the job sees the managed one"),
       command.value("--policy", "FILE", "Rules for what is flushed, and when"),
       command.value("--stats", "FILE", "Write the summary here as JSON"),
+      command.value("--trace", "FILE", "Record what the job does with its files, for `sea report`"),
+      command.value("--trace-backend", "auto|ebpf|preload", kBackendHelp),
       command.flag("--no-history", "Neither use the history of runs nor add to it"),
       command.value("--time-limit", "DURATION",
                     "When the job will be stopped, as in 90m or 1:30:00 (default: ask the scheduler)"),

@@ -18,6 +18,8 @@ struct RunPlaces {
   std::string time_limit;
   Words stable;
   std::string cache;
+  std::string trace;
+  std::string trace_backend;
 };
 
 // Call run::leave_enclosing_run() first. Returns the exit status, and throws Refusal only before the job has started.

@@ -11,6 +11,7 @@
 #include "launch/node.h"
 #include "launch/signals.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/log.h"
 
 namespace sea {
@@ -78,6 +79,20 @@ bool connect_pair(Fd& ours, Fd& theirs) {
 
 int status_of(int wait_status) {
   return WIFSIGNALED(wait_status) ? kKilledBy + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+void set_variables(const std::vector<std::string>& entries) {
+  for (const std::string& entry : entries) {
+    const size_t equals = entry.find('=');
+    setenv(entry.substr(0, equals).c_str(), entry.c_str() + equals + 1, 1);
+  }
+}
+
+void close_all_but(const std::set<int>& kept) {
+  for (const std::string& name : list_directory("/proc/self/fd")) {
+    const int fd = std::stoi(name);
+    if (fd > STDERR_FILENO && !kept.contains(fd)) close(fd);
+  }
 }
 
 void become_job(const std::vector<std::string>& command, const Inheritance* inheritance) {

@@ -82,7 +82,9 @@ DirectoryFunction* preloaded_library() {
 
 }  // namespace
 
-void become_job_in_run(const std::vector<std::string>& command, view::Table& table, const Inheritance& inheritance) {
+void become_job_in_run(const std::vector<std::string>& command, view::Table& table, const Inheritance& inheritance,
+                       JobObserver& observer) {
+  observer.enter();
   // Last, so that other preload libraries see the job's own paths.
   const std::string others = other_preloads();
   setenv("LD_PRELOAD", (others + (others.empty() ? "" : ":")).append(table[table.settings().library]).c_str(), 1);

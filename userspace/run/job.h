@@ -2,12 +2,13 @@
 #pragma once
 
 #include "launch/job.h"
+#include "launch/job_observer.h"
 #include "table/table.h"
 
 namespace sea::run {
 
 [[noreturn]] void become_job_in_run(const std::vector<std::string>& command, view::Table& table,
-                                    const Inheritance& inheritance);
+                                    const Inheritance& inheritance, JobObserver& observer);
 
 // Files on the base that the job will inherit open, such as its log, must keep their inodes.
 // Returns their paths.

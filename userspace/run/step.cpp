@@ -126,6 +126,7 @@ bool alert_other_runs(const JobStep& step, const RunDescription& description, co
   return found;
 }
 
+// Gives its wait status.
 int wait_for_job(pid_t job, int sentinel, int supervisor) {
   const sigset_t signals = handled_signals();
   const Fd arrivals{signalfd(-1, &signals, SFD_CLOEXEC)};
@@ -135,11 +136,12 @@ int wait_for_job(pid_t job, int sentinel, int supervisor) {
     if (warns_of_kill(static_cast<int>(signal.ssi_signo))) say(supervisor, kAboutToBeKilled);
     if (!went_to_group(sentinel, signal) || getpgid(job) != getpgrp()) kill(job, static_cast<int>(signal.ssi_signo));
   }
-  return status_of(status);
+  return status;
 }
 
 int run_as_member(view::Table& table, int supervisor, const std::string& sentinel_program,
-                  const std::vector<std::string>& command) {
+                  const std::vector<std::string>& command, JobObserver& observer) {
+  observer.prepare(table.directory());
   const Inheritance inheritance = take_over_signals();
   Fd ours;
   Fd theirs;
@@ -148,10 +150,12 @@ int run_as_member(view::Table& table, int supervisor, const std::string& sentine
   theirs = Fd{};
   note_inherited_files(table);
   const pid_t job = fork();
-  if (job == 0) become_job_in_run(command, table, inheritance);
+  if (job == 0) become_job_in_run(command, table, inheritance, observer);
   if (job < 0) throw Refusal{"cannot start the job: " + std::generic_category().message(errno) + "; check `ulimit -u`"};
   let_go_of_standard_streams();
-  const int status = wait_for_job(job, ours.get(), supervisor);
+  const int wait_status = wait_for_job(job, ours.get(), supervisor);
+  observer.note_end(wait_status);
+  const int status = status_of(wait_status);
   // It cannot wait for the other tasks: they may be waiting for it, or the launcher for news of its failure.
   auto& tasks = table.header().step_tasks;
   const auto is_another = [](const std::atomic<int32_t>& task) { return task != 0 && task != getpid(); };
@@ -166,7 +170,7 @@ int run_as_member(view::Table& table, int supervisor, const std::string& sentine
   // Another task came just as this one was leaving.
   if (farewell == Farewell::others_remain && !has_flushed)
     saved = view::ask(table, view::RequestType::flush) == 0 || table.state().phase == view::Phase::over;
-  return status != 0 || saved ? status : kNotAllSaved;
+  return observer.finish(status != 0 || saved ? status : kNotAllSaved);
 }
 
 }  // namespace
@@ -214,7 +218,7 @@ void StepMembers::tell_last(bool all_saved) const {
 }
 
 std::optional<int> join_step(const JobStep& step, RunDescription& description, const std::string& sentinel_program,
-                             const std::vector<std::string>& command, StepMembers& members) {
+                             const std::vector<std::string>& command, StepMembers& members, JobObserver& observer) {
   constexpr int kMostAttempts = 1000;
   if (step.name.empty()) return {};
   const std::string name = socket_name(step, description);
@@ -237,7 +241,7 @@ std::optional<int> join_step(const JobStep& step, RunDescription& description, c
     view::Table table;
     if (table.attach(directory) != 0) break;
     if (!step.spans_nodes && alert_other_runs(step, description, name)) treat_as_among_nodes(table);
-    return run_as_member(table, supervisor.get(), sentinel_program, command);
+    return run_as_member(table, supervisor.get(), sentinel_program, command, observer);
   }
   log::warn("this task cannot join the others on its node, so it sees their files only once they are flushed");
   if (!step.spans_nodes) alert_other_runs(step, description, "");

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "launch/job_observer.h"
 #include "run/cluster/launchers.h"
 #include "run/tiers/run_directory.h"
 
@@ -47,6 +48,6 @@ class StepMembers {
 // rules are the same. Where they are not, each run takes the same care as among nodes. A task that cannot join is told
 // so in `description`.
 std::optional<int> join_step(const JobStep& step, RunDescription& description, const std::string& sentinel_program,
-                             const std::vector<std::string>& command, StepMembers& members);
+                             const std::vector<std::string>& command, StepMembers& members, JobObserver& observer);
 
 }  // namespace sea::run

@@ -29,17 +29,10 @@ namespace {
 constexpr int kMostMovers = 5;
 constexpr int kLockCheckMilliseconds = 2000;
 
-void close_all_but(const std::set<int>& kept) {
-  for (const std::string& name : list_directory("/proc/self/fd")) {
-    const int fd = std::stoi(name);
-    if (fd > STDERR_FILENO && !kept.contains(fd)) close(fd);
-  }
-}
-
 class Supervisor {
  public:
-  Supervisor(view::Table& table, const MoverSettings& settings, StepMembers members)
-      : table_{table}, settings_{settings}, members_{std::move(members)} {}
+  Supervisor(view::Table& table, const MoverSettings& settings, StepMembers members, JobObserver& observer)
+      : table_{table}, settings_{settings}, members_{std::move(members)}, observer_{observer} {}
 
   void start(const std::vector<std::string>& command, const Inheritance& inheritance) {
     const sigset_t signals = handled_signals();
@@ -48,9 +41,10 @@ class Supervisor {
     if (!signals_ || !start_mover())
       throw Refusal{"cannot start the mover: " + std::generic_category().message(errno) +
                     "; check `ulimit -u` and `ulimit -n`"};
+    if (!members_) observer_.prepare(table_.directory());
     started_ = sys::now();
     if (!members_) job_ = fork();
-    if (!members_ && job_ == 0) become_job_in_run(command, table_, inheritance);
+    if (!members_ && job_ == 0) become_job_in_run(command, table_, inheritance, observer_);
     if (job_ < 0)
       throw Refusal{"cannot start the job: " + std::generic_category().message(errno) + "; check `ulimit -u`"};
     sigpending(&older_than_job_);
@@ -72,8 +66,9 @@ class Supervisor {
       if (!channel_ && finish_ && !exit_status_) give_up();
     }
     members_.tell_last(all_saved_);
+    const int status = members_ ? *exit_status_ : observer_.finish(*exit_status_);
     die_if_interrupted(job_signal_, sent_to_group_);
-    return *exit_status_;
+    return status;
   }
 
  private:
@@ -118,6 +113,7 @@ class Supervisor {
     for (pid_t child = 0; (child = wait4(-1, &status, WNOHANG, &usage)) > 0;) {
       if (child == mover_) mover_status_ = status_of(status);
       if (child != job_) continue;
+      observer_.note_end(status);
       if (WIFSIGNALED(status)) note_job_killed(WTERMSIG(status));
       finish_ = Order{Order::finish, status_of(status), sys::now() - started_, int64_t{usage.ru_maxrss} << 10};
       order(*finish_);
@@ -186,6 +182,7 @@ class Supervisor {
   view::Table& table_;
   const MoverSettings& settings_;
   StepMembers members_;
+  JobObserver& observer_;  // of a job that is this process's child
   Fd signals_;
   Fd channel_;
   Fd sentinel_;
@@ -209,7 +206,7 @@ class Supervisor {
 }  // namespace
 
 int supervise(const RunDescription& description, MoverSettings settings, const std::vector<std::string>& command,
-              StepMembers members) {
+              StepMembers members, JobObserver& observer) {
   const Inheritance inheritance = take_over_signals();
 
   view::Table table;
@@ -220,7 +217,7 @@ int supervise(const RunDescription& description, MoverSettings settings, const s
   };
   const std::array<Fd, 2> kept{keep(view::kTableName), keep(view::kJournalName)};
   table.header().settings.descriptors = {kept[0].get(), kept[1].get()};
-  Supervisor supervisor{table, settings, std::move(members)};
+  Supervisor supervisor{table, settings, std::move(members), observer};
   try {
     settings.inherited = note_inherited_files(table);
     if (description.has_leave_rule) adopt_left_files(table);

@@ -12,6 +12,6 @@ namespace sea::run {
 // Does not return if the job died of a SIGINT or SIGQUIT that the whole process group had: Sea then dies of it too.
 // Throws Refusal only before the job has started.
 int supervise(const RunDescription& description, MoverSettings settings, const std::vector<std::string>& command,
-              StepMembers members);
+              StepMembers members, JobObserver& observer);
 
 }  // namespace sea::run

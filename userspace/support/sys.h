@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstddef>
@@ -72,9 +73,16 @@ inline long dispatch(long number, long a = 0, long b = 0, long c = 0, long d = 0
   return raw(number, a, b, c, d, e, f);
 }
 
+// No call that takes a path has six arguments, so the sixth register tells a tracer that the call is Sea's own and not
+// the job's. It depends on the call, or it would also mark the job's next one by staying in its register.
+inline constexpr long kOwnCallMark = 0x5ea0c411;
+
+// Give a call that has six arguments all six.
 template <class... Args>
 long call(long number, Args... args) {
-  return dispatch(number, word(args)...);
+  std::array<long, 6> words{word(args)...};
+  if (sizeof...(Args) < words.size()) words[5] = kOwnCallMark ^ number ^ words[0] ^ words[1];
+  return dispatch(number, words[0], words[1], words[2], words[3], words[4], words[5]);
 }
 
 // For calls whose result is a descriptor or a status.

@@ -31,11 +31,11 @@ void post_read_event(Transaction& tx, Ref<Entry> entry, Ref<Local> cache_file, E
   if (!cache_file) tx.ring_later();
 }
 
-void post_hint(Transaction& tx, Ref<Entry> entry, Event::About about) {
+void post_hint(Transaction& tx, Ref<Entry> entry, Event::About about, int64_t size) {
   // A ring that overflows costs a walk of the whole table, which no hint is worth.
   const State& state = tx.table().state();
   if (state.events_written - state.events_read >= tx.table().header().events.size() * 3 / 4) return;
-  add_event(tx, {.entry = tx.table().handle(entry), .about = about});
+  add_event(tx, {.entry = tx.table().handle(entry), .about = about, .size = size});
   tx.ring_later();
 }
 

@@ -259,12 +259,13 @@ struct ClientSlot {
 struct Event {
   enum About : uint8_t {
     change,
-    read,     // the job is opening the entry's file on the base, or its copy, for the first time
-    reread,   // ... or the copy again, after a while
-    recheck,  // the job had to ask the base whether the file is still as it was
-    listing,  // the job is listing the directory for the first time
-    input,    // ... and has found it to be this large
-    unlink,   // a tier's file is left over
+    read,       // the job is opening the entry's file on the base, or its copy, for the first time
+    reread,     // ... or the copy again, after a while
+    recheck,    // the job had to ask the base whether the file is still as it was
+    listing,    // the job is listing the directory for the first time
+    input,      // ... and has found it to be this large
+    unlink,     // a tier's file is left over
+    page_miss,  // the job has waited for the page at `size`, in a mapping of the entry's file on the base
   };
   Handle<Local> local;
   Handle<Entry> entry;
@@ -359,6 +360,7 @@ struct Header {
   std::atomic<uint32_t> migrations_open;  // ... and this many are still held where they were
   std::atomic<uint32_t> containers_entered;
   std::atomic<bool> has_debugger;           // some process of the run may be under ptrace
+  std::atomic<bool> announces_calls;        // see intercept/libc/announcing.h
   std::atomic<uint32_t> hindering_filters;  // a process with this many seccomp filters may not be trapped, unless 0
   std::array<std::atomic<uint64_t>, 8> loaded_names;  // see busy_programs.h
   std::atomic<uint32_t> doorbell;

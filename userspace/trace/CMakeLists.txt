@@ -14,6 +14,11 @@ add_subdirectory(report/page)
 add_subdirectory(collect/preload)
 
 # Making them.
-add_library(sea_trace_session STATIC collect/session.cpp)
+add_library(sea_trace_session STATIC collect/choice.cpp collect/session.cpp)
 sea_host(sea_trace_session)
 target_link_libraries(sea_trace_session PUBLIC sea_trace sea_trace_ebpf sea_trace_preload sea_launch)
+
+# Making them inside a run.
+sea_folders(sea_trace_in_run in_run)
+sea_host(sea_trace_in_run)
+target_link_libraries(sea_trace_in_run PUBLIC sea_trace_session sea_view)

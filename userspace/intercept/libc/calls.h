@@ -7,7 +7,7 @@
 #include <sys/vfs.h>
 #include <utime.h>
 
-#include "intercept/libc/membership.h"
+#include "intercept/libc/announcing.h"
 
 namespace sea::preload {
 

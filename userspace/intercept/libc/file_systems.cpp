@@ -17,7 +17,7 @@ long ask_base(view::Table& table, view::Handle<view::Entry> entry, Question ques
 
 Handled ask_about_path(const char* path, Question question) {
   return route(
-      here(path), view::Follow::yes,
+      {SYS_statfs, here(path)}, view::Follow::yes,
       [&](view::Location& at) {
         return at.node.local ? ask_base(at.table, at.node.entry, question) : view::inspect_whole(at, question);
       },

@@ -138,7 +138,8 @@ Fd before_mapping(view::Table& run, int fd, off_t offset, size_t size, int prote
 ssize_t copy_by_hand(int in, off_t* in_offset, int out, off_t* out_offset, size_t size) {
   const off_t resume_at = out_offset != nullptr ? sys::seek(out, 0, SEEK_CUR) : 0;
   if (out_offset != nullptr) sys::seek(out, *out_offset, SEEK_SET);
-  const long copied = sys::call(SYS_sendfile, out, in, in_offset, std::min<size_t>(size, INT_MAX));
+  const long copied =
+      sys::dispatch(SYS_sendfile, out, in, sys::word(in_offset), std::min<size_t>(size, INT_MAX));  // the job's own
   if (out_offset != nullptr) {
     *out_offset += std::max(copied, 0L);
     sys::seek(out, resume_at, SEEK_SET);

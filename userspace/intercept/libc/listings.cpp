@@ -32,6 +32,16 @@ Handle<Entry> managed_directory(int fd) {
   return directory;
 }
 
+view::Result read_listing(view::Table& run, view::Cursor& cursor, int fd, Handle<Entry> directory, char* out,
+                          size_t room) {
+  view::Result filled;
+  announced({SYS_getdents64, {fd, ""}}, [&]() -> Handled {
+    filled = cursor.read(run, directory, out, room);
+    return filled.answer_or(0) > 0 ? Handled{filled.answer_or(0)} : std::nullopt;  // the end is no listing
+  });
+  return filled;
+}
+
 constinit std::atomic<int> open_streams{0};
 
 struct Stream {
@@ -64,7 +74,7 @@ struct Stream {
   long fill() {
     const size_t room = records.size() - sizeof(dirent64);
     if (directory) {
-      const view::Result filled = cursor.read(*run, directory, records.data(), room);
+      const view::Result filled = read_listing(*run, cursor, fd, directory, records.data(), room);
       if (filled != view::kTableFull) return filled.answer_or(-EIO);
       directory = managed_directory(fd);
     }
@@ -116,7 +126,7 @@ Handled calls::getdents(int fd, void* buffer, size_t size) {
   const long offset = sys::seek(fd, 0, SEEK_CUR);
   if (offset < 0) return offset;
   view::Cursor cursor{offset};
-  const view::Result listed = cursor.read(*current_run(), directory, static_cast<char*>(buffer), size);
+  const view::Result listed = read_listing(*current_run(), cursor, fd, directory, static_cast<char*>(buffer), size);
   if (listed == view::kTableFull) return getdents(fd, buffer, size);
   const long filled = listed.answer_or(-EIO);
   const long moved = filled > 0 ? sys::seek(fd, cursor.offset(), SEEK_SET) : 0;

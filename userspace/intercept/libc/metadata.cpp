@@ -21,7 +21,7 @@ Handled alter(At path, int flags, const Alteration& alteration, ByPath by_path, 
     return view::alter_descriptor(*run, path.dir, alteration, by_path, by_descriptor);
   }
   return route(
-      path, follow_for(flags), [&](Location& at) { return view::alter(at, alteration, by_path); },
+      {SYS_fchmodat, path}, follow_for(flags), [&](Location& at) { return view::alter(at, alteration, by_path); },
       [&](At outside) { return by_path(outside.path); });
 }
 
@@ -33,7 +33,7 @@ Handled query(At path, int flags, const view::AttributeQuery& asked, ByPath by_p
     return at.node.in_tier ? view::as_the_base_would(at.table, at.node.entry, asked, result) : result;
   };
   if (!names_descriptor(path, flags))
-    return route(path, follow_for(flags), managed, [&](At outside) { return by_path(outside.path); });
+    return route({SYS_getxattr, path}, follow_for(flags), managed, [&](At outside) { return by_path(outside.path); });
   before_use();
   view::Table* run = current_run();
   const auto entry = run != nullptr ? view::entry_of_descriptor(*run, path.dir) : view::Handle<view::Entry>{};
@@ -100,7 +100,7 @@ Handled calls::set_seconds(const char* path, const utimbuf* times) {
 Handled calls::truncate(const char* path, off_t size) {
   const auto resize = [&](const char* real) { return sys::call(SYS_truncate, real, size); };
   return route(
-      here(path), view::Follow::yes,
+      {SYS_truncate, here(path)}, view::Follow::yes,
       [&](Location& at) {
         const bool is_running = at.node.local && view::is_running_program(at, true);
         return is_running ? -ETXTBSY : view::alter(at, {.change = view::Change::truncation}, resize);

@@ -53,25 +53,27 @@ bool is_running(const view::Table& table) { return table.state().phase != view::
 
 Handled calls::mkdir(At path, mode_t mode) {
   return route(
-      path, Follow::never, [&](Location& at) { return view::make_directory(at, mode); },
+      {SYS_mkdirat, path}, Follow::never, [&](Location& at) { return view::make_directory(at, mode); },
       [&](At outside) -> long { return sys::mkdir(outside.dir, outside.path, mode); });
 }
 
 Handled calls::mknod(At path, mode_t mode, dev_t device) {
   const auto make = [&](At real) { return sys::call(SYS_mknodat, real.dir, real.path, mode, device); };
   return route(
-      path, Follow::never, [&](Location& at) { return view::make_special(at, make); }, make);
+      {SYS_mknodat, path}, Follow::never, [&](Location& at) { return view::make_special(at, make); }, make);
 }
 
 Handled calls::symlink(const char* target, At path) {
   view::Table* run = current_run();
   if (run == nullptr) return std::nullopt;
-  return view::with_location(*run, path, Follow::never, [&](Location& at) -> view::Result {
+  const auto make = [&](Location& at) -> view::Result {
     if (at.managed) return view::make_symlink(at, target);
     const long result = sys::call(SYS_symlinkat, target, at.for_kernel().dir, at.for_kernel().path);
     view::note_outside_change(*run);
     return result;
-  });
+  };
+  return announced({SYS_symlinkat, path, 0, here(target)},
+                   [&]() -> Handled { return view::with_location(*run, path, Follow::never, make); });
 }
 
 Handled calls::link(At from, At to, int flags) {
@@ -84,17 +86,19 @@ Handled calls::link(At from, At to, int flags) {
     flags = AT_SYMLINK_FOLLOW;
   }
   const Follow follow = (flags & AT_SYMLINK_FOLLOW) != 0 ? Follow::yes : Follow::no;
-  return view::with_locations(*run, from, follow, to, [&](Location& source, Location& target) -> view::Result {
+  const auto make = [&](Location& source, Location& target) -> view::Result {
     if (source.managed || target.managed) return view::make_link(source, target, flags);
     return both_outside(source, target,
                         [&](At a, At b) { return sys::call(SYS_linkat, a.dir, a.path, b.dir, b.path, flags); });
-  });
+  };
+  return announced({SYS_linkat, from, flags, to},
+                   [&]() -> Handled { return view::with_locations(*run, from, follow, to, make); });
 }
 
 Handled calls::unlink(At path, int flags) {
   if ((flags & ~AT_REMOVEDIR) != 0) return std::nullopt;
   return route(
-      path, Follow::never,
+      {SYS_unlinkat, path, flags}, Follow::never,
       [&](Location& at) -> view::Result {
         if (flags == 0) return view::remove_file(at);
         if (at.retire_trees()) return view::kRetry;
@@ -109,7 +113,7 @@ Handled calls::unlink(At path, int flags) {
 Handled calls::rename(At from, At to, unsigned flags) {
   view::Table* run = current_run();
   if (run == nullptr) return std::nullopt;
-  return view::with_locations(*run, from, Follow::never, to, [&](Location& source, Location& target) -> view::Result {
+  const auto move = [&](Location& source, Location& target) -> view::Result {
     if (source.retire_trees() || target.retire_trees()) return view::kRetry;
     if (is_running(*run) && source.holds_a_base() && !target.managed) return stop_caching(*run);
     if (source.is_mount_point() || target.is_mount_point())
@@ -125,7 +129,9 @@ Handled calls::rename(At from, At to, unsigned flags) {
     if (source.managed || target.managed) return view::rename(source, target, flags);
     return both_outside(source, target,
                         [&](At a, At b) -> long { return sys::rename(a.dir, a.path, b.dir, b.path, flags); });
-  });
+  };
+  return announced({SYS_renameat2, from, static_cast<int>(flags), to},
+                   [&]() -> Handled { return view::with_locations(*run, from, Follow::never, to, move); });
 }
 
 SEA_WRAP(int, mkdir, (const char* path, mode_t mode)) {

@@ -24,7 +24,8 @@ view::Result calls::open_managed(view::Location& at, int flags, mode_t mode) {
 
 Handled calls::open(At path, int flags, mode_t mode) {
   const Handled opened = route(
-      path, view::follow_for_open(flags), [&](view::Location& at) { return open_managed(at, flags, mode); },
+      {SYS_openat, path, flags}, view::follow_for_open(flags),
+      [&](view::Location& at) { return open_managed(at, flags, mode); },
       [&](At outside) -> long { return sys::open(outside.dir, outside.path, flags, mode); });
   const bool is_running = !opened && writes_to_old_file(flags) && path.path != nullptr && in_run() &&
                           view::is_loaded_program(*current_run(), path);

@@ -161,12 +161,15 @@ Handled calls::open_restricted(At path, const void* how_bytes, size_t size) {
     return opened ? *opened : sys::open(walk.path().dir, walk.path().path, flags, mode);
   }
   // A link that has come into the path since was not checked. The kernel, too, answers such a race with EAGAIN.
-  return view::with_location(*run, walk.path(), view::follow_for_open(flags), [&](view::Location& at) -> view::Result {
+  const auto open_there = [&](view::Location& at) -> view::Result {
     if (at.has_followed_link()) return -EAGAIN;
     const OpenHow plainly{how.flags, how.mode, kNoLinks};
     return at.managed
                ? open_managed(at, flags, mode)
                : sys::call(syscalls::kOpenat2, at.for_kernel().dir, at.for_kernel().path, &plainly, sizeof plainly);
+  };
+  return announced({SYS_openat, walk.path(), flags}, [&]() -> Handled {
+    return view::with_location(*run, walk.path(), view::follow_for_open(flags), open_there);
   });
 }
 

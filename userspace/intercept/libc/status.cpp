@@ -171,7 +171,8 @@ Handled calls::stat(At path, struct stat* status, int flags) {
     return present(&(*status = known)), 0;
   };
   return route(
-      path, follow_for(flags), [&](Location& at) { return view::inspect_status(at, query, recall); }, query);
+      {SYS_statx, path}, follow_for(flags), [&](Location& at) { return view::inspect_status(at, query, recall); },
+      query);
 }
 
 Handled calls::statx(At path, int flags, unsigned mask, struct statx* status) {
@@ -189,20 +190,22 @@ Handled calls::statx(At path, int flags, unsigned mask, struct statx* status) {
     return present(status), 0;
   };
   return route(
-      path, follow_for(flags), [&](Location& at) { return view::inspect_status(at, query, recall); }, query);
+      {SYS_statx, path}, follow_for(flags), [&](Location& at) { return view::inspect_status(at, query, recall); },
+      query);
 }
 
 Handled calls::access(At path, int how, int flags) {
   const auto check = [&](At real) { return check_access(real, how, flags); };
   return route(
-      path, follow_for(flags), [&](Location& at) { return view::check_access(at, how, check); }, check);
+      {SYS_faccessat, path}, follow_for(flags), [&](Location& at) { return view::check_access(at, how, check); },
+      check);
 }
 
 Handled calls::readlink(At path, char* target, size_t size) {
   if (!in_run() || size == 0) return std::nullopt;
   const auto outside = [&](At real) { return read_outside_link(real, target, size); };
   const Handled result = route(
-      path, view::Follow::no,
+      {SYS_readlinkat, path}, view::Follow::no,
       [&](Location& at) -> view::Result {
         if (at.node.kind != view::Kind::none && at.node.kind != view::Kind::symlink) {
           return at.trailing_slash && at.node.kind != view::Kind::directory ? -ENOTDIR : -EINVAL;

@@ -75,7 +75,7 @@ char* fail(long error) {
 Handled calls::chdir(At path) {
   const auto enter = [](const char* real) { return sys::call(SYS_chdir, real); };
   const Handled result = route(
-      path, view::Follow::yes,
+      {SYS_chdir, path}, view::Follow::yes,
       [&](view::Location& at) -> view::Result {
         if (at.node.kind != view::Kind::directory) return at.node.kind == view::Kind::none ? -ENOENT : -ENOTDIR;
         const bool shut = at.table.read([&] {

@@ -5,6 +5,7 @@
 #include "support/text.h"
 #include "trace/analysis/file_tracker.h"
 #include "trace/analysis/findings.h"
+#include "trace/analysis/run_tracker.h"
 #include "trace/analysis/sums.h"
 #include "trace/format/trace_file.h"
 
@@ -13,17 +14,18 @@ namespace {
 
 class Analyser {
  public:
-  explicit Analyser(Analysis& analysis) : analysis_{analysis}, processes_{analysis}, files_{analysis, processes_} {}
+  explicit Analyser(Analysis& analysis)
+      : analysis_{analysis}, processes_{analysis}, files_{analysis, processes_}, run_{analysis, processes_} {}
 
-  void operator()(Beginning& beginning) { analysis_.beginning = std::move(beginning); }
+  void operator()(Beginning& beginning) { run_.add(beginning), analysis_.beginning = std::move(beginning); }
   void operator()(Variable& variable) { analysis_.variables.push_back(std::move(variable)); }
   void operator()(Lost& lost) { analysis_.lost_events += lost.count; }
   void operator()(Fork& fork) { rebase(fork.time), processes_.add(fork); }
   void operator()(Exec& exec) { rebase(exec.time), processes_.add(exec); }
   void operator()(Exit& exit) { rebase(exit.time), processes_.add(exit); }
-  void operator()(Open& open) { rebase(open.time), files_.add(open); }
-  void operator()(Use& use) { rebase(use.first_time), rebase(use.last_time), files_.add(use); }
-  void operator()(PathCall& call) { rebase(call.time), files_.add(call); }
+  void operator()(Open& open) { rebase(open.time), files_.add(open), run_.add(open); }
+  void operator()(Use& use) { rebase(use.first_time), rebase(use.last_time), files_.add(use), run_.add(use); }
+  void operator()(PathCall& call) { rebase(call.time), files_.add(call), run_.add(call); }
   void operator()(Ending& ending) {
     rebase(ending.time);
     analysis_.exit_status = ending.exit_status;
@@ -31,6 +33,7 @@ class Analyser {
 
   void finish() {
     files_.finish();
+    run_.finish();
     processes_.finish();
   }
 
@@ -43,6 +46,7 @@ class Analyser {
   Analysis& analysis_;
   ProcessTracker processes_;
   FileTracker files_;
+  RunTracker run_;
 };
 
 }  // namespace
@@ -53,6 +57,11 @@ Traffic& Traffic::operator+=(const Traffic& other) {
   calls += other.calls;
   add_time(time, other.time);
   return *this;
+}
+
+Traffic traffic_of(const Use& use, bool counts_mappings) {
+  return {use.read.bytes + (counts_mappings ? use.mapped_to_read : 0), use.written.bytes + use.mapped_to_write,
+          use.read.calls + use.written.calls + use.other_calls, use.read.time + use.written.time + use.other_time};
 }
 
 uint64_t File::distinct_bytes_read() const {
@@ -75,8 +84,9 @@ std::string Analysis::blind_spots() const {
                ? ""
                : "The eBPF collector cannot see into 32-bit programs, or those that gain privilege: " + names +
                      (count > kMostNamed ? ", ..." : ".");
-  return "The preload collector cannot see the dynamic linker, io_uring, set-uid programs, or static and Go ones that "
-         "it may not trap" +
+  return std::string{"The preload collector cannot see the dynamic linker, io_uring, set-uid programs, or "} +
+         (is_of_run() ? "static and Go ones in a run, nor what goes around the view"
+                      : "static and Go ones that it may not trap") +
          (names.empty() ? "." : " (here: " + names + (count > kMostNamed ? ", ...)." : ")."));
 }
 

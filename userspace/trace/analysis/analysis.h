@@ -33,12 +33,20 @@ struct Traffic {
   [[nodiscard]] uint64_t bytes() const { return bytes_read + bytes_written; }
 };
 
+// Without the mappings to read, unless they are to be counted.
+Traffic traffic_of(const Use& use, bool counts_mappings);
+
+struct InodeHash {
+  size_t operator()(const Inode& inode) const noexcept { return inode.number * 31 + inode.device; }
+};
+
 // All that went by one final name. Files that replaced each other there are summed, and the last gives the role.
 struct File {
   std::string path;
   Traffic traffic;
   uint64_t size = 0;  // the largest
   uint64_t bytes_mapped = 0;
+  uint64_t page_misses = 0;
   uint64_t reads = 0;
   uint64_t writes = 0;
   uint64_t tiny_calls = 0;
@@ -132,6 +140,22 @@ struct Footprint {
   uint64_t bytes;
 };
 
+// What the base or a tier served of a job in a run: its opens, and all that went through their descriptors.
+struct Service {
+  std::string tier;  // empty for the base
+  uint64_t files = 0;
+  uint64_t page_misses = 0;
+  Traffic traffic;
+};
+
+// One program's calls on one path in a run's base that the view did not serve.
+struct Bypass {
+  std::string path;
+  uint32_t program = 0;
+  uint64_t calls = 0;
+  bool changes = false;  // one of them changed the base, or opened the file to write
+};
+
 // Its texts are ready to show.
 struct Finding {
   std::string kind;
@@ -157,6 +181,8 @@ struct Analysis {
   std::deque<Span> spans;
   std::vector<Footprint> footprint;  // at most 2,000 points, the peak among them
   std::vector<Finding> findings;
+  std::vector<Service> services;  // the base and then each tier, if the job was traced in a run
+  std::vector<Bypass> bypasses;   // those that change the base first
 
   struct Share {
     uint64_t files = 0;
@@ -174,6 +200,9 @@ struct Analysis {
   Nanoseconds cpu_wait = 0;
   Nanoseconds lock_wait = 0;  // files and mutexes
 
+  [[nodiscard]] bool is_of_run() const { return !services.empty(); }
+  // Whether `bypasses` can be trusted to be whole. Only eBPF sees such calls.
+  [[nodiscard]] bool is_audited() const { return is_of_run() && beginning.backend == "ebpf"; }
   // What this trace's collector cannot see, ready to show. Empty if there is nothing to say.
   [[nodiscard]] std::string blind_spots() const;
 };

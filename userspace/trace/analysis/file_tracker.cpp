@@ -40,6 +40,7 @@ void merge(File& file, const File& later) {
   file.traffic += later.traffic;
   file.size = std::max(file.size, later.size);
   file.bytes_mapped += later.bytes_mapped;
+  file.page_misses += later.page_misses;
   file.reads += later.reads;
   file.writes += later.writes;
   file.tiny_calls += later.tiny_calls;
@@ -122,13 +123,13 @@ void FileTracker::add(const Use& use) {
   const auto found = by_inode_.find(use.inode);
   if (found == by_inode_.end()) return;
   File& file = analysis_.files[found->second];
+  // Such an event says nothing else, not even the file's size.
+  if (use.page_misses > 0) return static_cast<void>(file.page_misses += use.page_misses);
   Life& life = lives_[found->second];
   const uint32_t process = processes_.index_of(use.process, use.first_time);
   const uint32_t program = analysis_.processes[process].program;
   // Outside the bases, nearly every mapping is a library of which little is read.
-  const Traffic traffic{use.read.bytes + (life.opened_in_base ? use.mapped_to_read : 0),
-                        use.written.bytes + use.mapped_to_write, use.read.calls + use.written.calls + use.other_calls,
-                        use.read.time + use.written.time + use.other_time};
+  const Traffic traffic = traffic_of(use, life.opened_in_base);
   file.traffic += traffic;
   processes_.charge(process, traffic);
   note_time(file, use.first_time, use.last_time);

@@ -34,9 +34,6 @@ class FileTracker {
     uint64_t size_before = 0;  // that the job did not write
     bool opened_in_base = false;
   };
-  struct InodeHash {
-    size_t operator()(const Inode& inode) const noexcept { return inode.number * 31 + inode.device; }
-  };
 
   [[nodiscard]] bool is_managed(std::string_view path) const;
   uint32_t file_for(const Open& open);

@@ -245,6 +245,23 @@ std::vector<Finding> find_problems(const Analysis& analysis) {
   return findings;
 }
 
+std::string describe_audit(const Analysis& analysis, size_t most_named) {
+  if (!analysis.is_audited()) return {};
+  const std::vector<Bypass>& bypasses = analysis.bypasses;
+  if (bypasses.empty()) return "No call on the base went around Sea's view.";
+  std::string text = "These went around Sea's view, straight to the base:";
+  for (size_t index = 0; index < std::min(bypasses.size(), most_named); ++index) {
+    const Bypass& bypass = bypasses[index];
+    text += (index > 0 ? ", " : " ") + printable(analysis.programs[bypass.program].name) +
+            (bypass.changes ? " changed " : " looked at ") + quoted_path(analysis, bypass.path);
+  }
+  if (bypasses.size() > most_named)
+    text += ", and " + with_commas(bypasses.size() - most_named) + " more that --json lists";
+  return text +
+         ". Sea expects that of the dynamic loader, of libc's own files and of programs that it steps aside for; name "
+         "any other program in SEA_STEP_ASIDE.";
+}
+
 std::string short_path(const Analysis& analysis, std::string_view path) {
   const std::string& directory = analysis.beginning.working_directory;
   if (directory.size() <= 1 || !is_within(path, directory)) return printable(path);

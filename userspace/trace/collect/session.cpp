@@ -21,8 +21,6 @@
 #include "support/log.h"
 #include "support/processes.h"
 #include "support/units.h"
-#include "trace/collect/collector.h"
-#include "trace/format/recorder.h"
 
 namespace sea::trace {
 namespace {
@@ -30,7 +28,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kDrainEveryMilliseconds = 10;
-constexpr Nanoseconds kFlushEvery = kSecond;
 
 // A child that starts the command when it is told to, and otherwise ends with nothing run.
 class WaitingJob {
@@ -44,7 +41,7 @@ class WaitingJob {
     go_ = Fd{};
     char word = 0;
     if (read(theirs.get(), &word, 1) != 1) _exit(kCannotStart);
-    collector.prepare_job();
+    set_variables(collector.variables());
     become_job(
         command, &inheritance,
         [&](const char* path, char* const* arguments) { return collector.execute(path, arguments); },
@@ -79,12 +76,13 @@ class Session {
     const sigset_t handled = handled_signals();
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     signals_ = Fd{signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK)};
-    choose_collector();
+    mention_stand_in(choose_collector(settings_.backend, helpers_, settings_.traps,
+                                      [&](std::unique_ptr<Collector> chosen) { follow_with(std::move(chosen)); }));
     Fd for_sentinel;
     connect_pair(sentinel_, for_sentinel);
     std::optional<SignalSentinel> sentinel{std::in_place, (helpers_ / kSentinelName).c_str(), for_sentinel.get()};
     for_sentinel = Fd{};
-    Recorder recorder{writer_, beginning(), environment()};
+    Recorder recorder{writer_, beginning_of(settings_, *collector_), environment_entries()};
     for (const pid_t child : children_of(getpid())) {
       if (child != job_->process()) own_children_.insert(child);
     }
@@ -105,29 +103,6 @@ class Session {
     collector_->follow(job_->process());
   }
 
-  void choose_collector() {
-    try {
-      if (settings_.backend != Backend::preload) return follow_with(make_ebpf_collector(helpers_));
-    } catch (const Refusal& refusal) {
-      if (settings_.backend == Backend::ebpf) throw;
-      log::info("eBPF is not available, so a preload library traces the job; `sea doctor` says why");
-      log::debug(refusal.what());
-    }
-    follow_with(make_preload_collector(helpers_, settings_.traps));
-  }
-
-  [[nodiscard]] Beginning beginning() const {
-    std::error_code ignored;
-    return {sys::now(),      time(nullptr),   collector_->name(), settings_.command, fs::current_path(ignored),
-            settings_.bases, allotted_cores()};
-  }
-
-  static std::vector<std::string> environment() {
-    std::vector<std::string> entries;
-    for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
-    return entries;
-  }
-
   void pass_on(const signalfd_siginfo& information) {
     const int signal = static_cast<int>(information.ssi_signo);
     if (signal == SIGCHLD || static_cast<pid_t>(information.ssi_pid) == getpid()) return;
@@ -138,16 +113,8 @@ class Session {
 
   int record_until_job_ends(Recorder& recorder) {
     const auto record = [&](Event event) { recorder.record(std::move(event)); };
-    for (Nanoseconds flushed_at = sys::now();;) {
-      const int events = collector_->descriptor();
-      std::array<pollfd, 2> watched{{{signals_.get(), POLLIN, 0}, {events, POLLIN, 0}}};
-      poll(watched.data(), watched.size(), events < 0 ? kDrainEveryMilliseconds : 20 * kDrainEveryMilliseconds);
-      collector_->drain(record);
-      if (sys::now() > flushed_at + kFlushEvery) {
-        writer_.flush();
-        flushed_at = sys::now();
-      }
-      if (watched[0].revents == 0) continue;
+    for (;;) {
+      if (!await_events(*collector_, writer_, signals_.get(), record)) continue;
       for (signalfd_siginfo signal{}; read(signals_.get(), &signal, sizeof signal) == sizeof signal;) pass_on(signal);
       for (const pid_t orphan : children_of(getpid())) {
         if (!own_children_.contains(orphan) && orphan != job_->process()) waitpid(orphan, nullptr, WNOHANG);
@@ -170,11 +137,8 @@ class Session {
     if (left > 0)
       log::warn("the command left " + counted(left, "process", "processes") +
                 " running, and the trace ends here; end the script with `wait` to include the rest");
-    if (recorder.lost_events() > 0)
-      log::warn(counted(recorder.lost_events(), "event") +
-                " came too fast to be recorded, so the report's figures will be too low");
-    log::info("traced " + counted(recorder.events(), "event") + " with " + collector_->name() + " (" +
-              format_size(writer_.bytes_written()) + "); next: sea report " + shell_word(settings_.output));
+    mention_trace(settings_.output, collector_->name(), recorder.events(), recorder.lost_events(),
+                  writer_.bytes_written());
     return job_status;
   }
 
@@ -193,5 +157,34 @@ class Session {
 }  // namespace
 
 int trace_job(const SessionSettings& settings) { return Session{settings}.run(); }
+
+Beginning beginning_of(const SessionSettings& settings, const Collector& collector) {
+  std::error_code ignored;
+  return {sys::now(),     time(nullptr),   collector.name(), settings.command, fs::current_path(ignored),
+          settings.bases, allotted_cores()};
+}
+
+std::vector<std::string> environment_entries() {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
+  return entries;
+}
+
+bool await_events(Collector& collector, TraceWriter& writer, int other, Sink record) {
+  const int events = collector.descriptor();
+  std::array<pollfd, 2> watched{{{other, POLLIN, 0}, {events, POLLIN, 0}}};
+  poll(watched.data(), watched.size(), events < 0 ? kDrainEveryMilliseconds : 20 * kDrainEveryMilliseconds);
+  collector.drain(record);
+  writer.flush_if_due();
+  return watched[0].revents != 0;
+}
+
+void mention_trace(const std::string& path, const std::string& backend, uint64_t events, uint64_t lost,
+                   uint64_t bytes) {
+  if (lost > 0)
+    log::warn(counted(lost, "event") + " came too fast to be recorded, so the report's figures will be too low");
+  log::info("traced " + counted(events, "event") + " with " + backend + " (" + format_size(bytes) +
+            "); next: sea report " + shell_word(path));
+}
 
 }  // namespace sea::trace

@@ -42,8 +42,9 @@ struct Beginning {
   std::vector<std::string> command;
   std::string working_directory;
   std::vector<std::string> bases;
-  uint32_t cores = 0;  // allotted to the job
-  auto fields() { return std::tie(time, started_at, backend, command, working_directory, bases, cores); }
+  uint32_t cores = 0;                // allotted to the job
+  std::vector<std::string> tiers{};  // none unless the job was traced in a run
+  auto fields() { return std::tie(time, started_at, backend, command, working_directory, bases, cores, tiers); }
 };
 
 // One of the job's environment variables, recorded only once its value has been seen in a path.
@@ -87,6 +88,9 @@ struct Exit {
   }
 };
 
+// Where a run kept a file. The tiers follow in the order of Beginning::tiers.
+enum Place : uint32_t { kElsewhere, kOnBase, kInFirstTier };
+
 // A regular file was opened. Its path is absolute, with no symbolic link in it.
 struct Open {
   enum Flag : uint32_t {
@@ -95,8 +99,9 @@ struct Open {
     created = 4,  // by this call
     truncates = 8,
     appends = 16,
-    inherited = 32,  // not a call: the process is about to use a descriptor that no earlier Open may explain
-    unnamed = 64,    // made with O_TMPFILE, or deleted already; the path only says which directory it is in
+    inherited = 32,     // not a call: the process is about to use a descriptor that no earlier Open may explain
+    unnamed = 64,       // made with O_TMPFILE, or deleted already; the path only says which directory it is in
+    around_view = 128,  // in a run's base, by a call that the view did not serve
   };
   Nanoseconds time = 0;
   Nanoseconds duration = 0;
@@ -105,7 +110,9 @@ struct Open {
   uint32_t flags = 0;
   uint64_t size = 0;  // once it was open
   std::string path;
-  auto fields() { return std::tie(time, duration, process, inode, flags, size, path); }
+  uint32_t place = kElsewhere;
+  std::string real_path{};  // the kernel's, where the job knows another; not stored
+  auto fields() { return std::tie(time, duration, process, inode, flags, size, path, place); }
 };
 
 // Transfers in one direction. Copies made by the kernel count on both of their files.
@@ -119,7 +126,8 @@ struct Transfers {
 };
 
 // What one process did with an open file since its last Use of it. Comes when the descriptor is closed, or the
-// process ends or starts another program, and always after an Open of the same inode.
+// process ends or starts another program, and always after an Open of the same inode. In a run, eBPF also gives one
+// for each page miss as it happens, with the first page as its range. That one may be of a file that no Open names.
 struct Use {
   Nanoseconds first_time = 0;
   Nanoseconds last_time = 0;
@@ -134,9 +142,10 @@ struct Use {
   Nanoseconds lock_wait = 0;
   uint64_t size = 0;               // at the end
   std::vector<Range> ranges_read;  // mapped ones too; may cover more than was read, but never less
+  uint64_t page_misses = 0;        // faults in a mapping that had to read the file
   auto fields() {
     return std::tie(first_time, last_time, process, inode, read, written, mapped_to_read, mapped_to_write, other_calls,
-                    other_time, lock_wait, size, ranges_read);
+                    other_time, lock_wait, size, ranges_read, page_misses);
   }
 };
 
@@ -162,7 +171,8 @@ struct PathCall {
   uint32_t error = 0;  // errno
   std::string path;
   std::string target;
-  auto fields() { return std::tie(time, duration, process, kind, error, path, target); }
+  bool around_view = false;  // as for an Open
+  auto fields() { return std::tie(time, duration, process, kind, error, path, target, around_view); }
 };
 
 struct Lost {

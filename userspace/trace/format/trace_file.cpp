@@ -115,6 +115,12 @@ void TraceWriter::flush() {
   send(std::string_view{frame}.substr(0, size));
 }
 
+void TraceWriter::flush_if_due() {
+  if (sys::now() < flush_due_) return;
+  flush();
+  flush_due_ = sys::now() + kSecond;
+}
+
 void TraceWriter::send(std::string_view bytes) {
   while (!bytes.empty() && !error_) {
     const long sent = sys::call(SYS_write, file_.get(), bytes.data(), bytes.size());

@@ -26,9 +26,12 @@ class TraceWriter {
   void write(Event event);
   // Sends what has been written so far to the file.
   void flush();
+  // The same, at most once a second.
+  void flush_if_due();
   // Gives the first error, after which nothing more was written.
   IoError close();
 
+  [[nodiscard]] int descriptor() const { return file_.get(); }
   [[nodiscard]] uint64_t bytes_written() const { return bytes_written_; }
 
  private:
@@ -40,6 +43,7 @@ class TraceWriter {
   std::unique_ptr<ZSTD_CCtx_s, size_t (*)(ZSTD_CCtx_s*)> compressor_;
   std::string pending_;
   uint64_t bytes_written_ = 0;
+  Nanoseconds flush_due_ = 0;
   IoError error_;
 };
 

@@ -57,6 +57,7 @@ void add_file(JsonWriter& json, const File& file) {
       .key("opens")
       .number(file.opens);
   json.key("reads").number(file.reads).key("writes").number(file.writes).key("tiny_calls").number(file.tiny_calls);
+  json.key("page_misses").number(file.page_misses);
   json.key("sequential").boolean(file.jumps == 0).key("lock_wait_seconds").seconds(file.lock_wait);
   json.key("first_use").seconds(file.first_use).key("last_use").seconds(file.last_use).key("ranges_read").open('[');
   for (const Range& range : file.ranges_read) json.open('[').number(range.start).number(range.end).close(']');
@@ -75,6 +76,20 @@ void add_process(JsonWriter& json, const Analysis& analysis, const Process& proc
       .seconds(process.mutex_wait + process.file_lock_wait);
   json.key("peak_memory_bytes").number(process.peak_memory).key("threads").number(process.threads);
   add_traffic(json, process.traffic);
+}
+
+void add_run(JsonWriter& json, const Analysis& analysis) {
+  add_objects(json, "served", analysis.services, [&](const Service& service) {
+    json.key("tier");
+    service.tier.empty() ? json.null() : json.bytes(service.tier);
+    json.key("files").number(service.files).key("page_misses").number(service.page_misses);
+    add_traffic(json, service.traffic);
+  });
+  if (!analysis.is_audited()) return static_cast<void>(json.key("around_view").null());
+  add_objects(json, "around_view", analysis.bypasses, [&](const Bypass& bypass) {
+    json.key("path").bytes(bypass.path).key("program").bytes(analysis.programs[bypass.program].name);
+    json.key("calls").number(bypass.calls).key("changes").boolean(bypass.changes);
+  });
 }
 
 }  // namespace
@@ -99,6 +114,7 @@ void write_json(const Analysis& analysis, std::ostream& out) {
         .key("exit_status");
     analysis.warning.empty() ? json.number(analysis.exit_status) : json.null();
     add_totals(json, analysis);
+    add_run(json, analysis);
     add_objects(json, "findings", analysis.findings, [&](const Finding& finding) {
       json.key("kind").text(finding.kind).key("evidence").text(finding.evidence).key("cure").text(finding.cure);
     });

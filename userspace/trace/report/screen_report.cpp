@@ -60,6 +60,7 @@ class Screen {
     if (analysis_.findings.empty()) paragraph("Findings", "None.");
     for (const Finding& finding : analysis_.findings)
       paragraph("Finding", finding.kind + ": " + finding.evidence + " " + finding.cure);
+    if (analysis_.is_audited()) paragraph("Audit", describe_audit(analysis_, kTopCount));
     if (!analysis_.blind_spots().empty()) paragraph("Unseen", analysis_.blind_spots());
   }
 
@@ -122,6 +123,7 @@ class Screen {
                   format_duration(job.cpu_wait) + " waiting for a core, " + format_duration(job.lock_wait) +
                   " for locks");
     paragraph("Space", "what the job wrote took " + format_size(job.peak_footprint) + " at its peak");
+    if (job.is_of_run()) return write_share_of_tiers();
     if (job.managed.calls == 0)
       return paragraph("With Sea",
                        "nothing to gain: the job used no file in the traced directories; name them with --dir");
@@ -135,8 +137,22 @@ class Screen {
                        : ""));
   }
 
+  void write_share_of_tiers() {
+    uint64_t all = 0;
+    for (const Service& service : analysis_.services) all += service.traffic.bytes();
+    const Service& base = analysis_.services[0];
+    const uint64_t local = all - base.traffic.bytes();
+    paragraph("With Sea",
+              "the tiers served " + format_size(local) + " of " + format_size(all) + " (" +
+                  percent(static_cast<double>(local), static_cast<double>(all)) + ")" +
+                  (base.page_misses > 0 ? "; mappings waited for the base " + counted(base.page_misses, "time") : ""));
+  }
+
   void write_tables() {
     const auto any = [](const auto&) { return true; };
+    if (analysis_.is_of_run()) heading("Served by", "files");
+    for (const Service& service : analysis_.services)
+      row(service.tier.empty() ? "the base" : printable(service.tier), with_commas(service.files), service.traffic);
     heading("Role", "files");
     for (size_t role = 0; role < kRoleNames.size(); ++role) {
       const Analysis::Share& share = analysis_.by_role[role];

@@ -55,10 +55,10 @@ class EbpfCollector final : public Collector {
   [[nodiscard]] int descriptor() const override { return socket_.get(); }
 
   // Its id cannot pass to another process, since it is our child and we have not waited for it.
-  void follow(pid_t job) override {
-    send(socket_.get(), &job, sizeof job, MSG_NOSIGNAL);
-    await_readiness();
-  }
+  void follow(pid_t job) override { request({job, 0}); }
+  // The same holds for its parent.
+  void follow_in_run(pid_t job, const std::vector<std::string>&) override { request({job, 1}); }
+  [[nodiscard]] bool is_in_kernel() const override { return true; }
 
   void drain(Sink sink) override {
     for (int reads = 0; reads < kMostReadsInDrain && receive(MSG_DONTWAIT); ++reads) deliver(sink);
@@ -79,6 +79,11 @@ class EbpfCollector final : public Collector {
     // The kernel does not run a program without the capabilities that its file gives it.
     if (error == EPERM) throw Refusal{cause + "; this container or service does not allow CAP_BPF and CAP_PERFMON"};
     throw Refusal{cause + (error == ENOENT ? "; install Sea again" : "")};
+  }
+
+  void request(const FollowRequest& job) {
+    send(socket_.get(), &job, sizeof job, MSG_NOSIGNAL);
+    await_readiness();
   }
 
   // Returns the error.

@@ -89,18 +89,21 @@ Open decode_open(std::string_view bytes) {
   const auto record = take<OpenRecord>(bytes);
   const uint32_t access = record.flags & O_ACCMODE;
   const auto flag = [](bool holds, Open::Flag which) { return holds ? uint32_t{which} : 0; };
-  const uint32_t flags = flag(access != O_WRONLY, Open::reads) | flag(access != O_RDONLY, Open::writes) |
-                         flag(record.created != 0, Open::created) |
-                         flag((record.flags & O_TRUNC) != 0, Open::truncates) |
-                         flag((record.flags & O_APPEND) != 0, Open::appends) |
-                         flag(record.inherited != 0, Open::inherited) | flag(record.unnamed != 0, Open::unnamed);
-  return {nanoseconds(record.time),
-          nanoseconds(record.duration),
-          record.file.process,
-          inode_of(record.file),
-          flags,
-          record.size,
-          join_components(bytes)};
+  const uint32_t flags =
+      flag(access != O_WRONLY, Open::reads) | flag(access != O_RDONLY, Open::writes) |
+      flag(record.created != 0, Open::created) | flag((record.flags & O_TRUNC) != 0, Open::truncates) |
+      flag((record.flags & O_APPEND) != 0, Open::appends) | flag(record.inherited != 0, Open::inherited) |
+      flag(record.unnamed != 0, Open::unnamed) | flag(record.route == kAroundView, Open::around_view);
+  const std::string_view shown = record.route == kThroughView ? take(bytes, bytes.find('\0') + 1) : "";
+  Open open{nanoseconds(record.time),
+            nanoseconds(record.duration),
+            record.file.process,
+            inode_of(record.file),
+            flags,
+            record.size,
+            join_components(bytes)};
+  if (!shown.empty()) open.real_path = std::exchange(open.path, shown.substr(0, shown.size() - 1));
+  return open;
 }
 
 Transfers transfers_of(const TransferSums& sums) {
@@ -145,12 +148,23 @@ PathCall decode_path_call(std::string_view bytes) {
   call.path = take_path(bytes, record.subject);
   // The other way to link such a file, and the one that the analysis knows.
   if (record.subject_is_unnamed != 0) call.path = "/proc/self/fd";
+  call.around_view = record.route == kAroundView;
   if (call.kind == PathCall::symlink) {
     call.target = take_name(bytes, record.target);
   } else if (record.target.name > 0) {
     call.target = take_path(bytes, record.target);
   }
   return call;
+}
+
+Use decode_page_miss(std::string_view bytes) {
+  const auto record = take<PageMissRecord>(bytes);
+  return {.first_time = nanoseconds(record.time),
+          .last_time = nanoseconds(record.time),
+          .process = record.file.process,
+          .inode = inode_of(record.file),
+          .ranges_read = {{record.first_page.start, record.first_page.end}},
+          .page_misses = 1};
 }
 
 }  // namespace
@@ -169,6 +183,8 @@ std::optional<Event> decode(std::string_view record) {
       return decode_use(record);
     case kPathRecord:
       return decode_path_call(record);
+    case kPageMissRecord:
+      return decode_page_miss(record);
     case kLostRecord:
       return Lost{read_as<LostRecord>(record).count};
     default:

@@ -110,7 +110,7 @@ struct Usage {
 // Two texts follow it. A program's are its path and its arguments, each of which ends in a null byte.
 struct Message {
   enum Kind : uint8_t {
-    opened,       // value: Open's flags
+    opened,       // value: Open's flags; texts: the kernel's path, and the job's if a run gives it another
     closed,       // the sums of `ticket` are complete
     path_call,    // value: the error
     forked,       //
@@ -166,6 +166,7 @@ struct Channel {
   std::atomic<Nanoseconds> read_at;  // when the collector last showed life
   std::atomic<uint64_t> lost;
   std::atomic<bool> over;
+  bool is_in_run;                  // the trace is that of `sea run --trace`
   std::atomic<bool> has_debugger;  // these two are for view::allows_trap
   std::atomic<uint32_t> hindering_filters;
   std::array<char, PATH_MAX> loader;  // empty if no call is to be trapped

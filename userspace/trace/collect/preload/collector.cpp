@@ -9,6 +9,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "launch/job.h"
 #include "launch/node.h"
 #include "support/error.h"
 #include "support/path.h"
@@ -78,10 +79,18 @@ class PreloadCollector final : public Collector {
 
   [[nodiscard]] const char* name() const override { return "preload"; }
 
+  [[nodiscard]] bool is_in_kernel() const override { return false; }
+
   void follow(pid_t job) override { processes_.follow(job); }
 
+  void follow_in_run(pid_t job, const std::vector<std::string>& command) override {
+    channel_.is_in_run = true;
+    processes_.follow(job);
+    announce(job, "", as_arguments(command).data());
+  }
+
   // The library comes first, to see calls before any other preload library answers them.
-  void prepare_job() override {
+  [[nodiscard]] std::vector<std::string> variables() const override {
     std::string preloads = library_;
     const char* inherited = getenv("LD_PRELOAD");
     for (std::string_view rest = inherited != nullptr ? inherited : ""; !rest.empty();) {
@@ -89,24 +98,21 @@ class PreloadCollector final : public Collector {
       if (!other.empty() && last_component(other) != last_component(library_)) preloads.append(":").append(other);
       rest.remove_prefix(std::min(other.size() + 1, rest.size()));
     }
-    setenv("LD_PRELOAD", preloads.c_str(), 1);
-    setenv(kTraceVariable, segment_.name().c_str(), 1);
+    return {"LD_PRELOAD=" + preloads, std::string{kTraceVariable} + "=" + segment_.name()};
   }
 
-  // No traced parent announces the first program.
   int execute(const char* path, char* const* arguments) override {
-    std::string line;
-    for (char* const* word = arguments; *word != nullptr; ++word) line.append(*word).push_back('\0');
     std::error_code ignored;
-    const std::string file = std::filesystem::absolute(path, ignored);
-    send(Message::executing, {file.substr(0, PATH_MAX), line.substr(0, PATH_MAX)});
+    announce(getpid(), std::filesystem::absolute(path, ignored), arguments);
     if (needs_loader(channel_, path)) view::load(channel_.loader.data(), {path, arguments, environ}, path);
     const int error = Collector::execute(path, arguments);
-    send(Message::exec_failed, {});
+    send(getpid(), Message::exec_failed, {});
     return error;
   }
 
   void drain(Sink sink) override { read(sys::now() > surveyed_at_ + kSurveyEvery, sink); }
+
+  void note_end(int wait_status) override { processes_.note_end_of_first(wait_status, {}); }
 
   void finish(Sink sink) override {
     channel_.over = true;
@@ -115,8 +121,15 @@ class PreloadCollector final : public Collector {
   }
 
  private:
-  void send(Message::Kind kind, const Texts& texts) {
-    channel_.publish({.kind = kind, .time = sys::now(), .process = static_cast<uint32_t>(getpid())}, texts,
+  // No traced parent announces the first program.
+  void announce(pid_t job, const std::string& file, char* const* arguments) {
+    std::string line;
+    for (char* const* word = arguments; *word != nullptr; ++word) line.append(*word).push_back('\0');
+    send(job, Message::executing, {file.substr(0, PATH_MAX), line.substr(0, PATH_MAX)});
+  }
+
+  void send(pid_t job, Message::Kind kind, const Texts& texts) {
+    channel_.publish({.kind = kind, .time = sys::now(), .process = static_cast<uint32_t>(job)}, texts,
                      [&](uint32_t count) { return channel_.blocks.claim(count); });
   }
 
@@ -160,7 +173,7 @@ class PreloadCollector final : public Collector {
 
   void take(const Message& message, const Texts& texts, Sink sink) {
     processes_.take(message, texts, sink);
-    if (message.kind == Message::opened) files_.open(message, texts[0], sink);
+    if (message.kind == Message::opened) files_.open(message, texts, sink);
     if (message.kind == Message::closed) files_.close(message.ticket, sink);
     if (message.kind == Message::path_call && message.call <= PathCall::symlink)
       sink(PathCall{message.time, message.duration, message.process, message.call, message.value, std::string{texts[0]},

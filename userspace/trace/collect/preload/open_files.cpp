@@ -32,7 +32,7 @@ Use use_in(const Sums& sums, uint32_t process, Inode inode) {
 
 }  // namespace
 
-void OpenFiles::open(const Message& message, std::string_view path, Sink sink) {
+void OpenFiles::open(const Message& message, const Texts& paths, Sink sink) {
   const auto [device, number] = message.inode;
   // The number has been reused, so whoever held the old file has died unnoticed. Its Use must come first.
   while ((message.value & Open::created) != 0) {
@@ -40,8 +40,10 @@ void OpenFiles::open(const Message& message, std::string_view path, Sink sink) {
     if (held == by_inode_.end() || std::get<0>(*held) != device || std::get<1>(*held) != number) break;
     close_place(std::get<2>(*held), sink);
   }
-  sink(Open{message.time, message.duration, message.process, message.inode, message.value, message.size,
-            std::string{path}});
+  Open open{message.time,  message.duration, message.process,      message.inode,
+            message.value, message.size,     std::string{paths[0]}};
+  if (!paths[1].empty()) open.real_path = std::exchange(open.path, paths[1]);
+  sink(std::move(open));
   const uint32_t place = message.ticket.place;
   if (place >= kCapacity || !by_place_.try_emplace(place, Holding{message.process, message.inode}).second) return;
   by_process_.emplace(message.process, place);

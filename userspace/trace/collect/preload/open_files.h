@@ -14,7 +14,7 @@ class OpenFiles {
  public:
   explicit OpenFiles(Channel& channel) : channel_{channel} {}
 
-  void open(const Message& message, std::string_view path, Sink sink);
+  void open(const Message& message, const Texts& paths, Sink sink);
   void close(Ticket ticket, Sink sink);
   void close_all_of(uint32_t process, Sink sink);
 

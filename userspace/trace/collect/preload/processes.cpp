@@ -44,7 +44,8 @@ uint64_t stat_field(std::string_view stat, int field) {
 
 void Processes::follow(pid_t first) {
   first_ = first;
-  processes_[first_] = {.id = first_, .parent = static_cast<uint32_t>(getpid()), .start = sys::now()};
+  const pid_t parent = read_task_status(proc_path(first)).value_or(TaskStatus{.parent = getpid()}).parent;
+  processes_[first_] = {.id = first_, .parent = static_cast<uint32_t>(parent), .start = sys::now()};
 }
 
 Processes::Process& Processes::begin(uint32_t id, uint32_t parent, Nanoseconds time, Sink sink) {
@@ -211,18 +212,22 @@ void Processes::watch_first() {
   const int status = wait_status_in(end);
   if (status < 0) return;
   if (!first.ended) sample(first);
+  note_end_of_first(status, usage_in(usage));
+}
+
+void Processes::note_end_of_first(int wait_status, const Usage& usage) {
   first_reaped_ = Message{.kind = Message::reaped,
                           .time = sys::now(),
-                          .value = static_cast<uint32_t>(status),
+                          .value = static_cast<uint32_t>(wait_status),
                           .subject = first_,
-                          .usage = usage_in(usage)};
+                          .usage = usage};
 }
 
 // What has gone is remembered until the next survey, since its parent may be about to say how it ended.
 void Processes::survey() {
   std::erase_if(processes_, [](const auto& entry) { return entry.second.gone; });
   for (auto& [id, process] : processes_) {
-    if (kill(static_cast<pid_t>(id), 0) != 0 && errno == ESRCH) {
+    if (id != first_ && kill(static_cast<pid_t>(id), 0) != 0 && errno == ESRCH) {
       vanished_.push_back(id);
     } else if (!process.ended) {
       sample(process);

@@ -16,7 +16,8 @@ class Processes {
   // Sees every message, since any may be the first from its process.
   void take(const Message& message, const Texts& texts, Sink sink);
 
-  // These two only look. bury() ends the processes that they found dead.
+  // These three only look. bury() ends the processes that they found dead.
+  void note_end_of_first(int wait_status, const Usage& usage);
   void watch_first();
   void survey();
   void bury(Sink sink);

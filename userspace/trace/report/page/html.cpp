@@ -18,6 +18,7 @@ constexpr size_t kMostPathBytes = 6 << 20;
 constexpr size_t kMostProcesses = 20'000;
 constexpr size_t kMostDirectories = 20'000;
 constexpr size_t kMostFlowPrograms = 12;
+constexpr size_t kMostBypasses = 20;
 
 class PageData {
  public:
@@ -27,6 +28,7 @@ class PageData {
     json_.open('{');
     add_job();
     add_totals();
+    add_run();
     add_processes();
     add_directories_and_files();
     add_flows();
@@ -86,6 +88,14 @@ class PageData {
       json_.number(share.files);
       add_traffic(share.traffic);
     });
+  }
+
+  void add_run() {
+    add_rows("served", analysis_.services, [&](const Service& service) {
+      json_.bytes(service.tier).number(service.files);
+      add_traffic(service.traffic);
+    });
+    json_.key("audit").text(describe_audit(analysis_, kMostBypasses));
   }
 
   void add_processes() {

@@ -4,6 +4,7 @@ function readJob() {
   const traffic = ["read", "written", "calls", "time"];
   const columns = {
     totals: traffic,
+    served: ["tier", "files", ...traffic],
     roles: ["files", ...traffic],
     processes: ["parent", "program", "id", "command", "start", "end", "status", "userTime", "cpuWait", "lockWait",
                 "peakMemory", ...traffic],

@@ -28,6 +28,7 @@ function showFacts(job) {
   notice(job.warning, "notice bad");
   if (job.lostEvents > 0) notice(`${lost}, so these figures are too low.`, "notice bad");
   notice(job.blindSpots, "notice");
+  notice(job.audit, "notice");
 }
 
 // Each part is a colour and an amount.
@@ -58,13 +59,22 @@ function showFigures(job) {
     meter(["accent", left], ["idle", job.peakFootprint - left]),
     text(`The most room that the job's own files took. It left ${formatSize(left)} behind.`));
 
-  figure("Sea could keep off shared storage", formatSize(avoidable.bytes),
-    `${percent(avoidable.bytes, managed.bytes)} of the bytes`,
-    meter(["accent", avoidable.bytes], ["idle", managed.bytes - avoidable.bytes]),
-    text(managed.calls === 0
-      ? "The job used no file in the traced directories. Name them with --dir."
-      : `Of the ${formatTime(managed.time)} spent in I/O there, ` +
-        `${percent(avoidable.time, managed.time)} would be local.`));
+  if (job.served.length > 0) {
+    const [base, ...tiers] = job.served;
+    const local = sum(tiers, (tier) => tier.bytes);
+    const share = (place) => text(`${place.tier || "The base"}: ${formatSize(place.read)} read and ` +
+      `${formatSize(place.written)} written, in ${counted(place.files, "file")}.`);
+    figure("Served by the tiers", formatSize(local), `${percent(local, local + base.bytes)} of the bytes`,
+      meter(["accent", local], ["idle", base.bytes]), element("div", "", ...job.served.map(share)));
+  } else {
+    figure("Sea could keep off shared storage", formatSize(avoidable.bytes),
+      `${percent(avoidable.bytes, managed.bytes)} of the bytes`,
+      meter(["accent", avoidable.bytes], ["idle", managed.bytes - avoidable.bytes]),
+      text(managed.calls === 0
+        ? "The job used no file in the traced directories. Name them with --dir."
+        : `Of the ${formatTime(managed.time)} spent in I/O there, ` +
+          `${percent(avoidable.time, managed.time)} would be local.`));
+  }
 
   const roles = job.roles.map((share, index) => [CATEGORIES[index], share.bytes]);
   figure("Bytes by role", formatSize(managed.bytes), "read and written", meter(...roles),

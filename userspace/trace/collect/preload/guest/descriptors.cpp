@@ -80,14 +80,17 @@ uint64_t announce(int fd, const struct stat& status, Message open, At given, boo
   }
   open.inode = {status.st_dev, status.st_ino};
   open.size = status.st_size;
+  // A file that has no name in its tier goes by the one that the job gave.
+  Scratch shown;
+  if (channel().is_in_run && !path_for_job(path.view(), shown)) make_absolute(given, shown);
   const uint32_t place = keeps_sums ? claim_slot() : kNoRoom;
-  if (place == kNoRoom) return send(open, {path.view()}), kIgnored;
+  if (place == kNoRoom) return send(open, {path.view(), shown.view()}), kIgnored;
   Channel::Slot& slot = channel().slot(place);
   Sums& sums = *new (&slot.sums) Sums;
   sums.size.set(open.size);
   if ((open.value & (Open::inherited | Open::appends)) == 0) sums.private_until.set(process_state().sharings + 1);
   open.ticket = {place, slot.serial};
-  if (send(open, {path.view()})) return entry_for(open.ticket);
+  if (send(open, {path.view(), shown.view()})) return entry_for(open.ticket);
   channel().slots.give_back(place, 1);
   return kIgnored;
 }

@@ -27,10 +27,14 @@ struct ProcessState {
   std::array<std::atomic<uint64_t>, kMostDescriptors> descriptors;
 };
 
-// The library and the loader each define these two.
+// The library and the loader each define these four.
 void after_joining();
 // Whether the library of `sea run` is in this process too. A thread can have only one trap, and it must be the run's.
 bool is_beside_run();
+// Whether the job would find nothing at this path.
+bool is_missing(At path);
+// As readlink does, gives the path that the job knows for one in a tier of the run that is traced. Zero for any other.
+long path_in_run(std::string_view real, char* out, size_t room);
 
 // Whether calls are being recorded. The rest of this file is only for when they are.
 bool is_tracing();

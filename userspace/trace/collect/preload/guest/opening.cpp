@@ -24,6 +24,8 @@ int open_by(At path, int flags, Word mode, Before... before) {
 
 // Only O_EXCL tells for certain, and for a new file it takes no request more. If it fails, the job's own call decides.
 long open_file(FunctionRef<long(bool exclusive)> open, At path, int flags) {
+  // To a run, O_EXCL also says what to do about another node's file of that name.
+  if (is_beside_run()) return open_as_given([&] { return open(false); }, path, flags);
   bool created = is_exclusive(flags);
   const Outcome outcome = timed([&] {
     if (!may_create(flags)) return open(false);
@@ -39,8 +41,7 @@ long open_file(FunctionRef<long(bool exclusive)> open, At path, int flags) {
 }
 
 long open_as_given(Call open, At path, int flags) {
-  const bool created =
-      is_exclusive(flags) || (may_create(flags) && sys::call(SYS_faccessat, path.dir, path.path, F_OK) == -ENOENT);
+  const bool created = is_exclusive(flags) || (may_create(flags) && is_missing(path));
   const Outcome outcome = timed(open);
   note_open(outcome, path, flags, created);
   return outcome.result;

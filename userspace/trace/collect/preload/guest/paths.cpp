@@ -12,8 +12,17 @@ bool path_of_descriptor(int fd, Scratch& out) {
   return !out.view().empty();
 }
 
+bool path_for_job(std::string_view real, Scratch& out) {
+  if (!out.fill([&](char* buffer, size_t size) { return path_in_run(real, buffer, size); })) out.cut_to(0);
+  return !out.view().empty();
+}
+
 bool make_absolute(At path, Scratch& out) {
-  if (path.path == nullptr || (path.path[0] != '/' && !path_of_descriptor(path.dir, out))) return false;
+  if (path.path == nullptr) return false;
+  if (Scratch real; path.path[0] != '/') {
+    if (!path_of_descriptor(path.dir, real)) return false;
+    if (!path_for_job(real.view(), out) && !out.append(real.view())) return false;
+  }
   if (!out.append(out.view().size() > 1 && path.path[0] != '\0' ? "/" : "") || !out.append(path.path)) out.cut_to(0);
   return !out.view().empty();
 }

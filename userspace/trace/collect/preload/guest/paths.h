@@ -8,6 +8,8 @@ namespace sea::trace::preload {
 
 // Each is false, and leaves `out` empty, if the path is too long or cannot be had.
 bool path_of_descriptor(int fd, Scratch& out);
+// For a path that the kernel gave. False unless the job knows it by another.
+bool path_for_job(std::string_view real, Scratch& out);
 bool make_absolute(At path, Scratch& out);
 
 // These take the error from errno.

@@ -43,4 +43,16 @@ bool is_beside_run() {
   return known != 0;
 }
 
+bool is_missing(At path) {
+  auto* const ask_run = is_beside_run() ? next<"sea_run_lacks", bool(int, const char*)>() : nullptr;
+  return ask_run != nullptr ? ask_run(path.dir, path.path)
+                            : sys::call(SYS_faccessat, path.dir, path.path, F_OK) == -ENOENT;
+}
+
+long path_in_run(std::string_view real, char* out, size_t room) {
+  auto* const ask_run =
+      channel().is_in_run ? next<"sea_run_path", long(const char*, size_t, char*, size_t)>() : nullptr;
+  return ask_run != nullptr ? ask_run(real.data(), real.size(), out, room) : 0;
+}
+
 }  // namespace sea::trace::preload

@@ -25,4 +25,6 @@ void client::run_as_command(char* const*) {}
 
 void sea::trace::preload::after_joining() {}
 bool sea::trace::preload::is_beside_run() { return false; }
+bool sea::trace::preload::is_missing(At path) { return sys::call(SYS_faccessat, path.dir, path.path, F_OK) == -ENOENT; }
+long sea::trace::preload::path_in_run(std::string_view, char*, size_t) { return 0; }
 const char* sea::preload::own_library() { return trace::preload::channel().library.data(); }
