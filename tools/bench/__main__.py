@@ -41,6 +41,7 @@ SECTIONS: dict[str, Callable[[Settings], Iterator[Table]]] = {
     "overhead": section_overhead.tables,
     "static": section_static.tables,
     "tracer": section_tracer.tables,
+    "advice": section_tracer.tables_in_runs,
     "calls": section_calls.tables,
     "scaling": section_scaling.tables,
 }

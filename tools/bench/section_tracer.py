@@ -1,12 +1,14 @@
-"""What tracing costs a job on tmpfs, where no waiting for storage hides it."""
+"""What tracing costs a job on tmpfs, where no waiting for storage hides it, and what eBPF does to a run."""
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import trees
+import ways
+from mounts import BASES, SlowMount
 from results import Cell, Figures, NoResult, Skipped, Table, Trial, cells_of, run_grid
 from settings import Settings
-from workloads import JOBS, Workload
+from workloads import JOBS, MAPPED_INDEX, Job, Workload
 from workspace import Command, Workspace, need
 
 UNTRACED = "Untraced"
@@ -41,13 +43,36 @@ def ratio(cell: Cell, untraced: Cell) -> Cell:
     return Cell(median=cell.median / untraced.median, samples=[value / untraced.median for value in cell.samples])
 
 
-def tables(settings: Settings) -> Iterator[Table]:
+def measure_run(job: Workload, tracer: str) -> Figures:
+    with Workspace(job.settings) as space:
+        launcher(space, tracer)  # skips one that is refused
+        job.copy_inputs(space, "backing/study")
+        mount = SlowMount(space, BASES["slow"])
+        options: Command = ["--trace", space.root / "trace", "--trace-backend", tracer] if tracer else []
+        seconds = ways.sea(space, mount, job, options)
+        trees.check(job.results_in(mount.backing), job.expected)
+    return {"seconds": seconds}
+
+
+def ratios(settings: Settings, chosen: Iterable[Job], tracers: Iterable[str],
+           measure_one: Callable[[Workload, str], Figures]) -> dict[str, dict[str, Cell]]:
     with Workspace(settings) as shared:
-        jobs = {JOBS[name].title: Workload(JOBS[name], shared) for name in ("slices", "mri")}
-        grid = run_grid(jobs, TRACERS, lambda job, tracer: Trial(
-            f"{job}, {tracer}", partial(measure, jobs[job], TRACERS[tracer]), settings.rounds_for(TRACERS[tracer])))
-    rows = {job: {"Seconds untraced": cells[UNTRACED],
+        jobs = {job.title: Workload(job, shared) for job in chosen}
+        grid = run_grid(jobs, tracers, lambda job, tracer: Trial(
+            f"{job}, {tracer}", partial(measure_one, jobs[job], TRACERS[tracer]),
+            settings.rounds_for(TRACERS[tracer])))
+    return {job: {"Seconds untraced": cells[UNTRACED],
                   **{tracer: ratio(cell, cells[UNTRACED]) for tracer, cell in cells.items() if tracer != UNTRACED}}
             for job, cells in cells_of(grid, "seconds").items()}
+
+
+def tables(settings: Settings) -> Iterator[Table]:
+    rows = ratios(settings, (JOBS[name] for name in ("slices", "mri")), TRACERS, measure)
     yield Table("tracer", "The tracer's overhead on tmpfs", "Ratios to the untraced time, with each tracer's start and "
                 "end included. `strace` writes to `/dev/null`.", "Job", rows)
+
+
+def tables_in_runs(settings: Settings) -> Iterator[Table]:
+    rows = ratios(settings, [MAPPED_INDEX, *(JOBS[name] for name in settings.jobs)], [UNTRACED, "eBPF"], measure_run)
+    yield Table("advice", f"`sea run --trace` on a slow base: {BASES['slow'].description}",
+                "Ratios to the time of the same first run without `--trace`.", "Job", rows)

@@ -138,7 +138,7 @@ JOBS = {
     "chunks": Job("Chunks replaced by renaming", chunks),
 }
 
-# Only the tracer's section runs this one.
+# Only the section `advice` runs this one.
 MAPPED_INDEX = Job("Look-ups in a mapped index", index)
 
 
