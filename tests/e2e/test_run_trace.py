@@ -57,7 +57,7 @@ def test_files_go_by_the_jobs_names_and_each_place_has_its_share(rig, traced):
         (cd short; mv part ../$'fin\\xe9'; rm twice; ls; [ ! -e missing ]); mv work out; exit 3""", status=3)
     assert report["named"] == {"raw/in": ("input", 2 * MIB, 0), "out/deep/twice": ("temporary", 1000, 2 * MIB),
                                "out/head": ("intermediate", 1000, 1000), "out/fin\\xe9": ("output", 0, 1000)}
-    assert [(place["tier"], place["files"], place["bytes_read"], place["bytes_written"]) for place in report["served"]] == [
+    assert [(each["tier"], each["files"], each["bytes_read"], each["bytes_written"]) for each in report["served"]] == [
         (None, 1, 2 * MIB, 0), (str(rig.ram), 3, 2000, 2 * MIB + 2000)]
     directories = {directory["path"]: directory for directory in report["directories"]}
     assert directories[f"{rig.base}/out/deep"]["failed_lookups"] > 0

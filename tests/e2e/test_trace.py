@@ -79,6 +79,21 @@ def test_roles_and_footprint_of_files_that_are_reopened_or_were_there_before(rig
     assert report["peak_footprint_bytes"] < 100
 
 
+def test_a_programs_first_files_go_by_their_real_names(rig, trace):
+    rig.put("real/in", "abc")
+    report = trace("""ln -s real short; ln -s real/in link; cat short/in link ./real//in real/../real/in > /dev/null
+        exec 3> before; mv before after; cat real/in >&3; rm after; cat real/in > again""")
+    assert {name: (file["bytes_read"], file["bytes_written"]) for name, file in report["named"].items()} == {
+        "real/in": (18, 0), "after": (0, 3), "again": (0, 3)}
+
+
+def test_process_that_never_sleeps_has_its_wait_for_a_core(trace):
+    report = trace("for n in 1 2 3 4; do awk 'BEGIN { while (++n < 1e6); }' & done; wait",
+                   preexec_fn=lambda: os.sched_setaffinity(0, list(os.sched_getaffinity(0))[:1]))
+    workers = [process for process in report["processes"] if process["program"] == "awk"]
+    assert sum(each["cpu_wait_seconds"] for each in workers) > sum(each["user_seconds"] for each in workers) > 0
+
+
 def test_checkpoint_that_is_kept_is_not_called_deleted(trace):
     [finding] = trace("for n in 1 2 3 4; do head -c 8M /dev/zero > t; mv t state; done")["findings"]
     assert "replaced unread" in finding["evidence"] and "less often" in finding["cure"]

@@ -46,6 +46,7 @@ bool JobPaths::leave_tier(std::string& path) {
 
 // The view leaves to the kernel a path that only passes through a base, by "..", a link or a mount point.
 bool JobPaths::is_views_to_serve(const std::string& path) {
+  if (place_of(path) != kOnBase) return false;
   const std::string normal = std::filesystem::path{path}.lexically_normal();
   return std::ranges::any_of(bases_in(table_), [&](const view::Base& base) {
     return is_within(normal, table_[base.path]) && table_.read([&] {
@@ -74,7 +75,7 @@ bool JobPaths::translate(Open& open) {
   } else if (is_named_by_view && (open.flags & Open::unnamed) != 0) {
     open.path = (std::filesystem::path{open.path} / "#").lexically_normal();  // the job named only its directory
   }
-  if (open.place == kElsewhere || !is_views_to_serve(open.path)) open.flags &= ~Open::around_view;
+  if ((open.flags & Open::around_view) != 0 && !is_views_to_serve(open.path)) open.flags &= ~Open::around_view;
   return true;
 }
 

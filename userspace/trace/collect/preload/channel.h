@@ -15,6 +15,7 @@
 #include <new>
 #include <string_view>
 
+#include "support/path.h"
 #include "trace/format/events.h"
 
 namespace sea::trace::preload {
@@ -27,36 +28,61 @@ inline constexpr uint32_t kGroups = 512;
 inline constexpr uint32_t kCapacity = kGroups * kGroupSize;
 inline constexpr uint32_t kNoRoom = UINT32_MAX;
 
+// Which places are taken, of blocks and of slots. They alternate, so that the first of both kinds share a page.
+struct Occupancy {
+  std::array<std::atomic<uint32_t>, 2> first_to_try;
+  std::array<std::array<std::atomic<uint64_t>, 2>, kGroups> taken;
+};
+
 // Hands out runs of places within a group. Low ones come first, since each page costs each process a fault.
 class Places {
  public:
+  Places(Occupancy& occupancy, size_t kind) : occupancy_{occupancy}, kind_{kind} {}
+
   uint32_t claim(uint32_t count) {
-    const uint32_t start = first_to_try_.load(std::memory_order_relaxed);  // only a hint
+    const uint32_t start = first_to_try().load(std::memory_order_relaxed);  // only a hint
     for (uint32_t step = 0; step < kGroups; ++step) {
       const uint32_t group = (start + step) % kGroups;
-      for (uint64_t taken = taken_[group];;) {
+      for (uint64_t taken = taken_in(group);;) {
         uint64_t starts = ~taken;
         for (uint32_t length = 1; length < count; ++length) starts &= starts >> 1;
         if (starts == 0) break;
         const uint32_t place = group * kGroupSize + std::countr_zero(starts);
-        if (!taken_[group].compare_exchange_weak(taken, taken | bits(place, count))) continue;
-        if (step > 0) first_to_try_.store(group, std::memory_order_relaxed);
+        if (!taken_in(group).compare_exchange_weak(taken, taken | bits(place, count))) continue;
+        if (step > 0) first_to_try().store(group, std::memory_order_relaxed);
         return place;
       }
     }
     return kNoRoom;
   }
-  void give_back(uint32_t place, uint32_t count) { taken_[place / kGroupSize] &= ~bits(place, count); }
-  void rewind() { first_to_try_.store(0, std::memory_order_relaxed); }
+  void give_back(uint32_t place, uint32_t count) { taken_in(place / kGroupSize) &= ~bits(place, count); }
+  void rewind() { first_to_try().store(0, std::memory_order_relaxed); }
 
  private:
   static uint64_t bits(uint32_t place, uint32_t count) {
     return ~uint64_t{0} >> (kGroupSize - count) << place % kGroupSize;
   }
 
-  std::atomic<uint32_t> first_to_try_;
-  std::array<std::atomic<uint64_t>, kGroups> taken_;
+  std::atomic<uint32_t>& first_to_try() { return occupancy_.first_to_try[kind_]; }
+  std::atomic<uint64_t>& taken_in(uint32_t group) { return occupancy_.taken[group][kind_]; }
+
+  Occupancy& occupancy_;
+  size_t kind_;
 };
+
+// The latest of some keys, which spare the job's processes from finding out again what one of them has.
+class RecentKeys {
+ public:
+  [[nodiscard]] bool has(uint64_t key) const { return key != 0 && keys_[key % keys_.size()] == key; }
+  void add(uint64_t key) { keys_[key % keys_.size()] = key; }
+
+ private:
+  std::array<std::atomic<uint64_t>, 128> keys_;
+};
+
+inline uint64_t key_of(const std::array<uint64_t, 4>& facts) {
+  return hash_bytes({reinterpret_cast<const char*>(facts.data()), sizeof facts}, 0);
+}
 
 // Names the sums of one descriptor, and goes stale when the collector takes them back.
 struct Ticket {
@@ -113,7 +139,7 @@ struct Message {
     opened,       // value: Open's flags; texts: the kernel's path, and the job's if a run gives it another
     closed,       // the sums of `ticket` are complete
     path_call,    // value: the error
-    forked,       //
+    forked,       // duration: its wait for a core so far, if that may have been long
     executing,    // a program; value: whether its input is a pipe
     exec_failed,  //
     spawned,      // as `executing`, for the child `subject`
@@ -121,7 +147,7 @@ struct Message {
     unseen,       // the program goes on with calls that will not be recorded
     thread,       // `subject` has waited for a core for `duration` in all
     mutex_wait,   // `duration` more
-    exited,       // value: the status; also as `thread`
+    exited,       // value: the status; also as `thread`, unless `subject` is 0
     reaped,       // value: the status of the child `subject`, whose usage includes its own children's
   };
   Kind kind;
@@ -133,6 +159,8 @@ struct Message {
   Ticket ticket{};
   Inode inode{};
   uint64_t size = 0;
+  uint64_t path_key = 0;     // for `opened`: under which to remember its path or, if it has none, to find it
+  bool never_slept = false;  // for `exited`: so it waited for a core whenever it did not run
   Usage usage{};
   // Filled in as it is sent.
   uint32_t process = 0;
@@ -149,7 +177,7 @@ constexpr uint32_t blocks_for(const Message& message) {
   return static_cast<uint32_t>((sizeof message + message.text_sizes[0] + message.text_sizes[1] - 1) / kBlockSize + 1);
 }
 
-// Starts as zeros, but for `token`, `newest` and the paths.
+// Starts as zeros, but for `token`, `newest` and the paths. What every process uses comes first, on one page.
 struct Channel {
   struct Slot {
     std::atomic<uint32_t> serial;
@@ -169,12 +197,16 @@ struct Channel {
   bool is_in_run;                  // the trace is that of `sea run --trace`
   std::atomic<bool> has_debugger;  // these two are for view::allows_trap
   std::atomic<uint32_t> hindering_filters;
-  std::array<char, PATH_MAX> loader;  // empty if no call is to be trapped
-  Places blocks;
-  Places slots;
+  bool traps;
+  RecentKeys plain_programs;  // which need no loader
+  RecentKeys known_paths;     // see Message::path_key
+  Occupancy occupancy;
+  std::array<char, PATH_MAX> loader;   // if it `traps`
   std::array<char, PATH_MAX> library;  // for the loader, whose programs may start others that need it
   std::array<Group, kGroups> groups;
 
+  Places blocks() { return {occupancy, 0}; }
+  Places slots() { return {occupancy, 1}; }
   char* block(uint32_t place) { return &groups[place / kGroupSize].blocks[place % kGroupSize * kBlockSize]; }
   Slot& slot(uint32_t place) { return groups[place / kGroupSize].slots[place % kGroupSize]; }
 

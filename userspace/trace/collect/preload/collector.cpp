@@ -73,7 +73,8 @@ class PreloadCollector final : public Collector {
   PreloadCollector(const std::string& directory, bool traps) : library_{library_in(directory)} {
     const std::string loader = directory + "/sea-trace-loader";
     library_.copy(channel_.library.data(), channel_.library.size() - 1);
-    if (traps && access(loader.c_str(), X_OK) == 0) loader.copy(channel_.loader.data(), channel_.loader.size() - 1);
+    channel_.traps = traps && access(loader.c_str(), X_OK) == 0;
+    loader.copy(channel_.loader.data(), channel_.loader.size() - 1);
     channel_.has_debugger = view::is_traced();
   }
 
@@ -130,7 +131,7 @@ class PreloadCollector final : public Collector {
 
   void send(pid_t job, Message::Kind kind, const Texts& texts) {
     channel_.publish({.kind = kind, .time = sys::now(), .process = static_cast<uint32_t>(job)}, texts,
-                     [&](uint32_t count) { return channel_.blocks.claim(count); });
+                     [&](uint32_t count) { return channel_.blocks().claim(count); });
   }
 
   // Deaths are noticed first and acted on last, so that all that the dead had to say has been read.
@@ -164,11 +165,11 @@ class PreloadCollector final : public Collector {
       const char* text = channel_.block(place) + sizeof message;
       const auto [first, second] = message.text_sizes;
       take(message, {{{text, first}, {text + first, second}}}, sink);
-      channel_.blocks.give_back(place, blocks_for(message));
+      channel_.blocks().give_back(place, blocks_for(message));
       if (left % kMessagesPerSignOfLife == 0) channel_.read_at = sys::now();
     }
-    channel_.blocks.rewind();
-    channel_.slots.rewind();
+    channel_.blocks().rewind();
+    channel_.slots().rewind();
   }
 
   void take(const Message& message, const Texts& texts, Sink sink) {

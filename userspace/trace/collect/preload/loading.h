@@ -7,10 +7,10 @@
 namespace sea::trace::preload {
 
 inline bool may_trap(const Channel& channel) {
-  return channel.loader[0] != '\0' && view::allows_trap(channel.has_debugger, channel.hindering_filters);
+  return channel.traps && view::allows_trap(channel.has_debugger, channel.hindering_filters);
 }
 
 // Whether the program, or the script's interpreter, has no glibc and can be loaded. Safe after vfork.
-bool needs_loader(const Channel& channel, const char* path, int interpreters_left = view::kMostInterpreters);
+bool needs_loader(Channel& channel, const char* path, int interpreters_left = view::kMostInterpreters);
 
 }  // namespace sea::trace::preload

@@ -32,6 +32,21 @@ Use use_in(const Sums& sums, uint32_t process, Inode inode) {
 
 }  // namespace
 
+// Far more are kept than the channel has keys for.
+std::string OpenFiles::path_in(const Message& message, std::string_view given) {
+  constexpr size_t kMostPaths = 1 << 14;
+  if (message.path_key == 0) return std::string{given};
+  if (!given.empty()) {
+    if (paths_[0].size() >= kMostPaths) paths_[1] = std::exchange(paths_[0], {});
+    return paths_[0][message.path_key] = given;
+  }
+  for (const auto& paths : paths_) {
+    if (const auto found = paths.find(message.path_key); found != paths.end()) return found->second;
+  }
+  ++channel_.lost;
+  return {};
+}
+
 void OpenFiles::open(const Message& message, const Texts& paths, Sink sink) {
   const auto [device, number] = message.inode;
   // The number has been reused, so whoever held the old file has died unnoticed. Its Use must come first.
@@ -40,8 +55,8 @@ void OpenFiles::open(const Message& message, const Texts& paths, Sink sink) {
     if (held == by_inode_.end() || std::get<0>(*held) != device || std::get<1>(*held) != number) break;
     close_place(std::get<2>(*held), sink);
   }
-  Open open{message.time,  message.duration, message.process,      message.inode,
-            message.value, message.size,     std::string{paths[0]}};
+  Open open{message.time,  message.duration, message.process,           message.inode,
+            message.value, message.size,     path_in(message, paths[0])};
   if (!paths[1].empty()) open.real_path = std::exchange(open.path, paths[1]);
   sink(std::move(open));
   const uint32_t place = message.ticket.place;
@@ -68,7 +83,7 @@ void OpenFiles::close_place(uint32_t place, Sink sink) {
   Channel::Slot& slot = channel_.slot(place);
   ++slot.serial;
   if (slot.sums.first_time.get() != 0) sink(use_in(slot.sums, process, inode));
-  channel_.slots.give_back(place, 1);
+  channel_.slots().give_back(place, 1);
   channel_.files_held = static_cast<uint32_t>(by_place_.size());
 }
 

@@ -24,10 +24,13 @@ class OpenFiles {
     Inode inode;
   };
 
+  // Empty if it is not known.
+  std::string path_in(const Message& message, std::string_view given);
   void close_place(uint32_t place, Sink sink);
 
   Channel& channel_;
   std::unordered_map<uint32_t, Holding> by_place_;
+  std::array<std::unordered_map<uint64_t, std::string>, 2> paths_;  // by key: the newer ones, and the older
   // The last number of each is a place.
   std::set<std::pair<uint32_t, uint32_t>> by_process_;
   std::set<std::tuple<uint64_t, uint64_t, uint32_t>> by_inode_;

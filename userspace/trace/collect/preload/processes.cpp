@@ -74,6 +74,9 @@ void Processes::take(const Message& message, const Texts& texts, Sink sink) {
       found == processes_.end() || message.kind == Message::forked || (found->second.ended && starts_program);
   Process& process = is_new ? begin(message.process, message.parent, message.time, sink) : found->second;
   switch (message.kind) {
+    case Message::forked:
+      process.first_cpu_wait = message.duration;
+      break;
     case Message::executing:
       process.announced = program(process.id);
       break;
@@ -100,6 +103,8 @@ void Processes::take(const Message& message, const Texts& texts, Sink sink) {
       break;
     case Message::exited:
       if (message.subject != 0) process.note_cpu_wait(message.subject, message.duration);
+      if (const Nanoseconds ran = message.usage.user_time + message.usage.system_time; message.never_slept)
+        process.note_cpu_wait(message.subject, process.first_cpu_wait + message.time - process.start - ran);
       process.usage = message.usage;
       process.status = static_cast<int32_t>(message.value);
       process.announced.reset();

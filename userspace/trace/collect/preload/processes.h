@@ -37,6 +37,7 @@ class Processes {
     Exec program;  // that has reported, in this process or before it was forked
     std::optional<Announced> announced;
     std::unordered_map<uint32_t, Nanoseconds> cpu_waits;  // by thread
+    Nanoseconds first_cpu_wait = 0;                       // before `start`
     Nanoseconds mutex_wait = 0;
     Usage usage;
     Usage of_children;

@@ -42,22 +42,27 @@ void make_room_for(int fd) {
   }
 }
 
+struct Description : stat {
+  Nanoseconds born = 0;  // if the file system says
+};
+
 // Takes what the kernel has cached: fstat would have NFS write the file out, and Lustre ask its servers.
-bool describe(int fd, struct stat& out) {
+bool describe(int fd, Description& out) {
   struct statx cached {};
   const long result = sys::call(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
-                                STATX_TYPE | STATX_NLINK | STATX_INO | STATX_SIZE, &cached);
+                                STATX_TYPE | STATX_NLINK | STATX_INO | STATX_SIZE | STATX_BTIME, &cached);
   if (result != 0) return result != -EBADF && sys::fstat(fd, out) == 0;
   out.st_mode = cached.stx_mode;
   out.st_nlink = cached.stx_nlink;
   out.st_dev = makedev(cached.stx_dev_major, cached.stx_dev_minor);
   out.st_ino = cached.stx_ino;
   out.st_size = static_cast<off_t>(cached.stx_size);
+  if ((cached.stx_mask & STATX_BTIME) != 0) out.born = cached.stx_btime.tv_sec * kSecond + cached.stx_btime.tv_nsec;
   return true;
 }
 
 void update_size(Sums& sums, int fd) {
-  if (struct stat status{}; describe(fd, status)) sums.size.set(status.st_size);
+  if (Description status{}; describe(fd, status)) sums.size.set(status.st_size);
 }
 
 uint32_t event_flags(int flags) {
@@ -67,11 +72,33 @@ uint32_t event_flags(int flags) {
          ((flags & O_APPEND) != 0 ? uint32_t{Open::appends} : 0);
 }
 
-// Sends the Open of a regular file, and returns its entry. `given` serves where /proc is not mounted.
-uint64_t announce(int fd, const struct stat& status, Message open, At given, bool keeps_sums) {
+// A process's first look into /proc is dear, and later ones are cheap. So its first few files go by the path that it
+// gave, or by the one under which the collector knows them, as it knows those that a shell has just redirected to.
+// `out` is empty for the latter.
+bool find_path(int fd, const Description& status, At given, Message& open, Scratch& out) {
+  constexpr uint32_t kFewFiles = 8;
+  std::atomic<uint32_t>& count = process_state().files_opened;
+  if (count < kFewFiles && status.st_nlink > 0 && (open.value & Open::unnamed) == 0 && !is_beside_run()) {
+    ++count;
+    // An inode's number alone may be a deleted file's.
+    if (status.born != 0) open.path_key = key_of({status.st_dev, status.st_ino, static_cast<uint64_t>(status.born)});
+    if ((open.value & Open::inherited) != 0 && channel().known_paths.has(open.path_key)) return true;
+    if (make_canonical(given, out)) return true;
+  }
+  return path_of_descriptor(fd, out) || make_absolute(given, out);
+}
+
+bool send_open(const Message& open, const Texts& paths) {
+  if (!send(open, paths)) return false;
+  if (open.path_key != 0) channel().known_paths.add(open.path_key);
+  return true;
+}
+
+// Sends the Open of a regular file, and returns its entry.
+uint64_t announce(int fd, const Description& status, Message open, At given, bool keeps_sums) {
   constexpr std::string_view kDeleted = " (deleted)";
   Scratch path;
-  if (!path_of_descriptor(fd, path) && !make_absolute(given, path)) return ++channel().lost, kIgnored;
+  if (!find_path(fd, status, given, open, path)) return ++channel().lost, kIgnored;
   const std::string_view name = path.view();
   if (is_within(name, "/proc") || is_within(name, "/sys") || starts_with(name, "/memfd:")) return kIgnored;
   if (status.st_nlink == 0 || (open.value & Open::unnamed) != 0) {
@@ -84,19 +111,19 @@ uint64_t announce(int fd, const struct stat& status, Message open, At given, boo
   Scratch shown;
   if (channel().is_in_run && !path_for_job(path.view(), shown)) make_absolute(given, shown);
   const uint32_t place = keeps_sums ? claim_slot() : kNoRoom;
-  if (place == kNoRoom) return send(open, {path.view(), shown.view()}), kIgnored;
+  if (place == kNoRoom) return send_open(open, {path.view(), shown.view()}), kIgnored;
   Channel::Slot& slot = channel().slot(place);
   Sums& sums = *new (&slot.sums) Sums;
   sums.size.set(open.size);
   if ((open.value & (Open::inherited | Open::appends)) == 0) sums.private_until.set(process_state().sharings + 1);
   open.ticket = {place, slot.serial};
-  if (send(open, {path.view(), shown.view()})) return entry_for(open.ticket);
-  channel().slots.give_back(place, 1);
+  if (send_open(open, {path.view(), shown.view()})) return entry_for(open.ticket);
+  channel().slots().give_back(place, 1);
   return kIgnored;
 }
 
 [[gnu::noinline]] Sums* examine(int fd, uint64_t old_entry) {
-  struct stat status {};
+  Description status{};
   if (!owns_state() || !describe(fd, status)) return nullptr;
   uint64_t entry = kIgnored;
   if (S_ISREG(status.st_mode)) {
@@ -207,7 +234,7 @@ void note_other(Sums& sums, int fd, const Outcome& outcome) {
 
 void note_open(const Outcome& outcome, At path, int flags, bool created) {
   const int fd = static_cast<int>(outcome.result);
-  struct stat status {};
+  Description status{};
   if (fd < 0 || (flags & O_PATH) != 0 || !describe(fd, status) || !S_ISREG(status.st_mode)) {
     forget(fd);
     return note_path_call(outcome, PathCall::look_up, path);
@@ -289,7 +316,7 @@ long control(Call call, int fd, unsigned request, Word argument) {
   const file_clone_range* given = argument;
   const file_clone_range range = request == FICLONE ? file_clone_range{static_cast<int>(argument)} : *given;
   const auto source = static_cast<int>(range.src_fd);
-  struct stat status {};
+  Description status{};
   describe(source, status);
   // A length of zero reaches to the end.
   outcome.result = static_cast<long>(range.src_length != 0 ? range.src_length : status.st_size - range.src_offset);

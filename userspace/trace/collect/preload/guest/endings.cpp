@@ -13,10 +13,8 @@ namespace sea::trace::preload {
 namespace {
 
 // getrusage's peak may be that of the program that this one replaced. /proc knows better, but takes longer to ask.
-Usage own_usage() {
+Usage own_usage(const rusage& accounts) {
   constexpr uint64_t kWorthAsking = 16 << 20;
-  rusage accounts{};
-  sys::call(SYS_getrusage, RUSAGE_SELF, &accounts);
   Usage usage = usage_in(accounts);
   if (usage.peak_memory < kWorthAsking) return usage;
   Scratch buffer;
@@ -67,9 +65,13 @@ void note_exit(int code) {
     settle(0, kMostDescriptors);
     report_mutex_wait();
     report_living_threads();
+    rusage accounts{};
+    sys::call(SYS_getrusage, RUSAGE_SELF, &accounts);
+    exit.usage = own_usage(accounts);
+    // A process's first look into /proc costs as much as a tenth of a short one's life.
+    exit.never_slept = accounts.ru_nvcsw == 0 && !process_state().has_threads;
     exit.subject = sys::status(SYS_gettid);
-    exit.duration = own_cpu_wait();
-    exit.usage = own_usage();
+    if (!exit.never_slept) exit.duration = own_cpu_wait();
   }
   exit.time = now();
   send(exit);

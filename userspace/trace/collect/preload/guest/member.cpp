@@ -4,11 +4,17 @@
 #include <sys/shm.h>
 #include <unistd.h>
 
+#include "trace/collect/preload/guest/threads.h"
+
 namespace sea::trace::preload {
 namespace {
 
 // A collector that has shown no life for this long is not waited for.
 constexpr Nanoseconds kTimeout = kSecond;
+// A child that runs this soon after its fork has not waited for a core, to speak of.
+constexpr Nanoseconds kPromptStart = kMillisecond;
+// The vDSO's pages cost faults that a child on its way to exec would never earn back.
+constexpr uint32_t kClockReadsByCall = 32;
 
 enum class Membership : uint8_t { unknown, joining, member, outsider };
 
@@ -16,6 +22,7 @@ constinit std::atomic<Membership> membership{Membership::unknown};
 constinit Channel* shared = nullptr;
 constinit ProcessState* state = nullptr;
 constinit uint32_t last_owner = 0;  // of the state; after a fork, the parent
+constinit std::atomic<Nanoseconds> forking_at{0};
 constinit std::array<char, 40> channel_name{};
 
 // Once the trace is over, its id may be given to anyone's segment.
@@ -66,10 +73,12 @@ bool is_member() {
   uint32_t nobody = 0;
   if (!state->id.compare_exchange_strong(nobody, sys::process_id())) return;
   state->parent = std::exchange(last_owner, state->id);
-  if (!shared->over) send({.kind = Message::forked, .time = now()});
+  if (shared->over) return;
+  const Nanoseconds time = now();
+  send({.kind = Message::forked, .time = time, .duration = time > forking_at + kPromptStart ? own_cpu_wait() : 0});
 }
 
-uint32_t claim(Places& places, uint32_t count, bool may_wait) {
+uint32_t claim(Places places, uint32_t count, bool may_wait) {
   uint32_t place = places.claim(count);
   const Nanoseconds began = place == kNoRoom ? now() : 0;
   while (place == kNoRoom && may_wait && !shared->over && now() < std::min(began, shared->read_at.load()) + kTimeout) {
@@ -88,11 +97,26 @@ bool is_tracing() {
   return true;
 }
 
+void before_fork() {
+  ++state->sharings;
+  forking_at = now();
+}
+
+// A write comes first, or the wiped page would fault twice.
+void after_fork() { adopt_state(); }
+
 Channel& channel() { return *shared; }
 ProcessState& process_state() { return *state; }
 bool owns_state() { return state->id == static_cast<uint32_t>(sys::process_id()); }
 
 Nanoseconds now() {
+  // Threads may lose a count, which changes nothing.
+  if (const uint32_t reads = state->clock_reads.load(std::memory_order_relaxed); reads < kClockReadsByCall) {
+    state->clock_reads.store(reads + 1, std::memory_order_relaxed);
+    timespec time{};
+    sys::call(SYS_clock_gettime, CLOCK_MONOTONIC, &time);
+    return to_nanoseconds(time);
+  }
   note_clock_use();
   return sys::now();
 }
@@ -100,10 +124,10 @@ Nanoseconds now() {
 bool send(Message message, const Texts& texts) {
   message.process = sys::process_id();
   message.parent = message.process == state->id ? state->parent : state->id.load();
-  return shared->publish(message, texts, [](uint32_t count) { return claim(shared->blocks, count, true); });
+  return shared->publish(message, texts, [](uint32_t count) { return claim(shared->blocks(), count, true); });
 }
 
-uint32_t claim_slot() { return claim(shared->slots, 1, shared->files_held < kCapacity - kCapacity / 8); }
+uint32_t claim_slot() { return claim(shared->slots(), 1, shared->files_held < kCapacity - kCapacity / 8); }
 
 long with_trace_variables(char* const* environment, FunctionRef<long(char* const*)> use) {
   const std::string_view name = channel_name.data();

@@ -21,6 +21,8 @@ struct ProcessState {
   std::atomic<uint64_t> sharings;  // times that its descriptors have gone to another process
   std::atomic<Nanoseconds> unreported_mutex_wait;
   std::atomic<unsigned> descriptors_end;
+  std::atomic<uint32_t> clock_reads;
+  std::atomic<uint32_t> files_opened;
 
   std::atomic<bool> has_threads;
   std::atomic<bool> exiting;
@@ -38,6 +40,8 @@ long path_in_run(std::string_view real, char* out, size_t room);
 
 // Whether calls are being recorded. The rest of this file is only for when they are.
 bool is_tracing();
+void before_fork();
+void after_fork();
 Channel& channel();
 ProcessState& process_state();
 // False after vfork, when the state must be left as the parent had it.

@@ -27,6 +27,27 @@ bool make_absolute(At path, Scratch& out) {
   return !out.view().empty();
 }
 
+bool make_canonical(At path, Scratch& out) {
+  constexpr int kMostComponents = 10;
+  if (path.path == nullptr || path.dir != AT_FDCWD) return false;
+  const bool is_absolute = path.path[0] == '/';
+  if (!is_absolute && !path_of_descriptor(AT_FDCWD, out)) return false;
+  if (out.view() == "/") out.cut_to(0);
+  Text<256> walked{is_absolute ? "" : "."};
+  std::string_view rest = path.path;
+  for (int count = 0; count < kMostComponents; ++count) {
+    const std::string_view name = take_component(rest);
+    if (name.empty()) return !out.view().empty();
+    if (name == ".") continue;
+    char first = 0;
+    if (name == ".." || (walked << "/" << name).overflowed() ||
+        sys::readlink(AT_FDCWD, walked.c_str(), &first, 1) != -EINVAL || !out.append("/") || !out.append(name))
+      break;
+  }
+  out.cut_to(0);
+  return false;
+}
+
 void note_path_call(const Outcome& outcome, PathCall::Kind kind, At path, At target) {
   const int error = outcome.result < 0 ? errno : 0;
   if (error == EFAULT || error == ENOSYS || error == EBADF || path.path == nullptr) return;

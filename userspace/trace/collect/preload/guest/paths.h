@@ -11,6 +11,8 @@ bool path_of_descriptor(int fd, Scratch& out);
 // For a path that the kernel gave. False unless the job knows it by another.
 bool path_for_job(std::string_view real, Scratch& out);
 bool make_absolute(At path, Scratch& out);
+// The same without /proc, for a short path that has just been opened, has no link in it and never goes up.
+bool make_canonical(At path, Scratch& out);
 
 // These take the error from errno.
 void note_path_call(const Outcome& outcome, PathCall::Kind kind, At path, At target = {});

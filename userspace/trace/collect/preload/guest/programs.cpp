@@ -42,7 +42,7 @@ int execute_file(const char* file, const Launch& how) {
 
 // A run has a loader of its own, and the program may be the first of one.
 bool may_load(char* const* environment) {
-  return channel().loader[0] != '\0' && !is_beside_run() && find_variable(environment, "SEA_RUN") == nullptr;
+  return channel().traps && !is_beside_run() && find_variable(environment, "SEA_RUN") == nullptr;
 }
 
 // Gives `use` the path that libc would execute, if its program needs the loader.

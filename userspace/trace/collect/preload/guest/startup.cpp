@@ -13,12 +13,21 @@ extern "C" void* __libc_stack_end __attribute__((weak));
 namespace sea::trace::preload {
 namespace {
 
+// A shell's child calls these on its way to exec, and each look-up would cost it faults in libc's tables.
+void prepare_for_fork() {
+  before_fork();
+  next<"open", int(const char*, int, Word)>();
+  next<"dup2", int(Word, Word, Word, Word, Word, Word)>();
+  next<"close", int(Word, Word, Word, Word, Word, Word)>();
+  next<"execve", int(const char*, char* const*, char* const*)>();
+}
+
 [[gnu::constructor]] void start() {
   const int saved = errno;
   const bool is_member = in_run();
   hide_variables(kVariables);
   if (is_member) {
-    pthread_atfork([] { ++process_state().sharings; }, nullptr, [] { is_tracing(); });
+    pthread_atfork(prepare_for_fork, nullptr, after_fork);
     watch_exit();
     if (!trap_main_thread() && view::is_go_program("/proc/self/exe")) note_unseen();
   }
