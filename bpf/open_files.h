@@ -86,9 +86,9 @@ __noinline int end_next_descriptor(struct Thread* thread) {
   return process == NULL || process->open_files == 0;
 }
 
-REPEAT(end_some_descriptors, 64, end_next_descriptor, struct Thread)
-REPEAT(end_many_descriptors, 128, end_some_descriptors, struct Thread)
-REPEAT(end_most_descriptors, kMostDescriptors / 64 / 128, end_many_descriptors, struct Thread)
+REPEAT(end_some_descriptors, 64, end_next_descriptor, Thread)
+REPEAT(end_many_descriptors, 128, end_some_descriptors, Thread)
+REPEAT(end_most_descriptors, kMostDescriptors / 64 / 128, end_many_descriptors, Thread)
 
 static __always_inline void end_descriptors(struct Thread* thread, __u32 first, __u32 last) {
   const struct Process* process = process_of(thread);

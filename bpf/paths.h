@@ -92,8 +92,8 @@ __noinline int step_towards_root(struct Draft* draft) {
   return 0;
 }
 
-REPEAT(take_steps, kStepsInARow, step_towards_root, struct Draft)
-REPEAT(take_all_steps, kStepsInARow, take_steps, struct Draft)
+REPEAT(take_steps, kStepsInARow, step_towards_root, Draft)
+REPEAT(take_all_steps, kStepsInARow, take_steps, Draft)
 
 static __always_inline int walk_to_root(void) {
   struct Draft* draft = the_draft();

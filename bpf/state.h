@@ -82,8 +82,8 @@ static __always_inline struct Process* process_of(const struct Thread* thread) {
 
 // Defines a function that calls `step` up to `count` times, and returns nonzero as soon as that does. The verifier
 // follows every round of a loop, so a long one is made of short ones, each of which it follows once.
-#define REPEAT(name, count, step, Context)                              \
-  __noinline int name(Context* context) {                               \
+#define REPEAT(name, count, step, tag)                                  \
+  __noinline int name(struct tag* context) {                            \
     _Pragma("nounroll") for (int round = 0; round < (count); ++round) { \
       if (step(context) != 0) return 1;                                 \
     }                                                                   \

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from comparison import compare
-from rig import IS_ROOT, USER, need, need_built, need_trap, wait_for
+from rig import IS_ROOT, USER, need, need_trap, wait_for
 
 MIB = 1 << 20
 
@@ -102,11 +102,11 @@ def test_static_program_is_seen_or_named(rig, traced):
         assert "(here: busybox" in report["blind_spots"]
 
 
-def test_musl_program_starts_beside_the_preload_collector(rig):
-    need_built(rig, "own_ways_musl")
-    need_trap(rig)
-    job = TracedRun(rig, "preload").start("own_ways_musl || [ $? != 127 ]").wait()
-    assert "libsea-trace" not in job.err
+@pytest.mark.parametrize("trap", ["on", "off"])
+def test_musl_program_starts_beside_the_preload_collector(rig, trap):
+    need("musl-gcc")
+    rig.shell("""echo 'int puts(const char*); int main() { return puts("ran") < 0; }' | musl-gcc -o ~/musl -xc -""")
+    assert TracedRun(rig, "preload").start("~/musl; true", env={"SEA_TRAP": trap}).wait().out == "ran\n"
 
 
 def test_killed_job_has_a_whole_trace(traced):

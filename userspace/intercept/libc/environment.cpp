@@ -28,7 +28,13 @@ bool is_preloaded() { return is_preloading(kLibraryName); }
 long without_library(char* const* environment, FunctionRef<long(char* const*)> use) {
   const char* run = find_variable(environment, view::kRunVariable);
   return with_variables({view::kRunVariable, kVariables.marker, false, kLibraryName}, run != nullptr ? run : "", "",
-                        environment, use);
+                        environment, [&](char* const* rest) {
+                          const char* trace = find_variable(rest, "SEA_TRACE");
+                          return trace == nullptr
+                                     ? use(rest)
+                                     : with_variables({"SEA_TRACE", "SEA_TRACE_ADDED", true, kTracerLibrary}, trace, "",
+                                                      rest, use);
+                        });
 }
 
 void hide_library() {

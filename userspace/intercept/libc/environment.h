@@ -5,6 +5,9 @@
 
 namespace sea::preload {
 
+// Whatever refuses the run's library would refuse this one too.
+inline constexpr std::string_view kTracerLibrary = "libsea-trace.so";
+
 long with_run_variables(char* const* environment, FunctionRef<long(char* const*)> use);
 
 void hide_added_variables();

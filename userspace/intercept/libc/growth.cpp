@@ -138,8 +138,9 @@ Fd before_mapping(view::Table& run, int fd, off_t offset, size_t size, int prote
 ssize_t copy_by_hand(int in, off_t* in_offset, int out, off_t* out_offset, size_t size) {
   const off_t resume_at = out_offset != nullptr ? sys::seek(out, 0, SEEK_CUR) : 0;
   if (out_offset != nullptr) sys::seek(out, *out_offset, SEEK_SET);
+  // Not by sys::call, whose mark would keep it out of a trace.
   const long copied =
-      sys::dispatch(SYS_sendfile, out, in, sys::word(in_offset), std::min<size_t>(size, INT_MAX));  // the job's own
+      sys::dispatch(SYS_sendfile, out, in, sys::word(in_offset), sys::word(std::min<size_t>(size, INT_MAX)));
   if (out_offset != nullptr) {
     *out_offset += std::max(copied, 0L);
     sys::seek(out, resume_at, SEEK_SET);

@@ -30,11 +30,10 @@ void client::give_up() { view::begin_pass_through(*preload::current_run(), progr
 void client::before_start(const char* file, const char*, char* const*) {
   view::note_loaded_program(*preload::current_run(), file);
   preload::hide_library();
-  // musl's loader would refuse the tracer's library too.
-  constexpr std::string_view kTracer = "libsea-trace.so";
   view::Script script;
-  if (preload::is_preloading(kTracer) && view::read_program_file({AT_FDCWD, file}, {}, script).refuses_library)
-    preload::stop_preloading(kTracer);
+  if (preload::is_preloading(preload::kTracerLibrary) &&
+      view::read_program_file({AT_FDCWD, file}, {}, script).refuses_library)
+    preload::stop_preloading(preload::kTracerLibrary);
 }
 
 // As a container's first program, the loader enters the container and executes its arguments.
