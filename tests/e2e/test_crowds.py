@@ -3,9 +3,10 @@ import os
 
 import pytest
 import trees
-from rig import DEFER, SECOND_GROUP, wait_for
+from rig import DEFER, SECOND_GROUP, need, wait_for
 
 FILES = 40
+AS_IF_SLOW = "[prefetch]\nautomatic = true\n"
 EDIT = 'for n in $NAMES; do { cat out/$n; echo $ME; } > out/$n.$ME; mv out/$n.$ME out/$n; done'
 
 
@@ -39,16 +40,17 @@ def test_staged_files_inherit_the_directorys_group_and_leave_nothing_behind(rig)
     assert [(status.st_gid, status.st_nlink) for status in found] == [(SECOND_GROUP, 1)] * FILES
 
 
-@pytest.mark.parametrize("mode", [0o755, 0o1777])
-def test_runs_that_replace_files_of_one_directory_at_once_lose_none(rig, mode):
-    seed(rig, 2 * FILES - 1, mode, latency_us=500)
+@pytest.mark.parametrize("mode, others", [(0o755, FILES), (0o755, 3), (0o1777, 3)])
+def test_runs_that_replace_files_of_one_directory_at_once_lose_none(rig, mode, others):
+    seed(rig, FILES + others - 1, mode, latency_us=500)
     shared = FILES - 1
     jobs = [rig.start_sea(EDIT + "; pause", DEFER, env={"ME": me, "NAMES": names(numbers)}).reach_pause()
-            for me, numbers in (("a", range(FILES)), ("b", range(shared, 2 * FILES - 1)))]
+            for me, numbers in (("a", range(FILES)), ("b", range(shared, shared + others)))]
     for job in jobs:
         job.resume()
     assert sorted(job.process.wait() for job in jobs) == [0, 74]
-    assert sorted(trees.contents(rig.backing / "out").values()) == ["old\na\n"] * FILES + ["old\nb\n"] * FILES
+    found = sorted(trees.contents(rig.backing / "out").values())
+    assert found == ["old\na\n"] * FILES + ["old\nb\n"] * others
 
 
 def test_killed_runs_lock_and_staging_directory_hold_nobody_up_for_good(rig):
@@ -60,3 +62,13 @@ def test_killed_runs_lock_and_staging_directory_hold_nobody_up_for_good(rig):
     rig.sea(EDIT, DEFER, env={"ME": "b", "NAMES": str(FILES)}, tiers=[rig.directory("other")])
     rig.recover()
     assert trees.contents(rig.backing / "out") == {**{str(n): "old\na\n" for n in range(FILES)}, str(FILES): "old\nb\n"}
+
+
+def test_library_that_cannot_be_staged_still_reaches_the_loader(rig):
+    need("cc", "setfacl")
+    rig.shell("""echo 'int f() { return 0; }' | cc -shared -fPIC -xc - -o libf.so
+                 echo 'int f(); int main() { return f(); }' | cc -xc - -L. -lf -o program""", cwd=rig.outside)
+    rig.shell("setfacl -d -m u::rw .", cwd=rig.base)  # nothing can be made in a new subdirectory
+    rig.sea(f"""for n in "" $(seq {FILES}); do cp $OUTSIDE/libf.so libf$n.so; done
+                LD_LIBRARY_PATH=$PWD $OUTSIDE/program""", DEFER + AS_IF_SLOW)
+    assert len(os.listdir(rig.base)) == FILES + 1

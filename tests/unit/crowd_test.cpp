@@ -2,6 +2,7 @@
 #include "catch.h"
 #include "faulty_engine.h"
 #include "sandbox.h"
+#include "support/files.h"
 
 namespace sea::test {
 namespace {
@@ -71,6 +72,24 @@ TEST_CASE("a crowded directory gets one step for each file, and a new one gets n
   CHECK(steps["rename"] == 0);
   CHECK(steps["lock"] == 1);
   CHECK(steps["rename a directory"] == 1);
+}
+
+TEST_CASE("staging directories are private, and a file that cannot be staged is flushed all the same") {
+  Sandbox run{"[flush]\ndelay = '0s'\n", Sandbox::Base::slow};
+  fs::create_directory(run.base / "out");
+  fs::permissions(run.base / "out", fs::perms::all);
+  for (const char* name : {"out/a", "out/b"}) REQUIRE(run.write(name, "data") == 0);
+  std::set<fs::perms> modes;
+  const auto spoil = [&](const mover::Operation& step) {
+    if (step.kind != mover::Operation::Kind::mkdir) return;
+    const fs::path staging = run.base / "out" / *fs::path{step.at.path}.begin();
+    if (fs::exists(staging)) modes.insert(fs::status(staging).permissions());
+    fs::remove_all(staging);
+  };
+  REQUIRE(finish_staging(run, std::make_unique<WatchedEngine>(make_engine("threads"), spoil)));
+  CHECK(modes == std::set{fs::perms::owner_all});
+  CHECK(run.table.header().report.errors == 0);
+  CHECK(read_tree(run.base) == Tree{{"out", "/"}, {"out/a", "data"}, {"out/b", "data"}});
 }
 
 TEST_CASE("any step of staging or of publishing a directory may fail or be fatal", "[long]") {
@@ -154,18 +173,22 @@ TEST_CASE("a directory that the job has removed and made again is not taken for 
   CHECK(read_tree(run.base).size() == 4);
 }
 
-TEST_CASE("an input is removed while a large file that was written later is still on its way") {
+TEST_CASE("an input waits for a large file only if that may hold its data") {
+  const bool is_overwritten = GENERATE(false, true);
+  CAPTURE(is_overwritten);
   Sandbox run;
   write_file(run.base / "input", "data");
   REQUIRE(run.write("input.gz", "compressed") == 0);
   REQUIRE(run.unlink("input") == 0);
+  sys::sleep(30 * kMillisecond);  // longer than a tick of the tier's clock
   REQUIRE(run.write("large", std::string(8 << 20, 'x')) == 0);
+  if (is_overwritten) REQUIRE(write_all(Fd{static_cast<int>(run.open("input.gz", O_WRONLY))}.get(), "other") == 0);
 
-  // It holds back the large file's writes for as long as the input is there.
+  // It holds back the large file's writes for as long as anything else is under way.
   struct Holding final : mover::Engine {
-    std::unique_ptr<Engine> real = make_engine("threads");
-    fs::path input;
+    std::unique_ptr<Engine> real = std::make_unique<ScheduledEngine>(0);
     std::vector<mover::Operation*> held;
+    int idle_turns = 0;
 
     [[nodiscard]] std::string_view name() const override { return "holding"; }
     [[nodiscard]] int notifier() const override { return real->notifier(); }
@@ -173,14 +196,18 @@ TEST_CASE("an input is removed while a large file that was written later is stil
       step.kind == mover::Operation::Kind::write ? held.push_back(&step) : real->submit(step);
     }
     void collect(std::vector<mover::Operation*>& finished) override {
-      for (; !held.empty() && !fs::exists(input); held.pop_back()) real->submit(*held.back());
       real->collect(finished);
+      idle_turns = finished.empty() ? idle_turns + 1 : 0;
+      for (; !held.empty() && idle_turns > 20; held.pop_back()) real->submit(*held.back());
+      eventfd_write(notifier(), 1);
     }
   };
-  auto engine = std::make_unique<Holding>();
-  engine->input = run.base / "input";
-  REQUIRE(run.finish(std::move(engine)).complete());
-  CHECK(fs::file_size(run.base / "large") == 8 << 20);
+  std::optional<bool> had_large;
+  const auto watch = [&](const mover::Operation& step) {
+    if (step.kind == mover::Operation::Kind::unlink) had_large = fs::exists(run.base / "large");
+  };
+  REQUIRE(run.finish(std::make_unique<WatchedEngine>(std::make_unique<Holding>(), watch)).complete());
+  CHECK(had_large == is_overwritten);
 }
 
 }  // namespace sea::test

@@ -164,7 +164,7 @@ Task<StepResult> Directories::make_at(Handle<Entry> directory, const Placed& pla
 
 bool Directories::record_made(Transaction& tx, Handle<Entry> directory, const Made& made) {
   if (!context_.table.alive(directory) || !tx.reserve()) return false;
-  open_.erase(directory.serial);  // the job may have removed an earlier directory of this name
+  outdate(directory);
   view::Directory& record = view::edit_directory(tx, directory.ref);
   const bool is_widened = made.has_metadata && (made.true_mode & S_IRWXU) != S_IRWXU;
   if (is_widened != record.base_mode.is_widened()) is_widened ? record.base_mode.widen() : record.base_mode.restore();

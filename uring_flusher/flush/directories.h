@@ -48,6 +48,10 @@ class Directories {
   Task<OpenDirectory> open(Handle<Entry> directory, Purpose purpose);
   // After an error that a stale descriptor could explain.
   void close_all() { open_.clear(); }
+  // Its name leads to another directory on the base now, or to none. This closes nothing, so it can be under the lock.
+  void outdate(Handle<Entry> directory) {
+    if (const auto cached = open_.find(directory.serial); cached != open_.end()) cached->second.opened_at = 0;
+  }
 
   // A directory that the mover has made on the base, or has found there.
   struct Made {

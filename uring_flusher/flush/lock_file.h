@@ -11,7 +11,7 @@
 namespace sea::mover {
 
 inline uint64_t lock_key(std::string_view name) { return hash_bytes(name, 0); }
-// For the lock that covers all the names in a directory.
+// For the lock that covers all the names in a directory, which spares a node with many files a lock for each.
 inline uint64_t directory_lock_key() { return lock_key("/"); }
 // Blocks. Removes the lock file with this key if it leads to `holder`, or into it.
 long release_lock_file(int directory, uint64_t key, const std::string& holder);
@@ -29,8 +29,14 @@ class LockFile {
   // With `is_repeat`, a lock file that is there was most likely left by this very run.
   Task<StepResult> take(bool is_repeat);
   Task<StepResult> release();
+  // These two take nothing. The first gives -EBUSY if someone has it.
+  Task<StepResult> check_is_free();
+  Task<StepResult> wait_for_turn_to_end();
 
  private:
+  // Until `attempt` gives something other than -EEXIST. It sets its second argument to the holder that it found.
+  Task<StepResult> wait_for(FunctionRef<long(At, std::string&)> attempt, Nanoseconds longest_hold);
+
   Loop& loop_;
   OpenDirectory directory_;
   uint64_t key_;

@@ -12,14 +12,11 @@ namespace {
 // A larger file could keep its directory's lock file taken for too long, and its time is that of its bytes anyway.
 constexpr off_t kLargestStaged = 1 << 20;
 
-// Jobs that add to the files of one directory share one lock file, so that a job with many takes it once. But in a
-// sticky directory only its owner could break one that a dead job had left, and the nodes of a step need a lock for
-// every file that they publish.
-bool is_sticky(view::Table& table, Handle<Entry> directory) {
-  return table.read([&] { return (view::directory_of(table, directory.ref).mode & S_ISVTX) != 0; });
-}
+// The nodes of a step lock each name that they publish. In a sticky directory, only its owner could break a lock on the
+// whole directory that a dead job had left.
 bool locks_each_name(view::Table& table, Handle<Entry> directory) {
-  return table.settings().spans_nodes || is_sticky(table, directory);
+  return table.settings().spans_nodes ||
+         table.read([&] { return (view::directory_of(table, directory.ref).mode & S_ISVTX) != 0; });
 }
 
 }  // namespace
@@ -86,7 +83,9 @@ Task<Failure> Publisher::publish(Snapshot& snapshot) {
   const Failure error = co_await publish_from(snapshot, place);
   const bool has_failed = error && error.reason == Reason::system;
   co_await staging_.leave(place, has_failed);
-  co_return has_failed&& place.area ? Failure{Reason::superseded} : error;  // the next try is not staged
+  if (!has_failed || !place.area) co_return error;
+  place = {};
+  co_return co_await publish_from(snapshot, place);
 }
 
 Task<Failure> Publisher::publish_from(Snapshot& snapshot, const Staging::Place& place) {
@@ -173,19 +172,24 @@ Task<StepResult> Publisher::write(Snapshot& snapshot, const Staging::Place& plac
 Task<StepResult> Publisher::rename_under_locks(Snapshot& snapshot, Target& target, const Staging::Place& place) {
   view::Table& table = context_.table;
   const Reliance reliance = reliance_of(table, target.entry);
-  const bool locks_directory = reliance == Reliance::built_on && !is_sticky(table, target.parent);
-  const auto rename = [&] { return give_name(snapshot, target, reliance, place.area && place.is_linked); };
-  const auto rename_in_turn = [&]() -> Task<StepResult> {
-    if (place.area) co_return co_await staging_.rename(place, locks_directory, rename);
-    if (!locks_directory) co_return co_await rename();
-    const KeyedSemaphore::Permit pass = co_await directory_locks_.enter(target.parent.serial);
-    co_return co_await under_lock_file(target, directory_lock_key(), rename);
+  const bool builds_on = reliance == Reliance::built_on;
+  const std::optional<Placed> placed =
+      builds_on || table.settings().spans_nodes ? read_entry(table, target.entry) : std::nullopt;
+  if (place.area && table.settings().spans_nodes) co_return StepResult{-EBUSY, "lock"};
+  // Each takes one of the two locks, and then sees that nobody has the other.
+  const auto rename = [&]() -> Task<StepResult> {
+    StepResult step;
+    if (placed && builds_on) {
+      LockFile other{context_.loop, target.directory, place.area ? lock_key(placed->name) : directory_lock_key(), ""};
+      Task<StepResult> check = place.area ? other.check_is_free() : other.wait_for_turn_to_end();
+      step = co_await check;
+    }
+    if (!step.failed()) step = co_await give_name(snapshot, target, reliance, place.area && place.is_linked);
+    co_return step;
   };
-  const bool locks_name = table.settings().spans_nodes || (reliance == Reliance::built_on && !locks_directory);
-  if (locks_name && place.area) co_return StepResult::superseded();
-  const std::optional<Placed> placed = locks_name ? read_entry(table, target.entry) : std::nullopt;
-  if (!placed) co_return co_await rename_in_turn();
-  co_return co_await under_lock_file(target, lock_key(placed->name), rename_in_turn);
+  if (place.area) co_return co_await staging_.rename(place, builds_on, rename);
+  if (!placed) co_return co_await rename();
+  co_return co_await under_lock_file(target, lock_key(placed->name), rename);
 }
 
 Task<StepResult> Publisher::under_lock_file(const Target& target, uint64_t key,

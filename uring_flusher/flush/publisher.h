@@ -19,7 +19,6 @@ class Publisher {
         writer_{writer},
         conflicts_{context, temporaries},
         staging_{context, temporaries},
-        directory_locks_{context.loop},
         renames_{context.loop, kRenamesPerDirectory} {}
 
   Task<Failure> publish(Snapshot& snapshot);
@@ -49,7 +48,6 @@ class Publisher {
   CopyWriter& writer_;
   Conflicts conflicts_;
   Staging staging_;
-  KeyedSemaphore directory_locks_;
   KeyedSemaphore renames_;
   bool links_in_ = true;  // until the base refuses
 };

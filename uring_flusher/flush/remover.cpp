@@ -92,6 +92,7 @@ Task<Failure> Remover::remove(Handle<Entry> handle, Nanoseconds until) {
   const bool is_directory = placed->entry.on_base == Kind::directory || placed->entry.directory;
   Removal removal;
   if (directory.fd && is_directory) removal = co_await remove_directory(directory.at(placed->name));
+  directories_.outdate(handle);
   if (directory.fd && !is_directory) removal = co_await remove_file(handle, *placed, directory);
   // Even a removal that seemed to fail, now or in an earlier try, may have been made.
   if (Transaction tx{table}; removal.outcome != Removal::not_the_jobs && table.alive(before->parent))

@@ -38,7 +38,6 @@ struct Staging::Area {
   uint32_t first_key = 0;  // of its lanes
   size_t users = 0;
   Temporaries::Name root;
-  mode_t mode = 0;
   bool is_tried = false;
   bool is_usable = false;
   uint32_t next_lane = 0;
@@ -56,12 +55,10 @@ Task<> Staging::make(Area& area, Handle<Entry> directory) {
   if (std::exchange(area.is_tried, true)) co_return {};
   area.root = temporaries_.begin(directory);
   if (!area.root.record) co_return {};
-  // Whoever may write in the directory must be able to break its lock.
-  area.mode = (table.read([&] { return view::directory_of(table, directory.ref).mode; }) & 0777) | S_IRWXU;
   const bool has_acls = table.read([&] { return view::is_known_to_support(table, directory.ref, view::kNfs4Acl); });
   const At at = area.directory.at(area.root.text);
   const long made = co_await context_.loop.call("make a staging directory", [&]() -> long {
-    return has_acls && !inherits_alike(at.dir) ? -EOPNOTSUPP : sys::mkdir(at.dir, at.path, area.mode);
+    return has_acls && !inherits_alike(at.dir) ? -EOPNOTSUPP : sys::mkdir(at.dir, at.path, S_IRWXU);
   });
   area.is_usable = made == 0;
   co_return {};
@@ -113,7 +110,7 @@ Task<StepResult> Staging::create(const Place& place,
   }
   if (!area.has_lane[place.lane]) {
     const std::string path = place.prefix.substr(0, place.prefix.size() - 1);
-    const long made = co_await context_.loop.mkdir(area.directory.at(path), area.mode);
+    const long made = co_await context_.loop.mkdir(area.directory.at(path), S_IRWXU);
     if (made < 0) co_return StepResult{made, "make a staging directory for"};
     area.has_lane[place.lane] = true;
   }
@@ -143,7 +140,7 @@ Task<StepResult> Staging::pass_lock(Area& area, Handle<Entry> directory, bool ne
     // A waiter can tell one turn from the next, and so sees that the holder is alive.
     LockFile lock{context_.loop, area.directory, directory_lock_key(),
                   area.root.text + '/' + std::to_string(context_.table.new_serial())};
-    const StepResult step = co_await lock.take(context_.recovering);
+    const StepResult step = co_await lock.take(false);
     if (step.failed()) co_return step;
     area.lock.emplace(std::move(lock));
     area.locked_at = sys::now();

@@ -1,11 +1,17 @@
 #include "uring_flusher/schedule/batch_pass.h"
+#include "uring_flusher/schedule/write_periods.h"
 
 namespace sea::mover {
 
 void BatchPass::build_graph() {
   view::Table& table = context_.table;
   const bool is_ordered = batch_.destroys || !batch_.removals.empty();
-  const auto clamped = [&](Nanoseconds time) { return options_.is_last ? time : std::min(time, batch_.as_of); };
+  const WritePeriods periods = batch_.destroys ? WritePeriods{table, batch_.files} : WritePeriods{};
+  // The batch lacks what the job has written since it was made. A recovery knows the order of things, but not when.
+  const auto waits_until = [&](Nanoseconds time) {
+    return context_.recovering ? batch_.as_of : std::min(periods.end_after(time), batch_.as_of);
+  };
+  if (options_.floor != 0) options_.floor = std::max(options_.floor, waits_until(options_.floor));
   Transaction tx{table};
   for (const Handle<Entry> entry : batch_.directories) {
     if (tx.yield(), table.alive(entry)) graph_.add(change_to(table, entry, Change::Type::directory), is_ordered);
@@ -17,7 +23,7 @@ void BatchPass::build_graph() {
     if (const FlushStatus status = FlushStatus::of(table, file.ref); status.replaces && batch_.destroys) {
       change.pending = schedule::Pending::replacing;
       change.destruction = Destruction::replacement;
-      change.given_up_at = clamped(status.replaced_at);
+      change.given_up_at = waits_until(std::max(status.replaced_at, change.since));
     }
     graph_.add(change, is_ordered);
   }
@@ -26,7 +32,8 @@ void BatchPass::build_graph() {
     Change change = change_to(table, entry, Change::Type::removal);
     const bool is_guarded = view::may_hold_original(table, tx[entry.ref]) && batch_.destroys;
     change.destruction = is_guarded ? Destruction::removal : Destruction::cleanup;
-    change.given_up_at = std::min(tx[entry.ref].hidden_at, batch_.as_of);
+    change.given_up_at =
+        is_guarded ? waits_until(tx[entry.ref].hidden_at) : std::min(tx[entry.ref].hidden_at, batch_.as_of);
     graph_.add(change);
   }
 }
