@@ -13,8 +13,9 @@ constexpr unsigned kRingEntries = 256;
 constexpr unsigned kKernelWorkers = 128;
 
 // In the order of Operation::Kind.
-constexpr std::array kOpcodes{IORING_OP_OPENAT, IORING_OP_CLOSE,    IORING_OP_READ,     IORING_OP_WRITE,
-                              IORING_OP_FSYNC,  IORING_OP_RENAMEAT, IORING_OP_UNLINKAT, IORING_OP_MKDIRAT, IORING_OP_LINKAT};
+constexpr std::array kOpcodes{IORING_OP_OPENAT,   IORING_OP_CLOSE,   IORING_OP_READ,
+                              IORING_OP_WRITE,    IORING_OP_FSYNC,   IORING_OP_RENAMEAT,
+                              IORING_OP_UNLINKAT, IORING_OP_MKDIRAT, IORING_OP_LINKAT};
 
 void prepare(io_uring_sqe* entry, Operation& operation) {
   const auto [fd, path] = operation.at;

@@ -11,8 +11,8 @@ namespace sea::mover {
 // says that all are if this user neither owns the file nor may write it.
 std::vector<bool> cached_pages(int fd, off_t start, off_t end);
 
-// Asks for all of this stretch at once, and does not wait for it. Nobody may be reading `fd` in order, since a busy FUSE
-// mount would then take this for the kernel's own read-ahead, and drop it.
+// Asks for all of this stretch at once, and does not wait for it. Nobody may be reading `fd` in order, since a busy
+// FUSE mount would then take this for the kernel's own read-ahead, and drop it.
 void request_pages(int fd, off_t start, off_t end);
 
 }  // namespace sea::mover

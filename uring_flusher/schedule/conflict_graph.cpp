@@ -123,12 +123,10 @@ std::vector<Change> ConflictGraph::companions_of(const Change& directory) const 
   const auto found = new_directories_.find(directory.serial);
   if (found == new_directories_.end() || found->second.subdirectories > 0) return {};
   const std::vector<Change>& waiting = found->second.waiting;
-  // So many in what is nearly the only directory go faster through a staging directory.
-  if (waiting.size() > kMostCompanions && 2 * waiting.size() > files_) return {};
+  if (waiting.size() > kMostCompanions) return {};
   std::vector<Change> files;
-  for (const Change& file : waiting) {
-    if (!file.is_large() && files.size() < kMostCompanions) files.push_back(file);
-  }
+  std::copy_if(waiting.begin(), waiting.end(), std::back_inserter(files),
+               [](const Change& file) { return !file.is_large(); });
   const size_t behind = lanes_.at(lane_of(directory)).changes.size() - lanes_.at(lane_of(directory)).next;
   const bool has_time = files_ / schedule::ConcurrencyLimiter::kMostDepth > behind;
   if (files.size() < 2 || (files.size() <= behind && !has_time)) files.clear();

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <string_view>
 
+#include <memory>
 #include "support/backoff.h"
 #include "support/error.h"
 #include "support/fd.h"
@@ -92,17 +93,17 @@ std::string read_link(const std::string& path) {
 // Reads no further than the limit, so that a device or an endless pipe is refused at once.
 std::string read_source(const std::string& path, size_t most_bytes, const char* role, const char* cure) {
   const Fd file{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_CLOEXEC)};
-  std::string text(most_bytes + 1, '\0');
+  const auto text =
+      std::make_unique_for_overwrite<char[]>(most_bytes + 1);  // its pages cost nothing until they are used
   size_t size = 0;
   long got = file.get();
-  while (file && size < text.size() && (got = sys::call(SYS_read, file.get(), &text[size], text.size() - size)) > 0)
+  while (file && size <= most_bytes && (got = sys::call(SYS_read, file.get(), &text[size], most_bytes + 1 - size)) > 0)
     size += got;
   if (got < 0) throw Refusal{IoError{static_cast<int>(-got), role, path}.message() + "; " + cure};
-  if (size == text.size())
+  if (size > most_bytes)
     throw Refusal{role + (" " + printable(path)) + " is larger than " + format_size(most_bytes) +
                   "; is it the right file?"};
-  text.resize(size);
-  return text;
+  return {text.get(), size};
 }
 
 }  // namespace sea

@@ -15,6 +15,7 @@
 #include <filesystem>
 #include <set>
 
+#include <future>
 #include "launch/node.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -220,13 +221,23 @@ class FileSizeLimitLifted {
 void empty_directory(const std::string& path) {
   constexpr std::array kLast{view::kTableName.substr(1), kManifestName.substr(1), view::kJournalName.substr(1)};
   const Fd directory{sys::open(AT_FDCWD, path.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
-  for (const std::string& name : directory ? list_directory(path) : std::vector<std::string>{}) {
-    if (std::ranges::count(kLast, name) > 0 || sys::unlink(directory.get(), name.c_str()) != -EISDIR) continue;
-    if (sys::unlink(directory.get(), name.c_str(), AT_REMOVEDIR) == 0) continue;
-    sys::chmod(directory.get(), name.c_str(), 0700);
-    empty_directory(below(path + '/', name));
-    sys::unlink(directory.get(), name.c_str(), AT_REMOVEDIR);
-  }
+  const std::vector<std::string> names = directory ? list_directory(path) : std::vector<std::string>{};
+  std::atomic<size_t> next{0};
+  const auto remove_some = [&] {
+    for (size_t index = 0; (index = next++) < names.size();) {
+      const std::string& name = names[index];
+      if (std::ranges::count(kLast, name) > 0 || sys::unlink(directory.get(), name.c_str()) != -EISDIR) continue;
+      if (sys::unlink(directory.get(), name.c_str(), AT_REMOVEDIR) == 0) continue;
+      sys::chmod(directory.get(), name.c_str(), 0700);
+      empty_directory(below(path + '/', name));
+      sys::unlink(directory.get(), name.c_str(), AT_REMOVEDIR);
+    }
+  };
+  // Most of the time goes to freeing pages, which the directory's lock does not cover.
+  std::vector<std::future<void>> helpers(std::min<size_t>(names.size() / 64, 3));
+  for (std::future<void>& helper : helpers) helper = std::async(remove_some);
+  remove_some();
+  helpers.clear();
   for (const std::string_view name : kLast) sys::unlink(directory.get(), name.data());
 }
 
