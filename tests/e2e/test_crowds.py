@@ -72,3 +72,10 @@ def test_library_that_cannot_be_staged_still_reaches_the_loader(rig):
     rig.sea(f"""for n in "" $(seq {FILES}); do cp $OUTSIDE/libf.so libf$n.so; done
                 LD_LIBRARY_PATH=$PWD $OUTSIDE/program""", DEFER + AS_IF_SLOW)
     assert len(os.listdir(rig.base)) == FILES + 1
+
+
+def test_files_that_were_linked_in_show_one_link_at_once(rig):
+    rig.make_slow()
+    rig.shell("mkdir a b c", cwd=rig.base)
+    rig.sea(f"for d in a b c; do seq {FILES} | split -l1 - $d/; done", DEFER)
+    assert [path.stat().st_nlink for path in rig.base.glob("*/*")] == [1] * 3 * FILES

@@ -139,9 +139,19 @@ def test_each_task_of_a_step_has_a_trace(rig, traced):
     ("--trace /dev/full", 74, "No space left"),
 ])
 def test_mistakes_are_named(rig, words, status, message):
-    assert message in rig.start_sea("touch ran", arguments=words.split()).wait(status).err
+    job = rig.start_sea("touch ran", arguments=words.split()).wait(status)
+    assert message in job.err and "wiped" not in job.err
     assert os.listdir(rig.base) == (["ran"] if status == 74 else [])
     wait_for(lambda: not rig.tier_litter())
+
+
+def test_trace_neither_overwrites_another_file_nor_is_overwritten_in_silence(rig):
+    script = rig.put("job.sh", "echo precious\n")
+    assert "not a trace" in rig.start_sea("true", arguments=["--trace", script]).wait(125).err
+    assert script.read_text() == "echo precious\n"
+    for _ in range(2):
+        rig.start_sea("true", arguments=["--trace", "t"]).wait()
+    assert "written over the trace" in rig.start_sea("echo result > t", arguments=["--trace", "t"]).wait(74).err
 
 
 def test_audit_names_what_went_around_the_view(rig, ebpf):

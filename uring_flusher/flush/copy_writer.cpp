@@ -57,7 +57,7 @@ Task<StepResult> CopyWriter::fill_at_once(Snapshot& snapshot, Fd& file, ApplyOpt
     if (!step.failed()) step = {excuse_unsupported_sync(sys::call(SYS_fsync, file.get())), "sync"};
     return (step = close_copy(std::move(file), size, step)).result;
   });
-  if (result >= 0) copier_.count(size);
+  if (result >= 0) copier_.count(snapshot.local.charged);  // as the progress line's total counts it
   co_return step.failed() ? step : StepResult{result, "write"};
 }
 

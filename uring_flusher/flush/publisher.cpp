@@ -242,7 +242,13 @@ Task<StepResult> Publisher::give_name(Snapshot& snapshot, Target& target, Relian
   }
   if (linked == 0) {
     pass.reset();
-    const long unlinked = co_await loop.unlink(copy);
+    const At name = target.directory.at(placed->name);
+    const long unlinked = co_await loop.call("remove", [&] {
+      const int result = sys::unlink(copy.dir, copy.path);
+      // A FUSE client would go on showing two links, and gzip for one refuses such a file.
+      if (struct stat status{}; result == 0) view::stat_afresh(name, status);
+      return result;
+    });
     if (unlinked < 0 && unlinked != -ENOENT) co_return StepResult{unlinked, "remove a temporary file beside"};
   } else {
     const StepResult way = co_await conflicts_.make_way(snapshot, target, *placed, reliance);

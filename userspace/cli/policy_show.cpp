@@ -23,7 +23,7 @@ int show_policy(const Words& command) {
   const std::optional<policy::Policy> learned = history_client->learned_policy();
   if (!learned) {
     std::cout << "# The history has no policy for this command, so a run has the defaults.\n"
-                 "# One `sea run` that succeeds will teach it one.\nversion = 1\n";
+                 "# A `sea run` that succeeds teaches it one, if the job leaves anything to learn.\nversion = 1\n";
   } else {
     std::vector<std::string> left_out;
     policy::compile(*learned, policy::variables_for(command, own_environment()), &left_out);

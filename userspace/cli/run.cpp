@@ -21,6 +21,7 @@
 #include "support/error.h"
 #include "support/log.h"
 #include "support/units.h"
+#include "trace/format/trace_file.h"
 #include "trace/in_run/run_tracer.h"
 
 namespace sea::cli {
@@ -199,6 +200,9 @@ std::optional<trace::SessionSettings> tracing_for(const RunPlaces& places, const
     throw Refusal{"--trace-backend needs a file for the trace; add --trace FILE"};
   if (places.trace.empty()) return {};
   check_trace_path(places.trace, "--trace");
+  if (trace::holds_other_than_trace(places.trace))
+    throw Refusal{"--trace " + shell_word(places.trace) +
+                  ": that file is not a trace, and would be overwritten; name another, or remove it"};
   return trace::SessionSettings{backend_named(places.trace_backend, "--trace-backend"), places.trace, bases, command,
                                 run::objection_to_trap().empty()};
 }

@@ -52,6 +52,11 @@ class Supervisor {
     static_cast<void>(chdir("/") == 0);
   }
 
+  // For a job that could not start. The mover would otherwise report that its files had been wiped.
+  void stop_mover() const {
+    if (mover_ > 0 && kill(mover_, SIGKILL) == 0) waitpid(mover_, nullptr, 0);
+  }
+
   int wait() {
     while (!exit_status_) {
       std::vector<pollfd> watched{{signals_.get(), POLLIN, 0}, {channel_.get(), POLLIN, 0}};
@@ -223,6 +228,7 @@ int supervise(const RunDescription& description, MoverSettings settings, const s
     if (description.has_leave_rule) adopt_left_files(table);
     supervisor.start(command, inheritance);
   } catch (const Refusal&) {
+    supervisor.stop_mover();
     remove_run(view::tier_directories(table));
     throw;
   }

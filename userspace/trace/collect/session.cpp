@@ -183,8 +183,8 @@ void mention_trace(const std::string& path, const std::string& backend, uint64_t
                    uint64_t bytes) {
   if (lost > 0)
     log::warn(counted(lost, "event") + " came too fast to be recorded, so the report's figures will be too low");
-  log::info("traced " + counted(events, "event") + " with " + backend + " (" + format_size(bytes) +
-            "); next: sea report " + shell_word(path));
+  log::info("traced " + counted(events, "event") + " with " + backend + " (" + format_size(bytes) + ")" +
+            (path == "/dev/null" ? "" : "; next: sea report " + shell_word(path)));
 }
 
 }  // namespace sea::trace

@@ -92,6 +92,15 @@ TraceWriter::TraceWriter(const std::string& path) : path_{path}, compressor_{ZST
   ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_checksumFlag, 1);
 }
 
+bool holds_other_than_trace(const std::string& path) {
+  struct stat status {};
+  if (sys::stat(AT_FDCWD, path.c_str(), status, 0) != 0 || !S_ISREG(status.st_mode)) return false;
+  const Fd file{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_CLOEXEC)};
+  std::string start(kMagic.size(), '\0');
+  start.resize(std::max(sys::call(SYS_read, file.get(), start.data(), start.size()), 0L));
+  return !kMagic.starts_with(start);
+}
+
 TraceWriter::~TraceWriter() {
   if (created_ && bytes_written_ == 0) sys::unlink(AT_FDCWD, path_.c_str());
 }

@@ -53,4 +53,7 @@ std::string read_trace(const std::string& path, Sink sink);
 // The same for an open file.
 std::string read_trace(int fd, const std::string& name, Sink sink);
 
+// Whether this is a regular file that is neither empty nor a trace.
+bool holds_other_than_trace(const std::string& path);
+
 }  // namespace sea::trace

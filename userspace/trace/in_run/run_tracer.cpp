@@ -3,9 +3,11 @@
 #include <poll.h>
 #include <sys/wait.h>
 
+#include <filesystem>
 #include "launch/exit_status.h"
 #include "support/log.h"
 #include "support/units.h"
+#include "trace/format/trace_file.h"
 #include "trace/in_run/messages.h"
 #include "trace/in_run/recorder_process.h"
 
@@ -50,7 +52,10 @@ class RunTracer final : public JobObserver {
       pollfd recorder{socket_.get(), POLLIN, 0};
       if (poll(&recorder, 1, static_cast<int>(std::min<Nanoseconds>(patience_ / kMillisecond, INT_MAX))) == 0)
         throw Refusal{"the trace was not written within " + format_duration(patience_) + ": a mount seems to be hung"};
-      mention(answer());
+      const Words totals = answer();
+      if (holds_other_than_trace(whole_path_))
+        throw Refusal{"the job or --stats has written over the trace; give it a file of its own"};
+      mention(totals);
       return status;
     } catch (const Refusal& refusal) {
       log::error(refusal.what() + (". The trace in " + printable(output_)) +
@@ -76,6 +81,7 @@ class RunTracer final : public JobObserver {
   }
 
   std::string output_;
+  std::string whole_path_ = std::filesystem::absolute(output_);  // the supervisor leaves its working directory
   Nanoseconds patience_;
   Fd socket_;
 };
