@@ -180,6 +180,13 @@ def test_mapping_that_keeps_missing_is_read_ahead(rig, ebpf):
     assert job.out == "1200\n12000\n" and ebpf.report()["served"][0]["page_misses"] >= 32
 
 
+def test_reading_ahead_does_not_keep_a_removed_directory_busy(rig, ebpf):
+    rig.make_slow(latency_us=500, mb_per_s=20)
+    rig.put("d/index", "x" * 16 * MIB)
+    ebpf.start(f"(cd d; {LOOK_UPS} 40); rm -r d; mkdir d; echo new > d/file").wait()
+    assert os.listdir(rig.backing / "d") == ["file"]
+
+
 def test_what_only_the_loader_opens_leads_the_read_ahead(rig, ebpf):
     need("cc")
     rig.make_slow()

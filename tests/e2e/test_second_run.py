@@ -189,3 +189,25 @@ def test_learned_policy_file_leaves_the_guesses_on_for_what_it_did_not_foresee(r
     job.resume().reach_pause()
     wait_for(lambda: rig.status()[0]["files_prefetched"] >= 13)
     assert job.resume().finish().stats["files_prefetched"] == 13
+
+
+def test_rules_are_dropped_when_the_job_has_nothing_left_to_do(rig):
+    rig.make_slow()
+    for n in range(30):
+        rig.put(f"in/{n}", "data")
+    job = script(rig, "[ -e done ] || cat in/* > done; sleep 0.3")
+    rig.sea(job)
+    assert any("prefetch" in rule for rule in rules(rig, *job))
+    rig.start_sea(job).wait()
+    assert not rules(rig, *job)
+
+
+def test_early_files_of_a_new_directory_still_go_with_it(rig):
+    rig.make_slow()
+    job, requests = script(rig, "mkdir out; seq 100 | split -l1 - out/; sleep 0.3"), []
+    for _ in range(2):
+        shutil.rmtree(rig.backing / "out", ignore_errors=True)
+        mount_afresh(rig)
+        rig.sea(job)
+        requests.append(rig.slow["requests"])
+    assert requests[1] <= 1.1 * requests[0]

@@ -23,7 +23,11 @@ FlushStatus FlushStatus::of(const view::Table& table, Ref<Local> local) {
     // tier.
     const bool is_direct = action == Action::direct || (table[entry.parent].is_watched() && !entry.is_watched());
     status.at_once |= is_direct;
-    status.is_early |= may_be_early && !entry.origin.is_created() && view::is_early(table, name);
+    // Small files cost fewer requests if they wait to go together with their new directory.
+    const bool awaits_directory =
+        table[local].charged < (1 << 20) &&
+        (table[local].kind == Kind::directory || view::is_new_directory(table, table[entry.parent]));
+    status.is_early |= may_be_early && !awaits_directory && !entry.origin.is_created() && view::is_early(table, name);
     status.evicts &= action == Action::move || is_direct;
     status.unflushed |= !entry.state.is_flushed();
     status.unflushed |=

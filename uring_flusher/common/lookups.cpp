@@ -50,6 +50,13 @@ Handle<Entry> first_name_of(view::Table& table, Handle<Local> local) {
 
 std::string path_of(view::Table& table, Handle<Local> local) { return path_of(table, first_name_of(table, local)); }
 
+bool is_still_base_file(view::Table& table, Handle<Entry> handle) {
+  return table.read([&] {
+    const Entry& entry = table[handle.ref];
+    return table.alive(handle) && entry.on_base == Kind::file && !entry.local && !entry.state.is_tombstone();
+  });
+}
+
 bool is_on_slow_base(view::Table& table, Handle<Entry> entry) {
   return table.read(
       [&] { return table.alive(entry) && table.settings().bases[view::base_of(table, entry.ref)].is_slow; });

@@ -26,6 +26,8 @@ std::string relative_path(const view::Table& table, Ref<Entry> entry);
 Handle<Entry> first_name_of(view::Table& table, Handle<Local> local);
 std::string path_of(view::Table& table, Handle<Entry> entry);
 std::string path_of(view::Table& table, Handle<Local> local);
+// Whether the name still stands for a file on the base. NFS cannot remove a directory while one that was in it is open.
+bool is_still_base_file(view::Table& table, Handle<Entry> entry);
 bool is_on_slow_base(view::Table& table, Handle<Entry> entry);
 // No failure if the step had none.
 Failure failure_at(view::Table& table, const StepResult& step, Handle<Entry> entry);

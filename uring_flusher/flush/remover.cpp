@@ -40,8 +40,9 @@ Task<Remover::Removal> Remover::remove_file(Handle<Entry> handle, const Placed& 
 }
 
 Task<Remover::Removal> Remover::remove_directory(At at) {
-  constexpr int kMostAttempts = 10;
-  Backoff backoff{2 * kMillisecond, 16 * kMillisecond};
+  // Long enough for a read of the mover's own, which may be what keeps a removed file open.
+  constexpr int kMostAttempts = 20;
+  Backoff backoff{2 * kMillisecond, 64 * kMillisecond};
   for (int attempt = 1;; ++attempt) {
     const long result = co_await context_.loop.unlink(at, AT_REMOVEDIR);
     if (result == -ENOTDIR) co_return Removal{Removal::not_the_jobs};

@@ -33,7 +33,8 @@ Task<> MappingReader::read(Handle<Entry> entry) {
   RangeSource source = co_await RangeSource::open(context_, entry);
   auto read_pieces = [&](size_t) -> Task<> {
     const auto buffer = std::make_unique_for_overwrite<char[]>(MissDensity::kPiece);
-    while (!file.pieces.empty() && !fetcher_.stopped() && sys::now() < file.missed_at + kLongestCalm) {
+    while (!file.pieces.empty() && !fetcher_.stopped() && sys::now() < file.missed_at + kLongestCalm &&
+           is_still_base_file(context_.table, entry)) {
       const int64_t offset = file.pieces.front();
       file.pieces.pop_front();
       if (offset < source.size)

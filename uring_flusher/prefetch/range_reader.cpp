@@ -74,7 +74,7 @@ Task<> RangeReader::read_ranges(Handle<Entry> entry, std::span<const RuleWord> r
   unopened_.emplace_back(entry, bytes);
   view::Savings& savings = table.header().report.savings;
   auto read_at = [&](size_t index) -> Task<> {
-    if (table.state().phase != view::Phase::caching) co_return {};
+    if (table.state().phase != view::Phase::caching || !is_still_base_file(table, entry)) co_return {};
     const auto buffer = std::make_unique_for_overwrite<char[]>(pieces[index].size);
     const long got =
         co_await context_.loop.read(file.get(), buffer.get(), pieces[index].size, pieces[index].offset, false);

@@ -90,8 +90,10 @@ void HistoryClient::remember(const run::RunReport& report, const run::Ending& en
                       job.label};
   const std::optional<std::string> problem = run_within(kWriteTimeout, [&] {
     IoError error = store_.add(record, has_damage_);
-    const std::string learned =
-        !error && ending.exit_status == 0 ? policy_from(usage, command_, report.bases, policy_) : "";
+    std::string learned = !error && ending.exit_status == 0 ? policy_from(usage, command_, report.bases, policy_) : "";
+    if (learned.empty() && !policy_.empty() && ending.exit_status == 0 && report.files_prefetched > 0 &&
+        report.prefetched_files_used == 0)
+      learned = "# The last good run used nothing that the rules before it fetched.\nversion = 1\nlearned = true\n";
     if (!learned.empty() && learned != policy_) error = store_.keep_policy(job.family, learned);
     const auto steps = [](const mover::Startup& startup) { return std::set(startup.begin(), startup.end()); };
     if (!error && ending.exit_status == 0) {

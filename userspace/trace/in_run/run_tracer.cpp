@@ -3,6 +3,8 @@
 #include <poll.h>
 #include <sys/wait.h>
 
+#include <sys/signalfd.h>
+#include <csignal>
 #include <filesystem>
 #include "launch/exit_status.h"
 #include "support/log.h"
@@ -49,9 +51,15 @@ class RunTracer final : public JobObserver {
 
   int finish(int status) override {
     try {
-      pollfd recorder{socket_.get(), POLLIN, 0};
-      if (poll(&recorder, 1, static_cast<int>(std::min<Nanoseconds>(patience_ / kMillisecond, INT_MAX))) == 0)
+      sigset_t interruptions;
+      sigemptyset(&interruptions);
+      for (const int signal : {SIGINT, SIGTERM}) sigaddset(&interruptions, signal);
+      const Fd signals{signalfd(-1, &interruptions, SFD_CLOEXEC)};
+      std::array<pollfd, 2> watched{{{socket_.get(), POLLIN, 0}, {signals.get(), POLLIN, 0}}};
+      if (poll(watched.data(), watched.size(),
+               static_cast<int>(std::min<Nanoseconds>(patience_ / kMillisecond, INT_MAX))) == 0)
         throw Refusal{"the trace was not written within " + format_duration(patience_) + ": a mount seems to be hung"};
+      if (watched[0].revents == 0) throw Refusal{"interrupted while the trace was being written"};
       const Words totals = answer();
       if (holds_other_than_trace(whole_path_))
         throw Refusal{"the job or --stats has written over the trace; give it a file of its own"};
