@@ -136,6 +136,9 @@ class Rig:
             "SECOND_GROUP": str(SECOND_GROUP),
             **{f"{name}_OPTIONS": f"log_path={self.reports}/{name}" for name in ("ASAN", "UBSAN", "TSAN")},
         }
+        # The view is built without sanitizers, so TSan sees its pooled buffers being filled, but not changing hands.
+        (self.root / "known-races").write_text("race:sea::view::stat_on_base\n")
+        self.env["TSAN_OPTIONS"] += f":suppressions={self.root}/known-races"
         self.under_ptrace = {"ASAN_OPTIONS": self.env["ASAN_OPTIONS"] + ":detect_leaks=0"}  # which needs ptrace too
 
     @staticmethod
