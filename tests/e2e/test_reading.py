@@ -43,7 +43,8 @@ def test_later_pass_costs_at_most_one_request_for_each_use(rig, engine):
     assert job.out == rig.shell(SHUFFLED + "1", cwd=rig.backing).out * 2
     assert job.stats["prefetched_files_used"] > 50
     requests, copies = costs[2]
-    assert copies == 0 and requests <= 200 + 40
+    # A sanitized mover is so slow that the job can overtake it, and then both ask.
+    assert copies == 0 and requests <= (400 if os.environ.get("SEA_TEST_SANITIZE") else 200) + 40
 
 
 def test_set_that_is_twice_the_room_keeps_a_fixed_part(rig):
