@@ -94,12 +94,13 @@ def test_fetching_keeps_within_its_budget_and_goes_on_as_the_job_reads(rig):
     for n in range(10, 40):
         rig.put(f"in/{n}", "x" * MIB)
     job = rig.start_sea("pause; cat in/1* | wc -c; pause", '[prefetch]\nbudget = "4500K"\n' + prefetch("in/*"),
-                        tiers=[f"{rig.ram}:12M"]).reach_pause()
+                        tiers=[f"{rig.ram}:24M"]).reach_pause()
     fetched(rig, 4)
     assert slow["bytes_read"] == 4 * MIB
     job.resume()
     wait_for(lambda: job.out and rig.status()[0]["files_prefetched"] - rig.status()[0]["prefetched_files_used"] == 4)
-    assert job.reach_pause().resume().wait().stats["tiers"][0]["peak_bytes"] <= 12 * MIB
+    # The ten that the job has read may stay too.
+    assert job.reach_pause().resume().wait().stats["tiers"][0]["peak_bytes"] <= 14 * MIB
 
 
 def test_copies_make_way_for_what_the_job_writes(rig):
