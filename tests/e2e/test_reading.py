@@ -43,8 +43,9 @@ def test_later_pass_costs_at_most_one_request_for_each_use(rig, engine):
     assert job.out == rig.shell(SHUFFLED + "1", cwd=rig.backing).out * 2
     assert job.stats["prefetched_files_used"] > 50
     requests, copies = costs[2]
-    # A sanitized mover is so slow that the job can overtake it, and then both ask.
-    assert copies == 0 and requests <= (400 if os.environ.get("SEA_TEST_SANITIZE") else 200) + 40
+    # Where the job overtakes the mover both ask, and a busy machine or a sanitizer makes that common. A lookup followed
+    # by a question would cost two requests for every file.
+    assert copies == 0 and requests <= 200 * (2.2 if os.environ.get("SEA_TEST_SANITIZE") else 1.7)
 
 
 def test_set_that_is_twice_the_room_keeps_a_fixed_part(rig):

@@ -58,6 +58,24 @@ def test_writing_in_a_software_tree_goes_straight_there(rig):
     assert job.resume().wait().out == "2\n" and job.stats["software_trees"]
 
 
+@pytest.mark.parametrize("inside", [True, False])
+def test_status_of_a_listed_directory_is_its_own_and_follows_the_job(rig, inside):
+    rig.make_slow()
+    rig.put("env/old.py", "value = 1\n")
+    program = """import os
+env = os.environ["PYTHONPATH"]
+import old
+os.listdir(env)
+before = os.stat(env)
+print(before.st_blksize, before.st_blocks, before.st_mtime_ns)
+os.mkdir(env + "/new")
+assert os.stat(env).st_mtime_ns > before.st_mtime_ns and os.stat(env).st_nlink == before.st_nlink + 1"""
+    plain = (rig.base / "env").stat()
+    job = rig.start_sea(["python3", "-B", "-c", program], cwd=rig.base if inside else rig.outside,
+                        env={"PYTHONPATH": f"{rig.base}/env"}).wait()
+    assert job.out == f"{plain.st_blksize} {plain.st_blocks} {plain.st_mtime_ns}\n"
+
+
 def test_killed_run_with_a_software_tree_is_recovered(rig):
     rig.make_slow()
     put_package(rig, compiled=False)

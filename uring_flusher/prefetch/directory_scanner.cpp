@@ -59,6 +59,25 @@ Task<std::vector<DirectoryScanner::Name>> DirectoryScanner::list(Handle<Entry> d
   co_return names;
 }
 
+Task<> DirectoryScanner::examine(Handle<Entry> directory) {
+  view::Table& table = context_.table;
+  const Nanoseconds started = sys::now();
+  const bool is_unknown = table.read([&] {
+    return !view::is_new_directory(table, table[directory.ref]) &&
+           view::directory_of(table, directory.ref).examined_at == 0;
+  });
+  if (!is_unknown) co_return {};
+  const std::string path = path_of(table, directory);
+  const auto seen = std::make_unique<view::Examination>();
+  const long error = co_await context_.loop.call("examine", [&] {
+    if (const int failure = sys::stat(AT_FDCWD, path.c_str(), seen->status)) return failure;
+    seen->read_permissions({AT_FDCWD, path.c_str()}, path.c_str());
+    return S_ISDIR(seen->status.st_mode) ? 0 : -ENOTDIR;
+  });
+  view::record_examination(table, directory, *seen, static_cast<int>(error), started);
+  co_return {};
+}
+
 Task<DirectoryScanner::Name> DirectoryScanner::follow(Handle<Entry> directory, std::string path) {
   view::Table& table = context_.table;
   const view::Settings& settings = table.settings();

@@ -17,6 +17,8 @@ class DirectoryScanner {
 
   // What both the base and the job have in a directory, by name. Empty if it has more than `most_names`.
   Task<std::vector<Name>> list(Handle<Entry> directory, size_t most_names);
+  // Learns a directory's own status and permissions, unless they are known.
+  Task<> examine(Handle<Entry> directory);
   // Where a path below a directory leads on the base, through any symbolic links. Null if that is outside the bases.
   Task<Name> follow(Handle<Entry> directory, std::string path);
 

@@ -47,6 +47,17 @@ class FetchQueue {
     return taken;
   }
 
+  // Takes out the requests of the history's rules, in order.
+  std::vector<FetchRequest> take_remembered() {
+    std::vector<FetchRequest> taken;
+    for (Line& line : lines_) {
+      std::ranges::copy_if(line.requests, std::back_inserter(taken), &FetchRequest::is_remembered);
+      size_ -= std::erase_if(line.requests, [](const FetchRequest& each) { return each.is_remembered; });
+    }
+    lines_.remove_if([](const Line& line) { return line.requests.empty(); });
+    return taken;
+  }
+
   void end(uint32_t directory) {
     if (--under_way_[directory] == 0) under_way_.erase(directory);
   }

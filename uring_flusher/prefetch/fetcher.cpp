@@ -83,7 +83,7 @@ bool Fetcher::was_foreseen(Handle<Entry> entry) {
 }
 
 void Fetcher::add_released() {
-  for (const FetchRequest& request : remembered_.release(queue_.size(), sys::now())) add(request);
+  for (const FetchRequest& request : remembered_.release(queue_, sys::now())) add(request);
 }
 
 void Fetcher::exempt(const FetchRequest& request) {

@@ -5,8 +5,9 @@ namespace {
 
 constexpr size_t kMissesAllowed = 3;  // the script itself, and a settings file or two
 constexpr size_t kFewestAhead = 4;
-// What is queued cannot be held back any more. This is enough to spread the fetches over directories.
+// Enough to spread the fetches over directories: of a job that reads in order, and of one about which nothing is known.
 constexpr size_t kShortQueue = 192;
+constexpr size_t kLongQueue = 4096;
 // The job's pace is measured over this long, and unknown for the first part of it.
 constexpr Nanoseconds kPaceWindow = kSecond / 4;
 constexpr Nanoseconds kPaceUnknownFor = kPaceWindow / 4;
@@ -19,21 +20,39 @@ void RememberedFetches::forget_old_hits(Nanoseconds now) {
   while (!recent_hits_.empty() && recent_hits_.front() < now - kPaceWindow) recent_hits_.pop_front();
 }
 
+bool RememberedFetches::is_pace_unknown(Nanoseconds now) const {
+  return hits_ == 0 || now < first_hit_ + kPaceUnknownFor;
+}
+
 bool RememberedFetches::has_room(Nanoseconds now) {
   if (misses_in_a_row_ > kMissesAllowed && misses_ > hits_) return false;
-  if (hits_ == 0 || now < first_hit_ + kPaceUnknownFor) return true;
+  if (is_pace_unknown(now)) return true;
   forget_old_hits(now);
   return unopened_.size() <
          kFewestAhead + recent_hits_.size() * (kSecond / kPaceWindow) + overtaken_ * kAheadForEachOvertaking;
 }
 
-std::vector<FetchRequest> RememberedFetches::release(size_t queued, Nanoseconds now) {
+void RememberedFetches::take_back(FetchQueue& queue) {
+  const std::vector<FetchRequest> requests = queue.take_remembered();
+  released_ -= requests.size();
+  held_.insert(held_.begin(), requests.begin(), requests.end());
+  for (const FetchRequest& request : requests) {
+    unopened_.erase(request.entry.serial);
+    fetched_.erase(request.entry.serial);
+  }
+}
+
+std::vector<FetchRequest> RememberedFetches::release(FetchQueue& queue, Nanoseconds now) {
+  const bool may_queue_many = is_pace_unknown(now) && has_room(now);
+  has_queued_many_ |= may_queue_many;
+  if (!has_room(now) && std::exchange(has_queued_many_, false)) take_back(queue);
   std::vector<FetchRequest> released;
-  const size_t longest_queue = kShortQueue + overtaken_ * kAheadForEachOvertaking;
+  const size_t queued = queue.size();
+  const size_t longest_queue = may_queue_many ? kLongQueue : kShortQueue + overtaken_ * kAheadForEachOvertaking;
   for (; !held_.empty() && queued + released.size() < longest_queue && has_room(now); held_.pop_front()) {
     released.push_back(held_.front());
     unopened_.insert(held_.front().entry.serial);
-    fetched_.insert(held_.front().entry.serial);
+    fetched_[held_.front().entry.serial] = ++released_;
   }
   return released;
 }
@@ -45,7 +64,9 @@ void RememberedFetches::note_input(Handle<Entry> entry, bool matches_a_rule, Nan
   forget_old_hits(now);
   recent_hits_.push_back(now);
   unopened_.erase(entry.serial);
-  overtaken_ += held_.empty() || fetched_.contains(entry.serial) ? 0 : 1;
+  const auto place = fetched_.find(entry.serial);
+  if (place == fetched_.end()) return static_cast<void>(overtaken_ += held_.empty() ? 0 : 1);
+  overtaken_ += place->second > std::exchange(last_place_, place->second) + kShortQueue ? 1 : 0;
 }
 
 }  // namespace sea::mover

@@ -15,8 +15,8 @@ namespace sea::mover {
 class RememberedFetches {
  public:
   void add(const FetchRequest& request) { held_.push_back(request); }
-  // The requests that may go now, in order. `queued` is how many the fetcher has yet to begin.
-  std::vector<FetchRequest> release(size_t queued, Nanoseconds now);
+  // The requests that may go now, in order. It may first take back some from the fetcher's queue.
+  std::vector<FetchRequest> release(FetchQueue& queue, Nanoseconds now);
   [[nodiscard]] size_t waiting() const { return held_.size(); }
 
   // For each input that the job opens.
@@ -28,17 +28,22 @@ class RememberedFetches {
 
  private:
   void forget_old_hits(Nanoseconds now);
+  [[nodiscard]] bool is_pace_unknown(Nanoseconds now) const;
   bool has_room(Nanoseconds now);
+  void take_back(FetchQueue& queue);
 
   size_t hits_ = 0;
   size_t misses_ = 0;
   size_t misses_in_a_row_ = 0;
-  size_t overtaken_ = 0;  // times that the job came to a file before its fetch
+  size_t overtaken_ = 0;  // times that the job came to a file before its fetch, or leapt far ahead
+  size_t released_ = 0;
+  size_t last_place_ = 0;
+  bool has_queued_many_ = false;
   Nanoseconds first_hit_ = 0;
   std::deque<Nanoseconds> recent_hits_;
   std::deque<FetchRequest> held_;
   std::unordered_set<uint32_t> unopened_;
-  std::unordered_set<uint32_t> fetched_;
+  std::unordered_map<uint32_t, size_t> fetched_;  // with their places in the order
 };
 
 }  // namespace sea::mover

@@ -22,7 +22,7 @@ void StartupReplay::note_read(Handle<Entry> entry) {
   if (seen_.size() >= kMostStartupSteps) return;
   for (Handle<Entry> at = entry; (at = read_entry(table, at).value_or(Placed{}).parent);) {
     const bool was_listed = table.read([&] {
-      return view::directory_of(table, at.ref).job_listed ||
+      return view::directory_of(table, at.ref).listed_at != 0 ||
              table[table[at.ref].name] == ImportFollower::kCompiledDirectory;
     });
     if (was_listed) note({StartupStep::directory, path_of(table, at)});
@@ -75,7 +75,10 @@ Task<Handle<Entry>> StartupReplay::find(std::string path) {
   if (directories_.contains(path)) co_return directories_[path];
   if (!is_root) entry = co_await find_in(entry, std::string{last_component(path)});
   if (!table.read([&] { return view::is_live_directory(table, entry); })) entry = {};
-  if (entry && to_list_.contains(path)) co_await scanner_.list(entry, kMostStartupSteps);
+  if (entry && to_list_.contains(path)) {
+    if (last_component(path) != ImportFollower::kCompiledDirectory) co_await scanner_.examine(entry);
+    co_await scanner_.list(entry, kMostStartupSteps);
+  }
   co_return directories_[path] = entry;
 }
 

@@ -305,7 +305,7 @@ void touch_directory(Transaction& tx, Ref<Entry> directory, int subdirectories) 
   // When writing through, the base's own times are the right ones.
   if (!directory_of(tx.table(), directory).times.are_own() &&
       (tx.table().state().writes_through() || is_only_read(tx.table(), directory, {})))
-    return;
+    return edit_directory(tx, directory).times.change_on_base();
   freeze_times(tx, directory);
   Directory& touched = edit_directory(tx, directory);
   // Never the same twice, since Python's importer takes an equal time to mean equal contents.

@@ -165,6 +165,8 @@ struct Directory {
   Bytes default_acl;
   uint64_t device;
   int64_t size;
+  uint32_t block_size;
+  uint32_t blocks;
   Nanoseconds examined_at;  // when the fields above were read, or 0
   Nanoseconds examined_ctime;
   Nanoseconds listed_at;

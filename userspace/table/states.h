@@ -349,16 +349,19 @@ class TierAccess {
 // Whose times and link count the job sees for a directory. Its own hide the mover's work in it.
 class DirectoryTimes {
  public:
-  [[nodiscard]] bool are_own() const { return state_ != base; }
+  [[nodiscard]] bool are_own() const { return state_ == own || are_dirty(); }
+  // Nothing in the run has changed them, so a recent look at the base can answer for them.
+  [[nodiscard]] bool are_untouched() const { return state_ == untouched; }
   [[nodiscard]] bool are_dirty() const { return state_ == own_dirty; }
 
   void change() { state_ = own_dirty; }
+  void change_on_base() { expect(!are_own(), "leave a directory's times to the base"), state_ = base; }
   void flush() { expect(are_own(), "flush a directory's own times"), state_ = own; }
   void give_up() { expect(state_ == own, "give up flushed times"), state_ = base; }
 
  private:
-  enum State : uint8_t { base, own, own_dirty };
-  State state_ = base;
+  enum State : uint8_t { untouched, base, own, own_dirty };
+  State state_ = untouched;
 };
 
 // Whether the base's directory has owner permissions beyond those that the job sees, for the mover's sake.

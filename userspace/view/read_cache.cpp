@@ -133,14 +133,21 @@ RequestType request_before(Change change) {
   return change == Change::metadata ? RequestType::drop_for_metadata : RequestType::drop_cache_file;
 }
 
-std::optional<struct stat> stable_directory_status(Location& at) {
+// FUSE forgets a directory's attributes whenever it is listed, and Python asks for them before each import.
+std::optional<struct stat> directory_status(Location& at) {
   Table& table = at.table;
-  if (!table.read([&] { return is_stable(table, at.node.entry.ref); }) || examine(table, at.node.entry, at.fresh) != 0)
+  const Settings& settings = table.settings();
+  const bool is_at_rest = table.read([&] { return is_stable(table, at.node.entry.ref); });
+  if (is_at_rest ? examine(table, at.node.entry, at.fresh) != 0 : settings.has_direct_rule || settings.spans_nodes)
     return {};
+  // Whoever has just got a lock may be about to look for what its last holder left.
+  const Nanoseconds since = std::max(at.fresh.since, table.header().last_lock_at.load());
   return table.read([&]() -> std::optional<struct stat> {
     const Entry& entry = table[at.node.entry.ref];
     const Directory& directory = table[entry.directory];
-    if (!table.alive(at.node.entry) || directory.times.are_own() || entry.is_watched()) return {};
+    if (!table.alive(at.node.entry) || !directory.times.are_untouched() || entry.is_watched() ||
+        (!is_at_rest && directory.examined_at < since))
+      return {};
     struct stat status {};
     status.st_dev = directory.device;
     status.st_ino = entry.version.inode;
@@ -149,8 +156,8 @@ std::optional<struct stat> stable_directory_status(Location& at) {
     status.st_uid = directory.owner;
     status.st_gid = directory.group;
     status.st_size = directory.size;
-    status.st_blksize = kDirectorySize;
-    status.st_blocks = (directory.size + 511) / 512;
+    status.st_blksize = directory.block_size;
+    status.st_blocks = directory.blocks;
     status.st_atim = to_timespec(directory.atime);
     status.st_mtim = to_timespec(directory.mtime);
     status.st_ctim = to_timespec(directory.ctime);
@@ -177,7 +184,7 @@ void show_original(Table& table, struct stat& status) {
 std::optional<struct stat> known_status(Location& at) {
   Table& table = at.table;
   if (at.node.local || at.fresh.since == at.fresh.call_start) return {};
-  if (at.node.kind == Kind::directory) return stable_directory_status(at);
+  if (at.node.kind == Kind::directory) return directory_status(at);
   if (!table[at.node.entry.ref].status || at.trailing_slash) return {};
   return table.read([&]() -> std::optional<struct stat> {
     const Entry& entry = table[at.node.entry.ref];

@@ -448,14 +448,6 @@ int stat_with_one_request(At path, struct stat& status) {
   return times_slept() != slept ? error : stat_afresh(path, status);
 }
 
-struct Examination {
-  struct stat status;
-  bool permissions_read;
-  int write_error;
-  bool searchable;
-  DefaultAcl acl;
-};
-
 // The base will refuse what it must, so the permissions matter only to the order of the errors.
 bool seems_as_writable(const Directory& known, const struct stat& status) {
   return known.examined_at > 1 && known.write_error == 0 && known.mode == status.st_mode &&
@@ -471,11 +463,9 @@ int examine_base(Table& table, Handle<Entry> directory, Nanoseconds known_ctime,
       is_light ? !table.read([&] { return seems_as_writable(directory_of(table, directory.ref), out.status); })
                : to_nanoseconds(out.status.st_ctim) != known_ctime;
   if (!out.permissions_read) return 0;
-  out.write_error = -sys::status(SYS_faccessat, path.at().dir, path.at().path, W_OK | X_OK);
+  out.read_permissions(path.at(), path.whole());
   // The rest of the job shares this answer. The kernel looks at a bind only once the permissions allow the write.
   if (out.write_error == EROFS && is_read_only_in_container(table, path.whole())) out.write_error = 0;
-  out.searchable = out.write_error == 0 || sys::call(SYS_faccessat, path.at().dir, path.at().path, X_OK) != -EACCES;
-  out.acl.read(path.whole());
   return 0;
 }
 
@@ -603,23 +593,36 @@ Result examine(Table& table, Handle<Entry> directory, Freshness fresh) {
     const Nanoseconds started = sys::now();
     Examination seen;
     const int error = examine_base(table, directory, known_ctime, fresh.is_light, seen);
-    Transaction tx{table};
-    if (!is_live_directory(table, directory)) return -ENOENT;
-    if (!has_stayed_put(table, directory.ref, started)) continue;
-    if (error != 0) return error;
-    if (!tx.admit()) return kTableFull;
-    const Directory before = directory_of(table, directory.ref);
-    if (before.examined_at > started) return 0;
-    record_status(tx, directory.ref, seen.status);
-    Directory& known = edit_directory(tx, directory.ref);
-    known.examined_at = started;
-    known.examined_ctime = to_nanoseconds(seen.status.st_ctim);
-    if (seen.permissions_read) seen.acl.record(tx, directory.ref);
-    if (known.base_mode.is_widened()) return 0;
-    known.write_error = seen.permissions_read ? static_cast<uint8_t>(seen.write_error) : before.write_error;
-    known.searchable = seen.permissions_read ? seen.searchable : before.searchable;
-    return 0;
+    if (const Result result = record_examination(table, directory, seen, error, started); result != kRetry)
+      return result;
   }
+}
+
+void Examination::read_permissions(At path, const char* whole_path) {
+  permissions_read = true;
+  write_error = -sys::status(SYS_faccessat, path.dir, path.path, W_OK | X_OK);
+  searchable = write_error == 0 || sys::call(SYS_faccessat, path.dir, path.path, X_OK) != -EACCES;
+  acl.read(whole_path);
+}
+
+Result record_examination(Table& table, Handle<Entry> directory, const Examination& seen, int error,
+                          Nanoseconds started) {
+  Transaction tx{table};
+  if (!is_live_directory(table, directory)) return -ENOENT;
+  if (!has_stayed_put(table, directory.ref, started)) return kRetry;
+  if (error != 0) return error;
+  if (!tx.admit()) return kTableFull;
+  const Directory before = directory_of(table, directory.ref);
+  if (before.examined_at > started) return 0;
+  record_status(tx, directory.ref, seen.status);
+  Directory& known = edit_directory(tx, directory.ref);
+  known.examined_at = started;
+  known.examined_ctime = to_nanoseconds(seen.status.st_ctim);
+  if (seen.permissions_read) seen.acl.record(tx, directory.ref);
+  if (known.base_mode.is_widened()) return 0;
+  known.write_error = seen.permissions_read ? static_cast<uint8_t>(seen.write_error) : before.write_error;
+  known.searchable = seen.permissions_read ? seen.searchable : before.searchable;
+  return 0;
 }
 
 Result check_writable(Table& table, Handle<Entry> directory, Freshness fresh) {
@@ -682,6 +685,8 @@ void record_status(Transaction& tx, Ref<Entry> ref, const struct stat& status) {
   if (directory.times.are_own()) return;
   directory.links = static_cast<uint32_t>(status.st_nlink);
   directory.size = status.st_size;
+  directory.block_size = static_cast<uint32_t>(status.st_blksize);
+  directory.blocks = static_cast<uint32_t>(status.st_blocks);
   directory.atime = to_nanoseconds(status.st_atim);
   directory.mtime = to_nanoseconds(status.st_mtim);
   directory.ctime = to_nanoseconds(status.st_ctim);

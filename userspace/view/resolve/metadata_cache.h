@@ -75,6 +75,18 @@ struct Listing {
   Nanoseconds started;
   uint32_t serial;  // a new one, taken before the listing began
 };
+struct Examination {
+  struct stat status;
+  bool permissions_read;
+  int write_error;
+  bool searchable;
+  DefaultAcl acl;
+
+  void read_permissions(At path, const char* whole_path);
+};
+// `error` is what stat gave for the status.
+Result record_examination(Table& table, Handle<Entry> directory, const Examination& seen, int error,
+                          Nanoseconds started);
 // `records` is all that getdents64 gave.
 Result record_listing(Table& table, const Listing& listing, std::string_view records);
 Handle<Entry> record_observation(Table& table, Handle<Entry> directory, std::string_view name,
