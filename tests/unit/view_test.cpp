@@ -86,11 +86,13 @@ TEST_CASE("a local file keeps its identity when the base is found to have given 
   const view::Identity real = view::Identity::of(status);
   {
     view::Transaction tx{run.table};
+    view::edit_mapping(tx, real);
     view::remove_mapping(tx, real);
   }
 
   CHECK(view::find_local(run.table, real));
   run.unlink("new");
+  CHECK_FALSE(view::find_local(run.table, real));
   CHECK_FALSE(view::find_mapping(run.table, real));
 }
 

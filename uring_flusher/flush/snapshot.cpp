@@ -68,6 +68,9 @@ void Snapshot::show_as_local(Transaction& tx, const struct stat& copy, uint64_t 
   mapping.entry = {};
   mapping.unlinked = false;
   mapping.shown_inode = shown_inode;
+  // If it has changed, it may have a new name that is yet to get a copy.
+  if (tx.table().alive(handle) && tx[handle.ref].content.changes() == local.content.changes())
+    view::expect_mapping(tx, handle.ref, false);
   // The rename has changed its ctime again. Asking to what would cost a round trip, but it is no later than this.
   const Nanoseconds latest_ctime =
       to_nanoseconds(copy.st_ctim) + (tx.now() - taken_at) + kClockTick + view::time_step(tx.table(), copy.st_dev);
@@ -90,7 +93,7 @@ void Snapshot::record_name(Transaction& tx, const Target& target) const {
   view::count_link(tx, ref, true);
   if (tx[ref].on_base != Kind::none) forget_replaced_inode(tx, {copy.st_dev, tx[ref].version.inode}, local.shown.inode);
   view::record_status(tx, ref, copy);
-  show_as_local(tx, copy, target.own_copy ? copy.st_ino : local.shown.inode);
+  show_as_local(tx, copy, target.own_copy ? copy.st_ino : uint64_t{local.shown.inode});
   Entry& entry = tx.edit(ref);
   if (table.alive(handle) && entry.local == handle.ref) entry.state.flush();
   if (targets.size() > 1) ++entry.link_turn;

@@ -369,11 +369,10 @@ bool Fetcher::commit(Fetch& fetch) {
   entry.version = version;
   entry.checked_at = std::max(entry.checked_at, fetch.started);
   Local& cached = tx.edit(fetch.cache_file.ref);
-  cached.real = view::Identity::of(local);
   cached.shown = {status.st_dev, view::shown_inode(table, view::Identity::of(status))};
   cached.relinked_at = to_nanoseconds(status.st_ctim);
   cached.source.end_fill(fetch.source.is_doubtful());
-  view::edit_mapping(tx, cached.real).local = fetch.cache_file.ref;
+  view::map_local(tx, fetch.cache_file.ref, view::Identity::of(local));
   view::remember_status(tx, ref, status);
   view::index_copy(tx, fetch.cache_file.ref);
   view::Report& report = table.header().report;

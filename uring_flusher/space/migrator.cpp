@@ -25,7 +25,6 @@ bool may_open_again(int fd) {
 // Leaves what a later mover needs to serve the holders of the old copy.
 void record_move(Transaction& tx, view::Identity old, Handle<Entry> name, view::Identity shown) {
   view::InodeMapping& stale = view::edit_mapping(tx, old);
-  stale.local = {};
   stale.move = view::Move::done;
   stale.entry = name;
   stale.shown_inode = shown.inode;
@@ -155,7 +154,7 @@ Task<Failure> Migrator::move_one(Attempt& attempt, std::optional<uint8_t> tier, 
   if (error) co_return error;
   // Nothing has been awaited since the table changed, so no holder can have asked yet.
   if (Transaction tx{context_.table}; view::find_mapping(tx.table(), subject.real))
-    view::edit_mapping(tx, subject.real).sole_holder = attempt.sole_holder;
+    view::edit_mapping(tx, subject.real).sole_holder = attempt.sole_holder & 0x7fffff;
   log::debug("moved " + printable(moved->path) + " while it was open");
   if (free_room) {
     const Fd writable{static_cast<int>(reopen(source, O_WRONLY))};
@@ -244,9 +243,10 @@ Task<Failure> Migrator::to_tier(Handle<Local> local, int source, uint8_t tier, F
   tx.edit_state().footprint -= record.charged;
   tx.edit_state().used[record.tier] -= std::exchange(record.charged, 0);
   record.tier = tier;
-  record.real = view::Identity::of(status);
+  record.has_changed_tier = true;
   record.access.end_move();
-  view::edit_mapping(tx, record.real).local = local.ref;
+  view::unmap_local(tx, local.ref);
+  view::map_local(tx, local.ref, view::Identity::of(status));
   const Nanoseconds mtime = to_nanoseconds(status.st_mtim);
   view::show_times(tx, record.real, {mtime, mtime, to_nanoseconds(status.st_ctim), to_nanoseconds(shown.st_ctim)});
   view::charge(tx, local.ref, status);

@@ -19,6 +19,8 @@ void discard_file(Transaction& tx, Ref<Local> ref, const Entry& last_name) {
   const Local local = tx[ref];
   tx.edit_state().used[local.tier] -= local.charged;
   remove_mapping(tx, local.real);
+  unmap_local(tx, ref);
+  expect_mapping(tx, ref, false);
   record_orphan(tx, local.real, local.shown, tx.table().handle(last_name.parent), tx[last_name.name]);
   unlink_later(tx, {tx.table().handle(ref), local.tier, local.kind, local.source.is_patching()});
   if (local.update) tx.release(local.update);
@@ -139,6 +141,7 @@ void attach_local(Transaction& tx, Ref<Entry> ref, Ref<Local> local_ref) {
   entry.next_name = std::exchange(local.first_name, ref);
   if (entry.next_name) tx.edit(entry.next_name).previous_name = ref;
   if (++local.links > 1) note_renamed(tx, ref);
+  expect_mapping(tx, local_ref, true);
   mark_dirty(tx, local_ref, Change::data);
   local.source.take_over();
   local.writes.start_over();
@@ -156,6 +159,7 @@ void attach_update(Transaction& tx, Ref<Entry> ref, Ref<Local> local_ref) {
   local.first_name = ref;
   local.links = 1;
   local.flushes.arrive();
+  expect_mapping(tx, local_ref, true);
   mark_dirty(tx, local_ref, Change::data);
 }
 

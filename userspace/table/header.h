@@ -15,7 +15,7 @@ namespace sea::view {
 
 inline constexpr uint64_t kMagic = 0x0a6e7572'20616573;  // "sea run\n"
 // Only so that programs of different builds never share a table. Nothing reads an older one.
-inline constexpr uint32_t kLayoutVersion = 7;
+inline constexpr uint32_t kLayoutVersion = 8;
 
 inline constexpr size_t kMaxBases = 32;
 inline constexpr size_t kMaxRoots = kMaxBases + 64;  // with the software trees: see areas.h
@@ -69,6 +69,7 @@ struct Settings {
   uint32_t user;
   uint32_t bucket_mask;
   uint32_t name_buckets;  // the cell where each array starts
+  uint32_t local_buckets;
   uint32_t inode_buckets;
   uint32_t base_count;
   uint32_t root_count;  // the software trees come after the bases, and the mover may add to them
@@ -130,6 +131,7 @@ struct State {
   uint32_t orphans_ever;
   uint32_t entries;
   uint32_t locals;
+  uint32_t locals_awaiting_mappings;
   uint32_t events_written;
   uint32_t events_read;
   uint32_t renames;                  // see Header::renamed

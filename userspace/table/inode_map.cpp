@@ -20,6 +20,44 @@ bool has_name(const Table& table, Ref<Local> ref) {
 
 uint64_t identity_hash(Identity real) { return ((real.inode + real.device * 0x10001) * 0x9e3779b97f4a7c15) >> 32; }
 
+void note_device(Header& header, uint64_t device) {
+  for (auto& known : header.mapped_devices) {
+    if (known == 0) known = device + 1;
+    if (known == device + 1) return;
+  }
+}
+
+// The latest in one of the inode map's two arrays with this identity.
+template <class Record>
+Ref<Record> find_in(const Table& table, uint32_t buckets, Identity real) {
+  Ref<Record> at{table.bucket(buckets, identity_hash(real))};
+  for (int step = 0; at && step < kLongestChain; ++step, at = table[at].next_in_bucket) {
+    if (table[at].real == real) return at;
+  }
+  return {};
+}
+
+template <class Record>
+Record& chain(Transaction& tx, uint32_t buckets, Ref<Record> ref, Identity real) {
+  note_device(tx.table().header(), real.device);
+  Record& record = tx.edit(ref);
+  record.real = real;
+  record.next_in_bucket = {std::exchange(tx.edit_bucket(buckets, identity_hash(real)), ref.cell)};
+  return record;
+}
+
+template <class Record>
+void unchain(Transaction& tx, uint32_t buckets, Ref<Record> ref) {
+  const uint64_t hash = identity_hash(tx[ref].real);
+  Ref<Record> at{tx.table().bucket(buckets, hash)};
+  if (at == ref) {
+    tx.edit_bucket(buckets, hash) = tx[ref].next_in_bucket.cell;
+    return;
+  }
+  while (at && tx[at].next_in_bucket != ref) at = tx[at].next_in_bucket;
+  if (at) tx.edit(at).next_in_bucket = tx[ref].next_in_bucket;
+}
+
 Ref<OrphanInode>& orphan_bucket(const Table& table, Identity real) {
   auto& buckets = table.header().orphan_buckets;
   return buckets[identity_hash(real) % buckets.size()];
@@ -83,16 +121,18 @@ void present_local(const Table& table, const Local& local, struct stat& status) 
 
 std::optional<struct stat> presented(const Table& table, struct stat status) {
   const Identity real = Identity::of(status);
-  const Ref<InodeMapping> ref = find_mapping(table, real);
+  const Ref<Local> local = local_at(table, real);
+  const Ref<InodeMapping> ref =
+      !local || table[local].has_changed_tier ? find_mapping(table, real) : Ref<InodeMapping>{};
   const InodeMapping& mapping = table[ref];
   if (mapping.times) present_times(table[mapping.times], status);
-  if (!ref || (!mapping.local && mapping.move != Move::none)) {
+  if (local) {
+    present_local(table, table[local], status);
+  } else if (!ref || mapping.move != Move::none) {
     if (status.st_nlink != 0) return {};
     const OrphanInode& orphan = orphan_for(table, real);
     if (orphan.real != real) return {};
     show(status, orphan.shown);
-  } else if (mapping.local) {
-    present_local(table, table[mapping.local], status);
   } else {
     status.st_ino = mapping.shown_inode;
     if (mapping.unlinked && status.st_nlink > 0) --status.st_nlink;
@@ -101,13 +141,6 @@ std::optional<struct stat> presented(const Table& table, struct stat status) {
   }
   round_times(time_step(table, status.st_dev), status);
   return status;
-}
-
-void note_device(Header& header, uint64_t device) {
-  for (auto& known : header.mapped_devices) {
-    if (known == 0) known = device + 1;
-    if (known == device + 1) return;
-  }
 }
 
 }  // namespace
@@ -137,44 +170,47 @@ uint64_t invent_inode(const Table& table, uint32_t serial) {
 }
 
 Ref<InodeMapping> find_mapping(const Table& table, Identity real) {
-  Ref<InodeMapping> at{table.bucket(table.settings().inode_buckets, identity_hash(real))};
-  for (int step = 0; at && step < kLongestChain; ++step, at = table[at].next_in_bucket) {
-    if (table[at].real == real) return at;
-  }
-  return {};
+  return find_in<InodeMapping>(table, table.settings().inode_buckets, real);
+}
+
+Ref<Local> local_at(const Table& table, Identity real) {
+  return find_in<Local>(table, table.settings().local_buckets, real);
 }
 
 Handle<Local> find_local(Table& table, Identity real) {
   if (!may_have_mapping(table, real.device)) return {};
-  return table.read([&] { return table.handle(table[find_mapping(table, real)].local); });
+  return table.read([&] { return table.handle(local_at(table, real)); });
+}
+
+void map_local(Transaction& tx, Ref<Local> local, Identity real) {
+  chain(tx, tx.table().settings().local_buckets, local, real);
+}
+
+void unmap_local(Transaction& tx, Ref<Local> local) { unchain(tx, tx.table().settings().local_buckets, local); }
+
+void expect_mapping(Transaction& tx, Ref<Local> local, bool is_expected) {
+  if (tx[local].awaits_mapping == is_expected) return;
+  tx.edit(local).awaits_mapping = is_expected;
+  uint32_t& count = tx.edit_state().locals_awaiting_mappings;
+  is_expected ? ++count : --count;
 }
 
 InodeMapping& edit_mapping(Transaction& tx, Identity real) {
   if (const Ref<InodeMapping> found = find_mapping(tx.table(), real)) return tx.edit(found);
-  note_device(tx.table().header(), real.device);
-  const Ref<InodeMapping> ref = tx.allocate<InodeMapping>();
-  InodeMapping& mapping = tx.edit(ref);
-  mapping.real = real;
+  InodeMapping& mapping = chain(tx, tx.table().settings().inode_buckets, tx.allocate<InodeMapping>(), real);
   mapping.shown_inode = real.inode;
-  mapping.next_in_bucket = {
-      std::exchange(tx.edit_bucket(tx.table().settings().inode_buckets, identity_hash(real)), ref.cell)};
   return mapping;
 }
 
 void remove_mapping(Transaction& tx, Identity real) {
   const Ref<InodeMapping> ref = find_mapping(tx.table(), real);
+  if (!ref) return;
   // If a tier is on the base's file system, a local file can get an inode number before the table has recorded that
   // the base gave it up.
-  if (!ref || has_name(tx.table(), tx[ref].local)) return;
-  if (!tx[ref].local && tx[ref].shown_inode != real.inode) record_orphan(tx, real, {real.device, tx[ref].shown_inode});
-  const uint32_t buckets = tx.table().settings().inode_buckets;
-  Ref<InodeMapping> at{tx.table().bucket(buckets, identity_hash(real))};
-  if (at == ref) {
-    tx.edit_bucket(buckets, identity_hash(real)) = tx[ref].next_in_bucket.cell;
-  } else {
-    while (tx[at].next_in_bucket != ref) at = tx[at].next_in_bucket;
-    tx.edit(at).next_in_bucket = tx[ref].next_in_bucket;
-  }
+  const Ref<Local> local = local_at(tx.table(), real);
+  if (has_name(tx.table(), local)) return;
+  if (!local && tx[ref].shown_inode != real.inode) record_orphan(tx, real, {real.device, tx[ref].shown_inode});
+  unchain(tx, tx.table().settings().inode_buckets, ref);
   if (tx[ref].times) tx.release(tx[ref].times);
   tx.release(ref);
 }

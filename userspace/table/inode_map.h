@@ -20,8 +20,16 @@ uint64_t invent_inode(const Table& table, uint32_t serial);
 // A quick test that is false for most devices that Sea has nothing to do with.
 bool may_have_mapping(const Table& table, uint64_t device);
 Ref<InodeMapping> find_mapping(const Table& table, Identity real);
-// The local file that is this inode in a tier, if any.
+// The local file that is this inode in a tier, if any. The first is for a caller that is reading the table already.
+Ref<Local> local_at(const Table& table, Identity real);
 Handle<Local> find_local(Table& table, Identity real);
+
+// Gives its inode to a local file that has none in the map.
+void map_local(Transaction& tx, Ref<Local> local, Identity real);
+void unmap_local(Transaction& tx, Ref<Local> local);
+// Whether the table must keep room for the mapping of this file's copy on the base. A copy that takes the place of an
+// earlier one also takes its room.
+void expect_mapping(Transaction& tx, Ref<Local> local, bool is_expected);
 
 // Finds or adds one. Needs a successful reserve().
 InodeMapping& edit_mapping(Transaction& tx, Identity real);

@@ -77,8 +77,7 @@ void check_invariants(const Table& table, Ref<Local> ref) {
   expect(!local.is_dirty() || local.journal != 0 || table.state().journal_lacks_records,
          "the journal has every dirty file");
   expect(local.kind != Kind::directory || (local.links == 1 && name.directory), "a placeholder has one directory");
-  expect(local.source.is_filling() || table[find_mapping(table, local.real)].local == ref,
-         "the inode map leads to each local file");
+  expect(local.source.is_filling() || local_at(table, local.real) == ref, "the inode map leads to each local file");
 }
 
 void check_invariants(const Table& table, Ref<Directory> ref) {

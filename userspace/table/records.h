@@ -113,16 +113,19 @@ struct Local {
   TierAccess access;
   Kind kind;
   uint8_t tier;
-  bool has_event : 1;        // which the mover has yet to read
-  bool was_revisited : 1;    // the job has come back to change it, so a flush at its first close would be in vain
-  Ref<Local> next_copy;      // for a read-cache file: see copies.h
-  uint32_t base_attributes;  // see view/base_attributes.h
+  bool has_event : 1;         // which the mover has yet to read
+  bool was_revisited : 1;     // the job has come back to change it, so a flush at its first close would be in vain
+  bool awaits_mapping : 1;    // the table keeps room for the mapping of its next copy on the base
+  bool has_changed_tier : 1;  // so its inode has a mapping too, for its times
+  Ref<Local> next_copy;       // for a read-cache file: see copies.h
+  uint32_t base_attributes;   // see view/base_attributes.h
   ModeOrigin mode_origin;
   WriteHistory writes;
   Ref<Update> update;
 
-  Identity real;
-  Identity shown;
+  Ref<Local> next_in_bucket;  // of the inode map
+  StoredIdentity real;
+  StoredIdentity shown;
   int64_t charged;          // bytes counted against the tier
   Nanoseconds touched_at;   // for a read-cache file, when the mover last heard that the job had opened it
   Nanoseconds relinked_at;  // its ctime, as far as renames and links go
@@ -176,9 +179,6 @@ struct Directory {
   [[nodiscard]] bool has_default_acl() const { return default_acl.size != 0 || unknown_acl; }
 };
 
-// Every file costs one of each, and the supervisor maps them all.
-static_assert(sizeof(Entry) == 112 && sizeof(Local) == 112);
-
 // What has become of an inode in a tier that the job holds open.
 enum class Move : uint8_t { none, under_way, done };
 
@@ -192,19 +192,22 @@ struct ShownTimes {
   Nanoseconds atime;
 };
 
-// What the job is told about a real inode.
+// What the job is told about an inode on the base, or one that is moving or has moved. Any other in a tier needs only
+// its Local.
 struct InodeMapping {
   static constexpr Pool kPool = Pool::mapping;
   Ref<InodeMapping> next_in_bucket;
-  Ref<Local> local;     // for an inode in a tier
   Handle<Entry> entry;  // for a directory on the base, or a name of a file that has moved
-  Move move;
-  bool unlinked;        // the job has removed a name that the base still counts
-  int32_t sole_holder;  // of a file that has moved: the process that had its only descriptor, or 0
+  Move move : 2;
+  bool unlinked : 1;         // the job has removed a name that the base still counts
+  int32_t sole_holder : 24;  // of a file that has moved: the process that had its only descriptor, or 0
   Ref<ShownTimes> times;
-  Identity real;
+  StoredIdentity real;
   uint64_t shown_inode;  // for an inode on the base
 };
+
+// Every file that the job writes costs one of each.
+static_assert(sizeof(Entry) == 112 && sizeof(Local) == 112 && sizeof(InodeMapping) == 40 && sizeof(ShownTimes) == 40);
 
 // Lets a file that was deleted while open keep its identity and its last name.
 struct OrphanInode {

@@ -3,6 +3,8 @@
 
 #include <sys/stat.h>
 
+#include <array>
+#include <bit>
 #include <cstdint>
 
 #include "support/sys.h"
@@ -28,6 +30,18 @@ struct Handle {
   uint32_t serial = 0;
   explicit operator bool() const { return serial != 0; }
   bool operator==(const Handle&) const = default;
+};
+
+// A 64-bit number that needs no padding beside 32-bit ones.
+template <class Number>
+class Unpadded {
+ public:
+  constexpr Unpadded(Number number = 0) : halves_{std::bit_cast<Halves>(number)} {}
+  constexpr operator Number() const { return std::bit_cast<Number>(halves_); }
+
+ private:
+  using Halves = std::array<uint32_t, 2>;
+  Halves halves_;
 };
 
 struct Bytes {
@@ -65,6 +79,18 @@ struct Identity {
   uint64_t inode = 0;
   static Identity of(const struct stat& status) { return {status.st_dev, status.st_ino}; }
   bool operator==(const Identity&) const = default;
+};
+
+// The same in a record. Linux's device numbers have 32 bits.
+struct StoredIdentity {
+  uint32_t device = 0;
+  Unpadded<uint64_t> inode;
+
+  constexpr StoredIdentity() = default;
+  StoredIdentity(uint64_t on_device, uint64_t number) : device{static_cast<uint32_t>(on_device)}, inode{number} {}
+  StoredIdentity(Identity identity) : StoredIdentity{identity.device, identity.inode} {}
+  operator Identity() const { return {device, inode}; }
+  bool operator==(const Identity& other) const { return device == other.device && inode == other.inode; }
 };
 
 }  // namespace sea::view

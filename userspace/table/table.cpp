@@ -21,7 +21,7 @@ constexpr size_t kLeastGrowth = 128 << 10;
 constexpr uint32_t kFewestBuckets = 1 << 10;
 constexpr size_t kFirstBucket = round_up(sizeof(Header), kPage);
 
-size_t first_record_for(uint32_t buckets) { return kFirstBucket + 2 * sizeof(uint32_t) * buckets; }
+size_t first_record_for(uint32_t buckets) { return kFirstBucket + 3 * sizeof(uint32_t) * buckets; }
 
 // Past it lies SIGXFSZ.
 size_t largest_allowed_size() {
@@ -85,7 +85,8 @@ int Table::create(std::string_view run_directory, uint32_t buckets) {
   std::copy(sizes.begin(), sizes.end(), header_->capacity.begin());
   header_->settings.bucket_mask = buckets - 1;
   header_->settings.name_buckets = static_cast<uint32_t>(kFirstBucket / kCellBytes);
-  header_->settings.inode_buckets = static_cast<uint32_t>((kFirstBucket + bucket_bytes) / kCellBytes);
+  header_->settings.local_buckets = static_cast<uint32_t>((kFirstBucket + bucket_bytes) / kCellBytes);
+  header_->settings.inode_buckets = static_cast<uint32_t>((kFirstBucket + 2 * bucket_bytes) / kCellBytes);
   header_->state.top = static_cast<uint32_t>(first_record / kCellBytes);
   header_->state.journal_top = (sizeof(journal::Head) + sizeof(journal::Run)) / journal::kAlignment;
   header_->lock.initialise();

@@ -23,7 +23,7 @@ size_t bytes_class(size_t size) { return std::bit_width((std::max(size, kCellByt
 
 // Each file that reaches the base needs an inode mapping there, and its times.
 size_t movers_share(const Table& table) {
-  return kMoversSpare + table.state().locals * (sizeof(InodeMapping) + sizeof(ShownTimes));
+  return kMoversSpare + table.state().locals_awaiting_mappings * (sizeof(InodeMapping) + sizeof(ShownTimes));
 }
 
 // The lock is held for microseconds, which is less than sleeping and being woken would cost.

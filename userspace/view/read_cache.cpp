@@ -231,7 +231,7 @@ bool leave_to_base_for_lock(Table& table, int fd) {
   if (!original) return false;
   // A lock on a stable file's copy excludes all who matter, if nobody can have the file open by another way.
   const bool is_local = *original != real && table.read([&] {
-    const Entry& entry = table[table[table[find_mapping(table, real)].local].first_name];
+    const Entry& entry = table[table[local_at(table, real)].first_name];
     return entry.cache_file && is_stable(table, entry) && !entry.use.is_opened() &&
            (can_be_patched(table, entry) || !may_write(table, table[entry.cache_file]));
   });

@@ -176,8 +176,8 @@ class Rebuilder {
     local.serial = file.id;
     local.kind = static_cast<Kind>(file.kind);
     local.tier = file.tier;
-    local.real = local.shown = view::Identity::of(status);
-    view::edit_mapping(tx, local.real).local = ref;
+    local.shown = view::Identity::of(status);
+    view::map_local(tx, ref, local.shown);
     ++tx.edit_state().locals;
     return {ref, file.id};
   }

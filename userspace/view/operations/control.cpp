@@ -55,10 +55,10 @@ std::optional<long> control_on_base(Table& table, int fd, unsigned long request,
   bool is_directory = false;
   bool is_local = false;
   const Handle<Entry> entry = table.read([&] {
-    const InodeMapping& mapping = table[find_mapping(table, real)];
-    const Handle<Entry> name = mapping.local ? table.handle(table[mapping.local].first_name) : mapping.entry;
+    const Ref<Local> local = local_at(table, real);
+    const Handle<Entry> name = local ? table.handle(table[local].first_name) : table[find_mapping(table, real)].entry;
     is_directory = name && is_live_directory(table, name);
-    is_local = mapping.local && !table[mapping.local].source.is_cache();
+    is_local = local && !table[local].source.is_cache();
     return name;
   });
   if (is_directory) return control_directory(table, entry, _IOC_DIR(request) == _IOC_READ, call);

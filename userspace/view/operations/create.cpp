@@ -56,9 +56,8 @@ void describe_local(Transaction& tx, const TierFile& file, Ref<Entry> directory,
   Local& local = tx.edit(file.local.ref);
   local.kind = file.kind;
   local.tier = file.tier;
-  local.real = Identity::of(status);
   local.shown = {directory_of(tx.table(), directory).device, invent_inode(tx.table(), file.local.serial)};
-  edit_mapping(tx, local.real).local = file.local.ref;
+  map_local(tx, file.local.ref, Identity::of(status));
   ++tx.edit_state().locals;
 }
 
@@ -211,7 +210,7 @@ Result make_way(Table& table, Handle<Entry> entry) {
 // The base can give out an inode number again before the mover has recorded that it removed the last user.
 void forget_last_use(Transaction& tx, Identity real) {
   const Ref<InodeMapping> mapping = find_mapping(tx.table(), real);
-  if (!mapping || tx[mapping].local) return;
+  if (!mapping) return;
   tx.edit(mapping).unlinked = false;
   if (tx[mapping].times) remove_mapping(tx, real);
 }

@@ -18,7 +18,7 @@ constexpr int64_t kProgressMask = (int64_t{1} << kProgressBits) - 1;
 constexpr int64_t kDots = 2;
 
 uint64_t inode_of(const Table& table, const Entry& entry, uint64_t device) {
-  return entry.local ? table[entry.local].shown.inode : shown_inode(table, {device, entry.version.inode});
+  return entry.local ? uint64_t{table[entry.local].shown.inode} : shown_inode(table, {device, entry.version.inode});
 }
 
 uint8_t type_of(const Table& table, const Entry& entry) {

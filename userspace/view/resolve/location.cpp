@@ -88,8 +88,8 @@ Handle<Entry> directory_by_identity(Table& table, int dir) {
   struct stat status {};
   if (sys::fstat(dir, status) != 0 || !S_ISDIR(status.st_mode)) return {};
   return table.read([&] {
-    const InodeMapping& mapping = table[find_mapping(table, Identity::of(status))];
-    return mapping.local ? table.handle(table[mapping.local].first_name) : mapping.entry;
+    const Ref<Local> local = local_at(table, Identity::of(status));
+    return local ? table.handle(table[local].first_name) : table[find_mapping(table, Identity::of(status))].entry;
   });
 }
 
