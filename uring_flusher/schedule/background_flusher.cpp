@@ -8,7 +8,7 @@ void BackgroundFlusher::start_due_work() {
                         [](const Work& work) { return work.type == Work::Type::make_directory; });
   for (const Work& work : due) {
     graph_.add(work.change);
-    due_.emplace(work.change.serial, work);
+    if (!work.is_plain_flush()) due_.emplace(work.change.serial, work);
   }
   start_workers();
 }
@@ -29,14 +29,17 @@ Task<> BackgroundFlusher::pack_now() {
   co_return {};
 }
 
+Work BackgroundFlusher::take_work(const Change& change) {
+  const auto [first, last] = due_.equal_range(change.serial);
+  const auto found =
+      std::find_if(first, last, [&](const auto& each) { return each.second.change.type == change.type; });
+  return found != last ? due_.extract(found).mapped() : Work::plain_flush(change);
+}
+
 Task<> BackgroundFlusher::work_off_queue() {
   --starting_;
   while (const std::optional<Change> change = graph_.take()) {
-    const auto [first, last] = due_.equal_range(change->serial);
-    const Work work =
-        due_.extract(
-                std::find_if(first, last, [&](const auto& each) { return each.second.change.type == change->type; }))
-            .mapped();
+    const Work work = take_work(*change);
     Failure error;
     if (is_on_) error = co_await perform(work);
     if (error && work.type != Work::Type::evict) retrier_.note(error);

@@ -33,6 +33,7 @@ class BackgroundFlusher {
 
  private:
   void start_workers();
+  Work take_work(const Change& change);
   Task<> work_off_queue();
   Task<Failure> perform(const Work& work);
 
@@ -46,7 +47,7 @@ class BackgroundFlusher {
   Alarm& alarm_;
   // The scheduler has seen to the order of removals and replacements.
   ConflictGraph graph_;
-  std::unordered_multimap<uint32_t, Work> due_;  // by the serial of its change
+  std::unordered_multimap<uint32_t, Work> due_;  // by the serial of its change, but for plain flushes
   size_t workers_ = 0;
   size_t starting_ = 0;  // of those, the ones that have yet to take anything
   bool is_on_ = false;

@@ -23,7 +23,7 @@ class ChangeOrder {
   // deleted at `floor`.
   [[nodiscard]] Nanoseconds cleared_until(schedule::Destruction kind, Nanoseconds floor) const;
   // A parked change that need wait no longer. It stays parked.
-  [[nodiscard]] std::optional<TimerQueue::Mark> first_cleared(schedule::Destruction kind, Nanoseconds floor) const;
+  [[nodiscard]] std::optional<TimeMark> first_cleared(schedule::Destruction kind, Nanoseconds floor) const;
   // When the oldest of all the dirty files became so.
   [[nodiscard]] Nanoseconds oldest() const { return cleared_until(schedule::Destruction::removal, -1); }
 

@@ -26,7 +26,7 @@ void ConflictGraph::edit_lane(uint64_t key, Edit edit) {
   const auto turn = [&] { return Turn{(key & 1) != 0, lane.under_way, -lane.cost, key}; };
   auto node = turns_.extract(turn());
   edit(lane);
-  if (lane.next < lane.changes.size()) {
+  if (!lane.changes.empty()) {
     if (node) node.value() = turn();
     node ? void(turns_.insert(std::move(node))) : void(turns_.insert(turn()));
   } else if (lane.under_way == 0) {
@@ -34,7 +34,8 @@ void ConflictGraph::edit_lane(uint64_t key, Edit edit) {
   }
 }
 
-void ConflictGraph::add(const Change& change, bool is_ordered) {
+void ConflictGraph::add(Change change, bool is_ordered) {
+  if (!is_ordered) change.since = 0;
   if (is_ordered && change.type != Change::Type::removal)
     order_.dirty(change.pending).insert({change.since, change.serial});
   if (change.type == Change::Type::removal) ++emptying_[change.directory].waits_for;
@@ -52,14 +53,14 @@ void ConflictGraph::admit(const Change& change) {
   }
   const auto parent = new_directories_.find(change.directory);
   if (parent == new_directories_.end()) return deal(change);
-  parent->second.waiting.push_back(change);
+  parent->second.waiting.push(change);
   if (change.type == Change::Type::directory) ++parent->second.subdirectories;
 }
 
 void ConflictGraph::deal(const Change& change) {
   ++ready_;
   edit_lane(lane_of(change), [&](Lane& lane) {
-    lane.changes.push_back(change);
+    lane.changes.push(change);
     lane.cost += cost_of(change);
   });
 }
@@ -69,13 +70,9 @@ std::optional<Change> ConflictGraph::take() {
   Change change;
   --ready_;
   edit_lane(std::get<3>(*turns_.begin()), [&](Lane& lane) {
-    change = lane.changes[lane.next++];
+    change = lane.changes.pop();
     lane.cost -= cost_of(change);
     ++lane.under_way;
-    // A lane that never runs dry must not keep all that has been through it.
-    if (2 * lane.next < lane.changes.size()) return;
-    lane.changes.erase(lane.changes.begin(),
-                       lane.changes.begin() + static_cast<ptrdiff_t>(std::exchange(lane.next, 0)));
   });
   return change;
 }
@@ -87,7 +84,7 @@ void ConflictGraph::done(const Change& change, bool succeeded) {
   if (change.type == Change::Type::directory) {
     // Even after a failure, since each of them then tries to make it, and names itself in the error.
     if (const auto made = new_directories_.extract(change.serial)) {
-      for (const Change& inside : made.mapped().waiting) deal(inside);
+      while (!made.mapped().waiting.empty()) deal(made.mapped().waiting.pop());
     }
   } else if (change.type == Change::Type::removal && succeeded && --emptying_[change.directory].waits_for == 0) {
     if (const std::optional<Change> emptied = emptying_.extract(change.directory).mapped().admitted) deal(*emptied);
@@ -96,8 +93,8 @@ void ConflictGraph::done(const Change& change, bool succeeded) {
 
 std::vector<Change> ConflictGraph::take_cleared(schedule::Destruction kind, Nanoseconds floor) {
   std::vector<Change> cleared;
-  while (const std::optional<TimerQueue::Mark> mark = order_.first_cleared(kind, floor)) {
-    order_.parked(kind).erase(*mark);
+  while (const std::optional<TimeMark> mark = order_.first_cleared(kind, floor)) {
+    order_.parked(kind).erase(mark->key());
     if (const auto parked = parked_.extract(mark->serial)) cleared.push_back(parked.mapped());
   }
   return cleared;
@@ -114,7 +111,7 @@ std::vector<Change> ConflictGraph::held_back() const {
 
 std::pair<size_t, size_t> ConflictGraph::crowd_of(const Change& file) const {
   const Lane& lane = lanes_.at(lane_of(file));
-  return {lane.under_way + lane.changes.size() - lane.next, files_};
+  return {lane.under_way + lane.changes.size(), files_};
 }
 
 // Publishing a directory whole saves each file its rename, and costs the directory above a rename, for which the new
@@ -122,12 +119,12 @@ std::pair<size_t, size_t> ConflictGraph::crowd_of(const Change& file) const {
 std::vector<Change> ConflictGraph::companions_of(const Change& directory) const {
   const auto found = new_directories_.find(directory.serial);
   if (found == new_directories_.end() || found->second.subdirectories > 0) return {};
-  const std::vector<Change>& waiting = found->second.waiting;
-  if (waiting.size() > kMostCompanions) return {};
+  if (found->second.waiting.size() > kMostCompanions) return {};
   std::vector<Change> files;
-  std::copy_if(waiting.begin(), waiting.end(), std::back_inserter(files),
-               [](const Change& file) { return !file.is_large(); });
-  const size_t behind = lanes_.at(lane_of(directory)).changes.size() - lanes_.at(lane_of(directory)).next;
+  for (ChangeQueue waiting = found->second.waiting; !waiting.empty();) {
+    if (const Change file = waiting.pop(); !file.is_large()) files.push_back(file);
+  }
+  const size_t behind = lanes_.at(lane_of(directory)).changes.size();
   const bool has_time = files_ / schedule::ConcurrencyLimiter::kMostDepth > behind;
   if (files.size() < 2 || (files.size() <= behind && !has_time)) files.clear();
   return files;

@@ -5,37 +5,19 @@
 // outcome is that of making them one at a time.
 #pragma once
 
-#include <algorithm>
 #include <set>
 #include <unordered_map>
 
 #include "uring_flusher/schedule/change_order.h"
+#include "uring_flusher/schedule/change_queue.h"
 
 namespace sea::mover {
-
-struct Change {
-  enum class Type : uint8_t { directory, file, removal };
-
-  uint32_t serial = 0;  // of a file's Local, or else of the Entry
-  uint32_t cell = 0;
-  uint32_t directory = 0;  // the serial of the one that it is in
-  Type type = Type::file;
-  schedule::Pending pending = schedule::Pending::timely;
-  schedule::Destruction destruction = schedule::Destruction::none;
-  uint8_t megabytes = 0;        // as far as it can count
-  Nanoseconds since = 0;        // when a file or a directory became dirty
-  Nanoseconds given_up_at = 0;  // when the job gave up what this destroys
-
-  static uint8_t megabytes_of(int64_t bytes) { return static_cast<uint8_t>(std::min<int64_t>(bytes >> 20, UINT8_MAX)); }
-  // Its time is that of its bytes, and not of its round trips.
-  [[nodiscard]] bool is_large() const { return megabytes >= 4; }
-};
 
 class ConflictGraph {
  public:
   // A directory's change must be added before any that makes something in it, and all removals before any is taken.
-  // `is_ordered`: whether a removal or a replacement may have to wait for it.
-  void add(const Change& change, bool is_ordered = false);
+  // `is_ordered`: whether a removal or a replacement may have to wait for it. Otherwise its `since` is dropped.
+  void add(Change change, bool is_ordered = false);
 
   // One that may start now. Each directory has an equal share of what is under way, since the kernel makes the changes
   // to one directory one at a time. Among equals the one with the most left goes first, since it would end last.
@@ -58,14 +40,13 @@ class ConflictGraph {
  private:
   // The changes in one directory that are free to start. Its large files have a lane of their own.
   struct Lane {
-    std::vector<Change> changes;
-    size_t next = 0;
+    ChangeQueue changes;
     size_t under_way = 0;
     int64_t cost = 0;  // in round trips
   };
   using Turn = std::tuple<bool, size_t, int64_t, uint64_t>;
   struct NewDirectory {
-    std::vector<Change> waiting;
+    ChangeQueue waiting;
     size_t subdirectories = 0;
   };
   struct Removal {

@@ -31,7 +31,7 @@ void FlushScheduler::drain() {
 void FlushScheduler::hurry() {
   events_.read();
   std::vector<Handle<Local>> files;
-  for (const auto& [serial, item] : items_) files.push_back(item.local(serial));
+  items_.for_each([&](const Item& item) { files.push_back(item.local()); });
   Transaction tx{context_.table};
   for (const Handle<Local> file : files) {
     tx.yield();
@@ -61,13 +61,12 @@ void FlushScheduler::file_changed(Transaction& tx, Handle<Local> handle) {
   const FlushStatus status = FlushStatus::of(table, handle.ref);
   const bool behind = local.is_dirty() || (!is_directory && status.unflushed);
   if (!behind && !status.is_lossy && (is_directory || !status.evicts)) return forget(handle.serial);
-  Item& item = items_[handle.serial];
-  item.cell = handle.ref.cell;
+  Item& item = items_.insert({handle.serial, handle.ref.cell});
   item.measured = local.kind != Kind::file || !behind;
   if (!behind && status.is_lossy) {
     // It can still be spilled, in full.
-    enlist(item, handle.serial, lossy, local.touched_at);
-    return schedule(item, handle.serial, kNever);
+    enlist(item, lossy, local.touched_at);
+    return schedule(item, kNever);
   }
   const List list = !behind || is_directory                      ? unlisted
                     : status.priority == FlushPriority::scratch  ? (status.packed ? deferred : scratch)
@@ -75,30 +74,29 @@ void FlushScheduler::file_changed(Transaction& tx, Handle<Local> handle) {
                     : status.priority == FlushPriority::deferred ? deferred
                                                                  : timely;
   if (list == replacing) latest_destruction_ = std::max(latest_destruction_, status.replaced_at);
-  enlist(item, handle.serial, list, local.is_dirty() ? local.content.dirty_since() : tx.now());
+  enlist(item, list, local.is_dirty() ? local.content.dirty_since() : tx.now());
   if (item.busy || (item.failures > 0 && item.due != kNever)) return;
   const Nanoseconds due = behind ? schedule::end_of_delay(timing(), facts_of(local, status)) : tx.now();
   const Nanoseconds look = item.measured ? kNever : tx.now() + schedule::kSoonestLook;
   // Never later than it was, or a file that the job keeps opening would never be looked at.
-  schedule(item, handle.serial, std::min({due, look, item.parked_as == Destruction::none ? item.due : kNever}));
+  schedule(item, std::min({due, look, item.parked_as == Destruction::none ? Nanoseconds{item.due} : kNever}));
 }
 
 void FlushScheduler::name_changed(Transaction& tx, Handle<Entry> handle) {
   const Entry& entry = tx[handle.ref];
   if (!context_.table.alive(handle) || !entry.state.is_tombstone()) return forget(handle.serial);
-  Item& item = items_[handle.serial];
-  item.cell = handle.ref.cell;
+  Item& item = items_.insert({handle.serial, handle.ref.cell});
   item.is_tombstone = true;
   if (view::may_hold_original(context_.table, entry))
     latest_destruction_ = std::max(latest_destruction_, entry.hidden_at);
-  if (!item.busy && (item.failures == 0 || item.due == kNever)) schedule(item, handle.serial, tx.now());
+  if (!item.busy && (item.failures == 0 || item.due == kNever)) schedule(item, tx.now());
 }
 
 void FlushScheduler::events_lost() {
   std::vector<uint32_t> gone;
-  for (const auto& [serial, item] : items_) {
-    if (!context_.table.alive(item.local(serial)) && !context_.table.alive(item.entry(serial))) gone.push_back(serial);
-  }
+  items_.for_each([&](const Item& item) {
+    if (!context_.table.alive(item.local()) && !context_.table.alive(item.entry())) gone.push_back(item.serial);
+  });
   for (const uint32_t serial : gone) forget(serial);
 }
 
@@ -112,14 +110,14 @@ void FlushScheduler::caught_up(Transaction& tx) {
   state.abandoned_since = 0;
 }
 
-void FlushScheduler::schedule(Item& item, uint32_t serial, Nanoseconds due, Destruction parked_as) {
+void FlushScheduler::schedule(Item& item, Nanoseconds due, Destruction parked_as) {
   const auto queue = [&]() -> TimerQueue& {
     return item.parked_as == Destruction::none ? timers_ : order_.parked(item.parked_as);
   };
-  if (item.due != kNever) queue().erase({item.due, serial});
+  if (item.due != kNever) queue().erase({item.due, item.serial});
   item.due = due;
   item.parked_as = parked_as;
-  if (due != kNever) queue().insert({due, serial});
+  if (due != kNever) queue().insert({due, item.serial});
 }
 
 TimerQueue& FlushScheduler::queue_of(List list) {
@@ -127,20 +125,20 @@ TimerQueue& FlushScheduler::queue_of(List list) {
   return list == lossy ? lossy_ : order_.dirty(static_cast<schedule::Pending>(list));
 }
 
-void FlushScheduler::enlist(Item& item, uint32_t serial, List list, Nanoseconds since) {
+void FlushScheduler::enlist(Item& item, List list, Nanoseconds since) {
   if (item.list == list && item.since == since) return;
-  if (item.list != unlisted) queue_of(item.list).erase({item.since, serial});
+  if (item.list != unlisted) queue_of(item.list).erase({item.since, item.serial});
   item.list = list;
   item.since = since;
-  if (list != unlisted) queue_of(list).insert({since, serial});
+  if (list != unlisted) queue_of(list).insert({since, item.serial});
 }
 
 void FlushScheduler::forget(uint32_t serial) {
-  const auto found = items_.find(serial);
-  if (found == items_.end()) return;
-  schedule(found->second, serial, kNever);
-  enlist(found->second, serial, unlisted, 0);
-  items_.erase(found);
+  Item* const item = items_.find(serial);
+  if (item == nullptr) return;
+  schedule(*item, kNever);
+  enlist(*item, unlisted, 0);
+  items_.erase(serial);
 }
 
 Nanoseconds FlushScheduler::cleared_until(Destruction destruction) const {
@@ -156,9 +154,9 @@ bool FlushScheduler::has_flushed_all_before(Nanoseconds given_up_at) {
   return order_.oldest() >= needed;
 }
 
-bool FlushScheduler::park_if_too_early(Item& item, uint32_t serial, Destruction destruction, Nanoseconds given_up_at) {
+bool FlushScheduler::park_if_too_early(Item& item, Destruction destruction, Nanoseconds given_up_at) {
   if (given_up_at < cleared_until(destruction)) return false;
-  schedule(item, serial, given_up_at, destruction);
+  schedule(item, given_up_at, destruction);
   return true;
 }
 
@@ -206,9 +204,8 @@ std::optional<Work> FlushScheduler::consider_file(Transaction& tx, Item& item, H
     file.has_been_read = to_nanoseconds(seen.status->st_atim) >= to_nanoseconds(seen.status->st_mtim);
   }
   const schedule::Due due = schedule::when_due(timing(), file, tx.now(), link_is_idle);
-  if (due.verdict == schedule::Due::Verdict::wait) return schedule(item, handle.serial, due.next_look), std::nullopt;
-  if (park_if_too_early(item, handle.serial, schedule::destruction_of_flush(status.replaces), status.replaced_at))
-    return {};
+  if (due.verdict == schedule::Due::Verdict::wait) return schedule(item, due.next_look), std::nullopt;
+  if (park_if_too_early(item, schedule::destruction_of_flush(status.replaces), status.replaced_at)) return {};
   work.destroys = status.replaces;
   work.destroyed_at = status.replaced_at;
   work.sync_as_of = std::max(status.replaced_at, table.state().floor);
@@ -223,7 +220,7 @@ std::optional<Work> FlushScheduler::consider_tombstone(Transaction& tx, Item& it
   const Entry& entry = tx[handle.ref];
   const Destruction destruction = schedule::destruction_of_removal(
       view::may_hold_original(table, entry), view::action_of(table, handle.ref) == Action::scratch);
-  if (park_if_too_early(item, handle.serial, destruction, entry.hidden_at)) return {};
+  if (park_if_too_early(item, destruction, entry.hidden_at)) return {};
   if (has_tombstones_below(table, handle.ref)) return {};  // the last of them to go leaves an event
   return Work{
       .type = Work::Type::remove,
@@ -238,23 +235,24 @@ std::vector<Work> FlushScheduler::take_due(bool link_is_idle) {
   view::Table& table = context_.table;
   const Nanoseconds now = sys::now();
   for (const Destruction kind : ChangeOrder::kDestructions) {
-    while (const std::optional<TimerQueue::Mark> mark = order_.first_cleared(kind, table.state().floor))
-      schedule(items_.at(mark->serial), mark->serial, now);
+    while (const std::optional<TimeMark> mark = order_.first_cleared(kind, table.state().floor))
+      schedule(*items_.find(mark->serial), now);
   }
   std::vector<Work> due;
   for (size_t count = 0; count < kMostPerTurn && next_due() <= now; ++count) {
     const uint32_t serial = timers_.first().serial;
-    const Handle<Local> local = items_.at(serial).local(serial);
-    const Handle<Entry> entry = items_.at(serial).entry(serial);
+    const Item first = *items_.find(serial);
+    const Handle<Local> local = first.local();
+    const Handle<Entry> entry = first.entry();
     const Probe seen = probe(local);
     // The order of changes is known only if no event is left unread.
     Transaction tx{table};
     events_.read(tx);
     if (local ? !table.alive(local) : !table.alive(entry) || !tx[entry.ref].state.is_tombstone()) forget(serial);
-    const auto found = items_.find(serial);
-    if (found == items_.end() || found->second.due == kNever) continue;
-    Item& item = found->second;
-    schedule(item, serial, kNever);
+    Item* const found = items_.find(serial);
+    if (found == nullptr || found->due == kNever) continue;
+    Item& item = *found;
+    schedule(item, kNever);
     const std::optional<Work> work =
         local ? consider_file(tx, item, local, seen, link_is_idle) : consider_tombstone(tx, item, entry);
     if (!work) continue;
@@ -265,12 +263,12 @@ std::vector<Work> FlushScheduler::take_due(bool link_is_idle) {
 }
 
 void FlushScheduler::done(const Work& work, bool failed) {
-  const auto found = items_.find(work.serial());
-  if (found == items_.end()) return;
-  Item& item = found->second;
+  Item* const found = items_.find(work.serial());
+  if (found == nullptr) return;
+  Item& item = *found;
   item.busy = false;
   item.failures = failed ? static_cast<uint8_t>(std::min(item.failures + 1, UINT8_MAX)) : 0;
-  if (failed) return schedule(item, work.serial(), sys::now() + schedule::retry_delay(item.failures));
+  if (failed) return schedule(item, sys::now() + schedule::retry_delay(item.failures));
   Transaction tx{context_.table};
   work.local ? file_changed(tx, work.local) : name_changed(tx, work.entry);
 }
@@ -281,16 +279,16 @@ Batch FlushScheduler::select(bool scratch_too, bool with_tombstones, FunctionRef
   {
     Transaction tx{table};
     events_.read(tx);
-    for (const auto& [serial, item] : items_) {
-      const Handle<Local> local = item.local(serial);
-      const Handle<Entry> entry = item.entry(serial);
+    items_.for_each([&](const Item& item) {
+      const Handle<Local> local = item.local();
+      const Handle<Entry> entry = item.entry();
       if (local && item.list != unlisted && (scratch_too || item.list < scratch)) {
         if (table.alive(local) && wanted(table[local.ref].first_name)) batch.add_local(table, local.ref);
       } else if (with_tombstones && table.alive(entry) && table[entry.ref].state.is_tombstone() && wanted(entry.ref)) {
         batch.add_tombstone(table, entry.ref);
       }
       tx.yield();
-    }
+    });
   }
   return batch;
 }
@@ -300,10 +298,10 @@ Batch FlushScheduler::select_to_spill(size_t tier, int64_t bytes) {
   Batch batch{.scratch_too = true};
   events_.read();
   for (const List list : {timely, replacing, deferred, scratch, lossy}) {
-    queue_of(list).visit_while([&](TimerQueue::Mark mark) {
+    queue_of(list).visit_while([&](TimeMark mark) {
       if (static_cast<int64_t>(batch.bytes) >= bytes) return false;
-      Item& item = items_.at(mark.serial);
-      const Handle<Local> handle = item.local(mark.serial);
+      Item& item = *items_.find(mark.serial);
+      const Handle<Local> handle = item.local();
       const std::optional<Local> local = read_local(table, handle);
       if (!local || local->tier != tier || local->access.is_moving()) return true;
       const Probe seen = probe(handle);
@@ -319,13 +317,13 @@ Batch FlushScheduler::select_to_spill(size_t tier, int64_t bytes) {
 std::vector<Handle<Local>> FlushScheduler::files_being_written() {
   events_.read();
   std::vector<Handle<Local>> open;
-  for (auto& [serial, item] : items_) {
-    if (item.measured || item.is_tombstone) continue;
-    const Probe seen = probe(item.local(serial));
+  items_.for_each([&](Item& item) {
+    if (item.measured || item.is_tombstone) return;
+    const Probe seen = probe(item.local());
     Transaction tx{context_.table};
-    record(tx, item, item.local(serial), seen);
-    if (!item.measured) open.push_back(item.local(serial));
-  }
+    record(tx, item, item.local(), seen);
+    if (!item.measured) open.push_back(item.local());
+  });
   return open;
 }
 

@@ -3,9 +3,6 @@
 // policies/schedule has the rules, and a ChangeOrder keeps their order.
 #pragma once
 
-#include <array>
-#include <unordered_map>
-
 #include "uring_flusher/common/event_reader.h"
 #include "uring_flusher/common/writer_probe.h"
 #include "uring_flusher/schedule/plan.h"
@@ -23,6 +20,11 @@ struct Work {
   Nanoseconds sync_as_of = 0;    // what the job wrote straight to the base by then must be durable first
 
   [[nodiscard]] uint32_t serial() const { return local ? local.serial : entry.serial; }
+  // A plain flush is all said by its change.
+  [[nodiscard]] bool is_plain_flush() const { return type == Type::flush && !destroys && destroyed_at == 0; }
+  static Work plain_flush(const Change& change) {
+    return {.type = Type::flush, .change = change, .local = {{change.cell}, change.serial}};
+  }
 };
 
 class FlushScheduler final : EventListener {
@@ -40,7 +42,7 @@ class FlushScheduler final : EventListener {
   // Whatever is due. Each stays busy until done() is called for it.
   std::vector<Work> take_due(bool link_is_idle);
   void done(const Work& work, bool failed);
-  [[nodiscard]] Nanoseconds next_due() const { return timers_.empty() ? kNever : timers_.first().time; }
+  [[nodiscard]] Nanoseconds next_due() const { return timers_.empty() ? kNever : Nanoseconds{timers_.first().time}; }
 
   // Whether the base has every file that may hold something of what the job gave up at this time. One that
   // became dirty at that very time is the file that replaced it.
@@ -63,11 +65,12 @@ class FlushScheduler final : EventListener {
   // The lists of dirty files: one for each schedule::Pending, and then those that the base has with less precision.
   enum List : uint8_t { timely, replacing, deferred, scratch, lossy, unlisted };
 
-  // There is one for each dirty file, so it does not repeat the serial that it is kept under.
+  // There is one for each dirty file and tombstone.
   struct Item {
-    Nanoseconds due = kNever;  // or, while it is parked, when the job made the change
-    Nanoseconds since = 0;
+    uint32_t serial = 0;
     uint32_t cell = 0;
+    view::Unpadded<Nanoseconds> due = kNever;  // or, while it is parked, when the job made the change
+    view::Unpadded<Nanoseconds> since;
     List list = unlisted;
     Destruction parked_as = Destruction::none;
     uint8_t failures = 0;
@@ -75,13 +78,10 @@ class FlushScheduler final : EventListener {
     bool busy : 1 = false;
     bool measured : 1 = false;  // since it was last open to write
 
+    [[nodiscard]] uint32_t key() const { return serial; }
     // One of the two is null.
-    [[nodiscard]] Handle<Local> local(uint32_t serial) const {
-      return is_tombstone ? Handle<Local>{} : Handle<Local>{{cell}, serial};
-    }
-    [[nodiscard]] Handle<Entry> entry(uint32_t serial) const {
-      return is_tombstone ? Handle<Entry>{{cell}, serial} : Handle<Entry>{};
-    }
+    [[nodiscard]] Handle<Local> local() const { return is_tombstone ? Handle<Local>{} : Handle<Local>{{cell}, serial}; }
+    [[nodiscard]] Handle<Entry> entry() const { return is_tombstone ? Handle<Entry>{{cell}, serial} : Handle<Entry>{}; }
   };
   // What a local file's own inode shows.
   struct Probe {
@@ -95,13 +95,13 @@ class FlushScheduler final : EventListener {
   void events_lost() override;
   void caught_up(Transaction& tx) override;
 
-  void schedule(Item& item, uint32_t serial, Nanoseconds due, Destruction parked_as = Destruction::none);
-  void enlist(Item& item, uint32_t serial, List list, Nanoseconds since);
+  void schedule(Item& item, Nanoseconds due, Destruction parked_as = Destruction::none);
+  void enlist(Item& item, List list, Nanoseconds since);
   TimerQueue& queue_of(List list);
   void forget(uint32_t serial);
   [[nodiscard]] schedule::TimingSettings timing() const;
   [[nodiscard]] Nanoseconds cleared_until(Destruction destruction) const;
-  bool park_if_too_early(Item& item, uint32_t serial, Destruction destruction, Nanoseconds given_up_at);
+  bool park_if_too_early(Item& item, Destruction destruction, Nanoseconds given_up_at);
   Probe probe(Handle<Local> local);
   void record(Transaction& tx, Item& item, Handle<Local> local, const Probe& seen);
   std::optional<Work> consider_file(Transaction& tx, Item& item, Handle<Local> handle, const Probe& seen,
@@ -111,7 +111,7 @@ class FlushScheduler final : EventListener {
   Context& context_;
   EventReader& events_;
   WriterProbe& writers_;
-  std::unordered_map<uint32_t, Item> items_;
+  SortedRuns<Item> items_;
   TimerQueue timers_;
   ChangeOrder order_;
   TimerQueue lossy_;
