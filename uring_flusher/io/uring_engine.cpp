@@ -12,41 +12,21 @@ constexpr unsigned kRingEntries = 256;
 // The kernel's default is four for each core, which suits a disk and not a network.
 constexpr unsigned kKernelWorkers = 128;
 
-// In the order of Operation::Kind.
-constexpr std::array kOpcodes{IORING_OP_OPENAT,   IORING_OP_CLOSE,   IORING_OP_READ,
-                              IORING_OP_WRITE,    IORING_OP_FSYNC,   IORING_OP_RENAMEAT,
-                              IORING_OP_UNLINKAT, IORING_OP_MKDIRAT, IORING_OP_LINKAT};
+// The ring moves data. It would hand each operation on a name to a kernel worker, waking one every time, whereas the
+// threads take quick ones in a row. It also reports a close before the kernel lets go of the file and its locks.
+bool is_for_ring(const Operation& operation) {
+  return operation.kind == Operation::Kind::read || operation.kind == Operation::Kind::write ||
+         operation.kind == Operation::Kind::sync;
+}
 
 void prepare(io_uring_sqe* entry, Operation& operation) {
-  const auto [fd, path] = operation.at;
-  switch (operation.kind) {
-    case Operation::Kind::open:
-      io_uring_prep_openat(entry, fd, path, operation.flags, operation.mode);
-      break;
-    case Operation::Kind::read:
-      io_uring_prep_read(entry, fd, operation.buffer, operation.size, operation.offset);
-      break;
-    case Operation::Kind::write:
-      io_uring_prep_write(entry, fd, operation.buffer, operation.size, operation.offset);
-      break;
-    case Operation::Kind::sync:
-      io_uring_prep_fsync(entry, fd, 0);
-      break;
-    case Operation::Kind::rename:
-      io_uring_prep_renameat(entry, fd, path, operation.to.dir, operation.to.path, 0);
-      break;
-    case Operation::Kind::unlink:
-      io_uring_prep_unlinkat(entry, fd, path, operation.flags);
-      break;
-    case Operation::Kind::mkdir:
-      io_uring_prep_mkdirat(entry, fd, path, operation.mode);
-      break;
-    case Operation::Kind::link:
-      io_uring_prep_linkat(entry, fd, path, operation.to.dir, operation.to.path, 0);
-      break;
-    case Operation::Kind::close:
-    case Operation::Kind::call:
-      break;
+  const int fd = operation.at.dir;
+  if (operation.kind == Operation::Kind::read) {
+    io_uring_prep_read(entry, fd, operation.buffer, operation.size, operation.offset);
+  } else if (operation.kind == Operation::Kind::write) {
+    io_uring_prep_write(entry, fd, operation.buffer, operation.size, operation.offset);
+  } else {
+    io_uring_prep_fsync(entry, fd, 0);
   }
   // Otherwise the kernel tries first on our thread, and a network file system may block it.
   if (operation.kind != Operation::Kind::read || !operation.is_local) io_uring_sqe_set_flags(entry, IOSQE_ASYNC);
@@ -62,13 +42,8 @@ class UringEngine final : public Engine {
   int open() {
     if (const int error = io_uring_queue_init(kRingEntries, &ring_, 0)) return error;
     open_ = true;
-    io_uring_probe* probe = io_uring_get_probe_ring(&ring_);
-    if (probe == nullptr || (ring_.features & IORING_FEAT_NODROP) == 0) return io_uring_free_probe(probe), -ENOSYS;
-    for (size_t kind = 0; kind < kOpcodes.size(); ++kind)
-      supported_[kind] = io_uring_opcode_supported(probe, kOpcodes[kind]) != 0;
-    io_uring_free_probe(probe);
-    // The ring reports a close before the kernel lets go of the file, whose locks and ETXTBSY then outlast it.
-    supported_[static_cast<size_t>(Operation::Kind::close)] = false;
+    // The first came with the opcodes for reading and writing, in Linux 5.6.
+    if ((ring_.features & IORING_FEAT_RW_CUR_POS) == 0 || (ring_.features & IORING_FEAT_NODROP) == 0) return -ENOSYS;
     std::array<unsigned, 2> workers{kKernelWorkers, kKernelWorkers};
     io_uring_register_iowq_max_workers(&ring_, workers.data());  // a kernel that cannot is only slower
     if (const int error = io_uring_register_eventfd(&ring_, notifier())) return error;
@@ -86,7 +61,7 @@ class UringEngine final : public Engine {
 
   void submit(Operation& operation) override {
     if (io_uring_sq_space_left(&ring_) == 0) io_uring_submit(&ring_);
-    io_uring_sqe* entry = supported_[static_cast<size_t>(operation.kind)] ? io_uring_get_sqe(&ring_) : nullptr;
+    io_uring_sqe* entry = is_for_ring(operation) ? io_uring_get_sqe(&ring_) : nullptr;
     if (entry == nullptr) return threads_->submit(operation);
     prepare(entry, operation);
   }
@@ -110,7 +85,6 @@ class UringEngine final : public Engine {
   std::unique_ptr<Engine> threads_ = make_thread_engine();
   io_uring ring_{};
   bool open_ = false;
-  std::array<bool, kOpcodes.size() + 1> supported_{};
 };
 
 }  // namespace
