@@ -3,6 +3,7 @@ import contextlib
 import os
 import re
 import shutil
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -11,21 +12,28 @@ from results import Figures, Skipped, Table, Trial, WrongOutput, run_interleaved
 from settings import Settings
 from workspace import MEMORY, Workspace, program
 
-COLUMNS = {"µs a file, in the job": "job", "In the final flush": "flush", "In all": "all", "Peak memory, MB": "memory"}
+COLUMNS = {"µs a file, in the job": "job", "In the final flush": "flush", "In all": "all", "Peak memory, MB": "memory",
+           "Peak resident, MB": "resident"}
 BYTES_FOR_A_FILE = 2 * (4096 + 1024)  # a page and an inode, in the tier and on the base
 
 
-def peak_bytes(pid: int, sea: Path, depth: int = 0) -> int:
-    """The high-water marks of the supervisor and its mover, plus what the mover's forks do not share with it."""
+def process_sizes(pid: int, sea: Path) -> list[Counter[bytes]]:
+    """The sizes in /proc/PID/status, in bytes, of the supervisor and its mover."""
     process = Path("/proc", str(pid))
-    source, field = ("status", rb"VmHWM") if depth < 2 else ("smaps_rollup", rb"Private_Dirty")
     with contextlib.suppress(OSError):
         if (process / "exe").samefile(sea):
-            size = re.search(field + rb":\s*(\d+) kB", (process / source).read_bytes())
+            fields = re.findall(rb"(\w+):\s*(\d+) kB", (process / "status").read_bytes())
             children = [child for task in (process / "task").iterdir()
                         for child in (task / "children").read_text().split()]
-            own = int(size[1]) * 1024 if size else 0
-            return own + sum(peak_bytes(int(child), sea, depth + 1) for child in children)
+            return [Counter({name: int(size) * 1024 for name, size in fields}),
+                    *(sizes for child in children for sizes in process_sizes(int(child), sea))]
+    return []
+
+
+def stored_bytes(tier: Path) -> int:
+    """The table's and the journal's pages, whether or not any process has touched them."""
+    with contextlib.suppress(OSError):
+        return sum((run / name).stat().st_blocks * 512 for run in tier.iterdir() for name in ("table", "journal"))
     return 0
 
 
@@ -45,19 +53,22 @@ def measure(settings: Settings, files: int) -> Figures:
     if shutil.disk_usage(MEMORY).free < files * BYTES_FOR_A_FILE:
         raise Skipped(f"{MEMORY} needs {files * BYTES_FOR_A_FILE / 1e9:.1f} GB free; lower --scale")
     with Workspace(settings) as space:
-        base, memory = space.directory("base"), 0
+        base, tier, memory, resident = space.directory("base"), space.directory("tier"), 0, 0
         sea = space.start(space.under_sea(program("many_files.py", files)), base)
 
         def has_ended() -> bool:
-            nonlocal memory
-            memory = max(memory, peak_bytes(sea.child.pid, settings.sea))
+            nonlocal memory, resident
+            sizes = process_sizes(sea.child.pid, settings.sea)
+            code = max((each[b"RssFile"] for each in sizes), default=0)
+            memory = max(memory, stored_bytes(tier) + code + sum(each[b"RssAnon"] for each in sizes))
+            resident = max(resident, sum(each[b"VmHWM"] for each in sizes))
             return not sea.is_running()
 
         space.wait_for(has_ended, "Sea", interval=0.02)
         sea.finish(settings.timeout)
         check(base, files)
         job, flush = (space.sea_stats()[key] * 1e6 / files for key in ("job_seconds", "final_flush_seconds"))
-    return {"job": job, "flush": flush, "all": job + flush, "memory": memory / 1e6}
+    return {"job": job, "flush": flush, "all": job + flush, "memory": memory / 1e6, "resident": resident / 1e6}
 
 
 def tables(settings: Settings) -> Iterator[Table]:
@@ -65,7 +76,7 @@ def tables(settings: Settings) -> Iterator[Table]:
               for files in (settings.scaled(100_000), settings.scaled(1_000_000))]
     run_interleaved(trials)
     yield Table("scaling", "Scaling", "Tiny files, a thousand to a directory, written under Sea and flushed to tmpfs. "
-                "Memory is the sum of `VmHWM` for the supervisor and its mover, plus the private pages of the fork "
-                "that writes the history.", "Files",
+                "Memory is the table, the journal, Sea's code, and the private pages of the supervisor and its mover. "
+                "Resident is the sum of `VmHWM` for those two.", "Files",
                 {trial.label: {column: trial.cell(figure) for column, figure in COLUMNS.items()} for trial in trials},
                 decimals=1)
