@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "support/signals_held.h"
+
 namespace sea::mover {
 
 void Loop::submit(Operation& operation, std::coroutine_handle<> waiter) {
@@ -27,6 +29,7 @@ void Loop::start_waiting(Nanoseconds now) {
 
 // Gives each task that can go on one turn. False if there was none.
 bool Loop::run_ready() {
+  const SignalsHeld signals;  // once, or each of the turn's many transactions would make two system calls for it
   engine_->collect(finished_);
   const Nanoseconds now = sys::now();
   if (!finished_.empty()) last_progress_ = now;
