@@ -1,6 +1,7 @@
 // The planner alone, against the rules spelled out for every pair of changes.
 #include "uring_flusher/schedule/conflict_graph.h"
 
+#include <deque>
 #include <random>
 
 #include "catch.h"
@@ -64,6 +65,26 @@ std::vector<Change> take_all(ConflictGraph& graph, Nanoseconds floor = 0) {
 }
 
 }  // namespace
+
+TEST_CASE("a queue gives back each change as it was, with or without times") {
+  const auto fields = [](const Change& each) {
+    return std::tuple{each.serial,      each.cell,      each.directory, each.type,       each.pending,
+                      each.destruction, each.megabytes, each.since,     each.given_up_at};
+  };
+  std::mt19937_64 random{5};
+  mover::ChangeQueue queue;
+  std::deque<Change> expected;
+  for (Change change : random_changes(random)) {
+    change.directory = 7;
+    change.cell = ~change.serial;
+    if (random() % 2 == 0) change.since = 0;
+    queue.push(change);
+    for (expected.push_back(change); !expected.empty() && random() % 3 == 0; expected.pop_front())
+      REQUIRE((fields(queue.pop()) == fields(expected.front())));
+  }
+  for (const Change& change : expected) REQUIRE((fields(queue.pop()) == fields(change)));
+  CHECK(queue.empty());
+}
 
 TEST_CASE("a change starts exactly when all that it conflicts with has been done") {
   const uint64_t seed = GENERATE(range(0, 40));

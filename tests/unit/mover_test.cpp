@@ -30,6 +30,28 @@ struct stat on_base(const Sandbox& run, const std::string& path) {
 
 }  // namespace
 
+TEST_CASE("the table keeps room for a file's copy on the base only while one more may be needed") {
+  Sandbox run{kAtOnce};
+  const view::State& state = run.table.state();
+  run.write("kept", "1");
+  run.link("kept", "linked");
+  run.write("removed", "2");
+  CHECK(state.locals_awaiting_mappings == 2);
+  run.unlink("removed");
+  CHECK(state.locals_awaiting_mappings == 1);
+
+  run.with_mover(make_engine("threads"), Role::supervisor, [&](Mover& mover) {
+    mover.loop().run_until([&] { return run.table.header().report.files_flushed == 1; });
+  });
+  CHECK(state.locals == 1);
+  CHECK(state.locals_awaiting_mappings == 0);
+
+  run.write("kept", "3");
+  CHECK(state.locals_awaiting_mappings == 0);
+  run.rename("kept", "renamed");
+  CHECK(state.locals_awaiting_mappings == 1);
+}
+
 TEST_CASE("a flush keeps bytes, holes, modes and times", "[engine]") {
   auto engine = make_engine(engine_under_test());
   Sandbox run;

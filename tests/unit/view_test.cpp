@@ -32,6 +32,8 @@ void check_consistent(view::Table& table) {
   REQUIRE(entries == table.state().entries);
   REQUIRE(names_of_local.size() == table.state().locals);
   for (const auto& [cell, names] : names_of_local) REQUIRE(table[view::Ref<view::Local>{cell}].links == names);
+  // Nothing is flushed in these tests.
+  REQUIRE(table.state().locals_awaiting_mappings == table.state().locals);
 }
 
 [[noreturn]] void churn(Sandbox& run, unsigned seed) {
@@ -94,6 +96,25 @@ TEST_CASE("a local file keeps its identity when the base is found to have given 
   run.unlink("new");
   CHECK_FALSE(view::find_local(run.table, real));
   CHECK_FALSE(view::find_mapping(run.table, real));
+}
+
+TEST_CASE("local files that share a bucket of the inode map are found until they go, in any order") {
+  const uint64_t first_to_go = GENERATE(0, 1, 2);
+  Sandbox run;
+  const auto colliding = [](uint64_t number) { return view::Identity{3 - number, 1 + number * 0x10001}; };
+  for (uint64_t number = 0; number < 3; ++number) {
+    run.write(std::to_string(number), "");
+    view::Transaction tx{run.table};
+    const auto local = tx[view::find(run.table, run.table.settings().bases[0].root.ref, std::to_string(number))].local;
+    view::unmap_local(tx, local);
+    view::map_local(tx, local, colliding(number));
+  }
+
+  for (uint64_t gone = 1; gone <= 3; ++gone) {
+    run.unlink(std::to_string((first_to_go + gone - 1) % 3));
+    for (uint64_t turn = 0; turn < 3; ++turn)
+      CHECK(static_cast<bool>(view::find_local(run.table, colliding((first_to_go + turn) % 3))) == (turn >= gone));
+  }
 }
 
 TEST_CASE("the table does not grow with the number of calls") {
