@@ -38,8 +38,9 @@ may_include(userspace/intercept/trapped userspace/table userspace/view userspace
             userspace/intercept/programs userspace/intercept/libc userspace/intercept/trap userspace/intercept/loader)
 
 may_include(userspace/launch userspace/support)
+may_include(userspace/peers userspace/support userspace/table userspace/view userspace/launch uring_flusher/io)
 may_include(userspace/run userspace/support userspace/table userspace/view userspace/intercept/programs userspace/launch
-            policies/schedule uring_flusher)
+            userspace/peers/orders.h policies/schedule uring_flusher)
 
 may_include(userspace/trace userspace/support)
 may_include(userspace/trace/format)

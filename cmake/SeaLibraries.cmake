@@ -47,3 +47,7 @@ sea_library(ARCHIVE libarchive>=3.3 REQUIRED)
 sea_library(ZSTD libzstd>=1.4 REQUIRED)
 sea_library(XXHASH libxxhash>=0.8 REQUIRED)
 sea_library(LIBBPF libbpf>=1.0)
+# Debian's static ZeroMQ needs libraries of which it has no static build.
+if(NOT SEA_PORTABLE)
+  sea_library(ZMQ libzmq>=4.3)
+endif()

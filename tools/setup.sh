@@ -7,7 +7,8 @@ usage="usage: tools/setup.sh [build] [test] [cluster] [filesystems] [aarch64] [d
 
 declare -A debian_packages=(
   [build]="g++ cmake ninja-build pkg-config liburing-dev libspdlog-dev libtomlplusplus-dev libcli11-dev
-           nlohmann-json3-dev libzstd-dev libarchive-dev libxxhash-dev libfuse3-dev fuse3 clang libbpf-dev bpftool"
+           nlohmann-json3-dev libzstd-dev libarchive-dev libxxhash-dev libfuse3-dev fuse3 clang libbpf-dev bpftool
+           libzmq3-dev cppzmq-dev"
   [test]="catch2 python3-pytest python3-numpy python3-nibabel mrtrix3 busybox-static rsync strace attr acl git make
           sqlite3 chromium libcap2-bin xfsprogs zstd man-db file dpkg-dev libjemalloc2 procps tzdata nodejs
           stress-ng dbench fio musl-tools golang-go miller inotify-tools"
@@ -21,7 +22,7 @@ declare -A debian_packages=(
 )
 declare -A upstream_names=(
   [build]="a C++20 compiler, CMake 3.20+, Ninja, pkg-config, liburing, spdlog, toml++ 3, CLI11, nlohmann/json, zstd,
-           libarchive, xxHash,
+           libarchive, xxHash, ZeroMQ 4.3 with cppzmq for jobs on several nodes,
            FUSE 3, and for the eBPF tracer Clang, libbpf and bpftool"
   [test]="Catch2, pytest, NumPy, NiBabel, MRtrix3, a static BusyBox, rsync, strace, attr, acl, git, make, SQLite,
           Chromium, jemalloc, Node.js, stress-ng, dbench, fio, musl-gcc, Go, Miller, inotify-tools"

@@ -1,6 +1,6 @@
 // sea-slowfs: a FUSE view of a directory that behaves like a shared network file system.
 //
-//   sea-slowfs BACKING MOUNT CONTROL LATENCY_US MB_PER_S [--allow-other] [--whole-seconds] &
+//   sea-slowfs BACKING MOUNT CONTROL LATENCY_US MB_PER_S [--allow-other] [--whole-seconds] [--close-to-open] &
 //   fusermount3 -u MOUNT    # ends it
 //
 // Each request waits LATENCY_US; requests overlap, but all data shares one link of MB_PER_S.
@@ -9,11 +9,13 @@
 // O_TMPFILE, rename flags, extended attributes and fallocate are refused.
 //
 // CONTROL is a file of native 64-bit integers (struct Control), shared while mounted:
-// read it for the counts, write it to change the speed or to inject a fault.
+// read it for the counts, write it to change the speed or to inject a fault. Mounts with the same one share a link.
 //
 // --allow-other lets root serve other users: the kernel checks permissions, and callers own what they create.
 // --whole-seconds sets Control::whole_seconds from the start. Only then does it reach the times that the kernel
 // itself keeps for cached regular files, since the kernel asks for their precision once, when it mounts.
+// --close-to-open is for several clients of one directory: each open drops the file's pages, and writes are not held
+// back. Without it a client never learns that another has changed a file which it has seen.
 #define FUSE_USE_VERSION 31
 #include <dirent.h>
 #include <fcntl.h>
@@ -35,7 +37,6 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -51,11 +52,13 @@ struct Control {
   std::atomic<int64_t> requests, creates, bytes_read, bytes_written;
   std::atomic<int64_t> whole_seconds;  // non-zero: times are set and reported in whole seconds, as on Lustre
   std::atomic<int64_t> hang;           // while non-zero, every request blocks
+  std::atomic<int64_t> link_free;      // when the link will have carried all that it has been given
 };
 
 Control* control;
 std::string backing;
 bool serves_others = false;
+bool is_close_to_open = false;
 
 std::string real(const char* path) { return backing + path; }
 int status(long rc) { return rc < 0 ? -errno : static_cast<int>(rc); }
@@ -69,14 +72,16 @@ void wait_while_hung() {
 }
 
 void round_trip(size_t bytes = 0) {
-  static std::mutex link;
-  static Clock::time_point link_free;
   ++control->requests;
   wait_while_hung();
   auto done = Clock::now();
   if (const int64_t rate = control->mb_per_s; bytes > 0 && rate > 0) {
-    const std::lock_guard lock(link);
-    done = link_free = std::max(link_free, done) + std::chrono::nanoseconds(bytes * 1000 / rate);
+    int64_t before = control->link_free;
+    const auto after = [&] {
+      return std::max(before, done.time_since_epoch().count()) + static_cast<int64_t>(bytes) * 1000 / rate;
+    };
+    while (!control->link_free.compare_exchange_weak(before, after())) continue;
+    done = Clock::time_point{Clock::duration{after()}};
   }
   std::this_thread::sleep_until(done + std::chrono::microseconds(control->latency_us));
 }
@@ -110,7 +115,7 @@ int create_with(const char* path, Make make) {
 
 // With write-back caching the kernel reads through write-only handles and places appends itself.
 int open_backing(const char* path, mode_t mode, fuse_file_info* fi) {
-  int flags = fi->flags & ~(O_APPEND | O_DIRECT);
+  int flags = fi->flags & ~(is_close_to_open ? O_DIRECT : O_APPEND | O_DIRECT);
   if ((flags & O_ACCMODE) == O_WRONLY) flags = (flags & ~O_ACCMODE) | O_RDWR;
   const int fd = open(real(path).c_str(), flags, mode);
   fi->fh = fd;
@@ -129,12 +134,13 @@ int create_file(const char* path, mode_t mode, fuse_file_info* fi) {
 }
 
 void* negotiate(fuse_conn_info* conn, fuse_config* cfg) {
-  conn->want |= conn->capable & FUSE_CAP_WRITEBACK_CACHE;
+  if (!is_close_to_open) conn->want |= conn->capable & FUSE_CAP_WRITEBACK_CACHE;
   conn->want &= ~(FUSE_CAP_READDIRPLUS | FUSE_CAP_AUTO_INVAL_DATA);
   if (serves_others) conn->want &= ~FUSE_CAP_HANDLE_KILLPRIV;  // root's own writes would keep set-id bits
   if (control->whole_seconds != 0) conn->time_gran = 1'000'000'000;
   conn->max_background = 64;
-  cfg->use_ino = cfg->kernel_cache = 1;
+  cfg->use_ino = 1;
+  cfg->kernel_cache = is_close_to_open ? 0 : 1;
   cfg->entry_timeout = cfg->attr_timeout = cfg->negative_timeout = 1;
   return nullptr;
 }
@@ -270,6 +276,8 @@ int main(int argc, char** argv) {
       serves_others = true;
     } else if (option == "--whole-seconds") {
       whole_seconds = true;
+    } else if (option == "--close-to-open") {
+      is_close_to_open = true;
     } else {
       return usage();
     }

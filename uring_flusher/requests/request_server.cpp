@@ -81,6 +81,8 @@ Task<Failure> RequestServer::handle(const Taken& request) {
       return barrier_.try_link(request.source, request.subject);
     case RequestType::flush_earlier:
       return barrier_.flush_earlier();
+    case RequestType::flush_additions:
+      return barrier_.flush_additions();
     case RequestType::flush_in_order:
       return flush_in_order();
     case RequestType::fetch:

@@ -57,7 +57,7 @@ Task<Failure> BackgroundFlusher::perform(const Work& work) {
     return read_local(context_.table, local).value_or(Local{}).source.is_patching();
   };
   Failure error;
-  if (work.destroys) error = co_await barrier_.sync(work.sync_as_of);
+  if (work.destroys) error = co_await barrier_.sync_to_destroy(work.sync_as_of);
   if (error) co_return error;
   if (work.type == Work::Type::remove) {
     error = co_await remover_.remove(work.entry, work.destroyed_at);

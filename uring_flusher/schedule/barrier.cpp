@@ -2,13 +2,14 @@
 
 #include <malloc.h>
 
+#include "support/backoff.h"
 #include "table/rules.h"
 #include "uring_flusher/schedule/ordered_flush.h"
 
 namespace sea::mover {
 
 Task<Failure> Barrier::make_pass(const Batch& batch, bool insist, Progress* progress, Batch* rest, bool is_last) {
-  const auto make_durable = [&] { return sync(); };
+  const auto make_durable = [&] { return sync_to_destroy(); };
   const auto count = [&] {
     if (progress != nullptr && progress->changes_done < progress->changes) ++progress->changes_done;
   };
@@ -70,7 +71,7 @@ Task<bool> Barrier::flush_in_order(Nanoseconds until) {
   const KeyedSemaphore::Permit pass = co_await one_in_order_.enter();
   // A full base fails many flushes at once, and one try answers for them all.
   if (order_failed_at_ > asked_at) co_return false;
-  const auto make_durable = [&] { return sync(); };
+  const auto make_durable = [&] { return sync_to_destroy(); };
   OrderedFlush flush{context_, scheduler_, flusher_, remover_, make_durable};
   const Failure failure = co_await flush.run(until);
   if (failure) order_failed_at_ = sys::now();
@@ -83,6 +84,31 @@ Task<Failure> Barrier::sync(Nanoseconds as_of) {
   co_return failure;
 }
 
+Task<Failure> Barrier::sync_to_destroy(Nanoseconds as_of) {
+  view::PeerChannel& peers = context_.table.header().peers;
+  if (context_.table.settings().company == view::Company::peers && !context_.has_lost_files()) {
+    const Nanoseconds now = sys::now();
+    peers.flush_wanted_as_of = now;
+    peers.ring();
+    for (Backoff backoff{kMillisecond / 4, 10 * kMillisecond}; peers.flushed_as_of < now && peers.is_served();)
+      co_await context_.loop.sleep(backoff.next_pause());
+    if ((peers.flushed_as_of < now || peers.has_flush_failed) && !context_.has_lost_files())
+      context_.report_lost_files(
+          "another node could not save its files, so what the job removed or replaced stays on the base");
+  }
+  co_return co_await sync(as_of);
+}
+
+Task<Failure> Barrier::flush_additions() {
+  view::Table& table = context_.table;
+  Transaction{table}.edit_state().last_heir = table.header().last_serial;
+  Batch batch = scheduler_.select(false, false,
+                                  [&](Ref<Entry> name) { return !FlushStatus::of(table, table[name].local).replaces; });
+  Failure failure = co_await make_pass(batch, true, nullptr);
+  if (!failure) failure = co_await sync();
+  co_return failure;
+}
+
 Batch Barrier::select_earlier() {
   return scheduler_.select(false, false, [](Ref<Entry>) { return true; });
 }
@@ -91,7 +117,7 @@ Task<Failure> Barrier::flush_earlier() {
   Batch batch = select_earlier();
   batch.packs = batch.destroys = true;
   Failure failure = co_await run(std::move(batch), true);
-  if (!failure) failure = co_await sync();
+  if (!failure) failure = co_await sync_to_destroy();
   context_.check_for_wipe();
   if (failure || !context_.has_lost_files()) co_return failure;
   co_return Failure{EIO, "save what the job wrote to", std::string{context_.table.directory()}};

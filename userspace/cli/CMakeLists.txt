@@ -10,6 +10,9 @@ set_source_files_properties(command.cpp PROPERTIES COMPILE_DEFINITIONS SEA_VERSI
 target_link_libraries(sea PRIVATE sea_run sea_history sea_policy_input sea_trace_in_run sea_trace_page CLI11::CLI11
                                   nlohmann_json::nlohmann_json)
 add_dependencies(sea sea_preload sea_trace_guest signal-witness)
+if(TARGET sea-peer)
+  add_dependencies(sea sea-peer)
+endif()
 
 # `sea` goes by the name that it is called with.
 file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

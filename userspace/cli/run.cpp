@@ -14,6 +14,7 @@
 #include "launch/signal_sentinel.h"
 #include "policies/rules/variables.h"
 #include "run/cluster/durations.h"
+#include "run/cluster/peer_process.h"
 #include "run/job.h"
 #include "run/recovery/recovery.h"
 #include "run/supervisor.h"
@@ -35,11 +36,15 @@ Environment:
   SEA_CACHE       The default for --cache
   SEA_ENGINE      auto (default), io_uring or threads
   SEA_HISTORY     on (default), or off to neither use nor add to the history
+  SEA_INTERFACE   The network interface or address by which the nodes of a job reach each other
+  SEA_NODES       shared (default), or apart if tasks on different nodes share no file
   SEA_PATIENCE    How long to bear with a failing base (default: 50s)
   SEA_STEP_ASIDE  Programs that must find their files on the base, separated by commas
   SEA_TRAP        off makes Sea step aside for static and Go programs, and not serve them
   SEA_TIME_LIMIT  The default for --time-limit
 )";
+
+constexpr std::string_view kAllDirect = "version = 1\n[[rule]]\nglob = \"**\"\naction = \"direct\"\n";
 
 struct RunOptions {
   const Words& directories;
@@ -279,19 +284,23 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
     return run_without_sea(tracing, command);
   }
   mount.move_working_directory();
-  const run::JobStep step = run::JobStep::of_this_task();
+  run::JobStep step = run::JobStep::of_this_task();
+  step.has_other_nodes &= !run::are_nodes_apart();
   description.spans_nodes = step.spans_nodes;
   const bool is_unwarned = run::may_be_killed_unwarned();  // of this process, and not of a supervisor that it forks
   const std::unique_ptr<JobObserver> observer = observer_for(tracing, step, settings);
   run::StepMembers members;
   if (const auto status = run::join_step(step, description, settings.sentinel_program, command, members, *observer))
     return *status;
+  run::PeerProcess peers = run::PeerProcess::meet(step, description, settings.retry_timeout);
+  if (description.company == view::Company::through_base)
+    apply_policy(policy::parse(kAllDirect, ""), command, description);
 
   const auto history_client =
       history::is_enabled() && !places.no_history ? history::HistoryClient::consult(command) : std::nullopt;
   if (history_client) {
-    settings.foresight =
-        take_advice(*history_client, policy.has_value() || description.spans_nodes, command, description);
+    settings.foresight = take_advice(*history_client, policy.has_value() || step.spans_nodes || description.spans_nodes,
+                                     command, description);
     settings.tiers = description.tiers;
     settings.startup = history_client->startup();
     settings.remember = std::bind_front(&history::HistoryClient::remember, &*history_client);
@@ -303,7 +312,7 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
   run::mention_dead_runs(tiers);
   for (const std::string& doubt : run::doubts_about(description.tiers, description.bases)) log::warn(doubt);
   remark_on_fast_bases(description.bases);
-  return run::supervise(description, settings, command, std::move(members), *observer);
+  return run::supervise(description, settings, command, std::move(members), std::move(peers), *observer);
 }
 
 void add_run(Command& sea) {

@@ -77,11 +77,8 @@ bool read_runs(const std::string& path, Store::Contents& contents) {
 }  // namespace
 
 std::optional<Store> Store::of_user() {
-  if (const std::string state = variable("XDG_STATE_HOME"); state.starts_with('/'))
-    return Store{state + "/sea/history"};
-  if (const std::string home = variable("HOME"); home.starts_with('/'))
-    return Store{home + "/.local/state/sea/history"};
-  return {};
+  const std::string state = state_directory();
+  return state.empty() ? std::nullopt : std::optional{Store{state + "/history"}};
 }
 
 Store::Contents Store::read() const {

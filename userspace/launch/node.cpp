@@ -73,6 +73,12 @@ std::vector<std::string> network_mounts() {
   return {paths.begin(), paths.end()};
 }
 
+std::string state_directory() {
+  if (const std::string state = variable("XDG_STATE_HOME"); state.starts_with('/')) return state + "/sea";
+  const std::string home = variable("HOME");
+  return home.starts_with('/') ? home + "/.local/state/sea" : "";
+}
+
 std::string boot_id() { return read_file("/proc/sys/kernel/random/boot_id").value_or("unknown"); }
 
 std::string own_program() { return read_link("/proc/self/exe"); }

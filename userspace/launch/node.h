@@ -30,6 +30,9 @@ std::optional<FileSystem> file_system_at(const std::string& path);
 // The mount points of network file systems, judged by their types alone, since one of them may hang.
 std::vector<std::string> network_mounts();
 
+// Where Sea keeps what outlasts a run for this user. Empty if the environment names no place.
+std::string state_directory();
+
 std::string boot_id();
 std::string own_program();
 // Throws Refusal if it is missing.

@@ -131,7 +131,7 @@ Reply serve(view::Table& table, const MoverSettings& settings, int channel, mode
   const int job_status = orders.finish->job_status;
   const bool well = verdict == Verdict::saved && settings.mount.review(mover.unintercepted()) && !mover.compromised();
   const Ending ending{job_status,
-                      well || job_status != 0 ? job_status : kNotAllSaved,
+                      (well || job_status != 0) && !table.header().peers.has_lost_a_node ? job_status : kNotAllSaved,
                       orders.finish->job_time,
                       sys::now() - job_ended,
                       std::string{mover.loop().engine().name()},
@@ -145,7 +145,7 @@ Reply serve(view::Table& table, const MoverSettings& settings, int channel, mode
   if (verdict == Verdict::saved && job_ran) log_summary(report, ending);
   if (verdict == Verdict::saved && !well)
     log::error("the job's results may be wrong or incomplete: see the errors above");
-  if (job_status != 0 && table.settings().spans_nodes)
+  if (job_status != 0 && table.settings().spans_nodes && table.settings().company == view::Company::none)
     log::info(
         "if a task missed a file that one on another node had just written, give that file a `direct` rule, or have "
         "its writer call `sea flush`");

@@ -170,7 +170,7 @@ int run_as_member(view::Table& table, int supervisor, const std::string& sentine
   // Another task came just as this one was leaving.
   if (farewell == Farewell::others_remain && !has_flushed)
     saved = view::ask(table, view::RequestType::flush) == 0 || table.state().phase == view::Phase::over;
-  return observer.finish(status != 0 || saved ? status : kNotAllSaved);
+  return observer.finish((status != 0 || saved) && !table.header().peers.has_lost_a_node ? status : kNotAllSaved);
 }
 
 }  // namespace

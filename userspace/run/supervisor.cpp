@@ -31,8 +31,13 @@ constexpr int kLockCheckMilliseconds = 2000;
 
 class Supervisor {
  public:
-  Supervisor(view::Table& table, const MoverSettings& settings, StepMembers members, JobObserver& observer)
-      : table_{table}, settings_{settings}, members_{std::move(members)}, observer_{observer} {}
+  Supervisor(view::Table& table, const MoverSettings& settings, StepMembers members, PeerProcess peers,
+             JobObserver& observer)
+      : table_{table},
+        settings_{settings},
+        members_{std::move(members)},
+        peers_{std::move(peers)},
+        observer_{observer} {}
 
   void start(const std::vector<std::string>& command, const Inheritance& inheritance) {
     const sigset_t signals = handled_signals();
@@ -52,6 +57,8 @@ class Supervisor {
     static_cast<void>(chdir("/") == 0);
   }
 
+  void attach_peer_process() { peers_.attach(table_); }
+
   // For a job that could not start. The mover would otherwise report that its files had been wiped.
   void stop_mover() const {
     if (mover_ > 0 && kill(mover_, SIGKILL) == 0) waitpid(mover_, nullptr, 0);
@@ -59,7 +66,8 @@ class Supervisor {
 
   int wait() {
     while (!exit_status_) {
-      std::vector<pollfd> watched{{signals_.get(), POLLIN, 0}, {channel_.get(), POLLIN, 0}};
+      std::vector<pollfd> watched{
+          {signals_.get(), POLLIN, 0}, {channel_.get(), POLLIN, 0}, {peers_.descriptor(), POLLIN, 0}};
       for (const int fd : members_.descriptors()) watched.push_back({fd, POLLIN, 0});
       poll(watched.data(), watched.size(), kLockCheckMilliseconds);
       name_stopped_lock_holder();
@@ -67,9 +75,11 @@ class Supervisor {
         signal.ssi_signo == SIGCHLD ? reap() : pass_on(signal);
       }
       hear_members();
+      if (watched[2].revents != 0) hear_peer_process();
       if (watched[1].revents != 0) hear_mover();
       if (!channel_ && finish_ && !exit_status_) give_up();
     }
+    peers_.leave(all_saved_ && !is_handing_over_);
     members_.tell_last(all_saved_);
     const int status = members_ ? *exit_status_ : observer_.finish(*exit_status_);
     die_if_interrupted(job_signal_, sent_to_group_);
@@ -121,7 +131,7 @@ class Supervisor {
       observer_.note_end(status);
       if (WIFSIGNALED(status)) note_job_killed(WTERMSIG(status));
       finish_ = Order{Order::finish, status_of(status), sys::now() - started_, int64_t{usage.ru_maxrss} << 10};
-      order(*finish_);
+      begin_ending();
     }
   }
 
@@ -129,7 +139,18 @@ class Supervisor {
     if (members_.hear(table_)) drain();
     if (finish_ || !members_.worst_status()) return;
     finish_ = Order{Order::finish, members_.worst_status().value_or(0), sys::now() - started_};
-    order(*finish_);
+    begin_ending();
+  }
+
+  // The mover discards the scratch files, so the other nodes get them first.
+  void begin_ending() {
+    is_handing_over_ = static_cast<bool>(peers_);
+    is_handing_over_ ? peers_.hand_over() : order(*finish_);
+  }
+
+  void hear_peer_process() {
+    peers_.hear();
+    if (std::exchange(is_handing_over_, false)) order(*finish_);
   }
 
   void note_job_killed(int signal) {
@@ -156,6 +177,7 @@ class Supervisor {
       if (orphan != mover_) deliver(orphan);
     }
     if (signal != SIGINT) return;
+    if (interrupted_ && std::exchange(is_handing_over_, false)) order(*finish_);
     if (std::exchange(interrupted_, true)) return order({Order::abandon});
     log::warn("the job's files are still being flushed; interrupt again to leave the rest to `sea recover`");
   }
@@ -176,7 +198,7 @@ class Supervisor {
     log::warn("Sea's mover has died" + std::string{movers_ < kMostMovers ? "; starting another" : ""});
     if (movers_ >= kMostMovers || !start_mover()) return;
     if (draining_) order({Order::drain});
-    if (finish_) order(*finish_);
+    if (finish_ && !is_handing_over_) order(*finish_);
   }
 
   void give_up() {
@@ -187,6 +209,7 @@ class Supervisor {
   view::Table& table_;
   const MoverSettings& settings_;
   StepMembers members_;
+  PeerProcess peers_;
   JobObserver& observer_;  // of a job that is this process's child
   Fd signals_;
   Fd channel_;
@@ -200,6 +223,7 @@ class Supervisor {
   Nanoseconds started_ = 0;
   std::string stopped_holder_;
   Nanoseconds stopped_since_ = 0;
+  bool is_handing_over_ = false;
   bool draining_ = false;
   bool interrupted_ = false;
   bool all_saved_ = false;
@@ -211,7 +235,7 @@ class Supervisor {
 }  // namespace
 
 int supervise(const RunDescription& description, MoverSettings settings, const std::vector<std::string>& command,
-              StepMembers members, JobObserver& observer) {
+              StepMembers members, PeerProcess peers, JobObserver& observer) {
   const Inheritance inheritance = take_over_signals();
 
   view::Table table;
@@ -222,8 +246,9 @@ int supervise(const RunDescription& description, MoverSettings settings, const s
   };
   const std::array<Fd, 2> kept{keep(view::kTableName), keep(view::kJournalName)};
   table.header().settings.descriptors = {kept[0].get(), kept[1].get()};
-  Supervisor supervisor{table, settings, std::move(members), observer};
+  Supervisor supervisor{table, settings, std::move(members), std::move(peers), observer};
   try {
+    supervisor.attach_peer_process();
     settings.inherited = note_inherited_files(table);
     if (description.has_leave_rule) adopt_left_files(table);
     supervisor.start(command, inheritance);

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "run/cluster/peer_process.h"
 #include "run/mover_process.h"
 #include "run/step.h"
 
@@ -12,6 +13,6 @@ namespace sea::run {
 // Does not return if the job died of a SIGINT or SIGQUIT that the whole process group had: Sea then dies of it too.
 // Throws Refusal only before the job has started.
 int supervise(const RunDescription& description, MoverSettings settings, const std::vector<std::string>& command,
-              StepMembers members, JobObserver& observer);
+              StepMembers members, PeerProcess peers, JobObserver& observer);
 
 }  // namespace sea::run

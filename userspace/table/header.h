@@ -8,6 +8,7 @@
 #include "support/path.h"
 #include "table/journal_format.h"
 #include "table/key_filter.h"
+#include "table/peer_channel.h"
 #include "table/records.h"
 #include "table/shared_mutex.h"
 
@@ -15,7 +16,7 @@ namespace sea::view {
 
 inline constexpr uint64_t kMagic = 0x0a6e7572'20616573;  // "sea run\n"
 // Only so that programs of different builds never share a table. Nothing reads an older one.
-inline constexpr uint32_t kLayoutVersion = 8;
+inline constexpr uint32_t kLayoutVersion = 9;
 
 inline constexpr size_t kMaxBases = 32;
 inline constexpr size_t kMaxRoots = kMaxBases + 64;  // with the software trees: see areas.h
@@ -93,7 +94,8 @@ struct Settings {
   bool has_stable_rule;
   bool rules_are_remembered;  // nobody chose them, so they may not hold a file back or trust a copy
   bool has_pack_rule;
-  bool spans_nodes;        // other runs have tasks of the same step; this alone can become true later
+  bool spans_nodes;  // other runs have tasks of the same step; this alone can become true later
+  Company company;
   bool notes_usage;        // see usage.h
   bool checks_invariants;  // see invariants.h
   Bytes rules;
@@ -184,6 +186,7 @@ enum class RequestType : uint8_t {
   flush_earlier,       // something that the base had is about to go
   flush_in_order,      // the job needs the room on the base of what it has given up
   flush,               // `sea flush`
+  flush_additions,     // another node is about to destroy something that the base had
   flush_for_kernel,    // the kernel is about to open it by name
   flush_libraries,     // the dynamic loader is about to search
   flush_and_evict,     // leave it on the base alone
@@ -393,6 +396,7 @@ struct Header {
   // Threads that may be asleep in the middle of a transfer from a local file, each at its id modulo the size.
   std::array<std::atomic<int32_t>, 256> transferring_threads;
   std::array<ClientSlot, 128> client_slots;
+  PeerChannel peers;
   std::array<Ref<OrphanInode>, 1024> orphan_buckets;
   std::array<Event, 8192> events;
   PassingNames passing;

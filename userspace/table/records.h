@@ -7,6 +7,7 @@
 #pragma once
 
 #include <array>
+#include "table/peer_channel.h"
 #include "table/ref.h"
 #include "table/states.h"
 
@@ -57,7 +58,9 @@ struct Entry {
   BaseChange change;
   Origin origin;
   BaseUse use;
-  Kind on_base;
+  Kind on_base : 4;
+  Hold hold : 2;
+  Elsewhere elsewhere : 2;
   uint8_t listed_type : 4;  // d_type of the last thing that the base had here
   bool is_unlisted : 1;     // the base can look it up, and leaves it out of listings
   bool was_read : 1;        // by the job, while the base had a file here
@@ -158,6 +161,7 @@ struct Directory {
   DirectoryTimes times;
   DirectoryMode base_mode;
   PackState pack;
+  Sharing sharing;
   uint8_t write_error;  // why the job may not change its names, or 0
   bool searchable;
   bool unlistable;   // too large, or unreadable, for a listing to answer misses
@@ -202,6 +206,7 @@ struct InodeMapping {
   Handle<Entry> entry;  // for a directory on the base, or a name of a file that has moved
   Move move : 2;
   bool unlinked : 1;         // the job has removed a name that the base still counts
+  bool is_peer_copy : 1;     // it is a copy of another node's file, and `entry` is the root of that file's base
   int32_t sole_holder : 24;  // of a file that has moved: the process that had its only descriptor, or 0
   Ref<ShownTimes> times;
   StoredIdentity real;

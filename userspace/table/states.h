@@ -155,6 +155,16 @@ enum class Watch : uint8_t {
   lasting,  // /proc does not show this kind, so it is never known to have ended
 };
 
+// Whether this node is known to hold a name among the nodes of its step: see view/peers.h.
+enum class Hold : uint8_t {
+  none,
+  held,
+  in_place,  // ... and other nodes may have the base's file open to write
+};
+
+// What the last listing found at a name that another node holds.
+enum class Elsewhere : uint8_t { nothing, present, removed };
+
 // What the base lacks of a local file.
 class Content {
  public:

@@ -92,6 +92,8 @@ int Table::create(std::string_view run_directory, uint32_t buckets) {
   header_->lock.initialise();
   header_->carrying_locks.initialise();
   for (ClientSlot& slot : header_->client_slots) slot.alive.initialise();
+  header_->peers.alive.initialise();
+  for (PeerSlot& slot : header_->peers.slots) slot.alive.initialise();
   auto& head = *reinterpret_cast<journal::Head*>(bytes(File::journal));
   head.magic = journal::kMagic;
   head.version = journal::kVersion;
@@ -187,6 +189,8 @@ void Table::share_among_namespaces() const {
   header_->lock.share_among_namespaces();
   header_->carrying_locks.share_among_namespaces();
   for (ClientSlot& slot : header_->client_slots) slot.alive.share_among_namespaces();
+  header_->peers.alive.share_among_namespaces();
+  for (PeerSlot& slot : header_->peers.slots) slot.alive.share_among_namespaces();
 }
 
 TierPath Table::tier_directory(size_t tier) const {

@@ -71,10 +71,10 @@ size_t base_of(const Table& table, Ref<Entry> entry) {
   return index < roots_of(table).size() ? index : 0;
 }
 
-bool has_visible_children(const Table& table, Ref<Entry> directory) {
+bool has_visible_children(const Table& table, Ref<Entry> directory, EntryTest* shows) {
   Ref<Entry> child = directory_of(table, directory).first_child;
   for (uint32_t left = directory_of(table, directory).children; child && left > 0; --left) {
-    if (is_listed(table, table[child])) return true;
+    if (shows(table, table[child])) return true;
     child = table[child].next_sibling;
   }
   return false;

@@ -12,8 +12,12 @@ inline constexpr int kLongestChain = 1 << 20;
 inline Kind kind_in_view(const Table& table, const Entry& entry) {
   return entry.local ? table[entry.local].kind : entry.state.is_tombstone() ? Kind::none : entry.on_base;
 }
-inline bool is_listed(const Table& table, const Entry& entry) {
+inline bool is_visible(const Table& table, const Entry& entry) {
   return kind_in_view(table, entry) != Kind::none && !entry.is_unlisted;
+}
+// The same, but with the names that other nodes have made or removed.
+inline bool is_listed(const Table& table, const Entry& entry) {
+  return entry.elsewhere != Elsewhere::nothing ? entry.elsewhere == Elsewhere::present : is_visible(table, entry);
 }
 // A directory whose placeholder, not the base, has its metadata.
 inline bool is_new_directory(const Table& table, const Entry& entry) {
@@ -32,7 +36,8 @@ Ref<Entry> find(const Table& table, Ref<Entry> directory, std::string_view name)
 bool is_ancestor_or_self(const Table& table, Ref<Entry> ancestor, Ref<Entry> entry);
 // The index of the base or the software tree that holds an entry.
 size_t base_of(const Table& table, Ref<Entry> entry);
-bool has_visible_children(const Table& table, Ref<Entry> directory);
+using EntryTest = bool(const Table&, const Entry&);
+bool has_visible_children(const Table& table, Ref<Entry> directory, EntryTest* shows = is_visible);
 
 enum class From : uint8_t { root, base };
 // The path of `name` in `entry`, or of `entry` itself if `name` is empty.

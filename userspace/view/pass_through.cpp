@@ -8,6 +8,7 @@
 #include "view/migration/locks.h"
 #include "view/operations/create.h"
 #include "view/operations/open.h"
+#include "view/peers.h"
 #include "view/read_cache.h"
 #include "view/resolve/base_path.h"
 #include "view/thread_numbers.h"
@@ -28,6 +29,9 @@ Ref<Unintercepted> find_unintercepted(const Table& table, int32_t process) {
 
 Result flush_file_for_kernel(Location& at, KernelAccess access) {
   Table& table = at.table;
+  if (at.is_remote() || (access == KernelAccess::to_write && at.node.kind != Kind::directory)) {
+    if (const Result error = hold(at, at.node.kind == Kind::none ? Purpose::create : Purpose::change)) return error;
+  }
   if (at.node.kind == Kind::none) {
     const bool tombstone =
         table.read([&] { return table.alive(at.node.entry) && table[at.node.entry.ref].state.is_tombstone(); });
@@ -76,6 +80,7 @@ int begin_pass_through(Table& table, std::string_view program) {
   catch_up(table);
   // A file that is open and cannot move has been copied, and the mover watches for a clash.
   if (reply.error != 0 && !reply.stays_local) return reply.error;
+  if (const int error = request == RequestType::begin_pass_through ? flush_peers(table) : 0) return error;
   for_each_descriptor([&](int fd) { settle_descriptor(table, fd); });
   return settle_working_directory(table);
 }

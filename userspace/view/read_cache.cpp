@@ -100,7 +100,8 @@ bool can_be_patched(const Table& table, const Entry& entry) {
   const Settings& settings = table.settings();
   const BaseStatus& file = table[entry.status];
   return is_stable(table, entry) && !entry.use.is_opened() && file.links == 1 && file.owner == settings.user &&
-         settings.gathers_changes && !settings.spans_nodes && !settings.has_pack_rule;
+         settings.gathers_changes && !settings.spans_nodes && settings.company == Company::none &&
+         !settings.has_pack_rule;
 }
 
 Handle<Local> copy_with(Table& table, Identity real) {
@@ -146,7 +147,7 @@ std::optional<struct stat> directory_status(Location& at) {
     const Entry& entry = table[at.node.entry.ref];
     const Directory& directory = table[entry.directory];
     if (!table.alive(at.node.entry) || !directory.times.are_untouched() || entry.is_watched() ||
-        (!is_at_rest && directory.examined_at < since))
+        (!is_at_rest && directory.examined_at < since) || directory.sharing == Sharing::busy)
       return {};
     struct stat status {};
     status.st_dev = directory.device;

@@ -5,6 +5,7 @@
 #include "view/operations/attributes.h"
 #include "view/packs.h"
 #include "view/pass_through.h"
+#include "view/peers.h"
 
 namespace sea::view {
 namespace {
@@ -31,6 +32,7 @@ Result watch(Location& at, Watch kind, FunctionRef<long(const char*)> add) {
   Table& table = at.table;
   const Handle<Entry> entry = at.node.entry;
   if (at.node.kind == Kind::none) return -ENOENT;
+  if (at.is_remote()) return hold(at, Purpose::change);
   if (const int error = at.node.kind == Kind::directory ? unseal(table, entry) : 0) return error;
   mark_watched(table, entry, kind);
   if (const int error = clear_for_watcher(table, entry)) return error;

@@ -19,6 +19,7 @@ Handled ask_about_path(const char* path, Question question) {
   return route(
       {SYS_statfs, here(path)}, view::Follow::yes,
       [&](view::Location& at) {
+        if (at.is_remote()) return view::Result{ask_base(at.table, at.parent, question)};
         return at.node.local ? ask_base(at.table, at.node.entry, question) : view::inspect_whole(at, question);
       },
       [&](At outside) { return question(outside.path); });

@@ -9,6 +9,7 @@
 #include "table/transaction.h"
 #include "view/busy_programs.h"
 #include "view/operations/open.h"
+#include "view/peers.h"
 #include "view/resolve/base_path.h"
 
 namespace sea::view {
@@ -28,6 +29,7 @@ bool find_program(Table& table, const char* path, Found& found) {
     found.needs_flush = static_cast<bool>(at.first_dirty);
     if (!at.managed) return found.real << at.for_kernel().path, 0;
     if (at.node.kind != Kind::file || at.trailing_slash) return -ENOEXEC;
+    if (at.is_remote()) return hold(at, Purpose::change);
     const Local local = table.read([&] { return table[at.node.local.ref]; });
     if (local.is_dirty()) {
       found = {{}, at.node.local, true};

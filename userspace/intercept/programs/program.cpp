@@ -29,7 +29,9 @@ bool torchrun_stays_here(char* const* arguments) {
 
 // These have other nodes do the work.
 bool is_remote_launcher(const Table& table, std::string_view name, char* const* arguments) {
-  if (name == "torchrun") return !table.settings().spans_nodes && !torchrun_stays_here(arguments);
+  if (name == "torchrun")
+    return !table.settings().spans_nodes && table.settings().company == Company::none &&
+           !torchrun_stays_here(arguments);
   // Simulation codes are called that too.
   if (name == "flux")
     return arguments != nullptr && arguments[0] != nullptr && arguments[1] != nullptr &&

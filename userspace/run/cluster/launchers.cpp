@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include <unistd.h>
 #include "launch/node.h"
 #include "run/cluster/ancestors.h"
 #include "run/cluster/scheduler.h"
@@ -96,18 +97,39 @@ bool is_task_of_remote_shell() {
   return by_pbs || by_grid_engine || !variable("LSF_PM_TASKID").empty();
 }
 
+// Of launchers that nest, the outermost one that spans nodes has started a task on each.
+JobStep::Roster roster_from(const std::vector<Layout>& layouts) {
+  for (const Layout& layout : layouts) {
+    const Launcher& launcher = *layout.launcher;
+    // The workers of one torchrun have the address of its store in common.
+    const bool is_torchrun = std::string_view{launcher.rank} == "LOCAL_RANK";
+    const std::string id =
+        is_torchrun && !variable("MASTER_ADDR").empty()
+            ? variable("MASTER_ADDR") + ':' + variable("MASTER_PORT") + ' ' + variable("TORCHELASTIC_RESTART_COUNT")
+            : variable(launcher.step);
+    if (layout.fits_this_node() || !layout.is_complete() || id.empty()) continue;
+    const std::string node = &launcher == kLaunchers.data() ? variable("SLURM_NODEID") : "";
+    return {std::string{layout.mark} + ' ' + id + ' ' + batch_job_id() + ' ' + variable("SLURM_CLUSTER_NAME") + ' ' +
+                variable("SLURM_RESTART_COUNT"),
+            node.empty() ? boot_id() + std::to_string(getpid()) : node, layout.nodes > 0 ? 1 : layout.tasks_here,
+            layout.nodes > 0 ? layout.nodes : layout.tasks};
+  }
+  return {};
+}
+
 }  // namespace
 
 JobStep JobStep::of_this_task() {
-  JobStep step{.spans_nodes = is_task_of_remote_shell()};
   const std::vector<Layout> layouts = layouts_of_this_task();
+  JobStep step{.roster = roster_from(layouts)};
+  step.spans_nodes = step.has_other_nodes =
+      is_task_of_remote_shell() || !std::ranges::all_of(layouts, &Layout::fits_this_node);
   const auto is_real_company = [](const Layout& layout) {
     return !layout.launcher->is_imitated && layout.may_have_company();
   };
   // Each task's own wrapper may have set the imitated variables, which would then tell the tasks apart.
   const bool has_real_company = std::ranges::any_of(layouts, is_real_company);
   for (const Layout& layout : layouts) {
-    step.spans_nodes |= !layout.fits_this_node();
     if (!layout.may_have_company() || (has_real_company && !is_real_company(layout))) continue;
     const std::string id = variable(layout.launcher->step);
     step.name.append(layout.mark).append(1, ' ').append(id).append(1, ' ');

@@ -152,6 +152,7 @@ void fill_settings(view::Table& table, const RunDescription& description, const 
     return stored;
   };
   require(apply_manifest(manifest, table) ? 0 : -ENOSPC, "grow", directories[0]);
+  settings.company = description.company;
   settings.delay = description.delay;
   settings.checkpoint = description.checkpoint;
   settings.most_bytes_a_second = description.caps.bytes;

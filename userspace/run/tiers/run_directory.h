@@ -45,6 +45,7 @@ struct RunDescription {
   std::vector<std::string> stable_directories;
   std::string dot_files;
   std::vector<std::string> other_mounts;
+  view::Company company = view::Company::none;
 };
 
 // Why no run can start under this process's `ulimit -f`, with the cure. Empty if one can.

@@ -11,6 +11,7 @@
 #include "view/operations/create.h"
 #include "view/operations/updates.h"
 #include "view/packs.h"
+#include "view/peers.h"
 #include "view/read_cache.h"
 #include "view/resolve/base_path.h"
 #include "view/space.h"
@@ -237,6 +238,7 @@ Result alter_directory(Location& at, const Alteration& alteration, FunctionRef<l
 
 Result inspect(Location& at, FunctionRef<long(At)> use) {
   if (const int error = check_exists(at)) return error;
+  if (at.is_remote()) return inspect_whole(at, [&](const char* path) { return use({AT_FDCWD, path}); });
   if (at.node.in_tier) return inspect_in_tier(at, [&](const char* path) { return use({AT_FDCWD, path}); });
   const long result = on_base(at, use);
   return result == -ENOENT ? kRecheck : result;
@@ -244,6 +246,9 @@ Result inspect(Location& at, FunctionRef<long(At)> use) {
 
 Result inspect_whole(Location& at, FunctionRef<long(const char*)> use) {
   if (const int error = check_exists(at)) return error;
+  // Any plain file gives the right answer about a link's target or extended attributes, and `ls -l` asks for both.
+  if (at.is_remote() && at.whereabouts.status.has_attributes == 0)
+    return use((at.table.tier_directory(0) << kTableName).c_str());
   // An update has none of its file's extended attributes.
   if (is_update(at) && at.table[at.node.entry.ref].state.is_flushed()) at.node.in_tier = false;
   if (at.node.in_tier) return inspect_in_tier(at, use);
@@ -252,6 +257,7 @@ Result inspect_whole(Location& at, FunctionRef<long(const char*)> use) {
 }
 
 Result inspect_status(Location& at, FunctionRef<long(At)> use, FunctionRef<long(const struct stat&)> use_known) {
+  if (at.is_remote()) return at.trailing_slash ? -ENOTDIR : use_known(remote_status(at));
   if (at.node.kind == Kind::directory) {
     // While the job sees its own times for a directory, only a listing can show what other nodes did there.
     const bool needs_listing = at.table.read([&] {
@@ -271,6 +277,7 @@ Result inspect_status(Location& at, FunctionRef<long(At)> use, FunctionRef<long(
 
 Result check_access(Location& at, int how, FunctionRef<long(At)> check) {
   if (at.read_only && (how & W_OK) != 0 && at.node.kind != Kind::none) return -EROFS;
+  if (at.is_remote()) return at.trailing_slash ? -ENOTDIR : check_remote_access(at, how);
   const auto held_mode = at.table.read([&]() -> std::optional<mode_t> {
     const Directory& directory = directory_of(at.table, at.node.entry.ref);
     if (at.node.kind != Kind::directory || !directory.base_mode.is_widened()) return {};
@@ -297,6 +304,7 @@ Result alter(Location& at, const Alteration& alteration, FunctionRef<long(const 
   if (at.read_only) return -EROFS;
   if (at.node.kind == Kind::directory)
     return alteration.change == Change::truncation ? -EISDIR : alter_directory(at, alteration, apply);
+  if (const Result error = hold(at, Purpose::change)) return error;
   if (const Result error =
           alteration.change == Change::truncation ? release_archive(at.table, at.parent, at.name()) : 0)
     return error;

@@ -7,6 +7,7 @@
 #include "table/inode_map.h"
 #include "view/clients.h"
 #include "view/name_locks.h"
+#include "view/peers.h"
 #include "view/resolve/base_path.h"
 #include "view/space.h"
 #include "view/usage.h"
@@ -376,7 +377,8 @@ Result check_new_name(Location& at, bool is_directory) {
   if (at.node.kind != Kind::none) return -EEXIST;
   if (at.trailing_slash && !is_directory) return -ENOENT;
   if (at.read_only) return -EROFS;
-  return check_writable(at.table, at.parent, at.fresh);
+  const Result error = check_writable(at.table, at.parent, at.fresh);
+  return error != 0 ? error : hold(at, Purpose::create);
 }
 
 Action action_at(const Location& at) {

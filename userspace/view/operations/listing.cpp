@@ -18,6 +18,8 @@ constexpr int64_t kProgressMask = (int64_t{1} << kProgressBits) - 1;
 constexpr int64_t kDots = 2;
 
 uint64_t inode_of(const Table& table, const Entry& entry, uint64_t device) {
+  // readdir leaves out a name whose inode number is 0.
+  if (entry.elsewhere == Elsewhere::present && entry.version.inode == 0) return invent_inode(table, entry.serial);
   return entry.local ? uint64_t{table[entry.local].shown.inode} : shown_inode(table, {device, entry.version.inode});
 }
 

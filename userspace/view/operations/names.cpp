@@ -8,6 +8,7 @@
 #include "view/operations/link_support.h"
 #include "view/operations/updates.h"
 #include "view/packs.h"
+#include "view/peers.h"
 #include "view/read_cache.h"
 #include "view/resolve/base_path.h"
 #include "view/space.h"
@@ -172,6 +173,7 @@ Result make_link(Location& from, Location& to, int flags) {
   }
   if (from.managed && crosses_devices(from, to)) return -EXDEV;
   if (from.node.kind == Kind::directory) return -EPERM;
+  if (const Result error = hold(from, Purpose::change)) return error;
   if (const Result settled = settle(from)) return settled == kUseBase ? -EXDEV : settled;
   if (const Result error = from.managed ? leave_to_base(from, Change::metadata) : 0) return error;
   if (from.node.local && to.managed) {
@@ -198,6 +200,8 @@ Result remove_file(Location& at) {
   const Kind kind = at.node.kind;
   if (kind == Kind::none) return -ENOENT;
   if (at.last != Last::name || at.trailing_slash) return kind == Kind::directory ? -EISDIR : -ENOTDIR;
+  if (at.is_remote()) return remove_remote(at);
+  if (const Result error = kind != Kind::directory ? hold(at, Purpose::change) : 0) return error;
   struct stat status {};
   if (const Result error = check_removable(at, status)) return error;
   if (kind == Kind::directory) return -EISDIR;
@@ -215,6 +219,13 @@ Result remove_file(Location& at) {
 Result remove_directory(Location& at) {
   if (at.last != Last::name) return at.last == Last::dot ? -EINVAL : at.last == Last::dot_dot ? -ENOTEMPTY : -EBUSY;
   if (at.node.kind == Kind::none) return -ENOENT;
+  if (at.is_remote()) return -ENOTDIR;
+  // Taking a directory sends all that is in it to the base.
+  if (at.node.kind == Kind::directory && has_peers(at.table) && !at.is_held) {
+    const Result emptiness = check_empty(at);
+    if (const Result error = emptiness == 0 || emptiness == -EACCES ? hold(at, Purpose::move_directory) : emptiness)
+      return error;
+  }
   struct stat status {};
   if (const Result error = check_removable(at, status)) return error;
   if (at.node.kind != Kind::directory) return -ENOTDIR;
@@ -274,7 +285,7 @@ Result check_removable(Location& at, struct stat& status) {
 
 Result check_empty(Location& at) {
   if (const Result error = learn_names(at.table, at.node.entry, at.fresh)) return error;
-  return at.table.read([&] { return has_visible_children(at.table, at.node.entry.ref); }) ? -ENOTEMPTY : 0;
+  return at.table.read([&] { return has_visible_children(at.table, at.node.entry.ref, is_listed); }) ? -ENOTEMPTY : 0;
 }
 
 bool crosses_devices(Location& from, Location& to) {

@@ -12,6 +12,7 @@
 #include "view/operations/create.h"
 #include "view/operations/updates.h"
 #include "view/packs.h"
+#include "view/peers.h"
 #include "view/read_cache.h"
 #include "view/resolve/base_path.h"
 #include "view/space.h"
@@ -231,7 +232,8 @@ Result create(Location& at, int flags, mode_t mode) {
   // Or writing their own parts of it, if it is not truncated. That is how MPI-IO opens a file, and not how mkstemp
   // does.
   const bool is_private = has(flags, O_TRUNC) || (has(flags, O_EXCL) && (mode & 077) == 0);
-  const bool shared = (has(flags, O_APPEND) && !stays_local(action_at(at))) || (!is_private && may_be_shared(at));
+  const bool shared = (has(flags, O_APPEND) && !stays_local(action_at(at))) ||
+                      (!is_private && (may_be_shared(at) || (is_among_peers(at) && !stays_local(action_at(at)))));
   if (!shared && !has(flags, kDelayLayout) && !is_direct(at)) {
     const Result result = create_local(
         at,
@@ -270,6 +272,11 @@ Result open(Location& at, int flags, mode_t mode) {
   if (at.read_only && writes(flags) && (kind == Kind::file || has(flags, O_TMPFILE))) return -EROFS;
   if (kind == Kind::directory) return has(flags, O_TMPFILE) ? open_unnamed(at, flags, mode) : open_directory(at, flags);
   if (at.trailing_slash || has(flags, O_DIRECTORY)) return -ENOTDIR;
+  // Whoever opens a file with O_CREAT only to read it is about to lock it.
+  if (writes(flags) || has(flags, O_CREAT)) {
+    if (const Result error = hold(at, has(flags, O_TRUNC) ? Purpose::truncate : Purpose::change)) return error;
+  }
+  if (at.is_remote()) return open_remote(at, flags);
   if (reads_what_the_base_has(at, flags)) note_read(at.table, at.node.entry);
   if (!at.node.local) return open_on_base(at, flags);
   if (is_update(at) && !update_serves(at, flags)) {
@@ -290,6 +297,7 @@ Result open(Location& at, int flags, mode_t mode) {
 
 Result note_opened(Location& at, bool for_writing) {
   Table& table = at.table;
+  if (at.is_remote()) return hold(at, Purpose::change);
   const bool noted = table.read([&] {
     const Entry& entry = table[at.node.entry.ref];
     return entry.use.is_claimed() && (entry.use.is_unsynced() || !for_writing);

@@ -9,6 +9,7 @@
 #include "view/operations/create.h"
 #include "view/operations/names.h"
 #include "view/packs.h"
+#include "view/peers.h"
 #include "view/read_cache.h"
 #include "view/resolve/base_path.h"
 #include "view/space.h"
@@ -351,6 +352,12 @@ Result rename(Location& from_location, Location& to_location, unsigned flags) {
   End from{from_location};
   End to{to_location};
   if (const int error = check_paths(from, to, flags)) return error;
+  for (const End* end : {&from, &to}) {
+    const Purpose purpose = end->kind == Kind::none        ? Purpose::create
+                            : end->kind == Kind::directory ? Purpose::move_directory
+                                                           : Purpose::change;
+    if (const Result error = hold(end->at, purpose)) return error;
+  }
   if (is_same_name_or_local_file(from.at, to.at)) return leave_both(from.at, to.at);
   const Result refusal = check_permissions(from, to, flags);
   // The kernel does nothing for two names of one file, and needs no permission for that.

@@ -11,6 +11,7 @@
 #include "view/migration/descriptor_swap.h"
 #include "view/migration/descriptors.h"
 #include "view/operations/create.h"
+#include "view/peers.h"
 #include "view/read_cache.h"
 #include "view/space.h"
 
@@ -26,7 +27,7 @@ bool only_appends(int flags) { return (flags & (O_ACCMODE | O_APPEND | O_TRUNC |
 bool may_gather(const Location& at, int flags) {
   Table& table = at.table;
   return table.settings().gathers_changes && (flags & (O_DSYNC | O_DIRECT | O_TRUNC)) == 0 && !has_packs(table) &&
-         !table.settings().spans_nodes && !is_direct(at) && !stays_local(action_at(at)) &&
+         !table.settings().spans_nodes && !is_among_peers(at) && !is_direct(at) && !stays_local(action_at(at)) &&
          table.read([&] { return table.settings().bases[base_of(table, at.parent.ref)].is_slow; });
 }
 

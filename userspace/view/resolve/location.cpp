@@ -8,6 +8,7 @@
 #include "table/inode_map.h"
 #include "view/lookup_history.h"
 #include "view/migration/descriptor_swap.h"
+#include "view/peers.h"
 #include "view/resolve/base_path.h"
 #include "view/resolve/mount.h"
 #include "view/resolve/roots.h"
@@ -109,6 +110,7 @@ long repeat(Table& table, FunctionRef<Result(bool)> attempt) {
   constexpr int kMostRechecks = 3;
   for (int rechecks = 0, requests = 0;;) {
     const Result result = attempt(rechecks > 0);
+    if (result != kRetry && has_peers(table)) unpin_names(table);
     if (result == kRecheck) {
       if (++rechecks > kMostRechecks) return -ENOENT;
     } else if (result == kTableFull) {
@@ -329,8 +331,11 @@ Location::Walk Location::step_inside(std::string_view name, bool is_last, bool f
     return name == "." ? Walk::on : go_up();
   }
   if (name.size() > NAME_MAX) return fail(-ENAMETOOLONG);
-  is_guessed = is_last && may_guess_ && fresh.is_light && guess_free(name);
-  if (const Result code = is_guessed ? 0 : look_up(table, directory_, name, fresh, node)) return fail(code);
+  is_guessed = is_last && may_guess_ && fresh.is_light && !has_peers(table) && guess_free(name);
+  if (const Result code = is_guessed         ? 0
+                          : has_peers(table) ? look_among_peers(*this, directory_, name)
+                                             : look_up(table, directory_, name, fresh, node))
+    return fail(code);
   if (node.foreign) return leave(node.entry.ref);
   if (node.in_tier && !first_dirty && (!is_last || (node.kind == Kind::symlink && follow_link))) {
     if (table[node.local.ref].is_dirty()) first_dirty = node.entry;
@@ -498,6 +503,7 @@ uint64_t Location::outside_device() {
 
 bool Location::still_holds() const {
   if (!parent) return is_live_directory(table, node.entry);
+  if (is_held && !holds(table, parent.ref, name_)) return false;
   return is_live_directory(table, parent) && Node::of(table, find(table, parent.ref, name_)).same_as(node);
 }
 
@@ -511,6 +517,7 @@ long with_location(Table& table, At path, Follow follow, FunctionRef<Result(Loca
   return repeat(table, [&](bool recheck) -> Result {
     Location location{table, path, follow, recheck, std::exchange(may_guess, false)};
     const Result result = location.error != 0 ? location.error : use(location);
+    if (location.is_needed_here) return hold(location, Purpose::change);
     if (location.is_guessed && !result.succeeded()) return kRetry;
     if (result == -ENOENT && follow != Follow::never) location.note_missing();
     return result;
@@ -539,12 +546,14 @@ TierPath for_job(const Location& at, const TierPath& path) {
 }
 
 long on_base(Location& location, FunctionRef<long(At)> use) {
+  if (location.is_remote()) return location.is_needed_here = true, -EIO;
   if (location.kernel_agrees || !location.managed) return use(location.for_kernel());
   const BasePath path{location.table, location.parent ? location.parent : location.node.entry, location.name()};
   return path.error() != 0 ? path.error() : use(path.at());
 }
 
 long on_base_whole(Location& location, FunctionRef<long(const char*)> use) {
+  if (location.is_remote()) return location.is_needed_here = true, -EIO;
   const At given = location.for_kernel();
   if (location.kernel_agrees && (given.dir == AT_FDCWD || given.path[0] == '/')) return use(given.path);
   BasePath path{location.table, location.parent ? location.parent : location.node.entry, location.name()};

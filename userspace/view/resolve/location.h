@@ -42,6 +42,8 @@ class Location {
   }
   // For a path that is not managed: the device of the directory that holds it, or 0 if that is not known.
   uint64_t outside_device();
+  // Whether it is a file in another node's tier. It then has no entry here.
+  [[nodiscard]] bool is_remote() const { return whereabouts.place == Whereabouts::elsewhere; }
   [[nodiscard]] bool has_followed_link() const { return links_ > 0; }
   [[nodiscard]] std::string_view name() const { return name_; }
   // The job is being told that there is nothing at this path.
@@ -58,6 +60,9 @@ class Location {
   // The last name was taken to be free with no look, since making it on the base looks anyway. Whoever has the base's
   // answer clears this. Otherwise a failure is tried again, with a look.
   bool is_guessed = false;
+  bool is_held = false;         // by this node: see view/peers.h
+  bool is_needed_here = false;  // it is remote, and the call cannot be made until this node has taken it
+  Whereabouts whereabouts{};
   Last last = Last::name;
   // The way led through a link in /proc to a placeholder: some process's descriptor of this number, or its AT_FDCWD.
   std::optional<int> placeholder_link;
@@ -120,7 +125,8 @@ inline TierPath tier_path(const Location& at) {
 // The path by which to open a tier's file for the job, so that its descriptor is as read-only as the job's own path.
 TierPath for_job(const Location& at, const TierPath& path);
 
-// Calls `use` with a path that leads the kernel to a managed location on the base.
+// Calls `use` with a path that leads the kernel to a managed location on the base. For a remote file it
+// fails instead, and with_location() then takes the file and tries again.
 long on_base(Location& location, FunctionRef<long(At)> use);
 // The same with a single path, for calls that take no directory.
 long on_base_whole(Location& location, FunctionRef<long(const char*)> use);

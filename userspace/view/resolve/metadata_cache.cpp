@@ -16,6 +16,7 @@
 #include "view/borrowed_descriptor.h"
 #include "view/name_locks.h"
 #include "view/packs.h"
+#include "view/peers.h"
 #include "view/read_cache.h"
 #include "view/resolve/base_path.h"
 #include "view/resolve/container.h"
@@ -321,8 +322,9 @@ Result drop_unlisted_names(Table& table, const Listing& listing) {
     if (tx[ref].listed_by < listing.serial) note_missing_from_listing(tx, ref, listing.started);
     const Entry& entry = tx[ref];
     if (kind_in_view(table, entry) == Kind::directory && !entry.is_unlisted) ++subdirectories;
-    const bool says_nothing =
-        !entry.may_be_on_base() && !entry.local && !entry.origin.must_persist() && !entry.lock.is_held();
+    const bool says_nothing = !entry.may_be_on_base() && !entry.local && !entry.origin.must_persist() &&
+                              !entry.lock.is_held() && entry.hold == Hold::none &&
+                              entry.elsewhere == Elsewhere::nothing;
     if (says_nothing && entry.checked_at <= listing.started) free_entry(tx, ref);
   });
   if (!is_still_wanted(table, listing)) return kRetry;
@@ -384,7 +386,10 @@ Result look_on_base(Table& table, Handle<Entry> directory, std::string_view name
   const bool is_answered_here =
       found.kind != Kind::directory && (found.local || table[found.entry.ref].state.is_tombstone());
   const bool has_expired = table[found.entry.ref].checked_at < fresh.call_start - kTrustFor;
-  const Ask who = has_copy && has_expired        ? table.read([&] { return way_to_recheck(table, directory.ref); })
+  const bool may_have_changed = table.settings().company != Company::none && found.kind != Kind::directory &&
+                                table.read([&] { return base_of(table, directory.ref) < table.settings().base_count; });
+  const Ask who = may_have_changed               ? table.read([&] { return way_to_look_anew(table, directory.ref); })
+                  : has_copy && has_expired      ? table.read([&] { return way_to_recheck(table, directory.ref); })
                   : has_copy || is_answered_here ? Ask::server
                   : fresh.is_light               ? Ask::memory
                                                  : Ask::client;
@@ -446,6 +451,20 @@ int stat_with_one_request(At path, struct stat& status) {
   const long slept = times_slept();
   const int error = sys::stat(path.dir, path.path, status);
   return times_slept() != slept ? error : stat_afresh(path, status);
+}
+
+// A client remembers for a while that a name is missing. NFS forgets that once it has seen the directory change. FUSE
+// asks again for a call that would make the name, and a link to the root can never be made.
+int stat_anew(At path, struct stat& status, bool is_fuse) {
+  if (is_fuse) {
+    sys::call(SYS_linkat, AT_FDCWD, "/", path.dir, path.path, 0);
+    return sys::stat(path.dir, path.path, status);
+  }
+  const std::string_view whole{path.path};
+  const Pooled<PathText> directory;
+  *directory << before(whole, whole.rfind('/') + 1) << ".";
+  stat_afresh({path.dir, directory->c_str()}, status);
+  return stat_afresh(path, status);
 }
 
 // The base will refuse what it must, so the permissions matter only to the order of the errors.
@@ -543,12 +562,17 @@ void notice_changes(Table& table, Handle<Entry> directory, Freshness fresh) {
 
 int stat_on_base(At path, struct stat& status, Ask who) {
   if (who == Ask::client) return sys::stat(path.dir, path.path, status);
+  if (who == Ask::anew || who == Ask::anew_on_fuse) return stat_anew(path, status, who == Ask::anew_on_fuse);
   if (who == Ask::server_once) return stat_with_one_request(path, status);
   return who == Ask::server ? stat_afresh(path, status) : stat_synced(path, status, AT_STATX_DONT_SYNC);
 }
 
 Ask way_to_recheck(const Table& table, Ref<Entry> entry) {
   return table.settings().bases[base_of(table, entry)].is_fuse ? Ask::server_once : Ask::server;
+}
+
+Ask way_to_look_anew(const Table& table, Ref<Entry> entry) {
+  return table.settings().bases[base_of(table, entry)].is_fuse ? Ask::anew_on_fuse : Ask::anew;
 }
 
 Result observe(Table& table, Handle<Entry> directory, std::string_view name, struct stat& status, Ask who) {
@@ -634,6 +658,7 @@ Result check_writable(Table& table, Handle<Entry> directory, Freshness fresh) {
 Result learn_names(Table& table, Handle<Entry> directory, Freshness fresh) {
   if (table.settings().has_direct_rule || table.settings().spans_nodes || table[directory.ref].is_watched())
     fresh.since = fresh.call_start;
+  if (const Result error = has_peers(table) ? list_among_peers(table, directory) : 0) return error;
   release_abandoned_locks(table);  // or a name would stay as it was before its change
   // Someone else may be finding out what became of a dead process's rename.
   if (table.state().slots_with_locks != 0) {

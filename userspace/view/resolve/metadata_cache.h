@@ -59,11 +59,13 @@ Result learn_names(Table& table, Handle<Entry> directory, Freshness fresh);
 void notice_changes(Table& table, Handle<Entry> directory, Freshness fresh);
 
 // Who may answer for the base: this node's client from whatever it remembers, the client as it sees fit, or only the
-// server. The last is the same, for a name that the client has not looked up for a while.
-enum class Ask : uint8_t { memory, client, server, server_once };
+// server. The next is the same, for a name that the client has not looked up for a while. The last two also have
+// the client forget what the name led to, for one that another node may have changed an instant ago.
+enum class Ask : uint8_t { memory, client, server, server_once, anew, anew_on_fuse };
 int stat_on_base(At path, struct stat& status, Ask who);
 // Ask::server, or the cheaper way to the same answer that this entry's file system allows.
 Ask way_to_recheck(const Table& table, Ref<Entry> entry);
+Ask way_to_look_anew(const Table& table, Ref<Entry> entry);
 
 // Asks the base about one name now, and records the answer.
 Result observe(Table& table, Handle<Entry> directory, std::string_view name, struct stat& status,

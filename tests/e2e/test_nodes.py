@@ -1,0 +1,193 @@
+"""The tasks of a step see one tree, whichever nodes they are on."""
+import contextlib
+import difflib
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import trees
+from nodes import Nodes, wait_for_all
+from rig import AT_ONCE, DEFER, need, rule, wait_for
+
+SCRATCH = rule("work/**", "scratch")
+each_pace = pytest.mark.parametrize("policy", [DEFER, AT_ONCE], ids=["held", "flushed"])
+
+
+@pytest.fixture(name="nodes")
+def started_nodes(rig):
+    cluster = Nodes(rig)
+    yield cluster
+    cluster.close()
+
+
+# Each line is one node's turn. All three nodes then describe the tree.
+TURNS = """0 mkdir -p d/e; echo one > d/e/a; echo two > b
+1 echo over > b; echo more >> d/e/a
+2 mv b d/b; chmod 600 d/e/a; touch -d 2001-02-03 d/b
+0 rm d/e/a; ln -s ../b d/e/link; echo new > t; mv t d/b
+1 mkdir d/f; echo in > d/f/x; ln d/b hard; cp d/b d/f/y
+2 rmdir d/f 2> /dev/null || echo full; mv d/f d/g; echo after > d/g/z
+0 mv d top; echo again > top/g/x; rm old/gone; echo changed > old/kept
+1 rm -r top/g; mkdir top/g; echo fresh > top/g/x; mv old/kept old/renamed
+2 printf '#!/bin/sh\\necho ran\\n' > tool; chmod +x tool; truncate -s 2 top/g/x
+0 ./tool; mkdir tool 2> /dev/null || echo taken; (set -C; : > tool) 2> /dev/null || echo there; cp -p tool copy
+1 rm -r old top/e hard; head -c 2500000 /dev/zero | tr '\\0' x > large; test -x copy""".splitlines()
+DESCRIBE = """find . -mindepth 1 \\( -type d -printf '%p %m\\n' -o -printf '%p %y %m %s\\n' \\) | sort
+find . -type f | sort | xargs cksum; find . -type f -mtime +999"""
+
+
+@each_pace
+def test_each_node_sees_at_once_what_another_did(rig, nodes, policy):
+    def lay_out(root):
+        rig.shell("mkdir old; echo gone > old/gone; echo kept > old/kept", cwd=root)
+
+    lay_out(rig.backing)
+    lay_out(rig.outside)
+    (rig.home / "describe").write_text(DESCRIBE)
+    expected, script = [""] * 3, ""
+    for number, line in enumerate(TURNS):
+        rank, command = line.split(" ", 1)
+        (rig.home / f"turn-{number}").write_text(command)
+        script += f"on {rank} '. ~/turn-{number}'; . ~/describe; meet seen{number}\n"
+        expected[int(rank)] += rig.shell(command, cwd=rig.outside).out
+        tree = rig.shell(DESCRIBE, cwd=rig.outside).out
+        expected = [text + tree for text in expected]
+    for seen, wanted in zip(nodes.run(script, policy), expected):
+        assert seen == wanted, "".join(difflib.unified_diff(wanted.splitlines(True), seen.splitlines(True), n=8))
+    assert trees.contents(rig.backing) == trees.contents(rig.outside)
+
+
+def test_only_one_node_wins_each_name(rig, nodes):
+    script = """meet start; for n in $(seq 30); do
+                  if mkdir d$n 2> /dev/null; then echo d$n; fi; echo $RANK > d$n/$RANK
+                  if (set -C; echo $RANK > f$n) 2> /dev/null; then echo f$n; fi
+                done"""
+    assert sorted("".join(nodes.run(script)).split()) == sorted(f"{kind}{n}" for kind in "df" for n in range(1, 31))
+    assert len(trees.files_in(rig.backing)) == 30 * 4
+
+
+@each_pace
+def test_file_that_nodes_keep_replacing_is_never_missing_or_mixed(rig, nodes, policy):
+    (rig.home / "replace.py").write_text("""import os
+rank = os.environ["RANK"]
+for turn in range(60):
+    with open(f"new-{rank}", "w") as file:
+        file.write(f"{rank}{turn:03}" * 500)
+    os.replace(f"new-{rank}", "state")
+    text = open("state").read()
+    assert text == text[:4] * 500 and "state" in os.listdir(), text
+""")
+    nodes.run("python3 ~/replace.py", policy)
+    assert trees.files_in(rig.backing) == ["state"] and (rig.backing / "state").read_text()[1:4] == "059"
+
+
+def test_scratch_and_short_lived_files_never_touch_the_base(rig, nodes):
+    script = """mkdir -p work; head -c 3M /dev/urandom > work/$RANK; echo $RANK > passing-$RANK; meet written
+                cat work/* | cksum; cat passing-*; meet read
+                next=$(((RANK + 1) % NODES)); mv work/$next work/from-$next; rm passing-$next; meet moved
+                cat work/* | cksum; echo $RANK > kept-$RANK; meet done"""
+    assert len(set(nodes.run(script, SCRATCH + DEFER))) == 1
+    assert trees.files_in(rig.backing) == ["kept-0", "kept-1", "kept-2"] and nodes.total("bytes_written") < 100
+
+
+def test_copy_has_the_status_of_the_file(nodes):
+    script = """on 0 'echo text > f; chmod 640 f'; stat -c '%d' . f | uniq | wc -l
+                stat -c '%i %s %a %h %y %z' f; stat -c '%i %s %a %h %y %z' - < f; meet done"""
+    lines = "".join(nodes.run(script, DEFER)).splitlines()
+    assert set(lines[0::3]) == {"1"} and len(set(lines[1::3] + lines[2::3])) == 1
+
+
+def test_file_that_several_nodes_hold_open_is_one_file(rig, nodes):
+    script = """on 0 'exec 3> parts; printf aa >&3'
+                on 1 'printf bb | dd of=parts bs=2 seek=2 conv=notrunc status=none'
+                on 0 'printf AA >&3; exec 3>&-'"""
+    nodes.run(script, DEFER)
+    assert trees.contents(rig.backing) == {"parts": "aaAAbb"}
+
+
+def test_node_that_ends_early_hands_over_its_scratch(rig, nodes):
+    script = """if [ $RANK = 0 ]; then mkdir -p work/deep; echo scratch > work/deep/f; echo kept > result; exit; fi
+                until [ -e ~/go-$RANK ]; do sleep 0.01; done; cat work/deep/f result; ls . work"""
+    tasks = nodes.start(script, SCRATCH)
+    for rank in (1, 2):
+        tasks[rank - 1].wait()
+        (rig.home / f"go-{rank}").touch()
+        assert tasks[rank].wait().out == "scratch\nkept\n.:\nresult\nwork\n\nwork:\ndeep\n"
+    assert trees.contents(rig.backing) == {"result": "kept\n"} and nodes.total("bytes_written") < 10
+    assert not (rig.backing / "work/deep").exists()
+
+
+def test_input_outlasts_what_another_node_made_of_it(rig, nodes):
+    rig.put("input", "data\n")
+    script = """on 0 'cp input output'; if [ $RANK = 1 ]; then rm input; else until [ -e ~/go ]; do sleep .01; done; fi"""
+    tasks = nodes.start(script, DEFER, count=2)
+    tasks[1].wait()
+    assert trees.contents(rig.backing) == {"output": "data\n"}
+    (rig.home / "go").touch()
+    tasks[0].wait()
+
+
+def processes_of_node(rig, rank):
+    found = []
+    for pid in rig.processes():
+        with contextlib.suppress(OSError):
+            found += [pid] * (f"RANK={rank}".encode() in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"))
+    return found
+
+
+def test_dead_node_gives_an_error_and_the_others_files_are_saved(rig, nodes):
+    script = """mkdir own-$RANK; echo $RANK > shard-$RANK; echo $RANK > own-$RANK/f; meet written; : > ~/ready-$RANK
+                until [ -e ~/go ]; do sleep 0.01; done; cat shard-2 || true; ls || true"""
+    tasks = nodes.start(script, DEFER, env={"SEA_PATIENCE": "4s"})
+    wait_for(lambda: len(list(rig.home.glob("ready-*"))) == 3)
+    rig.kill(processes_of_node(rig, 2))
+    (rig.home / "go").touch()
+    for task in tasks[:2]:
+        task.wait(74)
+        assert task.err.count("Input/output error") == 2 and "has died" in task.err and task.out == ""
+    assert trees.files_in(rig.backing) == ["own-0/f", "own-1/f", "shard-0", "shard-1"]
+
+
+def test_nodes_that_cannot_meet_write_through(rig, nodes):
+    script = """NODES=2; mkdir -p work; ls work; cat work/0 work/1 2> /dev/null || true; meet looked
+                echo $RANK > work/$RANK; meet written; cat work/*; meet read"""
+    tasks = nodes.start(script, SCRATCH, ranks=[0, 1], env={"SEA_PATIENCE": "1s"})
+    wait_for_all(tasks)
+    assert all(task.out == "0\n1\n" and "straight to the base" in task.err for task in tasks)
+    assert not list((rig.home / ".local/state/sea/steps").iterdir())
+
+
+def test_nodes_that_are_told_to_keep_apart_wait_for_nobody(nodes):
+    [task] = nodes.start("echo x > f", ranks=[0], env={"SEA_NODES": "apart"})
+    assert task.finish().stats["files_created"] == 1 and "straight to the base" not in task.err
+    assert "shared or apart" in nodes.start("true", ranks=[0], env={"SEA_NODES": "no"})[0].wait(125).err
+
+
+def listening_ports(pids):
+    need("ss")
+    lines = subprocess.run(["ss", "-Hltnp"], capture_output=True, text=True, check=True).stdout.splitlines()
+    return [line.split()[3] for line in lines if any(f"pid={pid}," in line for pid in pids)]
+
+
+def test_job_on_one_node_opens_no_port(rig):
+    job = rig.start_sea("pause").reach_pause()
+    assert listening_ports(rig.processes()) == []
+    job.resume().wait()
+
+
+def test_secret_is_for_the_user_alone_and_goes_once_the_nodes_have_met(rig, nodes):
+    first = nodes.start("true", count=2, ranks=[0])
+    wait_for(lambda: list(rig.home.glob(".local/state/sea/steps/*/card")))
+    [card] = rig.home.glob(".local/state/sea/steps/*/card")
+    assert card.stat().st_mode & 0o077 == card.parent.stat().st_mode & 0o077 == 0
+    assert [port.rsplit(":", 1)[0] for port in listening_ports(rig.processes())] == ["127.0.0.1"]
+    second = nodes.start("true", count=2, ranks=[1], env={"SLURM_STEP_ID": 0})
+    wait_for_all(first + second)
+    assert not os.path.exists(card.parent) and "straight to the base" not in first[0].err
+
+
+@pytest.mark.slow
+def test_sixty_four_nodes_exchange_files(rig, nodes):
+    script = """mkdir -p shards; echo $RANK > shards/$RANK; meet written; cat shards/* | sort -n | cksum; meet read"""
+    assert len(set(nodes.run(script, count=64, size=":64M"))) == 1 and len(trees.files_in(rig.backing)) == 64

@@ -1,0 +1,17 @@
+sea_folders(sea_protocol protocol)
+sea_host(sea_protocol)
+
+# A program of its own, so that a job on one node never loads ZeroMQ.
+if(NOT ZMQ_FOUND)
+  message(STATUS "sea-peer is left out, since ZeroMQ is missing: the nodes of a job will share files through the base")
+  return()
+endif()
+find_path(SEA_CPPZMQ zmq.hpp REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(sea-peer ${sources})
+sea_host(sea-peer)
+target_include_directories(sea-peer SYSTEM PRIVATE ${SEA_CPPZMQ})
+target_link_libraries(sea-peer PRIVATE sea_protocol sea_mover sea_launch sea::ZMQ)
+target_link_options(sea-peer PRIVATE LINKER:--as-needed)
+set_target_properties(sea-peer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${SEA_LIBRARY_DIR})
+install(TARGETS sea-peer RUNTIME DESTINATION ${SEA_LIBRARY_DIR})

@@ -1,0 +1,63 @@
+// The protocol's Store, on a run's table. This process is a client of the table and the mover, as the job's are.
+#pragma once
+
+#include "peers/copies.h"
+#include "peers/protocol/store.h"
+#include "uring_flusher/io/loop.h"
+
+namespace sea::peers {
+
+class TableStore final : public Store {
+ public:
+  TableStore(view::Table& table, mover::Loop& loop) : table_{table}, loop_{loop} {}
+
+  [[nodiscard]] Copies& copies() { return copies_; }
+  // Keeps the name here until the job clears this pin, or for a moment. Otherwise nodes could take it from each other
+  // for ever.
+  uint32_t pin(const std::string& path);
+
+  Sharing sharing_of(const std::string& directory) override;
+  void set_sharing(const std::string& directory, Sharing sharing) override;
+  bool is_private(const std::string& directory) override;
+  int mark_held(const std::string& path, bool is_written_in_place) override;
+  void unmark(const std::string& path) override;
+  Task<Message> look_up(std::string path, bool is_stale) override;
+  Task<Message> describe(std::string path) override;
+  Message read(const Message& request) override;
+  Task<Message> remove(std::string path) override;
+  Task<Message> give_up(Message request) override;
+  Task<int> share(std::string directory, std::vector<std::string>* names) override;
+  Listing list(const std::string& directory) override;
+  Task<int> settle(std::string directory) override;
+  Task<int> flush(bool with_scratch) override;
+  Task<int> show(std::string directory, Listing listing, bool is_stale) override;
+  uint64_t version_of_copy(const std::string& path) override;
+  bool begin_copy(const std::string& path, const FileStatus& status) override { return copies_.begin(path, status); }
+  bool write_copy(const std::string& path, int64_t offset, std::string_view bytes) override {
+    return copies_.write(path, offset, bytes);
+  }
+  void end_copy(const std::string& path, bool is_whole) override { copies_.end(path, is_whole); }
+  void reserve_copy(const std::string& path, bool is_reserved) override;
+  Task<int> install_copy(std::string path, FileStatus status, bool is_truncated) override;
+  std::vector<std::string> scratch() override;
+  bool answer_for_scratch(const std::string& path, bool answers) override;
+
+ private:
+  struct Pin {
+    std::string path;
+    Nanoseconds until = 0;
+  };
+
+  Task<> wait_for_job(std::string path);
+  Task<> wait_for_name_locks(view::Handle<view::Entry> entry);
+  Task<int> leave_to_base(view::Handle<view::Entry> entry);
+  std::optional<FileStatus> let_go(view::Handle<view::Entry> entry, const Message& request);
+
+  view::Table& table_;
+  mover::Loop& loop_;
+  Copies copies_{table_};
+  std::array<Pin, view::PeerChannel::kPins> pins_;
+  uint32_t last_pin_ = 0;
+};
+
+}  // namespace sea::peers

@@ -1,0 +1,57 @@
+// Carries messages between the nodes, over ZeroMQ. CURVE encrypts them, and lets in only those who have the job's key.
+#pragma once
+
+#include <string>
+#include <vector>
+#include <zmq.hpp>
+
+#include "peers/protocol/message.h"
+
+namespace sea::peers {
+
+// Every node of a step uses the same pair of keys. This is its secret half, as text.
+std::string make_secret();
+
+class Transport {
+ public:
+  struct Received {
+    std::string sender;  // for reply()
+    std::string bytes;
+  };
+
+  // Listens at a free port of this address or interface. Throws zmq::error_t.
+  Transport(const std::string& secret, const std::string& address);
+
+  [[nodiscard]] const std::string& endpoint() const { return endpoint_; }
+
+  // Before the nodes have numbers. The first gives nothing if no reply has come in that time.
+  std::optional<std::string> ask(const std::string& endpoint, const std::string& bytes, Nanoseconds patience);
+  void reply(const std::string& sender, const std::string& bytes);
+  // Nothing if none has come in that time.
+  std::optional<Received> receive(Nanoseconds patience = 0);
+
+  // A connection is made when it is first needed.
+  void number_nodes(NodeId self, std::vector<std::string> endpoints);
+  void send(NodeId node, const std::string& bytes);
+  // Readable when receive() may have something. Only once it has given nothing, with no send() since, is that sure.
+  [[nodiscard]] std::vector<int> descriptors() const;
+
+ private:
+  enum class Route : uint8_t { none, theirs, ours };
+
+  zmq::socket_t make_socket(zmq::socket_type type);
+  void act_as_client(zmq::socket_t& socket, const std::string& secret) const;
+  void admit();
+
+  std::string secret_;
+  std::string public_key_;
+  zmq::context_t context_;
+  zmq::socket_t gate_;  // ZeroMQ asks it whether a peer's key may enter
+  zmq::socket_t incoming_;
+  zmq::socket_t outgoing_;
+  std::string endpoint_;
+  std::vector<std::string> endpoints_;
+  std::vector<Route> routes_;
+};
+
+}  // namespace sea::peers

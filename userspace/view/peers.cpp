@@ -1,0 +1,193 @@
+#include "view/peers.h"
+
+#include <unistd.h>
+
+#include "view/operations/open.h"
+
+namespace sea::view {
+namespace {
+
+constexpr Nanoseconds kPeerLivenessPoll = 100 * kMillisecond;
+
+constinit thread_local std::array<uint32_t, 2> own_pins{};
+
+void unpin(Table& table, uint32_t& pin) {
+  uint32_t expected = std::exchange(pin, 0);
+  if (expected != 0) table.header().peers.pins[expected % PeerChannel::kPins].compare_exchange_strong(expected, 0);
+}
+
+PeerSlot& take_peer_slot(PeerChannel& channel) {
+  for (;; sys::sleep(kMillisecond)) {
+    const SignalsHeld signals;
+    for (PeerSlot& slot : channel.slots) {
+      if (slot.alive.try_lock()) return slot;
+    }
+  }
+}
+
+PeerReply ask_peers(Table& table, const PeerRequest& request, std::string_view name = {}) {
+  PeerChannel& channel = table.header().peers;
+  PeerSlot& slot = take_peer_slot(channel);
+  {
+    // The answer is written under the lock too, so one that was meant for the slot's last holder cannot land here.
+    const Transaction lock{table};
+    slot.ticket = table.new_serial();
+    slot.request = request;
+    *std::copy(name.begin(), name.end(), slot.name.data()) = '\0';
+    slot.progress = PeerSlot::asked;
+  }
+  channel.ring();
+  for (uint32_t progress = slot.progress; progress != PeerSlot::answered; progress = slot.progress) {
+    if (!channel.is_served()) break;
+    sys::wait_while(slot.progress, progress, kPeerLivenessPoll);
+  }
+  const bool is_answered = slot.progress.exchange(PeerSlot::idle) == PeerSlot::answered;
+  const PeerReply reply = is_answered ? slot.reply : PeerReply{.error = table.state().phase == Phase::over ? 0 : -EIO};
+  if (!is_answered && reply.error != 0) channel.has_lost_a_node = true;
+  const SignalsHeld signals;
+  slot.alive.unlock();
+  return reply;
+}
+
+bool is_in_a_base(const Table& table, Ref<Entry> entry) { return base_of(table, entry) < table.settings().base_count; }
+
+enum class Standing : uint8_t { held, known, in_question };
+
+Standing standing_of(const Table& table, Ref<Entry> directory, std::string_view name) {
+  if (holds(table, directory, name)) return Standing::held;
+  const Ref<Entry> ref = find(table, directory, name);
+  const bool is_shared_directory =
+      kind_in_view(table, table[ref]) == Kind::directory && directory_of(table, ref).sharing != Sharing::unknown;
+  return is_shared_directory || directory_of(table, directory).sharing == Sharing::quiet ||
+                 !is_in_a_base(table, directory)
+             ? Standing::known
+             : Standing::in_question;
+}
+
+}  // namespace
+
+bool is_private(const Table& table, Ref<Entry> directory) {
+  for (int step = 0; directory && step < kLongestChain; ++step, directory = table[directory].parent) {
+    if (directory_of(table, directory).sharing != Sharing::unknown) return false;
+    if (table[directory].hold != Hold::none) return true;
+  }
+  return false;
+}
+
+bool holds(const Table& table, Ref<Entry> directory, std::string_view name) {
+  const Ref<Entry> ref = find(table, directory, name);
+  return directory_of(table, ref).sharing == Sharing::unknown &&
+         (table[ref].hold != Hold::none || is_private(table, directory));
+}
+
+bool is_among_peers(const Location& at) {
+  return at.table.settings().company == Company::peers &&
+         !at.table.read([&] { return is_private(at.table, at.parent.ref); });
+}
+
+Result look_among_peers(Location& at, Handle<Entry> directory, std::string_view name) {
+  Table& table = at.table;
+  for (;;) {
+    const uint32_t unmarked = table.header().peers.names_unmarked;
+    const Standing standing = table.read([&] { return standing_of(table, directory.ref, name); });
+    at.is_held = standing == Standing::held;
+    at.whereabouts = {};
+    if (standing == Standing::in_question) {
+      const PeerReply reply = ask_peers(table, {.type = PeerRequest::look, .directory = directory}, name);
+      if (reply.error != 0) return reply.error;
+      at.whereabouts = reply.found;
+    }
+    const Whereabouts::Place place = at.whereabouts.place;
+    if (place == Whereabouts::unknown) continue;
+    if (place == Whereabouts::nowhere || place == Whereabouts::elsewhere) {
+      at.node = {.kind = at.is_remote() ? Kind::file : Kind::none};
+      return 0;
+    }
+    const Freshness fresh = place == Whereabouts::on_base ? Freshness::of(table, true) : at.fresh;
+    const Result result = look_up(table, directory, name, fresh, at.node);
+    // The name may have gone to another node, and its file with it.
+    if (!at.is_held || table.header().peers.names_unmarked == unmarked) return result;
+  }
+}
+
+Result hold(Location& at, Purpose purpose) {
+  Table& table = at.table;
+  if (!has_peers(table) || !at.managed || !at.parent || !table.read([&] { return is_in_a_base(table, at.parent.ref); }))
+    return 0;
+  if (at.is_held) {
+    // A file that other nodes may have open must keep its inode.
+    const bool is_shared = at.node.kind == Kind::file && !at.node.local &&
+                           table.read([&] { return table[at.node.entry.ref].hold == Hold::in_place; });
+    return is_shared ? note_opened(at, true) : 0;
+  }
+  const PeerReply reply = ask_peers(table, {PeerRequest::take, purpose, at.parent, at.whereabouts}, at.name());
+  unpin(table, own_pins[1]);
+  own_pins = {reply.pin, own_pins[0]};
+  return reply.error != 0 ? reply.error : kRetry;
+}
+
+void unpin_names(Table& table) {
+  for (uint32_t& pin : own_pins) unpin(table, pin);
+}
+
+struct stat remote_status(const Location& at) {
+  const FileStatus& known = at.whereabouts.status;
+  struct stat status {};
+  status.st_dev = at.table.settings().bases[at.table.read([&] { return base_of(at.table, at.parent.ref); })].device;
+  status.st_ino = known.inode;
+  status.st_mode = known.mode;
+  status.st_nlink = known.links;
+  status.st_uid = known.owner;
+  status.st_gid = known.group;
+  status.st_size = known.size;
+  status.st_blksize = 4096;
+  status.st_blocks = known.blocks;
+  status.st_atim = to_timespec(known.atime);
+  status.st_mtim = to_timespec(known.mtime);
+  status.st_ctim = to_timespec(known.ctime);
+  return status;
+}
+
+// A file in a tier is the user's own.
+Result check_remote_access(const Location& at, int how) {
+  const uint32_t mode = at.whereabouts.status.mode;
+  const uint32_t allowed = at.table.settings().user != 0 ? mode >> 6 : R_OK | W_OK | ((mode & 0111) != 0 ? X_OK : 0);
+  return (how & ~allowed & 7) != 0 ? -EACCES : 0;
+}
+
+TierPath path_of_copy(const Table& table, uint8_t tier, uint32_t number) {
+  TierPath path = table.tier_directory(tier);
+  (path << "/peer-").number(number);
+  return path;
+}
+
+Result open_remote(Location& at, int flags) {
+  if (const Result error = (flags & O_PATH) == 0 ? check_remote_access(at, R_OK) : 0) return error;
+  const PeerReply reply =
+      ask_peers(at.table, {.type = PeerRequest::fetch, .directory = at.parent, .seen = at.whereabouts}, at.name());
+  if (reply.error != 0 || reply.copy == 0) return reply.error != 0 ? reply.error : kRetry;
+  const TierPath copy = for_job(at, path_of_copy(at.table, reply.tier, reply.copy));
+  const int file = sys::open(AT_FDCWD, copy.c_str(), flags & ~(O_CREAT | O_DIRECT));
+  return file == -ENOENT ? kRetry : file;
+}
+
+Result remove_remote(Location& at) {
+  if (at.read_only) return -EROFS;
+  const PeerReply reply =
+      ask_peers(at.table, {.type = PeerRequest::remove, .directory = at.parent, .seen = at.whereabouts}, at.name());
+  return reply.error != 0 ? reply.error : reply.found.place == Whereabouts::unknown ? kRetry : 0;
+}
+
+Result list_among_peers(Table& table, Handle<Entry> directory) {
+  const bool is_known = table.read([&] {
+    return directory_of(table, directory.ref).sharing == Sharing::quiet || is_private(table, directory.ref) ||
+           !is_in_a_base(table, directory.ref) || table.state().phase == Phase::over;
+  });
+  return is_known ? 0 : ask_peers(table, {.type = PeerRequest::list, .directory = directory}).error;
+}
+
+int flush_peers(Table& table) {
+  return has_peers(table) ? ask_peers(table, {.type = PeerRequest::flush_others}).error : 0;
+}
+
+}  // namespace sea::view

@@ -1,0 +1,41 @@
+// The job's side of a name space that spans nodes. docs/nodes-protocol.md has the whole.
+//
+// A node changes a name only while it holds it. For any other it asks `sea-peer`, unless the marks in the table say
+// that no node can have changed it.
+#pragma once
+
+#include "view/resolve/location.h"
+
+namespace sea::view {
+
+// `sea-peer` itself works on the table with no questions asked.
+inline constinit bool is_peer_process = false;
+inline bool has_peers(const Table& table) { return table.settings().company == Company::peers && !is_peer_process; }
+
+// Whether this node holds the directory and all in it, since no other has looked inside.
+bool is_private(const Table& table, Ref<Entry> directory);
+bool holds(const Table& table, Ref<Entry> directory, std::string_view name);
+// Whether tasks on other nodes may be working in this location's directory.
+bool is_among_peers(const Location& at);
+
+// Takes look_up()'s place for the name in `directory`, and fills in the location's node.
+Result look_among_peers(Location& at, Handle<Entry> directory, std::string_view name);
+// Comes before any change to a name. Returns 0 once this node holds it, and until then kRetry.
+Result hold(Location& at, Purpose purpose);
+// The job's call is over, so other nodes may have the names that it took.
+void unpin_names(Table& table);
+
+// These four are for a file that is in another node's tier.
+struct stat remote_status(const Location& at);
+Result check_remote_access(const Location& at, int how);
+Result open_remote(Location& at, int flags);
+Result remove_remote(Location& at);
+// Where a copy of such a file is.
+TierPath path_of_copy(const Table& table, uint8_t tier, uint32_t number);
+
+// Has the table show what the other nodes have in a directory.
+Result list_among_peers(Table& table, Handle<Entry> directory);
+// Puts all that the other nodes have written on the base, for a process that cannot see anything else.
+int flush_peers(Table& table);
+
+}  // namespace sea::view
