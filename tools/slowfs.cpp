@@ -254,7 +254,10 @@ int serve(char* program, char* mount) {
 }
 
 int usage() {
-  std::fputs("usage: sea-slowfs BACKING MOUNT CONTROL LATENCY_US MB_PER_S [--allow-other] [--whole-seconds]\n", stderr);
+  std::fputs(
+      "usage: sea-slowfs BACKING MOUNT CONTROL LATENCY_US MB_PER_S [--allow-other] [--whole-seconds] "
+      "[--close-to-open]\n",
+      stderr);
   return 2;
 }
 

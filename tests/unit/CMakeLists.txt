@@ -67,3 +67,4 @@ target_compile_definitions(trace_test PRIVATE SEA_FORMATS_DIR="${PROJECT_SOURCE_
 sea_unit_test(tuning SOURCES schedule_test.cpp tuning_test.cpp LIBRARIES sea_policy_input)
 sea_unit_test(predictor SOURCES predictor_test.cpp LIBRARIES sea_history)
 target_compile_definitions(predictor_test PRIVATE SEA_FORMATS_DIR="${PROJECT_SOURCE_DIR}/tests/formats")
+sea_unit_test(nodes SOURCES ../nodes/message_test.cpp ../nodes/model_job.cpp ../nodes/model_store.cpp ../nodes/protocol_test.cpp LIBRARIES sea_protocol)

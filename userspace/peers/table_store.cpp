@@ -26,8 +26,7 @@ constexpr Nanoseconds kLongestPin = 200 * kMillisecond;
 int error_of(view::Result result) { return static_cast<int>(-std::min(result.answer_or(-ENOSPC), 0L)); }
 
 void unmark_entry(Transaction& tx, Ref<Entry> ref) {
-  if (tx[ref].hold != Hold::none || tx[ref].elsewhere != Elsewhere::nothing)
-    tx.edit(ref).hold = Hold::none, tx.edit(ref).elsewhere = Elsewhere::nothing;
+  if (tx[ref].hold != Hold::none) tx.edit(ref).hold = Hold::none;
   if (tx[tx[ref].directory].sharing != Sharing::unknown) view::edit_directory(tx, ref).sharing = Sharing::unknown;
 }
 
@@ -105,6 +104,10 @@ int TableStore::mark_held(const std::string& path, bool is_written_in_place) {
   const Ref<Entry> entry = view::find_or_add(tx, parent.ref, name);
   unmark_entry(tx, entry);
   tx.edit(entry).hold = is_written_in_place ? Hold::in_place : Hold::held;
+  // A listing of a private directory asks nobody, and so would never correct these.
+  view::walk(tx, table_.handle(entry), [&](Ref<Entry> ref) {
+    if (tx[ref].elsewhere != Elsewhere::nothing) tx.edit(ref).elsewhere = Elsewhere::nothing;
+  });
   return 0;
 }
 
@@ -171,10 +174,10 @@ Message TableStore::read(const Message& request) {
 }
 
 Task<Message> TableStore::remove(std::string path) {
-  if (table_.state().phase == view::Phase::over) co_return reply_with(Outcome::again);
   const long result = co_await loop_.call_locally(
       "remove", [&] { return at_name(table_, path, [](view::Location& at) { return view::remove_file(at); }); });
-  co_return reply_with_error(static_cast<int>(-result));
+  // Once the run is over, the file is the base's.
+  co_return result == -ENOENT ? reply_with(Outcome::again) : reply_with_error(static_cast<int>(-result));
 }
 
 // Gives up a file that the base has never had, for the taker's copy to stand in for.

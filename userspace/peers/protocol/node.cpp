@@ -20,7 +20,8 @@ Node::Node(Scheduler& scheduler, Store& store, NodeId self, size_t nodes, unsign
       holder_{scheduler, keeper_, store},
       taking_{scheduler},
       copying_{scheduler},
-      listing_{scheduler} {}
+      listing_{scheduler},
+      adoptions_ended_{scheduler} {}
 
 Task<Message> Node::serve(Message request) {
   switch (request.type) {
@@ -37,8 +38,12 @@ Task<Message> Node::serve(Message request) {
       co_return co_await holder_.settle(request.path);
     case Type::flush:
       co_return reply_with_error(co_await store_.flush(request.has(scratch_too)));
-    case Type::adopt:
-      co_return co_await adopt(request.path);
+    case Type::adopt: {
+      ++adoptions_;
+      Message reply = co_await adopt(request.path);
+      if (--adoptions_ == 0) adoptions_ended_.notify();
+      co_return reply;
+    }
     default:
       co_return co_await keeper_.serve(std::move(request));
   }
@@ -244,6 +249,14 @@ Task<Message> Node::list_at(NodeId holder, std::string directory, Listing* listi
 
 Task<Message> Node::list(std::string directory) {
   const PathLocks::Lock lock = co_await listing_.enter(directory);
+  for (;;) {
+    const uint64_t settlings = holder_.settlings();
+    Message reply = co_await list_once(directory);
+    if (reply.has_failed() || settlings == holder_.settlings()) co_return reply;
+  }
+}
+
+Task<Message> Node::list_once(std::string directory) {
   Listing listing;
   bool has_other_holders = false;
   // A node that leaves meanwhile may have passed its files to one that is not among the holders.
@@ -314,6 +327,7 @@ Task<Message> Node::offer(NodeId node, std::string path) {
 
 Task<bool> Node::hand_over_scratch() {
   has_ended_ = true;
+  while (adoptions_ > 0) co_await adoptions_ended_.wait();
   bool is_safe = true;
   for (const NodeId node : exchange_.others()) {
     const std::vector<std::string> paths = store_.scratch();

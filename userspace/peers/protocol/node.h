@@ -37,6 +37,7 @@ class Node {
   Task<Message> accept(std::string path, Purpose purpose, Message grant);
   Task<Message> copy(std::string path, Message seen, uint8_t flags);
   Task<Message> copy_part(NodeId holder, Message request);
+  Task<Message> list_once(std::string directory);
   Task<Message> list_at(NodeId holder, std::string directory, Listing* listing);
   Task<Message> adopt(std::string path);
   Task<Message> offer(NodeId node, std::string path);
@@ -48,6 +49,8 @@ class Node {
   PathLocks taking_;
   PathLocks copying_;
   PathLocks listing_;
+  Condition adoptions_ended_;
+  size_t adoptions_ = 0;
   bool has_ended_ = false;
 };
 

@@ -33,7 +33,7 @@ class Store {
   // Whether this node holds the directory and all in it, since no other has looked inside.
   [[nodiscard]] virtual bool is_private(const std::string& directory) = 0;
   virtual int mark_held(const std::string& path, bool is_written_in_place) = 0;
-  // Takes all marks off the path and what is below it. The job cannot begin another change there.
+  // Takes those marks off the path and what is below it. The job cannot begin another change there.
   virtual void unmark(const std::string& path) = 0;
 
   // Gives Outcome::directory, absent, or on_base for anything else. `is_stale`: another node has changed the name.
