@@ -86,6 +86,16 @@ TEST_CASE("a queue gives back each change as it was, with or without times") {
   CHECK(queue.empty());
 }
 
+TEST_CASE("a directory with many queued behind it is published whole only if the base is fast") {
+  ConflictGraph graph;
+  for (uint32_t serial = 1; serial <= 5; ++serial) graph.add({.serial = serial, .type = Change::Type::directory});
+  for (const uint32_t serial : {10, 11}) graph.add(file_in(1, serial));
+  const Change first = graph.take().value_or(Change{});
+
+  CHECK(graph.companions_of(first, true).empty());
+  CHECK(graph.companions_of(first, false).size() == 2);
+}
+
 TEST_CASE("a change starts exactly when all that it conflicts with has been done") {
   const uint64_t seed = GENERATE(range(0, 40));
   CAPTURE(seed);

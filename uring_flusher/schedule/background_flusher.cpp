@@ -62,7 +62,7 @@ Task<Failure> BackgroundFlusher::perform(const Work& work) {
   if (work.type == Work::Type::remove) {
     error = co_await remover_.remove(work.entry, work.destroyed_at);
   } else if (work.type == Work::Type::make_directory) {
-    error = co_await flusher_.make_directory(work.entry, handles_of(graph_.companions_of(work.change)),
+    error = co_await flusher_.make_directory(work.entry, companions_of(context_.table, graph_, work.change),
                                              {.replaces_until = 0});
   } else if (work.type == Work::Type::evict) {
     if (!evictor_.evict(std::vector(1, work.local)).empty()) error = Reason::in_use;

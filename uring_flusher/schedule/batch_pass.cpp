@@ -68,7 +68,8 @@ Task<Failure> BatchPass::perform(Change change) {
   FlushOptions options{batch_.scratch_too, options_.insist, started_at_, change.given_up_at};
   if (change.type == Change::Type::removal) return remove(change);
   if (change.type == Change::Type::directory)
-    return flusher_.make_directory({{change.cell}, change.serial}, handles_of(graph_.companions_of(change)), options);
+    return flusher_.make_directory({{change.cell}, change.serial}, companions_of(context_.table, graph_, change),
+                                   options);
   std::tie(options.crowd.here, options.crowd.everywhere) = graph_.crowd_of(change);
   if (options_.is_last && change.destruction == Destruction::replacement) options.replaces_until = kNever;
   return flusher_.flush({{change.cell}, change.serial}, options);

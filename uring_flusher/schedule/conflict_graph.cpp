@@ -115,8 +115,9 @@ std::pair<size_t, size_t> ConflictGraph::crowd_of(const Change& file) const {
 }
 
 // Publishing a directory whole saves each file its rename, and costs the directory above a rename, for which the new
-// directories behind this one must wait. The files of one that has subdirectories would hold those up.
-std::vector<Change> ConflictGraph::companions_of(const Change& directory) const {
+// directories behind this one must wait if the base is slow. The files of one that has subdirectories would hold those
+// up.
+std::vector<Change> ConflictGraph::companions_of(const Change& directory, bool base_is_slow) const {
   const auto found = new_directories_.find(directory.serial);
   if (found == new_directories_.end() || found->second.subdirectories > 0) return {};
   if (found->second.waiting.size() > kMostCompanions) return {};
@@ -125,7 +126,7 @@ std::vector<Change> ConflictGraph::companions_of(const Change& directory) const 
     if (const Change file = waiting.pop(); !file.is_large()) files.push_back(file);
   }
   const size_t behind = lanes_.at(lane_of(directory)).changes.size();
-  const bool has_time = files_ / schedule::ConcurrencyLimiter::kMostDepth > behind;
+  const bool has_time = !base_is_slow || files_ / schedule::ConcurrencyLimiter::kMostDepth > behind;
   if (files.size() < 2 || (files.size() <= behind && !has_time)) files.clear();
   return files;
 }

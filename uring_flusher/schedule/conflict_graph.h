@@ -35,7 +35,7 @@ class ConflictGraph {
   // For a file that has been taken: how many are left to do in its directory, and how many in all.
   [[nodiscard]] std::pair<size_t, size_t> crowd_of(const Change& file) const;
   // For a directory that has been taken: the files that had best arrive together with it, if any.
-  [[nodiscard]] std::vector<Change> companions_of(const Change& directory) const;
+  [[nodiscard]] std::vector<Change> companions_of(const Change& directory, bool base_is_slow) const;
 
  private:
   // The changes in one directory that are free to start. Its large files have a lane of their own.

@@ -54,7 +54,9 @@ Change change_to(const view::Table& table, Handle<Entry> name, Change::Type type
           .since = table[entry.local].content.dirty_since()};
 }
 
-std::vector<Handle<Local>> handles_of(const std::vector<Change>& files) {
+std::vector<Handle<Local>> companions_of(view::Table& table, const ConflictGraph& graph, const Change& directory) {
+  const std::vector<Change> files =
+      graph.companions_of(directory, is_on_slow_base(table, {{directory.cell}, directory.serial}));
   std::vector<Handle<Local>> handles;
   handles.reserve(files.size());
   for (const Change& file : files) handles.push_back({{file.cell}, file.serial});

@@ -43,7 +43,8 @@ struct Batch {
 // These two need the lock, and leave out what the change destroys.
 Change change_to(const view::Table& table, Handle<Local> file);
 Change change_to(const view::Table& table, Handle<Entry> name, Change::Type type);
-std::vector<Handle<Local>> handles_of(const std::vector<Change>& files);
+// The files that had best arrive together with a directory that has been taken from the graph.
+std::vector<Handle<Local>> companions_of(view::Table& table, const ConflictGraph& graph, const Change& directory);
 
 // These walk the tree.
 Batch plan(view::Table& table, const Goal& goal);
