@@ -6,6 +6,7 @@
 
 #include "catch.h"
 #include "faulty_engine.h"
+#include "run/tiers/run_directory.h"
 #include "sandbox.h"
 #include "support/files.h"
 
@@ -50,6 +51,19 @@ TEST_CASE("the table keeps room for a file's copy on the base only while one mor
   CHECK(state.locals_awaiting_mappings == 0);
   run.rename("kept", "renamed");
   CHECK(state.locals_awaiting_mappings == 1);
+}
+
+TEST_CASE("a run's directory is removed even if it has more names than are listed at once") {
+  const Scratch scratch;
+  const fs::path files = scratch.path() / "run" / "files";
+  fs::create_directories(files);
+  fs::permissions(files.parent_path(), fs::perms::owner_all);
+  write_file(files / "first", "");
+  for (int number = 0; number < 34'000; ++number) fs::create_hard_link(files / "first", files / std::to_string(number));
+
+  run::remove_run({scratch.path() / "run"});
+
+  CHECK(fs::is_empty(scratch.path()));
 }
 
 TEST_CASE("a flush keeps bytes, holes, modes and times", "[engine]") {

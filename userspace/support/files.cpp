@@ -67,15 +67,15 @@ int read_at(int fd, int64_t offset, int64_t size, std::string& bytes) {
   return 0;
 }
 
-std::vector<std::string> list_directory(const std::string& path) {
-  return list_directory(open_to_read(path, O_DIRECTORY));
+std::vector<std::string> list_directory(const std::string& path, size_t enough) {
+  return list_directory(open_to_read(path, O_DIRECTORY), enough);
 }
 
-std::vector<std::string> list_directory(const Fd& directory) {
+std::vector<std::string> list_directory(const Fd& directory, size_t enough) {
   std::vector<std::string> names;
   alignas(dirent64) std::array<char, 8192> records{};
-  for (long size = 0;
-       directory && (size = sys::call(SYS_getdents64, directory.get(), records.data(), records.size())) > 0;) {
+  for (long size = 0; directory && names.size() < enough &&
+                      (size = sys::call(SYS_getdents64, directory.get(), records.data(), records.size())) > 0;) {
     for (long offset = 0; offset < size; offset += reinterpret_cast<const dirent64*>(&records[offset])->d_reclen) {
       const std::string_view name = &records[offset + offsetof(dirent64, d_name)];
       if (name != "." && name != "..") names.emplace_back(name);

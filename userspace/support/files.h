@@ -19,9 +19,9 @@ int write_all(int fd, std::string_view bytes);
 // Fills `bytes` with up to `size` from this offset, and fewer only at the end of the file. The same result.
 int read_at(int fd, int64_t offset, int64_t size, std::string& bytes);
 
-// The names in a directory, without "." and "..". Empty if it cannot be read.
-std::vector<std::string> list_directory(const std::string& path);
-std::vector<std::string> list_directory(const Fd& directory);
+// The names in a directory, without "." and "..". Empty if it cannot be read. It stops soon after it has `enough`.
+std::vector<std::string> list_directory(const std::string& path, size_t enough = SIZE_MAX);
+std::vector<std::string> list_directory(const Fd& directory, size_t enough = SIZE_MAX);
 
 // read_file and list_directory wait a moment for a descriptor. This counts the times that this thread has gone without,
 // after which what they gave says nothing about the file.

@@ -221,7 +221,8 @@ class FileSizeLimitLifted {
 void empty_directory(const std::string& path) {
   constexpr std::array kLast{view::kTableName.substr(1), kManifestName.substr(1), view::kJournalName.substr(1)};
   const Fd directory{sys::open(AT_FDCWD, path.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
-  const std::vector<std::string> names = directory ? list_directory(path) : std::vector<std::string>{};
+  constexpr size_t kNamesAtOnce = 1 << 15;  // a million would be the peak of the run's memory
+  std::vector<std::string> names;
   std::atomic<size_t> next{0};
   const auto remove_some = [&] {
     for (size_t index = 0; (index = next++) < names.size();) {
@@ -233,11 +234,15 @@ void empty_directory(const std::string& path) {
       sys::unlink(directory.get(), name.c_str(), AT_REMOVEDIR);
     }
   };
-  // Most of the time goes to freeing pages, which the directory's lock does not cover.
-  std::vector<std::future<void>> helpers(std::min<size_t>(names.size() / 64, 3));
-  for (std::future<void>& helper : helpers) helper = std::async(remove_some);
-  remove_some();
-  helpers.clear();
+  for (std::string last; directory; last = names.back(), next = 0) {
+    names = list_directory(path, kNamesAtOnce);
+    // Most of the time goes to freeing pages, which the directory's lock does not cover.
+    std::vector<std::future<void>> helpers(std::min<size_t>(names.size() / 64, 3));
+    for (std::future<void>& helper : helpers) helper = std::async(remove_some);
+    remove_some();
+    helpers.clear();
+    if (names.size() < kNamesAtOnce || names.back() == last) break;
+  }
   for (const std::string_view name : kLast) sys::unlink(directory.get(), name.data());
 }
 
