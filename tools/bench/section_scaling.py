@@ -60,7 +60,9 @@ def measure(settings: Settings, files: int) -> Figures:
             nonlocal memory, resident
             sizes = process_sizes(sea.child.pid, settings.sea)
             code = max((each[b"RssFile"] for each in sizes), default=0)
-            memory = max(memory, stored_bytes(tier) + code + sum(each[b"RssAnon"] for each in sizes))
+            # The files outlive their names for as long as they are mapped.
+            shared = max([stored_bytes(tier), *(each[b"RssShmem"] for each in sizes)])
+            memory = max(memory, shared + code + sum(each[b"RssAnon"] for each in sizes))
             resident = max(resident, sum(each[b"VmHWM"] for each in sizes))
             return not sea.is_running()
 
