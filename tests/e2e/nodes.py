@@ -24,10 +24,10 @@ class Nodes:
         rig.backing = rig.directory("backing")
         rig.directory("home/met")
 
-    def add_clients(self, count, latency_us=0):
+    def add_clients(self, count, options=("--close-to-open",)):
         for rank in range(len(self.clients), count):
             self.clients.append(SlowMount(self.rig.backing, self.rig.directory(f"mount-{rank}"),
-                                          self.rig.root / f"control-{rank}", latency_us, 0, ["--close-to-open"]))
+                                          self.rig.root / f"control-{rank}", 0, 0, options))
             self.tiers.append(self.rig.ram / f"node-{rank}")
             self.tiers[-1].mkdir()
             self.rig.own(self.tiers[-1])

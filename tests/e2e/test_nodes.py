@@ -3,6 +3,7 @@ import contextlib
 import difflib
 import os
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -126,6 +127,16 @@ def test_input_outlasts_what_another_node_made_of_it(rig, nodes):
     assert trees.contents(rig.backing) == {"output": "data\n"}
     (rig.home / "go").touch()
     tasks[0].wait()
+
+
+def test_inputs_are_read_from_the_base_about_once(rig, nodes):
+    for n in range(40):
+        rig.put(f"set/{n}", f"{n:07}\n" * 4096)
+    time.sleep(0.05)  # a file that has only just changed is not passed on
+    nodes.add_clients(3, options=())
+    script = "for rank in 0 1 2; do on $rank 'cat set/* | cksum'; done"
+    assert nodes.run(script) == [rig.shell("cat set/* | cksum", cwd=rig.backing).out] * 3
+    assert nodes.total("bytes_read") <= 1.25 * 40 * 32768
 
 
 def processes_of_node(rig, rank):

@@ -60,6 +60,7 @@ void ModelJob::put(const std::string& path, Thing thing) {
 }
 
 void ModelJob::check(const std::string& path, const char* call, const std::function<bool(Thing)>& fits) {
+  world_.note(std::to_string(node_.exchange().self()) + " checks " + call + " of " + path);
   if (!world_.was_true(*watch_, path, fits))
     world_.faults.push_back(call + (" of " + path) + " gave what was never true");
 }
@@ -152,6 +153,7 @@ Task<bool> ModelJob::call() {
   const std::string other = !is_on_directory ? file()
                                              : path.substr(0, 2) + (path.size() > 2 && path[2] == 'a' ? "b" : "a") +
                                                    path.substr(std::min<size_t>(3, path.size()));
+  world_.note(std::to_string(node_.exchange().self()) + " begins call " + std::to_string(choice) + " on " + path);
   const auto watch = world_.watches.emplace(world_.watches.end());
   watch_ = &*watch;
   int error = is_on_directory && choice < 18 && is_root(path) ? 0 : kAgain;

@@ -97,6 +97,7 @@ Task<int> ModelStore::share(std::string directory, std::vector<std::string>* nam
   if (seen_at(directory).kind != Thing::directory) co_return ENOTDIR;
   world_.base[directory] = seen_at(directory);
   local.erase(directory);
+  if (is_over) co_return 0;
   for (const Tree* tree : {&local, &world_.base}) {
     for (const auto& [path, thing] : *tree) {
       if (directory_of(path) == directory && (tree == &local || thing.kind == Thing::directory))

@@ -19,6 +19,7 @@ import section_engines
 import section_jobs
 import section_less
 import section_mover
+import section_nodes
 import section_overhead
 import section_real
 import section_scaling
@@ -38,6 +39,7 @@ SECTIONS: dict[str, Callable[[Settings], Iterator[Table]]] = {
     "mover": section_mover.tables,
     "engines": section_engines.tables,
     "less": section_less.tables,
+    "nodes": section_nodes.tables,
     "overhead": section_overhead.tables,
     "static": section_static.tables,
     "tracer": section_tracer.tables,

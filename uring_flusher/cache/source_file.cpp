@@ -39,7 +39,9 @@ bool SourceFile::read_whole(std::string& contents) {
   posix_fadvise(file_.get(), 0, 0, POSIX_FADV_RANDOM);
   // A byte to spare shows whether it has grown.
   contents.resize(status_.st_size + 1);
-  if (sys::call(SYS_pread64, file_.get(), contents.data(), contents.size(), 0) != status_.st_size) return false;
+  const Fd copy = copy_from_peers();
+  if (sys::call(SYS_pread64, copy ? copy.get() : file_.get(), contents.data(), contents.size(), 0) != status_.st_size)
+    return false;
   contents.pop_back();
   if (draft && key() == claimed &&
       sys::call(SYS_pwrite64, draft->fd(), contents.data(), contents.size(), 0) == claimed.size)

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include <functional>
 #include "uring_flusher/cache/node_cache.h"
 #include "view/resolve/metadata_cache.h"
 
@@ -10,8 +11,12 @@ namespace sea::mover {
 
 class SourceFile {
  public:
-  // `cache` may be null.
-  SourceFile(std::string path, NodeCache* cache) : path_{std::move(path)}, cache_{cache} {}
+  // Gives a copy of one version of the file, if the job's other nodes can spare the base that.
+  using FromPeers = std::function<Fd(const struct stat&)>;
+
+  // `cache` and `from_peers` may be null.
+  SourceFile(std::string path, NodeCache* cache, FromPeers from_peers = {})
+      : path_{std::move(path)}, cache_{cache}, from_peers_{std::move(from_peers)} {}
 
   // Each of these two fills in the status. False if the file is not one that a copy could stand in for.
   bool look(view::Ask who);
@@ -22,6 +27,11 @@ class SourceFile {
   // The rest need the status.
   [[nodiscard]] bool is_in_cache() const { return cache_ != nullptr && cache_->has(key()); }
   bool read_from_cache(FunctionRef<bool(std::string_view)> take);
+  [[nodiscard]] bool has_peers() const { return static_cast<bool>(from_peers_); }
+  // None if the bytes must come from the base.
+  [[nodiscard]] Fd copy_from_peers() const {
+    return has_peers() && !is_doubtful_ && status_.st_size > 0 ? from_peers_(status_) : Fd{};
+  }
   // From the cache, or else from the base and into the cache.
   bool read_whole(std::string& contents);
   // Null if the cache has the file, or will not take it.
@@ -41,6 +51,7 @@ class SourceFile {
 
   std::string path_;
   NodeCache* cache_;
+  FromPeers from_peers_;
   Fd file_;
   struct stat status_ {};
   bool came_from_cache_ = false;

@@ -6,6 +6,7 @@
 #include "table/copies.h"
 #include "table/inode_map.h"
 #include "uring_flusher/prefetch/page_cache.h"
+#include "view/peers.h"
 #include "view/read_cache.h"
 #include "view/resolve/base_path.h"
 #include "view/space.h"
@@ -135,7 +136,9 @@ std::optional<Fetcher::Fetch> Fetcher::begin(const FetchRequest& request) {
   tx.edit(entry.ref).cache_file = copy.ref;
   // An open asks the server in any case, but the cache is read on the strength of a look alone.
   const view::Ask who = has_cache() ? view::way_to_recheck(table, entry.ref) : view::Ask::client;
-  return Fetch{request, copy, tx.now(), {absolute_path(table, entry.ref), cache_}, who};
+  SourceFile::FromPeers from_peers;
+  if (view::has_peers(table)) from_peers = std::bind_front(view::input_from_peers, std::ref(table), entry);
+  return Fetch{request, copy, tx.now(), {absolute_path(table, entry.ref), cache_, std::move(from_peers)}, who};
 }
 
 bool Fetcher::is_wanted(const Fetch& fetch) const {
@@ -248,7 +251,11 @@ Task<bool> Fetcher::transfer(Fetch& fetch) {
 }
 
 Task<bool> Fetcher::copy_from_base(SourceFile& source, int target, FunctionRef<bool()> wanted) {
-  const StepResult step = co_await copier_.copy(source.fd(), target, source.status().st_size, wanted);
+  Fd copy;
+  if (source.has_peers())
+    co_await context_.loop.call_locally("fetch", [&] { return copy = source.copy_from_peers(), 0; });
+  const StepResult step =
+      co_await copier_.copy(copy ? copy.get() : source.fd(), target, source.status().st_size, wanted);
   if (step.failed()) co_return false;
   const long unchanged = co_await context_.loop.call("stat", [&] { return source.is_unchanged() ? 1 : 0; });
   co_return unchanged == 1;

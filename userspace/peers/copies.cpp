@@ -74,7 +74,7 @@ view::TierPath Copies::release(const std::string& path) {
   bytes_[copy.tier] -= room_for(copy.status);
   view::Transaction tx{table_};
   tx.edit_state().used[copy.tier] -= room_for(copy.status);
-  if (const view::Ref<view::InodeMapping> mapping = view::find_mapping(table_, copy.real)) {
+  if (const view::Ref<view::InodeMapping> mapping = view::find_mapping(table_, copy.real); tx[mapping].is_peer_copy) {
     const uint64_t device = table_.settings().bases[view::base_of(table_, tx[mapping].entry.ref)].device;
     tx.edit(mapping).shown_inode = copy.real.inode;
     view::remove_mapping(tx, copy.real);

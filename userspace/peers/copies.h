@@ -25,12 +25,16 @@ class Copies {
 
   // Null unless there is a whole one, which then counts as used.
   Copy* find(const std::string& path);
+  // Tells the job where the copy is.
+  [[nodiscard]] view::PeerReply reply_with(const std::string& path) const {
+    return {.copy = copies_.at(path).number, .tier = copies_.at(path).tier};
+  }
   bool begin(const std::string& path, const FileStatus& status);
   bool write(const std::string& path, int64_t offset, std::string_view bytes);
   void end(const std::string& path, bool is_whole);
   // Those who have it open keep it.
   void drop(const std::string& path);
-  // For one that is about to become a file of the job's. The caller must remove what is at the path that this gives.
+  // For one that passes to the job or the mover. The caller must remove what is at the path that this gives.
   view::TierPath release(const std::string& path);
   // Drops those that have not been used lately, while they take over a quarter of a tier or it is short of room.
   void tidy(int64_t room_wanted = 0);

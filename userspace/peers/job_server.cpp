@@ -2,6 +2,7 @@
 
 #include "peers/table_paths.h"
 #include "support/log.h"
+#include "support/pooled.h"
 #include "support/text.h"
 
 namespace sea::peers {
@@ -74,7 +75,13 @@ Task<Message> JobServer::carry_out(PeerRequest request, std::string directory, s
   }
 }
 
-Task<> JobServer::serve(size_t slot, uint32_t ticket, PeerRequest request, std::string name) {
+Task<view::PeerReply> JobServer::fetch_input(PeerRequest request) {
+  const Pooled<PathText> path;
+  table_.read([&] { return view::path_of(table_, request.directory.ref, {}, view::From::root, *path), 0; });
+  return inputs_.fetch(store_.copies(), path->c_str(), request.seen.status);
+}
+
+Task<view::PeerReply> JobServer::answer(PeerRequest request, std::string name) {
   const std::string directory = path_of(table_, request.directory);
   const std::string path = directory + '/' + name;
   Message result = reply_with_error(ENOENT);
@@ -90,7 +97,12 @@ Task<> JobServer::serve(size_t slot, uint32_t ticket, PeerRequest request, std::
                " or a file in it open, and cannot move that to the base, as when it is mapped. Tasks that share such "
                "a file need a `direct` rule for it");
   }
+  co_return reply;
+}
 
+Task<> JobServer::serve(size_t slot, uint32_t ticket, PeerRequest request, std::string name) {
+  Task<view::PeerReply> work = request.type == PeerRequest::input ? fetch_input(request) : answer(request, name);
+  const view::PeerReply reply = co_await work;
   PeerSlot& place = table_.header().peers.slots[slot];
   {
     const view::Transaction lock{table_};

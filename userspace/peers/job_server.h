@@ -1,6 +1,7 @@
 // Answers what the job and the mover ask through the table. view/peers.h has the job's side.
 #pragma once
 
+#include "peers/inputs.h"
 #include "peers/protocol/node.h"
 #include "peers/table_store.h"
 
@@ -8,14 +9,16 @@ namespace sea::peers {
 
 class JobServer {
  public:
-  JobServer(view::Table& table, mover::Loop& loop, TableStore& store, Node& node)
-      : table_{table}, loop_{loop}, store_{store}, node_{node} {}
+  JobServer(view::Table& table, mover::Loop& loop, TableStore& store, Node& node, Inputs& inputs)
+      : table_{table}, loop_{loop}, store_{store}, node_{node}, inputs_{inputs} {}
 
   // Comes after each ring of the doorbell.
   void take_requests();
 
  private:
   Task<> serve(size_t slot, uint32_t ticket, view::PeerRequest request, std::string name);
+  Task<view::PeerReply> answer(view::PeerRequest request, std::string name);
+  Task<view::PeerReply> fetch_input(view::PeerRequest request);
   Task<Message> carry_out(view::PeerRequest request, std::string directory, std::string path);
   Task<> flush_for_mover();
 
@@ -23,6 +26,7 @@ class JobServer {
   mover::Loop& loop_;
   TableStore& store_;
   Node& node_;
+  Inputs& inputs_;
   bool is_flushing_ = false;
   bool has_explained_busy_ = false;
 };

@@ -46,6 +46,7 @@ class Peer final : Scheduler {
               std::bind_front(&Peer::report_dead, this)} {}
 
   void serve() {
+    node_.serve_input = std::bind_front(&Inputs::serve, &inputs_);
     for (const int fd : meeting_.transport->descriptors()) loop_.spawn(wake_for(fd));
     loop_.spawn(hear_job());
     loop_.spawn(keep_time());
@@ -112,7 +113,8 @@ class Peer final : Scheduler {
   mover::Loop loop_{mover::make_thread_engine()};
   TableStore store_{table_, loop_};
   Node node_;
-  JobServer job_{table_, loop_, store_, node_};
+  Inputs inputs_{table_, loop_, node_.exchange()};
+  JobServer job_{table_, loop_, store_, node_, inputs_};
   bool has_job_ended_ = false;
   bool is_whole_ = true;
   bool has_left_ = false;

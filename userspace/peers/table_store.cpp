@@ -238,6 +238,7 @@ Task<int> TableStore::share(std::string directory, std::vector<std::string>* nam
   if (!entry || directory_at(table_, directory) != entry) co_return ENOTDIR;
   const long error = co_await loop_.call_locally("mkdir", [&] { return view::require_on_base(table_, entry); });
   if (error != 0) co_return static_cast<int>(-error);
+  if (table_.state().phase == view::Phase::over) co_return 0;
   Transaction tx{table_};
   view::for_each_child(tx, entry, [&](Ref<Entry> ref) {
     const Entry& child = tx[ref];

@@ -61,10 +61,10 @@ struct Whereabouts {
 };
 
 struct PeerRequest {
-  enum Type : uint8_t { look, take, fetch, remove, list, flush_others };
+  enum Type : uint8_t { look, take, fetch, remove, list, flush_others, input };
   Type type;
   Purpose purpose;
-  Handle<Entry> directory;
+  Handle<Entry> directory;  // or the file itself, for `input`
   Whereabouts seen;
 };
 

@@ -33,6 +33,9 @@ Result remove_remote(Location& at);
 // Where a copy of such a file is.
 TierPath path_of_copy(const Table& table, uint8_t tier, uint32_t number);
 
+// For the mover: a copy of this version of a file on the base, if another node has read that already. It has no name.
+Fd input_from_peers(Table& table, Handle<Entry> entry, const struct stat& status);
+
 // Has the table show what the other nodes have in a directory.
 Result list_among_peers(Table& table, Handle<Entry> directory);
 // Puts all that the other nodes have written on the base, for a process that cannot see anything else.

@@ -83,7 +83,12 @@ Task<Message> Holder::give_up(Message request) {
 }
 
 // The request's data is the last name of the part before.
-Message Holder::list(const Message& request) {
+Task<Message> Holder::list(Message request) {
+  // A file that is on its way here may come from a node that has left, and so speaks for it no more.
+  const auto is_arriving = [&, last = last_ticket_](const auto& change) {
+    return change.first <= last && directory_of(change.second) == request.path;
+  };
+  while (std::ranges::any_of(changes_, is_arriving)) co_await change_ended_.wait();
   Listing listing = store_.list(request.path);
   if (const auto moved = moved_.find(request.path); moved != moved_.end()) {
     for (const std::string& name : moved->second) listing.try_emplace(name, Listed{Listed::moved});
@@ -93,7 +98,7 @@ Message Holder::list(const Message& request) {
   for (; next != listing.end() && reply.data.size() + kLongestPath < kMostData; ++next)
     add_listed(reply.data, next->first, next->second);
   if (next != listing.end()) reply.flags = has_more;
-  return reply;
+  co_return reply;
 }
 
 Message Holder::revoke(const std::string& directory) {

@@ -37,7 +37,7 @@ class Holder {
 
   // For Type::describe, read, remove and give_up.
   Task<Message> serve(Message request);
-  Message list(const Message& request);
+  Task<Message> list(Message request);
   Message revoke(const std::string& directory);
   Task<Message> settle(std::string directory);
 

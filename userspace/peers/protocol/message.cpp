@@ -36,6 +36,8 @@ bool has_right_path(const Message& message, size_t bases) {
     case Type::working:
     case Type::flush:
     case Type::inherit:
+    case Type::locate_input:
+    case Type::read_input:
     case Type::leave:
       return message.path.empty();
     case Type::find_holders:

@@ -39,6 +39,8 @@ enum class Type : uint8_t {
   flush,
   adopt,
   inherit,
+  locate_input,
+  read_input,
   leave,
   last = leave,
 };

@@ -21,9 +21,18 @@ Node::Node(Scheduler& scheduler, Store& store, NodeId self, size_t nodes, unsign
       taking_{scheduler},
       copying_{scheduler},
       listing_{scheduler},
-      adoptions_ended_{scheduler} {}
+      errands_ended_{scheduler} {}
 
+// These two lead to requests of this node's own, which must be over before it says that it is leaving.
 Task<Message> Node::serve(Message request) {
+  const bool asks_others = request.type == Type::adopt || request.type == Type::describe;
+  errands_ += asks_others ? 1 : 0;
+  Message reply = co_await dispatch(std::move(request));
+  if (asks_others && --errands_ == 0) errands_ended_.notify();
+  co_return reply;
+}
+
+Task<Message> Node::dispatch(Message request) {
   switch (request.type) {
     case Type::describe:
     case Type::read:
@@ -31,19 +40,18 @@ Task<Message> Node::serve(Message request) {
     case Type::give_up:
       co_return co_await holder_.serve(std::move(request));
     case Type::list:
-      co_return holder_.list(request);
+      co_return co_await holder_.list(std::move(request));
     case Type::revoke:
       co_return holder_.revoke(request.path);
     case Type::settle:
       co_return co_await holder_.settle(request.path);
     case Type::flush:
       co_return reply_with_error(co_await store_.flush(request.has(scratch_too)));
-    case Type::adopt: {
-      ++adoptions_;
-      Message reply = co_await adopt(request.path);
-      if (--adoptions_ == 0) adoptions_ended_.notify();
-      co_return reply;
-    }
+    case Type::adopt:
+      co_return co_await adopt(request.path);
+    case Type::locate_input:
+    case Type::read_input:
+      co_return co_await serve_input(std::move(request));
     default:
       co_return co_await keeper_.serve(std::move(request));
   }
@@ -327,7 +335,7 @@ Task<Message> Node::offer(NodeId node, std::string path) {
 
 Task<bool> Node::hand_over_scratch() {
   has_ended_ = true;
-  while (adoptions_ > 0) co_await adoptions_ended_.wait();
+  while (errands_ > 0) co_await errands_ended_.wait();
   bool is_safe = true;
   for (const NodeId node : exchange_.others()) {
     const std::vector<std::string> paths = store_.scratch();
@@ -352,6 +360,7 @@ Task<bool> Node::hand_over_scratch() {
 
 Task<> Node::leave(bool is_saved) {
   has_ended_ = true;
+  while (errands_ > 0 && is_saved) co_await errands_ended_.wait();
   if (is_saved) is_saved = co_await keeper_.retire();
   co_await exchange_.leave(is_saved);
   co_return {};

@@ -28,8 +28,12 @@ class Node {
 
   [[nodiscard]] Exchange& exchange() { return exchange_; }
 
+  // Inputs have no part in who holds what.
+  std::function<Task<Message>(Message)> serve_input;
+
  private:
   Task<Message> serve(Message request);
+  Task<Message> dispatch(Message request);
   Task<Message> enter(std::string directory);
   Task<Message> ask_keeper(std::string directory, Message request);
   Task<Message> look_at_own(std::string path);
@@ -49,8 +53,8 @@ class Node {
   PathLocks taking_;
   PathLocks copying_;
   PathLocks listing_;
-  Condition adoptions_ended_;
-  size_t adoptions_ = 0;
+  Condition errands_ended_;
+  size_t errands_ = 0;
   bool has_ended_ = false;
 };
 
