@@ -31,7 +31,7 @@ def python(code):
 def test_program_keeps_its_signals_threads_children_and_name(rig, linking):
     need_built(rig, f"own_ways_{linking}")
     scenes = "blocked own_handler interrupted threads children identity descriptors mild_filter " \
-             "stale_stack small_stack bad_address robust_mutex long_command"
+             "stale_stack small_stack stack_given_up bad_address robust_mutex long_command"
     script = GIVEN + f"for scene in {scenes}; do echo $scene; own_ways_{linking} $scene; done"
     assert_stayed_cached(compare(rig, script, "deferred"))
 

@@ -142,6 +142,21 @@ static void small_stack(void) {
   printf(" %d\n", room.below[0] == 0 && memcmp(room.below, room.below + 1, sizeof room.below - 1) == 0);
 }
 
+// As a thread of Go's ends: the memory of its signal stack goes to others before its last calls.
+static void stack_given_up(void) {
+  static char bytes[1 << 15];
+  const stack_t stack = {.ss_sp = bytes, .ss_size = sizeof bytes}, none = {.ss_flags = SS_DISABLE};
+  sigset_t all;
+  sigfillset(&all);
+  sigaltstack(&stack, NULL);
+  handle(SIGURG, on_signal, SA_ONSTACK);
+  sigprocmask(SIG_SETMASK, &all, NULL);
+  inline_call(SYS_sigaltstack, (long)&none, 0, 0);
+  memset(bytes, 0, sizeof bytes);
+  printf("%d", sees_file());
+  printf(" %d\n", bytes[0] == 0 && memcmp(bytes, bytes + 1, sizeof bytes - 1) == 0);
+}
+
 static void bad_address(void) {
   printf("%ld %ld\n", inline_call(SYS_chdir, 8, 0, 0), inline_call(SYS_mkdirat, AT_FDCWD, 4096, 0));
 }
@@ -325,10 +340,11 @@ int main(int count, char** words) {
   const struct {
     const char* name;
     void (*play)(void);
-  } scenes[] = {SCENE(blocked),     SCENE(own_handler), SCENE(interrupted), SCENE(threads),       SCENE(children),
-                SCENE(identity),    SCENE(descriptors), SCENE(mild_filter), SCENE(strict_filter), SCENE(deadly_filter),
-                SCENE(stale_stack), SCENE(small_stack), SCENE(bad_address), SCENE(robust_mutex),  SCENE(long_command),
-                SCENE(renamed),     SCENE(watcher)};
+  } scenes[] = {SCENE(blocked),       SCENE(own_handler),   SCENE(interrupted),  SCENE(threads),
+                SCENE(children),      SCENE(identity),      SCENE(descriptors),  SCENE(mild_filter),
+                SCENE(strict_filter), SCENE(deadly_filter), SCENE(stale_stack),  SCENE(small_stack),
+                SCENE(bad_address),   SCENE(robust_mutex),  SCENE(long_command), SCENE(renamed),
+                SCENE(watcher),       SCENE(stack_given_up)};
   setvbuf(stdout, NULL, _IOLBF, 0);
   for (size_t index = 0; index < sizeof scenes / sizeof *scenes; ++index) {
     if (count > 1 && strcmp(words[1], scenes[index].name) == 0) scenes[index].play();

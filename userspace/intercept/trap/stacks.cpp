@@ -56,8 +56,11 @@ void serve_sigaltstack(const Frame& frame) {
                           !is_on(frame.signal_stack(), frame.stack()) && owns_memory();
   SpareStack* spare = is_leaving ? take_spare_stack() : nullptr;
   if (spare == nullptr) return frame.pass_on();
-  frame.signal_stack() = {spare->bytes.data(), 0, spare->bytes.size()};
+  const stack_t stack{spare->bytes.data(), 0, spare->bytes.size()};
+  frame.signal_stack() = stack;
   frame.finish(0);
+  // Some kernels will not change the signal stack for a handler that returns from the old one, and do not say so.
+  if (!is_on(stack, frame.start())) frame.copy_below(spare->bytes.data() + spare->bytes.size()).resume();
 }
 
 // A detached thread of musl's unmaps its own stack, and then exits.
