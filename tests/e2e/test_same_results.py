@@ -17,6 +17,7 @@ SCRIPTS = {
     "names": ([], ["deferred", "raced"]),
     "permissions": (["setfattr"], MODES),
     "python": ([], MODES),
+    "repeated_paths": ([], ["deferred", "raced"]),
     "static": (["busybox"], ["deferred", "raced"]),
     "symlinks": ([], MODES),
 }

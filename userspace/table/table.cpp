@@ -190,7 +190,8 @@ void Table::share_among_namespaces() const {
 
 TierPath Table::tier_directory(size_t tier) const {
   TierPath path{is_in_container() ? kContainerPrefix : ""};
-  return path << (*this)[settings().tiers[tier % kMaxTiers].path];
+  path << (*this)[settings().tiers[tier % kMaxTiers].path];
+  return path;
 }
 
 void Table::keep_spare(File file, size_t bytes) {
@@ -217,7 +218,7 @@ void Table::read_under_lock(FunctionRef<void()> reader) {
   reader();
 }
 
-TierPath path_in_tier(const Table& table, Handle<Local> local, uint8_t tier, Kind kind) {
+[[gnu::flatten]] TierPath path_in_tier(const Table& table, Handle<Local> local, uint8_t tier, Kind kind) {
   TierPath path = table.tier_directory(tier);
   path << (kind == Kind::directory ? kPlaceholdersName : kFilesName) << "/";
   path.number(local.ref.cell, 16) << "-";

@@ -167,7 +167,7 @@ void notice_write(Table& table, const char* path) {
   if (at.error == 0 && at.managed && at.node.kind == Kind::file && !at.node.local) note_opened(at, true);
 }
 
-[[gnu::hot]] int flush_libraries(Table& table) {
+int flush_libraries(Table& table) {
   const State& state = table.state();
   if (state.library_changes == 0) return 0;
   const int error =

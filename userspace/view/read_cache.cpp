@@ -80,7 +80,7 @@ Result open_copy(Location& at, int flags, RequestType request) {
   const Local cached = cache_file_at(at);
   const bool is_library = request == RequestType::fetch_library;
   if (!is_ready(at, cached) || (is_library && !table.settings().tiers[cached.tier].runs_programs)) return kUseBase;
-  Fd file{sys::open(AT_FDCWD, for_job(at, tier_path(at, cached)).c_str(), flags & ~(O_CREAT | O_DIRECT))};
+  Fd file{sys::open(AT_FDCWD, for_job(at, tier_path(at, cached)), flags & ~(O_CREAT | O_DIRECT))};
   // As for a local file, one that is still there after the open will not be evicted.
   if (!file || !is_ready(at, cache_file_at(at))) return kUseBase;
   note_use(at, cached, !is_library);

@@ -40,23 +40,22 @@ bool is_name_free(view::Table& run, At path) {
 
 }  // namespace
 
-[[gnu::cold]] Handled serve_and_announce(view::Table& run, const JobCall& call, FunctionRef<Handled()> serve) {
-  const Nanoseconds started = sys::now();
+[[gnu::cold]] CallStart before_announced(view::Table& run, const JobCall& call) {
+  return {sys::now(), call.number == SYS_openat && (call.flags & O_CREAT) != 0 &&
+                          ((call.flags & O_EXCL) != 0 || is_name_free(run, call.path))};
+}
+
+[[gnu::cold]] void announce(view::Table& run, const JobCall& call, CallStart start, long result) {
   const bool opens = call.number == SYS_openat;
-  const bool creates =
-      opens && (call.flags & O_CREAT) != 0 && ((call.flags & O_EXCL) != 0 || is_name_free(run, call.path));
-  const Handled result = serve();
-  if (!result || *result == -EFAULT) return result;
   const Pooled<PathText> first;
   const Pooled<PathText> second;
-  const At subject = call.number == SYS_chdir && *result == 0 ? here("") : call.path;
-  const bool is_named = opens && *result >= 0 && name_in_view(run, static_cast<int>(*result), *second, *first);
+  const At subject = call.number == SYS_chdir && result == 0 ? here("") : call.path;
+  const bool is_named = opens && result >= 0 && name_in_view(run, static_cast<int>(result), *second, *first);
   const char* path = is_named ? first->c_str() : absolute_in_view(run, subject, *first);
   const char* target = call.number == SYS_symlinkat ? call.target.path : absolute_in_view(run, call.target, *second);
-  const auto flags = static_cast<uint32_t>(opens ? (call.flags & ~O_EXCL) | (creates ? O_EXCL : 0) : call.flags);
-  sys::call(SYS_getpid, call.number << 32 | flags, path, *result >= 0 ? target : nullptr, *result, started,
+  const auto flags = static_cast<uint32_t>(opens ? (call.flags & ~O_EXCL) | (start.creates ? O_EXCL : 0) : call.flags);
+  sys::call(SYS_getpid, call.number << 32 | flags, path, result >= 0 ? target : nullptr, result, start.time,
             kAnnouncementMark);
-  return result;
 }
 
 // These two are for the library of `sea trace`, which sees the job's calls before this one does.

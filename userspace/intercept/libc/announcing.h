@@ -16,20 +16,29 @@ struct JobCall {
   At target;
 };
 
-Handled serve_and_announce(view::Table& run, const JobCall& call, FunctionRef<Handled()> serve);
+// What has to be known of a call from before it is served.
+struct CallStart {
+  Nanoseconds time = 0;
+  bool creates = false;
+};
+CallStart before_announced(view::Table& run, const JobCall& call);
+void announce(view::Table& run, const JobCall& call, CallStart start, long result);
 
 // Runs `serve`. If that handles the call and eBPF is listening, announces it as bpf/marks.h describes.
 template <class Serve>
-Handled announced(const JobCall& call, const Serve& serve) {
+[[gnu::always_inline]] inline Handled announced(const JobCall& call, const Serve& serve) {
   view::Table* run = current_run();
   // Set before the job starts.
-  if (run == nullptr || !run->header().announces_calls.load(std::memory_order_relaxed)) [[likely]]
-    return serve();
-  return serve_and_announce(*run, call, serve);
+  const bool announces = run != nullptr && run->header().announces_calls.load(std::memory_order_relaxed);
+  const CallStart start = announces ? before_announced(*run, call) : CallStart{};
+  const Handled result = serve();
+  if (announces && result && *result != -EFAULT) announce(*run, call, start, *result);
+  return result;
 }
 
-inline Handled route(const JobCall& call, view::Follow follow, FunctionRef<view::Result(view::Location&)> managed,
-                     FunctionRef<Handled(At)> outside) {
+template <class Managed, class Outside>
+[[gnu::always_inline]] inline Handled route(const JobCall& call, view::Follow follow, const Managed& managed,
+                                            const Outside& outside) {
   return announced(call, [&] { return route(call.path, follow, managed, outside); });
 }
 

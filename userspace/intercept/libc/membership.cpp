@@ -33,7 +33,7 @@ constinit std::atomic<Membership> membership{Membership::unknown};
   return error == 0;
 }
 
-[[gnu::hot]] bool attach(const char* directory) {
+bool attach(const char* directory) {
   const int error = table.attach(directory);
   return error == 0 || attach_in_want(directory, error);
 }
@@ -44,7 +44,7 @@ bool has_one_thread() {
 }
 
 // Runs in the constructor, or in a wrapper that another library's constructor calls first.
-[[gnu::noinline, gnu::hot]] Membership join() {
+[[gnu::noinline]] Membership join() {
   if (environ == nullptr) return Membership::unknown;  // libc has not started yet
   const SignalsHeld signals;
   Membership state = Membership::unknown;
@@ -61,7 +61,7 @@ bool has_one_thread() {
 
 }  // namespace
 
-[[gnu::hot]] view::Table* current_run() {
+view::Table* current_run() {
   Membership state = membership.load(std::memory_order_acquire);  // pairs with the store that ends join()
   if (state < Membership::member) state = join();
   return state == Membership::member ? &table : nullptr;
@@ -77,29 +77,13 @@ void leave_run(std::string_view reason) {
   if (view::owns_process_state()) membership = Membership::outsider;
 }
 
-[[gnu::hot]] void fit_address_space(uint64_t limit) {
+void fit_address_space(uint64_t limit) {
   constexpr uint64_t kLeastLimit = 256 << 20;
   constexpr uint64_t kTablesInLimit = 8;  // its mappings triple when it next grows
   // A mount directory exists only in the view.
   if (!in_run() || limit >= std::max(kLeastLimit, kTablesInLimit * table.mapped_bytes()) || has_mount()) return;
   leave_run("a process with a low `ulimit -v`");
   if (!in_run() && has_one_thread() && !has_open_streams()) table.detach();
-}
-
-Handled route(At path, view::Follow follow, FunctionRef<view::Result(view::Location&)> managed,
-              FunctionRef<Handled(At)> outside) {
-  view::Table* run = current_run();
-  if (run == nullptr) return std::nullopt;
-  note_clock_use();
-  if (view::is_known_outside(*run, path.path, follow)) return std::nullopt;
-  bool passed_on = false;
-  const long result = view::with_location(*run, path, follow, [&](view::Location& at) -> view::Result {
-    if (at.managed) return managed(at);
-    const Handled handled = at.kernel_agrees ? std::nullopt : outside(at.for_kernel());
-    passed_on = !handled;
-    return handled ? *handled : 0;
-  });
-  return passed_on ? std::nullopt : Handled{result};
 }
 
 // For `sea` itself, when it is started inside a run with an empty environment.

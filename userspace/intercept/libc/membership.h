@@ -27,8 +27,22 @@ Result or_next(Handled result, Args... args) {
 
 // Resolves a path. A managed one goes to `managed`. One that leaves the view by a way that the kernel cannot
 // see goes, rewritten, to `outside`. Any other is not handled.
-Handled route(At path, view::Follow follow, FunctionRef<view::Result(view::Location&)> managed,
-              FunctionRef<Handled(At)> outside);
+template <class Managed, class Outside>
+[[gnu::always_inline]] inline Handled route(At path, view::Follow follow, const Managed& managed,
+                                            const Outside& outside) {
+  view::Table* run = current_run();
+  if (run == nullptr) return std::nullopt;
+  note_clock_use();
+  if (view::is_known_outside(*run, path.path, follow)) return std::nullopt;
+  bool passed_on = false;
+  const long result = view::with_location(*run, path, follow, [&](view::Location& at) -> view::Result {
+    if (at.managed) return managed(at);
+    const Handled handled = at.kernel_agrees ? std::nullopt : Handled{outside(at.for_kernel())};
+    passed_on = !handled;
+    return handled ? *handled : 0;
+  });
+  return passed_on ? std::nullopt : Handled{result};
+}
 
 inline bool has_mount() { return in_run() && view::has_mount(*current_run()); }
 // Whether the kernel may have to be given another path, even once the base has the file. A link in /proc that belongs

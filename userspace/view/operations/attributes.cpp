@@ -24,7 +24,8 @@ int check_exists(const Location& at) {
   return at.trailing_slash && at.node.kind != Kind::directory ? -ENOTDIR : 0;
 }
 
-Result inspect_in_tier(Location& at, FunctionRef<long(const char*)> use) {
+template <class Use>
+Result inspect_in_tier(Location& at, const Use& use) {
   const Table& table = at.table;
   const long result = use(tier_path(at).c_str());
   if (!at.table.read([&] { return table.alive(at.node.local) && table[at.node.local.ref].tier == at.node.tier; }))

@@ -45,7 +45,7 @@ Result wait_for_move(const Location& at) {
 }
 
 Result open_local_to_read(Location& at, int flags) {
-  Fd file{sys::open(AT_FDCWD, for_job(at, tier_path(at)).c_str(), for_tier(flags) & ~O_CREAT)};
+  Fd file{sys::open(AT_FDCWD, for_job(at, tier_path(at)), for_tier(flags) & ~O_CREAT)};
   // The mover evicts under a lease, which an open either prevents or waits for. So a file that is still
   // local now will stay so, and one that is not may have been opened on its way out.
   if (!still_local(at) || file.get() == -EWOULDBLOCK) return wait_for_move(at);

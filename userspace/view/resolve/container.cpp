@@ -73,7 +73,7 @@ bool find_container(Table& table, const char* engine, bool has_library) {
 
 const Container* own_container() { return joined.engine != 0 ? &joined : nullptr; }
 
-[[gnu::hot]] std::string_view library_for_children(const Table& table) {
+std::string_view library_for_children(const Table& table) {
   if (!table.is_in_container()) return table[table.settings().library];
   return joined.loads_library ? kContainerLibrary : "";
 }

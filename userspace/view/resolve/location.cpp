@@ -11,6 +11,7 @@
 #include "view/resolve/base_path.h"
 #include "view/resolve/mount.h"
 #include "view/resolve/roots.h"
+#include "view/resolve/shortcut.h"
 #include "view/space.h"
 #include "view/usage.h"
 #include "view/wiped_tier.h"
@@ -34,14 +35,20 @@ class PlainPaths {
     const uint64_t changes = table.header().outside_changes.load(std::memory_order_relaxed);  // a hint of its own
     const uint64_t epoch =
         fresh.since == fresh.call_start ? fresh.since : (fresh.call_start >> 30) + table.state().distrust_before;
-    const uint64_t hash = hash_bytes(path, 0) + fact;
+    const uint64_t hash = hash_path(path) + fact;
     slot_ = &slots_[hash % slots_.size()];
     key_ = hash + (epoch + (changes << 40) + (uint64_t{table.settings().root_count} << 56)) * 0x9e3779b97f4a7c15;
   }
-  [[nodiscard]] bool known() const { return slot_->load(std::memory_order_relaxed) == key_; }
-  void remember() { slot_->store(key_, std::memory_order_relaxed); }
+  [[nodiscard]] bool known() const {
+    return has_any_.load(std::memory_order_relaxed) && slot_->load(std::memory_order_relaxed) == key_;
+  }
+  void remember() {
+    slot_->store(key_, std::memory_order_relaxed);
+    has_any_.store(true, std::memory_order_relaxed);
+  }
 
  private:
+  static inline constinit std::atomic<bool> has_any_{false};  // a page that is read before it is written faults twice
   static inline constinit std::array<std::atomic<uint64_t>, 256> slots_{};
   std::atomic<uint64_t>* slot_;
   uint64_t key_;
@@ -105,20 +112,6 @@ PlainPaths whole_path(const Table& table, Freshness fresh, std::string_view path
   return {table, fresh, path, follow == Follow::yes ? PlainPaths::stays_outside_followed : PlainPaths::stays_outside};
 }
 
-long repeat(Table& table, FunctionRef<Result(bool)> attempt) {
-  constexpr int kMostRechecks = 3;
-  for (int rechecks = 0, requests = 0;;) {
-    const Result result = attempt(rechecks > 0);
-    if (result == kRecheck) {
-      if (++rechecks > kMostRechecks) return -ENOENT;
-    } else if (result == kTableFull) {
-      if (!request_table_space(table, requests++)) return -ENOSPC;
-    } else if (result != kRetry) {
-      return result.answer_or(-EIO);
-    }
-  }
-}
-
 }  // namespace
 
 Location::Location(Table& run, At given, Follow follow, bool recheck, bool may_guess)
@@ -136,9 +129,34 @@ Location::Location(Table& run, At given, Follow follow, bool recheck, bool may_g
   if (managed && own_container() != nullptr && own_container()->has_read_only) read_only = is_shown_read_only();
 }
 
+Location::~Location() = default;
+
+// Skips to the last name if it can. Otherwise gives the shortcut that this walk may leave for the next, if any.
+[[gnu::flatten]] std::optional<Shortcut> Location::take_shortcut() {
+  const size_t way = rest_.rfind('/');
+  if (way == std::string_view::npos || way + 1 == rest_.size() || (!directory_ && rest_[0] != '/') || over_ ||
+      fresh.since == fresh.call_start || own_container() != nullptr)
+    return {};
+  const Shortcut shortcut{table, fresh.call_start, waypoint(), before(rest_, way)};
+  const bool is_taken = shortcut.take([&](const Waypoint& end) {
+    rest_ = after(rest_, way);
+    directory_ = end.directory;
+    first_dirty = end.first_dirty;
+    kernel_agrees = end.kernel_agrees;
+    through_mount = end.through_mount;
+    by_base_path_ = end.by_base_path;
+  });
+  return is_taken ? std::nullopt : std::optional{shortcut};
+}
+
+Waypoint Location::waypoint() const { return {directory_, first_dirty, kernel_agrees, through_mount, by_base_path_}; }
+
 void Location::walk(Follow follow) {
+  const std::optional<Shortcut> shortcut = take_shortcut();
   for (std::string_view name = take_component(rest_); !name.empty(); name = take_component(rest_)) {
     const bool is_last = only_slashes(rest_);
+    // A link can change with nothing to show for it in the table.
+    if (is_last && shortcut && directory_ && links_ == 0) shortcut->remember(waypoint());
     const bool slash = is_last && !rest_.empty();
     const bool follow_link = !is_last || follow == Follow::yes || (slash && follow == Follow::no);
     trailing_slash = slash;
@@ -277,13 +295,14 @@ Location::Walk Location::step_outside(std::string_view name, bool follow_link) {
 
   PlainPaths plain{table, fresh, outside_.view(), PlainPaths::is_no_link};
   if (plain.known()) return Walk::on;
-  char* target = room_for_link();
+  char* target = pending();  // most names are no link, and then its pages are never touched
   const long length = sys::readlink(AT_FDCWD, outside_.c_str(), target, link_room());
   if (length == -EINVAL) {
     plain.remember();
     return Walk::on;
   }
   if (length <= 0) return give_up_outside();
+  room_for_link();
   if (is_magic_link(outside_.view())) return follow_magic_link({target, static_cast<size_t>(length)});
   outside_.resize(parent_size);
   return enter_link(length);
@@ -309,7 +328,7 @@ Location::Walk Location::follow_magic_link(std::string_view target) {
     });
     kernel_agrees = false;
     if (path.overflowed() || path.size() >= link_room()) return fail(-ENAMETOOLONG);
-    std::memcpy(pending_.data(), path.c_str(), path.size());
+    std::memcpy(pending(), path.c_str(), path.size());
     return enter_link(path.size());
   }
   struct stat status {};
@@ -408,25 +427,27 @@ Location::Walk Location::go_up() {
   return code == 0 ? Walk::on : fail(code);
 }
 
+char* Location::pending() { return (pending_ ? *pending_ : pending_.emplace())->data(); }
+
 // Moves the rest of the path to the end of `pending_`, and returns its start, where a link's target can go.
 char* Location::room_for_link() {
-  char* end = pending_.data() + pending_.size();
+  char* end = pending() + kPendingBytes;
   if (rest_.data() + rest_.size() != end) {
     std::memcpy(end - rest_.size(), rest_.data(), rest_.size());
     rest_ = {end - rest_.size(), rest_.size()};
   }
-  return pending_.data();
+  return pending();
 }
 
-size_t Location::link_room() const { return pending_.size() - rest_.size(); }
+size_t Location::link_room() const { return kPendingBytes - rest_.size(); }
 
 Location::Walk Location::enter_link(size_t length) {
   const bool cut_short = length >= link_room();
   if (cut_short || ++links_ > kMostLinks) {
     return kernel_agrees && !directory_ ? Walk::done : fail(cut_short ? -ENAMETOOLONG : -ELOOP);
   }
-  char* start = pending_.data() + link_room() - length;
-  std::memmove(start, pending_.data(), length);
+  char* start = pending() + link_room() - length;
+  std::memmove(start, pending(), length);
   rest_ = {start, length + rest_.size()};
   last = Last::root;
   if (start[0] == '/') {
@@ -506,21 +527,23 @@ bool is_known_outside(const Table& table, const char* path, Follow follow) {
   return whole_path(table, Freshness::of(table, false), {path, strnlen(path, PATH_MAX)}, follow).known();
 }
 
-long with_location(Table& table, At path, Follow follow, FunctionRef<Result(Location&)> use) {
-  bool may_guess = follow == Follow::never;
-  return repeat(table, [&](bool recheck) -> Result {
-    Location location{table, path, follow, recheck, std::exchange(may_guess, false)};
-    const Result result = location.error != 0 ? location.error : use(location);
-    if (location.is_guessed && !result.succeeded()) return kRetry;
-    if (result == -ENOENT && follow != Follow::never) location.note_missing();
-    return result;
-  });
+std::optional<long> Attempts::conclude(Table& table, Result result) {
+  constexpr int kMostRechecks = 3;
+  is_first_ = false;
+  if (result == kRecheck) {
+    if (++rechecks_ > kMostRechecks) return -ENOENT;
+  } else if (result == kTableFull) {
+    if (!request_table_space(table, requests_++)) return -ENOSPC;
+  } else if (result != kRetry) {
+    return result.answer_or(-EIO);
+  }
+  return {};
 }
 
 long with_locations(Table& table, At first, Follow follow_first, At second,
                     FunctionRef<Result(Location&, Location&)> use) {
   bool may_guess = true;
-  return repeat(table, [&](bool recheck) -> Result {
+  const auto attempt = [&](bool recheck) -> Result {
     Location from{table, first, follow_first, recheck};
     if (from.error != 0) return from.error;
     Location to{table, second, Follow::never, recheck, std::exchange(may_guess, false)};
@@ -531,11 +554,15 @@ long with_locations(Table& table, At first, Follow follow_first, At second,
     if (to.error != 0 && follow_first != Follow::never && from.managed && from.node.kind == Kind::none) return -ENOENT;
     const Result result = to.error != 0 ? to.error : use(from, to);
     return to.is_guessed && !result.succeeded() ? kRetry : result;
-  });
+  };
+  for (Attempts attempts;;) {
+    if (const std::optional<long> answer = attempts.conclude(table, attempt(attempts.must_recheck()))) return *answer;
+  }
 }
 
-TierPath for_job(const Location& at, const TierPath& path) {
-  return at.read_only ? TierPath{kReadOnlyPrefix} << path_on_node(path.view()) : path;
+const char* for_job(const Location& at, TierPath&& path) {
+  if (at.read_only) path = TierPath{kReadOnlyPrefix} << path_on_node(path.view());
+  return path.c_str();
 }
 
 long on_base(Location& location, FunctionRef<long(At)> use) {

@@ -7,6 +7,9 @@
 
 namespace sea::view {
 
+class Shortcut;
+struct Waypoint;
+
 enum class Follow : uint8_t {
   no,  // a last symbolic link is the subject, unless a slash comes after it
   yes,
@@ -23,6 +26,7 @@ class Location {
   Location(Table& table, At given, Follow follow, bool recheck = false, bool may_guess = false);
   Location(const Location&) = delete;
   Location& operator=(const Location&) = delete;
+  ~Location();
 
   // The path as the kernel should get it: for one that is not managed, and for one where it agrees with us.
   [[nodiscard]] At for_kernel() const { return kernel_agrees || managed ? given_ : At{AT_FDCWD, outside_.c_str()}; }
@@ -70,6 +74,8 @@ class Location {
   enum class Walk : uint8_t { on, done };
   static constexpr size_t kPendingBytes = PATH_MAX + 1024;
 
+  std::optional<Shortcut> take_shortcut();
+  [[nodiscard]] Waypoint waypoint() const;
   void walk(Follow follow);
   [[nodiscard]] bool is_shown_read_only() const;
   Walk start();
@@ -87,6 +93,7 @@ class Location {
   Walk give_up_outside();
   Walk fail(Result code);
   char* room_for_link();
+  char* pending();
   [[nodiscard]] size_t link_room() const;
 
   At given_;
@@ -100,16 +107,42 @@ class Location {
   bool by_base_path_ = false;  // so ".." from its root leads to its own parent, and not to the mount directory's
   bool walked_ = false;        // `outside_` is the whole canonical path
   Pooled<PathText> outside_buffer_;
-  Pooled<std::array<char, kPendingBytes>> pending_buffer_;
   PathText& outside_ = *outside_buffer_;
-  std::array<char, kPendingBytes>& pending_ =
-      *pending_buffer_;  // once a link is met, `rest_` is kept at the end of this
+  // Taken once a link is met. `rest_` is then kept at its end.
+  std::optional<Pooled<std::array<char, kPendingBytes>>> pending_;
 };
 
 // Whether a path has lately been found to lead the kernel to a place outside the view. False if that is not known.
 bool is_known_outside(const Table& table, const char* path, Follow follow);
+
+// The tries that one call takes.
+class Attempts {
+ public:
+  [[nodiscard]] bool is_first() const { return is_first_; }
+  [[nodiscard]] bool must_recheck() const { return rechecks_ > 0; }
+  // The job's answer, or nothing if the call must be tried again.
+  std::optional<long> conclude(Table& table, Result result);
+
+ private:
+  bool is_first_ = true;
+  int rechecks_ = 0;
+  int requests_ = 0;
+};
+
 // Resolves a path and hands it to `use`, as often as other threads and nodes make that necessary.
-long with_location(Table& table, At path, Follow follow, FunctionRef<Result(Location&)> use);
+//
+// This and the layers above it are inlined. A system call leaves the processor unable to predict returns, so each
+// frame between the job and the kernel costs as much as a name in the path.
+template <class Use>
+[[gnu::always_inline]] inline long with_location(Table& table, At path, Follow follow, const Use& use) {
+  for (Attempts attempts;;) {
+    Location at{table, path, follow, attempts.must_recheck(), follow == Follow::never && attempts.is_first()};
+    const Result result = at.error != 0 ? at.error : Result{use(at)};
+    if (result.succeeded()) return result.answer_or(0);
+    if (result == -ENOENT && follow != Follow::never) at.note_missing();
+    if (const std::optional<long> answer = attempts.conclude(table, at.is_guessed ? kRetry : result)) return *answer;
+  }
+}
 long with_locations(Table& table, At first, Follow follow_first, At second,
                     FunctionRef<Result(Location&, Location&)> use);
 
@@ -118,7 +151,7 @@ inline TierPath tier_path(const Location& at) {
 }
 
 // The path by which to open a tier's file for the job, so that its descriptor is as read-only as the job's own path.
-TierPath for_job(const Location& at, const TierPath& path);
+const char* for_job(const Location& at, TierPath&& path);
 
 // Calls `use` with a path that leads the kernel to a managed location on the base.
 long on_base(Location& location, FunctionRef<long(At)> use);

@@ -216,20 +216,30 @@ bool recheck_new_directories(Table& table, Handle<Entry> directory) {
 
 enum class Need : uint8_t { nothing, directory_gone, permission, name_unlocked, status, listing };
 
-struct Peek {
-  Need need;
-  Node node;
-};
+// The upper directories of a path mostly have few names. Each bucket of the hash is on a page of its own, and so costs
+// a short process a fault, while their entries lie together.
+Ref<Entry> find_child(const Table& table, Ref<Entry> directory, std::string_view name) {
+  constexpr uint32_t kFewNames = 8;
+  const Directory& parent = directory_of(table, directory);
+  if (parent.children > kFewNames) return find(table, directory, name);
+  Ref<Entry> at = parent.first_child;
+  for (uint32_t step = 0; at && step < kFewNames; ++step, at = table[at].next_sibling) {
+    if (table[table[at].name] == name) return at;
+  }
+  return {};
+}
 
-Peek peek(const Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh) {
-  if (!is_live_directory(table, directory)) return {Need::directory_gone};
+// Runs for every name of every path.
+[[gnu::flatten]] Need peek(const Table& table, Handle<Entry> directory, std::string_view name, const Freshness& fresh,
+                           Node& node) {
+  if (!is_live_directory(table, directory)) return node = {}, Need::directory_gone;
   const Directory& parent = directory_of(table, directory.ref);
-  if (parent.examined_at != 0 && !parent.searchable) return {Need::permission};
-  const Ref<Entry> ref = find(table, directory.ref, name);
+  if (parent.examined_at != 0 && !parent.searchable) return node = {}, Need::permission;
+  const Ref<Entry> ref = find_child(table, directory.ref, name);
   const Entry& entry = table[ref];
-  Node node = Node::of(table, ref);
-  if (entry.lock.is_held_by_job()) return {Need::name_unlocked, node};
-  if (ref && (overrides_base(table, entry) || is_new_directory(table, entry))) return {Need::nothing, node};
+  node = Node::of(table, ref);
+  if (entry.lock.is_held_by_job()) return Need::name_unlocked;
+  if (ref && (overrides_base(table, entry) || is_new_directory(table, entry))) return Need::nothing;
 
   // A watcher hears at once of what processes outside the run do, and then looks. Paths that only lead through a
   // subdirectory must not pay for that.
@@ -245,19 +255,19 @@ Peek peek(const Table& table, Handle<Entry> directory, std::string_view name, Fr
   }
   if (entry.cache_file && !table[entry.cache_file].source.is_speculative() && since < fresh.call_start &&
       !has_suspect_copy(table, entry))
-    return {Need::nothing, node};
-  if (entry.on_base != Kind::none) return {entry.checked_at >= since ? Need::nothing : Need::status, node};
+    return Need::nothing;
+  if (entry.on_base != Kind::none) return entry.checked_at >= since ? Need::nothing : Need::status;
   const bool listing_would_tell = !may_be_unlisted(table, directory.ref, name);
   node.as_of = std::max(entry.checked_at, listing_would_tell ? complete_as_of(table, directory.ref) : 0);
   // Another node's task may have made it an instant ago, and told this one.
   if (table.settings().spans_nodes && table[directory.ref].on_base != Kind::none &&
       !stays_local(action_at(table, directory.ref, name)))
-    return {Need::status, node};
-  if (node.as_of >= since) return {Need::nothing, node};
+    return Need::status;
+  if (node.as_of >= since) return Need::nothing;
   // One listing answers all misses for a while, so it pays once there have been a few.
   const bool worth_listing = listing_would_tell && !parent.unlistable && parent.misses >= 1 + parent.children / 500 &&
                              since < fresh.call_start;
-  return {worth_listing || table[directory.ref].on_base == Kind::none ? Need::listing : Need::status, node};
+  return worth_listing || table[directory.ref].on_base == Kind::none ? Need::listing : Need::status;
 }
 
 // Memory for a listing, which is too large for a guest's stack.
@@ -510,9 +520,7 @@ Result look_up(Table& table, Handle<Entry> directory, std::string_view name, Fre
 
 Result look_up_plainly(Table& table, Handle<Entry> directory, std::string_view name, Freshness fresh, Node& found) {
   for (bool examined = false, listed = false;;) {
-    const Peek seen = table.read([&] { return peek(table, directory, name, fresh); });
-    found = seen.node;
-    switch (seen.need) {
+    switch (table.read([&] { return peek(table, directory, name, fresh, found); })) {
       case Need::nothing:
         return 0;
       case Need::directory_gone:
