@@ -69,3 +69,15 @@ def test_library_needs_only_libc():
     # Before 2.34, glibc came in several parts.
     parts = {"libdl.so.2", "libpthread.so.0"}
     assert set(re.findall(r"\(NEEDED\).*\[(.*)\]", dynamic)) - parts == {"libc.so.6"}
+
+
+@pytest.mark.parametrize("name", ["libsea.so", "libsea-trace.so"])
+def test_library_takes_one_mapping_for_code_and_one_for_data(name):
+    need("readelf")
+    for library in LIBRARY.parent.rglob(name):
+        layout = subprocess.check_output(["readelf", "-lW", library], text=True, env={"LC_ALL": "C"})
+        code, data = (line.split() for line in layout.splitlines() if line.startswith("  LOAD"))
+        assert (code[6:-1], data[6:-1]) == (["R", "E"], ["RW"])
+        start, in_file, in_memory = (int(data[column], 16) for column in (2, 4, 5))
+        # Zeros past the file's last page would need a third. A linker that cannot lay the library out leaves them.
+        assert (start + in_file) // 4096 == (start + in_memory - 1) // 4096 or ".bss.first" not in layout

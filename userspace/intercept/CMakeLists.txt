@@ -1,4 +1,5 @@
 add_subdirectory(common)
+add_subdirectory(layout)
 add_subdirectory(libc/composite)
 add_subdirectory(old_glibc)
 include(CheckCSourceCompiles)
@@ -15,6 +16,7 @@ function(sea_link_preload target objects name directory)
   target_link_options(${target} PRIVATE LINKER:-z,noseparate-code,-z,norelro,-Bsymbolic-functions)
   target_link_options(${target} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/versions.map)
   set_property(TARGET ${target} PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/versions.map)
+  sea_lay_out(${target} ${name})
   install(TARGETS ${target} LIBRARY DESTINATION ${directory})
 endfunction()
 

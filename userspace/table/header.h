@@ -377,7 +377,8 @@ struct Header {
   // Every process reads these as it starts, and each further page would cost it a fault.
   alignas(kCellBytes) std::array<char, 4096> texts;  // the first that the settings point to
   uint32_t texts_used;
-  std::array<std::atomic<uint64_t>, 128> plain_programs;  // see program.cpp
+  std::array<std::atomic<uint64_t>, 128> plain_programs;     // see program.cpp
+  std::array<std::atomic<uint64_t>, 256> surveyed_programs;  // see view/software.h
   Report report;
 
   SharedMutex lock;
@@ -406,7 +407,6 @@ struct Header {
   KeyFilter settled_twice;
   std::array<Ref<Local>, 4096> copies_by_inode;                 // see copies.h
   std::array<std::atomic<uint64_t>, 2048> bytes_read_by_inode;  // see view/usage.h
-  std::array<std::atomic<uint64_t>, 256> surveyed_programs;     // see view/software.h
 };
 
 }  // namespace sea::view

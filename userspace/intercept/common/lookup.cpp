@@ -182,7 +182,7 @@ void* find_in(const link_map& library, const char* name) {
   return ELF64_ST_TYPE(found->st_info) == STT_GNU_IFUNC ? dlsym(RTLD_NEXT, name) : address;
 }
 
-[[gnu::hot]] const link_map* find_glibc() {
+const link_map* find_glibc() {
   const link_map* library = _r_debug.r_map;
   while (library != nullptr && last_component(library->l_name) != "libc.so.6") library = library->l_next;
   return library;

@@ -4,7 +4,6 @@
 //  3. Any wrapper may run before the constructor, after vfork, or in a signal handler. So it allocates
 //     only if the function that it replaces does, and keeps no descriptor of its own.
 //  4. A path that is not Sea's reaches the next definition as it was given, and takes no lock.
-//  5. What every process runs as it starts or execs is marked hot, which puts it on the same few pages.
 #pragma once
 
 #include <dlfcn.h>

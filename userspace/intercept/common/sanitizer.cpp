@@ -13,7 +13,7 @@ using ListObjects = int(ObjectVisitor*, void*);
 
 constinit bool has_been_constructed = false;
 
-[[gnu::constructor(101), gnu::hot]] void note_construction() { has_been_constructed = true; }
+[[gnu::constructor(101)]] void note_construction() { has_been_constructed = true; }
 
 [[gnu::noinline]] int list_other_objects(ObjectVisitor* visit, void* argument) {
   struct Visitor {

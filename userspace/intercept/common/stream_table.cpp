@@ -36,7 +36,7 @@ bool is_as_expected(void** narrow, void** wide) {
 
 }  // namespace
 
-[[gnu::hot]] bool replace_stream_operations(const StreamOperations& ours, StreamOperations& beneath) {
+bool replace_stream_operations(const StreamOperations& ours, StreamOperations& beneath) {
   void** const narrow = _IO_file_jumps;
   void** const wide = _IO_wfile_jumps;
   if (!is_as_expected(narrow, wide)) return false;

@@ -69,15 +69,15 @@ bool drop_library(char* entry, bool first) {
 
 }  // namespace
 
-[[gnu::hot]] const char* find_variable(char* const* environment, std::string_view name) {
+const char* find_variable(char* const* environment, std::string_view name) {
   for (; environment != nullptr && *environment != nullptr; ++environment) {
     if (defines(*environment, name)) return *environment + name.size() + 1;
   }
   return nullptr;
 }
 
-[[gnu::hot]] long with_variables(const Variables& variables, std::string_view value, std::string_view library,
-                                 char* const* environment, FunctionRef<long(char* const*)> use) {
+long with_variables(const Variables& variables, std::string_view value, std::string_view library,
+                    char* const* environment, FunctionRef<long(char* const*)> use) {
   const char* others = find_variable(environment, kPreload);
   const std::string_view listed = others != nullptr ? others : "";
   auto* const kept = static_cast<char*>(alloca(listed.size() + 1));
@@ -109,7 +109,7 @@ bool drop_library(char* entry, bool first) {
   return use(copy);
 }
 
-[[gnu::hot]] void hide_variables(const Variables& variables) {
+void hide_variables(const Variables& variables) {
   if (find_variable(environ, variables.marker) == nullptr) return;
   char** kept = environ;
   for (char** entry = environ; *entry != nullptr; ++entry) {

@@ -12,7 +12,7 @@ constexpr Variables kVariables{view::kRunVariable, "SEA_RUN_ADDED", false, view:
 
 }  // namespace
 
-[[gnu::hot]] long with_run_variables(char* const* environment, FunctionRef<long(char* const*)> use) {
+long with_run_variables(char* const* environment, FunctionRef<long(char* const*)> use) {
   const view::Table& table = *current_run();
   const char* run = find_variable(environment, view::kRunVariable);
   const view::TierPath name = table.name_for_children();
@@ -21,7 +21,7 @@ constexpr Variables kVariables{view::kRunVariable, "SEA_RUN_ADDED", false, view:
   return with_variables(kVariables, name.view(), view::library_for_children(table), environment, use);
 }
 
-[[gnu::hot]] void hide_added_variables() { hide_variables(kVariables); }
+void hide_added_variables() { hide_variables(kVariables); }
 
 bool is_preloaded() { return is_preloading(kLibraryName); }
 

@@ -28,8 +28,8 @@ constexpr const char* kShell = "/bin/sh";
   });
 }
 
-[[gnu::hot]] long exec_path(view::Table& table, const char* path, FunctionRef<long(char* const*)> replace_process,
-                            char* const* arguments, char* const* environment) {
+long exec_path(view::Table& table, const char* path, FunctionRef<long(char* const*)> replace_process,
+               char* const* arguments, char* const* environment) {
   if (path == nullptr) return -EFAULT;
   const view::PreparedExec prepared =
       view::prepare_exec(table, path, arguments,
@@ -68,7 +68,7 @@ constexpr const char* kShell = "/bin/sh";
   return error == ENOENT || error == ETXTBSY ? std::nullopt : result;
 }
 
-[[gnu::hot]] long exec_by_name(view::Table& table, const view::Execution& wanted) {
+long exec_by_name(view::Table& table, const view::Execution& wanted) {
   if (wanted.path != nullptr && !view::is_system_program(wanted.path) && !has_mount()) {
     if (const std::optional<long> result = exec_without_flush(table, wanted)) return *result;
   }
@@ -105,7 +105,7 @@ long launch_file(const char* path, const Launch& how) {
 
 }  // namespace
 
-[[gnu::hot]] Handled calls::exec(At path, char* const* arguments, char* const* environment, int flags) {
+Handled calls::exec(At path, char* const* arguments, char* const* environment, int flags) {
   view::Table* run = current_run();
   if (run == nullptr) return std::nullopt;
   if (flags == 0 && (path.dir == AT_FDCWD || path.path == nullptr || path.path[0] == '/')) {

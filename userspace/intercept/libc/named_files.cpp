@@ -120,7 +120,7 @@ void flush_catalogues(Table& table, std::string_view name) {
 
 }  // namespace
 
-[[gnu::hot]] void prepare_named_files(Table& table, char* const* environment) {
+void prepare_named_files(Table& table, char* const* environment) {
   for (char* const* entry = environment; entry != nullptr && *entry != nullptr; ++entry) {
     const char* equals = *entry;
     while (*equals != '=' && *equals != '\0') ++equals;

@@ -16,7 +16,7 @@
 namespace sea::preload {
 namespace {
 
-[[gnu::constructor, gnu::hot]] void start() {
+[[gnu::constructor]] void start() {
   view::Table* run = current_run();
   view::take_executed_name(environ);
   if (run == nullptr) return;

@@ -77,7 +77,7 @@ FILE* no_stream(int error) {
 
 }  // namespace
 
-[[gnu::hot]] void watch_stdio() { replace_stream_operations({read_stream, write_stream, seek_stream}, beneath); }
+void watch_stdio() { replace_stream_operations({read_stream, write_stream, seek_stream}, beneath); }
 
 SEA_WRAP(FILE*, fopen, (const char* path, const char* mode_text)) {
   auto* const next_fopen = next<"fopen", FILE*(const char*, const char*)>();

@@ -63,7 +63,7 @@ class DynamicSection {
 };
 
 // Goes by the relocations, which the loader has just read, since nothing gives the length of the symbol table.
-[[gnu::hot]] Imports imports_of(const Object& object) {
+Imports imports_of(const Object& object) {
   const DynamicSection dynamic{object};
   const auto* symbols = dynamic.array<Elf64_Sym>(DT_SYMTAB);
   const auto* names = dynamic.array<char>(DT_STRTAB);
@@ -162,7 +162,7 @@ struct Walk {
   size_t position = 0;
 };
 
-[[gnu::hot]] int examine_if_new(Object* object, size_t, void* argument) {
+int examine_if_new(Object* object, size_t, void* argument) {
   auto& walk = *static_cast<Walk*>(argument);
   if (progress.found) return 1;
   if (std::exchange(progress.objects_unloaded, object->dlpi_subs) != object->dlpi_subs) progress.objects_examined = 0;
@@ -177,7 +177,7 @@ struct Walk {
 
 }  // namespace
 
-[[gnu::hot]] void review_loaded_code(Table& table) {
+void review_loaded_code(Table& table) {
   Walk walk{table};
   // Until the base is level, every thread that comes here waits for it, whichever of them found the reason.
   if (passing_through || dl_iterate_phdr(examine_if_new, &walk) == 0) return;

@@ -139,7 +139,7 @@ int prepare_loader_command(Table& table, char* const* arguments) {
 
 // Stands for one version of a program under one path outside the bases, for as long as the job makes no link outside
 // them. Zero if there is no such thing.
-[[gnu::hot]] uint64_t fingerprint_of(const Table& table, const char* path) {
+uint64_t fingerprint_of(const Table& table, const char* path) {
   struct stat status {};
   if (path[0] != '/' || sys::stat(AT_FDCWD, path, status, 0) != 0) return 0;
   const std::array<uint64_t, 6> version{library_for_children(table).size(),
@@ -170,13 +170,12 @@ Program examine_program(const Table& table, const char* path, char* const* argum
   return examine_program(table, {AT_FDCWD, path}, arguments, Starter::kernel);
 }
 
-[[gnu::hot]] bool may_trap(const Table& table) {
+bool may_trap(const Table& table) {
   return table.settings().loader.size != 0 &&
          allows_trap(table.header().has_debugger, table.header().hindering_filters);
 }
 
-[[gnu::hot]] PreparedExec prepare_exec(Table& table, const char* path, char* const* arguments,
-                                       bool may_load_jobs_libraries) {
+PreparedExec prepare_exec(Table& table, const char* path, char* const* arguments, bool may_load_jobs_libraries) {
   // A pipeline starts the same few programs again and again, so the run remembers those that need nothing.
   const uint64_t fingerprint = fingerprint_of(table, path);
   std::atomic<uint64_t>& slot = table.header().plain_programs[fingerprint % table.header().plain_programs.size()];

@@ -153,7 +153,7 @@ void note_hindering_filter(std::atomic<uint32_t>& least) {
   }
 }
 
-[[gnu::hot]] bool allows_trap(bool has_debugger, uint32_t hindering_filters) {
+bool allows_trap(bool has_debugger, uint32_t hindering_filters) {
   return !(has_debugger && is_traced()) &&
          (hindering_filters == 0 || own_status("Seccomp_filters:") < hindering_filters);
 }

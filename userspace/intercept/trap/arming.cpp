@@ -14,7 +14,7 @@ bool arm() { return catch_on_thread(trusted_code, selector); }
 
 }  // namespace
 
-[[gnu::hot]] Code code_of(const void* header) {
+Code code_of(const void* header) {
   const auto* start = static_cast<const char*>(header);
   const auto& file = *static_cast<const Elf64_Ehdr*>(header);
   for (const Elf64_Phdr& segment : std::span{reinterpret_cast<const Elf64_Phdr*>(start + file.e_phoff), file.e_phnum}) {
@@ -23,7 +23,7 @@ bool arm() { return catch_on_thread(trusted_code, selector); }
   return {};
 }
 
-[[gnu::hot]] bool start_trapping(Code trusted) {
+bool start_trapping(Code trusted) {
   trusted_code = trusted;
   if (!arm()) return false;
   armed_process = enter_kernel(SYS_getpid);
@@ -32,9 +32,9 @@ bool arm() { return catch_on_thread(trusted_code, selector); }
   return true;
 }
 
-[[gnu::hot]] bool is_on() { return selector.load(std::memory_order_relaxed); }  // it publishes nothing
+bool is_on() { return selector.load(std::memory_order_relaxed); }  // it publishes nothing
 
-[[gnu::hot]] void arm_thread() {
+void arm_thread() {
   if (!is_on()) return;
   unblock_trap_signal();
   arm();
@@ -46,13 +46,13 @@ bool arm() { return catch_on_thread(trusted_code, selector); }
   arm();
 }
 
-[[gnu::hot]] void arm_after_clone() {
+void arm_after_clone() {
   if (!is_on()) return;
   armed_process = enter_kernel(SYS_getpid);
   arm();
 }
 
-[[gnu::hot]] void arm_after_fork() {
+void arm_after_fork() {
   if (is_on()) unblock_trap_signal();  // glibc blocks all signals on the threads that it starts for itself
   arm_after_clone();
 }

@@ -164,8 +164,8 @@ void handle_signal(int, siginfo_t* information, void* context) {
   }
 }
 
-[[gnu::hot]] void leave_alone(Code loader) { dynamic_loader = loader; }
-[[gnu::hot]] void serve_loader_with(LoaderServer* server) { loader_server = server; }
+void leave_alone(Code loader) { dynamic_loader = loader; }
+void serve_loader_with(LoaderServer* server) { loader_server = server; }
 
 bool has_served_paths() { return served_paths.load(std::memory_order_relaxed); }  // it publishes nothing
 

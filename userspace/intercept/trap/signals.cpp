@@ -27,7 +27,7 @@ long set_real_action(int signal, const Action* wanted, Action* earlier) {
   return enter_kernel(SYS_rt_sigaction, signal, wanted, earlier, sizeof(uint64_t));
 }
 
-[[gnu::hot]] void set_own_action(uint64_t flags, Action* earlier) {
+void set_own_action(uint64_t flags, Action* earlier) {
   const Action own{as<void(int)>(handle_signal), flags | SA_SIGINFO | SA_RESTART | kHasRestorer, sea_return_from_signal,
                    ~uint64_t{0}};
   set_real_action(kTrapSignal, &own, earlier);
@@ -51,7 +51,7 @@ bool can_read(const void* word) { return enter_kernel(SYS_rt_sigprocmask, SIG_BL
 
 void set_mask(uint64_t mask) { enter_kernel(SYS_rt_sigprocmask, SIG_SETMASK, &mask, 0, sizeof mask); }
 
-[[gnu::hot, gnu::noinline]] void unblock_trap_signal() {
+[[gnu::noinline]] void unblock_trap_signal() {
   const uint64_t own = bit_of(kTrapSignal);
   uint64_t before = 0;
   enter_kernel(SYS_rt_sigprocmask, SIG_UNBLOCK, &own, &before, sizeof own);
@@ -89,7 +89,7 @@ uint64_t shown_flags(int signal, sighandler_t real, uint64_t flags) {
   return is_relay(real) ? flags & ~uint64_t{added_flags[signal]} : flags;
 }
 
-[[gnu::hot]] void take_over_signal() {
+void take_over_signal() {
   set_own_action(0, &programs_action);
   unblock_trap_signal();
 }

@@ -56,7 +56,7 @@ long call_through_gate(long number, const Words& word) {
 
 }  // namespace
 
-[[gnu::hot]] bool Workspace::set_up(size_t reach) {
+bool Workspace::set_up(size_t reach) {
   const auto* segments = reinterpret_cast<const Elf64_Phdr*>(sys::word(&__ehdr_start) + __ehdr_start.e_phoff);
   for (const Elf64_Phdr& segment : std::span{segments, __ehdr_start.e_phnum}) {
     if (segment.p_type != PT_TLS) continue;
@@ -155,7 +155,7 @@ long Workspace::call(long number, const Words& word) {
                                                                  : call_through_gate(number, word);
 }
 
-[[gnu::hot]] long Workspace::system_call(long number, long a, long b, long c, long d, long e, long f) {
+long Workspace::system_call(long number, long a, long b, long c, long d, long e, long f) {
   if (Workspace* workspace = current_workspace)
     return workspace->call(number, {Word{a}, Word{b}, Word{c}, Word{d}, Word{e}, Word{f}});
   // The dynamic loader and the vDSO make calls that are trapped, even while the view holds signals back.

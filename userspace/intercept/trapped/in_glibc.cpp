@@ -42,7 +42,7 @@ preload::Handled serve_dynamic_loader(long number, const preload::Words& word) {
 
 }  // namespace
 
-[[gnu::hot]] void client::decide_on_trap(FunctionRef<bool()> start) {
+void client::decide_on_trap(FunctionRef<bool()> start) {
   view::Table* run = preload::current_run();
   if (run == nullptr || !view::may_trap(*run)) return;
   // Valgrind, for one, makes the calls of its own program and of the one that it runs on the same thread.

@@ -41,7 +41,7 @@ size_t reach_of_variables() {
 }
 
 // Before 2.34 glibc made its calls from several libraries, and the kernel trusts only one range.
-[[gnu::hot]] bool start_in_glibc() {
+bool start_in_glibc() {
   const link_map* glibc = find_glibc();
   if (glibc == nullptr || find_in(*glibc, "pthread_create") == nullptr) return false;
   const trap::Code code = trap::code_of(Word{static_cast<long>(glibc->l_addr)});
@@ -54,7 +54,7 @@ size_t reach_of_variables() {
   return trap::start_trapping(code) && pthread_atfork(nullptr, nullptr, trap::arm_after_fork) == 0;
 }
 
-[[gnu::hot, gnu::noinline]] void try_to_trap() {
+[[gnu::noinline]] void try_to_trap() {
   if (in_run() && !has_tried.exchange(true)) trap::client::decide_on_trap([] { return start_in_glibc(); });
 }
 
@@ -64,12 +64,12 @@ bool starts_process(long number, const Words& word) {
 
 }  // namespace
 
-[[gnu::hot]] bool is_trapping() {
+bool is_trapping() {
   if (!has_tried.load(std::memory_order_relaxed)) try_to_trap();  // which looks again
   return trap::is_on();
 }
 
-[[gnu::hot]] bool trap_loaded_code() {
+bool trap_loaded_code() {
   if (!is_trapping()) return false;
   if (!trap::kRewritesCode || trap::catch_in_new_objects()) return true;
   trap::client::before_giving_up(false);
@@ -78,7 +78,7 @@ bool starts_process(long number, const Words& word) {
 
 bool traps_other_name_spaces() { return !trap::kRewritesCode && is_trapping(); }
 
-[[gnu::hot]] bool trap_main_thread() {
+bool trap_main_thread() {
   if (has_tried) trap::arm_thread();
   return trap_loaded_code();
 }

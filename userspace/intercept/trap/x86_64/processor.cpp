@@ -117,7 +117,7 @@ size_t state_bytes(const ucontext_t& context) {
 
 }  // namespace
 
-[[gnu::hot]] bool find_gate(const void* function) {
+bool find_gate(const void* function) {
   constexpr size_t kReach = 16;
   const char* code = function != nullptr ? static_cast<const char*>(function) : sea_own_gate;
   for (const char* at = code; at < code + kReach && sea_gate == nullptr; ++at) {
@@ -126,14 +126,14 @@ size_t state_bytes(const ucontext_t& context) {
   return sea_gate != nullptr;
 }
 
-[[gnu::hot]] bool suits_processor(unsigned long capabilities) {
+bool suits_processor(unsigned long capabilities) {
   constexpr unsigned long kSetsThreadPointer = 2;  // HWCAP2_FSGSBASE
   uintptr_t shadow_stack = 0;                      // which would refuse the return from sea_pass_on
   asm volatile("rdsspq %0" : "+r"(shadow_stack));
   return (capabilities & kSetsThreadPointer) != 0 && shadow_stack == 0;
 }
 
-[[gnu::hot]] bool catch_on_thread(Code trusted, const std::atomic<bool>& is_on) {
+bool catch_on_thread(Code trusted, const std::atomic<bool>& is_on) {
   return enter_kernel(SYS_prctl, kSetDispatch, 1, trusted.data(), trusted.size(), &is_on) == 0;
 }
 bool release_thread() { return enter_kernel(SYS_prctl, kSetDispatch, 0), true; }
