@@ -7,6 +7,7 @@
 #include "table/inode_map.h"
 #include "view/clients.h"
 #include "view/name_locks.h"
+#include "view/peers.h"
 #include "view/resolve/base_path.h"
 #include "view/space.h"
 #include "view/usage.h"
@@ -56,9 +57,8 @@ void describe_local(Transaction& tx, const TierFile& file, Ref<Entry> directory,
   Local& local = tx.edit(file.local.ref);
   local.kind = file.kind;
   local.tier = file.tier;
-  local.real = Identity::of(status);
   local.shown = {directory_of(tx.table(), directory).device, invent_inode(tx.table(), file.local.serial)};
-  edit_mapping(tx, local.real).local = file.local.ref;
+  map_local(tx, file.local.ref, Identity::of(status));
   ++tx.edit_state().locals;
 }
 
@@ -211,7 +211,7 @@ Result make_way(Table& table, Handle<Entry> entry) {
 // The base can give out an inode number again before the mover has recorded that it removed the last user.
 void forget_last_use(Transaction& tx, Identity real) {
   const Ref<InodeMapping> mapping = find_mapping(tx.table(), real);
-  if (!mapping || tx[mapping].local) return;
+  if (!mapping) return;
   tx.edit(mapping).unlinked = false;
   if (tx[mapping].times) remove_mapping(tx, real);
 }
@@ -377,7 +377,8 @@ Result check_new_name(Location& at, bool is_directory) {
   if (at.node.kind != Kind::none) return -EEXIST;
   if (at.trailing_slash && !is_directory) return -ENOENT;
   if (at.read_only) return -EROFS;
-  return check_writable(at.table, at.parent, at.fresh);
+  const Result error = check_writable(at.table, at.parent, at.fresh);
+  return error != 0 ? error : hold(at, Purpose::create);
 }
 
 Action action_at(const Location& at) {

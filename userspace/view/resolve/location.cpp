@@ -8,6 +8,7 @@
 #include "table/inode_map.h"
 #include "view/lookup_history.h"
 #include "view/migration/descriptor_swap.h"
+#include "view/peers.h"
 #include "view/resolve/base_path.h"
 #include "view/resolve/mount.h"
 #include "view/resolve/roots.h"
@@ -95,8 +96,8 @@ Handle<Entry> directory_by_identity(Table& table, int dir) {
   struct stat status {};
   if (sys::fstat(dir, status) != 0 || !S_ISDIR(status.st_mode)) return {};
   return table.read([&] {
-    const InodeMapping& mapping = table[find_mapping(table, Identity::of(status))];
-    return mapping.local ? table.handle(table[mapping.local].first_name) : mapping.entry;
+    const Ref<Local> local = local_at(table, Identity::of(status));
+    return local ? table.handle(table[local].first_name) : table[find_mapping(table, Identity::of(status))].entry;
   });
 }
 
@@ -135,7 +136,7 @@ Location::~Location() = default;
 [[gnu::flatten]] std::optional<Shortcut> Location::take_shortcut() {
   const size_t way = rest_.rfind('/');
   if (way == std::string_view::npos || way + 1 == rest_.size() || (!directory_ && rest_[0] != '/') || over_ ||
-      fresh.since == fresh.call_start || own_container() != nullptr)
+      fresh.since == fresh.call_start || own_container() != nullptr || has_peers(table))
     return {};
   const Shortcut shortcut{table, fresh.call_start, waypoint(), before(rest_, way)};
   const bool is_taken = shortcut.take([&](const Waypoint& end) {
@@ -348,8 +349,11 @@ Location::Walk Location::step_inside(std::string_view name, bool is_last, bool f
     return name == "." ? Walk::on : go_up();
   }
   if (name.size() > NAME_MAX) return fail(-ENAMETOOLONG);
-  is_guessed = is_last && may_guess_ && fresh.is_light && guess_free(name);
-  if (const Result code = is_guessed ? 0 : look_up(table, directory_, name, fresh, node)) return fail(code);
+  is_guessed = is_last && may_guess_ && fresh.is_light && !has_peers(table) && guess_free(name);
+  if (const Result code = is_guessed         ? 0
+                          : has_peers(table) ? look_among_peers(*this, directory_, name)
+                                             : look_up(table, directory_, name, fresh, node))
+    return fail(code);
   if (node.foreign) return leave(node.entry.ref);
   if (node.in_tier && !first_dirty && (!is_last || (node.kind == Kind::symlink && follow_link))) {
     if (table[node.local.ref].is_dirty()) first_dirty = node.entry;
@@ -519,6 +523,7 @@ uint64_t Location::outside_device() {
 
 bool Location::still_holds() const {
   if (!parent) return is_live_directory(table, node.entry);
+  if (is_held && !holds(table, parent.ref, name_)) return false;
   return is_live_directory(table, parent) && Node::of(table, find(table, parent.ref, name_)).same_as(node);
 }
 
@@ -530,6 +535,7 @@ bool is_known_outside(const Table& table, const char* path, Follow follow) {
 std::optional<long> Attempts::conclude(Table& table, Result result) {
   constexpr int kMostRechecks = 3;
   is_first_ = false;
+  if (result != kRetry && has_peers(table)) unpin_names(table);
   if (result == kRecheck) {
     if (++rechecks_ > kMostRechecks) return -ENOENT;
   } else if (result == kTableFull) {
@@ -538,6 +544,13 @@ std::optional<long> Attempts::conclude(Table& table, Result result) {
     return result.answer_or(-EIO);
   }
   return {};
+}
+
+std::optional<long> Attempts::conclude(Location& at, Follow follow, Result result) {
+  if (at.is_needed_here) return conclude(at.table, hold(at, Purpose::change));
+  if (at.is_guessed && !result.succeeded()) return conclude(at.table, kRetry);
+  if (result == -ENOENT && follow != Follow::never) at.note_missing();
+  return conclude(at.table, result);
 }
 
 long with_locations(Table& table, At first, Follow follow_first, At second,
@@ -566,12 +579,14 @@ const char* for_job(const Location& at, TierPath&& path) {
 }
 
 long on_base(Location& location, FunctionRef<long(At)> use) {
+  if (location.is_remote()) return location.is_needed_here = true, -EIO;
   if (location.kernel_agrees || !location.managed) return use(location.for_kernel());
   const BasePath path{location.table, location.parent ? location.parent : location.node.entry, location.name()};
   return path.error() != 0 ? path.error() : use(path.at());
 }
 
 long on_base_whole(Location& location, FunctionRef<long(const char*)> use) {
+  if (location.is_remote()) return location.is_needed_here = true, -EIO;
   const At given = location.for_kernel();
   if (location.kernel_agrees && (given.dir == AT_FDCWD || given.path[0] == '/')) return use(given.path);
   BasePath path{location.table, location.parent ? location.parent : location.node.entry, location.name()};
