@@ -166,7 +166,7 @@ Result open_remote(Location& at, int flags) {
   const PeerReply reply =
       ask_peers(at.table, {.type = PeerRequest::fetch, .directory = at.parent, .seen = at.whereabouts}, at.name());
   if (reply.error != 0 || reply.copy == 0) return reply.error != 0 ? reply.error : kRetry;
-  const TierPath copy = for_job(at, path_of_copy(at.table, reply.tier, reply.copy));
+  const TierPath copy{for_job(at, path_of_copy(at.table, reply.tier, reply.copy))};
   const int file = sys::open(AT_FDCWD, copy.c_str(), flags & ~(O_CREAT | O_DIRECT));
   return file == -ENOENT ? kRetry : file;
 }
