@@ -9,15 +9,17 @@ triple=$(uname -m)-conda-linux-gnu
 platform=$([[ $(uname -m) == x86_64 ]] && echo linux-64 || echo "linux-$(uname -m)")
 
 tools/setup.sh build
-if [[ ! -x $toolchain/bin/$triple-g++ ]]; then
+if [[ ! -x $toolchain/bin/$triple-g++ || ! -e $toolchain/include/zmq.hpp ]]; then
   if ! command -v micromamba > /dev/null; then
-    echo "release: install micromamba, or set SEA_TOOLCHAIN to a conda prefix with gxx_$platform and sysroot_$platform=2.28" >&2
+    echo "release: install micromamba, or set SEA_TOOLCHAIN to a conda prefix with gxx_$platform," \
+      "sysroot_$platform=2.28, zeromq=4.3.4 and cppzmq" >&2
     exit 1
   fi
-  micromamba create -q -y -p "$toolchain" -c conda-forge "gxx_$platform=12" "sysroot_$platform=2.28"
+  micromamba create -q -y -p "$toolchain" -c conda-forge "gxx_$platform=12" "sysroot_$platform=2.28" \
+    zeromq=4.3.4 cppzmq
 fi
 
-cmake -S . -B build-release -G Ninja -DSEA_PORTABLE=ON -DSEA_TESTS=OFF \
+cmake -S . -B build-release -G Ninja -DSEA_PORTABLE=ON -DSEA_TESTS=OFF -DSEA_BUNDLED_PREFIX="$toolchain" \
   -DCMAKE_C_COMPILER="$toolchain/bin/$triple-gcc" -DCMAKE_CXX_COMPILER="$toolchain/bin/$triple-g++"
 cmake --build build-release
 cpack --config build-release/CPackConfig.cmake -G TGZ -B build-release
@@ -26,7 +28,7 @@ for file in build-release/bin/sea build-release/lib/sea/*; do
   [[ -f $file ]] || continue
   needs=$(readelf -d "$file" && readelf -V "$file" | sed -n "/^Version needs/,\$p")
   if grep -E 'GLIBC_2\.(29|[3-9][0-9])|GLIBCXX' <<< "$needs" ||
-    grep NEEDED <<< "$needs" | grep -vE '\[(lib(c|m|dl|rt|pthread)\.so|ld-linux)'; then
+    grep NEEDED <<< "$needs" | grep -vE '\[(lib(c|m|dl|rt|pthread|zmq)\.so|ld-linux)'; then
     echo "release: $file needs the above, which glibc 2.28 does not provide" >&2
     exit 1
   fi
