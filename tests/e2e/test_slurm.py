@@ -98,16 +98,16 @@ def test_task_does_not_wait_for_one_that_is_waiting_for_it(rig):
     assert rig.run(["srun", "-N1", "-n2", "bash", "-c", script]).out == "x\n"
 
 
-@pytest.mark.parametrize("first, second, status, expected", [
-    ("echo x > z; rm f", "echo new >> f", 0, {"f": "new\n", "z": "x\n"}),
-    ("echo new > t; mv t f", "cat f > seen", 0, {"f": "new\n", "seen": "new\n"}),
-    ("mkdir t; echo a > t/0", "mv t d", 74, {"f": "old\n", "t/0": "a\n"}),
+@pytest.mark.parametrize("first, second, expected", [
+    ("echo x > z; rm f", "echo new >> f", {"f": "new\n", "z": "x\n"}),
+    ("echo new > t; mv t f", "cat f > seen", {"f": "new\n", "seen": "new\n"}),
+    ("mkdir t; echo a > t/0", "mv t d", {"f": "old\n", "d/0": "a\n"}),
 ])
-def test_node_sees_anothers_removal_or_rename_or_is_told(rig, first, second, status, expected):
+def test_node_sees_anothers_removal_or_rename(rig, first, second, expected):
     rig.put("f", "old\n")
     script = f"""if [ $SLURM_PROCID = 0 ]; then {first}; touch ~/first; until [ -e ~/second ]; do sleep .05; done
-                 sleep 1.6; else until [ -e ~/first ]; do sleep .05; done; {second}; touch ~/second; fi"""
-    srun(rig, "-N2 -n2", "bash", "-c", script, status=status)
+                 else until [ -e ~/first ]; do sleep .05; done; {second}; touch ~/second; fi"""
+    srun(rig, "-N2 -n2", "bash", "-c", script)
     assert trees.contents(rig.base) == expected
 
 
@@ -121,7 +121,7 @@ def test_each_node_has_a_run_of_its_own(rig):
 def test_srun_and_sbatch_from_inside_a_run_see_its_files(rig):
     job = rig.sea("""echo first > a; srun -N2 sh -c 'cat a > b-$SLURM_PROCID'; cat b-0 b-1; echo second > c
                      sbatch --wait -Q -o /dev/null --wrap 'sea run -- cp c d'; cat d""", DEFER)
-    assert job.out == "first\nfirst\nsecond\n" and job.stats["stepped_aside_for"] == ["sbatch", "srun"]
+    assert job.out == "first\nfirst\nsecond\n" and job.stats["stepped_aside_for"] == ["sbatch"]
 
 
 @pytest.mark.parametrize("command, reason", [("scancel {}", "CANCELLED"),
@@ -175,7 +175,13 @@ def test_file_that_nodes_share_is_written_through(rig, mode):
     assert trees.files_in(rig.base) == ["out/shared"] and letters(rig.base / "out/shared") == b"abcd"
 
 
-def test_sharing_that_is_seen_too_late_is_an_error_with_its_cure(rig):
+def test_file_that_every_node_truncates_is_one_file(rig):
+    mpi(rig, "truncate")
+    assert trees.files_in(rig.base) == ["out/shared"] and letters(rig.base / "out/shared") == b"abcd"
+
+
+def test_sharing_by_nodes_said_to_be_apart_is_an_error_with_its_cure(rig):
+    rig.env["SEA_NODES"] = "apart"
     assert 'glob = "out/shared"' in mpi(rig, "truncate", 74).err
     assert sorted(map(letters, (rig.base / "out").iterdir())) == [b"ab", b"cd"]
     mpi(rig, "truncate", sea=["--policy", rig.policy_file(rule("out/shared", "direct"))])
