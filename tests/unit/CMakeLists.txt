@@ -49,6 +49,8 @@ endfunction()
 
 sea_unit_test(policy SOURCES original_test.cpp policy_test.cpp support_test.cpp LIBRARIES sea_policies)
 target_compile_definitions(policy_test PRIVATE SEA_FORMATS_DIR="${PROJECT_SOURCE_DIR}/tests/formats")
+sea_unit_test(launcher_command SOURCES launcher_command_test.cpp ${PROJECT_SOURCE_DIR}/userspace/cli/launcher_command.cpp
+              LIBRARIES sea_policies)
 sea_unit_test(learner SOURCES learner_test.cpp LIBRARIES sea_policy_input)
 sea_unit_test(system_calls SOURCES system_calls_test.cpp LIBRARIES sea_programs)
 
