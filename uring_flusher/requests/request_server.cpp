@@ -154,6 +154,7 @@ Task<Failure> RequestServer::handle(const Taken& request) {
 }
 
 void RequestServer::name_unintercepted(const std::string& program) {
+  if (program.empty()) return;  // a launcher whose tasks have runs of their own
   const view::Table& table = context_.table;
   const bool is_new = unintercepted_.insert(program).second;
   // An engine is passed through for only until its container is entered, and Sea says why if that fails.

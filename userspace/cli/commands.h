@@ -22,6 +22,9 @@ void add_assist(Command& sea);
 void add_contain(Command& sea);
 // Nor is this: sea_launch.sh starts it.
 void add_launch(Command& sea);
+// Nor are these: the job starts the first in place of a launcher, which starts the second in place of each task.
+void add_step(Command& sea);
+void add_task(Command& sea);
 
 void add_policy_learn(Command& policy);
 void add_policy_show(Command& policy);

@@ -26,7 +26,7 @@ int main(int argc, char** argv) {
   Command sea{
       "Sea runs an unmodified job on this node's own memory and disk, and flushes its results to shared storage."};
   for (const auto add : {add_run, add_flush, add_status, add_cache, add_recover, add_doctor, add_trace, add_report,
-                         add_policy, add_predict, add_history, add_assist, add_contain, add_launch})
+                         add_policy, add_predict, add_history, add_assist, add_contain, add_launch, add_step, add_task})
     add(sea);
   Words arguments{argv + std::min(argc, 1), argv + argc};
   if (argc > 0 && sea::last_component(argv[0]) == "sea-trace") arguments.insert(arguments.begin(), "trace");

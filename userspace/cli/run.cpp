@@ -8,6 +8,7 @@
 
 #include "cli/commands.h"
 #include "cli/policy_inputs.h"
+#include "cli/task_settings.h"
 #include "cli/trace.h"
 #include "history/history_client.h"
 #include "launch/node.h"
@@ -62,9 +63,10 @@ struct RunOptions {
 };
 
 void apply_policy(const policy::Policy& parsed, const Words& command, run::RunDescription& description,
-                  void (*tell)(const std::string&) = log::warn) {
+                  void (*tell)(const std::string&) = log::warn, const std::optional<policy::Variables>& given = {}) {
   std::vector<std::string> left_out;
-  description.rules = policy::compile(parsed, policy::variables_for(command, own_environment()), &left_out);
+  description.rules =
+      policy::compile(parsed, given ? *given : policy::variables_for(command, own_environment()), &left_out);
   for (const std::string& reason : left_out) tell(reason + ". This learned rule is left out.");
   description.caps = {parsed.limits.bandwidth, parsed.limits.requests};
   description.sends_large_files_early = !parsed.flush.delay_is_given;
@@ -249,7 +251,7 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
   Words passed_over;
   description.tiers = run::choose_tiers(places.tiers, description.bases, &passed_over);
   fit_to_mounts(places, !cache.path.empty(), description);
-  if (policy) apply_policy(*policy, command, description);
+  if (policy) apply_policy(*policy, command, description, log::warn, places.policy_variables);
   description.seeks_software &= description.keeps_reads;
   const run::MountDirectory mount{places.mount, description.bases, description.tiers};
   description.mount = mount.path();
@@ -268,6 +270,8 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
                               job_end(places.time_limit)};
 
   settings.cache = cache;
+  if (const auto for_tasks = TaskSettings::of_run(places, description, cache, policy, command))
+    description.task_settings = for_tasks->encode();
   const std::optional<trace::SessionSettings> tracing = tracing_for(places, description.bases, command);
   if (description.tiers.empty() && !mount.path().empty())
     throw Refusal{

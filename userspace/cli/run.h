@@ -20,6 +20,7 @@ struct RunPlaces {
   std::string cache;
   std::string trace;
   std::string trace_backend;
+  std::optional<policy::Variables> policy_variables;  // in place of this job's own
 };
 
 // Call run::leave_enclosing_run() first. Returns the exit status, and throws Refusal only before the job has started.

@@ -127,9 +127,13 @@ std::string enclosing_run() {
   return directory != nullptr ? directory : variable(view::kRunVariable);
 }
 
-int execute_outside_run(const std::vector<std::string>& command) {
+void remove_run_from_environment() {
   unsetenv(view::kRunVariable);
   other_preloads().empty() ? unsetenv("LD_PRELOAD") : setenv("LD_PRELOAD", other_preloads().c_str(), 1);
+}
+
+int execute_outside_run(const std::vector<std::string>& command) {
+  remove_run_from_environment();
   // Not through libc, whose wrapper would put the library back.
   return static_cast<int>(-sys::call(SYS_execve, command[0].c_str(), as_arguments(command).data(), environ));
 }

@@ -20,6 +20,8 @@ pid_t leftover_writing(view::Table& table, const std::string& file);
 
 // The directory of the run that this process is in, or nothing.
 std::string enclosing_run();
+// So that the programs which this process starts have no part in any run.
+void remove_run_from_environment();
 // Turns this process into another program, with no part in any run. Returns the error.
 int execute_outside_run(const std::vector<std::string>& command);
 // If this process is in a run, asks that run to write through while it lives, and starts it again without the

@@ -79,14 +79,30 @@ bool needs_interpreting_here(Table& table, const Program& script, const KernelPa
          examine_program(table, interpreter.c_str(), nullptr).is_unintercepted;
 }
 
-long through_sea(const Table& table, const Execution& engine, Execute execute) {
-  const size_t count = count_of(engine.arguments);
+// `sea SUBCOMMAND -- PATH`, and then the program's arguments from `first` on.
+long through_sea(const Table& table, const char* subcommand, const Execution& wanted, size_t first, Execute execute) {
+  const size_t count = count_of(wanted.arguments);
   auto** arguments = static_cast<const char**>(alloca((count + 5) * sizeof(char*)));
   const char* sea = table[table.settings().program].data();
-  const char** end = std::ranges::copy(std::array{sea, "contain", "--", engine.path}, arguments).out;
-  for (size_t index = 1; index < count; ++index) *end++ = engine.arguments[index];
+  const char** end = std::ranges::copy(std::array{sea, subcommand, "--", wanted.path}, arguments).out;
+  for (size_t index = first; index < count; ++index) *end++ = wanted.arguments[index];
   *end = nullptr;
-  return execute({sea, const_cast<char* const*>(arguments), engine.environment});
+  return execute({sea, const_cast<char* const*>(arguments), wanted.environment});
+}
+
+// Whether `sea step` may be able to give its tasks runs of their own.
+bool is_step_launcher(const Table& table, const Execution& wanted) {
+  const std::string_view name = last_component(wanted.path);
+  if (!starts_with(name, "mpirun") && !starts_with(name, "mpiexec") &&
+      !is_one_of(name, {"srun", "orterun", "prterun", "torchrun"}))
+    return false;
+  if (has_mount(table) || own_container() != nullptr || is_named_unintercepted(table, name) ||
+      count_of(wanted.arguments) == 0 || table.state().phase != Phase::caching)
+    return false;
+  const Program program = examine_program(table, wanted.path, wanted.arguments);
+  return program.works_elsewhere && !program.refuses_library &&
+         sys::call(SYS_faccessat, AT_FDCWD, wanted.path, X_OK) == 0 &&
+         sys::call(SYS_faccessat, AT_FDCWD, table[table.settings().program].data(), X_OK) == 0;
 }
 
 long translate(Table& table, const Execution& wanted, Execute execute, int interpreters_left) {
@@ -124,7 +140,9 @@ long execute_in_loader(Table& table, const Execution& wanted) {
 long with_kernel_paths(Table& table, const Execution& wanted, Execute execute) {
   if (wanted.path != nullptr && is_container_engine(wanted.path) && !has_mount(table) && own_container() == nullptr &&
       is_beyond_preload(wanted.path) && sys::call(SYS_faccessat, AT_FDCWD, wanted.path, X_OK) == 0)
-    return through_sea(table, wanted, execute);
+    return through_sea(table, "contain", wanted, 1, execute);
+  // Open MPI looks at the name that it is called by.
+  if (wanted.path != nullptr && is_step_launcher(table, wanted)) return through_sea(table, "step", wanted, 0, execute);
   return has_mount(table) && wanted.path != nullptr ? translate(table, wanted, execute, kMostInterpreters)
                                                     : execute(wanted);
 }

@@ -281,6 +281,9 @@ Fd create_run(const RunDescription& description, view::Table& table) {
     const Manifest manifest = manifest_for(description, directories, run_id);
     fill_settings(table, description, manifest);
     require(manifest.write(directories[0]), "write a manifest in", directories[0]);
+    const std::string for_tasks = below(directories[0], kTaskSettingsName);
+    const Fd file{sys::open(AT_FDCWD, for_tasks.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
+    if (write_all(file.get(), description.task_settings) != 0) sys::unlink(AT_FDCWD, for_tasks.c_str());
     table.seal();
     umask(job_umask);
     return lock;

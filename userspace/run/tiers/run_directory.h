@@ -46,7 +46,11 @@ struct RunDescription {
   std::string dot_files;
   std::vector<std::string> other_mounts;
   view::Company company = view::Company::none;
+  std::string task_settings;  // see cli/task_settings.h
 };
+
+// The file in a run's directory that holds them.
+inline constexpr std::string_view kTaskSettingsName = "/task-settings";
 
 // Why no run can start under this process's `ulimit -f`, with the cure. Empty if one can.
 std::string objection_to_file_size_limit();
