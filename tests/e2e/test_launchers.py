@@ -2,9 +2,11 @@
 
 Most launchers are imitated by their variables. A node is then a tier of its own, which no other task's run looks in.
 """
+import sys
+
 import pytest
 import trees
-from rig import DEFER, need
+from rig import DEFER, need, rule
 
 TASKS = 3
 # No task ends, and so flushes, before all have written.
@@ -156,3 +158,74 @@ def test_torchrun_on_one_node_stays_in_the_run(rig, command, steps_aside):
     put_launcher(rig, "torchrun")
     job = rig.sea(f"echo > a; PATH=$OUTSIDE:$PATH; {command}")
     assert job.stats["stepped_aside_for"] == ["torchrun"] * steps_aside
+
+
+HYDRA = "mpiexec.hydra -iface lo -n 1"
+SHOW_RUN = "printenv SEA_RUN"
+
+
+def has_run_of_its_own(rig, line, **options):
+    need("mpiexec.hydra")
+    outer, task = rig.start_sea(f"{SHOW_RUN}; {line}; :", **options).wait().out.split()
+    return task != outer
+
+
+@pytest.mark.parametrize("line", [
+    "{}", "({}; :)", "sh -c '{}; :'", "timeout 100 {}",
+    "python3 -Sc 'import subprocess; subprocess.run(\"{}\".split())'"])
+def test_step_that_the_job_waits_for_has_runs_of_its_own(rig, line):
+    assert has_run_of_its_own(rig, line.format(f"{HYDRA} {SHOW_RUN}"))
+
+
+@pytest.mark.parametrize("line", [
+    "{} & wait", "({}; :) & wait", "true && {} & while kill -0 $! 2> /dev/null; do :; done", "{} | cat",
+    "echo $({})", "sleep 500 & {}; kill $!", "(sleep 500 & echo $! > ~/id); {}; kill $(cat ~/id)"])
+def test_step_that_runs_beside_the_rest_of_the_job_is_left_as_it_is(rig, line):
+    assert not has_run_of_its_own(rig, line.format(f"{HYDRA} {SHOW_RUN}"))
+
+
+@pytest.mark.parametrize("options", [
+    {"env": {"SEA_STEP_ASIDE": "mpiexec.hydra"}}, {"policy": rule("d", "pack")}, {"policy": rule("d", "leave")},
+    {"policy": rule("d", "scratch")}, {"arguments": ["--trace", "/dev/null"]}],
+    ids=["SEA_STEP_ASIDE", "pack", "leave", "scratch", "trace"])
+def test_step_is_left_as_it_is_if_its_runs_could_not_do_as_asked(rig, options):
+    assert not has_run_of_its_own(rig, f"{HYDRA} {SHOW_RUN}", **options)
+
+
+def test_rules_keep_the_values_that_their_variables_had_at_the_start(rig):
+    need("mpiexec.hydra")
+    rig.start_sea(["env", "X=b", *HYDRA.split(), "touch", "a", "b"], rule("${X}", "scratch"), env={"X": "a"}).wait()
+    assert trees.files_in(rig.base) == ["b"]
+
+
+def run_torchrun(rig, first="", tiers=None):
+    """The stand-in for torchrun does `first`, and then starts one worker as the real one would."""
+    (rig.outside / "torchrun").write_text(f"""#!{sys.executable}
+import os, sys
+{first}
+assert sys.argv[1:3] == ["--nnodes=2", "--no_python"]
+os.execv(sys.argv[3], sys.argv[3:])
+""")
+    (rig.outside / "torchrun").chmod(0o755)
+    rig.put("train.py", "import os, sys; print(*sys.argv, os.environ.get('SEA_RUN'), file=open('out', 'w'))")
+    rig.start_sea([rig.outside / "torchrun", "--nnodes=2", "train.py", "-m"], tiers=tiers).wait()
+    *arguments, run = (rig.base / "out").read_text().split()
+    assert arguments == ["train.py", "-m"]
+    return run
+
+
+def test_workers_of_torchrun_run_under_sea(rig):
+    assert run_torchrun(rig).startswith(str(rig.ram))
+
+
+def test_task_starts_on_a_node_without_sea(rig):
+    assert run_torchrun(rig, "sys.argv[sys.argv.index('task') - 1] = '/missing/sea'") == "None"
+
+
+def test_task_finds_a_tier_on_a_node_without_the_named_one(rig):
+    change = "sys.argv = [word.replace('tier=/', 'tier=/missing/') for word in sys.argv]"
+    assert run_torchrun(rig, change, [rig.disk]).startswith("/dev/shm/.sea-")
+
+
+def test_task_does_not_take_its_nodes_own_directory_for_the_base(rig):
+    assert run_torchrun(rig, "sys.argv = [word.replace(',node=', ',node=other') for word in sys.argv]") == "None"
