@@ -6,6 +6,7 @@
 
 #include <filesystem>
 
+#include <algorithm>
 #include "launch/job.h"
 #include "launch/node.h"
 #include "support/error.h"
@@ -30,6 +31,12 @@ void tell_peer(const Fd& channel, std::string_view text) {
 std::string meeting_place(const JobStep& step) {
   const std::string state = state_directory();
   return state.empty() ? "" : state + "/steps/" + std::to_string(hash_bytes(step.roster.step, 0));
+}
+
+// One path can lead each node to a disk of its own.
+std::string name_among_nodes(const std::string& base) {
+  const std::optional<FileSystem> file_system = file_system_at(base);
+  return file_system && file_system->medium != Medium::network ? boot_id() + base : base;
 }
 
 std::string shared_settings(const RunDescription& description) {
@@ -91,7 +98,7 @@ PeerProcess PeerProcess::meet(const JobStep& step, RunDescription& description, 
                                        std::to_string(step.roster.total_weight),
                                        shared_settings(description),
                                        std::to_string(std::min(retry_timeout, kLongestSilence))};
-    arguments.insert(arguments.end(), description.bases.begin(), description.bases.end());
+    std::ranges::transform(description.bases, std::back_inserter(arguments), name_among_nodes);
     process.channel_ = start_peer(arguments);
     const std::string answer = hear_peer(process.channel_);
     if (!answer.empty()) verdict = static_cast<peers::Verdict>(answer[0]);
