@@ -42,7 +42,11 @@ Message ModelStore::description(const std::string& path) const {
   Message reply = reply_with(!local.contains(path)       ? Outcome::on_base
                              : thing.kind == Thing::file ? Outcome::file
                                                          : Outcome::absent);
-  reply.status = {.version = thing.contents, .inode = thing.contents, .size = 1, .mode = S_IFREG};
+  reply.status = {
+      .version = thing.contents,
+      .inode = thing.contents,
+      .size = static_cast<int64_t>(std::to_string(thing.contents).size()) * (thing.contents % 2 == 0 ? 1 : 100'000),
+      .mode = S_IFREG};
   return reply;
 }
 

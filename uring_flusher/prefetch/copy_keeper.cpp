@@ -2,6 +2,7 @@
 
 #include "policies/schedule/read_streams.h"
 #include "policies/schedule/space_limits.h"
+#include "table/areas.h"
 #include "view/peers.h"
 #include "view/usage.h"
 
@@ -28,9 +29,10 @@ Task<> CopyKeeper::fetch_for_job(Handle<Entry> entry, bool is_library) {
   if (!is_library && !read().cache_file) fetcher_.note_input(entry);
   if (!read().cache_file && !is_worth_copying(entry)) co_return {};
   // The loader faults a library in page by page, which costs more than fetching all of a modest one.
-  // Nodes that fetch it can also get it from each other.
-  const int64_t largest_library = view::has_peers(table) ? schedule::kLargestAwaitedFetch : schedule::kMediumFetch;
-  const int64_t most_bytes = is_library ? largest_library : is_worth_fetching(entry) ? schedule::kSmallFetch : 0;
+  int64_t most_bytes = is_library ? schedule::kMediumFetch : is_worth_fetching(entry) ? schedule::kSmallFetch : 0;
+  // Every node runs the same code, and only what they fetch can they get from each other.
+  if (view::has_peers(table) && (is_library || view::is_code_name(read_entry(table, entry).value_or(Placed{}).name)))
+    most_bytes = schedule::kLargestAwaitedFetch;
   const FetchRequest request{entry, Cause::use, most_bytes, nullptr, true};
   co_await fetcher_.fetch(request);
   const Entry now = read();

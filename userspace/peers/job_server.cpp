@@ -59,6 +59,7 @@ Task<Message> JobServer::carry_out(PeerRequest request, std::string directory, s
   Message seen = reply_with(request.seen.place == Whereabouts::elsewhere ? Outcome::file : Outcome::done);
   seen.node = request.seen.holder;
   seen.ticket = request.seen.ticket;
+  seen.status = request.seen.status;
   switch (request.type) {
     case PeerRequest::look:
       return node_.look(std::move(path));

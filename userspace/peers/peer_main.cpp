@@ -1,4 +1,5 @@
 // sea-peer: one node's voice among the nodes of a step. The supervisor starts it, as orders.h says.
+#include <malloc.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -42,12 +43,15 @@ class Peer final : Scheduler {
               meeting_.self,
               meeting_.hosts.size(),
               static_cast<unsigned>(std::max<Nanoseconds>(patience / kTick, 1)),
-              [this](NodeId node, const Message& message) { meeting_.transport->send(node, encode(message)); },
+              [this](NodeId node, const Message& message) {
+                meeting_.transport->send(node, encode(message)), may_have_mail_ = true;
+              },
               std::bind_front(&Peer::report_dead, this)} {}
 
   void serve() {
     node_.serve_input = std::bind_front(&Inputs::serve, &inputs_);
     for (const int fd : meeting_.transport->descriptors()) loop_.spawn(wake_for(fd));
+    loop_.spawn(keep_gate());
     loop_.spawn(hear_job());
     loop_.spawn(keep_time());
     loop_.spawn(take_orders());
@@ -64,14 +68,23 @@ class Peer final : Scheduler {
   void post(std::coroutine_handle<> waiter) override { loop_.post(waiter); }
 
   void receive_all() {
+    if (!may_have_mail_) return;
     while (const std::optional<Transport::Received> received = meeting_.transport->receive()) {
       if (auto message = decode(received->bytes, meeting_.hosts.size(), table_.settings().base_count))
         node_.exchange().receive(std::move(*message));
     }
+    may_have_mail_ = false;
   }
 
   Task<> wake_for(int fd) {
-    for (;;) co_await loop_.readable(fd);
+    for (;; may_have_mail_ = true) co_await loop_.readable(fd);
+  }
+
+  Task<> keep_gate() {
+    for (;;) {
+      meeting_.transport->admit();
+      co_await loop_.readable(meeting_.transport->gate());
+    }
   }
 
   Task<> hear_job() {
@@ -115,6 +128,7 @@ class Peer final : Scheduler {
   Node node_;
   Inputs inputs_{table_, loop_, node_.exchange()};
   JobServer job_{table_, loop_, store_, node_, inputs_};
+  bool may_have_mail_ = true;
   bool has_job_ended_ = false;
   bool is_whole_ = true;
   bool has_left_ = false;
@@ -126,6 +140,9 @@ void prepare_process() {
   sigfillset(&signals);
   sigprocmask(SIG_BLOCK, &signals, nullptr);
   umask(0077);
+  // Each message of a MiB would otherwise get new pages from the kernel, which costs more than sending it.
+  mallopt(M_MMAP_THRESHOLD, 4 * kMostData);
+  mallopt(M_TRIM_THRESHOLD, 16 * kMostData);
   static_cast<void>(chdir("/") == 0);
   for (const auto resource : {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_AS}) {
     rlimit limit{};
@@ -137,6 +154,7 @@ void prepare_process() {
 
 int run(const std::vector<std::string>& arguments) {
   prepare_process();
+  sys::vdso_clock = clock_gettime;
   const auto number = [&](Argument which) { return std::strtoll(arguments[which].c_str(), nullptr, 10); };
   Meeting meeting = meet({arguments[meeting_place],
                           arguments[member],

@@ -100,7 +100,7 @@ void Transport::reply(const std::string& sender, const std::string& bytes) { sen
 
 std::optional<Transport::Received> Transport::receive(Nanoseconds patience) {
   for (const Nanoseconds end = sys::now() + patience;;) {
-    admit();
+    if (patience > 0) admit();
     for (zmq::socket_t* socket : {&outgoing_, &incoming_}) {
       for (std::vector<zmq::message_t> parts; !(parts = take_parts(*socket)).empty();) {
         if (parts.size() != 2) continue;
@@ -133,8 +133,8 @@ void Transport::send(NodeId node, const std::string& bytes) {
   send_to(routes_[node] == Route::ours ? outgoing_ : incoming_, route_to(node), bytes);
 }
 
-std::vector<int> Transport::descriptors() const {
-  return {gate_.get(zmq::sockopt::fd), incoming_.get(zmq::sockopt::fd), outgoing_.get(zmq::sockopt::fd)};
+std::array<int, 2> Transport::descriptors() const {
+  return {incoming_.get(zmq::sockopt::fd), outgoing_.get(zmq::sockopt::fd)};
 }
 
 }  // namespace sea::peers

@@ -34,14 +34,16 @@ class Transport {
   void number_nodes(NodeId self, std::vector<std::string> endpoints);
   void send(NodeId node, const std::string& bytes);
   // Readable when receive() may have something. Only once it has given nothing, with no send() since, is that sure.
-  [[nodiscard]] std::vector<int> descriptors() const;
+  [[nodiscard]] std::array<int, 2> descriptors() const;
+  // Lets in, or turns away, those who have connected. It is due when the gate is readable, unless receive() is waiting.
+  void admit();
+  [[nodiscard]] int gate() const { return gate_.get(zmq::sockopt::fd); }
 
  private:
   enum class Route : uint8_t { none, theirs, ours };
 
   zmq::socket_t make_socket(zmq::socket_type type);
   void act_as_client(zmq::socket_t& socket, const std::string& secret) const;
-  void admit();
 
   std::string secret_;
   std::string public_key_;

@@ -4,6 +4,12 @@
 #include <cstdlib>
 
 namespace sea::peers {
+namespace {
+
+// Sending this much costs less than another request would.
+constexpr int64_t kLargestSentAlong = 16 << 10;
+
+}  // namespace
 
 void add_listed(std::string& data, const std::string& name, Listed listed) {
   add_text(data, name);
@@ -47,6 +53,11 @@ Task<Message> Holder::describe(std::string path) {
   if (held_[path].is_shared_directory) co_return reply_with(Outcome::directory);
   Message reply = co_await store_.describe(path);
   if (reply.outcome == Outcome::directory) reply = co_await share(path);
+  if (reply.outcome == Outcome::file && reply.status.size <= kLargestSentAlong) {
+    Message whole = store_.read(request_for(Type::read, path));
+    whole.flags = has_contents;
+    if (whole.outcome == Outcome::file && std::ssize(whole.data) == whole.status.size) reply = std::move(whole);
+  }
   co_return reply;
 }
 

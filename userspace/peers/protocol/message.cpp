@@ -91,12 +91,12 @@ std::optional<Message> decode(std::string_view bytes, size_t nodes, size_t bases
   std::memcpy(&path_size, bytes.data() + kMark.size() + sizeof head, sizeof path_size);
   bytes.remove_prefix(kPathStart);
   if (path_size > std::min(bytes.size(), kLongestPath) || bytes.size() - path_size > kMostData) return {};
-  const Message message{head, std::string{bytes.substr(0, path_size)}, std::string{bytes.substr(path_size)}};
+  Message message{head, std::string{bytes.substr(0, path_size)}, std::string{bytes.substr(path_size)}};
   const bool is_sound = head.type <= Type::last && head.outcome <= Outcome::last && head.purpose <= Purpose::last &&
                         head.from < nodes && head.node < nodes && head.offset >= 0 && head.status.size >= 0 &&
                         message.has_failed() == (head.error != 0) && head.error >= 0 && head.error <= kLargestError &&
                         (head.outcome != Outcome::file || S_ISREG(head.status.mode)) && has_right_path(message, bases);
-  return is_sound ? std::optional{message} : std::nullopt;
+  return is_sound ? std::optional{std::move(message)} : std::nullopt;
 }
 
 bool is_name(std::string_view name) {

@@ -70,6 +70,7 @@ enum Flag : uint8_t {
   has_more = 16,            // for `list`
   scratch_too = 32,         // for `flush`
   is_for_dead_node = 64,    // the failure is that `node` could not be reached
+  has_contents = 128,       // for `describe`: the file is small, and the data is all of it
 };
 
 // All of a message that has a fixed size.

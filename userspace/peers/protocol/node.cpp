@@ -8,6 +8,8 @@ namespace {
 
 constexpr size_t kPartsAtOnce = 4;
 constexpr size_t kOffersAtOnce = 32;
+constexpr size_t kMostSmallFiles = 256;
+constexpr size_t kMostHoldersRemembered = 1 << 16;
 
 }  // namespace
 
@@ -97,29 +99,50 @@ Task<Message> Node::look_at_own(std::string path) {
   co_return error != 0 ? reply_with_error(error) : reply_with(Outcome::own);
 }
 
+// `last` is what the keeper said on the try before, if anything.
+Task<Message> Node::ask_holder(std::string path, Message* last) {
+  // Whoever held it last time most likely still does, and knows whether it does.
+  if (const auto hint = last_holders_.extract(path)) {
+    Message seen = co_await describe_at(hint.mapped(), path, 0);
+    if (seen.outcome == Outcome::file || seen.outcome == Outcome::absent) co_return seen;
+  }
+  const Message found = co_await ask_keeper(directory_of(path), request_for(Type::find, path));
+  if (found.outcome != Outcome::held) co_return found;
+  if (found.node == exchange_.self() && holder_.find(path) != nullptr) co_return reply_with(Outcome::again);
+  Message seen = co_await describe_at(found.node, path, found.ticket);
+  // If no node has taken the name since the last try, its holder has left it to the base.
+  const bool is_same = last->outcome == Outcome::held && last->node == found.node && last->ticket == found.ticket;
+  *last = found;
+  if (seen.outcome == Outcome::again || seen.outcome == Outcome::left)
+    seen.outcome = is_same ? Outcome::on_base : Outcome::again;
+  if (seen.outcome == Outcome::refused) seen.outcome = Outcome::again;
+  co_return seen;
+}
+
+Task<Message> Node::describe_at(NodeId holder, std::string path, uint64_t ticket) {
+  Message seen = co_await exchange_.call(holder, request_for(Type::describe, path, ticket));
+  if (seen.has_failed()) co_return seen;
+  seen.node = holder;
+  seen.ticket = ticket;
+  if (seen.outcome != Outcome::file) co_return seen;
+  note_holder(path, holder);
+  if (small_files_.size() >= kMostSmallFiles) small_files_.clear();
+  if (seen.has(has_contents)) small_files_[path] = seen;
+  co_return seen;
+}
+
+void Node::note_holder(const std::string& path, NodeId holder) {
+  if (last_holders_.size() >= kMostHoldersRemembered) last_holders_.clear();
+  if (holder != exchange_.self()) last_holders_[path] = holder;
+}
+
 Task<Message> Node::look(std::string path) {
-  const std::string directory = directory_of(path);
   for (Message last;;) {
-    const Message entered = co_await enter(directory);
+    const Message entered = co_await enter(directory_of(path));
     if (entered.outcome != Outcome::done) co_return entered;
     const uint64_t settlings = holder_.settlings();
-    Message seen;
-    if (holder_.find(path) != nullptr) {
-      seen = co_await look_at_own(path);
-    } else {
-      const Message found = seen = co_await ask_keeper(directory, request_for(Type::find, path));
-      if (found.outcome == Outcome::held) {
-        if (found.node == exchange_.self() && holder_.find(path) != nullptr) continue;
-        seen = co_await exchange_.call(found.node, request_for(Type::describe, path, found.ticket));
-        if (!seen.has_failed()) seen.node = found.node, seen.ticket = found.ticket;
-        // If no node has taken the name since the last try, its holder has left it to the base.
-        const bool is_same = last.outcome == Outcome::held && last.node == found.node && last.ticket == found.ticket;
-        if (is_same && (seen.outcome == Outcome::again || seen.outcome == Outcome::left))
-          seen.outcome = Outcome::on_base;
-        if (seen.outcome == Outcome::refused) seen.outcome = Outcome::again;
-        last = found;
-      }
-    }
+    Task<Message> looking = holder_.find(path) != nullptr ? look_at_own(path) : ask_holder(path, &last);
+    Message seen = co_await looking;
     if (seen.outcome == Outcome::directory) {
       seen = co_await store_.look_up(path, true);
       if (seen.outcome == Outcome::directory && settlings == holder_.settlings())
@@ -127,8 +150,7 @@ Task<Message> Node::look(std::string path) {
       if (!seen.has_failed()) seen.outcome = Outcome::untouched;
     }
     if (settlings != holder_.settlings()) last = {};
-    if (seen.outcome != Outcome::again && seen.outcome != Outcome::left && settlings == holder_.settlings())
-      co_return seen;
+    if (seen.outcome != Outcome::again && settlings == holder_.settlings()) co_return seen;
   }
 }
 
@@ -177,7 +199,10 @@ Task<Message> Node::take_from_holder(std::string path, Purpose purpose, uint64_t
 }
 
 Task<Message> Node::accept(std::string path, Purpose purpose, Message grant) {
-  Message found = co_await store_.look_up(path, grant.outcome != Outcome::untouched);
+  // The job has just found the name free, and no node has changed it.
+  const bool is_free = grant.outcome == Outcome::untouched && purpose == Purpose::create;
+  Message found;
+  if (!is_free) found = co_await store_.look_up(path, grant.outcome != Outcome::untouched);
   if (grant.outcome == Outcome::file)
     found = reply_with_error(co_await store_.install_copy(path, grant.status, purpose == Purpose::truncate));
   // A name that is not added counts as left to the base.
@@ -200,7 +225,10 @@ Task<Message> Node::copy(std::string path, Message seen, uint8_t flags) {
   Message request = request_for(Type::read, path, seen.ticket);
   request.flags = flags;
   request.status.version = store_.version_of_copy(path);
-  Message reply = co_await exchange_.call(seen.node, request);
+  Message reply;
+  if (const auto small = small_files_.extract(path); small && small.mapped().status.version == seen.status.version)
+    reply = std::move(small.mapped());
+  if (reply.outcome != Outcome::file) reply = co_await exchange_.call(seen.node, request);
   if (reply.outcome == Outcome::left) co_return reply_with(Outcome::again);
   if (reply.outcome != Outcome::file || (reply.status.version == request.status.version && reply.status.version != 0))
     co_return reply;
@@ -245,6 +273,7 @@ Task<Message> Node::list_at(NodeId holder, std::string directory, Listing* listi
     Message reply = co_await exchange_.call(holder, request);
     for (const auto& [name, listed] : listing_in(reply.data)) {
       request.data = name;
+      if (listed.state == Listed::file) note_holder((directory + '/').append(name), holder);
       // Of two nodes that have held a name in turn, the one that has a file there is believed.
       const auto [known, is_new] = listing->try_emplace(name, listed);
       if (!is_new && (known->second.state == Listed::removed || known->second.state == Listed::moved) &&

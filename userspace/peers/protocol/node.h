@@ -37,6 +37,9 @@ class Node {
   Task<Message> enter(std::string directory);
   Task<Message> ask_keeper(std::string directory, Message request);
   Task<Message> look_at_own(std::string path);
+  Task<Message> ask_holder(std::string path, Message* last);
+  Task<Message> describe_at(NodeId holder, std::string path, uint64_t ticket);
+  void note_holder(const std::string& path, NodeId holder);
   Task<Message> take_from_holder(std::string path, Purpose purpose, uint64_t copied);
   Task<Message> accept(std::string path, Purpose purpose, Message grant);
   Task<Message> copy(std::string path, Message seen, uint8_t flags);
@@ -53,6 +56,9 @@ class Node {
   PathLocks taking_;
   PathLocks copying_;
   PathLocks listing_;
+  std::unordered_map<std::string, NodeId> last_holders_;
+  std::unordered_map<std::string, Message>
+      small_files_;  // that came with their descriptions, for an open that may follow
   Condition errands_ended_;
   size_t errands_ = 0;
   bool has_ended_ = false;

@@ -33,10 +33,11 @@ std::string meeting_place(const JobStep& step) {
   return state.empty() ? "" : state + "/steps/" + std::to_string(hash_bytes(step.roster.step, 0));
 }
 
-// One path can lead each node to a disk of its own.
+// One path can lead each node to a disk of its own. A file system of an unknown type may be shared all the same.
 std::string name_among_nodes(const std::string& base) {
   const std::optional<FileSystem> file_system = file_system_at(base);
-  return file_system && file_system->medium != Medium::network ? boot_id() + base : base;
+  return file_system && file_system->medium != Medium::network && file_system->type != "local" ? boot_id() + base
+                                                                                               : base;
 }
 
 std::string shared_settings(const RunDescription& description) {
