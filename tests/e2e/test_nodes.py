@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import trees
 from nodes import Nodes, wait_for_all
-from rig import AT_ONCE, DEFER, need, rule, wait_for
+from rig import AT_ONCE, DEFER, need, need_trap, rule, wait_for
 
 SCRATCH = rule("work/**", "scratch")
 each_pace = pytest.mark.parametrize("policy", [DEFER, AT_ONCE], ids=["held", "flushed"])
@@ -107,6 +107,41 @@ def test_file_that_several_nodes_hold_open_is_one_file(rig, nodes):
     assert trees.contents(rig.backing) == {"parts": "aaAAbb"}
 
 
+OUT_OF_SIGHT = {
+    "directory-made-again": ("""on 0 'mkdir d; echo a > d/a'; on 1 'cat d/a > /dev/null'; on 0 'mv d e'
+                                on 1 'test ! -d d; mkdir d; echo b > d/b'; on 0 'echo c > d/c'""",
+                             {"e/a": "a\n", "d/b": "b\n", "d/c": "c\n"}),
+    "open-in-a-renamed-directory": ("""on 0 'mkdir d; exec 3>> d/log'; on 1 'mv d e; : > e/log'
+                                       on 0 'echo c >&3; exec 3>&-'""", {"e/log": "c\n"}),
+    "read-while-written": ("""on 0 'exec 3> log; echo a >&3'; on 1 'cat log > first'; on 0 'echo c >&3; exec 3>&-'
+                              on 1 'cat log > second'""", {"log": "a\nc\n", "first": "a\n", "second": "a\nc\n"}),
+    "removed-while-written": ("""on 0 'exec 3> log; echo a >&3'; on 1 'cat log > seen; rm log'
+                                 on 0 'echo c >&3; exec 3>&-'""", {"seen": "a\n"}),
+    "replaced-while-written": ("""on 0 'exec 3> log; echo a >&3'; on 1 'cat log > t; mv t log'
+                                  on 0 'echo c >&3; exec 3>&-'""", {"log": "a\n"}),
+    "reopened-by-descriptor": ("""on 0 'echo old > f'; on 1 'exec 3< f; echo new > /dev/fd/3'""", {"f": "new\n"}),
+    "changed-by-descriptor": ("""on 0 'echo > f'; on 1 'python3 -c "import os; os.fchmod(0, 0o600)" < f'
+                                 on 0 'stat -c %a f > mode'""", {"f": "\n", "mode": "600\n"}),
+    "flushed-by-another": ("""on 0 'echo > f'; on 1 'sea flush f; ls $BACKING > ~/listed; cp ~/listed seen'""",
+                           {"f": "\n", "seen": "f\n"}),
+}
+
+
+@pytest.mark.parametrize("case", OUT_OF_SIGHT)
+def test_change_that_goes_around_a_name_is_not_lost(rig, nodes, case):
+    script, expected = OUT_OF_SIGHT[case]
+    nodes.run(script, DEFER, count=2, env={"BACKING": rig.backing})
+    assert trees.contents(rig.backing) == expected
+
+
+def test_library_from_another_node_is_found_by_the_loader(rig, nodes):
+    need("cc")
+    need_trap(rig)
+    script = """on 0 'mkdir lib; echo "int f() { return 7; }" | cc -xc -shared -fPIC - -o lib/libf.so.1'
+                LD_LIBRARY_PATH=$PWD/lib python3 -c 'import ctypes; print(ctypes.CDLL("libf.so.1").f())'; meet done"""
+    assert nodes.run(script, DEFER, count=2) == ["7\n"] * 2
+
+
 def test_node_that_ends_early_hands_over_its_scratch(rig, nodes):
     script = """if [ $RANK = 0 ]; then mkdir -p work/deep; echo scratch > work/deep/f; echo kept > result; exit; fi
                 until [ -e ~/go-$RANK ]; do sleep 0.01; done; cat work/deep/f result; ls . work"""
@@ -119,9 +154,13 @@ def test_node_that_ends_early_hands_over_its_scratch(rig, nodes):
     assert not (rig.backing / "work/deep").exists()
 
 
-def test_input_outlasts_what_another_node_made_of_it(rig, nodes):
+@pytest.mark.parametrize("is_rerun", [False, True])
+def test_input_outlasts_what_another_node_made_of_it(rig, nodes, is_rerun):
+    if is_rerun:
+        rig.put("output", "old\n")
     rig.put("input", "data\n")
-    script = """on 0 'cp input output'; if [ $RANK = 1 ]; then rm input; else until [ -e ~/go ]; do sleep .01; done; fi"""
+    script = """on 0 'cat input > output'
+                if [ $RANK = 1 ]; then rm input; else until [ -e ~/go ]; do sleep .01; done; fi"""
     tasks = nodes.start(script, DEFER, count=2)
     tasks[1].wait()
     assert trees.contents(rig.backing) == {"output": "data\n"}

@@ -147,7 +147,7 @@ def test_bad_time_limit_is_refused_with_the_cure(rig, limit, fault):
 
 @pytest.mark.parametrize("scheduler, number", [
     (LSF, signal.SIGINT), (LSF, signal.SIGUSR2), (GRID_ENGINE, signal.SIGUSR1), (GRID_ENGINE, signal.SIGUSR2),
-    (SLURM, signal.SIGUSR2), ({**LSF, "PMIX_RANK": "0"}, signal.SIGINT)])
+    (SLURM, signal.SIGUSR2), ({**LSF, "PMIX_RANK": "0", "SEA_NODES": "apart"}, signal.SIGINT)])
 def test_schedulers_warning_starts_the_flush_and_reaches_the_job(rig, scheduler, number):
     job = rig.start_sea(f"trap 'touch ~/warned' {int(number)}; echo x > result; pause", DEFER,
                         env={**scheduler, "SEA_TIME_LIMIT": "unlimited"}).reach_pause()

@@ -34,7 +34,7 @@ TEST_CASE("damaged bytes are refused, or are a message that is safe and reads ba
   std::mt19937 random{1};
   size_t accepted = 0;
   for (int turn = 0; turn < 30'000; ++turn) {
-    Message sample = request_for(static_cast<Type>(random() % 18), random() % 4 != 0 ? "1/dir/name" : "");
+    Message sample = request_for(static_cast<Type>(random() % 19), random() % 4 != 0 ? "1/dir/name" : "");
     add_listed(sample.data, "name", {Listed::file, 7});
     std::string bytes = encode(sample);
     for (unsigned damage = random() % 4; damage > 0 && !bytes.empty(); --damage) {

@@ -123,11 +123,11 @@ Listing ModelStore::list(const std::string& directory) {
   return listing;
 }
 
-Task<int> ModelStore::settle(std::string directory) {
+Task<Message> ModelStore::settle(std::string directory) {
   co_await world_.pause();
   send_to_base(directory);
   co_await world_.pause();
-  co_return 0;
+  co_return reply_with(Outcome::done);
 }
 
 Task<int> ModelStore::show(std::string directory, Listing listing, bool) {

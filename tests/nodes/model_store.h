@@ -36,8 +36,9 @@ class ModelStore final : public Store {
   Task<Message> give_up(Message request) override;
   Task<int> share(std::string directory, std::vector<std::string>* names) override;
   Listing list(const std::string& directory) override;
-  Task<int> settle(std::string directory) override;
-  Task<int> flush(bool with_scratch) override { co_return send_to_base("0", with_scratch), 0; }
+  Task<Message> settle(std::string directory) override;
+  void beware_of_writers() override {}
+  Task<int> flush(Extent extent) override { co_return send_to_base("0", extent == Extent::scratch), 0; }
   Task<int> show(std::string directory, Listing listing, bool is_stale) override;
   uint64_t version_of_copy(const std::string& path) override { return copies[path]; }
   bool begin_copy(const std::string& path, const FileStatus&) override {

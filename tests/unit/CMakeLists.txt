@@ -23,8 +23,10 @@ function(sea_unit_test name)
   if(TEST_ENGINES)
     # With any filter, Catch2 2 would run the hidden cases too.
     set(filter "~[engine]~[.]")
-    if(SEA_SANITIZE STREQUAL "thread")
-      string(APPEND filter "~[long]") # these repeat what other cases do, and would take minutes
+    if(SEA_SANITIZE)
+      # These repeat what other cases do, and would take minutes. `ctest -C All` runs them.
+      string(APPEND filter "~[long]")
+      add_test(NAME unit.${name}.slow COMMAND ${name}_test "[long]" CONFIGURATIONS All)
     endif()
     add_test(NAME unit.${name} COMMAND ${name}_test ${filter})
     foreach(engine io_uring threads)

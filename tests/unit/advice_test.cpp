@@ -4,6 +4,7 @@
 #include "sandbox.h"
 #include "table/inode_map.h"
 #include "trace/in_run/adviser.h"
+#include "trace/in_run/messages.h"
 #include "uring_flusher/prefetch/miss_density.h"
 
 namespace sea::test {
@@ -21,6 +22,16 @@ TEST_CASE("a mapped file is read only where its misses are dense, and only once"
       pieces.push_back(piece / kMebibyte);
   }
   CHECK(pieces == std::vector<int64_t>{69, 70, 71, 64, 65, 66, 67, 68});
+}
+
+TEST_CASE("the recorder's refusal is heard although it ended with a message unread") {
+  Fd ours;
+  Fd theirs;
+  REQUIRE(connect_pair(ours, theirs));
+  trace::say(ours.get(), {"unread"});
+  trace::say(theirs.get(), {"refusal"});
+  theirs = Fd{};
+  CHECK(trace::hear(ours.get()) == trace::Words{"refusal"});
 }
 
 TEST_CASE("no part of a mapped file that is larger than the budget is read") {

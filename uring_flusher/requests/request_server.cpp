@@ -82,7 +82,8 @@ Task<Failure> RequestServer::handle(const Taken& request) {
     case RequestType::flush_earlier:
       return barrier_.flush_earlier();
     case RequestType::flush_additions:
-      return barrier_.flush_additions();
+    case RequestType::flush_replacements:
+      return barrier_.flush_for_peer(request.type == RequestType::flush_replacements);
     case RequestType::flush_in_order:
       return flush_in_order();
     case RequestType::fetch:

@@ -9,7 +9,7 @@
 namespace sea::mover {
 
 Task<Failure> Barrier::make_pass(const Batch& batch, bool insist, Progress* progress, Batch* rest, bool is_last) {
-  const auto make_durable = [&] { return sync_to_destroy(); };
+  const auto make_durable = [&] { return batch.is_for_peer ? sync() : sync_to_destroy(); };
   const auto count = [&] {
     if (progress != nullptr && progress->changes_done < progress->changes) ++progress->changes_done;
   };
@@ -99,11 +99,13 @@ Task<Failure> Barrier::sync_to_destroy(Nanoseconds as_of) {
   co_return co_await sync(as_of);
 }
 
-Task<Failure> Barrier::flush_additions() {
+Task<Failure> Barrier::flush_for_peer(bool with_replacements) {
   view::Table& table = context_.table;
   Transaction{table}.edit_state().last_heir = table.header().last_serial;
-  Batch batch = scheduler_.select(false, false,
-                                  [&](Ref<Entry> name) { return !FlushStatus::of(table, table[name].local).replaces; });
+  Batch batch = scheduler_.select(false, false, [&](Ref<Entry> name) {
+    return with_replacements || !FlushStatus::of(table, table[name].local).replaces;
+  });
+  batch.is_for_peer = true;
   Failure failure = co_await make_pass(batch, true, nullptr);
   if (!failure) failure = co_await sync();
   co_return failure;

@@ -46,8 +46,8 @@ class Barrier {
   Task<Failure> sync(Nanoseconds as_of = kNever);
   // The same before something that the base had is destroyed. Other nodes may hold what the job made of it.
   Task<Failure> sync_to_destroy(Nanoseconds as_of = kNever);
-  // This node's part in that. It leaves out what would itself destroy something, and so wait for the others.
-  Task<Failure> flush_additions();
+  // This node's part in that, which waits for no other node.
+  Task<Failure> flush_for_peer(bool with_replacements);
   Task<Failure> end_writing(Handle<Entry> entry) { return in_place_.end_writing(entry); }
   Task<Failure> review_holders(Handle<Entry> entry) { return in_place_.review_holders(entry); }
   Task<Failure> try_link(Handle<Entry> from, Handle<Entry> to) { return flusher_.try_link(from, to); }

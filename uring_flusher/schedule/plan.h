@@ -25,6 +25,7 @@ struct Batch {
   bool packs = false;  // brings the archives at or below `packs_top` up to date too
   Handle<Entry> packs_top;
   bool destroys = false;           // what may be the last of an original
+  bool is_for_peer = false;        // the other nodes have flushed already
   Nanoseconds as_of = sys::now();  // it has all that the job had done by then
   uint64_t bytes = 0;
 

@@ -154,7 +154,7 @@ Task<Failure> Migrator::move_one(Attempt& attempt, std::optional<uint8_t> tier, 
   if (error) co_return error;
   // Nothing has been awaited since the table changed, so no holder can have asked yet.
   if (Transaction tx{context_.table}; view::find_mapping(tx.table(), subject.real))
-    view::edit_mapping(tx, subject.real).sole_holder = attempt.sole_holder & 0x7fffff;
+    view::edit_mapping(tx, subject.real).sole_holder = attempt.sole_holder & 0x3fffff;
   log::debug("moved " + printable(moved->path) + " while it was open");
   if (free_room) {
     const Fd writable{static_cast<int>(reopen(source, O_WRONLY))};

@@ -7,6 +7,7 @@
 #include "support/error.h"
 #include "support/log.h"
 #include "view/clients.h"
+#include "view/peers.h"
 #include "view/resolve/location.h"
 
 namespace sea::cli {
@@ -15,6 +16,8 @@ namespace {
 // Returns minus the error, or nothing if there is no such file.
 std::optional<int> flush_at(view::Location& at, const std::string& path) {
   view::Table& table = at.table;
+  if (at.is_remote()) return view::flush_peers(table, false);
+  if (const int error = at.node.kind == view::Kind::directory ? view::flush_peers(table, false) : 0) return error;
   const bool tombstone =
       table.read([&] { return table.alive(at.node.entry) && table[at.node.entry.ref].state.is_tombstone(); });
   if (at.node.kind == view::Kind::none && !tombstone) return {};
@@ -72,7 +75,8 @@ int flush_command(const Words& paths) {
   }
   int status = 0;
   for (const std::string& path : paths) status = std::max(status, flush_path(table, path));
-  const int error = paths.empty() ? view::ask(table, view::RequestType::flush) : 0;
+  int error = paths.empty() ? view::ask(table, view::RequestType::flush) : 0;
+  if (error == 0 && paths.empty()) error = view::flush_peers(table, false);
   if (error == 0) return status;
   log::error("the job's files are not all on the base: " + std::generic_category().message(-error) +
              "; `sea status` says which failed last");

@@ -1,5 +1,7 @@
 #include "peers/copies.h"
 
+#include <dirent.h>
+
 #include <algorithm>
 
 #include "peers/table_paths.h"
@@ -57,13 +59,21 @@ void Copies::end(const std::string& path, bool is_whole) {
   if (!is_whole || sys::call(SYS_fchmod, file.get(), copy.status.mode & 07777) != 0 ||
       sys::call(SYS_utimensat, file.get(), nullptr, times.data(), 0) != 0 || sys::fstat(file.get(), real) != 0)
     return drop(path);
-  const Handle<Entry> root = entry_at(table_, path.substr(0, path.find('/')));
+  const Handle<Entry> parent = directory_at(table_, directory_of(path));
+  const std::string name = name_of(path);
   view::Transaction tx{table_};
-  if (!tx.admit()) return;
+  if (!view::is_live_directory(table_, parent) || !tx.admit()) return;
+  // The mark keeps the entry, for changes that the job makes through a descriptor.
+  const view::Ref<Entry> entry = view::find_or_add(tx, parent.ref, name);
+  if (!tx[entry].local && tx[entry].hold == view::Hold::none) {
+    tx.edit(entry).elsewhere = view::Elsewhere::present;
+    tx.edit(entry).listed_type = DT_REG;
+  }
   copy.real = view::Identity::of(real);
   view::InodeMapping& mapping = view::edit_mapping(tx, copy.real);
   mapping.is_peer_copy = true;
-  mapping.entry = root;
+  mapping.entry = table_.handle(entry);
+  mapping.base = view::base_of(table_, entry) % view::kMaxBases;
   mapping.shown_inode = copy.status.inode;
   const Nanoseconds mtime = to_nanoseconds(real.st_mtim);
   view::show_times(tx, copy.real, {mtime, mtime, to_nanoseconds(real.st_ctim), copy.status.ctime, copy.status.atime});
@@ -75,7 +85,7 @@ view::TierPath Copies::release(const std::string& path) {
   view::Transaction tx{table_};
   tx.edit_state().used[copy.tier] -= room_for(copy.status);
   if (const view::Ref<view::InodeMapping> mapping = view::find_mapping(table_, copy.real); tx[mapping].is_peer_copy) {
-    const uint64_t device = table_.settings().bases[view::base_of(table_, tx[mapping].entry.ref)].device;
+    const uint64_t device = table_.settings().bases[tx[mapping].base].device;
     tx.edit(mapping).shown_inode = copy.real.inode;
     view::remove_mapping(tx, copy.real);
     view::record_orphan(tx, copy.real, {device, copy.status.inode});

@@ -47,7 +47,7 @@ Task<> JobServer::flush_for_mover() {
   view::PeerChannel& channel = table_.header().peers;
   while (channel.flush_wanted_as_of > channel.flushed_as_of) {
     const Nanoseconds started = sys::now();
-    const Message reply = co_await node_.flush_others(false);
+    const Message reply = co_await node_.flush_all(Extent::replacements);
     if (reply.has_failed()) channel.has_flush_failed = true;
     channel.flushed_as_of = started;
   }
@@ -72,7 +72,7 @@ Task<Message> JobServer::carry_out(PeerRequest request, std::string directory, s
     case PeerRequest::list:
       return node_.list(std::move(directory));
     default:
-      return node_.flush_others(true);
+      return node_.flush_all(request.type == PeerRequest::flush ? Extent::replacements : Extent::scratch);
   }
 }
 
@@ -86,8 +86,7 @@ Task<view::PeerReply> JobServer::answer(PeerRequest request, std::string name) {
   const std::string directory = path_of(table_, request.directory);
   const std::string path = directory + '/' + name;
   Message result = reply_with_error(ENOENT);
-  if (!directory.empty() || request.type == PeerRequest::flush_others)
-    result = co_await carry_out(request, directory, path);
+  if (!directory.empty() || !request.directory) result = co_await carry_out(request, directory, path);
 
   view::PeerReply reply{-result.error, {place_for(result.outcome), result.node, result.ticket, result.status}};
   if (result.outcome == Outcome::own && request.type == PeerRequest::take) reply.pin = store_.pin(path);

@@ -35,6 +35,7 @@ std::optional<OwnFile> OwnFile::at(view::Table& table, view::Handle<view::Entry>
     if (local.kind != view::Kind::file || local.update || table.state().phase == view::Phase::over) return {};
     OwnFile file;
     file.local_ = handle;
+    file.changes_ = local.content.changes();
     file.path_ = view::path_in_tier(table, handle, local.tier, local.kind);
     struct stat status {};
     const int error = sys::stat(AT_FDCWD, file.path_.c_str(), status);

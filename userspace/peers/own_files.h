@@ -16,12 +16,14 @@ class OwnFile {
 
   [[nodiscard]] const FileStatus& status() const { return status_; }
   [[nodiscard]] view::Handle<view::Local> local() const { return local_; }
+  [[nodiscard]] uint32_t changes() const { return changes_; }
   // The reply to Type::read.
   [[nodiscard]] Message read(const Message& request) const;
   [[nodiscard]] bool is_open() const;
 
  private:
   view::Handle<view::Local> local_;
+  uint32_t changes_ = 0;
   view::TierPath path_;
   FileStatus status_{};
 };

@@ -141,7 +141,11 @@ Task<Message> TableStore::look_up(std::string path, bool is_stale) {
 Task<Message> TableStore::describe(std::string path) {
   for (bool is_flushed = false;; is_flushed = true) {
     const Handle<Entry> handle = entry_at(table_, path);
-    if (const std::optional<OwnFile> file = OwnFile::at(table_, handle)) {
+    // The dynamic loader looks only at the base.
+    const auto own_file = [&] {
+      return view::is_library_name(name_of(path)) ? std::nullopt : OwnFile::at(table_, handle);
+    };
+    if (const std::optional<OwnFile> file = own_file()) {
       Message reply = reply_with(Outcome::file);
       reply.status = file->status();
       co_return reply;
@@ -160,9 +164,9 @@ Task<Message> TableStore::describe(std::string path) {
     if (seen.entry.state.is_tombstone()) co_return reply_with(Outcome::absent);
     if (!seen.is_dirty || table_.state().phase == view::Phase::over) co_return reply_with(Outcome::on_base);
     // The job has put a file there since the first look.
-    if (OwnFile::at(table_, handle)) continue;
+    if (own_file()) continue;
     if (is_flushed) co_return reply_with(Outcome::on_base);
-    // A symbolic link, or changes that are being gathered.
+    // A library, a symbolic link, or changes that are being gathered.
     const int error = co_await leave_to_base(handle);
     if (error != 0 && error != EBUSY) co_return reply_with_error(error);
   }
@@ -196,7 +200,8 @@ std::optional<FileStatus> TableStore::let_go(Handle<Entry> entry, const Message&
   // What the base had must outlast an heir, which only this node would know to wait for.
   if (!table_.alive(entry) || name.local != file->local().ref || name.may_be_on_base() || name.lock.is_held() ||
       name.origin.must_persist() || std::min(name.serial, tx[name.local].serial) <= table_.state().last_heir ||
-      tx[name.local].links != 1 || tx[name.local].access.is_moving())
+      tx[name.local].links != 1 || tx[name.local].content.changes() != file->changes() ||
+      tx[name.local].access.is_moving())
     return {};
   view::unname(tx, entry.ref);
   tx.edit(entry.ref).elsewhere = Elsewhere::present;
@@ -266,18 +271,36 @@ Listing TableStore::list(const std::string& directory) {
   return listing;
 }
 
-Task<int> TableStore::settle(std::string directory) {
+Task<Message> TableStore::settle(std::string directory) {
   const Handle<Entry> entry = entry_at(table_, directory);
   co_await wait_for_name_locks(entry);
-  const int error = co_await leave_to_base(entry);
-  Transaction tx{table_};
-  tx.edit_state().distrust_before = tx.now();
-  co_return error;
+  Message reply = reply_with_error(co_await leave_to_base(entry));
+  std::vector<Handle<Entry>> written;
+  {
+    Transaction tx{table_};
+    tx.edit_state().distrust_before = tx.now();
+    if (table_.alive(entry))
+      view::walk(tx, entry, [&](Ref<Entry> ref) {
+        if (tx[ref].use.is_written()) written.push_back(table_.handle(ref));
+      });
+  }
+  const auto has_writer = [&](Handle<Entry> file) {
+    view::ask(table_, view::RequestType::end_writing, file);
+    return table_.read([&] { return table_.alive(file) && table_[file.ref].use.is_written(); });
+  };
+  const long is_written =
+      co_await loop_.call_locally("sync", [&] { return std::ranges::any_of(written, has_writer) ? 1 : 0; });
+  if (is_written != 0) reply.flags = is_written_in_place;
+  co_return reply;
 }
 
-Task<int> TableStore::flush(bool with_scratch) {
-  const auto request = with_scratch ? view::RequestType::flush_for_kernel : view::RequestType::flush_additions;
-  const long error = co_await loop_.call_locally("flush", [&] { return view::ask(table_, request); });
+Task<int> TableStore::flush(Extent extent) {
+  const auto ask = [&] {
+    const int error = view::ask(table_, extent == Extent::additions ? view::RequestType::flush_additions
+                                                                    : view::RequestType::flush_replacements);
+    return error == 0 && extent == Extent::scratch ? view::ask(table_, view::RequestType::flush_for_kernel) : error;
+  };
+  const long error = co_await loop_.call_locally("flush", ask);
   co_return static_cast<int>(-error);
 }
 

@@ -28,8 +28,9 @@ class TableStore final : public Store {
   Task<Message> give_up(Message request) override;
   Task<int> share(std::string directory, std::vector<std::string>* names) override;
   Listing list(const std::string& directory) override;
-  Task<int> settle(std::string directory) override;
-  Task<int> flush(bool with_scratch) override;
+  Task<Message> settle(std::string directory) override;
+  void beware_of_writers() override { table_.header().peers.has_unknown_writers = true; }
+  Task<int> flush(Extent extent) override;
   Task<int> show(std::string directory, Listing listing, bool is_stale) override;
   uint64_t version_of_copy(const std::string& path) override;
   bool begin_copy(const std::string& path, const FileStatus& status) override { return copies_.begin(path, status); }

@@ -187,6 +187,7 @@ enum class RequestType : uint8_t {
   flush_in_order,      // the job needs the room on the base of what it has given up
   flush,               // `sea flush`
   flush_additions,     // another node is about to destroy something that the base had
+  flush_replacements,  // ... and every node has flushed its additions
   flush_for_kernel,    // the kernel is about to open it by name
   flush_libraries,     // the dynamic loader is about to search
   flush_and_evict,     // leave it on the base alone

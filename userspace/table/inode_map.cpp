@@ -135,7 +135,7 @@ std::optional<struct stat> presented(const Table& table, struct stat status) {
     show(status, orphan.shown);
   } else {
     status.st_ino = mapping.shown_inode;
-    if (mapping.is_peer_copy) status.st_dev = table.settings().bases[base_of(table, mapping.entry.ref)].device;
+    if (mapping.is_peer_copy) status.st_dev = table.settings().bases[mapping.base].device;
     if (mapping.unlinked && status.st_nlink > 0) --status.st_nlink;
     if (S_ISDIR(status.st_mode) && table.alive(mapping.entry))
       present_directory(directory_of(table, mapping.entry.ref), status);

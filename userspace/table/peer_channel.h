@@ -61,7 +61,7 @@ struct Whereabouts {
 };
 
 struct PeerRequest {
-  enum Type : uint8_t { look, take, fetch, remove, list, flush_others, input };
+  enum Type : uint8_t { look, take, fetch, remove, list, flush, flush_with_scratch, input };
   Type type;
   Purpose purpose;
   Handle<Entry> directory;  // or the file itself, for `input`
@@ -94,6 +94,8 @@ struct PeerChannel {
   std::atomic<uint32_t> doorbell;
   std::atomic<uint32_t> names_unmarked;  // counts the times that this node has ceased to hold something
   std::atomic<bool> has_lost_a_node;
+  // A directory has been renamed with a file in it open to write, so any file on the base may be that one.
+  std::atomic<bool> has_unknown_writers;
   // Before the mover destroys what the base had, the other nodes must save what they have written by the first time.
   std::atomic<Nanoseconds> flush_wanted_as_of;
   std::atomic<Nanoseconds> flushed_as_of;

@@ -206,8 +206,9 @@ struct InodeMapping {
   Handle<Entry> entry;  // for a directory on the base, or a name of a file that has moved
   Move move : 2;
   bool unlinked : 1;         // the job has removed a name that the base still counts
-  bool is_peer_copy : 1;     // it is a copy of another node's file, and `entry` is the root of that file's base
-  int32_t sole_holder : 24;  // of a file that has moved: the process that had its only descriptor, or 0
+  bool is_peer_copy : 1;     // it is a copy of another node's file, whose name is `entry`
+  uint32_t base : 5;         // ... in the base with this index
+  int32_t sole_holder : 23;  // of a file that has moved: the process that had its only descriptor, or 0
   Ref<ShownTimes> times;
   StoredIdentity real;
   uint64_t shown_inode;  // for an inode on the base

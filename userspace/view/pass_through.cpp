@@ -80,7 +80,7 @@ int begin_pass_through(Table& table, std::string_view program) {
   catch_up(table);
   // A file that is open and cannot move has been copied, and the mover watches for a clash.
   if (reply.error != 0 && !reply.stays_local) return reply.error;
-  if (const int error = request == RequestType::begin_pass_through ? flush_peers(table) : 0) return error;
+  if (const int error = request ? flush_peers(table, true) : 0) return error;
   for_each_descriptor([&](int fd) { settle_descriptor(table, fd); });
   return settle_working_directory(table);
 }

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "table/inode_map.h"
 #include "view/operations/open.h"
 
 namespace sea::view {
@@ -10,6 +11,12 @@ namespace {
 constexpr Nanoseconds kPeerLivenessPoll = 100 * kMillisecond;
 
 constinit thread_local std::array<uint32_t, 2> own_pins{};
+// Taking a file ends its copy, and the call that took it must still find its name.
+struct NamedCopy {
+  Identity real;
+  Handle<Entry> name;
+};
+constinit thread_local NamedCopy copy_in_this_call{};
 
 void unpin(Table& table, uint32_t& pin) {
   uint32_t expected = std::exchange(pin, 0);
@@ -80,6 +87,23 @@ bool holds(const Table& table, Ref<Entry> directory, std::string_view name) {
          (table[ref].hold != Hold::none || is_private(table, directory));
 }
 
+bool may_be_written_elsewhere(const Table& table, const Entry& entry) {
+  return entry.on_base == Kind::file && !entry.local &&
+         (entry.hold == Hold::in_place || table.header().peers.has_unknown_writers);
+}
+
+Handle<Entry> name_of_copy(Table& table, Identity real) {
+  if (copy_in_this_call.name && copy_in_this_call.real == real &&
+      table.read([&] { return table.alive(copy_in_this_call.name); }))
+    return copy_in_this_call.name;
+  const Handle<Entry> name = table.read([&] {
+    const InodeMapping& mapping = table[find_mapping(table, real)];
+    return mapping.is_peer_copy && table.alive(mapping.entry) ? mapping.entry : Handle<Entry>{};
+  });
+  copy_in_this_call = {real, name};
+  return name;
+}
+
 bool is_among_peers(const Location& at) {
   return at.table.settings().company == Company::peers &&
          !at.table.read([&] { return is_private(at.table, at.parent.ref); });
@@ -103,7 +127,11 @@ Result look_among_peers(Location& at, Handle<Entry> directory, std::string_view 
       at.node = {.kind = at.is_remote() ? Kind::file : Kind::none};
       return 0;
     }
-    const Freshness fresh = place == Whereabouts::on_base ? Freshness::of(table, true) : at.fresh;
+    const bool is_stale = place == Whereabouts::on_base || table.read([&] {
+      return may_be_written_elsewhere(table, table[find(table, directory.ref, name)]) &&
+             is_in_a_base(table, directory.ref);
+    });
+    const Freshness fresh = is_stale ? Freshness::of(table, true) : at.fresh;
     const Result result = look_up(table, directory, name, fresh, at.node);
     // The name may have gone to another node, and its file with it.
     if (!at.is_held || table.header().peers.names_unmarked == unmarked) return result;
@@ -115,9 +143,8 @@ Result hold(Location& at, Purpose purpose) {
   if (!has_peers(table) || !at.managed || !at.parent || !table.read([&] { return is_in_a_base(table, at.parent.ref); }))
     return 0;
   if (at.is_held) {
-    // A file that other nodes may have open must keep its inode.
-    const bool is_shared = at.node.kind == Kind::file && !at.node.local &&
-                           table.read([&] { return table[at.node.entry.ref].hold == Hold::in_place; });
+    const bool is_shared = at.node.kind == Kind::file &&
+                           table.read([&] { return may_be_written_elsewhere(table, table[at.node.entry.ref]); });
     return is_shared ? note_opened(at, true) : 0;
   }
   const PeerReply reply = ask_peers(table, {PeerRequest::take, purpose, at.parent, at.whereabouts}, at.name());
@@ -126,7 +153,8 @@ Result hold(Location& at, Purpose purpose) {
   return reply.error != 0 ? reply.error : kRetry;
 }
 
-void unpin_names(Table& table) {
+void end_call_among_peers(Table& table) {
+  copy_in_this_call = {};
   for (uint32_t& pin : own_pins) unpin(table, pin);
 }
 
@@ -201,8 +229,10 @@ Result list_among_peers(Table& table, Handle<Entry> directory) {
   return is_known ? 0 : ask_peers(table, {.type = PeerRequest::list, .directory = directory}).error;
 }
 
-int flush_peers(Table& table) {
-  return has_peers(table) ? ask_peers(table, {.type = PeerRequest::flush_others}).error : 0;
+int flush_peers(Table& table, bool with_scratch) {
+  return has_peers(table)
+             ? ask_peers(table, {with_scratch ? PeerRequest::flush_with_scratch : PeerRequest::flush}).error
+             : 0;
 }
 
 }  // namespace sea::view

@@ -15,6 +15,10 @@ inline bool has_peers(const Table& table) { return table.settings().company == C
 // Whether this node holds the directory and all in it, since no other has looked inside.
 bool is_private(const Table& table, Ref<Entry> directory);
 bool holds(const Table& table, Ref<Entry> directory, std::string_view name);
+// Whether another node may have the base's file open to write. It must then keep its inode, and can change at any time.
+bool may_be_written_elsewhere(const Table& table, const Entry& entry);
+// The name of the other node's file of which this inode in a tier is a copy, if it is one.
+Handle<Entry> name_of_copy(Table& table, Identity real);
 // Whether tasks on other nodes may be working in this location's directory.
 bool is_among_peers(const Location& at);
 
@@ -23,7 +27,7 @@ Result look_among_peers(Location& at, Handle<Entry> directory, std::string_view 
 // Comes before any change to a name. Returns 0 once this node holds it, and until then kRetry.
 Result hold(Location& at, Purpose purpose);
 // The job's call is over, so other nodes may have the names that it took.
-void unpin_names(Table& table);
+void end_call_among_peers(Table& table);
 
 // These four are for a file that is in another node's tier.
 struct stat remote_status(const Location& at);
@@ -38,7 +42,7 @@ Fd input_from_peers(Table& table, Handle<Entry> entry, const struct stat& status
 
 // Has the table show what the other nodes have in a directory.
 Result list_among_peers(Table& table, Handle<Entry> directory);
-// Puts all that the other nodes have written on the base, for a process that cannot see anything else.
-int flush_peers(Table& table);
+// Has the other nodes put what they have written on the base.
+int flush_peers(Table& table, bool with_scratch);
 
 }  // namespace sea::view

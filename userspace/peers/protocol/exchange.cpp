@@ -49,12 +49,20 @@ Task<Message> Exchange::call_each(std::vector<NodeId> nodes, Message request) {
   for (const NodeId node : nodes) calls.push_back(call(node, request));
   const std::vector<Message> replies = co_await all_of(std::move(calls));
   const auto failure = std::ranges::find_if(replies, &Message::has_failed);
-  co_return failure != replies.end() ? *failure : reply_with(Outcome::done);
+  Message whole;
+  for (const Message& reply : replies) whole.flags |= reply.flags;
+  co_return failure != replies.end() ? *failure : whole;
 }
 
 std::vector<NodeId> Exchange::others() const {
   std::vector<NodeId> nodes;
   for (size_t step = 1; step < size(); ++step) nodes.push_back(static_cast<NodeId>((self_ + step) % size()));
+  return nodes;
+}
+
+std::vector<NodeId> Exchange::everyone() const {
+  std::vector<NodeId> nodes = others();
+  nodes.push_back(self_);
   return nodes;
 }
 

@@ -27,7 +27,7 @@ class Exchange {
 
   // Gives Outcome::left if the node has, and EIO if it is dead.
   Task<Message> call(NodeId node, Message request);
-  // Gives the first failure. A node that has left is none.
+  // Gives the first failure, or else the flags of all. A node that has left is none.
   Task<Message> call_each(std::vector<NodeId> nodes, Message request);
   // Tells all the others that this node is about to end, and whether the base has its files.
   Task<> leave(bool is_saved);
@@ -39,6 +39,7 @@ class Exchange {
   [[nodiscard]] NodeId self() const { return self_; }
   [[nodiscard]] size_t size() const { return peers_.size(); }
   [[nodiscard]] std::vector<NodeId> others() const;
+  [[nodiscard]] std::vector<NodeId> everyone() const;
   [[nodiscard]] Standing standing(NodeId node) const { return peers_[node].standing; }
   [[nodiscard]] uint64_t messages_sent() const { return messages_sent_; }
 

@@ -129,14 +129,14 @@ Task<Message> Holder::settle(std::string directory) {
   store_.unmark(directory);
   while (is_changing_below(directory)) co_await change_ended_.wait();
   store_.unmark(directory);
-  const int error = co_await store_.settle(directory);
+  Message reply = co_await store_.settle(directory);
   settling_.erase(settling);
-  if (error != 0) co_return reply_with_error(error);
+  if (reply.has_failed()) co_return reply;
   // '0' comes after '/'.
   held_.erase(held_.lower_bound(directory + '/'), held_.lower_bound(directory + '0'));
   std::erase_if(moved_,
                 [&](const auto& moved) { return moved.first == directory || is_below(moved.first, directory); });
-  co_return reply_with(Outcome::done);
+  co_return reply;
 }
 
 }  // namespace sea::peers

@@ -34,6 +34,7 @@ bool has_right_path(const Message& message, size_t bases) {
   switch (message.type) {
     case Type::reply:
     case Type::working:
+    case Type::beware_of_writers:
     case Type::flush:
     case Type::inherit:
     case Type::locate_input:

@@ -36,6 +36,7 @@ enum class Type : uint8_t {
   list,
   revoke,
   settle,
+  beware_of_writers,
   flush,
   adopt,
   inherit,
@@ -68,7 +69,6 @@ enum Flag : uint8_t {
   is_scratch = 4,           // the job made what the base has here, and it goes at the end
   accepts_open = 8,         // for `read`: a file that is being written will do
   has_more = 16,            // for `list`
-  scratch_too = 32,         // for `flush`
   is_for_dead_node = 64,    // the failure is that `node` could not be reached
   has_contents = 128,       // for `describe`: the file is small, and the data is all of it
 };
@@ -85,7 +85,7 @@ struct Head {
   uint64_t id = 0;
   uint64_t oldest_id = 0;  // the sender has had its replies to all earlier requests
   uint64_t ticket = 0;     // by which the holder asked for the name
-  int64_t offset = 0;
+  int64_t offset = 0;      // or for `flush`, its Extent
   FileStatus status{};
 };
 

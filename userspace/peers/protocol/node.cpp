@@ -47,8 +47,10 @@ Task<Message> Node::dispatch(Message request) {
       co_return holder_.revoke(request.path);
     case Type::settle:
       co_return co_await holder_.settle(request.path);
+    case Type::beware_of_writers:
+      co_return store_.beware_of_writers(), reply_with(Outcome::done);
     case Type::flush:
-      co_return reply_with_error(co_await store_.flush(request.has(scratch_too)));
+      co_return reply_with_error(co_await store_.flush(static_cast<Extent>(request.offset % 3)));
     case Type::adopt:
       co_return co_await adopt(request.path);
     case Type::locate_input:
@@ -188,9 +190,10 @@ Task<Message> Node::take_from_holder(std::string path, Purpose purpose, uint64_t
   if (holder_.find(path) == nullptr) co_return reply_with(Outcome::again);
   if (holder_.find(path)->is_shared_directory) {
     if (purpose != Purpose::move_directory) co_return reply_with(Outcome::again);
-    std::vector<NodeId> everyone = exchange_.others();
-    everyone.push_back(exchange_.self());
-    reply = co_await exchange_.call_each(std::move(everyone), request_for(Type::settle, path));
+    reply = co_await exchange_.call_each(exchange_.everyone(), request_for(Type::settle, path));
+    // The records go by path, and so will not follow such a file to its new one.
+    if (reply.has(is_written_in_place))
+      reply = co_await exchange_.call_each(exchange_.everyone(), request_for(Type::beware_of_writers));
     if (reply.has_failed()) co_return reply;
     holder_.find(path)->is_shared_directory = false;
   }
@@ -330,10 +333,14 @@ Task<Message> Node::list_once(std::string directory) {
   co_return reply_with_error(co_await store_.show(directory, std::move(listing), has_other_holders));
 }
 
-Task<Message> Node::flush_others(bool with_scratch) {
+// What a replacement destroys may live on in any node's new files, so those go first. Nothing here waits for another
+// node's replacements, or two nodes could wait for each other.
+Task<Message> Node::flush_all(Extent extent) {
   Message request = request_for(Type::flush);
-  request.flags = with_scratch ? scratch_too : 0;
-  co_return co_await exchange_.call_each(exchange_.others(), request);
+  Message reply = co_await exchange_.call_each(exchange_.everyone(), request);
+  request.offset = static_cast<int64_t>(extent);
+  if (!reply.has_failed()) reply = co_await exchange_.call_each(exchange_.others(), request);
+  co_return reply;
 }
 
 Task<Message> Node::adopt(std::string path) {

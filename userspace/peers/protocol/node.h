@@ -19,7 +19,7 @@ class Node {
   Task<Message> remove(std::string path, Message seen);
   // Has the store show what all nodes have in a directory.
   Task<Message> list(std::string directory);
-  Task<Message> flush_others(bool with_scratch);
+  Task<Message> flush_all(Extent extent);
 
   // The job has ended. If another node's has not, that one gets the scratch files.
   // False if some could not be passed on.

@@ -20,6 +20,9 @@ struct Listed {
 };
 using Listing = std::map<std::string, Listed>;
 
+// Each takes in those before it.
+enum class Extent : uint8_t { additions, replacements, scratch };
+
 class Store {
  public:
   Store() = default;
@@ -51,9 +54,11 @@ class Store {
   virtual Task<int> share(std::string directory, std::vector<std::string>* names) = 0;
   virtual Listing list(const std::string& directory) = 0;
 
-  // Leaves an unmarked directory and all in it to the base, and forgets what was known of it.
-  virtual Task<int> settle(std::string directory) = 0;
-  virtual Task<int> flush(bool with_scratch) = 0;
+  // Leaves an unmarked directory and all in it to the base, and forgets what was known of it. The reply says whether
+  // a file there is still written in place.
+  virtual Task<Message> settle(std::string directory) = 0;
+  virtual void beware_of_writers() = 0;
+  virtual Task<int> flush(Extent extent) = 0;
   // Lists the base anew if `is_stale`, and lays what the holders have said over that.
   virtual Task<int> show(std::string directory, Listing listing, bool is_stale) = 0;
 

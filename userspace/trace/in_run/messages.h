@@ -28,7 +28,10 @@ inline void say(int socket, const Words& words) {
 
 // Empty if the other end has gone.
 inline Words hear(int socket) {
-  const ssize_t size = TEMP_FAILURE_RETRY(recv(socket, nullptr, 0, MSG_PEEK | MSG_TRUNC));
+  const auto peek = [&] { return TEMP_FAILURE_RETRY(recv(socket, nullptr, 0, MSG_PEEK | MSG_TRUNC)); };
+  ssize_t size = peek();
+  // An end that closes with a message unread causes this error once, ahead of its own last words.
+  if (size < 0 && errno == ECONNRESET) size = peek();
   if (size <= 0) return {};
   std::string bytes(size, '\0');
   recv(socket, bytes.data(), bytes.size(), 0);

@@ -343,6 +343,10 @@ long alter_descriptor(Table& table, int fd, const Alteration& alteration, Functi
     catch_up(table);
     struct stat status {};
     if (sys::fstat(fd, status) != 0 || table.state().phase == Phase::over) return by_descriptor();
+    if (has_peers(table) && name_of_copy(table, Identity::of(status))) {
+      return with_location(table, {AT_FDCWD, descriptor_path(fd).c_str()}, Follow::yes,
+                           [&](Location& at) { return at.managed ? alter(at, alteration, by_path) : -ESTALE; });
+    }
     if (S_ISDIR(status.st_mode)) {
       return with_location(table, {fd, kItself.data()}, Follow::yes,
                            [&](Location& at) { return at.managed ? alter(at, alteration, by_path) : by_descriptor(); });

@@ -262,7 +262,8 @@ Result check_removable(Location& at, struct stat& status) {
   if (at.node.local) return 0;
   // What the job writes here next may rest on this file, so its own writes to it must be told from another node's.
   const Entry entry = table.read([&] { return table[at.node.entry.ref]; });
-  if (entry.was_read && entry.use.is_written() && !is_direct(at)) ask(table, RequestType::end_writing, at.node.entry);
+  if (entry.was_read && entry.use.is_written() && !is_direct(at) && !may_be_written_elsewhere(table, entry))
+    ask(table, RequestType::end_writing, at.node.entry);
   // The tombstone needs the file's version, to spare one that another node puts in its place.
   const bool relies_on_known = entry.was_read || table.read([&] { return is_stable(table, entry); });
   if (const auto known = relies_on_known && at.node.kind == Kind::file ? known_status(at) : std::nullopt) {

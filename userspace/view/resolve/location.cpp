@@ -319,7 +319,11 @@ Location::Walk Location::enter_mount() {
 }
 
 Location::Walk Location::follow_magic_link(std::string_view target) {
-  if (const Handle<Entry> entry = name_of(table, local_at_path(table, target))) {
+  Handle<Entry> entry = name_of(table, local_at_path(table, target));
+  if (struct stat copy{};
+      !entry && has_peers(table) && is_in_a_tier(table, target) && sys::stat(AT_FDCWD, outside_.c_str(), copy, 0) == 0)
+    entry = name_of_copy(table, Identity::of(copy));
+  if (entry) {
     std::string_view link = last_component(outside_.view());
     if (table[entry.ref].directory) placeholder_link = link == "cwd" ? AT_FDCWD : static_cast<int>(take_number(link));
     PathText& path = outside_;
@@ -535,7 +539,7 @@ bool is_known_outside(const Table& table, const char* path, Follow follow) {
 std::optional<long> Attempts::conclude(Table& table, Result result) {
   constexpr int kMostRechecks = 3;
   is_first_ = false;
-  if (result != kRetry && has_peers(table)) unpin_names(table);
+  if (result != kRetry && has_peers(table)) end_call_among_peers(table);
   if (result == kRecheck) {
     if (++rechecks_ > kMostRechecks) return -ENOENT;
   } else if (result == kTableFull) {

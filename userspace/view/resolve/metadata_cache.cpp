@@ -396,8 +396,11 @@ Result look_on_base(Table& table, Handle<Entry> directory, std::string_view name
   const bool is_answered_here =
       found.kind != Kind::directory && (found.local || table[found.entry.ref].state.is_tombstone());
   const bool has_expired = table[found.entry.ref].checked_at < fresh.call_start - kTrustFor;
-  const bool may_have_changed = table.settings().company != Company::none && found.kind != Kind::directory &&
-                                table.read([&] { return base_of(table, directory.ref) < table.settings().base_count; });
+  // Without peers each directory of each path is looked up, and the base is as coherent as without Sea.
+  const Company company = table.settings().company;
+  const bool may_have_changed =
+      (company == Company::peers || (company == Company::through_base && found.kind != Kind::directory)) &&
+      table.read([&] { return base_of(table, directory.ref) < table.settings().base_count; });
   const Ask who = may_have_changed               ? table.read([&] { return way_to_look_anew(table, directory.ref); })
                   : has_copy && has_expired      ? table.read([&] { return way_to_recheck(table, directory.ref); })
                   : has_copy || is_answered_here ? Ask::server
