@@ -22,6 +22,10 @@ def started_nodes(rig):
     cluster.close()
 
 
+def assert_same(seen, wanted):
+    assert not "".join(difflib.unified_diff(wanted.splitlines(True), seen.splitlines(True), n=0))
+
+
 # Each line is one node's turn. All three nodes then describe the tree.
 TURNS = """0 mkdir -p d/e; echo one > d/e/a; echo two > b
 1 echo over > b; echo more >> d/e/a
@@ -55,7 +59,7 @@ def test_each_node_sees_at_once_what_another_did(rig, nodes, policy):
         tree = rig.shell(DESCRIBE, cwd=rig.outside).out
         expected = [text + tree for text in expected]
     for seen, wanted in zip(nodes.run(script, policy), expected):
-        assert seen == wanted, "".join(difflib.unified_diff(wanted.splitlines(True), seen.splitlines(True), n=8))
+        assert_same(seen, wanted)
     assert trees.contents(rig.backing) == trees.contents(rig.outside)
 
 
@@ -81,6 +85,35 @@ for turn in range(60):
 """)
     nodes.run("python3 ~/replace.py", policy)
     assert trees.files_in(rig.backing) == ["state"] and (rig.backing / "state").read_text()[1:4] == "059"
+
+
+RANDOM_CALLS = """import os, random, sys
+from pathlib import Path
+pick = random.Random(sys.argv[1]).randrange
+directory = lambda: f"d{pick(3)}"
+file = lambda: Path(f"{directory()}/f{pick(3)}")
+def append():
+    with file().open("a") as log:
+        log.write("y")
+calls = [lambda: os.mkdir(directory()), lambda: os.rename(directory(), directory()), lambda: os.rmdir(directory()),
+         lambda: file().write_text(sys.argv[1]), lambda: file().read_text(), lambda: file().rename(file()),
+         lambda: file().unlink(), lambda: os.listdir(directory()), append]
+for _ in range(400):
+    try:
+        calls[pick(len(calls))]()
+    except OSError as error:
+        assert error.strerror in ("No such file or directory", "File exists", "Directory not empty"), error
+"""
+
+
+@pytest.mark.slow
+@each_pace
+@pytest.mark.parametrize("seed", range(8))
+def test_nodes_agree_after_random_calls(rig, nodes, policy, seed):
+    (rig.home / "calls.py").write_text(RANDOM_CALLS)
+    seen = nodes.run(f"python3 ~/calls.py {seed}$RANK; meet done\n{DESCRIBE}; meet seen", policy)
+    for tree in seen:
+        assert_same(tree, rig.shell(DESCRIBE, cwd=rig.backing).out)
 
 
 def test_scratch_and_short_lived_files_never_touch_the_base(rig, nodes):
@@ -122,6 +155,9 @@ OUT_OF_SIGHT = {
     "reopened-by-descriptor": ("""on 0 'echo old > f'; on 1 'exec 3< f; echo new > /dev/fd/3'""", {"f": "new\n"}),
     "changed-by-descriptor": ("""on 0 'echo > f'; on 1 'python3 -c "import os; os.fchmod(0, 0o600)" < f'
                                  on 0 'stat -c %a f > mode'""", {"f": "\n", "mode": "600\n"}),
+    "linked-by-two-nodes": ("""on 0 'echo > f; stat -c %i f > ~/inode'; on 1 'ln f g'; on 0 'ln f h'
+                               stat -c %i f g h | uniq | cmp - ~/inode""", dict.fromkeys("fgh", "\n")),
+    "directory-removed": ("""on 1 'mkdir -p t/d'; on 0 'rmdir t/d'; on 1 'test -z "$(ls t)"; mkdir t/d; rm -r t'""", {}),
     "flushed-by-another": ("""on 0 'echo > f'; on 1 'sea flush f; ls $BACKING > ~/listed; cp ~/listed seen'""",
                            {"f": "\n", "seen": "f\n"}),
 }

@@ -50,6 +50,7 @@ class ModelStore final : public Store {
   void end_copy(const std::string&, bool) override {}
   void reserve_copy(const std::string&, bool) override {}
   Task<int> install_copy(std::string path, FileStatus status, bool is_truncated) override;
+  void keep_inode_number(const std::string&, const FileStatus&) override {}
   std::vector<std::string> scratch() override;
   bool answer_for_scratch(const std::string&, bool) override { return false; }
 

@@ -59,7 +59,9 @@ std::shared_ptr<Fd> Directories::usable(Handle<Entry> directory, Purpose purpose
   const bool ready = table.read([&] {
     return table.alive(directory) && table[directory.ref].on_base == Kind::directory &&
            !view::is_new_directory(table, table[directory.ref]) && !needs_widening(table, directory.ref, purpose) &&
-           cached->second.opened_at > std::max(sys::now() - view::kTrustFor, table.state().distrust_before);
+           cached->second.opened_at > std::max(sys::now() - view::kTrustFor, table.state().distrust_before) &&
+           (table.settings().company != view::Company::peers ||
+            cached->second.opened_at > view::directory_of(table, directory.ref).moved_at);
   });
   return ready ? cached->second.fd : nullptr;
 }

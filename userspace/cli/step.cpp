@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include <iomanip>
 #include "cli/commands.h"
 #include "cli/launcher_command.h"
 #include "cli/task_settings.h"
@@ -51,7 +52,11 @@ bool has_hindering_variable() {
 std::string python_of(const std::string& torchrun) {
   if (std::string named = variable("PYTHON_EXEC"); !named.empty()) return named;
   std::string line;
-  std::getline(std::ifstream{torchrun}, line);
+  std::ifstream script{torchrun};
+  std::getline(script, line);
+  // Conda and pip write this instead where the path might be too long for the first line.
+  if (std::string word; line == "#!/bin/sh" && script >> word >> std::quoted(line) && word == "'''exec'")
+    line.insert(0, "#!");
   const bool is_plain =
       line.starts_with("#!/") && line.find(' ') == std::string::npos && last_component(line).starts_with("python");
   return is_plain ? line.substr(2) : "";

@@ -101,16 +101,23 @@ std::pair<Verdict, std::string> judge(const std::vector<Report>& reports, int64_
   }
   if (weight < own.total_weight)
     return {Verdict::through_base,
-            "not all of this step's nodes reached " + reports[0].host + " within " + format_duration(own.patience)};
+            "only " + counted(reports.size(), "node") + " of this step met within " + format_duration(own.patience) +
+                ". Check that all its tasks run under Sea, share " + printable(directory_of(own.place)) +
+                " (XDG_STATE_HOME), and can reach " + reports[0].endpoint + " (SEA_INTERFACE)"};
   if (weight > own.total_weight || members.size() != reports.size())
     return {Verdict::through_base, "a node of this step has several runs"};
   if (!have_files_in_common(reports)) return {Verdict::apart, ""};
   const auto differs = [&](const Report& other) {
     return other.facts.settings != own.settings || other.facts.bases != own.bases;
   };
-  if (std::ranges::any_of(reports, differs))
-    return {Verdict::through_base, "this step's tasks differ in their directories or rules"};
-  if (on_loopback.size() > 1) return {Verdict::through_base, "a node of this step knows only its loopback address"};
+  if (const auto odd = std::ranges::find_if(reports, differs); odd != reports.end())
+    return {Verdict::through_base,
+            "the tasks on " + printable(reports[0].host) + " and " + printable(odd->host) + " differ in their " +
+                (odd->facts.bases != own.bases ? "directories" : "rules, or in their version of Sea") +
+                "; give them the same"};
+  if (on_loopback.size() > 1)
+    return {Verdict::through_base,
+            "a node of this step knows only its loopback address; name the network with SEA_INTERFACE"};
   return {Verdict::peers, ""};
 }
 
@@ -193,7 +200,9 @@ void follow(const Introduction& own, Meeting& meeting) {
   // The leader's own patience must run out first, or this node could miss a verdict that the others have.
   const auto verdict = meeting.transport->ask(card[1], report.encode(), own.patience + 2 * kSecond);
   if (!verdict) remove_place(own.place);
-  if (!verdict) throw Refusal{"this node cannot reach another of its step at " + card[1]};
+  if (!verdict)
+    throw Refusal{"this node cannot reach another of its step at " + card[1] +
+                  "; name a network that all share with SEA_INTERFACE"};
   accept_verdict(meeting, *verdict);
 }
 
@@ -206,14 +215,17 @@ Meeting meet(const Introduction& own) {
     std::error_code ignored;
     std::filesystem::create_directories(std::filesystem::path{own.place}.parent_path(), ignored);
     const int made = sys::mkdir(AT_FDCWD, own.place.c_str(), 0700);
-    if (made != 0 && made != -EEXIST) throw Refusal{IoError{-made, "make", own.place}.message()};
+    if (made != 0 && made != -EEXIST)
+      throw Refusal{IoError{-made, "make", own.place}.message() +
+                    "; set XDG_STATE_HOME to a directory that all the nodes share"};
     leads = made == 0;
     leads ? lead(own, meeting) : follow(own, meeting);
     return meeting;
   } catch (const Refusal& refusal) {
     meeting = {.reason = refusal.what()};
   } catch (const zmq::error_t& error) {
-    meeting = {.reason = "this node cannot use the network at " + printable(own_address()) + ": " + error.what()};
+    meeting = {.reason = "this node cannot use the network at " + printable(own_address()) + ": " + error.what() +
+                         "; set SEA_INTERFACE to an interface that `ip address` lists"};
   }
   if (leads) remove_place(own.place);
   return meeting;

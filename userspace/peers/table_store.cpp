@@ -35,6 +35,13 @@ bool is_own_scratch(const view::Table& table, Ref<Entry> ref) {
   return table[ref].origin.is_created() && view::action_of(table, ref) == Action::scratch;
 }
 
+Message reply_for_base(view::Table& table, Handle<Entry> entry) {
+  Message reply = reply_with(Outcome::on_base);
+  reply.status =
+      table.read([&] { return table.alive(entry) ? view::inode_numbers_of(table, entry.ref) : FileStatus{}; });
+  return reply;
+}
+
 // Calls `use` on the location of a name whose directory the table has. Blocks.
 long at_name(view::Table& table, const std::string& path, FunctionRef<view::Result(view::Location&)> use) {
   const Handle<Entry> parent = directory_at(table, directory_of(path));
@@ -85,7 +92,9 @@ Sharing TableStore::sharing_of(const std::string& directory) {
 void TableStore::set_sharing(const std::string& directory, Sharing sharing) {
   const Handle<Entry> entry = directory_at(table_, directory);
   if (Transaction tx{table_}; view::is_live_directory(table_, entry) && tx.reserve()) {
-    view::edit_directory(tx, entry.ref).sharing = sharing;
+    view::Directory& record = view::edit_directory(tx, entry.ref);
+    // Another node may have put a new directory in its place.
+    if (std::exchange(record.sharing, sharing) == Sharing::unknown && tx[entry.ref].parent) record.moved_at = tx.now();
     tx.edit(entry.ref).hold = Hold::none;
   }
 }
@@ -141,9 +150,10 @@ Task<Message> TableStore::look_up(std::string path, bool is_stale) {
 Task<Message> TableStore::describe(std::string path) {
   for (bool is_flushed = false;; is_flushed = true) {
     const Handle<Entry> handle = entry_at(table_, path);
-    // The dynamic loader looks only at the base.
+    // The dynamic loader looks only at the base, and a copy would have one link.
     const auto own_file = [&] {
-      return view::is_library_name(name_of(path)) ? std::nullopt : OwnFile::at(table_, handle);
+      const std::optional<OwnFile> file = OwnFile::at(table_, handle);
+      return file && file->status().links == 1 && !view::is_library_name(name_of(path)) ? file : std::nullopt;
     };
     if (const std::optional<OwnFile> file = own_file()) {
       Message reply = reply_with(Outcome::file);
@@ -162,11 +172,11 @@ Task<Message> TableStore::describe(std::string path) {
     });
     if (seen.kind == Kind::directory) co_return reply_with(Outcome::directory);
     if (seen.entry.state.is_tombstone()) co_return reply_with(Outcome::absent);
-    if (!seen.is_dirty || table_.state().phase == view::Phase::over) co_return reply_with(Outcome::on_base);
+    if (!seen.is_dirty || table_.state().phase == view::Phase::over) co_return reply_for_base(table_, handle);
     // The job has put a file there since the first look.
     if (own_file()) continue;
-    if (is_flushed) co_return reply_with(Outcome::on_base);
-    // A library, a symbolic link, or changes that are being gathered.
+    if (is_flushed) co_return reply_for_base(table_, handle);
+    // Symbolic links and changes that are being gathered go there too.
     const int error = co_await leave_to_base(handle);
     if (error != 0 && error != EBUSY) co_return reply_with_error(error);
   }
@@ -227,7 +237,7 @@ Task<Message> TableStore::give_up(Message request) {
   if (before.local || before.state.is_tombstone() || before.directory) {
     if (const int error = co_await leave_to_base(entry)) co_return reply_with_error(error);
   }
-  reply.outcome = Outcome::on_base;
+  reply = reply_for_base(table_, entry);
   if (read_entry().use.is_written()) reply.flags = is_written_in_place;
   co_return reply;
 }
@@ -265,7 +275,8 @@ Listing TableStore::list(const std::string& directory) {
                                 : local.kind == Kind::directory ? Listed::directory
                                 : local.kind == Kind::symlink   ? Listed::symlink
                                                                 : Listed::removed;
-    if (tx[ref].local || tx[ref].state.is_tombstone())
+    // A placeholder stays after its directory has been flushed, and another node may have removed that since.
+    if ((tx[ref].local && (local.kind != Kind::directory || local.is_dirty())) || tx[ref].state.is_tombstone())
       listing[std::string{tx[tx[ref].name]}] = {state, local.shown.inode};
   });
   return listing;
@@ -377,6 +388,10 @@ Task<int> TableStore::install_copy(std::string path, FileStatus status, bool is_
   if (Transaction tx{table_}; table_.alive(entry) && tx[entry.ref].local)
     tx.edit(tx[entry.ref].local).shown.inode = status.inode;
   co_return 0;
+}
+
+void TableStore::keep_inode_number(const std::string& path, const FileStatus& told) {
+  view::adopt_inode_number(table_, entry_at(table_, path), told);
 }
 
 std::vector<std::string> TableStore::scratch() {

@@ -40,6 +40,7 @@ class TableStore final : public Store {
   void end_copy(const std::string& path, bool is_whole) override { copies_.end(path, is_whole); }
   void reserve_copy(const std::string& path, bool is_reserved) override;
   Task<int> install_copy(std::string path, FileStatus status, bool is_truncated) override;
+  void keep_inode_number(const std::string& path, const FileStatus& told) override;
   std::vector<std::string> scratch() override;
   bool answer_for_scratch(const std::string& path, bool answers) override;
 

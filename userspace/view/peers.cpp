@@ -58,6 +58,12 @@ PeerReply ask_peers(Table& table, const PeerRequest& request, std::string_view n
 
 bool is_in_a_base(const Table& table, Ref<Entry> entry) { return base_of(table, entry) < table.settings().base_count; }
 
+// Its directory may not have been examined.
+Identity identity_among_peers(const Table& table, Ref<Entry> entry) {
+  const Identity real = identity_on_base(table, entry);
+  return {real.device != 0 ? real.device : table.settings().bases[base_of(table, entry)].device, real.inode};
+}
+
 enum class Standing : uint8_t { held, known, in_question };
 
 Standing standing_of(const Table& table, Ref<Entry> directory, std::string_view name) {
@@ -133,6 +139,7 @@ Result look_among_peers(Location& at, Handle<Entry> directory, std::string_view 
     });
     const Freshness fresh = is_stale ? Freshness::of(table, true) : at.fresh;
     const Result result = look_up(table, directory, name, fresh, at.node);
+    if (place == Whereabouts::on_base) adopt_inode_number(table, at.node.entry, at.whereabouts.status);
     // The name may have gone to another node, and its file with it.
     if (!at.is_held || table.header().peers.names_unmarked == unmarked) return result;
   }
@@ -156,6 +163,20 @@ Result hold(Location& at, Purpose purpose) {
 void end_call_among_peers(Table& table) {
   copy_in_this_call = {};
   for (uint32_t& pin : own_pins) unpin(table, pin);
+}
+
+FileStatus inode_numbers_of(const Table& table, Ref<Entry> entry) {
+  if (table[entry].on_base != Kind::file) return {};
+  return {.version = table[entry].version.inode, .inode = shown_inode(table, identity_among_peers(table, entry))};
+}
+
+void adopt_inode_number(Table& table, Handle<Entry> entry, const FileStatus& told) {
+  if (told.inode == told.version) return;
+  Transaction tx{table};
+  if (!table.alive(entry)) return;
+  const FileStatus own = inode_numbers_of(table, entry.ref);
+  if (own.version == told.version && own.inode != told.inode && tx.admit())
+    edit_mapping(tx, identity_among_peers(table, entry.ref)).shown_inode = told.inode;
 }
 
 struct stat remote_status(const Location& at) {

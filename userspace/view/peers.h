@@ -29,6 +29,10 @@ Result hold(Location& at, Purpose purpose);
 // The job's call is over, so other nodes may have the names that it took.
 void end_call_among_peers(Table& table);
 
+// A file keeps the inode number that its first node gave it. `told` has that number, and the base's own as its version.
+FileStatus inode_numbers_of(const Table& table, Ref<Entry> entry);
+void adopt_inode_number(Table& table, Handle<Entry> entry, const FileStatus& told);
+
 // These four are for a file that is in another node's tier.
 struct stat remote_status(const Location& at);
 Result check_remote_access(const Location& at, int how);

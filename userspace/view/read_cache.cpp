@@ -11,6 +11,7 @@
 #include "view/migration/descriptors.h"
 #include "view/name_locks.h"
 #include "view/packs.h"
+#include "view/peers.h"
 #include "view/resolve/base_path.h"
 #include "view/usage.h"
 #include "view/wiped_tier.h"
@@ -68,6 +69,10 @@ Result open_copy(Location& at, int flags, RequestType request) {
   Table& table = at.table;
   // Only the base can say whether this user may keep its access time.
   if ((flags & O_NOATIME) != 0) return kUseBase;
+  // A copy that was begun while another node was writing can have the times of the finished file.
+  if (has_peers(table) && (at.whereabouts.place == Whereabouts::on_base ||
+                           table.read([&] { return may_be_written_elsewhere(table, table[at.node.entry.ref]); })))
+    return kUseBase;
   // A program may ask for this in order to see other nodes' writes at once.
   if ((flags & O_DIRECT) != 0 && (!at.node.cache_file || cache_file_at(at).source.is_speculative()) &&
       !table.read([&] { return is_stable(table, at.parent.ref, at.name()); }))

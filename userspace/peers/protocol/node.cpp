@@ -211,6 +211,7 @@ Task<Message> Node::accept(std::string path, Purpose purpose, Message grant) {
   // A name that is not added counts as left to the base.
   if (found.has_failed()) co_return found;
   holder_.add(path) = {grant.has(is_written_in_place), found.outcome == Outcome::directory};
+  if (grant.outcome == Outcome::on_base) store_.keep_inode_number(path, grant.status);
   if (grant.has(is_scratch)) store_.answer_for_scratch(path, true);
   co_return found;
 }

@@ -72,6 +72,8 @@ class Store {
   virtual void reserve_copy(const std::string& path, bool is_reserved) = 0;
   // With `is_truncated`, an empty file takes the copy's place.
   virtual Task<int> install_copy(std::string path, FileStatus status, bool is_truncated) = 0;
+  // For a file that has come through the base instead, with the status of its last holder's reply.
+  virtual void keep_inode_number(const std::string& path, const FileStatus& told) = 0;
 
   // What would be discarded if the run ended now, each directory after what is in it.
   virtual std::vector<std::string> scratch() = 0;
