@@ -198,9 +198,9 @@ def test_rules_keep_the_values_that_their_variables_had_at_the_start(rig):
     assert trees.files_in(rig.base) == ["b"]
 
 
-def run_torchrun(rig, first="", tiers=None):
+def run_torchrun(rig, first="", tiers=None, header=f"#!{sys.executable}"):
     """The stand-in for torchrun does `first`, and then starts one worker as the real one would."""
-    (rig.outside / "torchrun").write_text(f"""#!{sys.executable}
+    (rig.outside / "torchrun").write_text(f"""{header}
 import os, sys
 {first}
 assert sys.argv[1:3] == ["--nnodes=2", "--no_python"]
@@ -214,8 +214,10 @@ os.execv(sys.argv[3], sys.argv[3:])
     return run
 
 
-def test_workers_of_torchrun_run_under_sea(rig):
-    assert run_torchrun(rig).startswith(str(rig.ram))
+@pytest.mark.parametrize("header", [f"#!{sys.executable}", f"#!/bin/sh\n'''exec' {sys.executable} \"$0\" \"$@\" #'''"],
+                         ids=["pip", "conda"])
+def test_workers_of_torchrun_run_under_sea(rig, header):
+    assert run_torchrun(rig, header=header).startswith(str(rig.ram))
 
 
 def test_task_starts_on_a_node_without_sea(rig):

@@ -123,7 +123,7 @@ Listing ModelStore::list(const std::string& directory) {
   return listing;
 }
 
-Task<Message> ModelStore::settle(std::string directory) {
+Task<Message> ModelStore::settle(std::string directory, bool) {
   co_await world_.pause();
   send_to_base(directory);
   co_await world_.pause();

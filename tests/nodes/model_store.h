@@ -36,7 +36,7 @@ class ModelStore final : public Store {
   Task<Message> give_up(Message request) override;
   Task<int> share(std::string directory, std::vector<std::string>* names) override;
   Listing list(const std::string& directory) override;
-  Task<Message> settle(std::string directory) override;
+  Task<Message> settle(std::string directory, bool is_taker) override;
   void beware_of_writers() override {}
   Task<int> flush(Extent extent) override { co_return send_to_base("0", extent == Extent::scratch), 0; }
   Task<int> show(std::string directory, Listing listing, bool is_stale) override;

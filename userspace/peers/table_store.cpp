@@ -282,7 +282,7 @@ Listing TableStore::list(const std::string& directory) {
   return listing;
 }
 
-Task<Message> TableStore::settle(std::string directory) {
+Task<Message> TableStore::settle(std::string directory, bool is_taker) {
   const Handle<Entry> entry = entry_at(table_, directory);
   co_await wait_for_name_locks(entry);
   Message reply = reply_with_error(co_await leave_to_base(entry));
@@ -302,6 +302,14 @@ Task<Message> TableStore::settle(std::string directory) {
   const long is_written =
       co_await loop_.call_locally("sync", [&] { return std::ranges::any_of(written, has_writer) ? 1 : 0; });
   if (is_written != 0) reply.flags = is_written_in_place;
+  if (is_taker || reply.has_failed() || !entry) co_return reply;
+  // The mover syncs a directory by its path, so it must do that while the path still leads there.
+  const long error =
+      co_await loop_.call_locally("sync", [&] { return view::ask(table_, view::RequestType::flush, entry); });
+  if (error != 0) co_return reply_with_error(static_cast<int>(-error));
+  // Whatever comes to have this name is another directory, with another inode number and other names in it.
+  view::record_absence(table_, entry, sys::now());
+  if (Transaction tx{table_}; table_.alive(entry) && tx.reserve()) view::forget_outcome(tx, entry.ref);
   co_return reply;
 }
 

@@ -28,7 +28,7 @@ class TableStore final : public Store {
   Task<Message> give_up(Message request) override;
   Task<int> share(std::string directory, std::vector<std::string>* names) override;
   Listing list(const std::string& directory) override;
-  Task<Message> settle(std::string directory) override;
+  Task<Message> settle(std::string directory, bool is_taker) override;
   void beware_of_writers() override { table_.header().peers.has_unknown_writers = true; }
   Task<int> flush(Extent extent) override;
   Task<int> show(std::string directory, Listing listing, bool is_stale) override;

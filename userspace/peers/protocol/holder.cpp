@@ -123,13 +123,13 @@ bool Holder::is_changing_below(const std::string& directory) const {
 }
 
 // Nobody can enter the directory again until its new holder has had every node's reply.
-Task<Message> Holder::settle(std::string directory) {
+Task<Message> Holder::settle(std::string directory, bool is_taker) {
   ++settlings_;
   const auto settling = settling_.insert(directory);
   store_.unmark(directory);
   while (is_changing_below(directory)) co_await change_ended_.wait();
   store_.unmark(directory);
-  Message reply = co_await store_.settle(directory);
+  Message reply = co_await store_.settle(directory, is_taker);
   settling_.erase(settling);
   if (reply.has_failed()) co_return reply;
   // '0' comes after '/'.

@@ -39,7 +39,7 @@ class Holder {
   Task<Message> serve(Message request);
   Task<Message> list(Message request);
   Message revoke(const std::string& directory);
-  Task<Message> settle(std::string directory);
+  Task<Message> settle(std::string directory, bool is_taker);
 
   // Comes before any use of what find() and add() give.
   PathLocks::Entering lock(const std::string& path) { return locks_.enter(path); }

@@ -46,7 +46,7 @@ Task<Message> Node::dispatch(Message request) {
     case Type::revoke:
       co_return holder_.revoke(request.path);
     case Type::settle:
-      co_return co_await holder_.settle(request.path);
+      co_return co_await holder_.settle(request.path, request.from == exchange_.self());
     case Type::beware_of_writers:
       co_return store_.beware_of_writers(), reply_with(Outcome::done);
     case Type::flush:

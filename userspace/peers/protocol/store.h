@@ -56,7 +56,7 @@ class Store {
 
   // Leaves an unmarked directory and all in it to the base, and forgets what was known of it. The reply says whether
   // a file there is still written in place.
-  virtual Task<Message> settle(std::string directory) = 0;
+  virtual Task<Message> settle(std::string directory, bool is_taker) = 0;
   virtual void beware_of_writers() = 0;
   virtual Task<int> flush(Extent extent) = 0;
   // Lists the base anew if `is_stale`, and lays what the holders have said over that.
