@@ -157,7 +157,8 @@ OUT_OF_SIGHT = {
                                  on 0 'stat -c %a f > mode'""", {"f": "\n", "mode": "600\n"}),
     "linked-by-two-nodes": ("""on 0 'echo > f; stat -c %i f > ~/inode'; on 1 'ln f g'; on 0 'ln f h'
                                stat -c %i f g h | uniq | cmp - ~/inode""", dict.fromkeys("fgh", "\n")),
-    "directory-removed": ("""on 1 'mkdir -p t/d'; on 0 'rmdir t/d'; on 1 'test -z "$(ls t)"; mkdir t/d; rm -r t'""", {}),
+    "directory-removed": ("""on 1 'mkdir -p t/d'; on 0 'rmdir t/d'
+                             on 1 'test -z "$(ls t)"; mkdir t/d; rm -r t'""", {}),
     "directory-replaced": ("""on 1 'mkdir -p t/old'; on 0 'ls t; rm -r t; mkdir t; echo > t/f'
                               on 1 'test "$(ls t)" = f; test $(stat -c %i t) = $(stat -c %i - < t)'""", {"t/f": "\n"}),
     "flushed-by-another": ("""on 0 'echo > f'; on 1 'sea flush f; ls $BACKING > ~/listed; cp ~/listed seen'""",
