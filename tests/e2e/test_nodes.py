@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import trees
 from nodes import Nodes, wait_for_all
-from rig import AT_ONCE, DEFER, need, need_trap, rule, wait_for
+from rig import AT_ONCE, DEFER, need, rule, wait_for
 
 SCRATCH = rule("work/**", "scratch")
 each_pace = pytest.mark.parametrize("policy", [DEFER, AT_ONCE], ids=["held", "flushed"])
@@ -175,10 +175,10 @@ def test_change_that_goes_around_a_name_is_not_lost(rig, nodes, case):
 
 def test_library_from_another_node_is_found_by_the_loader(rig, nodes):
     need("cc")
-    need_trap(rig)
     script = """on 0 'mkdir lib; echo "int f() { return 7; }" | cc -xc -shared -fPIC - -o lib/libf.so.1'
-                LD_LIBRARY_PATH=$PWD/lib python3 -c 'import ctypes; print(ctypes.CDLL("libf.so.1").f())'; meet done"""
-    assert nodes.run(script, DEFER, count=2) == ["7\n"] * 2
+                call='import ctypes; print(ctypes.CDLL("libf.so.1").f())'
+                on 1 'LD_LIBRARY_PATH=$PWD/lib python3 -c "$call"'"""
+    assert nodes.run(script, DEFER, count=2) == ["", "7\n"]
 
 
 def test_node_that_ends_early_hands_over_its_scratch(rig, nodes):

@@ -22,8 +22,10 @@ constinit std::atomic<bool> has_opened_library{false};
   has_opened_library = true;
   view::flush_libraries(*run);
   // The loader searches for a bare name, and replaces $ORIGIN and its kin.
-  if (std::strchr(file, '/') == nullptr || std::strchr(file, '$') != nullptr)
-    return view::flush_library_named(*run, file);
+  const bool is_bare = std::strchr(file, '/') == nullptr;
+  if (const char* list = is_bare ? find_variable(environ, "LD_LIBRARY_PATH") : nullptr)
+    view::flush_library_of_peers(*run, list, file);
+  if (is_bare || std::strchr(file, '$') != nullptr) return view::flush_library_named(*run, file);
   if (!view::flush_for_kernel(*run, file, view::Follow::yes, view::KernelAccess::to_read).is_managed) return;
   view::with_location(*run, here(file), view::Follow::yes,
                       [](view::Location& at) { return view::flush_needed_libraries(at), view::Result{}; });

@@ -7,6 +7,7 @@
 #include "table/walk.h"
 #include "view/operations/attributes.h"
 #include "view/pass_through.h"
+#include "view/peers.h"
 #include "view/resolve/base_path.h"
 
 namespace sea::view {
@@ -117,7 +118,7 @@ void flush_named(Table& table, std::string_view name, int depth) {
 }  // namespace
 
 void flush_search_path(Table& table, std::string_view list, std::string_view origin) {
-  if (table.state().locals == 0) return;
+  if (table.state().locals == 0 && !has_peers(table)) return;
   for_each_item(list, ":;", [&](std::string_view directory) {
     const Pooled<PathText> path;
     for (const std::string_view token : {"$ORIGIN", "${ORIGIN}"}) {
@@ -157,6 +158,14 @@ bool leads_loader_to_base(Table& table, char* const* environment) {
 }
 
 void flush_library_named(Table& table, std::string_view name) { flush_named(table, name, 0); }
+
+void flush_library_of_peers(Table& table, std::string_view list, std::string_view name) {
+  if (!has_peers(table)) return;
+  for_each_item(list, ":;", [&](std::string_view directory) {
+    const Pooled<PathText> path;
+    flush_for_kernel(table, (*path << directory << "/" << name).c_str(), Follow::yes, KernelAccess::to_read);
+  });
+}
 
 void flush_needed_libraries(Location& object) { flush_needed(object, 0); }
 

@@ -21,7 +21,9 @@ void flush_search_path(Table& table, std::string_view list, std::string_view ori
 // The loader may search any directory for a library, so this flushes each of the job's files that has its name, and
 // what those need in turn. Any directory in `name` is ignored.
 void flush_library_named(Table& table, std::string_view name);
-// The same for the libraries that a program or a library needs, and for its own search path, if the job made it.
+// Another node's file is known only by its path, so this asks for the name in each directory of a search path.
+void flush_library_of_peers(Table& table, std::string_view list, std::string_view name);
+// Flushes the libraries that a program or a library needs, and its own search path, if the job made it.
 void flush_needed_libraries(Location& object);
 
 // Whether the loader would look for a program's libraries relative to where its file is.
