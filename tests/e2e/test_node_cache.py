@@ -39,6 +39,14 @@ def test_second_run_takes_small_and_large_files_from_the_cache(rig, engine):
     assert (run(rig), run(rig)) == (0, 41)
 
 
+def test_file_that_the_job_read_ahead_of_its_prefetch_is_stored(rig):
+    rig.make_slow()
+    put_data(rig, 1, 3 * MIB)
+    policy = '[limits]\nbandwidth = "2M"\n[[rule]]\nglob = "data/*"\nprefetch = true\n'
+    rig.start_sea(f"sleep 0.2; {READ}", policy, arguments=["--no-history", "--cache", rig.disk]).wait()
+    assert run(rig) == 1
+
+
 def test_file_that_changed_with_its_size_and_time_put_back_is_not_served(rig):
     rig.make_slow()
     put_data(rig, 3)

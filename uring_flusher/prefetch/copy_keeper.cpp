@@ -36,17 +36,24 @@ Task<> CopyKeeper::fetch_for_job(Handle<Entry> entry, bool is_library) {
   const FetchRequest request{entry, Cause::use, most_bytes, nullptr, true};
   co_await fetcher_.fetch(request);
   const Entry now = read();
-  if (!is_library && (!now.cache_file || table.read([&] { return table[now.cache_file].source.is_filling(); })))
-    streams_.note_opened(entry, now.version.size);
-  if (now.cache_file) co_return {};
-  if (now.version.size <= schedule::kSmallFetch) {
-    if (now.version.size > 0 && !has_spare_room()) note_miss(entry);
+  const bool reads_base = !now.cache_file || table.read([&] { return table[now.cache_file].source.is_filling(); });
+  if (!is_library && reads_base) streams_.note_opened(entry, now.version.size);
+  view::Version version = now.version;
+  if (now.cache_file) {
+    // A prefetch that is under way may yet be given up, and the node's cache must get the file all the same.
+    if (!reads_base || !fetcher_.has_cache()) co_return {};
+    SourceFile source{path_of(table, entry), nullptr};
+    co_await context_.loop.call_locally("stat", [&] { return source.look(view::Ask::client), 0; });
+    version = view::Version::of(source.status());
+  }
+  if (version.size <= schedule::kSmallFetch) {
+    if (!now.cache_file && version.size > 0 && !has_spare_room()) note_miss(entry);
     co_return {};
   }
   if (large_.size() >= kMostFollowed)
     large_.erase(std::ranges::min_element(large_, {}, [](const auto& each) { return each.second.since; }));
   large_.try_emplace(entry.serial,
-                     LargeFile{entry, view::bytes_read_from(table, now.version.inode), sys::now(), is_library});
+                     LargeFile{entry, version, view::bytes_read_from(table, version.inode), sys::now(), is_library});
   if (!std::exchange(is_following_, true)) context_.loop.spawn(follow_large_files());
   co_return {};
 }
@@ -57,10 +64,9 @@ void CopyKeeper::copy_what_was_read() {
   view::Table& table = context_.table;
   std::erase_if(large_, [&](const auto& each) {
     const LargeFile& file = each.second;
-    const view::Version version = read_entry(table, file.entry).value_or(Placed{}).entry.version;
-    const auto read = static_cast<int64_t>(view::bytes_read_from(table, version.inode) - file.tally);
-    if (version.size < 0 || sys::now() > file.since + kLongestRead) return true;
-    if (!file.is_library && read < version.size / 2) return false;
+    const auto read = static_cast<int64_t>(view::bytes_read_from(table, file.version.inode) - file.tally);
+    if (!read_entry(table, file.entry) || sys::now() > file.since + kLongestRead) return true;
+    if (!file.is_library && read < file.version.size / 2) return false;
     ++copying_;
     context_.loop.spawn(copy(file));
     return true;

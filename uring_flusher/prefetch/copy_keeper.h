@@ -31,6 +31,7 @@ class CopyKeeper {
   // A file that the job is reading on the base, since it may want only a part.
   struct LargeFile {
     Handle<Entry> entry;
+    view::Version version;
     uint64_t tally;  // as it was at first
     Nanoseconds since;
     bool is_library;
