@@ -115,7 +115,9 @@ size_t run_schedules(bool is_cut) {
   for (uint64_t seed = first; seed < first + std::strtoull(rest + 1, nullptr, 10); ++seed) {
     INFO("seed " << seed);
     Cluster cluster{seed, is_cut};
-    CHECK(cluster.run() == std::vector<std::string>{});
+    const std::vector<std::string> broken_promises = cluster.run();
+    CAPTURE(broken_promises);
+    CHECK(broken_promises.empty());
     failed_calls += cluster.failed_calls();
   }
   return failed_calls;

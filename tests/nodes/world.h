@@ -6,6 +6,7 @@
 #include <functional>
 #include <list>
 #include <random>
+#include <tuple>
 
 #include "peers/protocol/node.h"
 #include "support/path.h"
@@ -17,7 +18,8 @@ struct Thing {
   enum Kind : uint8_t { none, file, directory };
   Kind kind = none;
   uint64_t contents = 0;
-  auto operator<=>(const Thing&) const = default;
+  bool operator==(const Thing&) const = default;
+  bool operator<(const Thing& other) const { return std::tie(kind, contents) < std::tie(other.kind, other.contents); }
 };
 using Tree = std::map<std::string, Thing>;
 

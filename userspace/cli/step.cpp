@@ -119,7 +119,7 @@ std::optional<TaskSettings> settings_for_tasks(const view::Table& table) {
   // Open MPI takes no variables to other nodes over ssh.
   for (const auto& [name, value] : own_environment()) {
     if ((name.starts_with("SEA_") && name != view::kRunVariable) || name == "XDG_STATE_HOME")
-      settings.environment.push_back(name + '=' + value);
+      settings.environment.push_back(std::string{name}.append(1, '=').append(value));
   }
   return settings;
 }

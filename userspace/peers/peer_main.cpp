@@ -180,8 +180,11 @@ int run(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace sea::peers
 
-int main(int count, char** words) {
+int main(int count, char** words) try {
   if (count > sea::peers::first_base) return sea::peers::run({words, words + count});
   std::fputs("sea-peer is a part of `sea run`, which starts it when a job has several nodes\n", stderr);
   return 2;
+} catch (const std::exception& error) {
+  sea::log::error(std::string{"this node can no longer share files with the others: "} + error.what());
+  return 1;
 }

@@ -88,6 +88,7 @@ class PathLocks {
 template <class Value>
 Task<std::vector<Value>> all_of(std::vector<Task<Value>> tasks) {
   std::vector<Value> values;
+  values.reserve(tasks.size());
   for (Task<Value>& task : tasks) task.start();
   for (Task<Value>& task : tasks) values.push_back(co_await task);
   co_return values;
