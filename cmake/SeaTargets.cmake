@@ -16,6 +16,8 @@ include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/userspace)
 # ThreadSanitizer instruments only the targets marked THREADS, whose code runs beside the mover's threads.
 function(sea_host target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${SEA_UNITY} UNITY_BUILD_BATCH_SIZE 10)
+  # The view needs this before glibc 2.34, but cannot ask for it itself: sea-loader has no C library.
+  target_link_libraries(${target} PRIVATE Threads::Threads)
   if(SEA_SANITIZE)
     target_link_options(${target} PRIVATE -fsanitize=${SEA_SANITIZE})
   endif()

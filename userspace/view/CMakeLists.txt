@@ -1,4 +1,3 @@
 # Built once, as guest code, for both the preload library and Sea's own programs.
 sea_folders(sea_view ../table .)
 sea_guest(sea_view)
-target_link_libraries(sea_view PUBLIC Threads::Threads)
