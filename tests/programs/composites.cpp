@@ -55,6 +55,7 @@ using Lines = std::vector<string>;
 constexpr int kUntouched = EDOM;  // errno before each call; no call here sets it
 bool in_order = false;
 string start_directory;
+const string deep_name(200, 'd');
 
 template <class... Parts>
 string words(const Parts&... parts) {
@@ -68,7 +69,8 @@ string portable(string text) {
     text.replace(at++, start_directory.size(), "$START");
   }
   std::replace(text.begin(), text.end(), '\n', '?');
-  constexpr size_t longest = 300;
+  for (size_t at = 0; (at = text.find(deep_name, at)) != string::npos;) text.replace(at++, deep_name.size(), "D");
+  constexpr size_t longest = 400;
   return text.size() <= longest ? text : words(text.substr(0, longest / 2), "...", std::hash<string>{}(text));
 }
 
@@ -758,7 +760,7 @@ void try_leaving_callbacks() {
 
 void try_deep_tree() {
   constexpr int depth = 45;
-  const string name(200, 'd');
+  const string& name = deep_name;
   const string here = working_directory();
   for (int level = 0; level < depth; ++level) {
     must(mkdir(name.c_str(), 0755), "deep mkdir");
