@@ -9,6 +9,7 @@
 #include "run/tiers/run_directory.h"
 #include "sandbox.h"
 #include "support/files.h"
+#include "table/inode_map.h"
 
 namespace sea::test {
 namespace {
@@ -90,6 +91,55 @@ TEST_CASE("a flush keeps bytes, holes, modes and times", "[engine]") {
   CHECK(to_nanoseconds(status.st_mtim) == 2000 * kSecond + 2);
   CHECK(on_base(run, "secret").st_mode == S_IFREG);
   CHECK(on_base(run, "secret").st_size == 6);
+}
+
+// Does each removal at once, and tells the mover of it only when asked to.
+class LateRemovals final : public mover::Engine {
+ public:
+  [[nodiscard]] std::string_view name() const override { return engine_->name(); }
+  [[nodiscard]] int notifier() const override { return engine_->notifier(); }
+  void submit(mover::Operation& operation) override { engine_->submit(operation); }
+  void collect(std::vector<mover::Operation*>& finished) override {
+    engine_->collect(finished);
+    if (tells && held != nullptr) finished.push_back(std::exchange(held, nullptr));
+    std::erase_if(finished, [&](mover::Operation* operation) {
+      const bool is_held = !tells && held == nullptr && operation->kind == mover::Operation::Kind::unlink;
+      if (is_held) held = operation;
+      return is_held;
+    });
+  }
+
+  mover::Operation* held = nullptr;
+  bool tells = false;
+
+ private:
+  std::unique_ptr<mover::Engine> engine_ = mover::make_thread_engine();
+};
+
+TEST_CASE("a file keeps its inode number if its copy gets one whose removal the mover has yet to hear of") {
+  const bool is_directory = GENERATE(true, false);
+  Sandbox run{kAtOnce, Sandbox::Base::on_disk};
+  write_file(run.base / "old", "");
+  const ino_t freed = on_base(run, "old").st_ino;
+  auto engine = std::make_unique<LateRemovals>();
+  LateRemovals& removals = *engine;
+  run.with_mover(std::move(engine), Role::supervisor, [&](Mover& mover) {
+    run.unlink("old");
+    CHECK(run_until(mover, [&] { return removals.held != nullptr; }));
+    is_directory ? run.mkdir("new") : run.write("new", "1");
+    const ino_t shown = run.status("new").st_ino;
+    const auto shown_for_copy = [&] {
+      struct stat status {};
+      if (stat((run.base / "new").c_str(), &status) == 0) view::present(run.table, status);
+      return status.st_ino;
+    };
+    CHECK(run_until(mover, [&] { return shown_for_copy() == shown; }));
+    removals.tells = true;
+    REQUIRE(run_until(mover, [&] { return run.table.header().report.names_removed == 1; }));
+
+    if (on_base(run, "new").st_ino != freed) WARN("this file system did not give the inode number out again");
+    CHECK(shown_for_copy() == shown);
+  });
 }
 
 TEST_CASE("a file may take the name of a directory that the mover has worked in") {

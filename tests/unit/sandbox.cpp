@@ -45,10 +45,10 @@ void write_file(const fs::path& path, const std::string& contents) {
   std::ofstream{path} << contents;
 }
 
-Scratch::Scratch() {
+Scratch::Scratch(bool is_on_disk) {
   // In memory if possible, since the tests sync thousands of files.
-  std::string name =
-      (access("/dev/shm", W_OK) == 0 ? fs::path{"/dev/shm"} : fs::temp_directory_path()) / "sea-test-XXXXXX";
+  std::string name = (!is_on_disk && access("/dev/shm", W_OK) == 0 ? fs::path{"/dev/shm"} : fs::temp_directory_path()) /
+                     "sea-test-XXXXXX";
   if (mkdtemp(name.data()) == nullptr) throw std::runtime_error{"cannot make " + name};
   path_ = fs::canonical(name);
 }
@@ -62,7 +62,8 @@ Scratch::~Scratch() {
   fs::remove_all(path_, ignored);
 }
 
-Sandbox::Sandbox(const std::string& policy_text, Base kind) : base{scratch.path() / "base"} {
+Sandbox::Sandbox(const std::string& policy_text, Base kind)
+    : base{(kind == Base::on_disk ? disk.emplace(true) : scratch).path() / "base"} {
   run::prepare_to_move();
   setenv("SEA_CHECK_INVARIANTS", "1", 0);
   const fs::path tier = scratch.path() / "tier";

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "run/tiers/run_directory.h"
@@ -22,7 +23,7 @@ void write_file(const std::filesystem::path& path, const std::string& contents);
 // A directory that is removed with all that it holds.
 class Scratch {
  public:
-  Scratch();
+  explicit Scratch(bool is_on_disk = false);
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch();
@@ -34,8 +35,8 @@ class Scratch {
 
 class Sandbox {
  public:
-  // Changes to a base's files are gathered only if it is slow.
-  enum class Base : uint8_t { local, slow };
+  // Changes to a base's files are gathered only if it is slow. One on a disk can give out an inode number again.
+  enum class Base : uint8_t { local, slow, on_disk };
   explicit Sandbox(const std::string& policy = "", Base kind = Base::local);
   Sandbox(const Sandbox&) = delete;
   Sandbox& operator=(const Sandbox&) = delete;
@@ -60,6 +61,7 @@ class Sandbox {
   mover::Outcome finish(std::unique_ptr<mover::Engine> engine, mover::Role role = mover::Role::supervisor);
 
   Scratch scratch;
+  std::optional<Scratch> disk;
   std::filesystem::path base;
   view::Table table;
 

@@ -117,7 +117,7 @@ Task<Failure> Remover::remove(Handle<Entry> handle, Nanoseconds until) {
   if (!table.alive(handle)) co_return Failure{};
   const Ref<Entry> parent = tx[handle.ref].parent;
   if (removal.outcome == Removal::removed_last_link)
-    view::remove_mapping(tx, {view::directory_of(table, parent).device, placed->entry.version.inode});
+    view::release_inode(tx, {view::directory_of(table, parent).device, placed->entry.version.inode}, handle.ref);
   view::clear_children(tx, handle.ref);
   view::forget_base(tx, handle.ref);
   if (removal.outcome == Removal::not_the_jobs)
@@ -154,7 +154,7 @@ Task<Failure> Remover::remove_replaced(Handle<Entry> handle, Nanoseconds until) 
   const view::Identity removed = view::identity_on_base(table, handle.ref);
   view::forget_base(tx, handle.ref);
   if (removal.outcome == Removal::removed_last_link)
-    forget_replaced_inode(tx, removed, tx[tx[handle.ref].local].shown.inode);
+    forget_replaced_inode(tx, handle.ref, removed, tx[tx[handle.ref].local].shown.inode);
   if (tx[handle.ref].local) view::post_event(tx, tx[handle.ref].local);
   co_return Failure{};
 }

@@ -59,13 +59,14 @@ bool Snapshot::is_current(const view::Table& table) const {
          (options.insist || now.changes() == local.content.changes());
 }
 
-void forget_replaced_inode(Transaction& tx, view::Identity replaced, uint64_t shown_inode) {
+void forget_replaced_inode(Transaction& tx, Ref<Entry> name, view::Identity replaced, uint64_t shown_inode) {
+  if (view::is_reused(tx.table(), replaced, name)) return;
   replaced.inode == shown_inode ? view::reassign_inode(tx, replaced) : view::remove_mapping(tx, replaced);
 }
 
-void Snapshot::show_as_local(Transaction& tx, const struct stat& copy, uint64_t shown_inode) const {
+void Snapshot::show_as_local(Transaction& tx, Handle<Entry> name, const struct stat& copy, uint64_t shown_inode) const {
   view::InodeMapping& mapping = view::edit_mapping(tx, view::Identity::of(copy));
-  mapping.entry = {};
+  mapping.entry = name;
   mapping.unlinked = false;
   mapping.shown_inode = shown_inode;
   // If it has changed, it may have a new name that is yet to get a copy.
@@ -91,9 +92,10 @@ void Snapshot::record_name(Transaction& tx, const Target& target) const {
   const Ref<Entry> ref = target.entry.ref;
   const struct stat& copy = copy_at(target);
   view::count_link(tx, ref, true);
-  if (tx[ref].on_base != Kind::none) forget_replaced_inode(tx, {copy.st_dev, tx[ref].version.inode}, local.shown.inode);
+  if (tx[ref].on_base != Kind::none)
+    forget_replaced_inode(tx, ref, {copy.st_dev, tx[ref].version.inode}, local.shown.inode);
   view::record_status(tx, ref, copy);
-  show_as_local(tx, copy, target.own_copy ? copy.st_ino : uint64_t{local.shown.inode});
+  show_as_local(tx, target.entry, copy, target.own_copy ? copy.st_ino : uint64_t{local.shown.inode});
   Entry& entry = tx.edit(ref);
   if (table.alive(handle) && entry.local == handle.ref) entry.state.flush();
   if (targets.size() > 1) ++entry.link_turn;

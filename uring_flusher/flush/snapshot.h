@@ -58,7 +58,7 @@ struct Snapshot {
   // Whether a copy of it is still of use.
   [[nodiscard]] bool is_current(const view::Table& table) const;
   // Has the job see the local file's times, and this inode number, on the base's. Needs a successful reserve().
-  void show_as_local(Transaction& tx, const struct stat& copy, uint64_t shown_inode) const;
+  void show_as_local(Transaction& tx, Handle<Entry> name, const struct stat& copy, uint64_t shown_inode) const;
   // Records that its copy is about to be renamed to this name.
   void begin_rename(Transaction& tx, const Target& target) const;
   // Records that the base has it, as `on_base`, at this name. Needs a successful reserve().
@@ -69,6 +69,6 @@ struct Snapshot {
 };
 
 // The base's file at this name has gone, and the job sees a local one there with this inode number.
-void forget_replaced_inode(Transaction& tx, view::Identity replaced, uint64_t shown_inode);
+void forget_replaced_inode(Transaction& tx, Ref<Entry> name, view::Identity replaced, uint64_t shown_inode);
 
 }  // namespace sea::mover

@@ -128,7 +128,7 @@ bool UpdatedFile::record(Transaction& tx) {
   const bool is_shared = tx.edit(local.update).is_shared |= is_shared_;
   if (is_created_ && !local.flushes.ever_flushed()) ++table.header().report.files_flushed;
   view::record_status(tx, ref, snapshot_.on_base);
-  if (!is_shared) snapshot_.show_as_local(tx, snapshot_.on_base, local.shown.inode);
+  if (!is_shared) snapshot_.show_as_local(tx, snapshot_.targets[0].entry, snapshot_.on_base, local.shown.inode);
   Entry& entry = tx.edit(ref);
   entry.state.flush();
   entry.change.settle();

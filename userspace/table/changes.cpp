@@ -61,7 +61,7 @@ void free_local(Transaction& tx, Ref<Local> ref, const Entry& last_name) {
 void free_directory(Transaction& tx, Ref<Entry> entry) {
   const Ref<Directory> directory = tx[entry].directory;
   if (!directory) return;
-  if (tx[entry].on_base == Kind::directory) remove_mapping(tx, {tx[directory].device, tx[entry].version.inode});
+  if (tx[entry].on_base == Kind::directory) release_inode(tx, {tx[directory].device, tx[entry].version.inode}, entry);
   tx.release(tx[directory].default_acl);
   tx.release(directory);
   tx.edit(entry).directory = {};

@@ -216,6 +216,16 @@ void remove_mapping(Transaction& tx, Identity real) {
   tx.release(ref);
 }
 
+bool is_reused(const Table& table, Identity real, Ref<Entry> name) {
+  const Handle<Entry> user = table[find_mapping(table, real)].entry;
+  return user.ref != name && table.alive(user) && table[user.ref].on_base != Kind::none &&
+         table[user.ref].version.inode == real.inode;
+}
+
+void release_inode(Transaction& tx, Identity real, Ref<Entry> name) {
+  if (!is_reused(tx.table(), real, name)) remove_mapping(tx, real);
+}
+
 void show_times(Transaction& tx, Identity real, const ShownTimes& times) {
   InodeMapping& mapping = edit_mapping(tx, real);
   if (!mapping.times) mapping.times = tx.allocate<ShownTimes>();

@@ -34,6 +34,11 @@ void expect_mapping(Transaction& tx, Ref<Local> local, bool is_expected);
 // Finds or adds one. Needs a successful reserve().
 InodeMapping& edit_mapping(Transaction& tx, Identity real);
 void remove_mapping(Transaction& tx, Identity real);
+// Whether an inode number that the base has freed, by removing what was at `name`, is already another name's. The base
+// can give it out again before the table has heard of the removal.
+bool is_reused(const Table& table, Identity real, Ref<Entry> name);
+// For such an inode: removes its mapping, unless that is the next user's.
+void release_inode(Transaction& tx, Identity real, Ref<Entry> name);
 // Both need a successful reserve().
 void show_times(Transaction& tx, Identity real, const ShownTimes& times);
 // The job goes on seeing this inode number on a local file, but the base is now free to give it to another.

@@ -203,7 +203,7 @@ struct ShownTimes {
 struct InodeMapping {
   static constexpr Pool kPool = Pool::mapping;
   Ref<InodeMapping> next_in_bucket;
-  Handle<Entry> entry;  // for a directory on the base, or a name of a file that has moved
+  Handle<Entry> entry;  // a name that it has on the base, or one of a file that has moved
   Move move : 2;
   bool unlinked : 1;         // the job has removed a name that the base still counts
   bool is_peer_copy : 1;     // it is a copy of another node's file, whose name is `entry`

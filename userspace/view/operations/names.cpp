@@ -77,7 +77,7 @@ Result remove_now(Location& at, bool last_link) {
   if (result != 0 || !table.alive(entry)) return result == -ENOENT ? kRecheck : result;
   if (!last_link) note_losing_name(tx, entry.ref);
   const Identity real = identity_on_base(table, entry.ref);
-  last_link ? remove_mapping(tx, real) : show_stored_ctime(tx, real);
+  last_link ? release_inode(tx, real, entry.ref) : show_stored_ctime(tx, real);
   note_giving_up(tx, entry.ref);
   give_up_archive(tx, entry.ref);
   clear_children(tx, entry.ref);

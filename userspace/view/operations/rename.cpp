@@ -336,7 +336,7 @@ std::optional<Result> try_rename_on_base(End& from, End& to, unsigned flags, Obs
     note_passing(tx, source.ref);
     note_replacing(tx, target.ref);
     note_miss(table, from.at.name());  // as when a log is rotated, the job knows that the name is free
-    if (to.status.st_nlink == 1) remove_mapping(tx, Identity::of(to.status));
+    if (to.status.st_nlink == 1) release_inode(tx, Identity::of(to.status), target.ref);
     record_rename(tx, source.ref, target.ref);
     if (may_have_replaced) tx.edit(source.ref).origin.persist();
   }

@@ -124,7 +124,7 @@ bool is_same_thing(const Entry& entry, const Observation& seen) {
 void confirm(Transaction& tx, Ref<Entry> ref, const Observation& seen) {
   const Entry& entry = tx[ref];
   if (seen.kind == Kind::directory && entry.directory && entry.version.inode != seen.version.inode) {
-    remove_mapping(tx, {tx[entry.directory].device, entry.version.inode});
+    release_inode(tx, {tx[entry.directory].device, entry.version.inode}, ref);
     Directory& directory = edit_directory(tx, ref);
     directory.examined_at = directory.listed_at = 0;
   }
