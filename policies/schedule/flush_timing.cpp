@@ -27,6 +27,20 @@ Nanoseconds next_look(const DirtyFile& file, Nanoseconds now) {
   return now + std::clamp((now - file.touched_at) / 4, kSoonestLook, kLatestLook);
 }
 
+// Each sending costs a few requests, and a reading of all that was sent before, so many logs and long ones go less
+// often.
+Nanoseconds time_between_checkpoints(const TimingSettings& settings, const DirtyFile& file) {
+  constexpr int64_t kLogsAtFullPace = 32;
+  constexpr int64_t kLogBytesAtFullPace = 64 << 20;
+  constexpr int64_t kSteps = 10;
+  const bool is_followed =
+      file.is_log && file.priority == FlushPriority::timely && settings.delay < settings.checkpoint;
+  const int64_t steps =
+      1 + std::max(static_cast<int64_t>(settings.logs) / kLogsAtFullPace, file.size / kLogBytesAtFullPace);
+  const Nanoseconds usual = is_followed && steps < kSteps ? settings.checkpoint / kSteps * steps : settings.checkpoint;
+  return std::min(usual, settings.draining || file.was_synced ? kHurriedCheckpoint : kNever);
+}
+
 Nanoseconds closed_due(const TimingSettings& settings, const DirtyFile& file, Nanoseconds now, bool link_is_idle) {
   const Nanoseconds quiet_since = std::max(file.touched_at, now - std::clamp<Nanoseconds>(file.quiet_for, 0, now));
   const Nanoseconds due = later(quiet_since, delay_for(settings, file));
@@ -59,9 +73,7 @@ Nanoseconds checkpoint_due(const TimingSettings& settings, const DirtyFile& file
   if (file.is_shared_update && delay != kNever) return file.dirty_since + kUpdateDelay;
   // Another node could open a checkpoint, and lose its writes to the next one.
   if (delay == kNever || !file.is_regular || (settings.spans_nodes && !settings.draining)) return kNever;
-  const Nanoseconds interval =
-      std::min(settings.checkpoint, settings.draining || file.was_synced ? kHurriedCheckpoint : kNever);
-  return later(file.dirty_since, std::max(interval, file.has_writer ? 0 : delay));
+  return later(file.dirty_since, std::max(time_between_checkpoints(settings, file), file.has_writer ? 0 : delay));
 }
 
 Due when_due(const TimingSettings& settings, const DirtyFile& file, Nanoseconds now, bool link_is_idle) {

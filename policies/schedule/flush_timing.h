@@ -22,6 +22,7 @@ struct TimingSettings {
   bool spans_nodes = false;
   bool writes_through = false;
   bool draining = false;  // the job is about to be killed, or has ended
+  size_t logs = 0;        // that are behind on the base
 };
 
 struct DirtyFile {
@@ -40,6 +41,7 @@ struct DirtyFile {
   bool has_writer = false;
   Nanoseconds quiet_for = kNever;  // by the file's own times, which show writes that Sea does not see
   bool has_been_read = false;      // since it was last written
+  bool is_log = false;
 };
 
 struct Due {
@@ -52,6 +54,8 @@ struct Due {
 Nanoseconds delay_for(const TimingSettings& settings, const DirtyFile& file);
 // When that delay ends, if nothing has written to the file since `touched_at`.
 Nanoseconds end_of_delay(const TimingSettings& settings, const DirtyFile& file);
+// Text that has gained more since its last flush is data, which nobody reads as it comes.
+inline constexpr int64_t kMostThatALogGains = 1 << 20;
 // When it is copied to the base however often the job changes it, or kNever.
 Nanoseconds checkpoint_due(const TimingSettings& settings, const DirtyFile& file);
 Due when_due(const TimingSettings& settings, const DirtyFile& file, Nanoseconds now, bool link_is_idle);

@@ -43,6 +43,22 @@ TEST_CASE("the delay follows the priority, and who chose the rules") {
   CHECK(delay_for(usual_but(&TimingSettings::draining), {.priority = FlushPriority::scratch}) == kNever);
 }
 
+TEST_CASE("a log is sent often, unless there are many, it is long, or the policy holds it back") {
+  const DirtyFile log{.has_writer = true, .is_log = true};
+  const auto due = [&](auto change) {
+    TimingSettings settings = kUsual;
+    DirtyFile file = log;
+    change(settings, file);
+    return checkpoint_due(settings, file);
+  };
+  CHECK(checkpoint_due(kUsual, log) == 3 * kSecond);
+  CHECK(checkpoint_due(kUsual, {.has_writer = true}) == 30 * kSecond);
+  CHECK(due([](auto& settings, auto&) { settings.logs = 100; }) == 12 * kSecond);
+  CHECK(due([](auto&, auto& file) { file.size = int64_t{10} << 30; }) == 30 * kSecond);
+  CHECK(due([](auto& settings, auto&) { settings.delay = 3600 * kSecond; }) == 30 * kSecond);
+  CHECK(due([](auto&, auto& file) { file.priority = FlushPriority::deferred; }) == kNever);
+}
+
 TEST_CASE("an early file skips the delay, while such files are seldom flushed in vain") {
   CHECK(delay_for(kUsual, {.is_early = true}) == 40 * kMillisecond);
   CHECK(delay_for({.delay = 0}, {.is_early = true}) == 0);

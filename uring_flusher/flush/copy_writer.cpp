@@ -5,15 +5,15 @@
 namespace sea::mover {
 namespace {
 
-constexpr off_t kWorthExtending = 1 << 20;
 constexpr off_t kLargestAtOnce = 64 << 10;
 
 // Blocks, as does the next.
-StepResult copy_small_file(int from, int to, size_t size) {
+StepResult copy_small_file(int from, int to, size_t size, std::optional<Fingerprints>& prints) {
   const auto bytes = std::make_unique_for_overwrite<char[]>(size);
   const long got = size == 0 ? 0 : sys::call(SYS_pread64, from, bytes.get(), size, 0);
   if (got < 0) return {got, "read"};
   if (static_cast<size_t>(got) < size) return StepResult::superseded();
+  if (prints && size > 0) prints->add(0, {bytes.get(), size});
   for (size_t sent = 0; sent < size;) {
     const long put = sys::call(SYS_pwrite64, to, bytes.get() + sent, size - sent, sent);
     if (put <= 0) return {put < 0 ? put : -ENOSPC, "write"};
@@ -38,6 +38,7 @@ Task<StepResult> CopyWriter::write(Snapshot& snapshot, Handle<Entry> parent, At 
   if (turn != nullptr) turn->reset();
   Fd file{static_cast<int>(opened)};
   if (!file) co_return StepResult{opened, "create"};
+  if (snapshot.may_grow && !snapshot.narrowed) snapshot.prints.emplace();
   const struct stat& source = snapshot.metadata.status;
   // A cap counts requests, so under one each must be made on its own.
   const bool is_small = source.st_size <= kLargestAtOnce && source.st_blocks * 512 >= source.st_size &&
@@ -52,7 +53,7 @@ Task<StepResult> CopyWriter::fill_at_once(Snapshot& snapshot, Fd& file, ApplyOpt
   const off_t size = snapshot.metadata.status.st_size;
   StepResult step{0, "write"};
   const long result = co_await context_.loop.probe("send", [&] {
-    step = copy_small_file(snapshot.source.get(), file.get(), size);
+    step = copy_small_file(snapshot.source.get(), file.get(), size, snapshot.prints);
     if (!step.failed()) step = apply_metadata(snapshot.metadata, file.get(), options, written);
     if (!step.failed()) step = {excuse_unsupported_sync(sys::call(SYS_fsync, file.get())), "sync"};
     return (step = close_copy(std::move(file), size, step)).result;
@@ -66,7 +67,7 @@ Task<StepResult> CopyWriter::fill(Snapshot& snapshot, Fd& file, ApplyOptions opt
   view::Table& table = context_.table;
   const off_t size = snapshot.metadata.status.st_size;
   const auto wanted = [&] { return table.read([&] { return snapshot.is_current(table); }); };
-  if (snapshot.has_writer && size >= kWorthExtending) snapshot.prints.emplace();
+  const LinkMeter::Transfer timed{loop.meter(), snapshot.narrowed ? 0 : std::min<off_t>(size, snapshot.local.charged)};
   const Copier::Options how{0, snapshot.prints ? &*snapshot.prints : nullptr};
   StepResult step;
   if (snapshot.narrowed)

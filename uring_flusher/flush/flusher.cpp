@@ -94,11 +94,12 @@ Task<Failure> Flusher::flush_once(Snapshot& snapshot) {
       snapshot.local.kind == Kind::file)
     updated = co_await updater_.update_metadata(snapshot);
   auto sent = extendable_.extract(snapshot.handle.serial);
-  if (sent && (unchanged || !updated.failed()) && snapshot.has_writer) {
+  if (sent && (unchanged || !updated.failed()) && snapshot.may_grow) {
     if (!unchanged) sent.mapped().version = view::Version::of(snapshot.on_base);
     extendable_.insert(std::move(sent));
   } else if (sent && !unchanged && updated.failed() && snapshot.all_flushed &&
-             (snapshot.has_writer || !snapshot.may_narrow)) {
+             (snapshot.has_writer || !snapshot.may_narrow) &&
+             (sent.mapped().was_open || snapshot.local.writes.is_reopened())) {
     updated = co_await updater_.extend(snapshot, std::move(sent.mapped()));
     snapshot.sent = !updated.failed();
   }
@@ -202,7 +203,11 @@ void Flusher::count_published(const Snapshot& snapshot) {
 void Flusher::record_clean(Snapshot& snapshot) {
   view::Table& table = context_.table;
   checkpoints_.erase(snapshot.handle.serial);
-  if (!snapshot.has_writer) extendable_.erase(snapshot.handle.serial);
+  if (!snapshot.may_grow) extendable_.erase(snapshot.handle.serial);
+  // Nothing tells when the job has finished with a closed file.
+  constexpr size_t kMostClosed = 4096;
+  if (snapshot.may_grow && !snapshot.has_writer && ++closed_extendable_ % kMostClosed == 0)
+    std::erase_if(extendable_, [](const auto& each) { return !each.second.was_open; });
   std::vector<uint32_t> sent;
   for (const Snapshot::Target& target : snapshot.targets) sent.push_back(target.entry.ref.cell);
   std::ranges::sort(sent);
@@ -214,8 +219,9 @@ void Flusher::record_clean(Snapshot& snapshot) {
   }
   Local& local = tx.edit(snapshot.handle.ref);
   if (snapshot.sent && !snapshot.narrowed) local.flushes.end_exact_flush();
-  if (snapshot.prints && snapshot.has_writer)
-    extendable_[snapshot.handle.serial] = {view::Version::of(snapshot.on_base), std::move(*snapshot.prints)};
+  if (snapshot.prints && snapshot.may_grow)
+    extendable_[snapshot.handle.serial] = {view::Version::of(snapshot.on_base), std::move(*snapshot.prints),
+                                           snapshot.has_writer};
   if (local.content.changes() == snapshot.local.content.changes() && !snapshot.has_writer) {
     local.content.become_clean(snapshot.local.content);
     local.mapping.lose_writers();

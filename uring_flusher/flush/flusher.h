@@ -60,6 +60,7 @@ class Flusher {
   KeyedSemaphore under_way_;
   std::unordered_map<uint32_t, Signature> checkpoints_;
   std::unordered_map<uint32_t, Sent> extendable_;
+  size_t closed_extendable_ = 0;
   std::set<uint32_t> kept_wide_;
 };
 

@@ -3,6 +3,7 @@
 #include "support/files.h"
 #include "table/inode_map.h"
 #include "uring_flusher/common/flush_status.h"
+#include "uring_flusher/common/growing_text.h"
 #include "view/resolve/metadata_cache.h"
 #include "view/space.h"
 
@@ -46,6 +47,7 @@ std::optional<StepResult> Snapshot::take(view::Table& table, WriterProbe& writer
   if (!source) return StepResult{source.get(), kReading};
   has_writer = writers.has_writer(local, source.get());
   if (has_writer && !options.insist) return {};
+  may_grow = has_writer || is_growing_text(local, source.get(), has_writer);
   metadata = Metadata::read(source.get());
   view::present(table, shown = metadata.status);
   settled = to_nanoseconds(metadata.status.st_ctim) + kClockTick < sys::file_time();

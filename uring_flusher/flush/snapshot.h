@@ -44,6 +44,7 @@ struct Snapshot {
   Metadata metadata;
   struct stat shown {};  // what the job sees of that
   bool has_writer = false;
+  bool may_grow = false;    // so its next flush may be able to extend this copy
   bool all_flushed = true;  // the base has some version under each name
   bool settled = false;     // its last change is old enough for the next to show in its times
   std::vector<Target> targets;

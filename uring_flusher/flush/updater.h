@@ -1,8 +1,8 @@
 // Brings a file that the base already has up to date, without sending all of it again.
 //
-// Extending a file in place is safe because the base's file is already a
-// part of one that was still open, and it grows from its end, in order: wherever we die, it is still the start of the
-// job's file. Overwriting one is what the job would have done without Sea, and is only for a base that is nearly full.
+// Extending a file in place is safe because the base's file is already a part of one that was still open, or of text
+// that the job appends to. It grows from its end, in order: wherever we die, it is still the start of the job's file.
+// Overwriting one is what the job would have done without Sea, and is only for a base that is nearly full.
 #pragma once
 
 #include "uring_flusher/flush/snapshot.h"
@@ -13,6 +13,7 @@ namespace sea::mover {
 struct Sent {
   view::Version version;
   Fingerprints prints;
+  bool was_open;
 };
 
 // Each fails, for a whole new copy to be sent, if anything is not as expected.

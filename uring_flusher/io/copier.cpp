@@ -108,6 +108,7 @@ Task<> Copier::copy_chunks(Transfer& transfer) {
 
 Task<StepResult> Copier::copy(int from, int to, off_t size, FunctionRef<bool()> wanted, Options options) {
   Transfer transfer{from, to, size, wanted, options.prints, options.start};
+  const LinkMeter::Transfer timed{loop_.meter(), source_ == Source::base ? size : 0};
   // Asking the base for its holes would block.
   if (source_ == Source::base || options.fills_holes) transfer.data_end = size;
   const size_t lanes = size <= kChunk || options.start > 0 ? 1 : source_ == Source::base ? 2 * kLanes : kLanes;

@@ -15,7 +15,8 @@ class Fingerprints {
   // For the very bytes that were sent, since the job may be changing the file meanwhile.
   void add(off_t offset, std::string_view bytes);
   // Blocks. Whether the file's first `size` bytes are still those, with zeros wherever nothing was sent.
-  [[nodiscard]] bool match(int fd, off_t size) const;
+  // It also joins small pieces, of which a log gains one with each flush.
+  [[nodiscard]] bool match(int fd, off_t size);
 
  private:
   struct Piece {

@@ -14,6 +14,7 @@
 #include "support/task.h"
 #include "uring_flusher/io/admission_queue.h"
 #include "uring_flusher/io/engine.h"
+#include "uring_flusher/io/link_meter.h"
 #include "view/resolve/fresh_status.h"
 
 namespace sea::mover {
@@ -115,6 +116,7 @@ class Loop {
   void abandon_tasks();
 
   schedule::ConcurrencyLimiter& limiter() { return limiter_; }
+  LinkMeter& meter() { return meter_; }
   [[nodiscard]] Engine& engine() const { return *engine_; }
   [[nodiscard]] size_t in_flight() const { return in_flight_; }
   // How long operations have been waiting with none finishing.
@@ -131,6 +133,7 @@ class Loop {
 
   std::unique_ptr<Engine> engine_;
   schedule::ConcurrencyLimiter limiter_;
+  LinkMeter meter_;
   AdmissionQueue waiting_{limiter_};
   std::vector<Task<>> starting_;
   std::vector<Task<>> running_;

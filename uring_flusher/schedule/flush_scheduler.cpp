@@ -1,5 +1,6 @@
 #include "uring_flusher/schedule/flush_scheduler.h"
 
+#include "uring_flusher/common/growing_text.h"
 #include "uring_flusher/flush/remover.h"
 #include "view/space.h"
 
@@ -50,7 +51,8 @@ schedule::TimingSettings FlushScheduler::timing() const {
           .rules_are_remembered = settings.rules_are_remembered,
           .spans_nodes = settings.spans_nodes,
           .writes_through = context_.table.state().writes_through(),
-          .draining = draining_};
+          .draining = draining_,
+          .logs = logs_.size()};
 }
 
 void FlushScheduler::file_changed(Transaction& tx, Handle<Local> handle) {
@@ -139,6 +141,7 @@ void FlushScheduler::forget(uint32_t serial) {
   schedule(*item, kNever);
   enlist(*item, unlisted, 0);
   items_.erase(serial);
+  logs_.erase(serial);
 }
 
 Nanoseconds FlushScheduler::cleared_until(Destruction destruction) const {
@@ -167,6 +170,7 @@ FlushScheduler::Probe FlushScheduler::probe(Handle<Local> handle) {
   if (file.get() == -ENOENT) context_.report_wipe();
   if (!file) return seen;
   seen.has_writer = writers_.has_writer(local, file.get());
+  seen.is_growing_text = is_growing_text(local, file.get(), seen.has_writer);
   sys::fstat(file.get(), seen.status.emplace());
   return seen;
 }
@@ -202,7 +206,12 @@ std::optional<Work> FlushScheduler::consider_file(Transaction& tx, Item& item, H
   if (seen.status) {
     file.quiet_for = sys::file_time() - to_nanoseconds(seen.status->st_ctim);
     file.has_been_read = to_nanoseconds(seen.status->st_atim) >= to_nanoseconds(seen.status->st_mtim);
+    const Entry& name = tx[local.first_name];
+    const int64_t gained = seen.status->st_size - (name.state.is_flushed() ? name.version.size : 0);
+    file.is_log = seen.is_growing_text && gained <= schedule::kMostThatALogGains;
   }
+  if (!file.is_log) logs_.erase(item.serial);
+  if (file.is_log && status.priority == FlushPriority::timely) logs_.insert(item.serial);
   const schedule::Due due = schedule::when_due(timing(), file, tx.now(), link_is_idle);
   if (due.verdict == schedule::Due::Verdict::wait) return schedule(item, due.next_look), std::nullopt;
   if (park_if_too_early(item, schedule::destruction_of_flush(status.replaces), status.replaced_at)) return {};

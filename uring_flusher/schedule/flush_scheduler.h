@@ -3,6 +3,8 @@
 // policies/schedule has the rules, and a ChangeOrder keeps their order.
 #pragma once
 
+#include <unordered_set>
+
 #include "uring_flusher/common/event_reader.h"
 #include "uring_flusher/common/writer_probe.h"
 #include "uring_flusher/schedule/plan.h"
@@ -87,6 +89,7 @@ class FlushScheduler final : EventListener {
   struct Probe {
     uint32_t changes = 0;  // as the table counted them just before
     bool has_writer = false;
+    bool is_growing_text = false;
     std::optional<struct stat> status;
   };
 
@@ -115,6 +118,7 @@ class FlushScheduler final : EventListener {
   TimerQueue timers_;
   ChangeOrder order_;
   TimerQueue lossy_;
+  std::unordered_set<uint32_t> logs_;
   Nanoseconds latest_destruction_ = 0;
 
   bool draining_ = false;

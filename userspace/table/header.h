@@ -16,7 +16,7 @@ namespace sea::view {
 
 inline constexpr uint64_t kMagic = 0x0a6e7572'20616573;  // "sea run\n"
 // Only so that programs of different builds never share a table. Nothing reads an older one.
-inline constexpr uint32_t kLayoutVersion = 9;
+inline constexpr uint32_t kLayoutVersion = 10;
 
 inline constexpr size_t kMaxBases = 32;
 inline constexpr size_t kMaxRoots = kMaxBases + 64;  // with the software trees: see areas.h
@@ -44,7 +44,8 @@ struct Base {
   Bytes path;
   uint64_t device;
   uint64_t mount_id;
-  bool is_slow;  // or the user has asked for copies all the same
+  bool is_on_network;
+  bool is_slow;  // on a network, or the user has asked for copies all the same
   bool is_fuse;
   bool runs_programs;  // it is not mounted noexec
   // The rest concern software trees.
@@ -104,6 +105,7 @@ struct Settings {
   Bytes program;           // `sea` itself
   Bytes loader;            // sea-loader, or empty if no call is to be trapped
   Bytes command;
+  Bytes job;                  // the scheduler's name for it, or empty
   Bytes named_unintercepted;  // programs that the user says bypass libc, separated by slashes
 
   Bytes stable_directories;  // each ends with a zero
@@ -326,7 +328,7 @@ struct SavingsOf {
 };
 using Savings = SavingsOf<std::atomic<int64_t>>;
 
-// Kept by the mover, for `sea status` and the summary.
+// Kept by the mover and the job, for `sea status` and the summary.
 struct Report {
   std::atomic<uint64_t> files_flushed;
   std::atomic<uint64_t> bytes_flushed;
@@ -339,7 +341,11 @@ struct Report {
   std::atomic<uint64_t> prefetched_bytes_used;
   std::atomic<uint64_t> files_copied_on_use;
   std::atomic<uint64_t> copies_opened;
-  std::atomic<uint64_t> files_from_cache;  // the one that outlives the run
+  std::atomic<uint64_t> locals_opened;  // the job's own files, after it made them
+  std::atomic<uint64_t> opened_on_base_to_read;
+  std::atomic<uint64_t> opened_on_base_to_write;
+  std::atomic<Nanoseconds> waited_for_mover;  // by all the job's threads
+  std::atomic<uint64_t> files_from_cache;     // the one that outlives the run
   std::atomic<uint64_t> bytes_from_cache;
   std::atomic<uint64_t> bytes_appended;
   std::atomic<uint64_t> bytes_patched;

@@ -93,6 +93,7 @@ Reply send_request(Table& table, const Request& request, std::string_view note) 
     slot.progress = ClientSlot::asked;
     tx.ring_later();
   }
+  const Nanoseconds asked_at = sys::now();
   for (uint32_t progress = slot.progress; progress != ClientSlot::answered; progress = slot.progress) {
     if (!ensure_mover(table)) {
       slot.reply = {is_over(table) ? 0 : -EIO};
@@ -100,6 +101,7 @@ Reply send_request(Table& table, const Request& request, std::string_view note) 
     }
     sys::wait_while(slot.progress, progress, kLivenessPoll);
   }
+  table.header().report.waited_for_mover.fetch_add(sys::now() - asked_at, std::memory_order_relaxed);  // only a tally
   slot.progress = ClientSlot::idle;
   return slot.reply;
 }

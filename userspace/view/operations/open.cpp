@@ -26,6 +26,8 @@ namespace {
 bool has(int flags, int flag) { return (flags & flag) == flag; }
 bool writes(int flags) { return (flags & O_ACCMODE) != O_RDONLY || has(flags, O_TRUNC); }
 
+void tally(std::atomic<uint64_t>& count) { count.fetch_add(1, std::memory_order_relaxed); }  // orders nothing
+
 // Old kernels' tmpfs refuses O_DIRECT, and the cache it avoids is the point of a tier.
 int for_tier(int flags) { return flags & ~O_DIRECT; }
 
@@ -165,6 +167,8 @@ Result open_on_base(Location& at, int flags) {
   }
   if (const Result error = file && is_file && !writes(flags) ? note_opened(at, false) : 0) return error;
   if (file && is_new_input) note_input(at.table, at.node.entry, file.get());
+  Report& report = at.table.header().report;
+  if (file && is_file) tally(writes(flags) ? report.opened_on_base_to_write : report.opened_on_base_to_read);
   return file.release();
 }
 
@@ -292,6 +296,7 @@ Result open(Location& at, int flags, mode_t mode) {
       at.table.read([&] { return at.table[at.node.entry.ref].state.is_flushed(); }) &&
       flush_and_evict(at.table, at.node.entry).error == 0)
     return kRecheck;
+  tally(at.table.header().report.locals_opened);
   return writes(flags) ? open_local_to_write(at, flags) : open_local_to_read(at, flags);
 }
 
