@@ -1,19 +1,12 @@
-// TOML to Policy. The only file that knows toml++.
+// TOML to Policy.
 #include <algorithm>
 #include <array>
 #include <optional>
 
-// toml++ asserts on some malformed input, such as "[\n", that it otherwise goes on to report as an error.
-// With NDEBUG it would assume the same conditions instead.
-#undef NDEBUG
-#define TOML_ASSERT(expression) static_cast<void>(0)
-#define TOML_ENABLE_FORMATTERS 0
-#include <toml++/toml.h>
-
 #include "policies/match/compile.h"
 #include "policies/rules/parse_error.h"
 #include "policies/rules/policy.h"
-#include "policies/rules/source_text.h"
+#include "policies/rules/toml_text.h"
 #include "support/error.h"
 #include "support/units.h"
 
@@ -34,7 +27,6 @@ constexpr std::array<std::string_view, 11> kRuleKeys{"glob",   "regex",  "action
                                                      "narrow", "ranges", "stable", "early",    "lazy"};
 
 bool is_among(std::string_view word, Words words) { return std::ranges::find(words, word) != words.end(); }
-size_t line_of(const toml::node& node) { return node.source().begin.line; }
 
 std::string cure_for_key(std::string_view key, Words valid) {
   if (is_among(key, kLimitKeys)) return "put it under [limits]";
@@ -280,16 +272,6 @@ class PolicyReader {
 
   Policy policy_;
 };
-
-toml::table parse_toml(const std::string& text, const std::string& source_name) {
-  try {
-    return toml::parse(text);
-  } catch (const toml::parse_error& error) {
-    const size_t line = std::max<size_t>(error.source().begin.line, 1);
-    throw Refusal{located(source_name, line,
-                          "not valid TOML: " + readable(error.description()) + "; " + cure_for_syntax(text, line))};
-  }
-}
 
 }  // namespace
 

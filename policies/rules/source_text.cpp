@@ -94,7 +94,7 @@ void check_structure(std::string_view text, const std::string& source_name) {
     if (brackets > kMaxNesting || key_parts > kMaxNesting) {
       refuse_at(text, i, source_name,
                 "brackets or dotted keys nest more than " + std::to_string(kMaxNesting) +
-                    " deep; a policy needs only [flush] and [[rule]], and patterns go in quotes");
+                    " deep; Sea's files need no more than two, and patterns go in quotes");
     }
   }
 }
@@ -117,8 +117,9 @@ std::string plain_text(std::string_view text, const std::string& source_name) {
 
 std::string prepare_source(std::string_view text, const std::string& source_name) {
   if (text.size() > kMaxPolicyBytes) {
-    refuse_at(text, 0, source_name,
-              "the file is larger than " + format_size(kMaxPolicyBytes) + "; check that it is a policy, or shorten it");
+    refuse_at(
+        text, 0, source_name,
+        "the file is larger than " + format_size(kMaxPolicyBytes) + "; check that it is the right one, or shorten it");
   }
   std::string prepared = plain_text(text, source_name);
   check_encoding(prepared, source_name);

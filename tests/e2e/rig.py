@@ -129,7 +129,7 @@ class Rig:
         self.backing = self.base  # the base as another node sees it
         self.reports = self.directory("sanitizer-reports")
         self.env = {
-            "SEA_CHECK_INVARIANTS": "1", "SEA_INTERFACE": "127.0.0.1",
+            "SEA_CHECK_INVARIANTS": "1", "SEA_INTERFACE": "127.0.0.1", "SEA_VERBOSE": "1",
             "PATH": f"{prefix.sea.parent}:{prefix.programs}:{SEARCH_PATH}", "HOME": str(self.home), "LC_ALL": "C",
             "TZ": "UTC", "PYTHONDONTWRITEBYTECODE": "1", "OUTSIDE": str(self.outside), "RAM": str(self.ram),
             "DISK": str(self.disk), "JOBS": str(prefix.jobs), "PROGRAMS": str(prefix.programs),

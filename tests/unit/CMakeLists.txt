@@ -61,7 +61,7 @@ sea_host(sea_sandbox THREADS)
 target_compile_options(sea_sandbox PRIVATE -O0)
 target_link_libraries(sea_sandbox PUBLIC sea_run sea_policies)
 
-sea_unit_test(run THREADS ENGINES SOURCES batch_test.cpp format_test.cpp concurrency_limiter_test.cpp conflict_graph_test.cpp mover_test.cpp narrowing_test.cpp node_cache_test.cpp remembered_fetches_test.cpp timer_queue_test.cpp view_test.cpp LIBRARIES sea_sandbox)
+sea_unit_test(run THREADS ENGINES SOURCES batch_test.cpp format_test.cpp concurrency_limiter_test.cpp conflict_graph_test.cpp mover_test.cpp narrowing_test.cpp node_cache_test.cpp remembered_fetches_test.cpp shared_room_test.cpp timer_queue_test.cpp view_test.cpp LIBRARIES sea_sandbox)
 target_compile_definitions(run_test PRIVATE SEA_FORMATS_DIR="${PROJECT_SOURCE_DIR}/tests/formats")
 sea_unit_test(fault THREADS ENGINES SOURCES crowd_test.cpp dead_process_test.cpp fault_test.cpp lock_file_test.cpp quiescence_test.cpp LIBRARIES sea_sandbox)
 set_tests_properties(unit.run unit.fault PROPERTIES ENVIRONMENT SEA_LOG=off)

@@ -128,11 +128,11 @@ int cache_command(const Words& words, const std::string& named, bool as_json) {
 
 void add_cache(Command& sea) {
   Command& command = sea.subcommand("cache", "Show, fill or empty the cache of inputs on this node");
-  const std::string& named = command.value("--cache", "DIR[:SIZE]", "The cache, as for `sea run` (default: SEA_CACHE)");
+  command.setting("cache", "DIR[:SIZE]", "The cache, as for `sea run` (default: that of the settings)");
   const bool& json = command.flag("--json", "As JSON");
   const Words& words = command.operands("[status | warm PATH... | clear]");
   command.footer("Example:\n  sea cache warm /project/images --cache /local:200G\n");
-  command.does([&] { return cache_command(words, named, json); });
+  command.does([&] { return cache_command(words, setting("cache").text(), json); });
 }
 
 }  // namespace sea::cli

@@ -2,7 +2,9 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <cstring>
 
+#include "cli/settings_files.h"
 #include "launch/exit_status.h"
 #include "policies/rules/parse_error.h"
 #include "support/error.h"
@@ -22,6 +24,8 @@ class UsageWithOperands : public CLI::Formatter {
  private:
   std::string operands_;
 };
+
+std::string lack_of_value(const std::string& value) { return value.empty() ? "needs a value" : ""; }
 
 }  // namespace
 
@@ -46,8 +50,7 @@ const bool& Command::flag(const char* name, const char* help) {
 }
 
 const std::string& Command::value(const char* name, const char* value_name, const char* help) {
-  const auto not_empty = [](const std::string& value) { return value.empty() ? "needs a value" : ""; };
-  app_->add_option(name, values_.emplace_back(), help)->type_name(value_name)->check(not_empty);
+  app_->add_option(name, values_.emplace_back(), help)->type_name(value_name)->check(lack_of_value);
   return values_.back();
 }
 
@@ -57,6 +60,38 @@ const Words& Command::repeated(const char* name, const char* value_name, const c
   const auto store = [&values](const CLI::results_t& given) { return values = given, true; };
   app_->add_option(name, store, help)->type_name(value_name)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   return values;
+}
+
+void Command::setting(const char* name, const char* value_name, const char* help) {
+  const std::string option = std::string{"--"} + name;
+  const auto store = [=, this](const CLI::results_t& values) {
+    return given_.emplace_back(name, Setting{values, Setting::option, option}), true;
+  };
+  CLI::Option* added = app_->add_option(option, store, help)->type_name(value_name);
+  setting_key(name).kind == SettingKey::list ? added->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+                                             : added->check(lack_of_value);
+  reads_settings();
+}
+
+void Command::setting_flag(const char* option, const char* name, const char* value, const char* help) {
+  const std::string origin = std::strstr(option, "--");
+  app_->add_flag_callback(
+      option,
+      [=, this] {
+        given_.emplace_back(name, Setting{{value}, Setting::option, origin});
+      },
+      help);
+  reads_settings();
+}
+
+void Command::put_settings_in_force() const {
+  try {
+    if (files_ != Files::unread) read_settings_files();
+  } catch (const Refusal& refusal) {
+    if (files_ == Files::needed) throw;
+    log::warn(refusal.what());
+  }
+  for (const auto& [name, given] : given_) give_setting(name, given);
 }
 
 const Words& Command::operands(const std::string& usage) {
@@ -124,6 +159,7 @@ int Command::parse_and_run(Command& chosen, Words arguments, size_t words) {
     throw Refusal{"`" + name + "` takes no command; write: sea run -- " + shell_word(rest[0])};
   Words& receiver = chosen.takes_job_ ? chosen.job_ : chosen.operands_;
   receiver.insert(receiver.end(), rest.begin(), rest.end());
+  chosen.put_settings_in_force();
   if (chosen.action_) return chosen.action_();
   std::fputs(app_->help().c_str(), stderr);
   return kUsage;

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "launch/settings.h"
+
 namespace CLI {  // NOLINT(readability-identifier-naming)
 class App;
 }
@@ -30,6 +32,13 @@ class Command {
   const bool& flag(const char* name, const char* help);
   const std::string& value(const char* name, const char* value_name, const char* help);
   const Words& repeated(const char* name, const char* value_name, const char* help);
+  // An option that gives the setting of this name: see launch/settings.h.
+  void setting(const char* name, const char* value_name, const char* help);
+  // ... or that gives it a fixed value.
+  void setting_flag(const char* option, const char* name, const char* value, const char* help);
+  // Has the settings files read first, as those two do. A command that saves files must go on if they are broken.
+  enum class Files : uint8_t { unread, needed, if_sound };
+  void reads_settings(Files files = Files::needed) { files_ = files; }
   // The words that are not options. `usage` is how they are shown, as in "[PATH...]".
   const Words& operands(const std::string& usage);
   // The same for a job, whose first word ends Sea's options.
@@ -50,6 +59,7 @@ class Command {
   Command(Nested, CLI::App& app);
   Command& chosen_by(const Words& arguments, size_t& words);
   Words take_operands(Words& arguments, size_t first);
+  void put_settings_in_force() const;
   int parse_and_run(Command& chosen, Words arguments, size_t words);
 
   std::unique_ptr<CLI::App> own_app_;
@@ -63,6 +73,8 @@ class Command {
   bool takes_operands_ = false;
   bool takes_job_ = false;
   bool starts_job_ = false;
+  Files files_ = Files::unread;
+  std::vector<std::pair<std::string, Setting>> given_;
   std::function<int()> action_;
 };
 

@@ -11,6 +11,7 @@ void add_status(Command& sea);
 void add_cache(Command& sea);
 void add_recover(Command& sea);
 void add_doctor(Command& sea);
+void add_config(Command& sea);
 void add_trace(Command& sea);
 void add_report(Command& sea);
 void add_policy(Command& sea);

@@ -9,6 +9,9 @@
 #include <filesystem>
 
 #include "cli/commands.h"
+#include "cli/doctor_mounts.h"
+#include "cli/run_places.h"
+#include "cli/settings_files.h"
 #include "run/mover_options.h"
 #include "run/recovery/recovery.h"
 #include "run/resources/memory.h"
@@ -24,7 +27,10 @@
 namespace sea::cli {
 namespace {
 
-void say(const char* topic, const std::string& finding) { std::printf("%-14s %s\n", topic, finding.c_str()); }
+void say(const char* topic, const std::string& finding) {
+  std::printf("%-14s %s\n", topic, finding.c_str());
+  std::fflush(stdout);
+}
 std::string because(int error) { return " (" + std::generic_category().message(error) + ")"; }
 
 // A file in a directory, for as long as it is needed.
@@ -107,7 +113,8 @@ void examine_base(const std::string& base) {
 
 void examine_tier(const run::TierChoice& tier) {
   say("tier", printable(tier.path) + " (" + tier.file_system.type + "): up to " + format_size(tier.budget) +
-                  (tier.file_system.medium == Medium::memory ? ", less if the job needs the memory" : ""));
+                  (tier.file_system.medium == Medium::memory ? ", less if the job needs the memory" : "") +
+                  (tier.is_size_shared || !tier.sized_by_user ? "; the node's runs share that" : ""));
   const Probe probe{tier.path};
   if (probe.fd() < 0) return say("  writing", "no" + because(-probe.fd()));
   const int lease = sys::fcntl(probe.fd(), F_SETLEASE, F_RDLCK);
@@ -121,11 +128,17 @@ void examine_tier(const run::TierChoice& tier) {
   say("  ACLs", probe.knows_acls() ? "yes" : "no: files that have or inherit one are written on the base");
 }
 
-int doctor_command(const Words& directories, const Words& named_tiers) {
-  const Words bases = run::choose_bases(directories);
+int doctor_command() {
+  const RunPlaces places = RunPlaces::of_settings();
+  const Words bases = run::choose_bases(places.directories);
   Words passed_over;
-  const std::vector<run::TierChoice> tiers = run::choose_tiers(named_tiers, bases, &passed_over);
+  const std::vector<run::TierChoice> tiers = places.choose_tiers(bases, passed_over);
   examine_node();
+  for (const std::string& directory : settings_directories()) {
+    if (const std::string file = settings_file_in(directory); access(file.c_str(), F_OK) == 0)
+      say("settings", printable(file));
+  }
+  examine_network_mounts(say);
   for (const std::string& base : bases) examine_base(base);
   Words paths;
   for (const run::TierChoice& tier : tiers) {
@@ -141,7 +154,6 @@ int doctor_command(const Words& directories, const Words& named_tiers) {
         "elsewhere. An administrator can set RemoveIPC=no in logind.conf");
   for (const std::string& reason : passed_over) say("not a tier", reason);
   if (tiers.empty()) say("tier", "none: jobs would run without Sea. Name a local directory with --tier or TMPDIR");
-  std::fflush(stdout);
   run::mention_dead_runs(paths);
   return 0;
 }
@@ -150,9 +162,9 @@ int doctor_command(const Words& directories, const Words& named_tiers) {
 
 void add_doctor(Command& sea) {
   Command& command = sea.subcommand("doctor", "Say what this node allows, and what Sea will do about it");
-  const Words& directories = command.repeated("--dir", "DIR", kDirHelp);
-  const Words& tiers = command.repeated("--tier", "DIR[:SIZE]", kTierHelp);
-  command.does([&] { return doctor_command(directories, tiers); });
+  command.setting("dir", "DIR", kDirHelp);
+  command.setting("tier", "DIR[:SIZE]", kTierHelp);
+  command.does(doctor_command);
 }
 
 }  // namespace sea::cli

@@ -2,8 +2,10 @@
 #include <filesystem>
 
 #include "cli/commands.h"
+#include "cli/status.h"
 #include "launch/exit_status.h"
 #include "run/job.h"
+#include "run/tiers/run_directory.h"
 #include "support/error.h"
 #include "support/log.h"
 #include "view/clients.h"
@@ -65,14 +67,7 @@ int flush_path(view::Table& table, const std::string& path) {
   return 0;
 }
 
-int flush_command(const Words& paths) {
-  view::Table table;
-  const std::string directory = run::enclosing_run();
-  if (directory.empty() || table.attach(directory) != 0) {
-    // A script with a barrier in it should work as well without Sea.
-    log::info("not inside `sea run`, so there is nothing to flush");
-    return 0;
-  }
+int flush_run(view::Table& table, const Words& paths) {
   int status = 0;
   for (const std::string& path : paths) status = std::max(status, flush_path(table, path));
   int error = paths.empty() ? view::ask(table, view::RequestType::flush) : 0;
@@ -83,13 +78,41 @@ int flush_command(const Words& paths) {
   return kNotAllSaved;
 }
 
+int flush_enclosing_run(const Words& paths) {
+  view::Table table;
+  if (const std::string directory = run::enclosing_run(); !directory.empty() && table.attach(directory) == 0)
+    return flush_run(table, paths);
+  // A script with a barrier in it should work as well without Sea.
+  log::info("not inside `sea run`, so there is nothing to flush");
+  return 0;
+}
+
+int flush_named_runs(const std::string& name, const Words& paths) {
+  int status = 0;
+  for (const auto& [report, state] : find_runs(name, {})) {
+    view::Table table;
+    if (state == "dead") {
+      log::error("run " + report.id() + " has died; to save its files: " + run::recover_command(report.directory));
+      status = kNotAllSaved;
+    } else if (const int error = table.attach(report.directory); error == 0) {
+      status = std::max(status, flush_run(table, paths));
+      table.detach();
+    } else if (run::is_private_directory(report.directory)) {  // or else it has just ended, with all on the base
+      log::error(IoError{-error, "reach run", report.id()}.message() + "; use the Sea that started it");
+      status = kNotAllSaved;
+    }
+  }
+  return status;
+}
+
 }  // namespace
 
 void add_flush(Command& sea) {
-  Command& command =
-      sea.subcommand("flush", "Inside a run, wait until files are safe on the base: sea flush [PATH...]");
+  Command& command = sea.subcommand("flush", "Wait until a run's files are safe on the base: sea flush [PATH...]");
+  const std::string& name =
+      command.value("--run", "RUN", "A run on this node, as for `sea status` (default: the one around this command)");
   const Words& paths = command.operands("[PATH...]");
-  command.does([&] { return flush_command(paths); });
+  command.does([&] { return name.empty() ? flush_enclosing_run(paths) : flush_named_runs(name, paths); });
 }
 
 }  // namespace sea::cli

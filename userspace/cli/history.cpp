@@ -32,6 +32,7 @@ nlohmann::ordered_json as_json(const Record& record) {
   };
   return {{"id", id_of(record)},
           {"name", printable(record.name())},
+          {"task", printable(record.task())},
           {"ended_at", run.ended_at},
           {"job_status", run.status},
           {"job_seconds", static_cast<double>(record.duration) / kSecond},
@@ -61,8 +62,9 @@ void print_table(std::span<const Record> records) {
     std::array<char, 32> date{};
     if (localtime_r(&ended, &local) != nullptr) std::strftime(date.data(), date.size(), "%F %R", &local);
     const std::string gpu = run.peak_gpu_memory > 0 ? " (GPU " + format_size(run.peak_gpu_memory) + ")" : "";
+    const std::string task = record.task().empty() ? "" : " [" + printable(record.task()) + "]";
     print_row({id_of(record), date.data(), std::to_string(run.status), format_duration(record.duration),
-               format_size(run.peak_memory), format_size(run.footprint), printable(record.name()) + gpu});
+               format_size(run.peak_memory), format_size(run.footprint), printable(record.name()) + task + gpu});
   }
 }
 

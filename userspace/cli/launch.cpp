@@ -35,7 +35,12 @@ int launch_command(const Words& words) {
   start_log(setup);
   std::string line;
   for (const std::string& word : words) line += (line.empty() ? "" : " ") + word;
-  return run_job(setup.places, setup.lists.policy, {"bash", "-c", "--", line});
+  RunPlaces places = setup.places;
+  const RunPlaces configured = RunPlaces::of_settings();
+  places.no_history = configured.no_history;
+  places.time_limit = configured.time_limit;
+  places.cache = configured.cache;
+  return run_job(places, setup.lists.policy, {"bash", "-c", "--", line});
 }
 
 }  // namespace
@@ -44,6 +49,7 @@ void add_launch(Command& sea) {
   Command& command = sea.subcommand("launch", "");
   const Words& words = command.job();
   command.starts_job();
+  command.reads_settings();
   command.does([&] { return launch_command(words); });
 }
 

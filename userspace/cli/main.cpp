@@ -25,10 +25,16 @@ int main(int argc, char** argv) {
   reserve_standard_streams();
   Command sea{
       "Sea runs an unmodified job on this node's own memory and disk, and flushes its results to shared storage."};
-  for (const auto add : {add_run, add_flush, add_status, add_cache, add_recover, add_doctor, add_trace, add_report,
-                         add_policy, add_predict, add_history, add_assist, add_contain, add_launch, add_step, add_task})
+  for (const auto add :
+       {add_run, add_flush, add_status, add_cache, add_recover, add_doctor, add_config, add_trace, add_report,
+        add_policy, add_predict, add_history, add_assist, add_contain, add_launch, add_step, add_task})
     add(sea);
+  sea.footer("For more on one of these, write its name after `sea help`, as in: sea help run");
   Words arguments{argv + std::min(argc, 1), argv + argc};
   if (argc > 0 && sea::last_component(argv[0]) == "sea-trace") arguments.insert(arguments.begin(), "trace");
+  if (!arguments.empty() && arguments[0] == "help") {
+    arguments.erase(arguments.begin());
+    arguments.emplace_back("--help");
+  }
   return sea.run(arguments);
 }

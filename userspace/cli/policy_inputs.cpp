@@ -1,8 +1,8 @@
 #include "cli/policy_inputs.h"
 
+#include "cli/named_presets.h"
 #include "cli/output.h"
 #include "launch/node.h"
-#include "policies/presets/presets.h"
 #include "policies/rules/parse_error.h"
 #include "policies/rules/variables.h"
 #include "support/error.h"
@@ -25,13 +25,14 @@ bool names_preset(const std::string& name) {
 }  // namespace
 
 policy::Policy find_policy(const std::string& name) {
+  const Setting given = setting("policy");
+  const std::string option = given.text() == name ? given.origin : "--policy";
   if (!names_preset(name))
-    return policy::parse(read_source(name, policy::kMaxPolicyBytes, "--policy", "name a policy file that you can read"),
-                         name);
-  if (const auto* preset = policy::find_preset(name))
-    return policy::parse(preset->text, "preset " + std::string{preset->name});
-  throw Refusal{"--policy " + policy::in_quotes(name) + " is neither a file nor a preset; " +
-                policy::suggest_preset(name)};
+    return policy::parse(
+        read_source(name, policy::kMaxPolicyBytes, option.c_str(), "name a policy file that you can read"), name);
+  const NamedPreset preset =
+      preset_named(name, option + " " + policy::in_quotes(name) + " is neither a file nor a preset");
+  return policy::parse(preset.text(), preset.path.empty() ? "preset " + policy::lower_case(name) : preset.path);
 }
 
 policy::Policy load_policy(const std::string& name) {

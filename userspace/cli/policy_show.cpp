@@ -12,8 +12,9 @@ namespace {
 
 int show_policy(const Words& command) {
   if (command.empty()) throw Refusal{"no command to look up; write: sea policy show -- COMMAND..."};
-  if (!history::is_enabled()) {
-    std::cout << "# SEA_HISTORY turns the history off, so a run has the defaults.\nversion = 1\n";
+  if (!is_on("history")) {
+    std::cout << "# " << setting("history").origin
+              << " turns the history off, so a run has the defaults.\nversion = 1\n";
     return 0;
   }
   const auto history_client = history::HistoryClient::consult(command);
@@ -40,6 +41,7 @@ int show_policy(const Words& command) {
 void add_policy_show(Command& policy) {
   Command& command = policy.subcommand("show", "Print the history's policy for a job: sea policy show -- COMMAND...");
   const Words& job = command.job();
+  command.reads_settings();
   command.does([&] { return show_policy(job); });
 }
 

@@ -132,7 +132,7 @@ int replay(const std::string& path, Use use) {
 }
 
 int predict_job(const Words& command, bool json, Use use) {
-  const auto store = history::is_enabled() ? history::Store::of_user() : std::nullopt;
+  const auto store = is_on("history") ? history::Store::of_user() : std::nullopt;
   if (!store) log::warn("there is no history: SEA_HISTORY is off, or neither XDG_STATE_HOME nor HOME is set");
   const history::Store::Contents contents = store ? store->read() : history::Store::Contents{};
   for (const std::string& warning : contents.warnings) log::warn(warning);
@@ -151,6 +151,7 @@ void add_predict(Command& sea) {
   const std::string& tasks = command.value("--replay", "TASKS.jsonl", "Predict each line from the lines before it");
   const std::string& only = command.value("--only", "history|model", "Use one part of the predictor alone");
   const Words& job = command.job();
+  command.reads_settings();
   command.does([&] {
     if (!only.empty() && only != "history" && only != "model")
       throw Refusal{"--only " + shell_word(only) + " is not a part of the predictor; write history or model"};

@@ -14,7 +14,7 @@ namespace {
 
 int recover_command(const Words& tiers) {
   run::leave_enclosing_run();
-  const Words directories = tiers.empty() ? run::usual_tiers() : existing_tiers(tiers);
+  const Words directories = tiers.empty() ? run::tiers_to_search() : existing_tiers(tiers);
   const Words runs = run::runs_in(directories);
   run::prepare_to_move();
   bool all_saved = true;
@@ -42,6 +42,7 @@ Words existing_tiers(const Words& tiers) {
 void add_recover(Command& sea) {
   Command& command = sea.subcommand("recover", "Finish the flush of runs that died");
   const Words& tiers = command.repeated("--tier", "DIR", "Where to look (default: where Sea finds its own tiers)");
+  command.reads_settings(Command::Files::if_sound);
   command.does([&] { return recover_command(tiers); });
 }
 

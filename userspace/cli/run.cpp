@@ -32,35 +32,10 @@ namespace {
 constexpr const char* kFooter = R"(Example:
   sea run --dir /scratch/study --tier /dev/shm:8G -- bash pipeline.sh sub-01
 
-Environment:
-  SEA_LOG         debug, info (default), warning, error or off
-  SEA_CACHE       The default for --cache
-  SEA_ENGINE      auto (default), io_uring or threads
-  SEA_HISTORY     on (default), or off to neither use nor add to the history
-  SEA_INTERFACE   The network interface or address by which the nodes of a job reach each other
-  SEA_NODES       shared (default), or apart if tasks on different nodes share no file
-  SEA_PATIENCE    How long to bear with a failing base (default: 50s)
-  SEA_STEP_ASIDE  Programs that must find their files on the base, separated by commas
-  SEA_TRAP        off makes Sea step aside for static and Go programs, and not serve them
-  SEA_TIME_LIMIT  The default for --time-limit
+Each option can also be set in a file or a variable, and so can a few more things: see `sea config`.
 )";
 
 constexpr std::string_view kAllDirect = "version = 1\n[[rule]]\nglob = \"**\"\naction = \"direct\"\n";
-
-struct RunOptions {
-  const Words& directories;
-  const Words& tiers;
-  const Words& stable;
-  const std::string& cache;
-  const std::string& mount;
-  const std::string& policy;
-  const std::string& stats;
-  const std::string& trace;
-  const std::string& trace_backend;
-  const bool& no_history;
-  const std::string& time_limit;
-  const Words& command;
-};
 
 void apply_policy(const policy::Policy& parsed, const Words& command, run::RunDescription& description,
                   void (*tell)(const std::string&) = log::warn, const std::optional<policy::Variables>& given = {}) {
@@ -68,7 +43,11 @@ void apply_policy(const policy::Policy& parsed, const Words& command, run::RunDe
   description.rules =
       policy::compile(parsed, given ? *given : policy::variables_for(command, own_environment()), &left_out);
   for (const std::string& reason : left_out) tell(reason + ". This learned rule is left out.");
-  description.caps = {parsed.limits.bandwidth, parsed.limits.requests};
+  const auto tighten = [](int64_t& cap, int64_t other) {
+    cap = cap == 0 || other == 0 ? cap + other : std::min(cap, other);
+  };
+  tighten(description.caps.bytes, parsed.limits.bandwidth);
+  tighten(description.caps.requests, parsed.limits.requests);
   description.sends_large_files_early = !parsed.flush.delay_is_given;
   description.rules_are_learned = parsed.learned;
   description.prefetch_budget = parsed.prefetch.budget;
@@ -123,25 +102,25 @@ std::string writable_stats_path(const std::string& named) {
   if (error == ENOENT) error = access(path.parent_path().c_str(), W_OK | X_OK) == 0 ? 0 : errno;
   if (std::filesystem::is_directory(path, ignored)) error = EISDIR;
   if (error != 0)
-    throw Refusal{IoError{error, "--stats", named}.message() +
+    throw Refusal{IoError{error, setting("stats").origin.c_str(), named}.message() +
                   "; name a file in a directory that exists and that you may write in"};
   if (named == "/dev/stdout" || named.starts_with("/dev/fd/"))
-    throw Refusal{"--stats " + named + ": that stream is the job's; name a file, or /dev/stderr"};
+    throw Refusal{setting("stats").origin + " " + named + ": that stream is the job's; name a file, or /dev/stderr"};
   return path;
 }
 
 std::string named_unintercepted() {
-  std::string names = variable("SEA_STEP_ASIDE");
+  std::string names;
+  for (const std::string& name : setting("step-aside").values) names += (names.empty() ? "" : "/") + name;
   std::replace_if(
       names.begin(), names.end(), [](char c) { return c == ',' || c == ':' || c == ' '; }, '/');
   return names;
 }
 
-run::JobEnd job_end(const std::string& option) {
+run::JobEnd job_end(const std::string& text) {
   run::JobEnd end = run::JobEnd::of_this_job();
-  const std::string text = option.empty() ? variable("SEA_TIME_LIMIT") : option;
   if (text.empty()) return end;
-  const auto limit = run::parse_time_limit(text, option.empty() ? "SEA_TIME_LIMIT" : "--time-limit");
+  const auto limit = run::parse_time_limit(text, setting("time-limit").origin);
   end.limit_to(limit ? time(nullptr) + *limit : run::JobEnd::kNoLimit);
   return end;
 }
@@ -177,14 +156,6 @@ bool is_on_this_node(const std::string& base) {
   return file_system && file_system->medium != Medium::network;
 }
 
-void remark_on_fast_bases(const Words& bases) {
-  for (const std::string& base : bases) {
-    if (!is_on_this_node(base)) continue;
-    log::info(printable(base) + " is already on this node (" + file_system_at(base).value_or(FileSystem{}).type +
-              "), so there is little to gain; caching all the same");
-  }
-}
-
 // A copy gains nothing where the files are on this node already.
 void fit_to_mounts(const RunPlaces& places, bool has_cache, run::RunDescription& description) {
   const Words& bases = description.bases;
@@ -203,12 +174,13 @@ void fit_to_mounts(const RunPlaces& places, bool has_cache, run::RunDescription&
 }
 
 std::optional<trace::SessionSettings> tracing_for(const RunPlaces& places, const Words& bases, const Words& command) {
-  if (places.trace.empty() && !places.trace_backend.empty())
+  if (places.trace.empty() && setting("trace-backend").source == Setting::option)
     throw Refusal{"--trace-backend needs a file for the trace; add --trace FILE"};
   if (places.trace.empty()) return {};
-  check_trace_path(places.trace, "--trace");
+  const std::string option = setting("trace").origin;
+  check_trace_path(places.trace, option);
   if (trace::holds_other_than_trace(places.trace))
-    throw Refusal{"--trace " + shell_word(places.trace) +
+    throw Refusal{option + " " + shell_word(places.trace) +
                   ": that file is not a trace, and would be overwritten; name another, or remove it"};
   return trace::SessionSettings{backend_named(places.trace_backend, "--trace-backend"), places.trace, bases, command,
                                 run::objection_to_trap().empty()};
@@ -233,12 +205,15 @@ std::unique_ptr<JobObserver> observer_for(std::optional<trace::SessionSettings> 
   return trace::trace_run(*tracing, settings.retry_timeout);
 }
 
-int run_command(const RunOptions& options) {
-  if (options.command.empty()) throw Refusal{"no command to run; write: sea run [OPTIONS] -- COMMAND..."};
+int run_command(const Words& command) {
+  if (command.empty()) throw Refusal{"no command to run; write: sea run [OPTIONS] -- COMMAND..."};
   run::leave_enclosing_run();
-  return run_job({options.directories, options.tiers, options.mount, options.stats, options.no_history,
-                  options.time_limit, options.stable, options.cache, options.trace, options.trace_backend},
-                 options.policy.empty() ? std::nullopt : std::optional{find_policy(options.policy)}, options.command);
+  const Setting quiet = setting("quiet");
+  if (is_on("quiet") && quiet.source >= std::max(setting("verbose").source, setting("log").source) &&
+      log::is_shown(log::Level::info))
+    log::choose_level("warning", quiet.origin);
+  const std::string policy = setting("policy").text();
+  return run_job(RunPlaces::of_settings(), policy.empty() ? std::nullopt : std::optional{find_policy(policy)}, command);
 }
 
 }  // namespace
@@ -247,9 +222,11 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
   Words stable = places.stable;
   run::RunDescription description{run::choose_bases(places.directories, &stable)};
   description.stable_directories = stable;
+  description.caps = run::configured_caps();
+  description.job = run::batch_job_name();
   const run::CacheChoice cache = run::choose_cache(places.cache);
   Words passed_over;
-  description.tiers = run::choose_tiers(places.tiers, description.bases, &passed_over);
+  description.tiers = places.choose_tiers(description.bases, passed_over);
   fit_to_mounts(places, !cache.path.empty(), description);
   if (policy) apply_policy(*policy, command, description, log::warn, places.policy_variables);
   description.seeks_software &= description.keeps_reads;
@@ -270,6 +247,9 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
                               job_end(places.time_limit)};
 
   settings.cache = cache;
+  settings.site_log = setting("site-log").text();
+  if (!settings.site_log.empty()) settings.site_log = std::filesystem::absolute(settings.site_log);
+  settings.is_verbose = is_on("verbose") || log::is_shown(log::Level::debug);
   if (const auto for_tasks = TaskSettings::of_run(places, description, cache, policy, command))
     description.task_settings = for_tasks->encode();
   const std::optional<trace::SessionSettings> tracing = tracing_for(places, description.bases, command);
@@ -300,8 +280,7 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
   if (description.company == view::Company::through_base)
     apply_policy(policy::parse(kAllDirect, ""), command, description);
 
-  const auto history_client =
-      history::is_enabled() && !places.no_history ? history::HistoryClient::consult(command) : std::nullopt;
+  const auto history_client = places.no_history ? std::nullopt : history::HistoryClient::consult(command);
   if (history_client) {
     settings.foresight = take_advice(*history_client, policy.has_value() || step.spans_nodes || description.spans_nodes,
                                      command, description);
@@ -315,29 +294,29 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
   for (const run::TierChoice& tier : description.tiers) tiers.push_back(tier.path);
   run::mention_dead_runs(tiers);
   for (const std::string& doubt : run::doubts_about(description.tiers, description.bases)) log::warn(doubt);
-  remark_on_fast_bases(description.bases);
   return run::supervise(description, settings, command, std::move(members), std::move(peers), *observer);
 }
 
 void add_run(Command& sea) {
   Command& command = sea.subcommand("run", "Run a job: sea run [OPTIONS] -- COMMAND...");
-  const RunOptions options{
-      command.repeated("--dir", "DIR", kDirHelp),
-      command.repeated("--tier", "DIR[:SIZE]", kTierHelp),
-      command.repeated("--stable", "DIR", "No other job changes or locks anything in here during the run"),
-      command.value("--cache", "DIR[:SIZE]", "Keep inputs here, on this node, for your later runs"),
-      command.value("--mount", "DIR", "An empty directory in which the job sees the managed one"),
-      command.value("--policy", "FILE", "Rules for what is flushed, and when"),
-      command.value("--stats", "FILE", "Write the summary here as JSON"),
-      command.value("--trace", "FILE", "Record what the job does with its files, for `sea report`"),
-      command.value("--trace-backend", "auto|ebpf|preload", kBackendHelp),
-      command.flag("--no-history", "Neither use the history of runs nor add to it"),
-      command.value("--time-limit", "DURATION",
-                    "When the job will be stopped, as in 90m or 1:30:00 (default: ask the scheduler)"),
-      command.job()};
+  command.setting("dir", "DIR", kDirHelp);
+  command.setting("tier", "DIR[:SIZE]", kTierHelp);
+  command.setting("stable", "DIR", "No other job changes or locks anything in here during the run");
+  command.setting("cache", "DIR[:SIZE]", "Keep inputs here, on this node, for your later runs");
+  command.setting("mount", "DIR", "An empty directory in which the job sees the managed one");
+  command.setting("policy", "FILE|PRESET", "Rules for what is flushed, and when");
+  command.setting("stats", "FILE", "Write the summary here as JSON");
+  command.setting("trace", "FILE", "Record what the job does with its files, for `sea report`");
+  command.setting("trace-backend", "auto|ebpf|preload", kBackendHelp);
+  command.setting_flag("--no-history", "history", "off", "Neither use the history of runs nor add to it");
+  command.setting("time-limit", "DURATION",
+                  "When the job will be stopped, as in 90m or 1:30:00 (default: ask the scheduler)");
+  command.setting_flag("-q,--quiet", "quiet", "on", "No summary and no progress; only warnings and errors");
+  command.setting_flag("-v,--verbose", "verbose", "on", "Add all the run's figures to the summary");
+  const Words& job = command.job();
   command.starts_job();
   command.footer(kFooter);
-  command.does([options] { return run_command(options); });
+  command.does([&] { return run_command(job); });
 }
 
 }  // namespace sea::cli

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "cli/commands.h"
+#include "cli/settings_files.h"
 #include "cli/task_settings.h"
 #include "launch/job.h"
 #include "support/error.h"
@@ -13,16 +14,6 @@
 
 namespace sea::cli {
 namespace {
-
-bool is_accepted(FunctionRef<void()> choose) {
-  try {
-    choose();
-    return true;
-  } catch (const Refusal& refusal) {
-    log::debug(refusal.what());
-    return false;
-  }
-}
 
 RunPlaces places_on_this_node(const TaskSettings& settings) {
   RunPlaces places{.directories = settings.directories, .no_history = true, .stable = settings.stable};
@@ -35,13 +26,11 @@ RunPlaces places_on_this_node(const TaskSettings& settings) {
   std::erase_if(places.directories, is_elsewhere);
   std::erase_if(places.stable, is_elsewhere);
   if (places.directories.empty()) throw Refusal{"this node shares none of the job's directories"};
-  std::ranges::copy_if(settings.tiers, std::back_inserter(places.tiers),
-                       [](const std::string& tier) { return is_accepted([&] { run::choose_tiers({tier}, {}); }); });
-  if (is_accepted([&] { run::choose_cache(settings.cache); })) {
-    places.cache = settings.cache;
-  } else {
-    unsetenv("SEA_CACHE");
-  }
+  places.are_tier_sizes_shared = settings.tiers.empty() && setting("tier").source == Setting::file;
+  std::ranges::copy_if(
+      settings.tiers.empty() ? setting("tier").values : settings.tiers, std::back_inserter(places.tiers),
+      [](const std::string& tier) { return is_accepted([&] { run::choose_tiers({tier}, {}); }, log::debug); });
+  if (is_accepted([&] { run::choose_cache(settings.cache); }, log::debug)) places.cache = settings.cache;
   const time_t end = std::strtoll(settings.end.c_str(), nullptr, 10);
   places.time_limit = end > 0 ? std::to_string(std::max<time_t>(end - time(nullptr), 1)) + 's' : settings.end;
   places.policy_variables = settings.variables();
@@ -59,6 +48,7 @@ int run_task(const TaskSettings& settings, const Words& command) {
   sigprocmask(SIG_SETMASK, nullptr, &inheritance.signal_mask);
   sigaction(SIGCHLD, nullptr, &inheritance.child_action);
   try {
+    read_settings_files();
     return run_job(places_on_this_node(settings), settings.parsed_policy(), command);
   } catch (const Refusal& refusal) {
     if (getpid() != task) throw;  // the supervisor that it forked

@@ -46,8 +46,7 @@ Words tier_options(const std::vector<run::TierChoice>& tiers) {
   return options;
 }
 
-std::string end_of_limit(const std::string& option) {
-  const std::string text = option.empty() ? variable("SEA_TIME_LIMIT") : option;
+std::string end_of_limit(const std::string& text) {
   if (text.empty()) return {};
   const auto limit = run::parse_time_limit(text, "--time-limit");
   return limit ? std::to_string(time(nullptr) + *limit) : "unlimited";
@@ -102,7 +101,9 @@ std::optional<TaskSettings> TaskSettings::of_run(const RunPlaces& places, const 
   const bool alters_files = description.has_pack_rule || description.has_leave_rule ||
                             (policy && std::ranges::any_of(policy->rules, &policy::Rule::narrow));
   if (alters_files || !description.mount.empty() || !places.trace.empty()) return {};
-  TaskSettings settings{description.bases, description.stable_directories, tier_options(description.tiers)};
+  TaskSettings settings{description.bases, description.stable_directories};
+  // Each node has settings files of its own.
+  if (!places.are_tier_sizes_shared) settings.tiers = tier_options(description.tiers);
   if (!description.dot_files.empty()) settings.directories.emplace_back(run::kEveryNetworkMount);
   if (!cache.path.empty()) settings.cache = cache.path + (cache.size > 0 ? ':' + std::to_string(cache.size) : "");
   settings.end = end_of_limit(places.time_limit);

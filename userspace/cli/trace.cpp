@@ -1,6 +1,7 @@
 #include "cli/trace.h"
 
 #include "cli/commands.h"
+#include "cli/run_places.h"
 #include "policies/rules/parse_error.h"
 #include "run/job.h"
 #include "run/tiers/places.h"
@@ -24,8 +25,7 @@ void check_trace_path(const std::string& path, const std::string& option) {
 
 void add_trace(Command& sea) {
   Command& command = sea.subcommand("trace", "Record what a job does with its files: sea trace -o TRACE -- COMMAND...");
-  const Words& directories =
-      command.repeated("--dir", "DIR", "A directory on shared storage (default: the working directory)");
+  command.setting("dir", "DIR", "A directory on shared storage (default: the working directory)");
   const std::string& backend = command.value("--backend", "auto|ebpf|preload", kBackendHelp);
   const std::string& output = command.value("-o,--output", "TRACE", "Write the trace here");
   const Words& job = command.job("-o TRACE -- COMMAND...");
@@ -38,7 +38,8 @@ void add_trace(Command& sea) {
     check_trace_path(output, "-o");
     const trace::Backend chosen = backend_named(backend, "--backend");
     run::leave_enclosing_run();
-    return trace::trace_job({chosen, output, run::choose_bases(directories), job, run::objection_to_trap().empty()});
+    return trace::trace_job({chosen, output, run::choose_bases(RunPlaces::of_settings().directories), job,
+                             run::objection_to_trap().empty()});
   });
 }
 

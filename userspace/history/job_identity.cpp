@@ -5,8 +5,10 @@
 #include <set>
 #include <sstream>
 
+#include "history/record.h"
 #include "launch/node.h"
 #include "policies/predictor/script.h"
+#include "run/cluster/scheduler.h"
 #include "run/resources/memory.h"
 #include "support/fd.h"
 #include "support/path.h"
@@ -94,6 +96,7 @@ class CommandReader {
   }
 
   std::string label;
+  std::string subject;  // the script's first operand, which mostly says which data it is for
   std::string text;
   uint64_t program = 0;
   uint64_t family = 0;
@@ -125,6 +128,9 @@ class CommandReader {
       program = fingerprint(predictor::shape_of(last_component(operand)));
       return;
     }
+    // What follows an option may be a secret.
+    has_option_ |= has_script_ && value > 0;
+    if (has_script_ && !has_option_ && subject.empty()) subject = last_component(word);
     if (examined) input_bytes += std::clamp<int64_t>(size_of_file(operand), 0, int64_t{1} << 40);
     text += "= " + word + '\n';
     // A script's operands say which data it is for. A program's may also say what it is to do.
@@ -134,6 +140,7 @@ class CommandReader {
 
   size_t operands_ = 0;
   bool has_script_ = false;
+  bool has_option_ = false;
 };
 
 }  // namespace
@@ -144,7 +151,9 @@ JobIdentity JobIdentity::of(const std::vector<std::string>& command, const predi
   JobIdentity job{{fingerprint(reader.text), reader.program, model.sketch(reader.text), reader.input_bytes,
                    request.memory, request.cpus},
                   reader.family};
-  reader.label.copy(job.label.data(), job.label.size());
+  const std::string batch_job = run::batch_job_name();
+  job.label =
+      label_for(reader.label, batch_job + (batch_job.empty() || reader.subject.empty() ? "" : " ") + reader.subject);
   return job;
 }
 

@@ -25,6 +25,19 @@ bool is_sound(const predictor::Run& run) {
 
 std::string Record::name() const { return {label.data(), strnlen(label.data(), label.size())}; }
 
+std::string Record::task() const {
+  const size_t start = std::min(name().size() + 1, label.size());
+  return {label.data() + start, strnlen(label.data() + start, label.size() - start)};
+}
+
+std::array<char, 40> label_for(std::string_view name, std::string_view task) {
+  std::array<char, 40> label{};
+  const size_t end =
+      name.copy(label.data(), label.size() - (task.empty() ? 0 : std::min(task.size() + 1, label.size() / 2)));
+  if (end < label.size()) task.copy(label.data() + end + 1, label.size() - end - 1);
+  return label;
+}
+
 uint64_t new_record_id() {
   constexpr uint64_t kRandomBits = (1 << 20) - 1;
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();

@@ -188,12 +188,4 @@ IoError Store::keep_policy(uint64_t family, const std::string& text) const {
   return put(policy_path(family), text, false);
 }
 
-bool is_enabled() {
-  const std::string given = variable("SEA_HISTORY");
-  const std::string value = policy::lower_case(given);
-  if (value.empty() || value == "on" || value == "1" || value == "yes" || value == "true") return true;
-  if (value == "off" || value == "0" || value == "no" || value == "false") return false;
-  throw Refusal{"SEA_HISTORY is " + shell_word(given) + "; set it to on or off"};
-}
-
 }  // namespace sea::history

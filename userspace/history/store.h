@@ -45,7 +45,4 @@ class Store {
   std::string directory_;
 };
 
-// False if SEA_HISTORY turns it off. Throws Refusal.
-bool is_enabled();
-
 }  // namespace sea::history

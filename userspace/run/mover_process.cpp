@@ -13,9 +13,13 @@
 #include "run/resources/memory.h"
 #include "run/resources/memory_watch.h"
 #include "run/software_trees.h"
+#include "run/summary/base_latency.h"
 #include "run/summary/report.h"
 #include "run/tiers/run_directory.h"
+#include "run/tiers/shared_room.h"
+#include "support/files.h"
 #include "support/log.h"
+#include "table/areas.h"
 #include "view/clients.h"
 
 namespace sea::run {
@@ -40,8 +44,9 @@ Task<> take_orders(Mover& mover, int channel, Orders& orders) {
   }
 }
 
-// The job and other runs draw on the same memory, so a tier's budget follows what they leave.
-Task<> follow_memory(view::Table& table, Mover& mover, const std::vector<TierChoice>& tiers, const MemoryWatch& job) {
+// The job and other runs draw on the same memory and disks, so a tier's budget follows what they leave.
+Task<> follow_room(view::Table& table, Mover& mover, const std::vector<TierChoice>& tiers, const MemoryWatch& job) {
+  std::vector<SharedRoom> rooms{tiers.begin(), tiers.end()};
   for (;;) {
     int64_t held = job.current();
     for (size_t index = 0; index < tiers.size(); ++index)
@@ -49,12 +54,12 @@ Task<> follow_memory(view::Table& table, Mover& mover, const std::vector<TierCho
     const std::vector<MemoryLimit> limits = memory_limits(held);
     bool close_to_a_limit = false;
     for (size_t index = 0; index < tiers.size(); ++index) {
-      if (tiers[index].file_system.medium != Medium::memory) continue;
       const int64_t used = table.state().used[index];
       const int64_t affordable =
-          affordable_budget(limits, used, tiers[index].sized_by_user || tiers[index].sized_by_prediction);
-      table.header().budget[index] = std::min(tiers[index].budget, affordable);
-
+          tiers[index].file_system.medium != Medium::memory
+              ? INT64_MAX
+              : affordable_budget(limits, used, tiers[index].sized_by_user || tiers[index].sized_by_prediction);
+      table.header().budget[index] = std::min(rooms[index].budget(used), affordable);
       close_to_a_limit |= affordable - used < (int64_t{2} << 30);
     }
     mover.look_after_tiers();
@@ -93,6 +98,32 @@ void write_stats(const std::string& path, const RunReport& report, const Ending&
   if (!file) log::warn(IoError{errno, "write --stats", path}.message());
 }
 
+// One write, so that the lines of runs that end together stay whole.
+void add_to_site_log(const std::string& path, const RunReport& report, const Ending& ending) {
+  const Fd file{
+      sys::open(AT_FDCWD, path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0666)};
+  if (const int error = file ? write_all(file.get(), site_log_line(report, ending)) : file.get())
+    log::warn(IoError{-error, "add to the site's log", path}.message() +
+              "; tell the administrator. The job is not affected");
+}
+
+// The bases on network mounts. If there are none, the software that the job has run from such a mount.
+std::vector<std::string> slow_roots(const view::Table& table) {
+  std::vector<std::string> paths;
+  for (size_t index = 0; const view::Base& root : view::roots_of(table)) {
+    if (index++ == table.settings().base_count && !paths.empty()) break;
+    if (root.is_on_network) paths.emplace_back(table[root.path]);
+  }
+  return paths;
+}
+
+Task<> time_base(const view::Table& table, Mover& mover, BaseLatency& latency) {
+  for (Nanoseconds pause = 100 * kMillisecond; slow_roots(table).empty(); pause *= 2)
+    co_await mover.loop().sleep(pause);
+  co_await latency.watch(mover.loop(), slow_roots(table)[0]);
+  co_return {};
+}
+
 void reply(int channel, Reply message) { send(channel, &message, sizeof message, MSG_NOSIGNAL); }
 
 // Lets go of everything that the supervisor's caller may be waiting on, since this process may not die.
@@ -107,6 +138,7 @@ void reply(int channel, Reply message) { send(channel, &message, sizeof message,
 Reply serve(view::Table& table, const MoverSettings& settings, int channel, mode_t job_umask) {
   std::string why_threads;
   MemoryWatch job_memory{table};
+  BaseLatency latency;
   TimeLimitWatch time_limit{table, settings.job_end};
   const std::unique_ptr<mover::NodeCache> cache = open_cache(settings.cache);
   Mover mover{table, make_engine(settings.engine, why_threads), mover::Role::supervisor, settings.retry_timeout,
@@ -119,7 +151,8 @@ Reply serve(view::Table& table, const MoverSettings& settings, int channel, mode
   mover.watch_writers_in_place([&] { return file_written_by_leftovers(table, settings.inherited); });
   Orders orders;
   mover.loop().spawn(take_orders(mover, channel, orders));
-  mover.loop().spawn(follow_memory(table, mover, settings.tiers, job_memory));
+  mover.loop().spawn(follow_room(table, mover, settings.tiers, job_memory));
+  mover.loop().spawn(time_base(table, mover, latency));
   time_limit.start(mover);
   mover.loop().run_until([&] { return orders.finish.has_value(); });
   time_limit.stop_asking();
@@ -136,13 +169,17 @@ Reply serve(view::Table& table, const MoverSettings& settings, int channel, mode
                       sys::now() - job_ended,
                       std::string{mover.loop().engine().name()},
                       mover.unintercepted(),
-                      settings.foresight};
+                      settings.foresight,
+                      slow_roots(table),
+                      latency.usual(),
+                      table.settings().most_bytes_a_second == 0 ? mover.loop().meter().bytes_a_second() : 0,
+                      cache != nullptr};
   job_memory.note_end(orders.finish->largest_process);
 
   const RunReport report = RunReport::of(table);
   const bool job_ran = report.files_created > 0 || (job_status != kNotFound && job_status != kCannotExecute);
   if (verdict != Verdict::saved) log_backlog(report);
-  if (verdict == Verdict::saved && job_ran) log_summary(report, ending);
+  if (verdict == Verdict::saved && job_ran) log_summary(report, ending, settings.is_verbose);
   if (verdict == Verdict::saved && !well)
     log::error("the job's results may be wrong or incomplete: see the errors above");
   if (job_status != 0 && table.settings().spans_nodes && table.settings().company == view::Company::none)
@@ -150,11 +187,14 @@ Reply serve(view::Table& table, const MoverSettings& settings, int channel, mode
         "if a task missed a file that one on another node had just written, give that file a `direct` rule, or have "
         "its writer call `sea flush`");
   umask(job_umask);
-  // The file may be on the very mount that hangs.
-  const bool reachable = verdict != Verdict::stuck ||
-                         std::none_of(report.bases.begin(), report.bases.end(),
-                                      [&](const std::string& base) { return is_within(settings.stats_path, base); });
-  if (!settings.stats_path.empty() && reachable) write_stats(settings.stats_path, report, ending);
+  // A file may be on the very mount that hangs.
+  const auto is_reachable = [&](const std::string& path) {
+    return !path.empty() &&
+           (verdict != Verdict::stuck ||
+            std::ranges::none_of(report.bases, [&](const std::string& base) { return is_within(path, base); }));
+  };
+  if (is_reachable(settings.stats_path)) write_stats(settings.stats_path, report, ending);
+  if (is_reachable(settings.site_log)) add_to_site_log(settings.site_log, report, ending);
   const Reply outcome{ending.exit_status, false, well};
   if (verdict == Verdict::stuck) leave_stuck(table, channel, outcome);
   if (verdict == Verdict::saved && job_ran && settings.remember)

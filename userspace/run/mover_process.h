@@ -30,6 +30,8 @@ struct MoverSettings {
   std::function<void(const RunReport&, const Ending&, const Usage&)> remember;  // may be empty
   CacheChoice cache;
   mover::Startup startup;  // of this job's last run
+  std::string site_log;
+  bool is_verbose = false;
 };
 
 struct Order {

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "launch/node.h"
+#include "launch/settings.h"
 #include "support/error.h"
 #include "support/open_files.h"
 #include "support/text.h"
@@ -24,9 +25,7 @@ int turn_dispatch_off() {
 std::string loader_path() { return std::filesystem::path{preload_library()}.replace_filename(kLoaderName); }
 
 std::string objection_to_trap() {
-  const std::string choice = variable("SEA_TRAP");
-  if (choice == "off") return "SEA_TRAP is off";
-  if (!choice.empty() && choice != "on") throw Refusal{"SEA_TRAP is '" + printable(choice) + "'; set it to on or off"};
+  if (!is_on("trap")) return setting("trap").origin + " is off";
   if (access(loader_path().c_str(), X_OK) != 0) return printable(loader_path()) + " is missing; install Sea again";
 #ifdef __x86_64__
   constexpr unsigned long kSetsThreadPointer = 2;  // HWCAP2_FSGSBASE

@@ -11,7 +11,7 @@ namespace sea {
 // What failed, on which path, and why. A default-constructed one means that nothing did.
 struct [[nodiscard]] IoError {
   int code = 0;                // errno; first, so that it is read before the path is copied
-  const char* operation = "";  // always a literal
+  const char* operation = "";  // a literal, unless the error is at once made a message
   std::string path;
 
   explicit operator bool() const { return code != 0; }

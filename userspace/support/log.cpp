@@ -16,6 +16,7 @@ namespace {
 
 constexpr const char* kClearLine = "\r\033[K";
 bool progress_showing = false;
+bool is_level_chosen = false;
 spdlog::level::level_enum recorded_level = spdlog::level::off;
 std::string record_path;
 
@@ -39,15 +40,21 @@ void append_to_record(const std::string& message) {
   sys::call(SYS_write, open_record().get(), line.data(), line.size());
 }
 
+void set_level(spdlog::logger& logger, const std::string& name, const std::string& origin) {
+  const auto level = spdlog::level::from_str(name.empty() ? "info" : name);
+  const bool known = level != spdlog::level::off || name == "off";
+  is_level_chosen = !name.empty();
+  logger.set_level(known ? level : spdlog::level::info);
+  logger.set_pattern(logger.should_log(spdlog::level::debug) ? "sea: %T.%e %v" : "sea: %v");
+  if (!known)
+    logger.log(spdlog::level::warn,
+               spdlog::string_view_t{"warning: " + origin + " is not a level; use debug, info, warning, error or off"});
+}
+
 spdlog::logger make_logger() {
   spdlog::logger logger{"sea", std::make_shared<spdlog::sinks::stderr_sink_mt>()};
   const char* variable = std::getenv("SEA_LOG");
-  const std::string name = variable != nullptr && variable[0] != '\0' ? variable : "info";
-  const auto level = spdlog::level::from_str(name);
-  const bool known = level != spdlog::level::off || name == "off";
-  logger.set_level(known ? level : spdlog::level::info);
-  logger.set_pattern(logger.should_log(spdlog::level::debug) ? "sea: %T.%e %v" : "sea: %v");
-  if (!known) logger.warn("warning: SEA_LOG is not a level; use debug, info, warning, error or off");
+  set_level(logger, variable != nullptr ? variable : "", "SEA_LOG");
   return logger;
 }
 
@@ -67,9 +74,11 @@ void write(spdlog::level::level_enum level, const std::string& message) {
 }  // namespace
 
 void show(Level level) {
-  const char* variable = std::getenv("SEA_LOG");
-  if (variable == nullptr || variable[0] == '\0') logger().set_level(as_spdlog(level));
+  spdlog::logger& shown = logger();
+  if (!is_level_chosen) shown.set_level(as_spdlog(level));
 }
+
+void choose_level(const std::string& name, const std::string& origin) { set_level(logger(), name, origin); }
 
 int record(Level level, const std::string& path) {
   record_path = path;
@@ -89,6 +98,8 @@ void progress(const std::string& message) {
   std::fprintf(stderr, "%ssea: %s", kClearLine, message.c_str());
   progress_showing = true;
 }
+
+bool is_shown(Level level) { return logger().should_log(as_spdlog(level)); }
 
 bool is_terminal() { return isatty(STDERR_FILENO) != 0; }
 

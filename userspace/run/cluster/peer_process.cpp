@@ -9,6 +9,7 @@
 #include <algorithm>
 #include "launch/job.h"
 #include "launch/node.h"
+#include "launch/settings.h"
 #include "support/error.h"
 #include "support/log.h"
 
@@ -56,6 +57,7 @@ Fd start_peer(const std::vector<std::string>& arguments) {
     dup2(theirs.get(), STDIN_FILENO);
     dup2(theirs.get(), STDOUT_FILENO);
     close_all_but({});
+    setenv(setting_key("interface").variable, setting("interface").text().c_str(), 1);  // it reads no settings file
     execv(arguments[0].c_str(), as_arguments(arguments).data());
     _exit(1);
   }
@@ -72,12 +74,7 @@ std::string obstacle_to_meeting(const JobStep& step, const std::string& program)
 
 }  // namespace
 
-bool are_nodes_apart() {
-  const std::string choice = variable("SEA_NODES");
-  if (!choice.empty() && choice != "shared" && choice != "apart")
-    throw Refusal{"SEA_NODES is " + shell_word(choice) + "; set it to shared or apart"};
-  return choice == "apart";
-}
+bool are_nodes_apart() { return setting("nodes").text() == "apart"; }
 
 PeerProcess PeerProcess::meet(const JobStep& step, RunDescription& description, Nanoseconds retry_timeout) {
   PeerProcess process;

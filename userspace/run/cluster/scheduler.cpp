@@ -114,6 +114,30 @@ std::string batch_job_id() {
   return scheduler != nullptr ? variable(scheduler->job_variable) + ' ' + variable("LSB_JOBINDEX") : "";
 }
 
+std::string batch_job_name() {
+  // In an array, the job's number, and what comes around the task's.
+  struct Form {
+    const char* job;
+    const char* before;
+    const char* task;
+    const char* after;
+  };
+  static constexpr std::array<Form, 5> kForms{{{"SLURM_ARRAY_JOB_ID", "_", "SLURM_ARRAY_TASK_ID", ""},
+                                               {"SLURM_JOB_ID", "_", "SLURM_ARRAY_TASK_ID", ""},
+                                               {"LSB_JOBID", "[", "LSB_JOBINDEX", "]"},
+                                               {"PBS_JOBID", "", "", ""},
+                                               {"JOB_ID", ".", "SGE_TASK_ID", ""}}};
+  constexpr size_t kLongestName = 64;
+  for (const Form& form : kForms) {
+    if (scheduler_of_this_job() == nullptr || variable(form.job).empty()) continue;
+    const std::string task = variable(form.task);
+    // Outside an array, LSF gives index 0 and Grid Engine "undefined".
+    const bool is_array = !task.empty() && task != "undefined" && (task != "0" || *form.after == '\0');
+    return (variable(form.job) + (is_array ? form.before + task + form.after : "")).substr(0, kLongestName);
+  }
+  return {};
+}
+
 bool warns_of_kill(int signal) {
   if (signal == SIGTERM || signal == SIGXCPU) return true;
   const Scheduler* scheduler = scheduler_of_this_job();

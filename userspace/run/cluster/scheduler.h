@@ -9,6 +9,8 @@ namespace sea::run {
 
 // Empty outside a batch job.
 std::string batch_job_id();
+// What the scheduler's own commands call the job, with its index in an array. Empty outside a batch job.
+std::string batch_job_name();
 
 // Whether this signal may mean that the job is about to be killed.
 bool warns_of_kill(int signal);

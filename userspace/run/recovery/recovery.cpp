@@ -208,6 +208,7 @@ std::optional<RunStatus> status_of_run(const std::string& directory) {
   RunStatus status{is_sound ? RunReport::of(table) : report_from(*run, directory), is_dead      ? "dead"
                                                                                    : is_caching ? "running"
                                                                                                 : "flushing"};
+  if (is_sound) status.report.add_files(table);
   table.detach();
   return status;
 }

@@ -9,10 +9,6 @@
 
 namespace sea::run {
 
-struct RunStatus {
-  RunReport report;
-  std::string state;  // "running", "flushing" or "dead"
-};
 // From outside the run. It warns of whatever is wrong, and gives nothing if the run cannot be read at all.
 std::optional<RunStatus> status_of_run(const std::string& directory);
 

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <sstream>
 
+#include "run/summary/gain.h"
 #include "run/tiers/run_directory.h"
 #include "support/log.h"
 #include "support/units.h"
@@ -46,11 +47,7 @@ void add_backlog(view::Table& table, RunReport& report) {
   report.last_error.assign(last_error.data(), strnlen(last_error.data(), last_error.size()));
 }
 
-std::string amount(uint64_t files, uint64_t bytes) { return counted(files, "file") + " (" + format_size(bytes) + ")"; }
-
 void log_reading(const RunReport& report) {
-  // Fewer than this are a shell's look along its PATH, or the like.
-  constexpr uint64_t kCallsWorthNaming = 20;
   if (report.copies_opened > report.files_copied_on_use) {
     log::info(
         "served " + counted(report.copies_opened, "open") + " from local copies" +
@@ -59,14 +56,10 @@ void log_reading(const RunReport& report) {
   }
   if (report.files_from_cache > 0)
     log::info("took " + amount(report.files_from_cache, report.bytes_from_cache) + " from the cache");
-  for (const auto& [mount, calls] : report.other_mounts) {
-    if (calls >= kCallsWorthNaming)
-      log::info("the job also made " + counted(calls, "call") + " on the network mount " + printable(mount) +
-                ", at its speed; to have Sea manage it, add --dir " + shell_word(mount) + " or --dir auto");
-  }
 }
 
-void log_savings(const RunReport& report) {
+// These leave something other than the job's own files on the base, so the user always hears of them.
+void log_alterations(const RunReport& report) {
   const view::SavingsOf<int64_t>& saved = report.savings;
   if (saved.archives_unpacked > 0) log::info("unpacked " + counted(saved.archives_unpacked, "archive"));
   if (saved.archives > 0) {
@@ -82,6 +75,10 @@ void log_savings(const RunReport& report) {
     if (saved.files_not_narrowed > 0) text << "; " << counted(saved.files_not_narrowed, "file") << " went unchanged";
     log::info(text.str());
   }
+}
+
+void log_savings(const RunReport& report) {
+  const view::SavingsOf<int64_t>& saved = report.savings;
   if (saved.files_warmed > 0) {
     log::info("prefetched parts of " + amount(saved.files_warmed, saved.bytes_warmed) + ", saving " +
               format_size(saved.bytes_by_ranges));
@@ -91,7 +88,36 @@ void log_savings(const RunReport& report) {
     log::info("saved " + format_size(saved.bytes_by_extending) + " by sending only what files had gained");
 }
 
+void log_figures(const RunReport& report, const Ending& ending) {
+  const Foresight& foresight = ending.foresight;
+  if (foresight.learned_policy) log::info("used the policy learned from this script's last run");
+  if (foresight.memory_budget > 0) {
+    log::info("from the history, expected the job to need at most " + format_size(foresight.memory_bound) +
+              " of memory (it used " + format_size(report.peak_memory) + "), and so allowed files " +
+              format_size(foresight.memory_budget));
+  }
+  std::string tiers;
+  for (const RunReport::Tier& tier : report.tiers) {
+    if (tier.peak > 0 || &tier == report.tiers.data())
+      tiers += (tiers.empty() ? "" : ", ") + format_size(tier.peak) + " in " + printable(tier.path);
+  }
+  log::info("wrote " + counted(report.files_created, "file") + " locally (at most " + tiers + ")");
+  if (report.files_prefetched > 0) {
+    log::info("prefetched " + amount(report.files_prefetched, report.bytes_prefetched) + ", of which the job opened " +
+              amount(report.prefetched_files_used, report.prefetched_bytes_used));
+  }
+  log_reading(report);
+  log_savings(report);
+  std::string link = "the mover used " + ending.engine;
+  if (ending.round_trip > 0) link += "; a request took " + format_duration(ending.round_trip);
+  if (ending.bytes_a_second > 0)
+    link += "; large files travelled at " + format_size(static_cast<uint64_t>(ending.bytes_a_second)) + "/s";
+  log::info(link);
+}
+
 }  // namespace
+
+std::string amount(uint64_t files, uint64_t bytes) { return counted(files, "file") + " (" + format_size(bytes) + ")"; }
 
 RunReport RunReport::of(view::Table& table) {
   const view::Settings& settings = table.settings();
@@ -104,7 +130,12 @@ RunReport RunReport::of(view::Table& table) {
     report.tiers.push_back({std::filesystem::path{table[settings.tiers[tier].path]}.parent_path(),
                             table.header().budget[tier], state.used[tier], moved.peak[tier]});
   }
+  report.job = table[settings.job];
   report.writes_through = state.passes_through();
+  report.is_among_nodes = settings.spans_nodes || settings.company != view::Company::none;
+  report.has_direct_rule = settings.has_direct_rule;
+  report.has_stable_files = settings.has_stable_rule || settings.stable_directories.size > 0;
+  report.has_locked = table.header().last_lock_at != 0;
   report.files_created = state.files_created;
   report.files_flushed = moved.files_flushed;
   report.bytes_flushed = moved.bytes_flushed;
@@ -119,6 +150,11 @@ RunReport RunReport::of(view::Table& table) {
   report.prefetched_bytes_used = moved.prefetched_bytes_used;
   report.files_copied_on_use = moved.files_copied_on_use;
   report.copies_opened = moved.copies_opened;
+  report.locals_opened = moved.locals_opened;
+  report.opened_on_base_to_read = moved.opened_on_base_to_read;
+  report.opened_on_base_to_write = moved.opened_on_base_to_write;
+  report.renames = state.renames;
+  report.waited_for_mover = moved.waited_for_mover;
   report.files_from_cache = moved.files_from_cache;
   report.bytes_from_cache = moved.bytes_from_cache;
   report.bytes_appended = moved.bytes_appended;
@@ -142,43 +178,51 @@ RunReport RunReport::of(view::Table& table) {
   return report;
 }
 
+void RunReport::add_files(view::Table& table) {
+  constexpr size_t kOfEachKind = 64;
+  struct Candidate {
+    view::Handle<view::Local> local;
+    int64_t bytes;
+    Nanoseconds touched_at;
+  };
+  std::vector<Candidate> candidates;
+  for (const view::Handle<view::Local> file : mover::plan(table, {.scratch_too = true}).files)
+    candidates.push_back(table.read([&] {
+      return Candidate{file, table[file.ref].charged, table[file.ref].touched_at};
+    }));
+  const auto after = [&](size_t count) {
+    return candidates.begin() + static_cast<ptrdiff_t>(std::min(count, candidates.size()));
+  };
+  std::ranges::partial_sort(candidates, after(kOfEachKind), std::greater{}, &Candidate::bytes);
+  std::ranges::partial_sort(after(kOfEachKind), after(2 * kOfEachKind), candidates.end(), std::greater{},
+                            &Candidate::touched_at);
+  candidates.erase(after(2 * kOfEachKind), candidates.end());
+  for (const Candidate& candidate : candidates) {
+    view::TierPath in_tier;
+    if (const view::Transaction tx{table}; table.alive(candidate.local)) {
+      const view::Local& local = table[candidate.local.ref];
+      files.push_back({candidate.local.serial, mover::absolute_path(table, local.first_name), candidate.bytes,
+                       stays_local(view::action_of(table, local.first_name))});
+      in_tier = view::path_in_tier(table, candidate.local, local.tier, local.kind);
+    }
+    // The table hears of a file's growth only now and then.
+    if (struct stat status{}; sys::stat(AT_FDCWD, in_tier.c_str(), status) == 0)
+      files.back().bytes = std::min<int64_t>(status.st_size, status.st_blocks * 512);
+  }
+}
+
 int64_t RunReport::bytes_saved() const {
   return savings.bytes_by_packing + savings.bytes_by_narrowing + savings.bytes_in_holes + savings.bytes_by_extending +
          savings.bytes_by_ranges;
 }
 
-void log_summary(const RunReport& report, const Ending& ending) {
-  const Foresight& foresight = ending.foresight;
-  if (foresight.learned_policy) log::info("used the policy learned from this script's last run");
-  if (foresight.memory_budget > 0) {
-    log::info("from the history, expected the job to need at most " + format_size(foresight.memory_bound) +
-              " of memory (it used " + format_size(report.peak_memory) + "), and so allowed files " +
-              format_size(foresight.memory_budget));
-  }
-  std::string tiers;
-  for (const RunReport::Tier& tier : report.tiers) {
-    if (tier.peak > 0 || &tier == report.tiers.data())
-      tiers += (tiers.empty() ? "" : ", ") + format_size(tier.peak) + " in " + printable(tier.path);
-  }
-  log::info("wrote " + counted(report.files_created, "file") + " locally (at most " + tiers + "); " +
-            amount(report.files_never_sent, report.bytes_never_sent) + " never had to travel");
-  if (report.files_prefetched > 0) {
-    log::info("prefetched " + amount(report.files_prefetched, report.bytes_prefetched) + ", of which the job opened " +
-              amount(report.prefetched_files_used, report.prefetched_bytes_used));
-  }
-  log_reading(report);
-  std::string flushed = "flushed " + amount(report.files_flushed, report.bytes_flushed);
-  if (report.names_removed > 0) flushed += " and " + counted(report.names_removed, "deletion");
-  flushed += " with " + ending.engine + ", done " + format_duration(ending.flush_time) + " after the job";
-  if (report.files_written_through > 0)
-    flushed += "; " + counted(report.files_written_through, "file") + " went straight to the base";
-  log::info(flushed);
-  log_savings(report);
-  std::string unintercepted;
-  for (const std::string& name : ending.unintercepted)
-    unintercepted += (unintercepted.empty() ? "" : ", ") + printable(name);
-  if (!unintercepted.empty())
-    log::info("stepped aside, at the base's speed, for what it cannot see into: " + unintercepted);
+void log_summary(const RunReport& report, const Ending& ending, bool with_figures) {
+  const Gain gain = Gain::of(report, ending);
+  log::info(gain.verdict);
+  log::info(gain.remainder);
+  if (!gain.advice.empty()) log::info("to gain more, " + gain.advice);
+  log_alterations(report);
+  if (with_figures) log_figures(report, ending);
 }
 
 void log_backlog(const RunReport& report) {

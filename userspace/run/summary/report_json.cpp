@@ -1,5 +1,9 @@
+#include <unistd.h>
+
+#include <climits>
 #include <nlohmann/json.hpp>
 
+#include "run/summary/gain.h"
 #include "run/summary/report.h"
 #include "support/text.h"
 
@@ -18,6 +22,8 @@ Json as_text(const Names& names) {
 }
 
 void add_run(Json& out, const RunReport& report) {
+  out["id"] = report.id();
+  out["job"] = report.job.empty() ? Json{} : Json(printable(report.job));
   out["directory"] = printable(report.directory);
   out["command"] = report.command;
   out["pid"] = report.supervisor;
@@ -42,6 +48,7 @@ void add_run(Json& out, const RunReport& report) {
   out["prefetched_bytes_used"] = report.prefetched_bytes_used;
   out["files_copied_on_use"] = report.files_copied_on_use;
   out["copies_opened"] = report.copies_opened;
+  out["base_opens"] = {{"to_read", report.opened_on_base_to_read}, {"to_write", report.opened_on_base_to_write}};
   out["files_from_cache"] = report.files_from_cache;
   out["bytes_from_cache"] = report.bytes_from_cache;
   out["bytes_appended"] = report.bytes_appended;
@@ -79,38 +86,56 @@ void add_run(Json& out, const RunReport& report) {
 }
 
 // A long command or message may have been cut in the middle of a character.
-std::string text_of(const Json& document) {
-  return document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+std::string text_of(const Json& document, int indent = 2) {
+  return document.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
 double seconds(Nanoseconds time) { return static_cast<double>(time) / kSecond; }
 
-}  // namespace
-
-std::string stats_json(const RunReport& report, const Ending& ending) {
+Json stats_of(const RunReport& report, const Ending& ending) {
   Json out{{"version", kDocumentVersion},
            {"exit_status", ending.exit_status},
            {"job_status", ending.job_status},
            {"job_seconds", seconds(ending.job_time)},
            {"final_flush_seconds", seconds(ending.flush_time)},
            {"engine", ending.engine}};
+  const Gain gain = Gain::of(report, ending);
+  out["seconds_saved"] = gain.saved ? Json(seconds(*gain.saved)) : Json{};
+  out["round_trip_seconds"] = ending.round_trip > 0 ? Json(seconds(ending.round_trip)) : Json{};
+  out["base_bytes_a_second"] = ending.bytes_a_second > 0 ? Json(std::llround(ending.bytes_a_second)) : Json{};
+  out["advice"] = gain.advice.empty() ? Json{} : Json(gain.advice);
   out["stepped_aside_for"] = as_text(ending.unintercepted);
   out["history"] = {{"learned_policy", ending.foresight.learned_policy},
                     {"source", ending.foresight.source},
                     {"peak_memory_bound_bytes", ending.foresight.memory_bound},
                     {"memory_budget_bytes", ending.foresight.memory_budget}};
   add_run(out, report);
-  return text_of(out);
+  return out;
 }
 
-std::string status_json(const std::vector<std::pair<RunReport, std::string>>& runs_and_states) {
-  Json runs = Json::array();
-  for (const auto& [report, state] : runs_and_states) {
+}  // namespace
+
+std::string stats_json(const RunReport& report, const Ending& ending) { return text_of(stats_of(report, ending)); }
+
+std::string site_log_line(const RunReport& report, const Ending& ending) {
+  Json out = stats_of(report, ending);
+  // A command can hold a secret, and a file's name that of a study's subject.
+  for (const char* key : {"command", "last_error", "advice"}) out.erase(key);
+  std::array<char, HOST_NAME_MAX + 1> node{};
+  gethostname(node.data(), node.size() - 1);
+  out["node"] = printable(node.data());
+  out["uid"] = geteuid();
+  return text_of(out, -1);
+}
+
+std::string status_json(const std::vector<RunStatus>& runs) {
+  Json list = Json::array();
+  for (const auto& [report, state] : runs) {
     Json run{{"state", state}, {"writes_through", report.writes_through}};
     add_run(run, report);
-    runs.push_back(run);
+    list.push_back(run);
   }
-  return text_of({{"version", kDocumentVersion}, {"runs", runs}});
+  return text_of({{"version", kDocumentVersion}, {"runs", list}});
 }
 
 }  // namespace sea::run

@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "launch/settings.h"
 #include "run/resources/memory.h"
 #include "support/error.h"
 #include "support/log.h"
@@ -20,18 +21,6 @@ namespace {
 // The table alone takes a mebibyte or two.
 constexpr int64_t kSmallestDevice = 4 << 20;
 constexpr size_t kRunNameBytes = 40;
-
-std::string canonical_directory(const std::string& path, const char* option) {
-  std::error_code error;
-  std::string canonical = std::filesystem::canonical(path, error);
-  if (!error && !std::filesystem::is_directory(canonical, error))
-    error = std::make_error_code(std::errc::not_a_directory);
-  if (!error && access(canonical.c_str(), X_OK) != 0) error = {errno, std::generic_category()};
-  if (error)
-    throw Refusal{std::string{option} + " " + shell_word(path) + ": " + error.message() +
-                  "; name a directory that exists and that you may enter"};
-  return canonical;
-}
 
 uint64_t device_of(const std::string& path) {
   struct stat status {};
@@ -58,10 +47,6 @@ std::string lack_of_room(const FileSystem& file_system) {
              : "";
 }
 
-int64_t room_on_device(const FileSystem& file_system) {
-  return file_system.size > 0 ? file_system.free - file_system.free / 8 : INT64_MAX;
-}
-
 int64_t default_budget(const FileSystem& file_system) {
   const int64_t on_device = room_on_device(file_system);
   return file_system.medium == Medium::memory ? std::min(on_device, default_memory_budget(memory_limits())) : on_device;
@@ -71,15 +56,21 @@ TierChoice named_tier(const std::string& named) {
   const std::string directory = tier_directory(named);
   const std::string size_text = named.substr(std::min(directory.size() + 1, named.size()));
   const auto size = static_cast<int64_t>(parse_size(size_text).value_or(0));
+  const std::string option = setting("tier").origin;
+  std::error_code ignored;
+  if (const std::string bare = named.substr(named.starts_with(':') ? 1 : 0);
+      parse_size(bare) && !std::filesystem::is_directory(named, ignored))
+    throw Refusal{option + " " + shell_word(named) + ": name a directory before the size, as in /dev/shm:" + bare +
+                  " for memory or /tmp:" + bare + " for a disk"};
   if (directory != named && size == 0) {
-    throw Refusal{"--tier " + shell_word(named) + ": '" + printable(size_text) +
+    throw Refusal{option + " " + shell_word(named) + ": '" + printable(size_text) +
                   "' is not a size above zero; write one such as 512M or 20G"};
   }
-  const std::string path = canonical_directory(directory, "--tier");
+  const std::string path = canonical_directory(directory, option);
   const FileSystem file_system = file_system_at(path).value_or(FileSystem{Medium::disk});
   if (const std::string objection = objection_to(path, file_system); !objection.empty()) {
-    throw Refusal{"--tier " + shell_word(directory) + ": " + objection +
-                  "; name another, or leave --tier out for Sea to choose"};
+    throw Refusal{option + " " + shell_word(directory) + ": " + objection +
+                  "; name another, or leave it out for Sea to choose"};
   }
   return {path, file_system, size > 0 ? size : default_budget(file_system), size > 0};
 }
@@ -125,10 +116,25 @@ std::vector<TierChoice> found_tiers(const std::vector<std::string>& bases, std::
 
 }  // namespace
 
-CacheChoice choose_cache(const std::string& option, bool creates) {
-  const std::string named = option.empty() ? variable("SEA_CACHE") : option;
+std::string canonical_directory(const std::string& path, const std::string& option) {
+  std::error_code error;
+  std::string canonical = std::filesystem::canonical(path, error);
+  if (!error && !std::filesystem::is_directory(canonical, error))
+    error = std::make_error_code(std::errc::not_a_directory);
+  if (!error && access(canonical.c_str(), X_OK) != 0) error = {errno, std::generic_category()};
+  if (error)
+    throw Refusal{option + " " + shell_word(path) + ": " + error.message() +
+                  "; name a directory that exists and that you may enter"};
+  return canonical;
+}
+
+int64_t room_on_device(const FileSystem& file_system) {
+  return file_system.size > 0 ? file_system.free - file_system.free / 8 : INT64_MAX;
+}
+
+CacheChoice choose_cache(const std::string& named, bool creates) {
   if (named.empty()) return {};
-  const std::string source = option.empty() ? "SEA_CACHE" : "--cache";
+  const std::string source = setting("cache").origin;
   std::error_code error;
   const size_t colon = named.rfind(':');
   const bool has_size = colon != std::string::npos && named.find('/', colon) == std::string::npos &&
@@ -151,7 +157,7 @@ CacheChoice choose_cache(const std::string& option, bool creates) {
     refuse_network(std::filesystem::absolute(directory, error).parent_path());
     mkdir(directory.c_str(), 0700);
   }
-  const std::string path = canonical_directory(directory, source.c_str());
+  const std::string path = canonical_directory(directory, source);
   refuse_network(path);
   return {path, size};
 }
@@ -162,7 +168,7 @@ std::vector<std::string> choose_bases(const std::vector<std::string>& named, std
   for (const std::string& path : named) {
     // A script that was written before the word had a meaning may have a directory of that name.
     if (path != kEveryNetworkMount || std::filesystem::is_directory(path, ignored)) {
-      sorted.insert(canonical_directory(path, "--dir"));
+      sorted.insert(canonical_directory(path, setting("dir").origin));
       continue;
     }
     for (const std::string& mount : network_mounts()) {
@@ -171,7 +177,7 @@ std::vector<std::string> choose_bases(const std::vector<std::string>& named, std
   }
   if (sorted.empty()) sorted.insert(canonical_directory(".", "the working directory"));
   for (size_t index = 0; stable != nullptr && index < stable->size(); ++index)
-    sorted.insert((*stable)[index] = canonical_directory((*stable)[index], "--stable"));
+    sorted.insert((*stable)[index] = canonical_directory((*stable)[index], setting("stable").origin));
   std::vector<std::string> bases;
   for (const std::string& path : sorted) {
     if (path == "/" || is_within(path, "/proc") || is_within(path, "/sys") || path == "/dev") {
@@ -195,19 +201,21 @@ std::vector<TierChoice> choose_tiers(const std::vector<std::string>& named, cons
     for (const std::string& tier : equal_tiers(named[level])) with_levels.emplace_back(tier, level);
   }
   if (with_levels.size() > view::kMaxTiers)
-    throw Refusal{"--tier is given more than " + std::to_string(view::kMaxTiers) + " times; name fewer"};
+    throw Refusal{setting("tier").origin + " is given more than " + std::to_string(view::kMaxTiers) +
+                  " times; name fewer"};
   std::vector<TierChoice> tiers;
   for (const auto& [tier, level] : with_levels) {
     tiers.push_back(named_tier(tier));
     tiers.back().level = level + 1;
     if (std::count_if(tiers.begin(), tiers.end(),
                       [&](const TierChoice& other) { return other.path == tiers.back().path; }) > 1) {
-      throw Refusal{"--tier " + shell_word(tiers.back().path) + " is given twice; name each tier once"};
+      throw Refusal{setting("tier").origin + " " + shell_word(tiers.back().path) +
+                    " is given twice; name each tier once"};
     }
   }
   std::erase_if(tiers, [&](const TierChoice& tier) {
     const std::string lack = lack_of_room(tier.file_system);
-    if (!lack.empty()) log::warn("--tier " + shell_word(tier.path) + " is left out: " + lack);
+    if (!lack.empty()) log::warn(setting("tier").origin + " " + shell_word(tier.path) + " is left out: " + lack);
     return !lack.empty();
   });
   return tiers;
@@ -257,6 +265,18 @@ std::vector<std::string> usual_tiers() {
     const std::string path = std::filesystem::canonical(candidate, error);
     if (!error && std::filesystem::is_directory(path, error) && std::count(paths.begin(), paths.end(), path) == 0)
       paths.push_back(path);
+  }
+  return paths;
+}
+
+std::vector<std::string> tiers_to_search() {
+  std::vector<std::string> paths = usual_tiers();
+  for (const std::string& named : setting("tier").values) {
+    for (const std::string& tier : equal_tiers(named)) {
+      std::error_code error;
+      const std::string path = std::filesystem::canonical(tier_directory(tier), error);
+      if (!error && std::ranges::count(paths, path) == 0) paths.push_back(path);
+    }
   }
   return paths;
 }

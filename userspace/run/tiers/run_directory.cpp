@@ -181,6 +181,7 @@ void fill_settings(view::Table& table, const RunDescription& description, const 
   settings.loader = store(description.loader);
   table.header().has_debugger = view::is_traced();
   settings.named_unintercepted = store(description.named_unintercepted);
+  settings.job = store(description.job);
   settings.mount = store(description.mount);
   settings.root_sizes |= view::size_bit(description.mount);
   for (size_t index = 0; index < directories.size(); ++index) {
@@ -342,6 +343,7 @@ view::Base describe_root(const std::string& path, const FileSystem& file_system)
   const Mount* holding = mount_holding(mounted, path);
   return {.device = status.st_dev,
           .mount_id = holding != nullptr ? holding->id : 0,
+          .is_on_network = file_system.medium == Medium::network,
           .is_slow = file_system.medium == Medium::network,
           .is_fuse = file_system.magic == FUSE_SUPER_MAGIC,
           .runs_programs = file_system.runs_programs,

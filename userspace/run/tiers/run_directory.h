@@ -47,6 +47,7 @@ struct RunDescription {
   std::vector<std::string> other_mounts;
   view::Company company = view::Company::none;
   std::string task_settings;  // see cli/task_settings.h
+  std::string job;
 };
 
 // The file in a run's directory that holds them.

@@ -1,0 +1,51 @@
+#include "cli/run_places.h"
+
+#include "support/error.h"
+#include "support/log.h"
+
+namespace sea::cli {
+namespace {
+
+Words usable(const char* name, FunctionRef<void(const std::string&)> choose) {
+  Setting given = setting(name);
+  if (given.source == Setting::file)
+    std::erase_if(given.values,
+                  [&](const std::string& value) { return !is_accepted([&] { choose(value); }, log::warn); });
+  return given.values;
+}
+
+}  // namespace
+
+bool is_accepted(FunctionRef<void()> choose, void (*tell)(const std::string&)) {
+  try {
+    choose();
+    return true;
+  } catch (const Refusal& refusal) {
+    tell(std::string{refusal.what()} + ". Sea goes on without it");
+    return false;
+  }
+}
+
+RunPlaces RunPlaces::of_settings() {
+  const Words cache = usable("cache", [](const std::string& named) { run::choose_cache(named); });
+  return {.directories = usable("dir", [](const std::string& named) { run::choose_bases({named}); }),
+          .tiers = usable("tier", [](const std::string& named) { run::choose_tiers({named}, {}); }),
+          .mount = setting("mount").text(),
+          .stats = setting("stats").text(),
+          .no_history = !is_on("history"),
+          .time_limit = setting("time-limit").text(),
+          .stable = usable("stable",
+                           [](const std::string& named) { run::canonical_directory(named, setting("stable").origin); }),
+          .cache = cache.empty() ? "" : cache[0],
+          .trace = setting("trace").text(),
+          .trace_backend = setting("trace-backend").text(),
+          .are_tier_sizes_shared = setting("tier").source == Setting::file};
+}
+
+std::vector<run::TierChoice> RunPlaces::choose_tiers(const Words& bases, Words& passed_over) const {
+  std::vector<run::TierChoice> chosen = run::choose_tiers(tiers, bases, &passed_over);
+  for (run::TierChoice& tier : chosen) tier.is_size_shared = tier.sized_by_user && are_tier_sizes_shared;
+  return chosen;
+}
+
+}  // namespace sea::cli
