@@ -23,7 +23,7 @@ def test_verdict_comes_first_and_counts_the_requests_that_were_spared(rig):
     assert lines(job)[0].startswith("sea: saved about") and "3,000 files (0 B) never had to travel" in lines(job)[0]
     assert lines(job)[1].startswith("sea: flushed 1 file") and len(lines(job)) <= 3
     assert job.stats["round_trip_seconds"] >= 0.002
-    assert 0.3 < job.stats["seconds_saved"] / (3000 * 6 * job.stats["round_trip_seconds"]) < 1.1
+    assert 0.3 < job.stats["seconds_saved"] / (3000 * 8 * job.stats["round_trip_seconds"]) < 1.1
 
 
 def test_no_gain_is_claimed_for_a_job_that_only_computes_or_a_local_base(rig):

@@ -344,8 +344,9 @@ struct Report {
   std::atomic<uint64_t> locals_opened;  // the job's own files, after it made them
   std::atomic<uint64_t> opened_on_base_to_read;
   std::atomic<uint64_t> opened_on_base_to_write;
-  std::atomic<Nanoseconds> waited_for_mover;  // by all the job's threads
-  std::atomic<uint64_t> files_from_cache;     // the one that outlives the run
+  std::atomic<Nanoseconds> waited_for_mover;   // by all the job's threads
+  std::atomic<Nanoseconds> waited_for_inputs;  // a part of that
+  std::atomic<uint64_t> files_from_cache;      // the one that outlives the run
   std::atomic<uint64_t> bytes_from_cache;
   std::atomic<uint64_t> bytes_appended;
   std::atomic<uint64_t> bytes_patched;

@@ -101,7 +101,11 @@ Reply send_request(Table& table, const Request& request, std::string_view note) 
     }
     sys::wait_while(slot.progress, progress, kLivenessPoll);
   }
-  table.header().report.waited_for_mover.fetch_add(sys::now() - asked_at, std::memory_order_relaxed);  // only a tally
+  const Nanoseconds waited = sys::now() - asked_at;
+  Report& report = table.header().report;
+  report.waited_for_mover.fetch_add(waited, std::memory_order_relaxed);  // only a tally, like the next
+  if (request.type == RequestType::fetch || request.type == RequestType::fetch_library)
+    report.waited_for_inputs.fetch_add(waited, std::memory_order_relaxed);
   slot.progress = ClientSlot::idle;
   return slot.reply;
 }

@@ -10,9 +10,10 @@ namespace sea::run {
 namespace {
 
 // The requests that a client makes without Sea.
-constexpr uint64_t kToCreate = 4;
+constexpr uint64_t kToCreate = 5;
 constexpr uint64_t kToOpen = 3;
-constexpr uint64_t kToRemove = 2;
+constexpr uint64_t kToReadAgain = 1;  // from the page cache
+constexpr uint64_t kToRemove = 3;
 constexpr uint64_t kToRename = 3;
 
 // Something that still went to the base.
@@ -66,8 +67,10 @@ class Assessor {
     return report_.bytes_never_sent + report_.bytes_flushed + report_.prefetched_bytes_used;
   }
   [[nodiscard]] uint64_t requests_spared() const {
-    return kToCreate * report_.files_created + kToOpen * (report_.locals_opened + report_.copies_opened) +
-           kToRemove * report_.files_never_sent + kToRename * report_.renames;
+    const uint64_t first_reads = std::min(report_.prefetched_files_used, report_.copies_opened);
+    return kToCreate * report_.files_created + kToOpen * (report_.locals_opened + first_reads) +
+           kToReadAgain * (report_.copies_opened - first_reads) + kToRemove * report_.files_never_sent +
+           kToRename * report_.renames;
   }
 
   [[nodiscard]] std::optional<Nanoseconds> saved() const {
@@ -133,8 +136,8 @@ class Assessor {
     Remainder found{cost(kToCreate * created + kToOpen * opens),
                     created > 0 ? counted(created, "file") + " went straight to the base" : ""};
     if (opens > 0)
-      found.what +=
-          (created > 0 ? ", and " : "") + ("the job opened files there " + counted(opens, "time")) + " to change them";
+      found.what += (created > 0 ? ", and " : "") + ("the job made " + counted(opens, "open") + " on the base") +
+                    " to change files";
     const auto is_full = [](const RunReport::Tier& tier) { return tier.peak >= tier.budget - tier.budget / 4; };
     if (!ending_.unintercepted.empty() || ending_.slow_bases.empty()) return found;
     if (report_.is_among_nodes) {
@@ -160,10 +163,10 @@ class Assessor {
     const uint64_t opens = report_.opened_on_base_to_read;
     const uint64_t fetched = report_.files_prefetched - std::min(report_.files_prefetched, report_.files_from_cache);
     if (opens + fetched == 0 || ending_.round_trip == 0) return {};
-    Remainder found{cost(kToOpen * opens) + report_.waited_for_mover,
+    Remainder found{cost(kToOpen * opens) + report_.waited_for_inputs,
                     fetched > 0 ? "fetched " + counted(fetched, "input") : ""};
     if (opens > 0)
-      found.what += (fetched > 0 ? ", and " : "") + ("the job opened files on the base " + counted(opens, "time")) +
+      found.what += (fetched > 0 ? ", and " : "") + ("the job made " + counted(opens, "open") + " on the base") +
                     " to read what the node did not have";
     if (!ending_.has_cache && ending_.unintercepted.empty())
       found.advice = "add --cache DIR, on this node's own disk, if later jobs here read the same inputs or software";

@@ -155,6 +155,7 @@ RunReport RunReport::of(view::Table& table) {
   report.opened_on_base_to_write = moved.opened_on_base_to_write;
   report.renames = state.renames;
   report.waited_for_mover = moved.waited_for_mover;
+  report.waited_for_inputs = moved.waited_for_inputs;
   report.files_from_cache = moved.files_from_cache;
   report.bytes_from_cache = moved.bytes_from_cache;
   report.bytes_appended = moved.bytes_appended;

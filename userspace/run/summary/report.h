@@ -57,6 +57,7 @@ struct RunReport {
   uint64_t opened_on_base_to_write = 0;
   uint64_t renames = 0;
   Nanoseconds waited_for_mover = 0;
+  Nanoseconds waited_for_inputs = 0;
   uint64_t files_from_cache = 0;
   uint64_t bytes_from_cache = 0;
   uint64_t bytes_appended = 0;
