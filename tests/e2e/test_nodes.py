@@ -259,6 +259,19 @@ def listening_ports(pids):
     return [line.split()[3] for line in lines if any(f"pid={pid}," in line for pid in pids)]
 
 
+def test_nodes_share_files_without_encryption_only_if_all_agree(rig, nodes):
+    script = 'on 0 "echo x > f"; cat f; meet end'
+    (rig.home / ".config/sea").mkdir(parents=True)
+    (rig.home / ".config/sea/config.toml").write_text("encryption = false\n")
+    tasks = nodes.start(script, DEFER, count=2)
+    wait_for_all(tasks)
+    assert all(task.out == "x\n" and "straight to the base" not in task.err for task in tasks)
+    nodes.start("true", count=2, ranks=[0], env={"SEA_PATIENCE": "60s"})
+    wait_for(lambda: list(rig.home.glob(".local/state/sea/steps/*/card")))
+    [careful] = nodes.start("true", count=2, ranks=[1], env={"SEA_ENCRYPTION": "on", "SLURM_STEP_ID": 1})
+    assert "turned encryption off" in careful.wait().err
+
+
 def test_job_on_one_node_opens_no_port(rig):
     job = rig.start_sea("pause").reach_pause()
     assert listening_ports(rig.processes()) == []

@@ -18,18 +18,20 @@ namespace {
 
 constexpr std::array<const char*, 4> kSourceNames{"default", "file", "variable", "option"};
 
+bool is_there(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
 // Refuses what a run would, and warns of what it would leave out.
 void check_settings() {
   const RunPlaces places = RunPlaces::of_settings();
   if (!places.directories.empty()) run::choose_bases(places.directories);
   run::choose_tiers(places.tiers, {});
+  // A run would make the directory, and a look at the settings must not.
+  if (is_there(run::tier_directory(places.cache))) static_cast<void>(places.choose_cache());
   run::retry_timeout();
   run::configured_caps();
   if (!places.time_limit.empty()) run::parse_time_limit(places.time_limit, setting("time-limit").origin);
   if (const std::string policy = setting("policy").text(); !policy.empty()) find_policy(policy);
 }
-
-bool is_there(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 void print_settings(std::ostream& out) {
   const auto row = [&](std::string_view name, std::string_view variable, const std::string& value,

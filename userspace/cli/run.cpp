@@ -224,7 +224,7 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
   description.stable_directories = stable;
   description.caps = run::configured_caps();
   description.job = run::batch_job_name();
-  const run::CacheChoice cache = run::choose_cache(places.cache);
+  const run::CacheChoice cache = places.choose_cache();
   Words passed_over;
   description.tiers = places.choose_tiers(description.bases, passed_over);
   fit_to_mounts(places, !cache.path.empty(), description);

@@ -26,9 +26,19 @@ bool is_accepted(FunctionRef<void()> choose, void (*tell)(const std::string&)) {
   }
 }
 
+Words directories_of_settings() {
+  return usable("dir", [](const std::string& named) { run::choose_bases({named}); });
+}
+
+run::CacheChoice RunPlaces::choose_cache() const {
+  run::CacheChoice chosen;
+  const auto choose = [&] { chosen = run::choose_cache(cache); };
+  setting("cache").source == Setting::file ? static_cast<void>(is_accepted(choose, log::warn)) : choose();
+  return chosen;
+}
+
 RunPlaces RunPlaces::of_settings() {
-  const Words cache = usable("cache", [](const std::string& named) { run::choose_cache(named); });
-  return {.directories = usable("dir", [](const std::string& named) { run::choose_bases({named}); }),
+  return {.directories = directories_of_settings(),
           .tiers = usable("tier", [](const std::string& named) { run::choose_tiers({named}, {}); }),
           .mount = setting("mount").text(),
           .stats = setting("stats").text(),
@@ -36,7 +46,7 @@ RunPlaces RunPlaces::of_settings() {
           .time_limit = setting("time-limit").text(),
           .stable = usable("stable",
                            [](const std::string& named) { run::canonical_directory(named, setting("stable").origin); }),
-          .cache = cache.empty() ? "" : cache[0],
+          .cache = setting("cache").text(),
           .trace = setting("trace").text(),
           .trace_backend = setting("trace-backend").text(),
           .are_tier_sizes_shared = setting("tier").source == Setting::file};

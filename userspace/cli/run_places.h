@@ -28,9 +28,13 @@ struct RunPlaces {
   // Throws Refusal.
   static RunPlaces of_settings();
 
-  // As run::choose_tiers().
+  // As the functions of these names in `run`.
+  [[nodiscard]] run::CacheChoice choose_cache() const;
   [[nodiscard]] std::vector<run::TierChoice> choose_tiers(const Words& bases, Words& passed_over) const;
 };
+
+// Only that part of RunPlaces::of_settings().
+Words directories_of_settings();
 
 // Whether `choose` throws no Refusal. If it does, `tell` gets the reason.
 bool is_accepted(FunctionRef<void()> choose, void (*tell)(const std::string&));

@@ -38,8 +38,8 @@ void add_trace(Command& sea) {
     check_trace_path(output, "-o");
     const trace::Backend chosen = backend_named(backend, "--backend");
     run::leave_enclosing_run();
-    return trace::trace_job({chosen, output, run::choose_bases(RunPlaces::of_settings().directories), job,
-                             run::objection_to_trap().empty()});
+    return trace::trace_job(
+        {chosen, output, run::choose_bases(directories_of_settings()), job, run::objection_to_trap().empty()});
   });
 }
 

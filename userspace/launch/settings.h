@@ -17,13 +17,13 @@ struct SettingKey {
   std::string_view choices;     // separated by bars; empty if any text may do
 };
 
-inline constexpr std::array<SettingKey, 23> kSettingKeys{{
+inline constexpr std::array<SettingKey, 24> kSettingKeys{{
     {"dir", SettingKey::list, "SEA_DIR", "the working directory"},
     {"tier", SettingKey::list, "SEA_TIER", "found and sized"},
     {"stable", SettingKey::list, "SEA_STABLE", "none"},
     {"cache", SettingKey::text, "SEA_CACHE", "none"},
     {"mount", SettingKey::text, "SEA_MOUNT", "none"},
-    {"policy", SettingKey::text, "SEA_POLICY", "what the history has learned"},
+    {"policy", SettingKey::text, "SEA_POLICY", "what the history learned"},
     {"stats", SettingKey::text, "SEA_STATS", "none"},
     {"trace", SettingKey::text, "SEA_TRACE_FILE", "none"},  // a traced job finds its collector by SEA_TRACE
     {"trace-backend", SettingKey::text, "SEA_TRACE_BACKEND", "auto", "auto|ebpf|preload"},
@@ -35,6 +35,7 @@ inline constexpr std::array<SettingKey, 23> kSettingKeys{{
     {"engine", SettingKey::text, "SEA_ENGINE", "auto", "auto|io_uring|threads"},
     {"interface", SettingKey::text, "SEA_INTERFACE", "found"},
     {"nodes", SettingKey::text, "SEA_NODES", "shared", "shared|apart"},
+    {"encryption", SettingKey::flag, "SEA_ENCRYPTION", "on"},
     {"patience", SettingKey::text, "SEA_PATIENCE", "50s"},
     {"step-aside", SettingKey::list, "SEA_STEP_ASIDE", "none"},
     {"trap", SettingKey::flag, "SEA_TRAP", "on"},

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "launch/node.h"
+#include "launch/settings.h"
 #include "support/backoff.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -18,7 +19,7 @@
 namespace sea::peers {
 namespace {
 
-constexpr const char* kCardVersion = "sea-peer 1";
+constexpr const char* kCardVersion = "sea-peer 2";
 
 std::string host_name() {
   std::array<char, HOST_NAME_MAX + 1> name{};
@@ -46,7 +47,7 @@ bool is_loopback(std::string_view address) { return address.starts_with("127.");
 
 // Debian gives a node's own name a loopback address, so the way to the launcher's node may be the only hint.
 std::string own_address() {
-  if (std::string chosen = variable("SEA_INTERFACE"); !chosen.empty()) return chosen;
+  if (std::string chosen = setting("interface").text(); !chosen.empty()) return chosen;
   for (const std::string& host : {host_name(), variable("SLURM_LAUNCH_NODE_IPADDR"), variable("MASTER_ADDR")}) {
     if (std::string address = address_towards(host); !address.empty() && !is_loopback(address)) return address;
   }
@@ -150,9 +151,10 @@ void remove_place(const std::string& place) {
 
 void lead(const Introduction& own, Meeting& meeting) {
   const std::string secret = make_secret();
-  meeting.transport = std::make_unique<Transport>(secret, own_address());
+  meeting.transport = std::make_unique<Transport>(secret, own_address(), is_on("encryption"));
   std::string card;
-  for (const std::string& text : {std::string{kCardVersion}, meeting.transport->endpoint(), secret})
+  for (const std::string& text : {std::string{kCardVersion}, meeting.transport->endpoint(), secret,
+                                  std::string{is_on("encryption") ? "on" : "off"}})
     add_text(card, text);
   write_card(own.place, card);
   std::vector<Report> reports{{"", meeting.transport->endpoint(), host_name(), own}};
@@ -185,7 +187,7 @@ std::vector<std::string> read_card(const Introduction& own) {
       if (status.st_uid != geteuid() || (status.st_mode & 077) != 0)
         throw Refusal{printable(path) + " is not yours alone, so it cannot hold the job's secret"};
       std::vector<std::string> texts = texts_in(read_file(path).value_or(""));
-      if (texts.size() == 3 && texts[0] == kCardVersion) return texts;
+      if (texts.size() == 4 && texts[0] == kCardVersion) return texts;
     }
     if (!backoff.wait()) break;
   }
@@ -195,7 +197,11 @@ std::vector<std::string> read_card(const Introduction& own) {
 
 void follow(const Introduction& own, Meeting& meeting) {
   const std::vector<std::string> card = read_card(own);
-  meeting.transport = std::make_unique<Transport>(card[2], own_address());
+  const bool is_encrypted = card[3] != "off";
+  if (!is_encrypted && is_on("encryption"))
+    throw Refusal{
+        "another node of this step has turned encryption off; give all the nodes the same `encryption` setting"};
+  meeting.transport = std::make_unique<Transport>(card[2], own_address(), is_encrypted);
   const Report report{"", meeting.transport->endpoint(), host_name(), own};
   // The leader's own patience must run out first, or this node could miss a verdict that the others have.
   const auto verdict = meeting.transport->ask(card[1], report.encode(), own.patience + 2 * kSecond);

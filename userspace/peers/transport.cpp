@@ -37,8 +37,9 @@ std::string make_secret() {
   return secret.data();
 }
 
-Transport::Transport(const std::string& secret, const std::string& address)
+Transport::Transport(const std::string& secret, const std::string& address, bool is_encrypted)
     : secret_{secret},
+      is_encrypted_{is_encrypted},
       gate_{make_socket(zmq::socket_type::rep)},
       incoming_{make_socket(zmq::socket_type::router)},
       outgoing_{make_socket(zmq::socket_type::router)} {
@@ -46,15 +47,19 @@ Transport::Transport(const std::string& secret, const std::string& address)
   if (secret.size() != kKeyText || zmq_curve_public(public_key.data(), secret.c_str()) != 0) throw zmq::error_t{EINVAL};
   public_key_ = public_key.data();
   gate_.bind("inproc://zeromq.zap.01");
-  incoming_.set(zmq::sockopt::curve_server, true);
-  incoming_.set(zmq::sockopt::curve_secretkey, secret);
+  if (is_encrypted) {
+    incoming_.set(zmq::sockopt::curve_server, true);
+    incoming_.set(zmq::sockopt::curve_secretkey, secret);
+  } else {
+    incoming_.set(zmq::sockopt::plain_server, 1);
+  }
   incoming_.set(zmq::sockopt::zap_domain, "sea");
   incoming_.set(zmq::sockopt::router_handover, true);
   incoming_.set(zmq::sockopt::backlog, 4096);
   incoming_.set(zmq::sockopt::ipv6, address.starts_with('['));
   incoming_.bind("tcp://" + address + ":*");
   endpoint_ = incoming_.get(zmq::sockopt::last_endpoint);
-  act_as_client(outgoing_, secret);
+  act_as_client(outgoing_);
 }
 
 zmq::socket_t Transport::make_socket(zmq::socket_type type) {
@@ -64,20 +69,30 @@ zmq::socket_t Transport::make_socket(zmq::socket_type type) {
   return socket;
 }
 
-void Transport::act_as_client(zmq::socket_t& socket, const std::string& secret) const {
-  socket.set(zmq::sockopt::curve_serverkey, public_key_);
-  socket.set(zmq::sockopt::curve_publickey, public_key_);
-  socket.set(zmq::sockopt::curve_secretkey, secret);
+void Transport::act_as_client(zmq::socket_t& socket) const {
+  if (is_encrypted_) {
+    socket.set(zmq::sockopt::curve_serverkey, public_key_);
+    socket.set(zmq::sockopt::curve_publickey, public_key_);
+    socket.set(zmq::sockopt::curve_secretkey, secret_);
+  } else {
+    socket.set(zmq::sockopt::plain_username, "sea");
+    socket.set(zmq::sockopt::plain_password, secret_);
+  }
   socket.set(zmq::sockopt::ipv6, endpoint_.starts_with("tcp://["));
 }
 
-// The parts of a request, and of its reply, are those of ZeroMQ's RFC 27.
-void Transport::admit() {
-  constexpr size_t kKeyPart = 6;
+// The parts of a request, and of its reply, are those of ZeroMQ's RFC 27. The last is a public key or a password.
+bool Transport::has_our_key(const std::vector<zmq::message_t>& request) const {
+  constexpr size_t kPartsBeforeKeys = 6;
+  if (request.size() != kPartsBeforeKeys + (is_encrypted_ ? 1 : 2)) return false;
   std::array<uint8_t, kKeyBytes> key{};
   zmq_z85_decode(key.data(), public_key_.c_str());
+  return request.back() == (is_encrypted_ ? zmq::message_t{key.data(), key.size()} : zmq::message_t{secret_});
+}
+
+void Transport::admit() {
   for (std::vector<zmq::message_t> request; !(request = take_parts(gate_)).empty();) {
-    const bool is_ours = request.size() > kKeyPart && request[kKeyPart] == zmq::message_t{key.data(), key.size()};
+    const bool is_ours = has_our_key(request);
     const std::array<zmq::const_buffer, 6> reply{zmq::str_buffer("1.0"),
                                                  zmq::buffer(request[1].data(), request[1].size()),
                                                  is_ours ? zmq::str_buffer("200") : zmq::str_buffer("400")};
@@ -87,7 +102,7 @@ void Transport::admit() {
 
 std::optional<std::string> Transport::ask(const std::string& endpoint, const std::string& bytes, Nanoseconds patience) {
   zmq::socket_t socket = make_socket(zmq::socket_type::dealer);
-  act_as_client(socket, secret_);
+  act_as_client(socket);
   socket.set(zmq::sockopt::linger, 0);
   socket.set(zmq::sockopt::rcvtimeo, static_cast<int>(in_milliseconds(patience).count()));
   socket.connect(endpoint);

@@ -1,4 +1,5 @@
 // Carries messages between the nodes, over ZeroMQ. CURVE encrypts them, and lets in only those who have the job's key.
+// Without encryption, PLAIN takes that key as a password.
 #pragma once
 
 #include <string>
@@ -20,7 +21,7 @@ class Transport {
   };
 
   // Listens at a free port of this address or interface. Throws zmq::error_t.
-  Transport(const std::string& secret, const std::string& address);
+  Transport(const std::string& secret, const std::string& address, bool is_encrypted);
 
   [[nodiscard]] const std::string& endpoint() const { return endpoint_; }
 
@@ -43,9 +44,11 @@ class Transport {
   enum class Route : uint8_t { none, theirs, ours };
 
   zmq::socket_t make_socket(zmq::socket_type type);
-  void act_as_client(zmq::socket_t& socket, const std::string& secret) const;
+  void act_as_client(zmq::socket_t& socket) const;
+  [[nodiscard]] bool has_our_key(const std::vector<zmq::message_t>& request) const;
 
   std::string secret_;
+  bool is_encrypted_;
   std::string public_key_;
   zmq::context_t context_;
   zmq::socket_t gate_;  // ZeroMQ asks it whether a peer's key may enter

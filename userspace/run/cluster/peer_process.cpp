@@ -49,6 +49,9 @@ std::string shared_settings(const RunDescription& description) {
 
 // It is no child of the supervisor's, so that it is not taken for something that the job left running.
 Fd start_peer(const std::vector<std::string>& arguments) {
+  std::vector<std::pair<const char*, std::string>> variables;
+  for (const char* name : {"interface", "encryption"})
+    variables.emplace_back(setting_key(name).variable, setting(name).text());
   Fd ours;
   Fd theirs;
   const pid_t child = connect_pair(ours, theirs) ? fork() : -1;
@@ -57,7 +60,8 @@ Fd start_peer(const std::vector<std::string>& arguments) {
     dup2(theirs.get(), STDIN_FILENO);
     dup2(theirs.get(), STDOUT_FILENO);
     close_all_but({});
-    setenv(setting_key("interface").variable, setting("interface").text().c_str(), 1);  // it reads no settings file
+    // It reads no settings file.
+    for (const auto& [name, value] : variables) setenv(name, value.c_str(), 1);
     execv(arguments[0].c_str(), as_arguments(arguments).data());
     _exit(1);
   }
