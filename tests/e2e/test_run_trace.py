@@ -133,7 +133,7 @@ def test_each_task_of_a_step_has_a_trace(rig, traced):
 @pytest.mark.parametrize("words, status, message", [
     ("--trace missing/t", 125, "missing/t"),
     ("--trace -", 125, "standard output is the job's"),
-    ("--trace t --trace-backend bpf", 125, 'did you mean "ebpf"'),
+    ("--trace t --trace-backend bpf", 125, "auto, ebpf or preload"),
     ("--trace-backend preload", 125, "add --trace FILE"),
     ("--trace t --trace-backend ebpf", 125, "BPF"),
     ("--trace /dev/full", 74, "No space left"),

@@ -64,20 +64,27 @@ held = mmap.mmap(file.fileno(), 0)
 held.write(bytes(1 << 20))
 for n in range(30):
     open(f'f{n}', 'w').close()" """, tiers=[f"{rig.ram}:1M"], env=PLAIN)
-    assert "went straight to the base, since the tiers were full" in job.err and "add a --tier" in job.stats["advice"]
+    assert "the tiers were full" in job.err and "add a --tier" in job.stats["advice"]
+    job = rig.sea("for n in 1 2 3; do head -c 5M /dev/zero > large$n; done", tiers=[f"{rig.ram}:1M"], env=PLAIN)
+    assert "the tiers were full" in job.err and "add a --tier" in job.stats["advice"]
+
+
+def test_advice_is_defer_for_files_that_travelled_in_vain(rig):
+    rig.make_slow(20000)
+    job = rig.sea("for n in $(seq 8); do echo > t$n; done; sea flush; rm t?; echo > kept", env=PLAIN)
+    assert "later removed 8 files" in job.err and "`defer`" in job.stats["advice"]
 
 
 def test_history_tells_array_tasks_apart(rig):
     rig.put("job.sh", "echo > $1")
     for task in "1", "2":
-        rig.sea(["bash", "job.sh", f"sub-0{task}", "--token", "secret"], env={
+        rig.sea(["bash", "job.sh", f"sub-0{task}"], env={
             "SLURM_JOB_ID": "8" + task, "SLURM_ARRAY_JOB_ID": "80", "SLURM_ARRAY_TASK_ID": task,
             "SEA_TIME_LIMIT": "unlimited"})
-    rig.sea(["bash", "-c", "echo > f", "--token", "secret"])
-    assert "bash job.sh [80_2 sub-02]" in rig.run(["sea", "history"]).out
-    runs = json.loads(rig.run(["sea", "history", "--json"]).out)["runs"]
-    assert [(run["name"], run["task"]) for run in runs] == [
-        ("bash job.sh", "80_1 sub-01"), ("bash job.sh", "80_2 sub-02"), ("bash", "")]
+    rig.sea(["bash", "job.sh", "sub-03"])
+    assert "bash job.sh [80_2]" in rig.run(["sea", "history"]).out
+    assert [run["batch_job"] for run in json.loads(rig.run(["sea", "history", "--json"]).out)["runs"]] == [
+        "80_1", "80_2", ""]
 
 
 def test_doctor_lists_network_mounts_and_their_software(rig):

@@ -105,6 +105,7 @@ long Kernel::write(int fd, std::string_view bytes, std::optional<size_t> offset)
   inode.contents.write(start, bytes);
   if (inode.lost_writes) inode.rewritten.emplace_back(start, bytes);
   inode.is_updated |= process().actor == Actor::mover && (opened->flags & (O_APPEND | O_RDWR)) != 0;
+  inode.is_extended |= process().actor == Actor::mover && (opened->flags & O_CREAT) == 0;
   if (!offset) opened->offset = start + bytes.size();
   inode.written_by_job |= process().actor == Actor::job;
   note_change(inode);

@@ -73,7 +73,8 @@ struct Inode {
   Actor maker = Actor::test;
   Nanoseconds made_at = 0;
   bool written_by_job = false;
-  bool is_updated = false;  // the mover sends it the job's changes in place
+  bool is_updated = false;   // the mover sends it the job's changes in place
+  bool is_extended = false;  // the mover has opened it again to write
   bool seen_by_mover = false;
 
   [[nodiscard]] bool is_file() const { return S_ISREG(mode); }

@@ -262,7 +262,10 @@ void Promises::check_whole(const Inode& directory) const {
       fail("torn: " + inode.path() + " holds " + printable(contents) + ", which the job never wrote");
     // A base that has no room for a second copy has the first one updated in place.
     const bool may_be_updating = (was_full_ || kernel_.has_faulted_as_if_full) && versions_.contains(inode.durable);
-    if (inode.durable != contents && !may_be_updating)
+    // A log goes from one version to the next by one write at its end.
+    const bool is_growing =
+        inode.is_extended && versions_.contains(inode.durable) && contents.starts_with(inode.durable);
+    if (inode.durable != contents && !may_be_updating && !is_growing)
       fail("torn: " + inode.path() + " has its name before its data is durable");
   }
 }

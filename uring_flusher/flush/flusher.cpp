@@ -98,8 +98,7 @@ Task<Failure> Flusher::flush_once(Snapshot& snapshot) {
     if (!unchanged) sent.mapped().version = view::Version::of(snapshot.on_base);
     extendable_.insert(std::move(sent));
   } else if (sent && !unchanged && updated.failed() && snapshot.all_flushed &&
-             (snapshot.has_writer || !snapshot.may_narrow) &&
-             (sent.mapped().was_open || snapshot.local.writes.is_reopened())) {
+             (snapshot.has_writer || !snapshot.may_narrow)) {
     updated = co_await updater_.extend(snapshot, std::move(sent.mapped()));
     snapshot.sent = !updated.failed();
   }

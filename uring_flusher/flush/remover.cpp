@@ -123,7 +123,12 @@ Task<Failure> Remover::remove(Handle<Entry> handle, Nanoseconds until) {
   if (removal.outcome == Removal::not_the_jobs)
     tx.edit(handle.ref).checked_at = view::edit_directory(tx, parent).listed_at = 0;
 
-  if (is_removed && placed->entry.is_preexisting()) ++table.header().report.names_removed;
+  view::Report& report = table.header().report;
+  if (is_removed && placed->entry.is_preexisting()) ++report.names_removed;
+  if (is_removed && !is_directory && placed->entry.origin.is_created() && !placed->entry.use.is_written()) {
+    ++report.files_sent_in_vain;
+    report.bytes_sent_in_vain += std::max<int64_t>(placed->entry.version.size, 0);
+  }
   if (tx[parent].state.is_tombstone()) view::post_event(tx, parent);
   co_return Failure{};
 }

@@ -42,6 +42,10 @@ Task<StepResult> Updater::update_metadata(Snapshot& snapshot) {
 Task<StepResult> Updater::extend(Snapshot& snapshot, Sent sent) {
   const off_t size = snapshot.metadata.status.st_size;
   if (size < sent.version.size || snapshot.local.links != 1) co_return StepResult::superseded();
+  // A closed file must never be seen half written, so it grows in place only by one small write.
+  constexpr off_t kMostInOneWrite = 64 << 10;
+  if (!sent.was_open && (!snapshot.local.writes.is_reopened() || size - sent.version.size > kMostInOneWrite))
+    co_return StepResult::superseded();
   bool only_grew = false;
   co_await context_.loop.call_locally(
       "compare", [&] { return only_grew = sent.prints.match(snapshot.source.get(), sent.version.size), 0; });

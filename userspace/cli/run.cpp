@@ -32,7 +32,14 @@ namespace {
 constexpr const char* kFooter = R"(Example:
   sea run --dir /scratch/study --tier /dev/shm:8G -- bash pipeline.sh sub-01
 
-Each option can also be set in a file or a variable, and so can a few more things: see `sea config`.
+Each option can also be set in a file or a variable; `sea config` lists them. Among those with no option are:
+  SEA_LOG         debug, info (default), warning, error or off
+  SEA_ENGINE      auto (default), io_uring or threads
+  SEA_INTERFACE   The network interface or address by which the nodes of a job reach each other
+  SEA_NODES       shared (default), or apart if tasks on different nodes share no file
+  SEA_PATIENCE    How long to bear with a failing base (default: 50s)
+  SEA_STEP_ASIDE  Programs that must find their files on the base, separated by commas
+  SEA_TRAP        off makes Sea step aside for static and Go programs, and not serve them
 )";
 
 constexpr std::string_view kAllDirect = "version = 1\n[[rule]]\nglob = \"**\"\naction = \"direct\"\n";

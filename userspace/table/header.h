@@ -334,6 +334,8 @@ struct Report {
   std::atomic<uint64_t> bytes_flushed;
   std::atomic<uint64_t> early_mistakes;  // files of `early` rules that the job went on to change or remove
   std::atomic<uint64_t> names_removed;
+  std::atomic<uint64_t> files_sent_in_vain;  // the job made them, and removed them after their flush
+  std::atomic<uint64_t> bytes_sent_in_vain;
   std::atomic<uint64_t> files_evicted;
   std::atomic<uint64_t> files_prefetched;
   std::atomic<uint64_t> bytes_prefetched;
@@ -345,8 +347,9 @@ struct Report {
   std::atomic<uint64_t> opened_on_base_to_read;
   std::atomic<uint64_t> opened_on_base_to_write;
   std::atomic<Nanoseconds> waited_for_mover;   // by all the job's threads
-  std::atomic<Nanoseconds> waited_for_inputs;  // a part of that
-  std::atomic<uint64_t> files_from_cache;      // the one that outlives the run
+  std::atomic<Nanoseconds> waited_for_inputs;  // a part of that, like the next
+  std::atomic<Nanoseconds> waited_for_room;
+  std::atomic<uint64_t> files_from_cache;  // the one that outlives the run
   std::atomic<uint64_t> bytes_from_cache;
   std::atomic<uint64_t> bytes_appended;
   std::atomic<uint64_t> bytes_patched;

@@ -103,9 +103,11 @@ Reply send_request(Table& table, const Request& request, std::string_view note) 
   }
   const Nanoseconds waited = sys::now() - asked_at;
   Report& report = table.header().report;
-  report.waited_for_mover.fetch_add(waited, std::memory_order_relaxed);  // only a tally, like the next
+  report.waited_for_mover.fetch_add(waited, std::memory_order_relaxed);  // only a tally, like the next two
   if (request.type == RequestType::fetch || request.type == RequestType::fetch_library)
     report.waited_for_inputs.fetch_add(waited, std::memory_order_relaxed);
+  if (request.type == RequestType::make_room || request.type == RequestType::spill_open_file)
+    report.waited_for_room.fetch_add(waited, std::memory_order_relaxed);
   slot.progress = ClientSlot::idle;
   return slot.reply;
 }

@@ -47,7 +47,8 @@ class Assessor {
     Gain gain{saved()};
     gain.verdict = verdict(gain.saved);
     std::vector<Remainder> remainders{flushing()};
-    for (const auto& found : {stepping_aside(), writing(), reading(), other_mount()}) {
+    for (const auto& found :
+         {needless_flushing(), stepping_aside(), lack_of_room(), writing(), reading(), other_mount()}) {
       if (found) remainders.push_back(*found);
     }
     for (const Remainder& each : remainders) gain.remainder += (gain.remainder.empty() ? "" : "; ") + each.what;
@@ -129,6 +130,39 @@ class Assessor {
             " outside `sea run`, or start Sea inside it if it runs other programs"};
   }
 
+  [[nodiscard]] int64_t room() const {
+    int64_t total = 0;
+    for (const RunReport::Tier& tier : report_.tiers) total += std::max(tier.budget, tier.peak);
+    return total;
+  }
+  [[nodiscard]] bool were_tiers_full() const {
+    const auto is_full = [](const RunReport::Tier& tier) { return tier.peak >= tier.budget - tier.budget / 4; };
+    return report_.waited_for_room > 0 ? report_.footprint >= room() / 2 : std::ranges::all_of(report_.tiers, is_full);
+  }
+
+  [[nodiscard]] std::optional<Remainder> lack_of_room() const {
+    if (!were_tiers_full() || ending_.slow_bases.empty() ||
+        (report_.waited_for_room == 0 && report_.files_written_through == 0))
+      return {};
+    const auto excess = static_cast<uint64_t>(std::max<int64_t>(report_.footprint - room(), 0));
+    return Remainder{
+        report_.waited_for_room + cost(kToCreate * report_.files_written_through, excess) +
+            (excess > 0 ? noticeable() : 0),
+        "the tiers were full",
+        "add a --tier with more room; the job's files took " + format_size(report_.footprint) + " at their peak"};
+  }
+
+  // They are sent in the background, and so hold up the job only by a part of their time.
+  [[nodiscard]] std::optional<Remainder> needless_flushing() const {
+    if (report_.files_sent_in_vain == 0 || ending_.slow_bases.empty()) return {};
+    const bool is_avoidable = !were_tiers_full() && ending_.unintercepted.empty();
+    return Remainder{
+        cost((kToCreate + kToRemove) * report_.files_sent_in_vain, report_.bytes_sent_in_vain) / 2,
+        "the job later removed " + amount(report_.files_sent_in_vain, report_.bytes_sent_in_vain) + " of those",
+        is_avoidable ? "give its temporary files a `defer` rule in a --policy, which `sea policy learn` can write"
+                     : ""};
+  }
+
   [[nodiscard]] std::optional<Remainder> writing() const {
     const uint64_t created = report_.files_written_through;
     const uint64_t opens = report_.opened_on_base_to_write;
@@ -138,15 +172,11 @@ class Assessor {
     if (opens > 0)
       found.what += (created > 0 ? ", and " : "") + ("the job made " + counted(opens, "open") + " on the base") +
                     " to change files";
-    const auto is_full = [](const RunReport::Tier& tier) { return tier.peak >= tier.budget - tier.budget / 4; };
     if (!ending_.unintercepted.empty() || ending_.slow_bases.empty()) return found;
     if (report_.is_among_nodes) {
       found.what += ", since tasks on other nodes may share them";
-    } else if (std::ranges::all_of(report_.tiers, is_full)) {
-      found.what += ", since the tiers were full";
-      found.cost += cost(0, std::max<int64_t>(report_.footprint - report_.tiers[0].budget, 0));
-      found.advice =
-          "add a --tier with more room; the job's files took " + format_size(report_.footprint) + " at their peak";
+    } else if (were_tiers_full()) {
+      found.what += ", for lack of room";
     } else if (report_.has_direct_rule) {
       found.what += ", as a `direct` rule may ask";
     } else if (!report_.has_stable_files && opens > 0) {

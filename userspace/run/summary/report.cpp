@@ -156,6 +156,9 @@ RunReport RunReport::of(view::Table& table) {
   report.renames = state.renames;
   report.waited_for_mover = moved.waited_for_mover;
   report.waited_for_inputs = moved.waited_for_inputs;
+  report.waited_for_room = moved.waited_for_room;
+  report.files_sent_in_vain = moved.files_sent_in_vain;
+  report.bytes_sent_in_vain = moved.bytes_sent_in_vain;
   report.files_from_cache = moved.files_from_cache;
   report.bytes_from_cache = moved.bytes_from_cache;
   report.bytes_appended = moved.bytes_appended;

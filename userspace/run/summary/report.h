@@ -58,6 +58,9 @@ struct RunReport {
   uint64_t renames = 0;
   Nanoseconds waited_for_mover = 0;
   Nanoseconds waited_for_inputs = 0;
+  Nanoseconds waited_for_room = 0;
+  uint64_t files_sent_in_vain = 0;
+  uint64_t bytes_sent_in_vain = 0;
   uint64_t files_from_cache = 0;
   uint64_t bytes_from_cache = 0;
   uint64_t bytes_appended = 0;
