@@ -69,7 +69,9 @@ string portable(string text) {
   }
   std::replace(text.begin(), text.end(), '\n', '?');
   constexpr size_t longest = 300;
-  return text.size() <= longest ? text : words(text.substr(0, longest / 2), "...", std::hash<string>{}(text));
+  return text.size() <= longest ? text
+                                : words(text.substr(0, longest / 6), "...", text.substr(text.size() - longest / 6),
+                                        text.size(), std::hash<string>{}(text));
 }
 
 template <class... Parts>
