@@ -17,9 +17,9 @@ __noinline int begin_call(struct Thread* thread) {
     case kHearView:
       return is_in_run && arguments[kMarkArgument] == kAnnouncementMark;
     case kClose:
-      return end_descriptor(thread, arguments[0]);
+      return begin_close(thread, arguments[0]);
     case kReplace:
-      return end_descriptor(thread, arguments[1]);
+      return begin_close(thread, arguments[1]);
     case kCloseRange:
       end_descriptors(thread, arguments[0], arguments[1]);
       return false;
@@ -123,7 +123,8 @@ static __always_inline void end_call(struct Thread* thread) {
       break;
     case kClose:
     case kReplace:
-      if (thread->duration >= kSlowClose) report_slow_close(thread);
+      if (thread->duration < kSlowClose) break;
+      thread->duplicate_of[0] != 0 ? note_close_of_duplicate(thread) : report_slow_close(thread);
       break;
     default:
       end_path_call(thread);

@@ -63,6 +63,7 @@ struct inode {
   unsigned long i_ino;
   unsigned int i_nlink;
   long long i_size;
+  __u64 i_blocks;
 };
 
 struct address_space {

@@ -100,6 +100,25 @@ static __always_inline void end_descriptors(struct Thread* thread, __u32 first, 
 
 static __always_inline void end_all_descriptors(struct Thread* thread) { end_descriptors(thread, 0, ~0U); }
 
+// Returns whether the time of the close is wanted. Closing any duplicate of a descriptor waits for the file's writes.
+__noinline int begin_close(struct Thread* thread, __u32 descriptor) {
+  if (thread == NULL) return false;
+  thread->duplicate_of[0] = 0;
+  if (end_descriptor(thread, descriptor)) return true;
+  const struct FileKey key = key_of(thread, file_at(descriptor));
+  thread->duplicate_of[0] = key.file;
+  thread->duplicate_of[1] = key.inode;
+  return key.file != 0;
+}
+
+__noinline int note_close_of_duplicate(const struct Thread* thread) {
+  if (thread == NULL) return 0;
+  const struct FileKey key = {thread->duplicate_of[0], thread->duplicate_of[1], thread->group};
+  struct OpenFile* file = bpf_map_lookup_elem(&open_files, &key);
+  if (file != NULL) __sync_fetch_and_add(&file->record.other_time, thread->duration);
+  return 0;
+}
+
 // The sums went before the call, while the inode's number could not yet be another file's. But a network file system
 // may do its writing in close, and that time is worth a record of its own.
 __noinline int report_slow_close(const struct Thread* thread) {
@@ -173,7 +192,7 @@ __noinline int begin_file(struct Thread* thread, __u32 descriptor, bool inherite
   struct OpenFile* sums = bpf_map_lookup_elem(&open_files, &key);
   if (sums != NULL && report_open(thread, descriptor, inherited)) {
     sums->record.file = draft->open.file;
-    sums->record.size = draft->open.size;
+    sums->record.size = sums->reported_size = draft->open.size;
     if (bpf_map_update_elem(&descriptors, &place, &key, BPF_ANY) == 0) {
       __sync_fetch_and_or(&process->descriptor_bound, descriptor);
       __sync_fetch_and_add(&process->open_files, 1);

@@ -90,6 +90,7 @@ enum RecordType {
   kLastRecord,
   // From the programs again.
   kPageMissRecord,
+  kGrowthRecord,
 };
 
 struct FollowRequest {
@@ -194,6 +195,7 @@ struct UseRecord {
   __u64 other_time;
   __u64 lock_wait;
   __u64 size;
+  __u64 allocated;
   __u32 ranges_incomplete;
   __u32 range_count;
   struct ByteRange ranges[kMostRanges];  // in no order, and they may overlap
@@ -228,6 +230,39 @@ struct PageMissRecord {
   struct ByteRange first_page;
 };
 
+// How a file that is still open stood after the call before the present one.
+struct GrowthRecord {
+  struct RecordHeader header;
+  __u64 time;
+  struct FileIdentity file;
+  __u64 size;
+  __u64 allocated;
+  __u64 written;
+  __u64 mapped_to_write;
+};
+
+// What decides whether a call on a file is preceded by such a record. The preload collector follows the same rule.
+struct Progress {
+  __u64 size, filled;  // `filled` is as much of the size as writes through this descriptor can explain
+  __u64 reported_size, reported_filled;
+  __u64 age;    // from the first call to the last
+  __u64 pause;  // from the last call to this one
+};
+
+// Both limits are relative, so that a file gives some hundreds of records however large or long-lived it is.
+static inline int is_large_step(__u64 from, __u64 to) {
+  enum { kLeastStep = 256 << 10, kStepsPerSize = 64 };
+  const __u64 step = to > from ? to - from : from - to;
+  return step >= kLeastStep && step >= to / kStepsPerSize;
+}
+
+static inline int is_worth_reporting(const struct Progress* now) {
+  enum { kLeastPause = 1000 * 1000, kPausesPerAge = 16 };
+  if (now->filled == now->reported_filled && now->size == now->reported_size) return 0;
+  return is_large_step(now->reported_filled, now->filled) || is_large_step(now->reported_size, now->size) ||
+         (now->pause >= kLeastPause && now->pause >= now->age / kPausesPerAge);
+}
+
 // The values of two maps, in which sea-collector finds what is left when the job ends.
 
 struct OpenFile {
@@ -235,6 +270,8 @@ struct OpenFile {
   __u64 read_end;
   __u64 written_end;
   __u64 ranges_locked;
+  __u64 reported_size;
+  __u64 reported_filled;
 };
 
 struct Process {

@@ -41,7 +41,8 @@ struct Thread {
   __s64 result;
   struct FileIdentity closed_file;
   __u64 closed_size;
-  __u32 next_to_end;  // of a range of descriptors
+  __u64 duplicate_of[2];  // a FileKey's file and inode, if the sums outlive the descriptor that it closes
+  __u32 next_to_end;      // of a range of descriptors
   __u32 last_to_end;
   __u64 last_page_at;  // when a fault last added one to the cache
 };

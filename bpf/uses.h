@@ -6,7 +6,7 @@
 
 #include "bpf/open_files.h"
 
-enum { kLockAttempts = 16 };
+enum { kLockAttempts = 16, kSectorSize = 512 };
 
 enum Purpose { kToRead, kToWrite, kToMapForReading, kToMapForWriting, kToWaitForLock, kToDoOther };
 
@@ -104,6 +104,26 @@ __noinline int add_access(struct OpenFile* file, struct Access* access) {
   return note_range(file, access->offset, access->offset + access->bytes);
 }
 
+// The sums come only when the file is closed, and do not say when it grew.
+__noinline int report_growth(const struct Thread* thread, struct OpenFile* file) {
+  if (thread == NULL || file == NULL) return 0;
+  const struct UseRecord* sums = &file->record;
+  const __u64 written = sums->written.bytes + sums->mapped_to_write;
+  if (written == 0 && sums->other_calls == 0) return 0;
+  const struct Progress progress = {sums->size,
+                                    written < sums->size ? written : sums->size,
+                                    file->reported_size,
+                                    file->reported_filled,
+                                    sums->last_time - sums->first_time,
+                                    larger(thread->started, sums->last_time) - sums->last_time};
+  if (!is_worth_reporting(&progress)) return 0;
+  file->reported_size = progress.size;
+  file->reported_filled = progress.filled;
+  struct GrowthRecord record = {
+      {}, sums->last_time, sums->file, sums->size, sums->allocated, sums->written.bytes, sums->mapped_to_write};
+  return send(&record.header, kGrowthRecord, sizeof record);
+}
+
 // Returns whether the descriptor is of a file that is traced.
 __noinline int note_access(struct Thread* thread, struct Access* access) {
   if (thread == NULL || access == NULL) return false;
@@ -120,9 +140,11 @@ __noinline int note_access(struct Thread* thread, struct Access* access) {
   }
   // Counted back from the end, which is right for appending too.
   if (access->offset == kAtPosition) access->offset = larger(BPF_CORE_READ(file, f_pos), access->bytes) - access->bytes;
+  report_growth(thread, sums);
   if (sums->record.first_time == 0) sums->record.first_time = thread->started;
   sums->record.last_time = thread->started + thread->duration;
   sums->record.size = BPF_CORE_READ(inode, i_size);
+  sums->record.allocated = BPF_CORE_READ(inode, i_blocks) * kSectorSize;
   add_access(sums, access);
   return true;
 }

@@ -1,4 +1,5 @@
 """Headless Chromium, driven through its DevTools pipe."""
+import base64
 import contextlib
 import itertools
 import json
@@ -12,7 +13,8 @@ import pytest
 from rig import IS_ROOT, PATIENCE
 
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-         "--disable-component-update", "--disable-sync", "--remote-debugging-pipe"]
+         "--disable-component-update", "--disable-sync", "--remote-debugging-pipe",
+         "--disable-features=BackForwardCache"]  # so that Back always loads the page again
 # Chromium takes commands on descriptor 3 and answers on 4.
 WITH_PIPES = ["sh", "-c", 'exec "$@" 3<&0 4>&1 < /dev/null >&2', "sh"]
 TWO_FRAMES = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
@@ -76,11 +78,24 @@ class Browser:
         """From here on, any script error, console message or dialog fails the test."""
         self.call("Emulation.setDeviceMetricsOverride", width=width, height=900, deviceScaleFactor=1, mobile=False)
         self.call("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
+        self.load("Page.navigate", url=path.as_uri())
+
+    def load(self, method, **params):
         self.events.clear()
-        self.call("Page.navigate", url=path.as_uri())
+        self.call(method, **params)
         while not any(event["method"] == "Page.loadEventFired" for event in self.events):
             self.receive()
         self.value(TWO_FRAMES)
+
+    def leave_and_come_back(self, other):
+        self.load("Page.navigate", url=other.as_uri())
+        history = self.call("Page.getNavigationHistory")
+        self.load("Page.navigateToHistoryEntry", entryId=history["entries"][history["currentIndex"] - 1]["id"])
+
+    def screenshot(self, path, height=900):
+        clip = {"x": 0, "y": 0, "width": self.value("innerWidth"), "height": height, "scale": 1}
+        picture = self.call("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)
+        path.write_bytes(base64.b64decode(picture["data"]))
 
     def requests(self):
         return [event["params"]["request"]["url"] for event in self.events
@@ -88,6 +103,10 @@ class Browser:
 
     def texts(self, selector):
         return self.value(f"[...document.querySelectorAll({json.dumps(selector)})].map(each => each.textContent)")
+
+    def rows(self, selector):
+        return self.value(f"[...document.querySelectorAll({json.dumps(selector)})]"
+                          ".map(row => [...row.cells].map(cell => cell.textContent))")
 
     def on(self, selector, action):
         return self.value(f"document.querySelector({json.dumps(selector)}).{action}")

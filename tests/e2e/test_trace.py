@@ -100,7 +100,50 @@ def test_checkpoint_that_is_kept_is_not_called_deleted(trace):
 
 
 def test_processes_left_running_are_mentioned(trace):
-    assert "left 1 process running" in trace.start("sleep 600 &").wait().err
+    job = trace.start("""sh -c ': > started; exec sleep 600' & until [ -e started ]; do :; done; exit 3""").wait(3)
+    assert "left 1 process running" in job.err
+    assert [each["wait_status"] for each in json.loads(trace.report("--json").out)["processes"]] == [3 << 8, None]
+
+
+# Each keeps `kept` open while `passing` comes and goes.
+GROWING = {
+    "early": "write(kept, 10 << 20, 8192); come_and_go(); write(kept, 1, 1)",
+    "at_once": "write(kept, 10 << 20, 10 << 20); come_and_go()",
+    "late": "write(kept, 1, 1); come_and_go(); write(kept, 6 << 20, 8192)",
+    "allocated": "os.posix_fallocate(kept, 0, 10 << 20); come_and_go(); write(kept, 1, 1)",
+}
+
+
+@pytest.mark.parametrize("case", GROWING)
+def test_peak_agrees_with_du_while_a_file_stays_open(rig, trace, case):
+    report = trace(python("""
+import os
+def write(fd, size, piece):
+    for _ in range(size // piece): os.write(fd, bytes(piece))
+def come_and_go():
+    passing = os.open("passing", os.O_WRONLY | os.O_CREAT)
+    write(passing, 10 << 20, 1 << 20); os.close(passing); os.system("du -sk . > ~/du"); os.remove("passing")
+kept = os.open("kept", os.O_WRONLY | os.O_CREAT)
+""" + GROWING[case]))
+    # A file's size is recorded in steps of 256 KiB at least.
+    used = int((rig.home / "du").read_text().split()[0]) << 10
+    assert report["peak_footprint_bytes"] == pytest.approx(used, abs=300 << 10)
+
+
+def test_bytes_go_to_the_program_that_wrote_them(trace):
+    report = trace("head -c 4M /dev/zero > t; echo end >> t; cksum t")
+    assert report["named"]["t"]["writers"] == [{"program": "head", "bytes": 4 * MIB}, {"program": "bash", "bytes": 4}]
+    assert {(flow["from"], flow["to"]): flow["bytes"] for flow in report["flows"]} == {
+        ("head", "cksum"): 4 * MIB, ("head", None): 4 * MIB, ("bash", "cksum"): 4, ("bash", None): 4}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("script", [
+    python("import os; f = os.dup(os.open('f', 65)); os.write(f, bytes(1 << 20)); os.close(f)"),  # as NumPy does
+    "printf %1048576s x > f"], ids=["duplicate", "redirection"])
+def test_time_in_io_has_the_wait_for_writes_however_the_file_is_closed(rig, trace, script):
+    rig.make_slow(mb_per_s=1)
+    assert trace(script)["named"]["f"]["io_seconds"] > 0.1  # of the second that the link needs
 
 
 def test_processes_have_their_commands_times_and_memory(trace):
@@ -148,7 +191,9 @@ def test_report_fits_one_screen_whatever_the_names(trace):
         for name in $'bad-\\xe9' $'\\e[31m' $'two\\nlines' 'é"'; do head -c 1M /dev/zero > "$name"; done""")
     assert {"bad-\\xe9", "\\x1b[31m", "two\\x0alines", 'é"'} <= report["named"].keys()
     lines = trace.report().out.splitlines()
-    assert len(lines) <= 40 and max(map(len, lines)) <= 100 and "\x1b" not in "".join(lines)
+    [command] = [line for line in lines if line.strip() == report["verdict"]["command"]]
+    assert len(lines) <= 45 and max(len(line) for line in lines if line != command) <= 100
+    assert "\x1b" not in "".join(lines)
     assert "0 events lost" in " ".join(lines) and ("static" in " ".join(lines)) == (trace.backend == "preload")
 
 

@@ -27,7 +27,9 @@ struct Task {
 class Job {
  public:
   Job(const std::string& path, const std::string& backend, const Words& command) : writer_{path} {
-    writer_.write(Beginning{0, 1'790'000'000, backend, command, std::string{kBase}, {std::string{kBase}}, 8});
+    Beginning beginning{0, 1'790'000'000, backend, command, std::string{kBase}, {std::string{kBase}}, 8};
+    beginning.storage = {{std::string{kBase}, "Lustre", true}, {"/lustre", "", true}};
+    writer_.write(std::move(beginning));
   }
 
   uint64_t between(uint64_t low, uint64_t high) { return low + random_() % (high - low + 1); }
@@ -182,7 +184,8 @@ void write_pipeline(const std::string& path) {
   job.finish(root);
 }
 
-// Markup and stray bytes in every name. Also lost events, an unseen program, a process id used twice, programs that
+// Markup and stray bytes in every name. Also lost events, an unseen program, a process id used twice, one that
+// never ends, programs that
 // read each other's files and their own, and files that are in use together or after their process has ended.
 void write_hostile(const std::string& path) {
   const Words names{"<img src=x onerror=alert(1)>",
@@ -193,6 +196,7 @@ void write_hostile(const std::string& path) {
                     "\"quoted\" 'and' back\\slash",
                     "&amp; {{data}} ${x}",
                     "__proto__",
+                    "photo\xe2\x80\xaegnp.sh",  // NOLINT(misc-misleading-bidirectional): shows as photohs.png
                     "\xf0\x9f\xa7\xa0 brain",
                     std::string(255, 'w')};
   const auto file_of = [&](size_t index) { return names[index] + "/" + names[index]; };
@@ -216,8 +220,33 @@ void write_hostile(const std::string& path) {
     overlapping.now += 3 * kMillisecond;
   }
   job.end(overlapping, root);
+  job.start(root, {"left-running"});
   job.add(Lost{1234});
   job.finish(root, 3);
+}
+
+// Sixteen subjects at once, whose paths and commands differ only in the middle.
+void write_fmriprep(const std::string& path) {
+  const Words command{"fmriprep", "raw", "derivatives", "participant"};
+  Job job{path, "ebpf", command};
+  Task root = job.start({}, command);
+  const Task start = root;
+  for (int number = 101; number <= 116; ++number) {
+    const std::string subject = std::to_string(number).substr(1);
+    const std::string work = "work/fmriprep_23_2_wf/single_subject_" + subject +
+                             "_wf/func_preproc_ses_baseline_task_rest_acq_multiband_run_1_wf/bold_std_trans_wf/";
+    Task worker = job.start(start, {"/opt/conda/envs/fmriprep/bin/python3", "/opt/conda/bin/run_workflow.py", work});
+    for (const char* step : {"mcflirt", "antsApplyTransforms"}) {
+      const std::string output =
+          work + "_std_target_MNI152NLin2009cAsym.res2/" + step + "/vol0000_xform-00000_merged.nii.gz";
+      Task task = job.start(worker, {step, "--output", output});
+      job.compute(task, 3000);
+      job.write(task, output, (step[0] == 'm' ? 200 : 20) * kMiB);
+      job.end(task, worker);
+    }
+    job.end(worker, root);
+  }
+  job.finish(root);
 }
 
 void write_empty(const std::string& path) { Job{path, "ebpf", {"true"}}.finish({}); }
@@ -249,10 +278,13 @@ void write_million(const std::string& path) {
 }  // namespace
 
 int main(int count, char** arguments) try {
-  const std::map<std::string, void (*)(const std::string&)> kinds{
-      {"pipeline", write_pipeline}, {"hostile", write_hostile}, {"empty", write_empty}, {"million", write_million}};
+  const std::map<std::string, void (*)(const std::string&)> kinds{{"pipeline", write_pipeline},
+                                                                  {"hostile", write_hostile},
+                                                                  {"empty", write_empty},
+                                                                  {"million", write_million},
+                                                                  {"fmriprep", write_fmriprep}};
   if (count != 3 || !kinds.contains(arguments[1]))
-    throw Refusal{"usage: make_trace pipeline|hostile|empty|million FILE"};
+    throw Refusal{"usage: make_trace pipeline|hostile|empty|million|fmriprep FILE"};
   kinds.at(arguments[1])(arguments[2]);
   return 0;
 } catch (const std::exception& error) {

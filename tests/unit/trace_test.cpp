@@ -3,6 +3,7 @@
 
 #include <map>
 #include <random>
+#include <set>
 #include <sstream>
 
 #include "catch.h"
@@ -12,6 +13,7 @@
 #include "trace/format/encoding.h"
 #include "trace/format/recorder.h"
 #include "trace/report/reports.h"
+#include "trace/report/short_names.h"
 
 namespace sea::test {
 namespace {
@@ -217,6 +219,116 @@ TEST_CASE("files are followed through links, replacements and reused inode numbe
   CHECK(analysis.files[1].traffic.bytes_written == 30);
 }
 
+TEST_CASE("a file counts from when it grew, and until it is closed if it is deleted first") {
+  Script job;
+  job.events.emplace_back(Open{1, 0, 1, {1, 1}, Open::writes | Open::created, 0, "/base/kept"});
+  job.call(PathCall::remove, "/base/kept");
+  job.write("/base/passing", 2, 500);
+  job.call(PathCall::remove, "/base/passing");
+  job.events.emplace_back(Growth{10, 1, {1, 1}, 300, 0, 300});
+  job.events.emplace_back(Use{.first_time = 2,
+                              .last_time = job.now += kSecond,
+                              .process = 1,
+                              .inode = {1, 1},
+                              .written = {600, 2},
+                              .size = 600});
+  const Analysis analysis = job.analysis();
+  CHECK(analysis.peak_footprint == 800);
+  CHECK(analysis.footprint[1].bytes == 300);
+  CHECK(analysis.footprint.back().bytes == 0);
+}
+
+TEST_CASE("a read goes to those who had written by then, and the rest to what was there before") {
+  Script job;
+  const auto append = [&](uint32_t process, const std::string& program, uint64_t bytes, uint64_t size) {
+    job.start(process, program);
+    job.write("/base/log", 1, bytes, Open::appends);
+    std::get<Open>(job.events.end()[-2]).size = size - bytes;
+    std::get<Use>(job.events.back()).size = size;
+  };
+  append(2, "first", 30, 130);
+  job.start(3, "reader");
+  for (int round = 0; round < 2; ++round) job.read("/base/log", 1, 130);
+  append(4, "second", 1000, 1130);
+  const Analysis analysis = job.analysis();
+  std::string flows;
+  const auto name = [&](uint32_t program) { return program == kNone ? "" : analysis.programs[program].name; };
+  for (const Flow& flow : analysis.flows)
+    flows += name(flow.from) + ">" + name(flow.to) + " " + std::to_string(flow.bytes) + "/" +
+             std::to_string(flow.distinct_bytes) + " ";
+  CHECK(flows == "second> 1000/1000 >reader 200/100 first>reader 60/30 first> 30/30 ");
+}
+
+TEST_CASE("the verdict goes by what the job waited for, and where") {
+  Script job;
+  std::get<Beginning>(job.events[0]).storage = {{"/base", "Lustre", true}, {"/apps", "", true}};
+  const auto last_open_took = [&](Nanoseconds time) {
+    job.now += std::get<Open>(job.events.end()[-2]).duration = time;
+  };
+  const auto make_files = [&](bool removes) {
+    for (uint64_t file = 0; file < 100; ++file) {
+      job.write("/base/" + std::to_string(file), file, 100);
+      last_open_took(100 * kMillisecond);
+      if (removes) job.call(PathCall::remove, "/base/" + std::to_string(file));
+    }
+  };
+  std::string kind = "no_gain";
+  std::string findings;
+  std::string command = "cd /base && bash job.sh";
+  const std::string run = "cd /base && sea run -- bash job.sh";
+  SECTION("temporary files") { make_files(true), kind = "helps", findings = "slow_writes", command = run; }
+  SECTION("results in one directory") { make_files(false), kind = "may_help", findings = "slow_writes", command = run; }
+  SECTION("temporary files of a job that mostly sleeps") { make_files(true), job.now += 1000 * kSecond; }
+  SECTION("temporary files beside a process that computes throughout") {
+    job.events.emplace_back(Fork{0, 2, 1});
+    make_files(true);
+    job.end(2, job.now, job.now);
+    findings = "slow_writes";
+  }
+  SECTION("temporary files on a local disk") {
+    std::get<Beginning>(job.events[0]).storage[0].is_network = false;
+    make_files(true), kind = "local", command = "sea policy simulate ";
+  }
+  SECTION("one large input") {
+    job.read("/base/large", 1, 1 << 30);
+    job.now += std::get<Use>(job.events.back()).read.time = 10 * kSecond;
+    findings = "slow_reads";
+  }
+  SECTION("one large input that is mapped") {
+    job.read("/base/large", 1, 0);
+    std::get<Use>(job.events.back()).mapped_to_read = 1 << 30;
+    job.now += 10 * kSecond, kind = "unknown", command = run;
+  }
+  SECTION("a walk through a tree") {
+    job.events.emplace_back(PathCall{0, job.now = 10 * kSecond, 1, PathCall::list, 0, "/base/tree"});
+  }
+  SECTION("software on another mount") {
+    for (uint64_t file = 0; file < 100; ++file) {
+      job.read("/apps/env/lib/" + std::to_string(file % 10) + "/" + std::to_string(file) + ".py", file, 100);
+      last_open_took(100 * kMillisecond);
+    }
+    kind = "helps", findings = "slow_startoutside_dir";
+    command = "cd /base && sea run --dir /base --dir /apps/env/lib -- bash job.sh";
+  }
+  const Analysis analysis = job.analysis();
+  CHECK(analysis.verdict.kind == kind);
+  CHECK(kinds_in(analysis) == findings);
+  CHECK_THAT(analysis.verdict.command, Catch::Matchers::StartsWith(command));
+}
+
+TEST_CASE("names that are shortened for a terminal stay apart") {
+  const size_t width = GENERATE(21, 41);
+  const std::string middle(60, 'x');
+  std::vector<std::string> names;
+  for (const char* subject : {"009", "010"}) {
+    for (const char* run : {"1", "2"})
+      names.push_back("work/sub-" + (subject + middle) + "/r\u00fcn-" + run + middle + ".nii");
+  }
+  const std::vector<std::string> shown = shorten_apart(names, width);
+  CHECK(std::set(shown.begin(), shown.end()).size() == names.size());
+  for (const std::string& name : shown) CHECK((width_of(name) <= width && name.ends_with(".nii")));
+}
+
 TEST_CASE("skew is found among workers, and not in a pipeline or a sequence") {
   enum Shape { skewed, balanced, piped, sequence };
   const Shape shape = GENERATE(skewed, balanced, piped, sequence);
@@ -311,6 +423,8 @@ TEST_CASE("fuzzed events are reported without a crash or a hang") {
   job.call(PathCall::link, "/base/out/b", "/base/out/a");
   job.call(PathCall::exchange, "/base/out", "/base/out/b");
   job.call(PathCall::symlink, "/base/work", "out");
+  job.events.emplace_back(Growth{job.now, 3, {1, 12}, 500, 4096, 500});
+  std::get<Beginning>(job.events[0]).storage = {{"/base", "NFS", true}, {"/b", "", true}};
   const std::vector<std::string> extremes{"/", "//", std::string(1, '\0'), "\xff\xff\xff\xff\xff\xff\xff\xff\x0f",
                                           "\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"};
   uint64_t events_read = 0;

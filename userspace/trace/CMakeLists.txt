@@ -1,6 +1,7 @@
 # Reading and explaining traces.
 sea_folders(sea_trace format analysis)
-target_sources(sea_trace PRIVATE report/json_report.cpp report/json_writer.cpp report/screen_report.cpp)
+target_sources(sea_trace PRIVATE report/json_report.cpp report/json_writer.cpp report/screen_report.cpp
+                                 report/short_names.cpp)
 sea_host(sea_trace)
 target_link_libraries(sea_trace PUBLIC sea_support PRIVATE sea::ZSTD)
 

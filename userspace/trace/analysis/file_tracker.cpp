@@ -9,7 +9,6 @@ namespace sea::trace {
 namespace {
 
 constexpr size_t kMostRanges = 64;
-constexpr size_t kMostFootprintPoints = 2000;
 
 // Past the limit the narrowest gaps are closed, so the ranges cover more than was read but never less.
 void add_ranges(std::vector<Range>& ranges, const std::vector<Range>& more) {
@@ -35,6 +34,18 @@ void note_time(File& file, Nanoseconds first, Nanoseconds last) {
   file.last_use = std::max(file.last_use, last);
 }
 
+void add_writer(File& file, const Contribution& more) {
+  const auto found = std::ranges::find(file.writers, more.program, &Contribution::program);
+  if (found == file.writers.end()) return file.writers.push_back(more);
+  found->bytes += more.bytes;
+}
+
+// A shell makes the file for a program to write.
+void rank_writers(File& file) {
+  std::ranges::stable_sort(file.writers, std::greater{}, &Contribution::bytes);
+  while (file.writers.size() > 1 && file.writers.back().bytes == 0) file.writers.pop_back();
+}
+
 // `later` has had the same name.
 void merge(File& file, const File& later) {
   file.traffic += later.traffic;
@@ -53,15 +64,14 @@ void merge(File& file, const File& later) {
   file.opens_to_write += later.opens_to_write;
   file.versions += later.versions;
   file.created &= later.created;
-  if (later.writer != kNone) file.writer = later.writer;
+  for (const Contribution& writer : later.writers) add_writer(file, writer);
   if (file.reader == kNone) file.reader = later.reader;
 }
 
 }  // namespace
 
-bool FileTracker::is_managed(std::string_view path) const {
-  const std::vector<std::string>& bases = analysis_.beginning.bases;
-  return std::any_of(bases.begin(), bases.end(), [&](const std::string& base) { return is_within(path, base); });
+Whereabouts FileTracker::whereabouts(std::string_view path) const {
+  return {analysis_.is_managed(path), analysis_.is_shared(path)};
 }
 
 // A name says more than an inode number, which some file systems reuse at once and others do not keep.
@@ -83,7 +93,7 @@ uint32_t FileTracker::file_for(const Open& open) {
   }
   const auto index = static_cast<uint32_t>(lives_.size());
   names_[node].file = by_inode_[open.inode] = index;
-  lives_.push_back({.node = node, .opened_in_base = is_managed(open.path)});
+  lives_.push_back({.node = node, .where = whereabouts(open.path)});
   analysis_.files.push_back({.created = created});
   if (unnamed) unname(node, open.time);
   if (unnamed) last_unnamed_[open.process] = index;
@@ -108,15 +118,40 @@ void FileTracker::add(const Open& open) {
   life.reopened = !empties && life.written && (open.flags & Open::reads) != 0;
   if (empties || !life.written) life.size_before = empties ? 0 : open.size;
   life.written |= empties;
+  life.emptied |= empties;
+  life.opened_to_change |= (open.flags & (Open::writes | Open::appends)) == Open::writes;
   if (empties) {
-    set_footprint(life, 0, open.time);
-    file.writer = analysis_.processes[process].program;
+    note_size(index, open.time, 0, 0);
+    flows_.empty(index);
+    add_writer(file, {analysis_.processes[process].program, 0});
   }
   ++file.opens;
   if (empties || (open.flags & Open::writes) != 0) ++file.opens_to_write;
   const Traffic traffic{0, 0, 1, open.duration};
   file.traffic += traffic;
-  processes_.charge(process, traffic);
+  processes_.charge(process, traffic, life.where);
+}
+
+// Neither a hole nor what the file held before takes any room.
+void FileTracker::note_size(uint32_t index, Nanoseconds time, uint64_t size, uint64_t allocated) {
+  const Life& life = lives_[index];
+  if (!life.where.managed) return;
+  const Traffic& traffic = analysis_.files[index].traffic;
+  const uint64_t added = size - std::min(size, life.size_before);
+  uint64_t mapped = traffic.mapped_to_write;
+  uint64_t written = traffic.bytes_written - mapped;
+  for (auto each = growing_.lower_bound({index, 0}); each != growing_.end() && each->first.first == index; ++each)
+    written += each->second.written, mapped += each->second.mapped_to_write;
+  const uint64_t bytes = std::min(added, std::max(written + mapped, allocated));
+  const uint64_t certain = std::min(bytes, std::max(written, allocated));
+  footprint_.note(index, time, bytes, bytes - certain);
+}
+
+void FileTracker::add(const Growth& growth) {
+  const auto found = by_inode_.find(growth.inode);
+  if (found == by_inode_.end()) return;
+  growing_[{found->second, growth.process}] = growth;
+  note_size(found->second, growth.time, growth.size, growth.allocated);
 }
 
 void FileTracker::add(const Use& use) {
@@ -129,9 +164,14 @@ void FileTracker::add(const Use& use) {
   const uint32_t process = processes_.index_of(use.process, use.first_time);
   const uint32_t program = analysis_.processes[process].program;
   // Outside the bases, nearly every mapping is a library of which little is read.
-  const Traffic traffic = traffic_of(use, life.opened_in_base);
+  const Traffic traffic = traffic_of(use, life.where.managed);
+  const bool was_read = file.traffic.bytes_read - file.traffic.mapped_to_read >= use.size;
+  add_time(was_read ? life.later_read_time : life.first_read_time, use.read.time);
+  add_time(life.write_time, use.written.time + use.other_time);
+  life.needs_base |= use.other_calls > 0 || use.lock_wait > 0 || use.mapped_to_write > 0;
+  growing_.erase({found->second, use.process});
   file.traffic += traffic;
-  processes_.charge(process, traffic);
+  processes_.charge(process, traffic, life.where);
   note_time(file, use.first_time, use.last_time);
   file.bytes_mapped += use.mapped_to_read + use.mapped_to_write;
   file.reads += use.read.calls;
@@ -144,12 +184,9 @@ void FileTracker::add(const Use& use) {
 
   if (traffic.bytes_written > 0 || (use.other_calls > 0 && use.size != life.size && life.written)) {
     life.written = true;
-    file.writer = program;
-    const bool deleted = life.deleted_at != kNotEver;
-    // Neither a hole nor what the file held before takes any room.
-    set_footprint(life, std::min(use.size - std::min(use.size, life.size_before), file.traffic.bytes_written),
-                  deleted ? use.first_time : use.last_time);
-    if (deleted) set_footprint(life, 0, std::max(use.last_time, life.deleted_at));
+    add_writer(file, {program, traffic.bytes_written});
+    if (life.where.managed) flows_.write(found->second, program, traffic.bytes_written, use.first_time);
+    note_size(found->second, use.last_time, use.size, use.allocated);
   }
   life.size = use.size;
   file.size = std::max(file.size, use.size);
@@ -157,20 +194,20 @@ void FileTracker::add(const Use& use) {
     if (file.reader == kNone) file.reader = program;
     if (life.written) life.bytes_read_back += traffic.bytes_read;
     life.read_back |= life.reopened;
-    add_flow(life.written ? file.writer : kNone, program, traffic.bytes_read, life);
+    if (life.where.managed) flows_.read(found->second, program, traffic.bytes_read, use.size, use.last_time);
   }
   // What a shared mapping's pages were used for cannot be seen.
   if (use.mapped_to_write > 0) life.bytes_read_back = std::max<uint64_t>(life.bytes_read_back, 1);
-  if (life.opened_in_base && traffic.bytes() > 0)
+  if (life.where.managed && traffic.bytes() > 0)
     analysis_.spans.push_back({process, found->second, use.first_time, std::max(use.first_time, use.last_time),
-                               traffic.bytes_read, traffic.bytes_written});
+                               traffic.bytes_read, traffic.bytes_written, traffic.mapped()});
 }
 
 void FileTracker::add(const PathCall& call) {
   if (!call.path.starts_with('/')) return;
   const Traffic traffic{0, 0, 1, call.duration};
-  processes_.charge(processes_.index_of(call.process, call.time), traffic);
   const std::string_view subject = is_virtual(call.path) ? call.target : call.path;
+  processes_.charge(processes_.index_of(call.process, call.time), traffic, whereabouts(subject));
   const uint32_t parent = call.kind == PathCall::list ? names_.add(subject) : names_.add_directory_of(subject);
   const uint32_t node = call.kind == PathCall::list ? kNone : names_.find(parent, last_component(subject));
   Directory& directory = directory_at(parent);
@@ -183,11 +220,10 @@ void FileTracker::add(const PathCall& call) {
   }
   if (node != kNone && names_[node].file != kNone) {
     analysis_.files[names_[node].file].traffic += traffic;
+    if (call.kind != PathCall::look_up) add_time(lives_[names_[node].file].change_time, call.duration);
   } else {
     directory.traffic += traffic;
-    const bool stays_local = missing || names_[parent].made_by_job || call.kind == PathCall::make_directory ||
-                             call.kind == PathCall::symlink || (node != kNone && names_[node].made_by_job);
-    if (stays_local && is_managed(subject)) analysis_.avoidable += traffic;
+    note_other_name(call, parent, node);
   }
   if (call.error != 0) return;
   if (node != kNone) note_passing_name(call, names_[node]);
@@ -200,13 +236,31 @@ void FileTracker::add(const PathCall& call) {
   if (call.kind == PathCall::link) link(call);
 }
 
+// For a call on a name that is not known to be a file's.
+void FileTracker::note_other_name(const PathCall& call, uint32_t parent, uint32_t node) {
+  // Sea answers for missing names from a listing, which costs about as much as this many lookups.
+  constexpr uint64_t kLookupsPerListing = 3;
+  Directory& directory = directory_at(parent);
+  const bool is_own = names_[parent].made_by_job || (node != kNone && names_[node].made_by_job) ||
+                      (call.error == 0 && (call.kind == PathCall::make_directory || call.kind == PathCall::symlink));
+  const bool repeats = (call.error == ENOENT || call.error == ENOTDIR) && directory.failed_lookups > kLookupsPerListing;
+  const bool only_looks = call.kind == PathCall::look_up || call.kind == PathCall::list || call.error != 0;
+  Waits& waits = directory.waits;
+  add_time(is_own       ? waits.own_files
+           : repeats    ? waits.repeats
+           : only_looks ? waits.searches
+                        : waits.other,
+           call.duration);
+  if ((is_own || repeats) && analysis_.is_managed(call.path)) analysis_.avoidable += {0, 0, 1, call.duration};
+}
+
 void FileTracker::note_passing_name(const PathCall& call, const Names::Node& node) {
   const bool renames = call.kind == PathCall::rename;
   if (!renames && call.kind != PathCall::remove && call.kind != PathCall::remove_directory) return;
   const bool is_file = node.file != kNone;
   const bool passes =
       is_file ? lives_[node.file].written && (renames || lives_[node.file].links > 1) : node.made_by_job;
-  if (passes && is_managed(call.path))
+  if (passes && analysis_.is_managed(call.path))
     analysis_.passing_names.push_back({call.path, !is_file && call.kind != PathCall::remove});
 }
 
@@ -215,10 +269,7 @@ void FileTracker::unname(uint32_t node, Nanoseconds time) {
   const uint32_t index = std::exchange(names_[node].file, kNone);
   if (index == kNone) return;
   Life& life = lives_[index];
-  if (--life.links == 0) {
-    life.deleted_at = time;
-    set_footprint(life, 0, time);
-  }
+  if (--life.links == 0) life.deleted_at = time;
   for (auto other = other_names_.find(index); other != other_names_.end() && names_[life.node].file != index;
        other = other_names_.find(index)) {
     life.node = names_[other->second].file == index ? other->second : life.node;
@@ -238,11 +289,13 @@ void FileTracker::rename(const PathCall& call) {
   if (moved && target != kNone && call.kind == PathCall::exchange)
     names_.move(target, source_parent, last_component(call.path));
   if (names_[source].file == kNone) return;
-  Life& life = lives_[names_[source].file];
-  if (!life.opened_in_base && is_managed(call.target)) {
-    life.opened_in_base = true;
-    if (life.written) set_footprint(life, life.size, call.time);
-  }
+  const uint32_t index = names_[source].file;
+  Life& life = lives_[index];
+  const Whereabouts where = whereabouts(call.target);
+  if (where.managed == life.where.managed) return;
+  note_size(index, call.time, 0, 0);
+  life.where = where;
+  if (life.written) note_size(index, call.time, life.size, 0);
 }
 
 void FileTracker::link(const PathCall& call) {
@@ -259,23 +312,6 @@ void FileTracker::link(const PathCall& call) {
   }
   life.node = node;
   life.deleted_at = kNotEver;
-  set_footprint(life, life.size, call.time);
-}
-
-void FileTracker::set_footprint(Life& life, uint64_t bytes, Nanoseconds time) {
-  constexpr uint64_t kLargestFile = uint64_t{1} << 50;
-  bytes = life.opened_in_base ? std::min(bytes, kLargestFile) : 0;
-  if (bytes != life.footprint) growth_.emplace_back(time, static_cast<int64_t>(bytes - life.footprint));
-  life.footprint = bytes;
-}
-
-void FileTracker::add_flow(uint32_t from, uint32_t to, uint64_t bytes, Life& life) {
-  if (!life.opened_in_base) return;
-  const auto [found, added] = flows_.try_emplace({from, to}, analysis_.flows.size());
-  if (added) analysis_.flows.push_back({from, to});
-  Flow& flow = analysis_.flows[found->second];
-  flow.bytes += bytes;
-  if (std::exchange(life.last_flow, found->second) != found->second) ++flow.files;
 }
 
 Directory& FileTracker::directory_at(uint32_t node) {
@@ -288,27 +324,28 @@ Directory& FileTracker::directory_at(uint32_t node) {
 }
 
 void FileTracker::settle_files() {
-  for (size_t index = 0; index < lives_.size(); ++index) {
+  for (uint32_t index = 0; index < lives_.size(); ++index) {
     File& file = analysis_.files[index];
     Life& life = lives_[index];
     const bool deleted = life.deleted_at != kNotEver;
     file.path = names_.path_of(life.node);
-    file.managed = is_managed(file.path);
+    file.managed = analysis_.is_managed(file.path);
     file.role = !life.written                                        ? Role::input
                 : deleted && (file.created || life.size_before == 0) ? Role::temporary
                 : life.read_back                                     ? Role::intermediate
                                                                      : Role::output;
     if (file.role == Role::temporary && life.bytes_read_back == 0) file.bytes_never_read = file.traffic.bytes_written;
-    if (life.written && !deleted) add_flow(file.writer, kNone, life.size, life);
+    flows_.end(index, deleted || !file.managed ? std::nullopt : std::optional{life.size},
+               file.managed && file.bytes_never_read > 0);
+    // A file that is deleted while it is open keeps its room.
+    if (deleted && life.written && life.where.managed)
+      footprint_.note(index, std::max(life.deleted_at, file.last_use), 0, 0);
     Directory& directory = directory_at(names_[life.node].parent);
     directory.traffic += file.traffic;
     ++directory.files;
-    if (!file.managed || !life.written) continue;
-    // What is kept must still be sent once, though the job does not wait for it.
-    const uint64_t sent = deleted ? 0 : std::min(life.size, file.traffic.bytes_written);
-    if (file.created || life.footprint > 0 || deleted)
-      analysis_.avoidable += {std::min(life.bytes_read_back, file.traffic.bytes_read),
-                              file.traffic.bytes_written - sent, file.traffic.calls, file.traffic.time};
+    const Waits waits = waits_of(file, life);
+    directory.waits += waits;
+    if (file.managed) analysis_.avoidable += avoidable_of(file, life, waits);
   }
 }
 
@@ -338,10 +375,13 @@ void FileTracker::merge_files() {
 
 void FileTracker::settle_directories() {
   std::vector<Directory> all = std::exchange(analysis_.directories, {});
-  for (size_t index = 0; index < all.size(); ++index) all[index].path = names_.path_of(directory_nodes_[index]);
+  for (size_t index = 0; index < all.size(); ++index) {
+    all[index].path = names_.path_of(directory_nodes_[index]);
+    all[index].created = names_[directory_nodes_[index]].made_by_job;
+  }
   std::sort(all.begin(), all.end(), [](const Directory& a, const Directory& b) { return a.path < b.path; });
   for (Directory& directory : all) {
-    directory.managed = is_managed(directory.path);
+    directory.managed = analysis_.is_managed(directory.path);
     (directory.managed ? analysis_.managed : analysis_.elsewhere) += directory.traffic;
     if (analysis_.directories.empty() || analysis_.directories.back().path != directory.path) {
       analysis_.directories.push_back(std::move(directory));
@@ -349,6 +389,8 @@ void FileTracker::settle_directories() {
     }
     Directory& earlier = analysis_.directories.back();
     earlier.traffic += directory.traffic;
+    earlier.waits += directory.waits;
+    earlier.created |= directory.created;
     earlier.files += directory.files;
     earlier.listings += directory.listings;
     earlier.lookups += directory.lookups;
@@ -357,45 +399,22 @@ void FileTracker::settle_directories() {
   }
 }
 
-// Keeps the highest and the last point of each stretch of time.
-void FileTracker::settle_footprint() {
-  std::stable_sort(growth_.begin(), growth_.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
-  const Nanoseconds end = growth_.empty() ? 0 : growth_.back().first;
-  const Nanoseconds stretch = end / static_cast<Nanoseconds>(kMostFootprintPoints / 2 - 1) + 1;
-  analysis_.footprint.push_back({0, 0});
-  uint64_t bytes = 0;
-  for (size_t index = 0; index < growth_.size();) {
-    const Nanoseconds current = growth_[index].first / stretch;
-    Footprint highest{0, 0};
-    Footprint last{};
-    for (; index < growth_.size() && growth_[index].first / stretch == current; ++index) {
-      bytes += growth_[index].second;
-      last = {growth_[index].first, static_cast<uint64_t>(std::max(static_cast<int64_t>(bytes), int64_t{0}))};
-      if (last.bytes > highest.bytes) highest = last;
-    }
-    if (highest.bytes > last.bytes) analysis_.footprint.push_back(highest);
-    analysis_.footprint.push_back(last);
-    analysis_.peak_footprint = std::max(analysis_.peak_footprint, highest.bytes);
-  }
-}
-
 void FileTracker::finish() {
   by_inode_ = {};
-  settle_footprint();
   settle_files();
+  flows_.finish();
+  footprint_.finish(analysis_);
   settle_directories();
   names_ = {};
   merge_files();
-  for (const File& file : analysis_.files) {
+  for (File& file : analysis_.files) {
+    rank_writers(file);
     if (!file.managed) continue;
     Analysis::Share& share = analysis_.by_role[static_cast<size_t>(file.role)];
     share.files += 1;
-    analysis_.bytes_mapped += file.bytes_mapped;
     share.size += file.size;
     share.traffic += file.traffic;
   }
-  std::stable_sort(analysis_.flows.begin(), analysis_.flows.end(),
-                   [](const Flow& a, const Flow& b) { return a.bytes > b.bytes; });
 }
 
 }  // namespace sea::trace

@@ -8,16 +8,12 @@
 #include "support/text.h"
 #include "support/units.h"
 #include "trace/analysis/sums.h"
+#include "trace/analysis/wording.h"
 
 namespace sea::trace {
 namespace {
 
 using MaybeFinding = std::optional<Finding>;
-
-// Less time than this, or than a tenth of the job, is not worth a user's attention.
-bool is_noticeable(const Analysis& analysis, Nanoseconds time) {
-  return time >= std::max(250 * kMillisecond, analysis.duration / 10);
-}
 
 // Sums a measure over some items, and remembers the one that had most of it.
 template <class Item>
@@ -38,8 +34,23 @@ struct Tally {
   }
 };
 
-std::string quoted_path(const Analysis& analysis, std::string_view path) {
-  return '"' + short_path(analysis, path) + '"';
+// Whether the job already has what `sea run` would give it.
+bool is_under_sea(const Analysis& analysis) { return analysis.is_of_run() || analysis.starts_sea; }
+
+// Makes `sea run` the cure for a fault at `path`, if it is one.
+Finding with_sea(const Analysis& analysis, const SharedUse& shared, std::string_view path, Finding finding,
+                 const std::string& how) {
+  if (is_under_sea(analysis) || !analysis.is_shared(path)) return finding;
+  finding.cure += " Or use `sea run`, which " + how + ".";
+  finding.lines = {run_line(analysis, shared.bases)};
+  return finding;
+}
+
+std::vector<std::string> thread_limits(const Analysis& analysis, uint64_t threads) {
+  std::string line = "export";
+  for (const char* name : {"OMP", "MKL", "OPENBLAS"})
+    line += std::string{" "} + name + "_NUM_THREADS=" + std::to_string(threads);
+  return {line + " ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS=" + std::to_string(threads), job_line(analysis)};
 }
 
 std::string describe(const Analysis& analysis, const Process& process) {
@@ -69,7 +80,7 @@ std::vector<Worker> workers_of(const Analysis& analysis) {
 }
 
 // Parallel workers are children of one process that run the same programs at the same time, and not as a pipeline.
-MaybeFinding find_skew(const Analysis& analysis) {
+MaybeFinding find_skew(const Analysis& analysis, const SharedUse& /*shared*/) {
   std::map<std::pair<uint32_t, uint64_t>, std::vector<Worker>> crews;
   for (const Worker& worker : workers_of(analysis)) {
     const Process& process = analysis.processes[worker.index];
@@ -99,13 +110,16 @@ MaybeFinding find_skew(const Analysis& analysis) {
                "One of " + counted(crew.size(), "parallel worker") + ", " + describe(analysis, busiest) + ", did " +
                    format_duration(crew[0].work) + " of their " + format_duration(total) + " of work; the next did " +
                    format_duration(crew[1].work) + ".",
-               "Split the largest input, or hand out smaller pieces from a queue, largest first."};
+               "Split the largest input, or hand out smaller pieces from a queue, largest first. Put your inputs and "
+               "the command for one of them in place of the capitals.",
+               {"ls -dS INPUTS | xargs -d '\\n' -n 1 -P " + std::to_string(std::max(analysis.beginning.cores, 1U)) +
+                " COMMAND"}};
   }
   return finding;
 }
 
 // Spreads each process's time on and waiting for a core evenly over its life.
-MaybeFinding find_oversubscription(const Analysis& analysis) {
+MaybeFinding find_oversubscription(const Analysis& analysis, const SharedUse& /*shared*/) {
   std::vector<std::pair<Nanoseconds, double>> changes;
   for (const Process& process : analysis.processes) {
     if (process.end <= process.start) continue;
@@ -129,15 +143,19 @@ MaybeFinding find_oversubscription(const Analysis& analysis) {
   if (!is_noticeable(analysis, crowded) || !is_noticeable(analysis, analysis.cpu_wait)) return {};
   const Tally<Process> waits{analysis.processes, [](const Process& process) { return process.cpu_wait; }};
   const auto average = static_cast<uint64_t>(std::clamp(weighted / static_cast<double>(crowded) + 0.5, 0.0, 1e9));
+  const uint64_t threads = std::max<uint64_t>(waits.worst->threads, 1);
   return Finding{"oversubscription",
                  "For " + format_duration(crowded) + ", about " + counted(average, "thread") + " wanted " +
                      counted(cores, "core") + ". They waited " + format_duration(analysis.cpu_wait) + " in all, " +
                      describe(analysis, *waits.worst) + " longest.",
                  "Keep workers times threads (OMP_NUM_THREADS and the like) to " + std::to_string(cores) +
-                     ", or ask for more cores."};
+                     ", or ask for more cores.",
+                 threads > 1 ? thread_limits(analysis, std::clamp<uint64_t>(
+                                                           threads * cores / std::max<uint64_t>(average, 1), 1, cores))
+                             : std::vector{"#SBATCH --cpus-per-task=" + std::to_string(average)}};
 }
 
-MaybeFinding find_lock_wait(const Analysis& analysis) {
+MaybeFinding find_lock_wait(const Analysis& analysis, const SharedUse& /*shared*/) {
   const Tally<File> files{analysis.files, [](const File& file) { return file.lock_wait; }};
   // On a crowded machine, threads wait for a mutex because its holder is waiting for a core.
   const Tally<Process> mutexes{analysis.processes, [](const Process& process) {
@@ -152,16 +170,19 @@ MaybeFinding find_lock_wait(const Analysis& analysis) {
     return Finding{
         "lock_wait",
         total + format_duration(files.worst->lock_wait) + " of it on " + quoted_path(analysis, files.worst->path) + ".",
-        "Hold that lock for less time, or give each worker its own file and merge them afterwards."};
+        "Hold that lock for less time, or give each worker its own file and merge them afterwards. While the job runs, "
+        "this shows who holds it and who waits.",
+        {"lslocks --notruncate --output COMMAND,PID,MODE,BLOCKER,PATH | grep -F -- " + pasteable(files.worst->path)}};
   }
   if (mutexes.worst == nullptr) return {};
   return Finding{"lock_wait",
                  total + format_duration(mutexes.worst->mutex_wait) + " of it on mutexes in " +
                      describe(analysis, *mutexes.worst) + ".",
-                 "Give that program fewer threads, and run several copies of it instead."};
+                 "Give that program fewer threads, and run several copies of it instead.",
+                 thread_limits(analysis, std::max(mutexes.worst->threads / 2, 1U))};
 }
 
-MaybeFinding find_tiny_calls(const Analysis& analysis) {
+MaybeFinding find_tiny_calls(const Analysis& analysis, const SharedUse& shared) {
   // A small file cannot be read in large pieces.
   const Tally<File> tiny{analysis.files, [](const File& file) {
                            const bool mostly =
@@ -169,14 +190,16 @@ MaybeFinding find_tiny_calls(const Analysis& analysis) {
                            return file.managed && mostly && file.tiny_calls / 4 > file.opens ? file.tiny_calls : 0;
                          }};
   if (tiny.total < 5000) return {};
-  return Finding{
-      "tiny_io",
-      counted(tiny.total, "read or write", "reads and writes") + " moved under " + format_size(kTinyCall) + " each, " +
-          with_commas(tiny.most) + " of them on " + quoted_path(analysis, tiny.worst->path) + ".",
-      "Buffer them in the program, or use `sea run`, which keeps the files that the job writes on the node."};
+  return with_sea(
+      analysis, shared, tiny.worst->path,
+      {"tiny_io",
+       counted(tiny.total, "read or write", "reads and writes") + " moved under " + format_size(kTinyCall) + " each, " +
+           with_commas(tiny.most) + " of them on " + quoted_path(analysis, tiny.worst->path) + ".",
+       "Buffer them in the program."},
+      "keeps what the job writes and reads on the node");
 }
 
-MaybeFinding find_failed_lookups(const Analysis& analysis) {
+MaybeFinding find_failed_lookups(const Analysis& analysis, const SharedUse& shared) {
   const Tally<Directory> in_bases{analysis.directories,
                                   [](const Directory& each) { return each.managed ? each.failed_lookups : 0; }};
   const Tally<Directory> anywhere{analysis.directories, [](const Directory& each) { return each.failed_lookups; }};
@@ -189,15 +212,36 @@ MaybeFinding find_failed_lookups(const Analysis& analysis) {
   if (!storm_in_bases && !(anywhere.total >= 1000 && anywhere.total / 5 > made && is_noticeable(analysis, time)))
     return {};
   const Tally<Directory>& storm = storm_in_bases ? in_bases : anywhere;
-  return Finding{"failed_lookups",
-                 counted(anywhere.total, "lookup") + " found nothing and took " + format_duration(time) + ", " +
-                     with_commas(storm.most) + " of them in " + quoted_path(analysis, storm.worst->path) + ".",
-                 storm.worst->managed
-                     ? "Poll less often or shorten the search path; `sea run` answers these from one listing."
-                     : "Shorten PATH, PYTHONPATH or LD_LIBRARY_PATH, or name that directory in `sea run --dir`."};
+  return with_sea(analysis, shared, storm.worst->path,
+                  {"failed_lookups",
+                   counted(anywhere.total, "lookup") + " found nothing and took " + format_duration(time) + ", " +
+                       with_commas(storm.most) + " of them in " + quoted_path(analysis, storm.worst->path) + ".",
+                   "Poll less often, or shorten the search paths.",
+                   {"printenv PATH PYTHONPATH LD_LIBRARY_PATH | tr : '\\n'"}},
+                  "answers these from one listing of each directory");
 }
 
-MaybeFinding find_unread_files(const Analysis& analysis) {
+// `sea policy learn` defers the names that a job gives up, but not a file that stays.
+std::vector<std::string> deferring(const Analysis& analysis, const File& file) {
+  const auto base = std::ranges::find_if(analysis.beginning.bases,
+                                         [&](const std::string& each) { return is_within(file.path, each); });
+  if (base == analysis.beginning.bases.end() || !analysis.is_shared(file.path)) return {};
+  std::string write = "sea policy learn " + pasteable(analysis.path) + " -o defer.toml";
+  if (file.role != Role::temporary) {
+    // Any character that a glob or TOML might take for its own is matched by a wildcard.
+    std::string glob;
+    for (const char c : std::string_view{file.path}.substr(std::min(base->size() + 1, file.path.size()))) {
+      const bool is_plain = std::isalnum(static_cast<unsigned char>(c)) != 0 ||
+                            std::string_view{"/._- "}.find(c) != std::string_view::npos;
+      if (is_plain || !glob.ends_with('*')) glob += is_plain ? c : '*';
+    }
+    write = R"(printf '%s\n' '[[rule]]' 'glob = ")" + glob + R"("' 'action = "defer"' > defer.toml)";
+  }
+  return {in_working_directory(analysis, write),
+          run_line(analysis, analysis.beginning.bases, {"--policy", "defer.toml"})};
+}
+
+MaybeFinding find_unread_files(const Analysis& analysis, const SharedUse& /*shared*/) {
   const Tally<File> unread{analysis.files, [](const File& file) { return file.managed ? file.bytes_never_read : 0; }};
   const bool large = unread.total >= (16 << 20) && unread.total >= analysis.managed.bytes_written / 10;
   // An unseen program may have read them.
@@ -205,15 +249,18 @@ MaybeFinding find_unread_files(const Analysis& analysis) {
       std::none_of(analysis.programs.begin(), analysis.programs.end(), [](const Program& each) { return each.unseen; });
   if (!all_seen || analysis.lost_events > 0 || (!large && unread.items < 1000)) return {};
   const bool kept = unread.worst->role != Role::temporary;
+  const std::vector<std::string> lines =
+      analysis.starts_sea ? std::vector<std::string>{} : deferring(analysis, *unread.worst);
+  const std::string under_sea = std::string{" Or use `sea run` with a `defer` rule, so that "} +
+                                (kept ? "only its last version leaves" : "it never leaves") + " the node.";
   return Finding{"written_never_read",
                  format_size(unread.total) + " was written and then " + (kept ? "replaced" : "deleted") +
                      " unread, in " + counted(unread.items, "file") + "; most in " +
                      quoted_path(analysis, unread.worst->path) + ".",
-                 kept ? "Save it less often, or give it a `defer` rule so that only its last version leaves the node."
-                      : "Turn that output off, or give it a `defer` rule so that it never leaves the node."};
+                 (kept ? "Save it less often." : "Turn that output off.") + (lines.empty() ? "" : under_sea), lines};
 }
 
-MaybeFinding find_repeated_reads(const Analysis& analysis) {
+MaybeFinding find_repeated_reads(const Analysis& analysis, const SharedUse& shared) {
   // Mapping a file again reads nothing by itself.
   const auto bytes_read = [](const File& file) {
     return file.traffic.bytes_read - std::min(file.traffic.bytes_read, file.bytes_mapped);
@@ -227,20 +274,93 @@ MaybeFinding find_repeated_reads(const Analysis& analysis) {
         return file.managed && !rewritten && times(file) >= 5 ? bytes_read(file) - file.distinct_bytes_read() : 0;
       }};
   if (again.worst == nullptr || (again.total < (32 << 20) && times(*again.worst) < 1000)) return {};
-  return Finding{"repeated_reads",
-                 format_size(again.total) + " was read again, in " + counted(again.items, "file") + "; " +
-                     quoted_path(analysis, again.worst->path) + " was read " + counted(times(*again.worst), "time") +
-                     ".",
-                 "Read it once and keep it in memory, or have `sea run` hold it on the node with a `prefetch` rule."};
+  return with_sea(
+      analysis, shared, again.worst->path,
+      {"repeated_reads",
+       format_size(again.total) + " was read again, in " + counted(again.items, "file") + "; " +
+           quoted_path(analysis, again.worst->path) + " was read " + counted(times(*again.worst), "time") + ".",
+       "Read it once and keep it in memory."},
+      "keeps what the job has read on the node");
+}
+
+std::string most_in(const Analysis& analysis, const SharedUse& shared, Nanoseconds (*measure)(const Waits&)) {
+  const Directory* worst = shared.busiest(measure);
+  return worst != nullptr ? ", most in " + quoted_path(analysis, worst->path) + "." : ".";
+}
+
+MaybeFinding find_slow_writes(const Analysis& analysis, const SharedUse& shared) {
+  const Nanoseconds time = shared.waits.own_files;
+  if (is_under_sea(analysis) || !is_noticeable(analysis, shared.of_length(time))) return {};
+  Finding finding{"slow_writes",
+                  "Calls on files that the job itself wrote took " + format_duration(time) + " on shared storage" +
+                      most_in(analysis, shared, [](const Waits& waits) { return waits.own_files; }),
+                  "Use `sea run`, which keeps them on the node and copies those that stay in the background.",
+                  {run_line(analysis, shared.bases)}};
+  if (analysis.verdict.kind == "no_gain") {
+    finding.cure =
+        "Sea must still copy what the job keeps. Compress it, or give what you do not need a `scratch` rule. This "
+        "suggests such rules, in comments.";
+    finding.lines = {"sea policy learn " + pasteable(analysis.path)};
+  }
+  if (shared.slowest_directory > time / 2)
+    finding.cure +=
+        " Spread the files over several directories too, since a server makes those of one directory one at a time.";
+  return finding;
+}
+
+MaybeFinding find_slow_reads(const Analysis& analysis, const SharedUse& shared) {
+  const Waits& waits = shared.waits;
+  const Nanoseconds time = waits.small_reads + waits.large_reads;
+  if (analysis.starts_sea || !is_noticeable(analysis, shared.of_length(time))) return {};
+  const bool is_software = waits.software > time / 3;
+  const char* first_run =
+      analysis.is_of_run()                    ? ""
+      : waits.large_reads > waits.small_reads ? "Sea must fetch large files once too, so a first run gains little. "
+      : is_software ? "`sea run` fetches modules ahead with no option, and all of them at once from the second run. "
+                    : "`sea run` keeps what the job has read, and fetches ahead what it can guess. ";
+  return Finding{is_software ? "slow_start" : "slow_reads",
+                 std::string{is_software ? "Finding and loading software took " : "Finding and reading inputs took "} +
+                     format_duration(time) + " on shared storage" +
+                     most_in(analysis, shared, [](const Waits& each) { return each.small_reads + each.large_reads; }),
+                 std::string{first_run} +
+                     "With `--cache`, later runs on the same node read them from its disk. In place of /var/tmp, name "
+                     "any local directory that outlives the job.",
+                 {run_line(analysis, shared.bases, {"--cache", "/var/tmp"})}};
+}
+
+MaybeFinding find_slow_updates(const Analysis& analysis, const SharedUse& shared) {
+  const Directory* worst = shared.busiest([](const Waits& waits) { return waits.in_place; });
+  if (analysis.starts_sea || worst == nullptr || !is_noticeable(analysis, shared.of_length(shared.waits.in_place)))
+    return {};
+  return Finding{"slow_updates",
+                 "Changing files that were there before took " + format_duration(shared.waits.in_place) +
+                     " on shared storage, most in " + quoted_path(analysis, worst->path) + ".",
+                 "Sea leaves such changes there, so that other jobs see them and their locks. If no other job changes "
+                 "or locks anything in that directory meanwhile, `--stable` makes them local.",
+                 {run_line(analysis, shared.bases, {"--stable", worst->path})}};
+}
+
+MaybeFinding find_other_mounts(const Analysis& analysis, const SharedUse& shared) {
+  if (analysis.starts_sea || shared.added.empty()) return {};
+  std::string names;
+  for (const std::string& directory : shared.added)
+    names += (names.empty() ? "" : " and ") + quoted_path(analysis, directory);
+  return Finding{"outside_dir",
+                 "Calls on shared storage outside the traced directories took " + format_duration(shared.added_time) +
+                     ", in " + names + ".",
+                 "Name that with `--dir`. Without it, Sea speeds up only the software that it finds there, such as a "
+                 "conda environment or a directory in PYTHONPATH.",
+                 {run_line(analysis, shared.bases)}};
 }
 
 }  // namespace
 
-std::vector<Finding> find_problems(const Analysis& analysis) {
+std::vector<Finding> find_problems(const Analysis& analysis, const SharedUse& shared) {
   std::vector<Finding> findings;
-  for (const auto find : {find_skew, find_oversubscription, find_lock_wait, find_tiny_calls, find_failed_lookups,
-                          find_unread_files, find_repeated_reads}) {
-    if (MaybeFinding finding = find(analysis)) findings.push_back(std::move(*finding));
+  for (const auto find :
+       {find_slow_writes, find_slow_reads, find_slow_updates, find_other_mounts, find_skew, find_oversubscription,
+        find_lock_wait, find_tiny_calls, find_failed_lookups, find_unread_files, find_repeated_reads}) {
+    if (MaybeFinding finding = find(analysis, shared)) findings.push_back(std::move(*finding));
   }
   return findings;
 }
@@ -260,12 +380,6 @@ std::string describe_audit(const Analysis& analysis, size_t most_named) {
   return text +
          ". Sea expects that of the dynamic loader, of libc's own files and of programs that it steps aside for; name "
          "any other program in SEA_STEP_ASIDE.";
-}
-
-std::string short_path(const Analysis& analysis, std::string_view path) {
-  const std::string& directory = analysis.beginning.working_directory;
-  if (directory.size() <= 1 || !is_within(path, directory)) return printable(path);
-  return path.size() == directory.size() ? "." : printable(after(path, directory.size() + 1));
 }
 
 }  // namespace sea::trace

@@ -5,6 +5,7 @@
 #include "support/path.h"
 #include "support/text.h"
 #include "trace/analysis/sums.h"
+#include "trace/analysis/wording.h"
 
 namespace sea::trace {
 namespace {
@@ -25,7 +26,7 @@ std::string command_line(const std::vector<std::string>& arguments) {
   for (const std::string& word : arguments) {
     if (line.size() >= kLongestCommand) return line + " ...";
     const size_t room = kLongestCommand - line.size();
-    line += (line.empty() ? "" : " ") + shell_word(word.size() > room ? word.substr(0, room) + "..." : word);
+    line += (line.empty() ? "" : " ") + pasteable(word.size() > room ? word.substr(0, room) + "..." : word);
   }
   return line;
 }
@@ -92,12 +93,14 @@ void ProcessTracker::add(const Exec& exec) {
   process.command = command_line(exec.arguments);
   process.input_is_pipe = exec.input_is_pipe;
   analysis_.programs[process.program].unseen |= exec.unseen;
+  const std::string& name = analysis_.programs[process.program].name;
+  analysis_.starts_sea |= name == "sea" && exec.arguments.size() > 1 && exec.arguments[1] == "run";
 }
 
 void ProcessTracker::add(const Exit& exit) {
   Process& process = analysis_.processes[index_of(exit.process, exit.time)];
   process.end = std::max(process.start, std::min(process.end, exit.time));
-  replace_unless_zero(process.status, exit.status);
+  if (!exit.status_is_unknown && (exit.status != 0 || !process.status)) process.status = exit.status;
   replace_unless_zero(process.user_time, exit.user_time);
   replace_unless_zero(process.system_time, exit.system_time);
   replace_unless_zero(process.cpu_wait, exit.cpu_wait);
@@ -106,9 +109,13 @@ void ProcessTracker::add(const Exit& exit) {
   replace_unless_zero(process.threads, exit.threads);
 }
 
-void ProcessTracker::charge(uint32_t process, const Traffic& traffic) {
-  analysis_.processes[process].traffic += traffic;
-  analysis_.programs[analysis_.processes[process].program].traffic += traffic;
+void ProcessTracker::charge(uint32_t index, const Traffic& traffic, Whereabouts where) {
+  Process& process = analysis_.processes[index];
+  Program& program = analysis_.programs[process.program];
+  process.traffic += traffic;
+  program.traffic += traffic;
+  if (where.managed) program.managed += traffic;
+  if (where.managed || where.shared) add_time(process.storage_time, traffic.time);
 }
 
 void ProcessTracker::finish() {

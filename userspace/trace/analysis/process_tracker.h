@@ -7,6 +7,12 @@
 
 namespace sea::trace {
 
+// Where a path is.
+struct Whereabouts {
+  bool managed = false;
+  bool shared = false;
+};
+
 class ProcessTracker {
  public:
   explicit ProcessTracker(Analysis& analysis) : analysis_{analysis} {}
@@ -17,7 +23,7 @@ class ProcessTracker {
   void add(const Exit& exit);
   // The index of the latest process with this id, which is added if there is none.
   uint32_t index_of(uint32_t id, Nanoseconds time);
-  void charge(uint32_t process, const Traffic& traffic);
+  void charge(uint32_t index, const Traffic& traffic, Whereabouts where);
   void finish();
 
  private:

@@ -160,8 +160,20 @@ int trace_job(const SessionSettings& settings) { return Session{settings}.run();
 
 Beginning beginning_of(const SessionSettings& settings, const Collector& collector) {
   std::error_code ignored;
-  return {sys::now(),     time(nullptr),   collector.name(), settings.command, fs::current_path(ignored),
-          settings.bases, allotted_cores()};
+  Beginning beginning{0,
+                      time(nullptr),
+                      collector.name(),
+                      settings.command,
+                      fs::current_path(ignored),
+                      settings.bases,
+                      allotted_cores()};
+  for (const std::string& base : settings.bases) {
+    if (const auto found = file_system_at(base))
+      beginning.storage.push_back({base, found->type, found->medium == Medium::network});
+  }
+  for (const std::string& mount : network_mounts()) beginning.storage.push_back({mount, "", true});
+  beginning.time = sys::now();
+  return beginning;
 }
 
 std::vector<std::string> environment_entries() {

@@ -34,6 +34,14 @@ struct Range {
   auto fields() { return std::tie(start, end); }
 };
 
+// The file system at and below a path.
+struct Storage {
+  std::string path;
+  std::string type;  // as "ext4" or "Lustre"; known only for a base
+  bool is_network = false;
+  auto fields() { return std::tie(path, type, is_network); }
+};
+
 // The first event.
 struct Beginning {
   Nanoseconds time = 0;
@@ -44,7 +52,10 @@ struct Beginning {
   std::vector<std::string> bases;
   uint32_t cores = 0;                // allotted to the job
   std::vector<std::string> tiers{};  // none unless the job was traced in a run
-  auto fields() { return std::tie(time, started_at, backend, command, working_directory, bases, cores, tiers); }
+  std::vector<Storage> storage{};    // of each base and each network mount; none in an old trace
+  auto fields() {
+    return std::tie(time, started_at, backend, command, working_directory, bases, cores, tiers, storage);
+  }
 };
 
 // One of the job's environment variables, recorded only once its value has been seen in a path.
@@ -79,12 +90,14 @@ struct Exit {
   int32_t status = 0;  // as wait gives it
   Nanoseconds user_time = 0;
   Nanoseconds system_time = 0;
-  Nanoseconds cpu_wait = 0;    // runnable, with no core to run on
-  Nanoseconds mutex_wait = 0;  // on contended mutexes; not on condition variables or joins
-  uint64_t peak_memory = 0;    // resident bytes
-  uint32_t threads = 0;        // that it had in all
+  Nanoseconds cpu_wait = 0;        // runnable, with no core to run on
+  Nanoseconds mutex_wait = 0;      // on contended mutexes; not on condition variables or joins
+  uint64_t peak_memory = 0;        // resident bytes
+  uint32_t threads = 0;            // that it had in all
+  bool status_is_unknown = false;  // it outlived the trace, or its end was not seen
   auto fields() {
-    return std::tie(time, process, status, user_time, system_time, cpu_wait, mutex_wait, peak_memory, threads);
+    return std::tie(time, process, status, user_time, system_time, cpu_wait, mutex_wait, peak_memory, threads,
+                    status_is_unknown);
   }
 };
 
@@ -143,10 +156,24 @@ struct Use {
   uint64_t size = 0;               // at the end
   std::vector<Range> ranges_read;  // mapped ones too; may cover more than was read, but never less
   uint64_t page_misses = 0;        // faults in a mapping that had to read the file
+  uint64_t allocated = 0;          // bytes in the file's blocks, as far as the kernel had it at hand
   auto fields() {
     return std::tie(first_time, last_time, process, inode, read, written, mapped_to_read, mapped_to_write, other_calls,
-                    other_time, lock_wait, size, ranges_read, page_misses);
+                    other_time, lock_wait, size, ranges_read, page_misses, allocated);
   }
+};
+
+// How a file stood at some moment while a process was changing it. The process's next Use of it counts these bytes too.
+// It may come long after its time, but before that Use.
+struct Growth {
+  Nanoseconds time = 0;
+  uint32_t process = 0;
+  Inode inode;
+  uint64_t size = 0;
+  uint64_t allocated = 0;
+  uint64_t written = 0;  // these two since the process's last Use of it
+  uint64_t mapped_to_write = 0;
+  auto fields() { return std::tie(time, process, inode, size, allocated, written, mapped_to_write); }
 };
 
 // Any other call that names a path. A collector gives absolute paths, in which Recorder then resolves all but the
@@ -187,7 +214,7 @@ struct Ending {
   auto fields() { return std::tie(time, exit_status); }
 };
 
-using Event = std::variant<Beginning, Variable, Fork, Exec, Exit, Open, Use, PathCall, Lost, Ending>;
+using Event = std::variant<Beginning, Variable, Fork, Exec, Exit, Open, Use, PathCall, Lost, Ending, Growth>;
 using Sink = FunctionRef<void(Event)>;
 
 }  // namespace sea::trace

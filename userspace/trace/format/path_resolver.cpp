@@ -2,6 +2,7 @@
 
 #include "support/files.h"
 #include "support/path.h"
+#include "trace/format/recorder.h"
 
 namespace sea::trace {
 namespace {

@@ -20,6 +20,7 @@ void JobPaths::describe_run(Beginning& beginning) const {
   for (const std::string& directory : view::tier_directories(table_))
     beginning.tiers.push_back(std::filesystem::path{directory}.parent_path());
   for (std::string& base : beginning.bases) show_in_mount(base);
+  for (Storage& storage : beginning.storage) show_in_mount(storage.path);
   show_in_mount(beginning.working_directory);
 }
 

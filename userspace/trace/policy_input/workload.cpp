@@ -33,6 +33,7 @@ class Builder {
   }
   void operator()(trace::Variable& variable) { workload_.variables[variable.name] = std::move(variable.value); }
   void operator()(const trace::Lost& lost) { lost_ += lost.count; }
+  void operator()(const trace::Growth&) {}  // the file's Use has the same bytes
   void operator()(const trace::Ending& ending) { since_start(ending.time); }
 
   void operator()(const trace::Fork& fork) {

@@ -7,6 +7,10 @@ namespace {
 void add_traffic(JsonWriter& json, const Traffic& traffic) {
   json.key("bytes_read").number(traffic.bytes_read).key("bytes_written").number(traffic.bytes_written);
   json.key("calls").number(traffic.calls).key("io_seconds").seconds(traffic.time);
+  json.key("bytes_mapped_to_read")
+      .number(traffic.mapped_to_read)
+      .key("bytes_mapped_to_write")
+      .number(traffic.mapped_to_write);
 }
 
 void add_texts(JsonWriter& json, const char* name, const std::vector<std::string>& texts) {
@@ -30,6 +34,9 @@ void add_totals(JsonWriter& json, const Analysis& analysis) {
   json.key("seconds").seconds(analysis.duration).key("user_seconds").seconds(analysis.user_time);
   json.key("system_seconds").seconds(analysis.system_time).key("cpu_wait_seconds").seconds(analysis.cpu_wait);
   json.key("lock_wait_seconds").seconds(analysis.lock_wait).key("peak_footprint_bytes").number(analysis.peak_footprint);
+  json.key("peak_footprint_mapped_bytes").number(analysis.peak_footprint_mapped).key("footprint").open('[');
+  for (const Footprint& point : analysis.footprint) json.open('[').seconds(point.time).number(point.bytes).close(']');
+  json.close(']');
   for (const auto& [name, traffic] :
        {std::pair{"managed", analysis.managed}, std::pair{"elsewhere", analysis.elsewhere},
         std::pair{"avoidable", analysis.avoidable}}) {
@@ -47,7 +54,16 @@ void add_totals(JsonWriter& json, const Analysis& analysis) {
   json.close('}');
 }
 
-void add_file(JsonWriter& json, const File& file) {
+void add_verdict(JsonWriter& json, const Verdict& verdict) {
+  json.key("verdict").open('{').key("kind").text(verdict.kind).key("sentence").text(verdict.sentence);
+  json.key("reason").text(verdict.reason).key("command").text(verdict.command);
+  json.key("waited_seconds").seconds(verdict.waited).key("seconds_with_sea");
+  verdict.with_sea ? json.open('[').seconds(verdict.with_sea->least).seconds(verdict.with_sea->most).close(']')
+                   : json.null();
+  json.close('}');
+}
+
+void add_file(JsonWriter& json, const Analysis& analysis, const File& file) {
   json.key("path").bytes(file.path).key("role").text(name_of(file.role)).key("managed").boolean(file.managed);
   add_traffic(json, file.traffic);
   json.key("size_bytes")
@@ -62,13 +78,17 @@ void add_file(JsonWriter& json, const File& file) {
   json.key("first_use").seconds(file.first_use).key("last_use").seconds(file.last_use).key("ranges_read").open('[');
   for (const Range& range : file.ranges_read) json.open('[').number(range.start).number(range.end).close(']');
   json.close(']');
+  add_objects(json, "writers", file.writers, [&](const Contribution& writer) {
+    json.key("program").bytes(analysis.programs[writer.program].name).key("bytes").number(writer.bytes);
+  });
 }
 
 void add_process(JsonWriter& json, const Analysis& analysis, const Process& process) {
   json.key("pid").number(process.id).key("parent");
   process.parent != kNone ? json.number(analysis.processes[process.parent].id) : json.null();
   json.key("program").bytes(analysis.programs[process.program].name).key("command").text(process.command);
-  json.key("start").seconds(process.start).key("end").seconds(process.end).key("wait_status").number(process.status);
+  json.key("start").seconds(process.start).key("end").seconds(process.end).key("wait_status");
+  process.status ? json.number(*process.status) : json.null();
   json.key("user_seconds").seconds(process.user_time).key("system_seconds").seconds(process.system_time);
   json.key("cpu_wait_seconds")
       .seconds(process.cpu_wait)
@@ -113,10 +133,19 @@ void write_json(const Analysis& analysis, std::ostream& out) {
         .number(analysis.beginning.cores)
         .key("exit_status");
     analysis.warning.empty() ? json.number(analysis.exit_status) : json.null();
+    add_objects(json, "storage", analysis.beginning.storage, [&](const Storage& storage) {
+      json.key("path").bytes(storage.path).key("type");
+      storage.type.empty() ? json.null() : json.bytes(storage.type);
+      json.key("network").boolean(storage.is_network);
+    });
+    add_verdict(json, analysis.verdict);
     add_totals(json, analysis);
     add_run(json, analysis);
     add_objects(json, "findings", analysis.findings, [&](const Finding& finding) {
       json.key("kind").text(finding.kind).key("evidence").text(finding.evidence).key("cure").text(finding.cure);
+      json.key("lines").open('[');
+      for (const std::string& line : finding.lines) json.text(line);
+      json.close(']');
     });
     add_objects(json, "programs", analysis.programs, [&](const Program& program) {
       json.key("name")
@@ -127,6 +156,9 @@ void write_json(const Analysis& analysis, std::ostream& out) {
           .boolean(program.unseen);
       json.key("user_seconds").seconds(program.user_time).key("peak_memory_bytes").number(program.peak_memory);
       add_traffic(json, program.traffic);
+      add_traffic(json.key("bytes_never_read").number(program.bytes_never_read).key("managed").open('{'),
+                  program.managed);
+      json.close('}');
     });
     add_objects(json, "flows", analysis.flows, [&](const Flow& flow) {
       json.key("from"), program_or_null(flow.from);
@@ -145,7 +177,7 @@ void write_json(const Analysis& analysis, std::ostream& out) {
     });
     add_objects(json, "processes", analysis.processes,
                 [&](const Process& process) { add_process(json, analysis, process); });
-    add_objects(json, "files", analysis.files, [&](const File& file) { add_file(json, file); });
+    add_objects(json, "files", analysis.files, [&](const File& file) { add_file(json, analysis, file); });
     json.close('}');
   }
   out << '\n';

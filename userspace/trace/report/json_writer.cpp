@@ -5,6 +5,7 @@
 
 #include "support/path.h"
 #include "support/text.h"
+#include "trace/analysis/wording.h"
 
 namespace sea::trace {
 
@@ -39,7 +40,7 @@ JsonWriter& JsonWriter::key(std::string_view name) {
 
 JsonWriter& JsonWriter::text(std::string_view text) {
   literal("\"");
-  for (const char c : text) {
+  for (const char c : without_marks(text)) {
     if (c == '"' || c == '\\') {
       buffer_ += {'\\', c};
     } else if (c == '<' || static_cast<unsigned char>(c) < ' ') {

@@ -22,7 +22,7 @@ class JsonWriter {
   JsonWriter& close(char bracket);
   JsonWriter& key(std::string_view name);
 
-  // Valid UTF-8. The result is safe inside an HTML script element too.
+  // Valid UTF-8, in which direction marks are escaped. The result is safe inside an HTML script element too.
   JsonWriter& text(std::string_view text);
   // Any bytes, as printable() shows them.
   JsonWriter& bytes(std::string_view bytes);

@@ -4,31 +4,20 @@
 #include "support/text.h"
 #include "support/units.h"
 #include "trace/analysis/findings.h"
+#include "trace/analysis/wording.h"
 #include "trace/report/reports.h"
+#include "trace/report/short_names.h"
 
 namespace sea::trace {
 namespace {
 
 constexpr size_t kTopCount = 4;
 constexpr size_t kNumberWidth = 11;
+constexpr size_t kRemarkWidth = 13;
+constexpr size_t kLabelWidth = 10;
 
-bool starts_character(char byte) { return (static_cast<unsigned char>(byte) & 0xc0) != 0x80; }
-size_t width_of(std::string_view text) { return std::count_if(text.begin(), text.end(), starts_character); }
-
-// The end of a path says more than its start.
-std::string keep_end(std::string_view text, size_t width) {
-  if (width_of(text) <= width) return std::string{text};
-  size_t start = text.size();
-  for (size_t kept = 0; kept + 3 < width;) kept += starts_character(text[--start]) ? 1 : 0;
-  return "..." + std::string{text.substr(start)};
-}
-
-std::string keep_start(std::string_view text, size_t width) {
-  if (width_of(text) <= width) return std::string{text};
-  size_t end = 0;
-  for (size_t kept = 0; kept + 3 < width || !starts_character(text[end]); ++end)
-    kept += starts_character(text[end]) ? 1 : 0;
-  return std::string{text.substr(0, end)} + "...";
+std::string size_or_bound(uint64_t bytes, uint64_t mapped, const char* sign = "up to ") {
+  return (is_upper_bound(bytes, mapped) ? sign : "") + format_size(bytes);
 }
 
 std::string percent(double part, double whole) {
@@ -58,18 +47,27 @@ class Screen {
     write_tables();
     out_ << '\n';
     if (analysis_.findings.empty()) paragraph("Findings", "None.");
-    for (const Finding& finding : analysis_.findings)
-      paragraph("Finding", finding.kind + ": " + finding.evidence + " " + finding.cure);
+    for (const Finding& finding : analysis_.findings) {
+      const bool repeats_verdict = finding.lines == std::vector{analysis_.verdict.command};
+      paragraph("Finding", finding.kind + ": " + finding.evidence + " " + finding.cure +
+                               (repeats_verdict ? " The verdict has the command." : ""));
+      for (const std::string& line : finding.lines) {
+        if (!repeats_verdict) command(line);
+      }
+    }
+    if (!analysis_.mapping_caveat().empty()) paragraph("Mappings", analysis_.mapping_caveat());
     if (analysis_.is_audited()) paragraph("Audit", describe_audit(analysis_, kTopCount));
     if (!analysis_.blind_spots().empty()) paragraph("Unseen", analysis_.blind_spots());
   }
 
  private:
   void paragraph(const std::string& label, const std::string& text) {
-    constexpr size_t kLabelWidth = 10;
     std::string line = label + std::string(kLabelWidth - 1 - label.size(), ' ');
-    std::istringstream words{text};
+    std::istringstream words{without_marks(text)};
     for (std::string word; std::getline(words, word, ' ');) {
+      // A number stays with its unit.
+      if (std::string unit; !word.empty() && word.back() >= '0' && word.back() <= '9' && std::getline(words, unit, ' '))
+        word += " " + unit;
       if (line.size() >= kLabelWidth && width_of(line) + 1 + width_of(word) > columns_) {
         out_ << line << '\n';
         line.assign(kLabelWidth - 1, ' ');
@@ -79,40 +77,64 @@ class Screen {
     out_ << line << '\n';
   }
 
-  void row(const std::string& name, const std::string& remark, const std::array<std::string, 4>& numbers) {
-    constexpr size_t kRemarkWidth = 13;
-    const size_t room = columns_ - kRemarkWidth - numbers.size() * kNumberWidth;
+  // On one line however long, so that it can be pasted.
+  void command(const std::string& line) { out_ << std::string(kLabelWidth + 2, ' ') << line << '\n'; }
+
+  [[nodiscard]] size_t room_for_name() const { return columns_ - kRemarkWidth - 4 * kNumberWidth; }
+
+  void line(const std::string& name, const std::string& remark, const std::array<std::string, 4>& numbers) {
+    const size_t room = room_for_name();
     const auto right = [](const std::string& text, size_t width) {
       return std::string(std::max(width, text.size() + 1) - text.size(), ' ') + text;
     };
-    const std::string shown = name.starts_with("  ") ? "  " + keep_end(name.substr(2), room - 2) : name;
-    out_ << shown << std::string(room - std::min(room, width_of(shown)), ' ') << right(remark, kRemarkWidth);
+    out_ << name << std::string(room - std::min(room, width_of(name)), ' ') << right(remark, kRemarkWidth);
     for (const std::string& number : numbers) out_ << right(number, kNumberWidth);
     out_ << '\n';
   }
 
-  void row(const std::string& name, const std::string& remark, const Traffic& traffic) {
-    const auto size = [](uint64_t bytes) { return bytes > 0 ? format_size(bytes) : "-"; };
-    row("  " + name, remark,
-        {size(traffic.bytes_read), size(traffic.bytes_written), with_commas(traffic.calls),
-         format_duration(traffic.time)});
+  struct Row {
+    std::string name;
+    std::string remark;
+    Traffic traffic;
+  };
+
+  void table(const std::string& title, const std::string& remark, const std::vector<Row>& rows) {
+    if (rows.empty()) return;
+    const auto size = [](uint64_t bytes, uint64_t mapped) {
+      return bytes > 0 ? size_or_bound(bytes, mapped, "<=") : "-";
+    };
+    out_ << '\n';
+    line(title, remark, {"read", "written", "calls", "time"});
+    std::vector<std::string> names(rows.size());
+    std::ranges::transform(rows, names.begin(), [](const Row& row) { return without_marks(row.name); });
+    names = shorten_apart(names, room_for_name() - 2);
+    for (size_t index = 0; index < rows.size(); ++index) {
+      const Traffic& traffic = rows[index].traffic;
+      line("  " + names[index], rows[index].remark,
+           {size(traffic.bytes_read, traffic.mapped_to_read), size(traffic.bytes_written, traffic.mapped_to_write),
+            with_commas(traffic.calls), format_duration(traffic.time)});
+    }
   }
 
-  void heading(const std::string& title, const std::string& remark) {
-    out_ << '\n';
-    row(title, remark, {"read", "written", "calls", "time"});
+  [[nodiscard]] std::string top_writer() const {
+    const auto top = std::ranges::max_element(analysis_.programs, {},
+                                              [](const Program& each) { return each.managed.bytes_written; });
+    if (top == analysis_.programs.end() || top->managed.bytes_written == 0) return {};
+    return "; " + keep_start(printable(top->name), 40) + " wrote the most, " +
+           size_or_bound(top->managed.bytes_written, top->managed.mapped_to_write);
   }
 
   void write_summary() {
     const Analysis& job = analysis_;
-    std::string command;
-    for (const std::string& word : job.beginning.command) command += (command.empty() ? "" : " ") + shell_word(word);
-    out_ << keep_start(command, columns_) << '\n';
+    out_ << keep_start(job_command(job), columns_) << '\n';
+    paragraph("Verdict", job.verdict.sentence + " " + job.verdict.reason);
+    command(job.verdict.command);
     paragraph("Job",
               format_duration(job.duration) + ", " + counted(job.processes.size(), "process", "processes") + ", " +
                   (job.warning.empty() ? "exit status " + std::to_string(job.exit_status) : "trace incomplete") +
                   "; traced with " + printable(job.beginning.backend) + ", " + counted(job.lost_events, "event") +
                   " lost" + (job.lost_events > 0 ? ", so these figures are too low" : ""));
+    paragraph("Traced", job.traced_directories());
     const Nanoseconds io = job.managed.time + job.elsewhere.time;
     paragraph("Time",
               format_duration(io) + " in I/O" +
@@ -122,19 +144,15 @@ class Screen {
                   " against " + format_duration(job.user_time) + " computing, over all processes; " +
                   format_duration(job.cpu_wait) + " waiting for a core, " + format_duration(job.lock_wait) +
                   " for locks");
-    paragraph("Space", "what the job wrote took " + format_size(job.peak_footprint) + " at its peak");
+    paragraph("Space", "what the job wrote took " + size_or_bound(job.peak_footprint, job.peak_footprint_mapped) +
+                           " at its peak" + top_writer());
     if (job.is_of_run()) return write_share_of_tiers();
-    if (job.managed.calls == 0)
-      return paragraph("With Sea",
-                       "nothing to gain: the job used no file in the traced directories; name them with --dir");
+    if (job.managed.bytes() == 0)
+      return paragraph("With Sea", "the job read and wrote nothing in the traced directories, which --dir names");
     paragraph("With Sea",
-              format_size(job.avoidable.bytes()) + " of " + format_size(job.managed.bytes()) + " (" +
-                  percent(static_cast<double>(job.avoidable.bytes()), static_cast<double>(job.managed.bytes())) +
-                  ") could stay off the shared storage, and " + format_duration(job.avoidable.time) + " of the " +
-                  format_duration(job.managed.time) + " of I/O there would be local" +
-                  (job.bytes_mapped > job.managed.bytes() / 10
-                       ? "; mappings (" + format_size(job.bytes_mapped) + ") count in full"
-                       : ""));
+              size_or_bound(job.avoidable.bytes(), job.avoidable.mapped()) + " of " + format_size(job.managed.bytes()) +
+                  " (" + percent(static_cast<double>(job.avoidable.bytes()), static_cast<double>(job.managed.bytes())) +
+                  ") read and written there could stay on the node");
   }
 
   void write_share_of_tiers() {
@@ -150,28 +168,32 @@ class Screen {
 
   void write_tables() {
     const auto any = [](const auto&) { return true; };
-    if (analysis_.is_of_run()) heading("Served by", "files");
+    std::vector<Row> rows;
     for (const Service& service : analysis_.services)
-      row(service.tier.empty() ? "the base" : printable(service.tier), with_commas(service.files), service.traffic);
-    heading("Role", "files");
+      rows.push_back(
+          {service.tier.empty() ? "the base" : printable(service.tier), with_commas(service.files), service.traffic});
+    table("Served by", "files", std::exchange(rows, {}));
     for (size_t role = 0; role < kRoleNames.size(); ++role) {
       const Analysis::Share& share = analysis_.by_role[role];
-      if (share.files > 0) row(kRoleNames[role], with_commas(share.files), share.traffic);
+      if (share.files > 0) rows.push_back({kRoleNames[role], with_commas(share.files), share.traffic});
     }
     const auto outside =
         std::count_if(analysis_.files.begin(), analysis_.files.end(), [](const File& file) { return !file.managed; });
-    row("outside --dir", with_commas(outside), analysis_.elsewhere);
-    heading("Top files", "role");
-    for (const File* file :
-         busiest<File>(analysis_.files, [&](const File& each) { return each.managed || analysis_.managed.calls == 0; }))
-      row(short_path(analysis_, file->path), name_of(file->role), file->traffic);
-    heading("Top directories", "files");
+    rows.push_back({"outside --dir", with_commas(outside), analysis_.elsewhere});
+    table("Role", "files", std::exchange(rows, {}));
+    const auto matters = [&](const File& each) {
+      return each.managed || analysis_.managed.bytes() == 0 || analysis_.is_shared(each.path);
+    };
+    for (const File* file : busiest<File>(analysis_.files, matters))
+      rows.push_back({short_path(analysis_, file->path), name_of(file->role), file->traffic});
+    table("Top files", "role", std::exchange(rows, {}));
     for (const Directory* directory : busiest<Directory>(analysis_.directories, any))
-      row(short_path(analysis_, directory->path), with_commas(directory->files), directory->traffic);
-    heading("Top programs", "computing");
+      rows.push_back({short_path(analysis_, directory->path), with_commas(directory->files), directory->traffic});
+    table("Top directories", "files", std::exchange(rows, {}));
     for (const Program* program : busiest<Program>(analysis_.programs, any))
-      row(printable(program->name) + (program->processes > 1 ? " x" + with_commas(program->processes) : ""),
-          format_duration(program->user_time), program->traffic);
+      rows.push_back({printable(program->name) + (program->processes > 1 ? " x" + with_commas(program->processes) : ""),
+                      format_duration(program->user_time), program->traffic});
+    table("Top programs", "computing", rows);
   }
 
   const Analysis& analysis_;

@@ -138,7 +138,14 @@ Use decode_use(std::string_view bytes) {
           .other_time = nanoseconds(record.other_time),
           .lock_wait = nanoseconds(record.lock_wait),
           .size = record.size,
-          .ranges_read = ranges_of(record)};
+          .ranges_read = ranges_of(record),
+          .allocated = record.allocated};
+}
+
+Growth decode_growth(std::string_view bytes) {
+  const auto record = take<GrowthRecord>(bytes);
+  return {nanoseconds(record.time), record.file.process, inode_of(record.file), record.size,
+          record.allocated,         record.written,      record.mapped_to_write};
 }
 
 PathCall decode_path_call(std::string_view bytes) {
@@ -185,6 +192,8 @@ std::optional<Event> decode(std::string_view record) {
       return decode_path_call(record);
     case kPageMissRecord:
       return decode_page_miss(record);
+    case kGrowthRecord:
+      return decode_growth(record);
     case kLostRecord:
       return Lost{read_as<LostRecord>(record).count};
     default:

@@ -29,6 +29,7 @@ void describe_survivor(Exit& exit) {
   constexpr int kWordsBeforeUserTime = 11;
   exit.time = sys::now();
   exit.status = 0;
+  exit.status_is_unknown = true;
   // A /proc of another PID namespace has other processes under these ids.
   if (read_link("/proc/self") != std::to_string(getpid())) return;
   const std::string directory = proc_path(static_cast<pid_t>(exit.process));

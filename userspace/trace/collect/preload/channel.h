@@ -119,7 +119,8 @@ struct Sums {
 
   Figure first_time, last_time;
   Direction read, written;
-  Figure mapped_to_read, mapped_to_write, other_calls, other_time, lock_wait, size;
+  Figure mapped_to_read, mapped_to_write, other_calls, other_time, lock_wait, size, allocated;
+  Figure reported_size, reported_filled;  // in the last `grew`
   Figure last_end;
   Figure position;       // of the descriptor, while no other can move it
   Figure private_until;  // that is, while the process's count of sharings stays below this
@@ -138,6 +139,7 @@ struct Message {
   enum Kind : uint8_t {
     opened,       // value: Open's flags; texts: the kernel's path, and the job's if a run gives it another
     closed,       // the sums of `ticket` are complete
+    grew,         // a Growth of the file of `ticket`
     path_call,    // value: the error
     forked,       // duration: its wait for a core so far, if that may have been long
     executing,    // a program; value: whether its input is a pipe
@@ -159,6 +161,9 @@ struct Message {
   Ticket ticket{};
   Inode inode{};
   uint64_t size = 0;
+  uint64_t allocated = 0;  // these three are for `grew`
+  uint64_t written = 0;
+  uint64_t mapped_to_write = 0;
   uint64_t path_key = 0;     // for `opened`: under which to remember its path or, if it has none, to find it
   bool never_slept = false;  // for `exited`: so it waited for a core whenever it did not run
   Usage usage{};

@@ -175,6 +175,7 @@ class PreloadCollector final : public Collector {
   void take(const Message& message, const Texts& texts, Sink sink) {
     processes_.take(message, texts, sink);
     if (message.kind == Message::opened) files_.open(message, texts, sink);
+    if (message.kind == Message::grew) files_.grow(message, sink);
     if (message.kind == Message::closed) files_.close(message.ticket, sink);
     if (message.kind == Message::path_call && message.call <= PathCall::symlink)
       sink(PathCall{message.time, message.duration, message.process, message.call, message.value, std::string{texts[0]},

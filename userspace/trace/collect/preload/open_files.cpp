@@ -24,6 +24,7 @@ Use use_in(const Sums& sums, uint32_t process, Inode inode) {
           time_in(sums.other_time),
           time_in(sums.lock_wait),
           sums.size.get()};
+  use.allocated = sums.allocated.get();
   for (const Sums::Extent& extent : sums.extents) {
     if (const Range range = extent.range(); range.start < range.end) use.ranges_read.push_back(range);
   }
@@ -66,9 +67,18 @@ void OpenFiles::open(const Message& message, const Texts& paths, Sink sink) {
   channel_.files_held = static_cast<uint32_t>(by_place_.size());
 }
 
+bool OpenFiles::is_held(Ticket ticket) const {
+  return by_place_.contains(ticket.place) && channel_.slot(ticket.place).serial == ticket.serial;
+}
+
+void OpenFiles::grow(const Message& message, Sink sink) {
+  if (!is_held(message.ticket)) return;
+  const auto [process, inode] = by_place_.at(message.ticket.place);
+  sink(Growth{message.time, process, inode, message.size, message.allocated, message.written, message.mapped_to_write});
+}
+
 void OpenFiles::close(Ticket ticket, Sink sink) {
-  if (by_place_.contains(ticket.place) && channel_.slot(ticket.place).serial == ticket.serial)
-    close_place(ticket.place, sink);
+  if (is_held(ticket)) close_place(ticket.place, sink);
 }
 
 void OpenFiles::close_all_of(uint32_t process, Sink sink) {

@@ -15,6 +15,7 @@ class OpenFiles {
   explicit OpenFiles(Channel& channel) : channel_{channel} {}
 
   void open(const Message& message, const Texts& paths, Sink sink);
+  void grow(const Message& message, Sink sink);
   void close(Ticket ticket, Sink sink);
   void close_all_of(uint32_t process, Sink sink);
 
@@ -26,6 +27,7 @@ class OpenFiles {
 
   // Empty if it is not known.
   std::string path_in(const Message& message, std::string_view given);
+  [[nodiscard]] bool is_held(Ticket ticket) const;
   void close_place(uint32_t place, Sink sink);
 
   Channel& channel_;

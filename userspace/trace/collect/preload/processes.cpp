@@ -181,8 +181,8 @@ void Processes::end(Process& process, Nanoseconds time, Sink sink) {
   for (const auto& [thread, wait] : process.cpu_waits) cpu_wait += wait;
   const Usage& own = process.usage;
   const Usage& children = process.of_children;
-  sink(Exit{time, process.id, process.status, own.user_time, own.system_time, cpu_wait, process.mutex_wait,
-            own.peak_memory, static_cast<uint32_t>(std::max<size_t>(process.cpu_waits.size(), 1))});
+  sink(Exit{time, process.id, process.status.value_or(0), own.user_time, own.system_time, cpu_wait, process.mutex_wait,
+            own.peak_memory, static_cast<uint32_t>(std::max<size_t>(process.cpu_waits.size(), 1)), !process.status});
   process.ended = true;
   pass_to_parent(process, {own.user_time + children.user_time, own.system_time + children.system_time,
                            std::max(own.peak_memory, children.peak_memory)});

@@ -42,7 +42,7 @@ class Processes {
     Usage usage;
     Usage of_children;
     Usage passed_to_parent;
-    int32_t status = 0;
+    std::optional<int32_t> status;
     bool ended = false;
     bool gone = false;
 

@@ -1,6 +1,6 @@
 # The page's sources become one string in a header. The scripts share one scope, in this order.
-set(scripts format.js dom.js chart.js summary.js time_window.js timeline.js footprint.js treemap.js flow.js table.js
-            main.js)
+set(scripts format.js dom.js names.js chart.js table.js summary.js time_window.js timeline.js footprint.js totals.js
+            treemap.js flow.js files.js main.js)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html page.css ${scripts})
 file(READ page.css style)
 set(script "")

@@ -1,15 +1,50 @@
 // A canvas that keeps up with its size, the screen's density and the colour scheme.
-// A subclass gives draw(), and describe(x, y), which returns the tooltip for a point.
+// A subclass gives draw(), and for its items: items(), in the order in which the keyboard takes them; itemAt(x, y);
+// describe(item), which returns a tooltip; and reveal(item), which brings one into view and returns its box.
+const STEPS = {
+  ArrowDown: 1, ArrowUp: -1, ArrowRight: 1, ArrowLeft: -1, PageDown: 10, PageUp: -10, Home: -Infinity, End: Infinity,
+};
+
 class Chart {
   constructor(id) {
     this.canvas = byId(id);
     this.pen = this.canvas.getContext("2d");
     new ResizeObserver(() => this.redraw()).observe(this.canvas);
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.redraw());
-    const explain = (event) => showTooltip(this.describe(event.offsetX, event.offsetY), event);
+    const explain = (event) => {
+      const item = this.itemAt(event.offsetX, event.offsetY);
+      showTooltip(item && this.describe(item), event);
+    };
     this.canvas.addEventListener("pointermove", (event) => (event.buttons ? showTooltip(null) : explain(event)));
     this.canvas.addEventListener("pointerup", explain);
     this.canvas.addEventListener("pointerleave", (event) => event.pointerType === "touch" || showTooltip(null));
+    this.canvas.addEventListener("blur", () => this.select(undefined));
+    this.canvas.addEventListener("keydown", (event) => {
+      if (!event.ctrlKey && !event.metaKey && !event.altKey && this.press(event.key)) event.preventDefault();
+    });
+    addEventListener("scroll", () => this.selected && this.select(this.selected));
+  }
+
+  // Says whether the key means anything here.
+  press(key) {
+    if (key === "Escape") this.select(undefined);
+    if (!Object.hasOwn(STEPS, key)) return false;
+    const items = this.items();
+    this.select(items[clamp(items.indexOf(this.selected) + STEPS[key], 0, items.length - 1)]);
+    return true;
+  }
+
+  select(item) {
+    if (!item && !this.selected) return;
+    this.selected = item;
+    const box = item && this.reveal(item);
+    this.redraw();
+    if (!item) return showTooltip(null);
+    this.pen.strokeStyle = this.style("text");
+    this.pen.lineWidth = 2;
+    this.pen.strokeRect(box.x, box.y, box.width, box.height);
+    const { left, top } = this.canvas.getBoundingClientRect();
+    showTooltip(this.describe(item), { clientX: left + box.x, clientY: top + box.y + Math.min(box.height, 20) });
   }
 
   redraw() {
@@ -34,16 +69,12 @@ class Chart {
     this.pen.fillRect(x, y, width, height);
   }
 
-  // Shortens the text to fit `room`, and leaves it out if too little of it would be left.
-  label(text, x, y, { room = Infinity, colour = "text", align = "left" } = {}) {
+  // Shortens the text to fit `room`, and leaves it out if too little of it would be left. `mark` is the part that tells
+  // it from its neighbours, which is kept.
+  label(text, x, y, { room = Infinity, colour = "text", align = "left", mark } = {}) {
     if (room < 20) return;
-    const fits = (candidate) => this.pen.measureText(candidate).width <= room;
-    if (!fits(text)) {
-      const characters = [...text].slice(0, room / 4);
-      while (characters.length > 0 && !fits(characters.join("") + "…")) characters.pop();
-      if (characters.length < 3) return;
-      text = characters.join("") + "…";
-    }
+    text = shorten(text, mark, room / 4, (candidate) => this.pen.measureText(candidate).width <= room);
+    if (!text) return;
     this.pen.fillStyle = this.style(colour);
     this.pen.textAlign = align;
     this.pen.fillText(text, x, y);

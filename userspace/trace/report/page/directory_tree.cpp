@@ -17,15 +17,17 @@ DirectoryTree::DirectoryTree(const Analysis& analysis) {
   for (const File& file : analysis.files) {
     Node& node = nodes_[add(parent_of(file.path))];
     ++node.files;
-    node.bytes_by_category[category_of(file)] += file.traffic.bytes();
+    node.bytes_by_category[0][category_of(file)] += file.traffic.bytes_read;
+    node.bytes_by_category[1][category_of(file)] += file.traffic.bytes_written;
   }
   for (size_t index = nodes_.size() - 1; index > 0; --index) {
     const Node& node = nodes_[index];
     Node& parent = nodes_[node.parent];
     parent.files += node.files;
     parent.traffic += node.traffic;
-    for (size_t category = 0; category <= kOutside; ++category)
-      parent.bytes_by_category[category] += node.bytes_by_category[category];
+    for (size_t category = 0; category <= kOutside; ++category) {
+      for (const size_t way : {0, 1}) parent.bytes_by_category[way][category] += node.bytes_by_category[way][category];
+    }
   }
 }
 

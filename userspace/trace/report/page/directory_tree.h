@@ -20,7 +20,8 @@ class DirectoryTree {
     uint32_t parent = kNone;  // always earlier
     uint64_t files = 0;
     Traffic traffic;
-    std::array<uint64_t, kOutside + 1> bytes_by_category{};
+    // For the treemap's colours: read, and written.
+    std::array<std::array<uint64_t, kOutside + 1>, 2> bytes_by_category{};
   };
 
   // `analysis` must outlive this.

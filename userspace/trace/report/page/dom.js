@@ -5,6 +5,10 @@ const CATEGORIES = ["input", "output", "intermediate", "temporary", "outside"];
 const categoryLabel = (category) => (category === "outside" ? "outside --dir" : category);
 const roleOf = (file) => categoryLabel(CATEGORIES[file.category]);
 
+const TRAFFIC = ["read", "written", "calls", "time", "mappedToRead", "mappedToWrite"];
+const totalOf = (items) =>
+  Object.fromEntries(["files", ...TRAFFIC].map((key) => [key, sum(items, (each) => each[key])]));
+
 const byId = (id) => document.getElementById(id);
 const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
 const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
@@ -22,10 +26,13 @@ function coloured(className, colour) {
   return made;
 }
 
+// Shown while the timeline is zoomed.
+const wholeJobLabel = () => element("span", "whole", "whole job");
+
 const legendEntry = (colour, label) => element("span", "", coloured("swatch", colour), label);
 
 // `tip` has a title and rows of a label and a value. Without one, the tooltip goes.
-function showTooltip(tip, event) {
+function showTooltip(tip, { clientX, clientY } = {}) {
   const box = byId("tooltip");
   box.hidden = !tip;
   if (!tip) return;
@@ -34,7 +41,7 @@ function showTooltip(tip, event) {
   box.style.left = box.style.top = "0";
   const gap = 14;
   const { offsetWidth: width, offsetHeight: height } = box;
-  const below = event.clientY + gap + height < innerHeight;
-  box.style.left = `${clamp(event.clientX + gap, 0, document.documentElement.clientWidth - width - 4)}px`;
-  box.style.top = `${Math.max(0, below ? event.clientY + gap : event.clientY - gap - height)}px`;
+  const below = clientY + gap + height < innerHeight;
+  box.style.left = `${clamp(clientX + gap, 0, document.documentElement.clientWidth - width - 4)}px`;
+  box.style.top = `${Math.max(0, below ? clientY + gap : clientY - gap - height)}px`;
 }

@@ -1,25 +1,30 @@
 // Programs in a column, with arcs for the bytes that went between them. Unlike layers, arcs can show cycles.
 const NODE_HEIGHT = 22;
+const HEADING_HEIGHT = 16;
+const AMOUNT_WIDTH = 70;
 const WIDEST_ARC = 9;
 
 class FlowChart extends Chart {
   constructor(job) {
     super("flow");
     const names = ["Files from before", ...job.flowPrograms.map((program) => job.programs[program]),
-                   counted(job.otherFlowPrograms, "other program"), "Files left behind"];
-    const nodes = names.map((name) => ({ name, read: 0, written: 0 }));
-    nodes[0].colour = "input";
-    nodes.at(-1).colour = "output";
+                   counted(job.otherFlowPrograms, "other program"), "Files left behind", "Deleted unread"];
+    const marks = markDifferences(names);
+    const nodes = job.flowNodes.map((traffic, index) => ({ ...traffic, name: names[index], mark: marks[index] }));
+    [nodes[0].colour, nodes.at(-2).colour, nodes.at(-1).colour] = ["input", "output", "temporary"];
     this.links = job.flows.map((flow) => ({ ...flow, from: nodes[flow.from], to: nodes[flow.to] }));
-    this.links.sort((a, b) => b.bytes - a.bytes);
-    for (const { from, to, bytes } of this.links) {
-      from.written += bytes;
-      to.read += bytes;
+    this.links.sort((a, b) => b.distinctBytes - a.distinctBytes);
+    // A link's bytes are an upper bound if those at either end are.
+    for (const link of this.links) {
+      const shares = [link.from.mappedToWrite / link.from.written, link.to.mappedToRead / link.to.read];
+      link.mappedShare = Math.max(...shares.map((share) => share || 0));
+    }
+    for (const { from, to, bytes, mappedShare } of this.links) {
+      if (from.colour) [from.read, from.mappedToRead] = [from.read + bytes, from.mappedToRead + bytes * mappedShare];
+      if (to.colour) [to.written, to.mappedToWrite] = [to.written + bytes, to.mappedToWrite + bytes * mappedShare];
     }
     this.nodes = nodes.filter((node) => node.read + node.written > 0);
-    const summary = this.links.slice(0, 10)
-      .map(({ from, to, bytes }) => `${from.name} to ${to.name}: ${formatSize(bytes)}`);
-    this.canvas.setAttribute("aria-label", ["Largest flows of files", ...summary].join(". "));
+    this.canvas.addEventListener("blur", () => this.highlight(undefined));
     this.canvas.addEventListener("pointerleave", () => this.highlight(undefined));
   }
 
@@ -30,21 +35,25 @@ class FlowChart extends Chart {
   }
 
   draw() {
-    if (this.links.length === 0) return this.sayEmpty("No bytes went through files in the traced directories.");
-    const pitch = Math.min((this.height - NODE_HEIGHT) / Math.max(this.nodes.length - 1, 1), 64);
-    this.nodes.forEach((node, index) => (node.y = NODE_HEIGHT / 2 + index * pitch));
+    if (this.nodes.length === 0) return this.sayEmpty("No bytes went through files in the traced directories.");
+    const pitch = Math.min((this.height - NODE_HEIGHT - HEADING_HEIGHT) / Math.max(this.nodes.length - 1, 1), 64);
+    this.nodes.forEach((node, index) => (node.y = HEADING_HEIGHT + NODE_HEIGHT / 2 + index * pitch));
     const leadsBack = this.links.some(({ from, to }) => to.y <= from.y);
-    const nodeWidth = Math.min(230, this.width * 0.48);
-    this.left = leadsBack ? (this.width - nodeWidth) * 0.3 : 0;
+    const nodeWidth = Math.min(320, this.width * 0.72);
+    this.left = leadsBack ? (this.width - nodeWidth) * 0.35 : 0;
     this.right = this.left + nodeWidth;
     for (const link of this.links) this.drawLink(link);
     this.pen.globalAlpha = 1;
+    const [readEnd, writtenEnd] = [this.right - 6 - AMOUNT_WIDTH, this.right - 6];
+    this.label("read", readEnd, HEADING_HEIGHT / 2, { colour: "muted", align: "right" });
+    this.label("written", writtenEnd, HEADING_HEIGHT / 2, { colour: "muted", align: "right" });
     for (const node of this.nodes) {
       this.box(node.colour ?? "idle", this.left, node.y - NODE_HEIGHT / 2, nodeWidth, NODE_HEIGHT);
-      const colour = node.colour ? "on-role" : "text";
-      this.label(node.name, this.left + 7, node.y + 0.5, { room: nodeWidth - 66, colour });
-      const amount = formatSize(Math.max(node.read, node.written));
-      this.label(amount, this.right - 6, node.y + 0.5, { colour: node.colour ? colour : "muted", align: "right" });
+      const [y, colour] = [node.y + 0.5, node.colour ? "on-role" : "text"];
+      const room = nodeWidth - 12 - AMOUNT_WIDTH * (node.read > 0 ? 2 : 1);
+      this.label(node.name, this.left + 7, y, { room, colour, mark: node.mark });
+      if (node.read > 0) this.label(formatRead(node), readEnd, y, { colour, align: "right" });
+      if (node.written > 0) this.label(formatWritten(node), writtenEnd, y, { colour, align: "right" });
     }
   }
 
@@ -57,7 +66,7 @@ class FlowChart extends Chart {
     const [startY, endY] = [from.y + 5 * side, to.y - 5 * side];
     const head = edge + 8 * side;
     const reach = 12 + Math.max(room - 26, 0) * (Math.abs(to.y - from.y) / this.height) ** 0.7;
-    link.width = 1 + (WIDEST_ARC - 1) * (link.bytes / this.links[0].bytes);
+    link.width = 1 + (WIDEST_ARC - 1) * (link.distinctBytes / (this.links[0].distinctBytes || 1));
     link.path = new Path2D();
     link.path.moveTo(edge, startY);
     link.path.lineTo(head, startY);
@@ -73,7 +82,17 @@ class FlowChart extends Chart {
     pen.fill();
   }
 
-  describe(x, y) {
+  items() {
+    return this.nodes.flatMap((node) => [node, ...this.links.filter((link) => link.from === node)]);
+  }
+
+  reveal(item) {
+    this.chosen = item;
+    const y = (item.from ?? item).y - NODE_HEIGHT / 2;
+    return { x: this.left, y, width: this.right - this.left, height: NODE_HEIGHT };
+  }
+
+  itemAt(x, y) {
     const inColumn = x >= this.left && x <= this.right;
     const node = inColumn && this.nodes.find((each) => Math.abs(each.y - y) <= NODE_HEIGHT / 2);
     const link = this.links.findLast((each) => {
@@ -81,10 +100,15 @@ class FlowChart extends Chart {
       return this.pen.isPointInStroke(each.path, x * devicePixelRatio, y * devicePixelRatio);
     });
     this.highlight(node || link);
-    if (node) return { title: node.name, rows: [["In", formatSize(node.read)], ["Out", formatSize(node.written)]] };
-    return link && {
-      title: `${link.from.name} → ${link.to.name}`,
-      rows: [["Bytes", formatSize(link.bytes)], ["Files", formatCount(link.files)]],
-    };
+    return node || link;
+  }
+
+  describe(item) {
+    if (!item.from) return { title: item.name, rows: [["Read", formatRead(item)], ["Written", formatWritten(item)]] };
+    const size = (bytes) => formatBound(bytes, bytes * item.mappedShare);
+    const rows = [["Bytes", size(item.distinctBytes)]];
+    if (item.bytes > item.distinctBytes) rows.push(["With repeated reads", size(item.bytes)]);
+    if (item.files > 0) rows.push(["Files", formatCount(item.files)]);
+    return { title: `${item.from.name} → ${item.to.name}`, rows };
   }
 }

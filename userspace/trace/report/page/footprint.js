@@ -4,6 +4,7 @@ class FootprintChart extends TimeChart {
     super("footprint", period);
     this.points = job.footprint;
     this.peak = job.peakFootprint;
+    this.peakMapped = job.peakMapped;
   }
 
   draw() {
@@ -29,12 +30,27 @@ class FootprintChart extends TimeChart {
     this.pen.globalAlpha = 0.15;
     this.pen.fill(outline);
     this.pen.globalAlpha = 1;
-    this.label(`peak ${formatSize(this.peak)}`, 5, top - 7, { colour: "muted" });
+    this.label(`peak of the whole job ${formatBound(this.peak, this.peakMapped)}`, 5, top - 7, { colour: "muted" });
   }
 
-  describe(x) {
+  items() {
+    const { start, length } = this.period;
+    const first = Math.max(this.points.findLastIndex((each) => each.time <= start), 0);
+    return this.points.slice(first).filter((each) => each.time <= start + length);
+  }
+
+  itemAt(x) {
     const time = this.timeAt(x);
     const point = this.points.findLast((each) => each.time <= time);
-    return point && { title: formatSize(point.bytes), rows: [["At", formatMoment(time, this.period.length / 1000)]] };
+    return point && { ...point, time };
+  }
+
+  reveal({ time }) {
+    return { x: clamp(this.xOf(time), 1, this.width - 1), y: 0, width: 0, height: this.height };
+  }
+
+  describe({ time, bytes }) {
+    const title = formatBound(bytes, (bytes * this.peakMapped) / this.peak);
+    return { title, rows: [["At", formatMoment(time, this.period.length / 1000)]] };
   }
 }

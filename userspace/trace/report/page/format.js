@@ -17,7 +17,7 @@ function formatTime(time) {
   if (time > 0 && seconds < 1e-3) return `${(seconds * 1e6).toFixed(0)} µs`;
   if (seconds < 1) return `${(seconds * 1e3).toFixed(0)} ms`;
   if (seconds < 120) return `${seconds.toFixed(1)} s`;
-  return seconds < 7200 ? `${(seconds / 60).toFixed(1)} min` : `${(seconds / 3600).toFixed(1)} h`;
+  return seconds < 7200 ? `${(seconds / 60).toFixed(seconds < 600 ? 1 : 0)} min` : `${(seconds / 3600).toFixed(1)} h`;
 }
 
 // A moment in the job, with as many digits as tell it from one that is `step` later.
@@ -30,8 +30,15 @@ function formatMoment(time, step) {
   return `${Math.floor(seconds / 3600)}:${minutes}:${rest}`;
 }
 
+// A mapping counts in full, so a figure that owes much to mappings is an upper bound. As is_upper_bound() has it.
+const formatBound = (bytes, mapped) => (mapped > bytes / 10 ? "≤\u00a0" : "") + formatSize(bytes);
+const formatRead = (traffic) => formatBound(traffic.read, traffic.mappedToRead);
+const formatWritten = (traffic) => formatBound(traffic.written, traffic.mappedToWrite);
+const formatMoved = (traffic) => formatBound(traffic.bytes, traffic.mappedToRead + traffic.mappedToWrite);
+const MEASURES = { read: formatRead, written: formatWritten, time: (traffic) => formatTime(traffic.time) };
+
 const describeTraffic = (traffic) => [
-  ["Read", formatSize(traffic.read)],
-  ["Written", formatSize(traffic.written)],
+  ["Read", formatRead(traffic)],
+  ["Written", formatWritten(traffic)],
   ["In I/O", `${formatTime(traffic.time)}, ${counted(traffic.calls, "call")}`],
 ];

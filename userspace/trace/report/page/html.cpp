@@ -4,6 +4,7 @@
 #include "page_template.h"
 #include "support/text.h"
 #include "trace/analysis/findings.h"
+#include "trace/analysis/wording.h"
 #include "trace/report/json_writer.h"
 #include "trace/report/page/directory_tree.h"
 #include "trace/report/page/selection.h"
@@ -14,6 +15,9 @@ namespace {
 
 // These keep the page to some ten megabytes. Its totals count what they leave out too.
 constexpr size_t kMostFiles = 50'000;
+constexpr size_t kLeastFilesOfRole = 1'000;
+constexpr size_t kMostWriters = 3;
+constexpr size_t kMostPrograms = 5'000;
 constexpr size_t kMostPathBytes = 6 << 20;
 constexpr size_t kMostProcesses = 20'000;
 constexpr size_t kMostDirectories = 20'000;
@@ -31,11 +35,15 @@ class PageData {
     add_run();
     add_processes();
     add_directories_and_files();
+    add_programs();
     add_flows();
     add_rows("footprint", analysis_.footprint,
              [&](const Footprint& point) { json_.number(point.time).number(point.bytes); });
-    add_rows("findings", analysis_.findings,
-             [&](const Finding& finding) { json_.text(finding.kind).text(finding.evidence).text(finding.cure); });
+    add_rows("findings", analysis_.findings, [&](const Finding& finding) {
+      json_.text(finding.kind).text(finding.evidence).text(finding.cure).open('[');
+      for (const std::string& line : finding.lines) json_.text(line);
+      json_.close(']');
+    });
     json_.key("programs").open('[');
     for (const uint32_t program : programs_named_) json_.bytes(analysis_.programs[program].name);
     json_.close(']').close('}');
@@ -57,6 +65,7 @@ class PageData {
 
   void add_traffic(const Traffic& traffic) {
     json_.number(traffic.bytes_read).number(traffic.bytes_written).number(traffic.calls).number(traffic.time);
+    json_.number(traffic.mapped_to_read).number(traffic.mapped_to_write);
   }
 
   // As a place in the page's own list, which holds only the programs that it mentions.
@@ -69,9 +78,11 @@ class PageData {
 
   void add_job() {
     const Beginning& beginning = analysis_.beginning;
-    std::string command;
-    for (const std::string& word : beginning.command) command += (command.empty() ? "" : " ") + shell_word(word);
-    json_.key("command").text(command).key("workingDirectory").bytes(beginning.working_directory);
+    const Verdict& verdict = analysis_.verdict;
+    json_.key("verdict").open('{').key("kind").text(verdict.kind).key("sentence").text(verdict.sentence);
+    json_.key("reason").text(verdict.reason).key("command").text(verdict.command).close('}');
+    json_.key("traced").text(analysis_.traced_directories()).key("mappingCaveat").text(analysis_.mapping_caveat());
+    json_.key("command").text(job_command(analysis_)).key("workingDirectory").bytes(beginning.working_directory);
     json_.key("backend").bytes(beginning.backend).key("startedAt").number(beginning.started_at);
     json_.key("cores").number(beginning.cores).key("exitStatus").number(analysis_.exit_status);
     json_.key("duration").number(analysis_.duration).key("lostEvents").number(analysis_.lost_events);
@@ -81,10 +92,18 @@ class PageData {
   void add_totals() {
     json_.key("userTime").number(analysis_.user_time).key("cpuWait").number(analysis_.cpu_wait);
     json_.key("lockWait").number(analysis_.lock_wait).key("peakFootprint").number(analysis_.peak_footprint);
-    json_.key("processCount").number(analysis_.processes.size());
+    json_.key("processCount")
+        .number(analysis_.processes.size())
+        .key("peakMapped")
+        .number(analysis_.peak_footprint_mapped);
     add_rows("totals", std::array{analysis_.managed, analysis_.elsewhere, analysis_.avoidable},
              [&](const Traffic& traffic) { add_traffic(traffic); });
-    add_rows("roles", analysis_.by_role, [&](const Analysis::Share& share) {
+    std::vector<Analysis::Share> roles{analysis_.by_role.begin(), analysis_.by_role.end()};
+    Analysis::Share& outside = roles.emplace_back();
+    for (const File& file : analysis_.files) {
+      if (!file.managed) ++outside.files, outside.traffic += file.traffic;
+    }
+    add_rows("roles", roles, [&](const Analysis::Share& share) {
       json_.number(share.files);
       add_traffic(share.traffic);
     });
@@ -105,7 +124,8 @@ class PageData {
       const Process& process = analysis_.processes[index];
       add_index(process.parent == kNone ? kNone : shown.nearest[process.parent]);
       add_program(process.program);
-      json_.number(process.id).text(process.command).number(process.start).number(process.end).number(process.status);
+      json_.number(process.id).text(process.command).number(process.start).number(process.end);
+      process.status ? json_.number(*process.status) : json_.null();
       json_.number(process.user_time).number(process.cpu_wait).number(process.mutex_wait + process.file_lock_wait);
       json_.number(process.peak_memory);
       add_traffic(process.traffic);
@@ -113,8 +133,15 @@ class PageData {
   }
 
   [[nodiscard]] std::vector<uint32_t> listed_files() const {
+    const std::deque<File>& all = analysis_.files;
     std::vector<uint32_t> files =
-        heaviest(analysis_.files, kMostFiles, [&](const File& file) { return importance(file.traffic, analysis_); });
+        heaviest(all, all.size(), [&](const File& file) { return importance(file.traffic, analysis_); });
+    // The busiest of each role come first, so that choosing a role never gives an empty table.
+    std::array<size_t, kOutside + 1> seen{};
+    std::vector<bool> leads(all.size());
+    for (const uint32_t index : files) leads[index] = ++seen[category_of(all[index])] <= kLeastFilesOfRole;
+    std::stable_partition(files.begin(), files.end(), [&](uint32_t index) { return leads[index]; });
+    files.resize(std::min(files.size(), kMostFiles));
     size_t count = 0;
     for (size_t bytes = 0; count < files.size() && bytes < kMostPathBytes; ++count)
       bytes += analysis_.files[files[count]].path.size();
@@ -130,9 +157,12 @@ class PageData {
     add_rows("directories", shown.kept, [&](uint32_t index) {
       const DirectoryTree::Node& node = tree.nodes()[index];
       add_index(node.parent == kNone ? kNone : shown.nearest[node.parent]);
-      json_.bytes(node.name).number(node.files).open('[');
-      for (const uint64_t bytes : node.bytes_by_category) json_.number(bytes);
-      json_.close(']');
+      json_.bytes(node.name).number(node.files);
+      for (const auto& way : node.bytes_by_category) {
+        json_.open('[');
+        for (const uint64_t bytes : way) json_.number(bytes);
+        json_.close(']');
+      }
       add_traffic(node.traffic);
     });
     json_.key("directoryCount").number(tree.nodes().size());
@@ -144,22 +174,47 @@ class PageData {
       const File& file = analysis_.files[index];
       json_.text(short_path(analysis_, file.path)).number(shown.nearest[tree.find(file)]);
       json_.number(category_of(file)).number(file.size);
-      add_program(file.writer);
+      json_.open('[');
+      for (size_t place = 0; place < std::min(file.writers.size(), kMostWriters); ++place) {
+        add_program(file.writers[place].program);
+        json_.number(file.writers[place].bytes);
+      }
+      json_.close(']').number(file.writers.size());
       add_program(file.reader);
       add_traffic(file.traffic);
     });
   }
 
-  // The nodes are the job's inputs, the busiest programs as they first ran, all the others, and what was left behind.
+  void add_programs() {
+    const std::vector<Program>& programs = analysis_.programs;
+    json_.key("programCount").number(programs.size());
+    add_rows(
+        "programTotals",
+        heaviest(programs, kMostPrograms, [&](const Program& each) { return importance(each.traffic, analysis_); }),
+        [&](uint32_t index) {
+          const Program& program = programs[index];
+          add_program(index);
+          json_.number(program.processes)
+              .number(program.user_time)
+              .number(program.peak_memory)
+              .number(program.traffic.time);
+          add_traffic(program.managed);
+        });
+  }
+
+  // The nodes are the job's inputs, the busiest programs as they first ran, all the others, what was left behind, and
+  // what was deleted unread.
   void add_flows() {
-    std::vector<double> bytes(analysis_.programs.size());
-    for (const Flow& flow : analysis_.flows) {
-      for (const uint32_t program : {flow.from, flow.to}) {
-        if (program != kNone) bytes[program] += static_cast<double>(flow.bytes);
-      }
-    }
-    const size_t involved = std::count_if(bytes.begin(), bytes.end(), [](double each) { return each > 0; });
-    std::vector<uint32_t> shown = heaviest(bytes, std::min(involved, kMostFlowPrograms), std::identity{});
+    const std::vector<Program>& programs = analysis_.programs;
+    const size_t involved =
+        std::ranges::count_if(programs, [](const Program& each) { return each.managed.bytes() > 0; });
+    std::vector<uint32_t> shown = heaviest(programs, std::min(involved, kMostFlowPrograms), [&](const Program& each) {
+      const auto share = [](uint64_t part, uint64_t whole) {
+        return static_cast<double>(part) / std::max(static_cast<double>(whole), 1.0);
+      };
+      return share(each.managed.bytes_read, analysis_.managed.bytes_read) +
+             share(each.managed.bytes_written, analysis_.managed.bytes_written);
+    });
     std::sort(shown.begin(), shown.end());
     json_.key("flowPrograms").open('[');
     for (const uint32_t program : shown) add_program(program);
@@ -169,14 +224,26 @@ class PageData {
       return program == kNone ? if_none : std::find(shown.begin(), shown.end(), program) - shown.begin() + 1;
     };
     std::map<std::pair<size_t, size_t>, Flow> links;
-    for (const Flow& flow : analysis_.flows) {
-      if (flow.bytes == 0) continue;
-      Flow& link = links[{node_of(flow.from, 0), node_of(flow.to, shown.size() + 2)}];
+    const auto add_link = [&](size_t from, size_t to, const Flow& flow) {
+      Flow& link = links[{from, to}];
       link.bytes += flow.bytes;
+      link.distinct_bytes += flow.distinct_bytes;
       link.files += flow.files;
+    };
+    for (const Flow& flow : analysis_.flows) add_link(node_of(flow.from, 0), node_of(flow.to, shown.size() + 2), flow);
+    std::vector<Traffic> nodes(shown.size() + 4);
+    for (uint32_t program = 0; program < programs.size(); ++program) {
+      nodes[node_of(program, 0)] += programs[program].managed;
+      if (const uint64_t unread = programs[program].bytes_never_read)
+        add_link(node_of(program, 0), shown.size() + 3, {.bytes = unread, .distinct_bytes = unread});
     }
+    add_rows("flowNodes", nodes, [&](const Traffic& traffic) { add_traffic(traffic); });
     add_rows("flows", links, [&](const auto& link) {
-      json_.number(link.first.first).number(link.first.second).number(link.second.bytes).number(link.second.files);
+      json_.number(link.first.first)
+          .number(link.first.second)
+          .number(link.second.bytes)
+          .number(link.second.distinct_bytes)
+          .number(link.second.files);
     });
   }
 

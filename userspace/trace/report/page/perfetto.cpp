@@ -9,7 +9,7 @@
 #include <unordered_set>
 
 #include "support/text.h"
-#include "trace/analysis/findings.h"
+#include "trace/analysis/wording.h"
 #include "trace/report/json_writer.h"
 #include "trace/report/reports.h"
 
@@ -102,8 +102,15 @@ class Timeline {
     begin_slice(track, "job", title, 0, analysis_.duration).key("lost_events").number(analysis_.lost_events);
     if (!analysis_.warning.empty()) json_.key("warning").text(analysis_.warning);
     if (!analysis_.blind_spots().empty()) json_.key("unseen").text(analysis_.blind_spots());
-    for (const Finding& finding : analysis_.findings)
-      json_.key(finding.kind).text(finding.evidence + " " + finding.cure);
+    if (!analysis_.mapping_caveat().empty()) json_.key("mappings").text(analysis_.mapping_caveat());
+    const Verdict& verdict = analysis_.verdict;
+    json_.key("traced_directories").text(analysis_.traced_directories());
+    json_.key("verdict").text(verdict.sentence + " " + verdict.reason).key("command_to_run").text(verdict.command);
+    for (const Finding& finding : analysis_.findings) {
+      std::string text = finding.evidence + " " + finding.cure;
+      for (const std::string& line : finding.lines) text += "\n" + line;
+      json_.key(finding.kind).text(text);
+    }
     end_event();
     for (const Footprint& point : analysis_.footprint) {
       begin_event("C", track, "Footprint").key("ts").number(microseconds(point.time));
@@ -116,12 +123,13 @@ class Timeline {
     const std::string name = printable(analysis_.programs[process.program].name);
     std::vector<Track> tracks{add_process_track(process.id, name)};
     begin_slice(tracks[0], "process", name, process.start, process.end).key("command").text(process.command);
-    json_.key("pid").number(process.id).key("wait_status").number(process.status);
+    json_.key("pid").number(process.id);
+    if (process.status) json_.key("wait_status").number(*process.status);
     if (process.parent != kNone) json_.key("parent_pid").number(analysis_.processes[process.parent].id);
     json_.key("user_seconds").seconds(process.user_time).key("io_seconds").seconds(process.traffic.time);
     json_.key("cpu_wait_seconds").seconds(process.cpu_wait).key("peak_memory_bytes").number(process.peak_memory);
     json_.key("lock_wait_seconds").seconds(process.mutex_wait + process.file_lock_wait);
-    end_slice(process.traffic.bytes_read, process.traffic.bytes_written);
+    end_slice(process.traffic.bytes_read, process.traffic.bytes_written, process.traffic.mapped());
 
     Lanes lanes;
     for (const uint32_t index : spans) {
@@ -134,12 +142,13 @@ class Timeline {
       }
       const File& file = analysis_.files[span.file];
       begin_slice(tracks[lane], name_of(file.role), short_path(analysis_, file.path), span.start, span.end);
-      end_slice(span.bytes_read, span.bytes_written);
+      end_slice(span.bytes_read, span.bytes_written, span.bytes_mapped);
     }
   }
 
-  void end_slice(uint64_t bytes_read, uint64_t bytes_written) {
+  void end_slice(uint64_t bytes_read, uint64_t bytes_written, uint64_t bytes_mapped) {
     json_.key("bytes_read").number(bytes_read).key("bytes_written").number(bytes_written);
+    if (bytes_mapped > 0) json_.key("of_which_mapped_and_perhaps_untouched").number(bytes_mapped);
     end_event();
   }
 

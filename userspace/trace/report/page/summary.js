@@ -1,5 +1,10 @@
-// The top of the page: the job, how far its trace can be trusted, the headline figures and the findings.
+// The top of the page: the job, the verdict, how far its trace can be trusted, the headline figures and the findings.
 const FINDING_TITLES = {
+  slow_writes: "The job's own files are slow",
+  slow_start: "Software starts slowly",
+  slow_reads: "Inputs are slow to read",
+  slow_updates: "Changes in place are slow",
+  outside_dir: "Shared storage outside the traced directories",
   skew: "One worker has most of the work",
   oversubscription: "More threads than cores",
   lock_wait: "Time lost to locks",
@@ -24,11 +29,31 @@ function showFacts(job) {
     fact(lost, job.lostEvents > 0),
     fact(job.findings.length > 0 ? counted(job.findings.length, "finding") : "no findings"),
   );
+  byId("traced").textContent = `Traced directories: ${job.traced}`;
   const notice = (text, className) => text && byId("notices").append(element("p", className, text));
   notice(job.warning, "notice bad");
   if (job.lostEvents > 0) notice(`${lost}, so these figures are too low.`, "notice bad");
   notice(job.blindSpots, "notice");
   notice(job.audit, "notice");
+  notice(job.mappingCaveat && `${job.mappingCaveat} Figures with ≤ are upper bounds.`, "notice");
+}
+
+const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? element("code", "", part) : part));
+
+function pasteBox(lines) {
+  const text = element("pre", "", lines.join("\n"));
+  const copy = element("button", "", "Copy");
+  // navigator.clipboard is missing from a page that is served without HTTPS.
+  copy.addEventListener("click", () => {
+    getSelection().selectAllChildren(text);
+    document.execCommand("copy");
+  });
+  return element("div", "paste", text, copy);
+}
+
+function showVerdict({ kind, sentence, reason, command }) {
+  byId("verdict").classList.add(kind);
+  byId("verdict").append(element("h2", "", sentence), element("p", "", ...withCode(reason)), pasteBox([command]));
 }
 
 // Each part is a colour and an amount.
@@ -44,7 +69,8 @@ function meter(...parts) {
 
 function showFigures(job) {
   const figure = (title, value, remark, bar, detail) => byId("figures").append(element("section", "card",
-    element("h2", "", title), element("p", "value", element("strong", "", value), remark), bar, detail));
+    element("h2", "", title, wholeJobLabel()), element("p", "value", element("strong", "", value), remark), bar,
+    detail));
   const text = (words) => element("p", "", words);
   const [managed, elsewhere, avoidable] = job.totals;
 
@@ -55,36 +81,38 @@ function showFigures(job) {
          `${formatTime(job.cpuWait)} for a core, ${formatTime(job.lockWait)} for locks.`));
 
   const left = job.footprint.at(-1)?.bytes ?? 0;
-  figure("Peak footprint", formatSize(job.peakFootprint), "",
+  figure("Peak footprint", formatBound(job.peakFootprint, job.peakMapped), "",
     meter(["accent", left], ["idle", job.peakFootprint - left]),
-    text(`The most room that the job's own files took. It left ${formatSize(left)} behind.`));
+    text("The most room that the job's own files took. " +
+         `It left ${formatBound(left, (left * job.peakMapped) / job.peakFootprint)} behind.`));
 
   if (job.served.length > 0) {
     const [base, ...tiers] = job.served;
     const local = sum(tiers, (tier) => tier.bytes);
-    const share = (place) => text(`${place.tier || "The base"}: ${formatSize(place.read)} read and ` +
-      `${formatSize(place.written)} written, in ${counted(place.files, "file")}.`);
-    figure("Served by the tiers", formatSize(local), `${percent(local, local + base.bytes)} of the bytes`,
+    const share = (place) => text(`${place.tier || "The base"}: ${formatRead(place)} read and ` +
+      `${formatWritten(place)} written, in ${counted(place.files, "file")}.`);
+    figure("Served by the tiers", formatMoved({ ...totalOf(tiers), bytes: local }),
+      `${percent(local, local + base.bytes)} of the bytes`,
       meter(["accent", local], ["idle", base.bytes]), element("div", "", ...job.served.map(share)));
   } else {
-    figure("Sea could keep off shared storage", formatSize(avoidable.bytes),
-      `${percent(avoidable.bytes, managed.bytes)} of the bytes`,
+    figure("Sea could keep on the node", formatMoved(avoidable),
+      `or ${percent(avoidable.bytes, managed.bytes)}`,
       meter(["accent", avoidable.bytes], ["idle", managed.bytes - avoidable.bytes]),
-      text(managed.calls === 0
-        ? "The job used no file in the traced directories. Name them with --dir."
-        : `Of the ${formatTime(managed.time)} spent in I/O there, ` +
-          `${percent(avoidable.time, managed.time)} would be local.`));
+      text(managed.bytes === 0
+        ? "The job read and wrote nothing in the traced directories, which --dir names."
+        : "The rest must travel: each input once, and each result."));
   }
 
-  const roles = job.roles.map((share, index) => [CATEGORIES[index], share.bytes]);
-  figure("Bytes by role", formatSize(managed.bytes), "read and written", meter(...roles),
-    element("p", "legend", ...roles.map(([role, bytes]) => legendEntry(role, `${role} ${formatSize(bytes)}`))));
+  const roles = job.roles.slice(0, -1).map((share, index) => [CATEGORIES[index], share.bytes, formatMoved(share)]);
+  figure("Bytes by role", formatMoved(managed), "read and written", meter(...roles),
+    element("p", "legend", ...roles.map(([role, , text]) => legendEntry(role, `${role} ${text}`))));
 }
 
 function showFindings(job) {
-  for (const { kind, evidence, cure } of job.findings) {
-    const words = cure.split("`").map((part, index) => (index % 2 ? element("code", "", part) : part));
-    byId("findings").append(element("section", "card finding", element("h2", "", FINDING_TITLES[kind] ?? kind),
-      element("p", "", evidence), element("p", "cure", element("strong", "", "Cure: "), ...words)));
+  for (const { kind, evidence, cure, lines } of job.findings) {
+    byId("findings").append(element("section", "card finding",
+      element("h2", "", FINDING_TITLES[kind] ?? kind, wholeJobLabel()), element("p", "", evidence),
+      element("p", "cure", element("strong", "", "Cure: "), ...withCode(cure)),
+      ...(lines.length > 0 ? [pasteBox(lines)] : [])));
   }
 }

@@ -15,6 +15,11 @@ class TimeWindow {
     this.length = clamp(length, NARROWEST_WINDOW, this.duration);
     this.start = clamp(start, 0, this.duration - this.length);
     for (const chart of this.charts) chart.redraw();
+    const isZoomed = this.length < this.duration;
+    const moment = (time) => formatMoment(time, this.length / 100);
+    byId("period").textContent = isZoomed ? `${moment(this.start)} to ${moment(this.start + this.length)}` : "";
+    // The other panels cannot follow, since a trace has only sums for each file and process.
+    for (const label of document.querySelectorAll(".whole")) label.hidden = !isZoomed;
   }
 
   // `pivot`, a fraction of the width, stays where it is.
@@ -36,18 +41,21 @@ class TimeChart extends Chart {
     this.period = period;
     period.charts.push(this);
     this.followPointer();
-    this.canvas.addEventListener("keydown", (event) => {
-      const action = {
-        "+": () => period.zoom(2),
-        "=": () => period.zoom(2),
-        "-": () => period.zoom(1 / 2),
-        ArrowLeft: () => period.pan(-0.2),
-        ArrowRight: () => period.pan(0.2),
-        ArrowUp: () => this.scroll(-40),
-        ArrowDown: () => this.scroll(40),
-      }[event.key];
-      if (action && !event.ctrlKey && !event.metaKey && !event.altKey && action() !== false) event.preventDefault();
-    });
+  }
+
+  press(key) {
+    const { period } = this;
+    const action = {
+      "+": () => period.zoom(2),
+      "=": () => period.zoom(2),
+      "-": () => period.zoom(1 / 2),
+      ArrowLeft: () => period.pan(-0.2),
+      ArrowRight: () => period.pan(0.2),
+    }[key];
+    if (!action) return super.press(key);
+    this.select(undefined);
+    action();
+    return true;
   }
 
   followPointer() {

@@ -1,6 +1,6 @@
 // Every process as a bar, with its children below it.
-const TIMELINE_HEIGHT = 260;
-const [THINNEST_ROW, THICKEST_ROW, THINNEST_LABELLED_ROW] = [6, 22, 12];
+const TIMELINE_HEIGHT = 520;
+const [THINNEST_ROW, THICKEST_ROW] = [15, 22]; // each has room for a label
 
 // Sets `offset`, the first row of each family, so that those alive together do not meet. Returns the rows used.
 function stackFamilies(siblings) {
@@ -35,6 +35,7 @@ function arrangeInRows(processes) {
 }
 
 function describeStatus(status) {
+  if (status === null) return "whose end was not recorded";
   return status & 0x7f ? `killed by signal ${status & 0x7f}` : `exit status ${(status >> 8) & 0xff}`;
 }
 
@@ -42,6 +43,8 @@ class Timeline extends TimeChart {
   constructor(job, period) {
     super("timeline", period);
     this.programs = job.programs;
+    this.processes = job.processes;
+    nameProcesses(job.processes, job.programs);
     this.rows = arrangeInRows(job.processes);
     this.rowHeight = clamp(Math.floor(TIMELINE_HEIGHT / this.rows.length), THINNEST_ROW, THICKEST_ROW);
     this.fullHeight = this.rows.length * this.rowHeight;
@@ -84,7 +87,7 @@ class Timeline extends TimeChart {
     const [left, right] = [this.xOf(process.start), this.xOf(process.end)];
     if (right < 0 || left > this.width) return;
     const width = Math.max(right - left - Math.min((right - left) / 10, 2), 0.7);
-    const height = this.rowHeight - (this.rowHeight >= THINNEST_LABELLED_ROW ? 2 : 1);
+    const height = this.rowHeight - 2;
     const waiting = process.cpuWait + process.lockWait;
     const busy = process.time + process.userTime + waiting;
     // Several threads can spend more time than the process lived.
@@ -101,18 +104,34 @@ class Timeline extends TimeChart {
         this.box(colour, x, y, clamp(left + width * to, 0, this.width) - x, height);
       }
     }
-    if (this.rowHeight < THINNEST_LABELLED_ROW) return;
     const textStart = Math.max(left, 0) + 4;
     const room = Math.min(right, this.width) - textStart - 3;
-    const commandFits = room > 100 && process.command && this.pen.measureText(process.command).width <= room;
-    this.label(commandFits ? process.command : this.programs[process.program], textStart, y + height / 2, { room });
+    // A narrow bar says more by its program than by a scrap of an argument.
+    const { command, name } = process;
+    const commandFits = room > 100 && command && command.length < 80 && this.pen.measureText(command).width <= room;
+    const [text, mark] = commandFits ? [command] : room > 70 ? [name, process.mark] : [this.programs[process.program]];
+    this.label(text, textStart, y + height / 2, { room, mark });
   }
 
-  describe(x, y) {
+  items() {
+    const { start, length } = this.period;
+    return this.processes.filter((process) => process.end >= start && process.start <= start + length);
+  }
+
+  itemAt(x, y) {
     const distance = (process) => Math.max(this.xOf(process.start) - x, x - this.xOf(process.end), 0);
     const near = (this.rows[this.rowAt(y)] ?? []).filter((process) => distance(process) < 3);
-    const process = near.sort((a, b) => distance(a) - distance(b))[0];
-    if (!process || y > this.shownHeight) return null;
+    return y > this.shownHeight ? undefined : near.sort((a, b) => distance(a) - distance(b))[0];
+  }
+
+  reveal(process) {
+    const top = process.row * this.rowHeight;
+    this.scrolled = clamp(this.scrolled, top + this.rowHeight - this.shownHeight, top);
+    const [left, right] = [process.start, process.end].map((time) => clamp(this.xOf(time), 1, this.width - 1));
+    return { x: left, y: top - this.scrolled, width: right - left, height: this.rowHeight - 2 };
+  }
+
+  describe(process) {
     return {
       title: process.command || this.programs[process.program],
       rows: [

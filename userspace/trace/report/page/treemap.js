@@ -1,9 +1,8 @@
-// Directories and files as nested tiles, whose areas stand for bytes or for time.
+// Directories and files as nested tiles, whose areas stand for bytes written, bytes read or time.
 const MOST_TILES = 150; // in one directory
 const SMALLEST_TILE = 60; // square pixels
 const DEEPEST_TILE = 3;
 const TITLE_HEIGHT = 17;
-const SUMMED = ["files", "bytes", "read", "written", "calls", "time"];
 
 // Gives each value, largest first, a part of `area`. A strip grows for as long as that makes its tiles squarer.
 function squarify(values, area) {
@@ -34,15 +33,25 @@ function squarify(values, area) {
   return tiles;
 }
 
-const largestCategory = (bytes) => (bytes.some((each) => each > 0) ? bytes.indexOf(Math.max(...bytes)) : null);
+function bytesOf(entry, category, measure) {
+  if (measure === "time") return bytesOf(entry, category, "read") + bytesOf(entry, category, "written");
+  if (entry.shown) {
+    return bytesOf(entry.directory, category, measure) - sum(entry.shown, (each) => bytesOf(each, category, measure));
+  }
+  if (entry.entries) return (measure === "read" ? entry.readByCategory : entry.writtenByCategory)[category];
+  return entry.category === category ? entry[measure] : 0;
+}
+
+function colourOf(entry, measure) {
+  if (entry.path) return CATEGORIES[entry.category];
+  const bytes = CATEGORIES.map((_, category) => bytesOf(entry, category, measure));
+  return bytes.some((each) => each > 0) ? CATEGORIES[bytes.indexOf(Math.max(...bytes))] : "outside";
+}
 
 // What a directory holds besides `shown`, so that its tiles always add up to it.
 function remainderOf(directory, shown) {
-  const rest = { directory, name: "the rest", isRemainder: true };
-  for (const field of SUMMED) rest[field] = directory[field] - sum(shown, (entry) => entry[field]);
-  const bytesOf = (entry, category) => entry.byCategory?.[category] ?? (entry.category === category ? entry.bytes : 0);
-  rest.category = largestCategory(
-    directory.byCategory.map((bytes, category) => bytes - sum(shown, (entry) => bytesOf(entry, category))));
+  const rest = { directory, shown, name: "the rest" };
+  for (const [field, part] of Object.entries(totalOf(shown))) rest[field] = directory[field] - part;
   return rest;
 }
 
@@ -51,6 +60,8 @@ function ancestry(entry) {
   for (; entry; entry = entry.directory) line.push(entry);
   return line.reverse();
 }
+
+const pathOf = (directory) => ancestry(directory).map((each) => each.name).join("/") + "/";
 
 // Goes down through directories that hold nothing but one other.
 function skipChain(entry) {
@@ -65,7 +76,6 @@ class Treemap extends Chart {
     super("treemap");
     for (const directory of job.directories) {
       directory.entries = [];
-      directory.category = largestCategory(directory.byCategory);
       directory.directory = job.directories[directory.parent];
       directory.directory?.entries.push(directory);
     }
@@ -78,6 +88,8 @@ class Treemap extends Chart {
       byId("treemap-note").textContent = `Shows the ${formatCount(job.directories.length)} busiest of ` +
         `${formatCount(job.directoryCount)} directories; the others count in those above them.`;
     }
+    this.totals = new DirectoryTotals(job, (directory) => this.open(directory));
+    byId("treemap-measure").value = job.measure;
     byId("treemap-measure").addEventListener("change", () => this.open(this.current));
     byId("treemap-open").addEventListener("change", ({ target }) => this.open(this.choices[target.selectedIndex - 1]));
     this.canvas.addEventListener("click", (event) => {
@@ -101,8 +113,16 @@ class Treemap extends Chart {
     byId("treemap-path").replaceChildren(...steps);
     this.choices = this.largest(directory.entries.filter((entry) => entry.entries));
     byId("treemap-open").replaceChildren(new Option("Open…"), ...this.choices.map((each) => new Option(each.name)));
+    this.totals.show(directory);
+    this.selected = undefined;
     showTooltip(null);
     this.redraw();
+  }
+
+  press(key) {
+    const wanted = { Enter: this.selected?.entry, Backspace: this.current.directory }[key];
+    if (wanted?.entries) this.open(wanted);
+    return wanted?.entries || super.press(key);
   }
 
   largest(entries, most = MOST_TILES) {
@@ -111,37 +131,47 @@ class Treemap extends Chart {
   }
 
   draw() {
-    this.tiles = [];
-    if (this.current[this.measure] === 0) return this.sayEmpty("Nothing was read or written here.");
-    this.drawContents(this.current, { x: 0, y: 0, width: this.width, height: this.height }, 1);
+    const view = [this.current, this.measure, this.width, this.height];
+    if (!this.view?.every((each, index) => each === view[index])) {
+      [this.view, this.tiles] = [view, []];
+      const area = { x: 0, y: 0, width: this.width, height: this.height };
+      if (this.current[this.measure] > 0) this.arrange(this.current, area, 1);
+    }
+    const nothing = { read: "Nothing was read", written: "Nothing was written", time: "No time was spent" };
+    if (this.tiles.length === 0) this.sayEmpty(`${nothing[this.measure]} here.`);
+    for (const tile of this.tiles) this.drawTile(tile);
   }
 
-  drawContents(directory, area, depth) {
+  arrange(directory, area, depth) {
     const least = (directory[this.measure] * SMALLEST_TILE) / (area.width * area.height);
     const shown = this.largest(directory.entries.filter((entry) => entry[this.measure] >= least));
     const entries = this.largest([remainderOf(directory, shown), ...shown], Infinity);
-    squarify(entries.map((entry) => entry[this.measure]), area).forEach((tile, index) => {
-      this.drawTile(entries[index], { ...tile, width: tile.width - 1, height: tile.height - 1 }, depth);
+    const names = entries.map((outer) => {
+      const entry = skipChain(outer);
+      const parts = ancestry(entry).slice(ancestry(outer).length - 1).map((each) => each.name);
+      return parts.join("/") + (entry.entries ? "/" : "");
+    });
+    const marks = markDifferences(names);
+    squarify(entries.map((entry) => entry[this.measure]), area).forEach(({ x, y, ...size }, index) => {
+      const [entry, width, height] = [skipChain(entries[index]), size.width - 1, size.height - 1];
+      if (!(width > 0 && height > 0)) return;
+      const isOpen = entry.entries?.length > 0 && depth < DEEPEST_TILE && width > 70 && height > 3 * TITLE_HEIGHT;
+      this.tiles.push({ x, y, width, height, entry, depth, isOpen, name: names[index], mark: marks[index] });
+      const inside = { x: x + 3, y: y + TITLE_HEIGHT, width: width - 5, height: height - TITLE_HEIGHT - 2 };
+      if (isOpen) this.arrange(entry, inside, depth + 1);
     });
   }
 
-  drawTile(outer, tile, depth) {
-    const { x, y, width, height } = tile;
-    if (!(width > 0 && height > 0)) return;
-    const entry = skipChain(outer);
-    this.tiles.push({ ...tile, entry });
-    const names = ancestry(entry).slice(ancestry(outer).length - 1).map((each) => each.name);
-    const name = names.join("/") + (entry.entries ? "/" : "");
-    const amount = this.measure === "bytes" ? formatSize(entry.bytes) : formatTime(entry.time);
-    if (entry.entries?.length > 0 && depth < DEEPEST_TILE && width > 70 && height > 3 * TITLE_HEIGHT) {
+  drawTile({ x, y, width, height, entry, depth, isOpen, name, mark }) {
+    const amount = MEASURES[this.measure](entry);
+    if (isOpen) {
       this.box(depth % 2 ? "idle" : "card", x, y, width, height);
-      this.label(width > 150 ? `${name}  ${amount}` : name, x + 4, y + TITLE_HEIGHT / 2 + 1, { room: width - 8 });
-      const inside = { x: x + 3, y: y + TITLE_HEIGHT, width: width - 5, height: height - TITLE_HEIGHT - 2 };
-      return this.drawContents(entry, inside, depth + 1);
+      const title = width > 150 ? `${name}  ${amount}` : name;
+      return this.label(title, x + 4, y + TITLE_HEIGHT / 2 + 1, { room: width - 8, mark });
     }
-    this.box(CATEGORIES[entry.category] ?? "outside", x, y, width, height);
+    this.box(colourOf(entry, this.measure), x, y, width, height);
     const text = { room: width - 7, colour: "on-role" };
-    if (height > 15) this.label(name, x + 4, y + 9, text);
+    if (height > 15) this.label(name, x + 4, y + 9, { ...text, mark });
     if (height > 30 && width > 60) this.label(amount, x + 4, y + 23, text);
   }
 
@@ -151,14 +181,24 @@ class Treemap extends Chart {
     return this.tiles.filter((tile) => within(x - tile.x, tile.width) && within(y - tile.y, tile.height));
   }
 
-  describe(x, y) {
+  items() {
+    return this.tiles;
+  }
+
+  itemAt(x, y) {
     const tiles = this.tilesAt(x, y);
     this.canvas.style.cursor = tiles.some((tile) => tile.entry.entries) ? "pointer" : "";
-    const entry = tiles.at(-1)?.entry;
-    if (!entry) return null;
+    return tiles.at(-1);
+  }
+
+  reveal(tile) {
+    return tile;
+  }
+
+  describe({ entry }) {
     if (entry.path) return { title: entry.path, rows: [["Role", roleOf(entry)], ...describeTraffic(entry)] };
-    const path = ancestry(entry.isRemainder ? entry.directory : entry).map((each) => each.name).join("/") + "/";
-    const title = entry.isRemainder ? `Smaller files, and calls on other names, in ${path}` : path;
+    const title =
+      entry.shown ? `Smaller files, and calls on other names, in ${pathOf(entry.directory)}` : pathOf(entry);
     return { title, rows: [["Files", formatCount(entry.files)], ...describeTraffic(entry)] };
   }
 }

@@ -6,6 +6,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "bpf/shared.h"
 #include "trace/collect/preload/guest/paths.h"
 
 namespace sea::trace::preload {
@@ -49,20 +50,49 @@ struct Description : stat {
 // Takes what the kernel has cached: fstat would have NFS write the file out, and Lustre ask its servers.
 bool describe(int fd, Description& out) {
   struct statx cached {};
-  const long result = sys::call(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
-                                STATX_TYPE | STATX_NLINK | STATX_INO | STATX_SIZE | STATX_BTIME, &cached);
+  const long result =
+      sys::call(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
+                STATX_TYPE | STATX_NLINK | STATX_INO | STATX_SIZE | STATX_BLOCKS | STATX_BTIME, &cached);
   if (result != 0) return result != -EBADF && sys::fstat(fd, out) == 0;
   out.st_mode = cached.stx_mode;
   out.st_nlink = cached.stx_nlink;
   out.st_dev = makedev(cached.stx_dev_major, cached.stx_dev_minor);
   out.st_ino = cached.stx_ino;
   out.st_size = static_cast<off_t>(cached.stx_size);
+  out.st_blocks = static_cast<blkcnt_t>(cached.stx_blocks);
   if ((cached.stx_mask & STATX_BTIME) != 0) out.born = cached.stx_btime.tv_sec * kSecond + cached.stx_btime.tv_nsec;
   return true;
 }
 
 void update_size(Sums& sums, int fd) {
-  if (Description status{}; describe(fd, status)) sums.size.set(status.st_size);
+  Description status{};
+  if (!describe(fd, status)) return;
+  sums.size.set(status.st_size);
+  sums.allocated.set(status.st_blocks * S_BLKSIZE);
+}
+
+// The sums come only when the file is closed, and do not say when it grew. `next` is when the next call on it began.
+void report_growth(Sums& sums, uint64_t entry, Nanoseconds next) {
+  const uint64_t written = sums.written.bytes.get() + sums.mapped_to_write.get();
+  if (written == 0 && sums.other_calls.get() == 0) return;
+  const uint64_t size = sums.size.get();
+  const uint64_t last = sums.last_time.get();
+  const Progress progress{size,
+                          std::min(size, written),
+                          sums.reported_size.get(),
+                          sums.reported_filled.get(),
+                          last - sums.first_time.get(),
+                          std::max<uint64_t>(next, last) - last};
+  if (is_worth_reporting(&progress) == 0) return;
+  sums.reported_size.set(size);
+  sums.reported_filled.set(progress.filled);
+  send({.kind = Message::grew,
+        .time = static_cast<Nanoseconds>(last),
+        .ticket = ticket_in(entry),
+        .size = size,
+        .allocated = sums.allocated.get(),
+        .written = sums.written.bytes.get(),
+        .mapped_to_write = sums.mapped_to_write.get()});
 }
 
 uint32_t event_flags(int flags) {
@@ -115,6 +145,7 @@ uint64_t announce(int fd, const Description& status, Message open, At given, boo
   Channel::Slot& slot = channel().slot(place);
   Sums& sums = *new (&slot.sums) Sums;
   sums.size.set(open.size);
+  sums.reported_size.set(open.size);
   if ((open.value & (Open::inherited | Open::appends)) == 0) sums.private_until.set(process_state().sharings + 1);
   open.ticket = {place, slot.serial};
   if (send_open(open, {path.view(), shown.view()})) return entry_for(open.ticket);
@@ -144,11 +175,21 @@ Sums* sums_for(int fd) {
   return sums != nullptr ? sums : examine(fd, entry);
 }
 
+// The same, to add a call that has just been made.
+Sums* sums_for(int fd, const Outcome& outcome) {
+  Sums* sums = sums_for(fd);
+  if (sums != nullptr) report_growth(*sums, entry_of(fd), outcome.start);
+  return sums;
+}
+
 // Takes a descriptor out of the table while it is still open. The caller releases the entry.
 uint64_t withdraw(int fd) {
   if (entry_of(fd) == kUnexamined || !is_in_table(fd) || !owns_state()) return kUnexamined;
   const uint64_t entry = process_state().descriptors[fd].exchange(kUnexamined);
-  if (Sums* sums = sums_in(entry); sums != nullptr && sums->first_time.get() != 0) update_size(*sums, fd);
+  if (Sums* sums = sums_in(entry); sums != nullptr && sums->first_time.get() != 0) {
+    report_growth(*sums, entry, now());
+    update_size(*sums, fd);
+  }
   return entry;
 }
 
@@ -208,8 +249,8 @@ struct End {
 
 // The two files share the call's time.
 void note_copy(End from, End to, Outcome outcome) {
-  Sums* source = sums_for(from.fd);
-  Sums* target = sums_for(to.fd);
+  Sums* source = sums_for(from.fd, outcome);
+  Sums* target = sums_for(to.fd, outcome);
   if (source != nullptr && target != nullptr) outcome.duration /= 2;
   if (source != nullptr) note_transfer(*source, Way::read, from.fd, from.start, outcome);
   if (target != nullptr) note_transfer(*target, Way::write, to.fd, to.start, outcome);
@@ -220,7 +261,7 @@ template <class Note>
 long on_file(Call call, int fd, const Note& note) {
   if (entry_of(fd) == kIgnored) return call();
   const Outcome outcome = timed(call);
-  if (Sums* sums = sums_for(fd)) note(*sums, outcome);
+  if (Sums* sums = sums_for(fd, outcome)) note(*sums, outcome);
   return outcome.result;
 }
 
@@ -280,8 +321,7 @@ long close_descriptor(Call call, int fd) {
 long duplicate(Call call, int fd, int replaced) {
   if (fd == replaced) return call();
   distrust_position(fd);
-  release(withdraw(replaced));
-  const long result = call();
+  const long result = close_descriptor(call, replaced);
   forget(static_cast<int>(result));
   return result;
 }
