@@ -120,7 +120,8 @@ Verdict judge(const Analysis& analysis, const SharedUse& shared) {
     return {
         "helps", "Sea will help: this job should take " + lengths, spent + "." + doubt + room + " Run:", run, waited,
         with_sea};
-  if (is_noticeable(analysis, analysis.duration - with_sea.least))
+  // A gain that is small even at best is not worth a try.
+  if (is_noticeable(analysis, (analysis.duration - with_sea.least) / 2))
     return {"may_help",
             "Sea may help: this job should take " + lengths,
             spent + ", mostly " + obstacle(shared) + "." + doubt + room + " Try:",
