@@ -322,7 +322,8 @@ TEST_CASE("names that are shortened for a terminal stay apart") {
   std::vector<std::string> names;
   for (const char* subject : {"009", "010"}) {
     for (const char* run : {"1", "2"})
-      names.push_back("work/sub-" + (subject + middle) + "/r\u00fcn-" + run + middle + ".nii");
+      names.push_back(
+          ("work/sub-" + (subject + middle)).append("/r\u00fcn-").append(run).append(middle).append(".nii"));
   }
   const std::vector<std::string> shown = shorten_apart(names, width);
   CHECK(std::set(shown.begin(), shown.end()).size() == names.size());

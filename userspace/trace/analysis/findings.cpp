@@ -330,7 +330,10 @@ MaybeFinding find_slow_reads(const Analysis& analysis, const SharedUse& shared) 
 
 MaybeFinding find_slow_updates(const Analysis& analysis, const SharedUse& shared) {
   const Directory* worst = shared.busiest([](const Waits& waits) { return waits.in_place; });
-  if (analysis.starts_sea || worst == nullptr || !is_noticeable(analysis, shared.of_length(shared.waits.in_place)))
+  // What is little of the job now may be most of what Sea leaves of it.
+  const std::optional<Verdict::Estimate>& estimate = analysis.verdict.with_sea;
+  const Nanoseconds length = estimate ? estimate->most : analysis.duration;
+  if (analysis.starts_sea || worst == nullptr || !is_noticeable_in(length, shared.of_length(shared.waits.in_place)))
     return {};
   return Finding{"slow_updates",
                  "Changing files that were there before took " + format_duration(shared.waits.in_place) +

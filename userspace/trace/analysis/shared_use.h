@@ -6,8 +6,11 @@
 namespace sea::trace {
 
 // Less time than this, or than a tenth of the job, is not worth a user's attention.
+inline bool is_noticeable_in(Nanoseconds length, Nanoseconds time) {
+  return time >= std::max(250 * kMillisecond, length / 10);
+}
 inline bool is_noticeable(const Analysis& analysis, Nanoseconds time) {
-  return time >= std::max(250 * kMillisecond, analysis.duration / 10);
+  return is_noticeable_in(analysis.duration, time);
 }
 
 class SharedUse {

@@ -68,6 +68,10 @@ std::vector<std::string> shorten_apart(const std::vector<std::string>& names, si
   std::ranges::transform(names, all.begin(), characters_of);
   std::vector<std::string> shown = names;
   for (size_t index = 0; index < all.size(); ++index) {
+    if (all[index].size() > width) shown[index] = shorten(all[index], {}, width);
+  }
+  if (std::set(shown.begin(), shown.end()).size() == shown.size()) return shown;
+  for (size_t index = 0; index < all.size(); ++index) {
     const Characters& name = all[index];
     if (name.size() <= width) continue;
     std::set<size_t> differences;

@@ -1,6 +1,6 @@
 // A canvas that keeps up with its size, the screen's density and the colour scheme.
 // A subclass gives draw(), and for its items: items(), in the order in which the keyboard takes them; itemAt(x, y);
-// describe(item), which returns a tooltip; and reveal(item), which brings one into view and returns its box.
+// describe(item), which returns a tooltip; boxOf(item); and reveal(item), if one may be out of view.
 const STEPS = {
   ArrowDown: 1, ArrowUp: -1, ArrowRight: 1, ArrowLeft: -1, PageDown: 10, PageUp: -10, Home: -Infinity, End: Infinity,
 };
@@ -37,12 +37,10 @@ class Chart {
   select(item) {
     if (!item && !this.selected) return;
     this.selected = item;
-    const box = item && this.reveal(item);
+    if (item) this.reveal?.(item);
     this.redraw();
-    if (!item) return showTooltip(null);
-    this.pen.strokeStyle = this.style("text");
-    this.pen.lineWidth = 2;
-    this.pen.strokeRect(box.x, box.y, box.width, box.height);
+    if (!this.selected) return showTooltip(null);
+    const box = this.boxOf(item);
     const { left, top } = this.canvas.getBoundingClientRect();
     showTooltip(this.describe(item), { clientX: left + box.x, clientY: top + box.y + Math.min(box.height, 20) });
   }
@@ -57,6 +55,11 @@ class Chart {
     this.pen.font = `11px ${this.style("sans")}`;
     this.pen.textBaseline = "middle";
     this.draw();
+    if (!this.selected) return;
+    const { x, y, width, height } = this.boxOf(this.selected);
+    this.pen.strokeStyle = this.style("text");
+    this.pen.lineWidth = 2;
+    this.pen.strokeRect(x, y, width, height);
   }
 
   style(name) {

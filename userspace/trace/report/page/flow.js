@@ -88,6 +88,9 @@ class FlowChart extends Chart {
 
   reveal(item) {
     this.chosen = item;
+  }
+
+  boxOf(item) {
     const y = (item.from ?? item).y - NODE_HEIGHT / 2;
     return { x: this.left, y, width: this.right - this.left, height: NODE_HEIGHT };
   }

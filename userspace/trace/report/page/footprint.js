@@ -45,7 +45,7 @@ class FootprintChart extends TimeChart {
     return point && { ...point, time };
   }
 
-  reveal({ time }) {
+  boxOf({ time }) {
     return { x: clamp(this.xOf(time), 1, this.width - 1), y: 0, width: 0, height: this.height };
   }
 

@@ -95,7 +95,7 @@ function showFigures(job) {
       `${percent(local, local + base.bytes)} of the bytes`,
       meter(["accent", local], ["idle", base.bytes]), element("div", "", ...job.served.map(share)));
   } else {
-    figure("Sea could keep on the node", formatMoved(avoidable),
+    figure("Could stay on the node", formatMoved(avoidable),
       `or ${percent(avoidable.bytes, managed.bytes)}`,
       meter(["accent", avoidable.bytes], ["idle", managed.bytes - avoidable.bytes]),
       text(managed.bytes === 0

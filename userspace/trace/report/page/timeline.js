@@ -127,8 +127,12 @@ class Timeline extends TimeChart {
   reveal(process) {
     const top = process.row * this.rowHeight;
     this.scrolled = clamp(this.scrolled, top + this.rowHeight - this.shownHeight, top);
+  }
+
+  boxOf(process) {
     const [left, right] = [process.start, process.end].map((time) => clamp(this.xOf(time), 1, this.width - 1));
-    return { x: left, y: top - this.scrolled, width: right - left, height: this.rowHeight - 2 };
+    const y = process.row * this.rowHeight - this.scrolled;
+    return { x: left, y, width: right - left, height: this.rowHeight - 2 };
   }
 
   describe(process) {

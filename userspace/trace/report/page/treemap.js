@@ -133,7 +133,7 @@ class Treemap extends Chart {
   draw() {
     const view = [this.current, this.measure, this.width, this.height];
     if (!this.view?.every((each, index) => each === view[index])) {
-      [this.view, this.tiles] = [view, []];
+      [this.view, this.tiles, this.selected] = [view, [], undefined];
       const area = { x: 0, y: 0, width: this.width, height: this.height };
       if (this.current[this.measure] > 0) this.arrange(this.current, area, 1);
     }
@@ -191,7 +191,7 @@ class Treemap extends Chart {
     return tiles.at(-1);
   }
 
-  reveal(tile) {
+  boxOf(tile) {
     return tile;
   }
 
