@@ -114,7 +114,8 @@ GROWING = {
 }
 
 
-@pytest.mark.parametrize("case", GROWING)
+@pytest.mark.parametrize("case", ["early", "allocated", *(pytest.param(case, marks=pytest.mark.slow)
+                                                          for case in ("at_once", "late"))])
 def test_peak_agrees_with_du_while_a_file_stays_open(rig, trace, case):
     report = trace(python("""
 import os

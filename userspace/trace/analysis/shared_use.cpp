@@ -50,6 +50,7 @@ void SharedUse::measure_length(const Analysis& analysis) {
     Nanoseconds time;
     double busy;
     double in_storage;
+    double awake;
   };
   std::vector<Change> changes;
   double storage_time = 0;
@@ -61,25 +62,28 @@ void SharedUse::measure_length(const Analysis& analysis) {
     // The time in calls has the waits for a core that fell within them.
     const double busy =
         in_calls + computing + static_cast<double>(process.cpu_wait) * computing / std::max(computing + in_calls, 1.0);
+    const double awake = in_calls + computing + static_cast<double>(process.cpu_wait);
     const auto in_storage = static_cast<double>(process.storage_time);
-    changes.push_back({process.start, busy / life, in_storage / life});
-    changes.push_back({process.end, -busy / life, -in_storage / life});
+    changes.push_back({process.start, busy / life, in_storage / life, awake / life});
+    changes.push_back({process.end, -busy / life, -in_storage / life, -awake / life});
     storage_time += in_storage;
   }
   std::ranges::sort(changes, {}, &Change::time);
   double busy = 0;
   double in_storage = 0;
-  double busy_length = 0;
+  double awake = 0;
+  double awake_length = 0;
   double storage_length = 0;
   for (size_t index = 0; index + 1 < changes.size(); ++index) {
     busy += changes[index].busy;
     in_storage += changes[index].in_storage;
     const auto length = static_cast<double>(changes[index + 1].time - changes[index].time);
-    busy_length += length * std::clamp(busy, 0.0, 1.0);
+    awake += changes[index].awake;
+    awake_length += length * std::clamp(awake, 0.0, 1.0);
     storage_length += length * in_storage / std::max(busy, 1.0);
   }
   length_per_time_ = std::clamp(storage_length / std::max(storage_time, 1.0), 0.0, 1.0);
-  idle = std::max<Nanoseconds>(analysis.duration - static_cast<Nanoseconds>(busy_length), 0);
+  idle = std::max<Nanoseconds>(analysis.duration - static_cast<Nanoseconds>(awake_length), 0);
 }
 
 // Adds the deepest directory that holds nine tenths of the job's time on the mount, and that was there before the job.
@@ -90,7 +94,7 @@ void SharedUse::add_mount(const Analysis& analysis, const Storage& mount) {
   for (const Directory& directory : analysis.directories) {
     if (directory.managed || analysis.storage_of(directory.path) != &mount) continue;
     add_time(total, directory.traffic.time);
-    if (directory.files + directory.listings == 0 && directory.lookups <= directory.failed_lookups) continue;
+    if (directory.files + directory.listings == 0) continue;  // it may not exist, or only lead to the others
     used.push_back(&directory);
     add_time(in_existing, directory.traffic.time);
   }

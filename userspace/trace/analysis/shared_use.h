@@ -29,7 +29,7 @@ class SharedUse {
   Waits waits;                        // on shared storage, where all outside `bases` counts as `other`
   Nanoseconds slowest_directory = 0;  // the largest `small_kept` of one
   uint64_t bytes_mapped = 0;          // of files on shared storage
-  Nanoseconds idle = 0;               // of the job's length, in which no process computed or was in a call on a file
+  Nanoseconds idle = 0;               // of the job's length, in which all processes slept, and none on a file
 
  private:
   void measure_length(const Analysis& analysis);
