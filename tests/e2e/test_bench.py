@@ -36,3 +36,21 @@ def test_it_times_right_outputs_and_refuses_wrong_ones(prefix, tmp_path):
     assert done.returncode == 1
     assert cells["Sea"]["median"] is None
     assert "wrong output: 'out/sub-0/7.tsv' differs" in done.stdout
+
+
+def test_chart_has_the_jobs_of_every_section_on_the_slow_base(tmp_path):
+    def saved(name, job, scale=1):
+        path = tmp_path / f"{job}.json"
+        table = {"name": name, "title": "", "note": "", "corner": "", "rows": {job: {"Sea": {"median": 1}}}}
+        path.write_text(json.dumps({"version": 1, "conditions": "", "scale": scale, "tables": [table]}))
+        return path
+
+    def draw(*files):
+        return subprocess.run([sys.executable, "-B", BENCH, "--chart", tmp_path / "chart.svg", "--from-json", *files],
+                              capture_output=True, text=True)
+
+    assert draw(saved("jobs/busy", "busy"), saved("real", "torch"), saved("jobs/slow", "slices")).returncode == 0
+    chart = ElementTree.parse(tmp_path / "chart.svg")
+    assert [each.text for each in chart.iterfind(".//*[@class='job']")] == ["slices", "torch"]
+    refused = draw(saved("jobs/slow", "slices"), saved("real", "torch", scale=0.5))
+    assert refused.returncode == 2 and "different scales" in refused.stderr

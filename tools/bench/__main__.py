@@ -93,8 +93,9 @@ def make_parser() -> argparse.ArgumentParser:
     add("--scale", type=positive(float), default=1, metavar="X", help="multiplies every size (default: 1)")
     add("--timeout", type=positive(float), default=600, metavar="SECONDS", help="for one command (default: 600)")
     add("--json", type=output_file, metavar="FILE", help="also write the results here, with every sample")
-    add("--chart", type=output_file, metavar="FILE", help="draw the jobs as SVG")
-    add("--from-json", type=Path, metavar="FILE", help="measure nothing, and show these earlier results")
+    add("--chart", type=output_file, metavar="FILE", help="draw the sections `jobs` and `real` as SVG")
+    add("--from-json", type=Path, nargs="+", metavar="FILE",
+        help="measure nothing, and show these earlier results together")
     add("--sea", type=absolute, default=BINARIES / "sea", metavar="PROGRAM", help="(default: the one in build/)")
     add("--slowfs", type=absolute, default=BINARIES / "sea-slowfs", metavar="PROGRAM", help="(default: likewise)")
     add("--conda", type=absolute, metavar="DIR",
@@ -127,10 +128,13 @@ def measure(options: argparse.Namespace) -> Report:
     return report
 
 
-def show_saved(path: Path) -> Report:
-    report = Report.load(path)
-    print(paragraph(report.conditions), *map(markdown, report.tables), sep="\n")
-    return report
+def show_saved(paths: list[Path]) -> Report:
+    reports = [Report.load(path) for path in paths]
+    if len({report.scale for report in reports}) > 1:
+        raise ValueError("these results were measured at different scales; give --from-json one of them at a time")
+    for report in reports:
+        print(paragraph(report.conditions), *map(markdown, report.tables), sep="\n")
+    return Report(reports[0].conditions, reports[0].scale, [table for report in reports for table in report.tables])
 
 
 def main() -> int:

@@ -1,14 +1,14 @@
-"""Draws a table of jobs as a self-contained SVG: a group of bars for each job."""
+"""Draws the jobs as a self-contained SVG: a group of bars for each job."""
 from collections.abc import Iterator
 from html import escape
 
 from mounts import BASES
 from report import Report
-from results import Cell, Table
+from results import Cell
 
 MARGIN, HEADER, FOOTER = 24, 72, 34
-GROUPS_ACROSS, GROUP_WIDTH, GROUP_GAP = 3, 280, 36
-LABEL_WIDTH, BAR_WIDTH, ROW_HEIGHT, BAR_HEIGHT = 104, 128, 20, 14
+GROUPS_ACROSS, GROUP_WIDTH, GROUP_GAP = 3, 340, 36
+LABEL_WIDTH, BAR_WIDTH, ROW_HEIGHT, BAR_HEIGHT = 148, 140, 20, 14
 
 # It has a background of its own, since a page's theme need not be the one that the browser reports.
 STYLE = """
@@ -26,12 +26,16 @@ text { font: 12px system-ui, "Segoe UI", Helvetica, Arial, sans-serif; fill: var
 """
 
 
-def table_to_draw(report: Report) -> Table:
-    """That of the slow base, or else of the first one measured."""
-    tables = [table for table in report.tables if table.name.startswith("jobs/")]
-    if not tables:
+def jobs_to_draw(report: Report) -> tuple[str, list[tuple[str, dict[str, Cell]]]]:
+    """The slow base, or else the first one measured, and every job that was run on it."""
+    bases = [table.name.removeprefix("jobs/") for table in report.tables if table.name.startswith("jobs/")]
+    if not bases:
         raise ValueError("the chart needs results from the section `jobs`")
-    return next((table for table in tables if table.name == "jobs/slow"), tables[0])
+    base = "slow" if "slow" in bases else bases[0]
+    names = ("jobs/slow", "real") if base == "slow" else (f"jobs/{base}",)
+    jobs = {job: {way: cell for way, cell in cells.items() if cell.status}
+            for name in names for table in report.tables if table.name == name for job, cells in table.rows.items()}
+    return base, list(jobs.items())
 
 
 def group(job: str, cells: dict[str, Cell]) -> Iterator[str]:
@@ -50,23 +54,25 @@ def group(job: str, cells: dict[str, Cell]) -> Iterator[str]:
 
 
 def svg(report: Report) -> str:
-    table = table_to_draw(report)
-    rows = {job: {way: cell for way, cell in cells.items() if cell.status} for job, cells in table.rows.items()}
-    group_height = GROUP_GAP + ROW_HEIGHT * max(map(len, rows.values()))
+    base, jobs = jobs_to_draw(report)
+    groups: list[str] = []
+    top = HEADER
+    for first in range(0, len(jobs), GROUPS_ACROSS):
+        line = jobs[first:first + GROUPS_ACROSS]
+        for across, (job, cells) in enumerate(line):
+            groups += [f'<g transform="translate({MARGIN + across * GROUP_WIDTH} {top})">', *group(job, cells), "</g>"]
+        top += GROUP_GAP + ROW_HEIGHT * max(len(cells) for _, cells in line)
     width = 2 * MARGIN + GROUPS_ACROSS * GROUP_WIDTH
-    height = HEADER + group_height * -(-len(table.rows) // GROUPS_ACROSS) + FOOTER
+    height = top + FOOTER
     title = "Seconds until every output is on shared storage (shorter is better)"
-    storage = f"The storage is an emulated network mount, with {BASES[table.name.split('/')[1]].description}."
+    storage = f"The storage is an emulated network mount, with {BASES[base].description}."
     scale = "" if report.scale == 1 else f" Jobs are at {report.scale:g} of their full size."
     parts = [f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
              f'viewBox="0 0 {width} {height}" role="img">',
              f"<title>{title}</title>", f"<style>{STYLE}</style>",
              f'<rect class="card" x="0.5" y="0.5" width="{width - 1}" height="{height - 1}" rx="8"/>',
              f'<text class="title" x="{MARGIN}" y="34">{title}</text>', f'<text x="{MARGIN}" y="54">{storage}</text>']
-    for number, (job, cells) in enumerate(rows.items()):
-        down, across = divmod(number, GROUPS_ACROSS)
-        parts += [f'<g transform="translate({MARGIN + across * GROUP_WIDTH} {HEADER + down * group_height})">',
-                  *group(job, cells), "</g>"]
+    parts += groups
     parts += [f'<text x="{MARGIN}" y="{height - 18}">Each job has its own scale. “In memory” copies nothing, and is '
               f"the lower bound.{scale}</text>", "</svg>\n"]
     return "\n".join(parts)
