@@ -15,3 +15,7 @@ if(SEA_TESTS AND SEA_URING_SKIPS_COMPLETIONS AND NOT SEA_SANITIZE)
   add_executable(sea-engines engines.cpp)
   target_link_libraries(sea-engines PRIVATE sea::URING Threads::Threads)
 endif()
+
+# The tutorial runs the demo's pipeline. It is not under share/doc, which a system may be set to leave out.
+install(FILES demo/make_input.py DESTINATION share/sea/demo)
+install(PROGRAMS demo/pipeline.sh DESTINATION share/sea/demo)

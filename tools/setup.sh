@@ -11,7 +11,7 @@ declare -A debian_packages=(
            libzmq3-dev cppzmq-dev"
   [test]="catch2 python3-pytest python3-numpy python3-nibabel mrtrix3 busybox-static rsync strace attr acl git make
           sqlite3 chromium libcap2-bin xfsprogs zstd man-db file dpkg-dev libjemalloc2 procps tzdata nodejs
-          stress-ng dbench fio musl-tools golang-go miller inotify-tools"
+          stress-ng dbench fio musl-tools golang-go miller inotify-tools python3-markdown-it bwa samtools bcftools"
   [cluster]="slurmctld slurmd slurm-client munge openmpi-bin libopenmpi-dev mpich snakemake python3-nipype"
   [filesystems]="qemu-system-x86 busybox-static kmod cpio iproute2 e2fsprogs xz-utils zstd"
   [aarch64]="g++-aarch64-linux-gnu qemu-system-arm mmdebstrap kmod cpio e2fsprogs"
@@ -25,7 +25,8 @@ declare -A upstream_names=(
            libarchive, xxHash, ZeroMQ 4.3 with cppzmq for jobs on several nodes,
            FUSE 3, and for the eBPF tracer Clang, libbpf and bpftool"
   [test]="Catch2, pytest, NumPy, NiBabel, MRtrix3, a static BusyBox, rsync, strace, attr, acl, git, make, SQLite,
-          Chromium, jemalloc, Node.js, stress-ng, dbench, fio, musl-gcc, Go, Miller, inotify-tools"
+          Chromium, jemalloc, Node.js, stress-ng, dbench, fio, musl-gcc, Go, Miller, inotify-tools,
+          markdown-it-py, BWA, SAMtools, BCFtools"
   [cluster]="Slurm, MUNGE, Open MPI, MPICH, Snakemake, Nipype"
   [filesystems]="nothing, since the tests take their file servers from Debian's packages, and skip here"
   [aarch64]="nothing, since the test takes its machine from Debian's packages, and skips here"
