@@ -1,6 +1,6 @@
 #include "policies/predictor/cascade.h"
 
-#include <vector>
+#include "policies/predictor/gate.h"
 
 namespace sea::predictor {
 namespace {
@@ -14,30 +14,26 @@ constexpr double kFootprintAgreement = 1.5;
 constexpr double kInputAgreement = 1.5;
 constexpr int64_t kTrifle = 16 << 20;
 constexpr int64_t kTriflingInput = 64 << 10;
-constexpr double kStrongestPull = 0.9;
-constexpr double kFurthestFromHistory = 2;  // in powers of two, beyond what the input's size explains
+constexpr double kWidestMargin = 4;  // in powers of two
 
-constexpr double kCoverage = 0.96;
-constexpr size_t kFewestCalibrating = 40;
-constexpr size_t kMostCalibrating = 1000;
-constexpr double kDoubtsIfUncalibrated = 2.5;
-constexpr double kWidestMargin = 5;  // in powers of two
-
-int64_t with_headroom(int64_t bytes) { return bytes + bytes / 8 + kSmallestSize; }
+// A busy node or file system slows a job by more than it changes its size, and one that runs out of time is lost.
+int64_t with_headroom(int64_t amount, Need need) { return amount + amount / (need == kTime ? 2 : 8) + kSmallestSize; }
 
 double factor_between(int64_t least, int64_t most, int64_t trifle = kTrifle) {
   return static_cast<double>(most + trifle) / static_cast<double>(least + trifle);
 }
 
 struct Spread {
+  size_t count = 0;
   int64_t least = 0;
   int64_t median = 0;
   int64_t most = 0;
 
   static Spread of(std::vector<int64_t> sizes) {
+    std::erase(sizes, kUnknown);
     if (sizes.empty()) return {};
     std::ranges::sort(sizes);
-    return {sizes.front(), sizes[sizes.size() / 2], sizes.back()};
+    return {sizes.size(), sizes.front(), sizes[sizes.size() / 2], sizes.back()};
   }
   [[nodiscard]] double factor() const { return factor_between(least, most); }
 };
@@ -45,69 +41,53 @@ struct Spread {
 // The latest runs of this very script.
 struct OwnHistory {
   size_t runs = 0;
-  Spread memory;
-  Spread footprint;
-  double input_factor = 1;  // by which the task's input lies outside theirs
-  int64_t peak_gpu_memory = -1;
-  int64_t failed_peak = 0;  // since the last success; it may have died for want of more
+  std::array<Spread, kNeeds.size()> spreads;
+  std::array<int64_t, kNeeds.size()> failed_at{};  // since the last success; it may have died for want of more
+  double input_factor = 1;                         // by which the task's input lies outside theirs
+  int64_t peak_gpu_memory = kUnknown;
 
   OwnHistory(const Task& task, std::span<const Run> past, int64_t now) {
-    std::array<std::vector<int64_t>, 3> sizes;
+    std::array<std::vector<int64_t>, kNeeds.size()> amounts;
+    std::vector<int64_t> inputs;
     for (auto run = past.rbegin(); run != past.rend() && runs < kMostOwnRuns; ++run) {
       if (run->task.identity != task.identity || run->ended_at < now - kRecentSeconds) continue;
       peak_gpu_memory = std::max(peak_gpu_memory, run->peak_gpu_memory);
-      if (run->status != 0 && runs == 0) failed_peak = std::max(failed_peak, run->peak_memory);
+      for (const Need need : {kMemory, kTime}) {
+        if (run->status != 0 && runs == 0) failed_at[need] = std::max(failed_at[need], run->amount(need));
+      }
       if (run->status != 0) continue;
       ++runs;
-      sizes[0].push_back(run->peak_memory);
-      sizes[1].push_back(run->footprint);
-      sizes[2].push_back(run->task.input_bytes);
+      for (const Need need : kNeeds) amounts[need].push_back(run->amount(need));
+      inputs.push_back(run->task.input_bytes);
     }
-    memory = Spread::of(sizes[0]);
-    footprint = Spread::of(sizes[1]);
-    const Spread input = Spread::of(sizes[2]);
+    std::ranges::transform(amounts, spreads.begin(), Spread::of);
+    const Spread input = Spread::of(inputs);
     input_factor = std::max({1.0, factor_between(input.most, task.input_bytes, kTriflingInput),
                              factor_between(task.input_bytes, input.least, kTriflingInput)});
   }
 
   [[nodiscard]] bool is_reliable() const {
-    return runs >= kFewestReliable && memory.factor() <= kMemoryAgreement &&
-           footprint.factor() <= kFootprintAgreement && input_factor <= kInputAgreement;
+    return runs >= kFewestReliable && spreads[kMemory].factor() <= kMemoryAgreement &&
+           spreads[kFootprint].factor() <= kFootprintAgreement && input_factor <= kInputAgreement;
   }
-  [[nodiscard]] double reliability(const Spread& sizes) const {
-    const auto count = static_cast<double>(runs);
-    return count / (count + 1) / sizes.factor() / (input_factor * input_factor);
+  [[nodiscard]] double reliability(Need need) const {
+    const auto count = static_cast<double>(spreads[need].count);
+    return count / (count + 1) / spreads[need].factor() / (input_factor * input_factor);
   }
-  [[nodiscard]] Guess guess(const Spread& sizes) const {
-    return {level_of(sizes.median), 0.1 + std::log2(sizes.factor() * input_factor) / 2};
+  [[nodiscard]] Guess guess(Need need) const {
+    return {level_of(spreads[need].median), 0.1 + std::log2(spreads[need].factor() * input_factor) / 2};
   }
 };
 
-Guess fused(Guess model, const OwnHistory& own, const Spread& sizes) {
-  const Guess history = own.guess(sizes);
-  const double pull = std::min(own.reliability(sizes), kStrongestPull);
-  const double leeway = kFurthestFromHistory + std::log2(own.input_factor);
-  const double level = std::clamp(model.level, level_of(sizes.least) - leeway, level_of(sizes.most) + leeway);
-  return {std::lerp(level, history.level, pull), std::lerp(model.doubt, history.doubt, pull)};
-}
-
-// How many times its own doubt a prediction has to be raised to have covered nearly all of the latest runs.
-double doubts_to_allow(std::span<const Run> past, size_t& calibrating_runs) {
-  std::vector<double> errors;
-  for (auto run = past.rbegin(); run != past.rend() && errors.size() < kMostCalibrating; ++run) {
-    const Guess& guess = run->predicted_memory;
-    if (run->status == 0 && guess.doubt > 0) errors.push_back((level_of(run->peak_memory) - guess.level) / guess.doubt);
-  }
-  if (errors.size() < kFewestCalibrating) return kDoubtsIfUncalibrated;
-  calibrating_runs = errors.size();
-  const auto rank = errors.begin() + static_cast<ptrdiff_t>(kCoverage * static_cast<double>(errors.size()));
-  std::nth_element(errors.begin(), rank, errors.end());
-  // A long row of easy predictions says little about a hard one.
-  return std::max(*rank, 1.25);
-}
-
-int64_t bound_of(Guess guess, double doubts) {
-  return with_headroom(bytes_at(guess.level + std::min(doubts * guess.doubt, kWidestMargin)));
+Forecast fuse(Guess model, const OwnHistory& own, std::span<const Run> past, Need need) {
+  const Spread& sizes = own.spreads[need];
+  if (sizes.count == 0) return {model};
+  const Guess history = own.guess(need);
+  if (model.doubt == 0) return {history};
+  const double pull = pull_of_history(past, need, own.reliability(need));
+  const double level = std::lerp(model.level, history.level, pull);
+  const double above = std::lerp(model.level + model.doubt, history.level + history.doubt, pull) - level;
+  return {{level, std::max(above, 0.1)}, model.level, history.level, own.reliability(need)};
 }
 
 }  // namespace
@@ -119,30 +99,36 @@ const char* name_of(Source source) {
 Prediction predict(const Task& task, std::span<const Run> past, int64_t now, const Model& model, Use use) {
   past = past.last(std::min(past.size(), kMostRuns));
   const OwnHistory own{task, use == Use::only_model ? past.first(0) : past, now};
-  Prediction answer{
-      .peak_gpu_memory = own.peak_gpu_memory, .own_runs = own.runs, .reliability = own.reliability(own.memory)};
-  Guess footprint;
-  if (own.is_reliable() || (use == Use::only_history && own.runs > 0)) {
-    answer.source = Source::history;
-    answer.peak_memory = own.memory.median;
-    answer.footprint = own.footprint.median;
-  } else if (const auto guesses = use == Use::only_history ? std::nullopt : model.guess(task, past)) {
-    answer.source = own.runs > 0 ? Source::fused : Source::model;
-    answer.similar_runs = guesses->similar_runs;
-    answer.memory = own.runs > 0 ? fused(guesses->memory, own, own.memory) : guesses->memory;
-    footprint = own.runs > 0 ? fused(guesses->footprint, own, own.footprint) : guesses->footprint;
-    answer.peak_memory = bytes_at(answer.memory.level);
-    answer.footprint = bytes_at(footprint.level);
-    const double doubts = doubts_to_allow(past, answer.calibrating_runs);
-    answer.memory_bound = bound_of(answer.memory, doubts);
-    answer.footprint_bound = bound_of(footprint, doubts);
-  } else {
-    return answer;
+  Prediction answer{.peak_gpu_memory = own.peak_gpu_memory, .own_runs = own.runs};
+  const bool skips_model = own.is_reliable() || use == Use::only_history;
+  const std::optional<Guesses> guesses = skips_model ? std::nullopt : model.guess(task, past);
+  if (!guesses && own.runs == 0) return answer;
+  answer.source = !guesses ? Source::history : own.runs > 0 ? Source::fused : Source::model;
+  answer.similar_runs = guesses ? guesses->similar_runs : 0;
+  answer.resembles_nothing = own.runs == 0 && guesses && guesses->resembles_nothing;
+  for (const Need need : kNeeds) {
+    Estimate& estimate = *std::array{&answer.memory, &answer.footprint, &answer.microseconds}[need];
+    const Spread& sizes = own.spreads[need];
+    if (guesses) {
+      const Guess guess = (answer.forecasts[need] = fuse(guesses->of(need), own, past, need)).given;
+      if (guess.doubt == 0) continue;
+      const Calibration calibration = calibrate(past, need);
+      const double margin = std::min(calibration.doubts * guess.doubt, kWidestMargin);
+      estimate = {bytes_at(guess.level), with_headroom(bytes_at(guess.level + margin), need), true};
+      if (need == kMemory) answer.calibrating_runs = calibration.runs;
+    } else {
+      estimate = {sizes.median, 0, sizes.count > 0};
+    }
+    if (estimate.is_known && (own.input_factor <= kInputAgreement || !guesses))
+      estimate.bound = std::max({estimate.bound, with_headroom(sizes.most, need), 2 * own.failed_at[need]});
   }
-  if (own.input_factor <= kInputAgreement || answer.source == Source::history) {
-    answer.memory_bound = std::max({answer.memory_bound, with_headroom(own.memory.most), 2 * own.failed_peak});
-    answer.footprint_bound = std::max(answer.footprint_bound, with_headroom(own.footprint.most));
-  }
+  return answer;
+}
+
+Prediction Replay::next(Run run, const Model& model) {
+  const Prediction answer = predict(run.task, past_, run.ended_at, model, use_);
+  run.forecasts = answer.forecasts;
+  past_.push_back(run);
   return answer;
 }
 

@@ -1,5 +1,7 @@
-// Predicts a job's memory and footprint: from its own history if that is reliable, and else with a model's help.
+// Predicts a job's memory, footprint and time: from its own history if that is reliable, and else with a model's help.
 #pragma once
+
+#include <vector>
 
 #include "policies/predictor/model.h"
 
@@ -13,21 +15,40 @@ const char* name_of(Source source);
 // For comparing the cascade with each of its parts.
 enum class Use : uint8_t { both, only_history, only_model };
 
+struct Estimate {
+  int64_t amount = 0;
+  int64_t bound = 0;
+  bool is_known = false;
+};
+
 struct Prediction {
   Source source = Source::none;
-  int64_t peak_memory = 0;
-  int64_t memory_bound = 0;
-  int64_t footprint = 0;
-  int64_t footprint_bound = 0;
-  int64_t peak_gpu_memory = -1;  // the most in this script's runs, if any was measured
-  Guess memory;                  // to be kept with the run
+  Estimate memory;
+  Estimate footprint;
+  Estimate microseconds;
+  int64_t peak_gpu_memory = kUnknown;               // the most in this script's runs
+  std::array<Forecast, kNeeds.size()> forecasts{};  // to be kept with the run
   size_t own_runs = 0;
   size_t similar_runs = 0;
   size_t calibrating_runs = 0;  // 0 if there were too few, and the bound is only a rule of thumb
-  double reliability = 0;       // of its own history, from 0 to 1
+  bool resembles_nothing = false;
 };
 
 // `past` is oldest first, and `now` in seconds since the epoch.
 Prediction predict(const Task& task, std::span<const Run> past, int64_t now, const Model& model, Use use = Use::both);
+
+// Predicts each of a row of runs from those before it, as if they were happening.
+class Replay {
+ public:
+  // The runs of `past` come first, with whatever forecasts they have.
+  explicit Replay(Use use = Use::both, std::vector<Run> past = {}) : use_{use}, past_{std::move(past)} {}
+
+  // Looks only at the run's task, and then adds the run to the past.
+  Prediction next(Run run, const Model& model);
+
+ private:
+  Use use_;
+  std::vector<Run> past_;
+};
 
 }  // namespace sea::predictor

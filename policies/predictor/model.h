@@ -20,24 +20,42 @@ struct Task {
   uint64_t program = 0;
   Sketch sketch{};
   int64_t input_bytes = 0;
-  int64_t requested_memory = 0;  // 0 if it is not known, like the next
+  int64_t requested_memory = 0;  // 0 if it is not known, like the next two
   int64_t requested_cpus = 0;
+  int64_t requested_seconds = 0;
 };
 
 // Sizes are reckoned as powers of two, since being out by half matters equally at any size.
 struct Guess {
   double level = 0;
-  double doubt = 0;  // the likely error in `level`; 0 if no guess was made
+  double doubt = 0;  // by how much the truth is likely to be above `level`; 0 if no guess was made
 };
+
+// What was expected of a run before it started. Later predictions learn their gate and their bounds from it.
+struct Forecast {
+  Guess given;
+  double by_model = 0;
+  double by_history = 0;
+  double reliability = 0;  // of that history; 0 unless both had a say
+};
+
+inline constexpr int64_t kUnknown = -1;
+
+// What is predicted.
+enum Need : uint8_t { kMemory, kFootprint, kTime };
+inline constexpr std::array kNeeds{kMemory, kFootprint, kTime};
 
 struct Run {
   Task task;
   int64_t ended_at = 0;  // seconds since the epoch
   int64_t status = 0;
-  int64_t peak_memory = 0;
+  int64_t peak_memory = 0;  // like the next three, it may be kUnknown
   int64_t footprint = 0;
-  int64_t peak_gpu_memory = -1;  // if it was not measured
-  Guess predicted_memory;        // before it ran, which is what calibrates later bounds
+  int64_t peak_gpu_memory = kUnknown;
+  int64_t microseconds = kUnknown;  // a second then counts as a mebibyte does
+  std::array<Forecast, kNeeds.size()> forecasts{};
+
+  [[nodiscard]] int64_t amount(Need need) const { return std::array{peak_memory, footprint, microseconds}[need]; }
 };
 
 inline constexpr int64_t kSmallestSize = 1 << 20;
@@ -48,6 +66,10 @@ struct Guesses {
   Guess memory;
   Guess footprint;
   size_t similar_runs = 0;
+  Guess time;
+  bool resembles_nothing = false;  // so the guesses are only what jobs in general need
+
+  [[nodiscard]] Guess of(Need need) const { return std::array{memory, footprint, time}[need]; }
 };
 
 // A model that embeds code can take this place, if it quantises its vectors to a sketch.

@@ -13,14 +13,20 @@ constexpr size_t kMostWords = 64;
 constexpr size_t kHalf = Sketch{}.size() / 2;
 
 constexpr size_t kNeighbours = 12;
+// Of a program that has never run, the nearest few say little, so more runs get a say, and a more equal one.
+constexpr size_t kNeighboursOfNewProgram = 24;
+constexpr double kReachOfNewProgram = 3;
 // A program that has run a thousand times says no more about another than one that has run twice.
 constexpr size_t kMostOfAnotherProgram = 2;
 // A neighbour counts 1/e as much for each unit of distance. These say how many units each difference makes.
 constexpr double kForUnlikeWords = 16;
-constexpr double kForUnlikeNumbers = 4;
+constexpr double kForUnlikeNumbers = 3;
+constexpr double kForUnlikeInput = 1.5;
 constexpr double kForAnotherProgram = 3;
 constexpr double kForTwiceTheRequest = 0.5;
-constexpr double kForTwiceTheAge = 0.25;
+constexpr double kForTwiceTheAge = 0.1;
+
+constexpr double kResemblance = 0.6;  // scripts of different programs are alike if their words differ by less
 
 struct Neighbour {
   const Run* run;
@@ -74,28 +80,36 @@ double request_gap(int64_t first, int64_t second) {
   return first > 0 && second > 0 ? std::abs(std::log2(static_cast<double>(first) / static_cast<double>(second))) : 0;
 }
 
-std::vector<Neighbour> nearest(const Task& task, std::span<const Run> past) {
-  const double input = input_level(task);
-  const Rarity rarity{past};
+double remoteness_of(const Task& task, const Task& other, const Rarity& rarity) {
+  return kForUnlikeWords * rarity.unlikeness(task.sketch, other.sketch, 0) +
+         kForUnlikeNumbers * rarity.unlikeness(task.sketch, other.sketch, kHalf) +
+         (other.program == task.program ? 0 : kForAnotherProgram) +
+         kForUnlikeInput * std::log2(1 + std::abs(input_level(other) - input_level(task))) +
+         kForTwiceTheRequest * (request_gap(task.requested_memory, other.requested_memory) +
+                                request_gap(task.requested_cpus, other.requested_cpus) +
+                                request_gap(task.requested_seconds, other.requested_seconds));
+}
+
+// Every run that succeeded and has a say, in no order.
+std::vector<Neighbour> candidates(const Task& task, std::span<const Run> past, const Rarity& rarity) {
   std::vector<Neighbour> all;
   size_t later_of_program = 0;
   std::unordered_map<uint64_t, size_t> runs_of_others;
   for (size_t index = past.size(); index-- > 0;) {
     const Run* run = &past[index];
     if (run->status != 0) continue;
-    const Task& other = run->task;
-    const bool same_program = other.program == task.program;
-    if (!same_program && ++runs_of_others[other.program] > kMostOfAnotherProgram) continue;
-    const double gap = std::abs(input_level(other) - input);
-    const double remoteness = kForUnlikeWords * rarity.unlikeness(task.sketch, other.sketch, 0) +
-                              kForUnlikeNumbers * rarity.unlikeness(task.sketch, other.sketch, kHalf) +
-                              (same_program ? 0 : kForAnotherProgram) + std::log2(1 + gap) +
-                              kForTwiceTheRequest * (request_gap(task.requested_memory, other.requested_memory) +
-                                                     request_gap(task.requested_cpus, other.requested_cpus));
+    const bool same_program = run->task.program == task.program;
+    if (!same_program && ++runs_of_others[run->task.program] > kMostOfAnotherProgram) continue;
+    const double remoteness = remoteness_of(task, run->task, rarity);
     const size_t age = same_program ? later_of_program++ : runs_of_others.size();
     all.push_back({run, remoteness + kForTwiceTheAge * std::log2(static_cast<double>(1 + age)), remoteness});
   }
-  const auto last = all.begin() + static_cast<ptrdiff_t>(std::min(kNeighbours, all.size()));
+  return all;
+}
+
+std::vector<Neighbour> nearest(std::vector<Neighbour> all, Need need, size_t count) {
+  std::erase_if(all, [&](const Neighbour& each) { return each.run->amount(need) == kUnknown; });
+  const auto last = all.begin() + static_cast<ptrdiff_t>(std::min(count, all.size()));
   std::partial_sort(all.begin(), last, all.end(), [](const Neighbour& a, const Neighbour& b) {
     return a.distance != b.distance ? a.distance < b.distance : a.run > b.run;
   });
@@ -103,9 +117,9 @@ std::vector<Neighbour> nearest(const Task& task, std::span<const Run> past) {
   return all;
 }
 
-// How a size has followed the input: 0 if not at all, and 1 if in proportion. `prior` holds until the
+// How an amount has followed the input: 0 if not at all, and 1 if in proportion. `prior` holds until the
 // neighbours' inputs differ by a factor of two or so.
-double growth(const Task& task, const std::vector<Neighbour>& neighbours, int64_t Run::*size, double prior) {
+double growth(const Task& task, const std::vector<Neighbour>& neighbours, Need need, double prior) {
   double weights = 0;
   double x = 0;
   double y = 0;
@@ -115,7 +129,7 @@ double growth(const Task& task, const std::vector<Neighbour>& neighbours, int64_
     if (each.run->task.program != task.program) continue;
     const double weight = std::exp((neighbours[0].distance - each.distance) / 2);
     const double input = input_level(each.run->task);
-    const double level = level_of(each.run->*size);
+    const double level = level_of(each.run->amount(need));
     weights += weight;
     x += weight * input;
     y += weight * level;
@@ -126,28 +140,55 @@ double growth(const Task& task, const std::vector<Neighbour>& neighbours, int64_
   return std::clamp((xy - x * y / weights + prior) / (xx - x * x / weights + 1), 0.0, 1.0);
 }
 
-Guess guess_at(const Task& task, const std::vector<Neighbour>& neighbours, int64_t Run::*size, double prior) {
-  const double slope = growth(task, neighbours, size, prior);
-  std::vector<std::pair<double, double>> votes;
-  double weights = 0;
-  for (const Neighbour& each : neighbours) {
-    const double gap = level_of(task.input_bytes) - level_of(each.run->task.input_bytes);
-    const double level = std::log2(static_cast<double>(each.run->*size) + 1) + slope * gap;
-    votes.emplace_back(std::max(level, level_of(0)), std::exp(neighbours[0].distance - each.distance));
-    weights += votes.back().second;
+// What the neighbours say of a task, in rising order.
+class Votes {
+ public:
+  Votes(const Task& task, std::span<const Neighbour> neighbours, Need need, double slope) {
+    for (const Neighbour& each : neighbours) {
+      const double gap = level_of(task.input_bytes) - level_of(each.run->task.input_bytes);
+      const double level = std::log2(static_cast<double>(each.run->amount(need)) + 1) + slope * gap;
+      votes_.emplace_back(std::max(level, level_of(0)), each.distance);
+      nearest_ = std::min(nearest_, each.distance);
+    }
+    std::ranges::sort(votes_);
   }
+
+  // The level below which this share of the weight lies. A neighbour counts 1/e as much for each `reach` of distance.
+  [[nodiscard]] double level_at(double share, double reach) const {
+    double left = 0;
+    for (const auto& [level, distance] : votes_) left += share * weight(distance, reach);
+    for (const auto& [level, distance] : votes_) {
+      if ((left -= weight(distance, reach)) < 0) return level;
+    }
+    return votes_.back().first;
+  }
+  [[nodiscard]] double count(double reach) const {
+    double total = 0;
+    for (const auto& [level, distance] : votes_) total += weight(distance, reach);
+    return total;
+  }
+
+ private:
+  [[nodiscard]] double weight(double distance, double reach) const { return std::exp((nearest_ - distance) / reach); }
+
+  std::vector<std::pair<double, double>> votes_;
+  double nearest_ = HUGE_VAL;
+};
+
+Guess guess_at(const Task& task, const std::vector<Neighbour>& all, Need need, double prior) {
+  const bool is_new =
+      std::ranges::count(all, task.program, [](const Neighbour& each) { return each.run->task.program; }) == 0;
+  const std::vector<Neighbour> neighbours = nearest(all, need, is_new ? kNeighboursOfNewProgram : kNeighbours);
+  if (neighbours.empty()) return {};
+  const double slope = growth(task, neighbours, need, prior);
+  const double reach = is_new ? kReachOfNewProgram : 1;
+  const Votes votes{task, neighbours, need, slope};
   // The median, since one odd run should not move the answer.
-  std::sort(votes.begin(), votes.end());
-  Guess guess;
-  double below = 0;
-  for (const auto& [level, weight] : votes) {
-    if (below <= weights / 2) guess.level = level;
-    below += weight;
-  }
-  for (const auto& [level, weight] : votes) guess.doubt += weight / weights * std::abs(level - guess.level);
+  const double level = votes.level_at(0.5, reach);
   const double remoteness = neighbours[0].remoteness / kForUnlikeWords;
-  guess.doubt += 0.1 + remoteness * remoteness / 2;
-  return guess;
+  // Only the votes above it matter to a bound. A few runs, or remote ones, leave more in doubt than they show.
+  const double above = votes.level_at(0.85, reach) - level;
+  return {level, above + 0.05 + 0.6 / votes.count(1) + remoteness * remoteness / 4};
 }
 
 class NearestNeighbours : public Model {
@@ -169,15 +210,21 @@ class NearestNeighbours : public Model {
   }
 
   [[nodiscard]] std::optional<Guesses> guess(const Task& task, std::span<const Run> past) const override {
-    constexpr double kMemoryGrowth = 0;
-    constexpr double kFootprintGrowth = 0.75;
-    const std::vector<Neighbour> neighbours = nearest(task, past);
-    if (neighbours.empty()) return {};
-    const auto similar = std::ranges::count_if(neighbours, [&](const Neighbour& each) {
+    constexpr std::array kUsualGrowth{0.0, 0.75, 0.5};
+    const Rarity rarity{past};
+    const std::vector<Neighbour> all = candidates(task, past, rarity);
+    if (all.empty()) return {};
+    const auto guess_of = [&](Need need) { return guess_at(task, all, need, kUsualGrowth[need]); };
+    const auto is_similar = [&](const Neighbour& each) {
       return each.run->task.program == task.program && each.remoteness < kForUnlikeWords;
-    });
-    return Guesses{guess_at(task, neighbours, &Run::peak_memory, kMemoryGrowth),
-                   guess_at(task, neighbours, &Run::footprint, kFootprintGrowth), static_cast<size_t>(similar)};
+    };
+    const auto resembles = [&](const Neighbour& each) {
+      return each.run->task.program == task.program ||
+             rarity.unlikeness(task.sketch, each.run->task.sketch, 0) < kResemblance;
+    };
+    return Guesses{guess_of(kMemory), guess_of(kFootprint),
+                   std::min<size_t>(std::ranges::count_if(all, is_similar), kNeighbours), guess_of(kTime),
+                   std::ranges::none_of(all, resembles)};
   }
 };
 

@@ -34,7 +34,7 @@ TEST_CASE("only enough recent, successful runs that agree skip the model") {
   CHECK(expect(ran("fit a", 0, 1000), past).source == Source::fused);
   past[1].peak_memory *= 2;
   CHECK(expect(usual, past).source == Source::fused);
-  CHECK(expect(usual, past).memory_bound > past[1].peak_memory);
+  CHECK(expect(usual, past).memory.bound > past[1].peak_memory);
   past[1] = usual;
   past[1].status = 1;
   CHECK(expect(usual, past).source == Source::fused);
@@ -45,8 +45,8 @@ TEST_CASE("a run that was killed raises the bound and not the estimate") {
   std::vector<Run> past(3, ran("fit a", 1000));
   past.push_back(ran("fit a", 1500));
   past.back().status = 137;
-  CHECK(expect(past[0], past).peak_memory == 1000 * kMiB);
-  CHECK(expect(past[0], past).memory_bound == 3000 * kMiB);
+  CHECK(expect(past[0], past).memory.amount == 1000 * kMiB);
+  CHECK(expect(past[0], past).memory.bound == 3000 * kMiB);
 }
 
 TEST_CASE("the model goes by like scripts, and scales with the input as they did") {
@@ -55,8 +55,8 @@ TEST_CASE("the model goes by like scripts, and scales with the input as they did
     past.push_back(ran("sort part" + std::to_string(input), 3 * input, input));
     past.push_back(ran("gzip part" + std::to_string(input), 5, input));
   }
-  CHECK(expect(ran("gzip part9", 0, 1280), past).peak_memory / kMiB == 5);
-  CHECK(std::abs(level_of(expect(ran("sort part9", 0, 1280), past).peak_memory) - level_of(3840 * kMiB)) < 0.5);
+  CHECK(expect(ran("gzip part9", 0, 1280), past).memory.amount / kMiB == 5);
+  CHECK(std::abs(level_of(expect(ran("sort part9", 0, 1280), past).memory.amount) - level_of(3840 * kMiB)) < 0.5);
 }
 
 TEST_CASE("the bound comes to cover nearly all runs, however noisy they are") {
@@ -67,12 +67,55 @@ TEST_CASE("the bound comes to cover nearly all runs, however noisy they are") {
   for (int index = 0; index < 400; ++index) {
     Run run = ran("align " + std::to_string(index), std::llround(noise(random)));
     const Prediction answer = expect(run, past);
-    run.predicted_memory = answer.memory;
+    run.forecasts = answer.forecasts;
     past.push_back(run);
-    exceeded += index >= 100 && run.peak_memory > answer.memory_bound ? 1 : 0;
+    exceeded += index >= 100 && run.peak_memory > answer.memory.bound ? 1 : 0;
   }
   CHECK(exceeded > 0);
   CHECK(exceeded <= 300 * 7 / 100);
+}
+
+// Knows nothing of the history, and says what it is told to.
+class BlindModel : public Model {
+ public:
+  [[nodiscard]] Sketch sketch(std::string_view /*script*/) const override { return {}; }
+  [[nodiscard]] std::optional<Guesses> guess(const Task& /*task*/, std::span<const Run> /*past*/) const override {
+    return Guesses{{level, 1}, {level, 1}};
+  }
+  double level = 0;
+};
+
+TEST_CASE("the gate learns to do as well as the better of the model and the history") {
+  const double noise_in_runs = GENERATE(0.3, 2.0);
+  const double noise_in_model = GENERATE(0.1, 3.0);
+  std::mt19937 random{19};
+  std::normal_distribution<double> noise;
+  std::array replays{Replay{Use::both}, Replay{Use::only_history}, Replay{Use::only_model}};
+  std::array<double, 3> errors{};
+  for (int index = 0; index < 600; ++index) {
+    const double level = 30 + index / 3 % 5;
+    Run run = ran("job " + std::to_string(index / 3), 0);
+    run.peak_memory = bytes_at(level + noise_in_runs * noise(random));
+    BlindModel model;
+    model.level = level + noise_in_model * noise(random);
+    for (size_t way = 0; way < replays.size(); ++way) {
+      const Prediction answer = replays[way].next(run, model);
+      if (index % 3 > 0) errors[way] += std::abs(level_of(answer.memory.amount) - level_of(run.peak_memory));
+    }
+  }
+  CHECK(errors[0] < 1.03 * std::min(errors[1], errors[2]));
+}
+
+TEST_CASE("what no run has measured is not predicted") {
+  Run imported = ran("fit a", 100);
+  imported.footprint = kUnknown;
+  imported.microseconds = 60'000'000;
+  for (const size_t count : {1, 3}) {
+    const Prediction answer = expect(imported, std::vector<Run>(count, imported));
+    CHECK((answer.memory.is_known && !answer.footprint.is_known));
+    CHECK(std::abs(answer.microseconds.amount - imported.microseconds) < 10);
+    CHECK(answer.microseconds.bound >= imported.microseconds * 3 / 2);
+  }
 }
 
 TEST_CASE("any damage to a history's file costs only the records that it touches") {
@@ -94,6 +137,7 @@ TEST_CASE("version 1 of the history opens whole") {
   REQUIRE(contents.records.size() == 3);
   const history::Record& last = contents.records.back();
   CHECK(last.name() == "python3 job.py");
+  CHECK(last.run.microseconds > 0);
   CHECK(last.run.footprint == 50 * kMiB);
   CHECK(last.run.peak_memory / kMiB == 356);
   CHECK(std::filesystem::exists(history::Store{SEA_FORMATS_DIR "/history-v1"}.version_1_policy_path(last.family)));

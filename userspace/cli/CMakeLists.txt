@@ -3,7 +3,7 @@ find_package(nlohmann_json REQUIRED)
 add_executable(sea
   assist.cpp command.cpp doctor.cpp flush.cpp main.cpp output.cpp policy.cpp policy_check.cpp policy_explain.cpp
   policy_import.cpp policy_learn.cpp policy_presets.cpp policy_simulate.cpp policy_tune.cpp recover.cpp report.cpp run.cpp
-  base_survey.cpp launch.cpp original_setup.cpp policy_inputs.cpp simulation.cpp status.cpp trace.cpp history.cpp predict.cpp contain.cpp
+  base_survey.cpp launch.cpp original_setup.cpp policy_inputs.cpp simulation.cpp status.cpp trace.cpp history.cpp history_transfer.cpp predict.cpp contain.cpp
   engine_command.cpp base_binds.cpp cache.cpp policy_show.cpp launcher_command.cpp step.cpp task.cpp task_settings.cpp
   config.cpp named_presets.cpp run_places.cpp settings_files.cpp status_screen.cpp doctor_mounts.cpp)
 sea_host(sea)

@@ -2,8 +2,9 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
-#include "history/job_identity.h"
+#include "cli/history.h"
 #include "history/store.h"
+#include "history/submission.h"
 #include "support/log.h"
 #include "support/units.h"
 
@@ -13,11 +14,6 @@ namespace {
 using history::Record;
 
 constexpr size_t kMostShown = 20;
-
-history::Store users_history() {
-  if (auto store = history::Store::of_user()) return *store;
-  throw Refusal{"there is no place for a history; set XDG_STATE_HOME or HOME to an absolute path"};
-}
 
 std::string id_of(const Record& record) {
   std::ostringstream text;
@@ -32,16 +28,16 @@ nlohmann::ordered_json as_json(const Record& record) {
   };
   return {{"id", id_of(record)},
           {"name", printable(record.name())},
-          {"task", printable(record.task())},
+          {"batch_job", printable(history::text_of(record.batch_job))},
           {"ended_at", run.ended_at},
           {"job_status", run.status},
-          {"job_seconds", static_cast<double>(record.duration) / kSecond},
+          {"job_seconds", static_cast<double>(std::max<int64_t>(run.microseconds, 0)) / 1e6},
           {"requested_memory_bytes", if_known(run.task.requested_memory, 1)},
           {"requested_cpus", if_known(run.task.requested_cpus, 1)},
           {"input_bytes", run.task.input_bytes},
-          {"peak_memory_bytes", run.peak_memory},
+          {"peak_memory_bytes", if_known(run.peak_memory, 0)},
           {"peak_gpu_memory_bytes", if_known(run.peak_gpu_memory, 0)},
-          {"footprint_bytes", run.footprint},
+          {"footprint_bytes", if_known(run.footprint, 0)},
           {"files_read", record.input_files},
           {"files_read_bytes", record.input_bytes},
           {"files_kept", record.kept_files},
@@ -62,9 +58,12 @@ void print_table(std::span<const Record> records) {
     std::array<char, 32> date{};
     if (localtime_r(&ended, &local) != nullptr) std::strftime(date.data(), date.size(), "%F %R", &local);
     const std::string gpu = run.peak_gpu_memory > 0 ? " (GPU " + format_size(run.peak_gpu_memory) + ")" : "";
-    const std::string task = record.task().empty() ? "" : " [" + printable(record.task()) + "]";
-    print_row({id_of(record), date.data(), std::to_string(run.status), format_duration(record.duration),
-               format_size(run.peak_memory), format_size(run.footprint), printable(record.name()) + task + gpu});
+    const std::string batch_job =
+        record.batch_job[0] == '\0' ? "" : " [" + printable(history::text_of(record.batch_job)) + "]";
+    const auto size = [](int64_t bytes) { return bytes >= 0 ? format_size(bytes) : "-"; };
+    print_row({id_of(record), date.data(), std::to_string(run.status),
+               run.microseconds >= 0 ? format_duration(run.microseconds * 1000) : "-", size(run.peak_memory),
+               size(run.footprint), printable(record.name()).append(batch_job).append(gpu)});
   }
 }
 
@@ -98,8 +97,7 @@ int forget_history(bool all, const Words& ids, const Words& command) {
     if (std::ranges::count(records, id, id_of) == 0)
       throw Refusal{"no run has the ID " + shell_word(id) + "; `sea history --all` lists them"};
   }
-  const uint64_t family =
-      command.empty() ? 0 : history::JobIdentity::of(command, predictor::nearest_neighbours()).family;
+  const uint64_t family = command.empty() ? 0 : history::identify_submission(command).identity.family;
   const auto unwanted = [&](const Record& record) {
     return all || (command.empty() ? std::ranges::count(ids, id_of(record)) > 0 : record.family == family);
   };
@@ -118,11 +116,18 @@ void add_listing(Command& command) {
 
 }  // namespace
 
+history::Store users_history() {
+  if (auto store = history::Store::of_user()) return *store;
+  throw Refusal{"there is no place for a history; set XDG_STATE_HOME or HOME to an absolute path"};
+}
+
 void add_history(Command& sea) {
-  Command& command = sea.subcommand("history", "List or forget your past runs");
+  Command& command = sea.subcommand("history", "List, import or forget your past runs");
   command.footer("To keep no history, set SEA_HISTORY=off.");
   add_listing(command);
   add_listing(command.subcommand("list", "List them, which is the default"));
+  add_history_import(command);
+  add_history_export(command);
   Command& forget = command.subcommand("forget", "Forget runs, and the policies learned from them");
   const bool& all = forget.flag("--all", "Every run");
   const Words& ids = forget.operands("ID... | -- COMMAND...");

@@ -70,7 +70,7 @@ void apply_policy(const policy::Policy& parsed, const Words& command, run::RunDe
 run::Foresight take_advice(const history::HistoryClient& history_client, bool has_policy, const Words& command,
                            run::RunDescription& description) {
   const predictor::Prediction& expected = history_client.prediction();
-  run::Foresight foresight{false, name_of(expected.source), expected.memory_bound};
+  run::Foresight foresight{false, name_of(expected.source), expected.memory.bound};
   if (const auto learned = has_policy ? std::nullopt : history_client.learned_policy()) {
     // Inputs gain nothing from a copy if they are on this node already.
     policy::Policy fitted = *learned;
@@ -85,8 +85,9 @@ run::Foresight take_advice(const history::HistoryClient& history_client, bool ha
     foresight.learned_policy = description.rules_are_remembered = true;
   }
   // A guess from other jobs alone, with nothing to check it by, is not worth the risk of having the job killed.
-  if (expected.own_runs > 0 || (expected.similar_runs > 0 && expected.calibrating_runs > 0))
-    run::size_for_job(description.tiers, expected.memory_bound);
+  if (expected.memory.is_known &&
+      (expected.own_runs > 0 || (expected.similar_runs > 0 && expected.calibrating_runs > 0)))
+    run::size_for_job(description.tiers, expected.memory.bound);
   for (const run::TierChoice& tier : description.tiers)
     foresight.memory_budget += tier.sized_by_prediction ? tier.budget : 0;
   description.notes_usage = true;

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "history/learned_policy.h"
+#include "launch/settings.h"
 #include "run/summary/used_ranges.h"
 #include "support/deadline.h"
 #include "support/files.h"
@@ -33,16 +34,19 @@ predictor::Prediction predict(const predictor::Task& task, const std::vector<Rec
   return predictor::predict(task, past, time(nullptr), predictor::nearest_neighbours(), use);
 }
 
-// The findings as they are in memory, then the policy and the start-up, then a warning on each line.
-std::string HistoryClient::look_up() const {
-  const JobIdentity job = JobIdentity::of(command_, predictor::nearest_neighbours());
+// The findings as they are in memory, then the policy, the start-up and the script, then a warning on each line.
+std::string HistoryClient::look_up(bool keeps_script) const {
+  const IdentifiedJob identified = identify(command_);
+  const JobIdentity& job = identified.identity;
+  const std::string script = keeps_script ? identified.text : "";
   const Store::Contents contents = store_.read();
   std::string policy = stored(store_.policy_path(job.family), policy::kMaxPolicyBytes);
   if (policy.empty() && std::ranges::count(contents.records, job.family, &Record::family) > 0)
     policy = policy_from_version_1(stored(store_.version_1_policy_path(job.family), policy::kMaxPolicyBytes));
   const std::string startup = stored(store_.startup_path(job.family), kLargestStartup);
-  const Findings findings{job, predict(job.task, contents.records), policy.size(), startup.size()};
-  std::string answer = std::string{reinterpret_cast<const char*>(&findings), sizeof findings} + policy + startup;
+  const Findings findings{job, predict(job.task, contents.records), policy.size(), startup.size(), script.size()};
+  std::string answer =
+      std::string{reinterpret_cast<const char*>(&findings), sizeof findings} + policy + startup + script;
   for (const std::string& warning : contents.warnings) answer += warning + '\n';
   return answer;
 }
@@ -51,7 +55,9 @@ std::optional<HistoryClient> HistoryClient::consult(const std::vector<std::strin
   std::optional<Store> store = Store::of_user();
   if (!store) return {};
   HistoryClient history_client{std::move(*store), command};
-  const std::optional<std::string> answer = run_within(kReadTimeout, [&] { return history_client.look_up(); });
+  const bool keeps_script = is_on("keep-scripts");
+  const std::optional<std::string> answer =
+      run_within(kReadTimeout, [&] { return history_client.look_up(keeps_script); });
   if (!answer) {
     log::warn("the history in " + printable(history_client.store_.directory()) +
               ", or a file that the command names, could not be read in time; this run goes without the history");
@@ -61,7 +67,9 @@ std::optional<HistoryClient> HistoryClient::consult(const std::vector<std::strin
   history_client.policy_ = answer->substr(sizeof(Findings), history_client.findings_.policy_size);
   const size_t startup_at = sizeof(Findings) + history_client.policy_.size();
   history_client.startup_ = decode_startup(answer->substr(startup_at, history_client.findings_.startup_size));
-  std::istringstream warnings{answer->substr(startup_at + history_client.findings_.startup_size)};
+  const size_t script_at = startup_at + history_client.findings_.startup_size;
+  history_client.script_ = answer->substr(script_at, history_client.findings_.script_size);
+  std::istringstream warnings{answer->substr(script_at + history_client.script_.size())};
   for (std::string warning; std::getline(warnings, warning); history_client.has_damage_ = true) log::warn(warning);
   return history_client;
 }
@@ -81,15 +89,16 @@ void HistoryClient::remember(const run::RunReport& report, const run::Ending& en
   const Record record{new_record_id(),
                       job.family,
                       {job.task, time(nullptr), ending.job_status, report.peak_memory, report.footprint,
-                       report.peak_gpu_memory, findings_.prediction.memory},
-                      ending.job_time,
+                       report.peak_gpu_memory, ending.job_time / 1000, findings_.prediction.forecasts},
                       usage.input_files,
                       usage.input_bytes,
                       usage.kept_files,
                       usage.passing_names,
-                      job.label};
+                      job.label,
+                      label_of(report.job)};
   const std::optional<std::string> problem = run_within(kWriteTimeout, [&] {
     IoError error = store_.add(record, has_damage_);
+    if (!error && !script_.empty()) error = store_.keep_script(job.task.identity, script_);
     std::string learned = !error && ending.exit_status == 0 ? policy_from(usage, command_, report.bases, policy_) : "";
     if (learned.empty() && !policy_.empty() && ending.exit_status == 0 && report.files_prefetched > 0 &&
         report.prefetched_files_used == 0)

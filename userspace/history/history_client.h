@@ -32,16 +32,18 @@ class HistoryClient {
     predictor::Prediction prediction;
     size_t policy_size = 0;
     size_t startup_size = 0;
+    size_t script_size = 0;
   };
 
   HistoryClient(Store store, std::vector<std::string> command)
       : store_{std::move(store)}, command_{std::move(command)} {}
-  [[nodiscard]] std::string look_up() const;
+  [[nodiscard]] std::string look_up(bool keeps_script) const;
 
   Store store_;
   std::vector<std::string> command_;
   Findings findings_;
   std::string policy_;
+  std::string script_;  // if it is to be kept
   mover::Startup startup_;
   bool has_damage_ = false;
 };

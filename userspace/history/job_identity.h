@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "policies/predictor/model.h"
+#include "history/record.h"
 
 namespace sea::history {
 
@@ -12,10 +12,22 @@ struct JobIdentity {
   predictor::Task task;
   // Shared by runs of one script on different data, which can share a policy.
   uint64_t family = 0;
-  std::array<char, 40> label{};  // the names of its program and script, for people
-
-  // Reads the files that the command names.
-  static JobIdentity of(const std::vector<std::string>& command, const predictor::Model& model);
+  Label label{};  // the names of its program and script, for people
 };
+
+struct IdentifiedJob {
+  JobIdentity identity;
+  std::string text;     // all that its identity and its sketch are made of
+  std::string missing;  // a program or a script that the command names, and that does not exist
+};
+
+// Reads the files that the command names.
+IdentifiedJob identify(const std::vector<std::string>& command);
+// The same for a batch script wherever it is stored, so that its accounting, its runs and a prediction agree. The
+// scripts that it calls are looked for in `directory`, unless that is empty.
+IdentifiedJob identify_batch_script(const std::string& script, std::string_view name,
+                                    std::span<const std::string> arguments, const std::string& directory);
+// For a job of which only some text and a name are known.
+IdentifiedJob identify_text(std::string text, std::string_view name);
 
 }  // namespace sea::history

@@ -10,38 +10,91 @@
 namespace sea::history {
 namespace {
 
-constexpr std::string_view kMark = "sea\1hist";
-constexpr size_t kEncodedBytes = kMark.size() + sizeof(Record) + sizeof(uint64_t);
-static_assert(kEncodedBytes == 272 && std::endian::native == std::endian::little);
+constexpr std::string_view kMarkStart = "sea";
+constexpr std::string_view kMark = "sea\2hist";
+constexpr std::string_view kVersion1Mark = "sea\1hist";
+
+struct Version1Record {
+  uint64_t id;
+  uint64_t family;
+  uint64_t identity;
+  uint64_t program;
+  predictor::Sketch sketch;
+  int64_t named_input_bytes;
+  int64_t requested_memory;
+  int64_t requested_cpus;
+  int64_t ended_at;
+  int64_t status;
+  int64_t peak_memory;
+  int64_t footprint;
+  int64_t peak_gpu_memory;
+  std::array<double, 2> predicted_memory;  // its doubt was of another kind, and so cannot calibrate today's bounds
+  Nanoseconds duration;
+  uint64_t input_files;
+  uint64_t input_bytes;
+  uint64_t kept_files;
+  uint64_t passing_names;
+  Label label;
+};
+
+static_assert(sizeof(Version1Record) == 256 && sizeof(Record) == 408 && std::endian::native == std::endian::little);
+
+Record upgraded(const Version1Record& old) {
+  const predictor::Task task{old.identity,          old.program,          old.sketch,
+                             old.named_input_bytes, old.requested_memory, old.requested_cpus};
+  return {old.id,
+          old.family,
+          {task, old.ended_at, old.status, old.peak_memory, old.footprint, old.peak_gpu_memory, old.duration / 1000},
+          old.input_files,
+          old.input_bytes,
+          old.kept_files,
+          old.passing_names,
+          old.label};
+}
 
 bool is_sound(const predictor::Run& run) {
   constexpr int64_t kLargest = int64_t{1} << 60;
-  const auto is_size = [](int64_t bytes) { return bytes >= 0 && bytes <= kLargest; };
-  return is_size(run.task.input_bytes) && is_size(run.peak_memory) && is_size(run.footprint) &&
-         std::isfinite(run.predicted_memory.level) && std::isfinite(run.predicted_memory.doubt);
+  return run.task.input_bytes >= 0 && run.task.input_bytes <= kLargest &&
+         std::ranges::all_of(predictor::kNeeds, [&](predictor::Need need) {
+           const predictor::Forecast& forecast = run.forecasts[need];
+           return run.amount(need) >= predictor::kUnknown && run.amount(need) <= kLargest &&
+                  std::isfinite(forecast.given.level + forecast.given.doubt + forecast.by_model + forecast.by_history +
+                                forecast.reliability);
+         });
+}
+
+// Takes one from the start of `bytes`, if that has its mark and its checksum.
+template <class Stored>
+std::optional<Stored> take(std::string_view& bytes, std::string_view mark) {
+  const size_t summed = mark.size() + sizeof(Stored);
+  uint64_t checksum = 0;
+  if (!bytes.starts_with(mark) || bytes.size() < summed + sizeof checksum) return {};
+  std::memcpy(&checksum, bytes.data() + summed, sizeof checksum);
+  if (checksum != predictor::fingerprint(bytes.substr(0, summed))) return {};
+  Stored stored{};
+  std::memcpy(static_cast<void*>(&stored), bytes.data() + mark.size(), sizeof stored);
+  bytes.remove_prefix(summed + sizeof checksum);
+  return stored;
 }
 
 }  // namespace
 
-std::string Record::name() const { return {label.data(), strnlen(label.data(), label.size())}; }
-
-std::string Record::task() const {
-  const size_t start = std::min(name().size() + 1, label.size());
-  return {label.data() + start, strnlen(label.data() + start, label.size() - start)};
-}
-
-std::array<char, 40> label_for(std::string_view name, std::string_view task) {
-  std::array<char, 40> label{};
-  const size_t end =
-      name.copy(label.data(), label.size() - (task.empty() ? 0 : std::min(task.size() + 1, label.size() / 2)));
-  if (end < label.size()) task.copy(label.data() + end + 1, label.size() - end - 1);
+Label label_of(std::string_view text) {
+  Label label{};
+  text.copy(label.data(), label.size());
   return label;
 }
 
-uint64_t new_record_id() {
+std::string text_of(const Label& label) { return {label.data(), strnlen(label.data(), label.size())}; }
+
+uint64_t record_id(Nanoseconds ended_at, uint64_t salt) {
   constexpr uint64_t kRandomBits = (1 << 20) - 1;
+  return (static_cast<uint64_t>(ended_at) & ~kRandomBits) | (salt & kRandomBits);
+}
+
+uint64_t new_record_id() {
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
-  return (static_cast<uint64_t>(now.count()) & ~kRandomBits) | (std::random_device{}() & kRandomBits);
+  return record_id(now.count(), std::random_device{}());
 }
 
 std::string encode(const Record& record) {
@@ -53,18 +106,15 @@ std::string encode(const Record& record) {
 
 bool decode(std::string_view bytes, std::vector<Record>& records) {
   bool whole = !bytes.empty();
-  while (bytes.size() >= kEncodedBytes) {
-    Record record;
-    uint64_t checksum = 0;
-    std::memcpy(static_cast<void*>(&record), bytes.data() + kMark.size(), sizeof record);
-    std::memcpy(&checksum, bytes.data() + kMark.size() + sizeof record, sizeof checksum);
-    const bool intact =
-        checksum == predictor::fingerprint(bytes.substr(0, kEncodedBytes - sizeof checksum)) && is_sound(record.run);
-    if (intact) records.push_back(record);
+  while (!bytes.empty()) {
+    std::optional<Record> record = take<Record>(bytes, kMark);
+    if (const auto old = record ? std::nullopt : take<Version1Record>(bytes, kVersion1Mark)) record = upgraded(*old);
+    if (!record) bytes.remove_prefix(std::min(bytes.find(kMarkStart, 1), bytes.size()));
+    const bool intact = record && is_sound(record->run);
+    if (intact) records.push_back(*record);
     whole &= intact;
-    bytes.remove_prefix(intact ? kEncodedBytes : std::min(bytes.find(kMark, 1), bytes.size()));
   }
-  return whole && bytes.empty();
+  return whole;
 }
 
 }  // namespace sea::history

@@ -9,27 +9,29 @@
 
 namespace sea::history {
 
+// Cut to this size, and then without a final zero.
+using Label = std::array<char, 40>;
+Label label_of(std::string_view text);
+std::string text_of(const Label& label);
+
 struct Record {
   uint64_t id = 0;      // its end, in nanoseconds, with random low bits
   uint64_t family = 0;  // see JobIdentity
   predictor::Run run;
-  Nanoseconds duration = 0;
   uint64_t input_files = 0;
   uint64_t input_bytes = 0;
   uint64_t kept_files = 0;
   uint64_t passing_names = 0;
-  std::array<char, 40> label{};  // the name, and if there is more, a zero and the task
+  Label label{};
+  Label batch_job{};  // the scheduler's name for it, if any
 
-  [[nodiscard]] std::string name() const;
-  // What tells it from the other runs of its script. May be empty.
-  [[nodiscard]] std::string task() const;
+  [[nodiscard]] std::string name() const { return text_of(label); }
 };
 
-// If the two are too long, the task keeps as much as half of the room.
-std::array<char, 40> label_for(std::string_view name, std::string_view task);
+uint64_t record_id(Nanoseconds ended_at, uint64_t salt);
 uint64_t new_record_id();
 std::string encode(const Record& record);
-// Adds the records that are whole. False if there was anything else.
+// Adds the records that are whole, of either version. False if there was anything else.
 bool decode(std::string_view bytes, std::vector<Record>& records);
 
 }  // namespace sea::history

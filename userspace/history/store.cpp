@@ -17,7 +17,10 @@ namespace sea::history {
 namespace {
 
 // A later version of the format gets another ending, and this one leaves such files alone.
-constexpr std::string_view kRunsEnding = ".runs-v1";
+constexpr std::string_view kRunsEnding = ".runs-v2";
+constexpr std::string_view kOldRunsEnding = ".runs-v1";  // read, and merged into the others
+constexpr std::string_view kScriptsFolder = "/scripts";
+constexpr std::string_view kScriptEnding = ".v1";
 constexpr std::string_view kPartEnding = ".part";
 // What is kept for each script: its folder, and the ending of its name.
 constexpr std::pair kPolicies{"/policies/", ".v2"};
@@ -38,6 +41,22 @@ std::vector<std::string> files_ending(const std::string& directory, std::string_
     if (name.ends_with(ending)) paths.push_back((directory + '/').append(name));
   }
   return paths;
+}
+
+std::vector<std::string> runs_files(const std::string& directory) {
+  std::vector<std::string> paths;
+  for (const std::string& name : list_directory(directory)) {
+    if (name.ends_with(kRunsEnding) || name.ends_with(kOldRunsEnding)) paths.push_back((directory + '/').append(name));
+  }
+  return paths;
+}
+
+// Of two with one id, the earlier stays.
+void keep_latest(std::vector<Record>& records) {
+  std::ranges::stable_sort(records, {}, &Record::id);
+  records.erase(std::ranges::unique(records, {}, &Record::id).begin(), records.end());
+  records.erase(records.begin(),
+                records.end() - static_cast<ptrdiff_t>(std::min(records.size(), predictor::kMostRuns)));
 }
 
 int64_t changed_at(const std::string& path) {
@@ -87,18 +106,11 @@ Store::Contents Store::read() const {
   bool complete = false;
   for (int attempt = 0; attempt < kMostAttempts && !complete; ++attempt) {
     complete = true;
-    for (const std::string& path : files_ending(directory_, kRunsEnding)) {
+    for (const std::string& path : runs_files(directory_)) {
       if (std::ranges::count(contents.files, path) == 0) complete &= read_runs(path, contents);
     }
   }
-  std::vector<Record>& records = contents.records;
-  const auto older = [](const Record& a, const Record& b) { return a.id < b.id; };
-  std::stable_sort(records.begin(), records.end(), older);
-  records.erase(
-      std::unique(records.begin(), records.end(), [](const Record& a, const Record& b) { return a.id == b.id; }),
-      records.end());
-  records.erase(records.begin(),
-                records.end() - static_cast<ptrdiff_t>(std::min(records.size(), predictor::kMostRuns)));
+  keep_latest(contents.records);
   return contents;
 }
 
@@ -129,15 +141,41 @@ IoError Store::replace(const Contents& contents) const {
 
 IoError Store::add(const Record& record, bool has_damage) const {
   IoError error = put(directory_ + '/' + in_hex(record.id) + std::string{kRunsEnding}, encode(record), false);
-  if (error || (!has_damage && files_ending(directory_, kRunsEnding).size() <= kMostFiles)) return error;
+  if (error || (!has_damage && runs_files(directory_).size() <= kMostFiles)) return error;
   // Nobody waits for this, and two merges at once do no harm. It only keeps a thousand runs from all doing the same.
   const std::string turn =
       directory_ + "/merging-" + std::to_string(time(nullptr) / kTurnSeconds) + std::string{kPartEnding};
   if (mkdir(turn.c_str(), 0700) != 0) return {};
-  error = replace(read());
+  const Contents contents = read();
+  error = replace(contents);
   tidy();
+  drop_scripts_but_for(contents.records, time(nullptr) - kAbandonedSeconds);
   rmdir(turn.c_str());
   return error;
+}
+
+IoError Store::add_all(std::vector<Record> records) const {
+  Contents contents = read();
+  contents.records.insert(contents.records.begin(), records.begin(), records.end());
+  keep_latest(contents.records);
+  return replace(contents);
+}
+
+// A later one may be that of a run which has yet to add its record.
+void Store::drop_scripts_but_for(const std::vector<Record>& records, int64_t kept_before) const {
+  std::set<std::string> needed;
+  for (const Record& record : records) needed.insert(script_path(record.run.task.identity));
+  for (const std::string& path : files_ending(directory_ + std::string{kScriptsFolder}, kScriptEnding)) {
+    if (!needed.contains(path) && changed_at(path) < kept_before) unlink(path.c_str());
+  }
+}
+
+std::string Store::script_path(uint64_t identity) const {
+  return directory_ + std::string{kScriptsFolder} + '/' + in_hex(identity) + std::string{kScriptEnding};
+}
+
+IoError Store::keep_script(uint64_t identity, const std::string& text) const {
+  return access(script_path(identity).c_str(), F_OK) == 0 ? IoError{} : put(script_path(identity), text, false);
 }
 
 void Store::tidy() const {
@@ -165,6 +203,7 @@ IoError Store::forget(FunctionRef<bool(const Record&)> unwanted, size_t& count) 
     if (!contents.records.empty()) continue;
     for (const std::string& path : files_ending(directory_ + folder, ending)) unlink(path.c_str());
   }
+  drop_scripts_but_for(contents.records, INT64_MAX);
   return count > 0 || !contents.warnings.empty() ? replace(contents) : IoError{};
 }
 

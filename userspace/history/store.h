@@ -28,6 +28,8 @@ class Store {
   [[nodiscard]] Contents read() const;
   // `has_damage` has the files rewritten, so that the warning is not given for ever.
   IoError add(const Record& record, bool has_damage = false) const;
+  // Each takes the place of any record with its id.
+  IoError add_all(std::vector<Record> records) const;
   // Removes these records, and what was learned of their scripts. Gives how many in `count`.
   IoError forget(FunctionRef<bool(const Record&)> unwanted, size_t& count) const;
 
@@ -36,11 +38,15 @@ class Store {
   IoError keep_policy(uint64_t family, const std::string& text) const;
   [[nodiscard]] std::string startup_path(uint64_t family) const;
   IoError keep_startup(uint64_t family, const std::string& bytes) const;
+  // Only at the user's wish.
+  [[nodiscard]] std::string script_path(uint64_t identity) const;
+  IoError keep_script(uint64_t identity, const std::string& text) const;
 
  private:
   IoError put(const std::string& path, std::string_view bytes, bool durable) const;
   IoError replace(const Contents& contents) const;
   void tidy() const;
+  void drop_scripts_but_for(const std::vector<Record>& records, int64_t kept_before) const;
 
   std::string directory_;
 };

@@ -17,7 +17,7 @@ struct SettingKey {
   std::string_view choices;     // separated by bars; empty if any text may do
 };
 
-inline constexpr std::array<SettingKey, 23> kSettingKeys{{
+inline constexpr std::array<SettingKey, 24> kSettingKeys{{
     {"dir", SettingKey::list, "SEA_DIR", "the working directory"},
     {"tier", SettingKey::list, "SEA_TIER", "found and sized"},
     {"stable", SettingKey::list, "SEA_STABLE", "none"},
@@ -28,6 +28,7 @@ inline constexpr std::array<SettingKey, 23> kSettingKeys{{
     {"trace", SettingKey::text, "SEA_TRACE_FILE", "none"},  // a traced job finds its collector by SEA_TRACE
     {"trace-backend", SettingKey::text, "SEA_TRACE_BACKEND", "auto", "auto|ebpf|preload"},
     {"history", SettingKey::flag, "SEA_HISTORY", "on"},
+    {"keep-scripts", SettingKey::flag, "SEA_KEEP_SCRIPTS", "off"},
     {"time-limit", SettingKey::text, "SEA_TIME_LIMIT", "what the scheduler says"},
     {"quiet", SettingKey::flag, "SEA_QUIET", "off"},
     {"verbose", SettingKey::flag, "SEA_VERBOSE", "off"},

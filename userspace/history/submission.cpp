@@ -1,0 +1,145 @@
+#include "history/submission.h"
+
+#include <wordexp.h>
+
+#include <map>
+#include <set>
+#include <sstream>
+
+#include "history/script_files.h"
+#include "policies/predictor/script.h"
+#include "run/cluster/durations.h"
+#include "support/path.h"
+#include "support/units.h"
+
+namespace sea::history {
+namespace {
+
+using Words = std::vector<std::string>;
+// By their long names.
+using Options = std::map<std::string, std::string>;
+
+// As a shell splits and expands them, up to the first operator or comment. No command is run.
+Words shell_words(const std::string& line) {
+  wordexp_t expanded{};
+  for (const size_t end : {line.find(" #"), std::min(line.find(" #"), line.find_first_of(";|&<>`("))}) {
+    if (wordexp(line.substr(0, end).c_str(), &expanded, WRDE_NOCMD) != 0) continue;
+    Words words{expanded.we_wordv, expanded.we_wordv + expanded.we_wordc};
+    wordfree(&expanded);
+    if (end != std::string::npos && line[end] == '>' && !words.empty() && words.back() == "2") words.pop_back();
+    return words;
+  }
+  return {};
+}
+
+// Gives the index of the first word that is neither an option nor its value.
+size_t read_options(const Words& words, size_t at, Options& options) {
+  static const std::map<char, std::string> kShort{
+      {'c', "cpus-per-task"}, {'n', "ntasks"}, {'N', "nodes"}, {'t', "time"}, {'J', "job-name"}};
+  constexpr std::string_view kShortFlags = "hHkOQsvVW";
+  static const std::set<std::string> kFlags{
+      "contiguous",    "exclusive", "hold",  "ignore-pbs", "no-kill",      "no-requeue", "overcommit",
+      "oversubscribe", "parsable",  "quiet", "requeue",    "sea",          "spread-job", "test-only",
+      "use-min-nodes", "verbose",   "wait",  "nice",       "get-user-env", "propagate",  "reboot"};
+  for (; at < words.size() && words[at].size() > 1 && words[at].starts_with('-'); ++at) {
+    const std::string& word = words[at];
+    const bool is_long = word.starts_with("--");
+    const size_t name_end = is_long ? std::min(word.find('='), word.size()) : 2;
+    const std::string name = is_long                    ? word.substr(2, name_end - 2)
+                             : kShort.contains(word[1]) ? kShort.at(word[1])
+                                                        : word.substr(1, 1);
+    const bool is_flag = is_long ? kFlags.contains(name) : kShortFlags.find(word[1]) != std::string_view::npos;
+    if (name_end < word.size()) {
+      options[name] = word.substr(name_end + (is_long ? 1 : 0));
+    } else if (!is_flag && at + 1 < words.size()) {
+      options[name] = words[++at];
+    }
+  }
+  return at;
+}
+
+// Slurm stops reading them at the first command.
+Options directives_in(const std::string& script) {
+  constexpr std::string_view kDirective = "#SBATCH";
+  Options options;
+  std::istringstream lines{script};
+  for (std::string line; std::getline(lines, line) && predictor::normalised(line).empty();) {
+    std::erase(line, '\r');
+    if (line.starts_with(kDirective)) read_options(shell_words(line.substr(kDirective.size())), 0, options);
+  }
+  return options;
+}
+
+void take_request(Options options, predictor::Task& task) {
+  constexpr int64_t kMost = 1 << 20;
+  const auto is_bare = [](const std::string& text) {
+    return !text.empty() && text.find_first_not_of("0123456789") == std::string::npos;
+  };
+  const auto count = [&](const char* name) {
+    return std::clamp<int64_t>(std::strtoll(options[name].c_str(), nullptr, 10), 1, kMost);
+  };
+  const auto memory = [&](const char* name) {
+    return static_cast<int64_t>(
+        std::min<uint64_t>(parse_size(options[name] + (is_bare(options[name]) ? "M" : "")).value_or(0), kMost << 22));
+  };
+  const int64_t tasks = std::max(count("ntasks-per-node"), (count("ntasks") + count("nodes") - 1) / count("nodes"));
+  task.requested_cpus = std::min(count("cpus-per-task") * tasks, kMost);
+  task.requested_memory = memory("mem") > 0 ? memory("mem") : memory("mem-per-cpu") * task.requested_cpus;
+  task.requested_seconds = run::parse_clock(options["time"]).value_or(0) * (is_bare(options["time"]) ? 60 : 1);
+}
+
+// Empty unless exactly one line has a `sea run`.
+Words command_under_sea(std::string script) {
+  for (size_t at = 0; (at = script.find("\\\n", at)) != std::string::npos;) script.replace(at, 2, " ");
+  std::vector<Words> commands;
+  std::istringstream lines{script};
+  for (std::string line; std::getline(lines, line);) {
+    const Words words = line.find("sea run ") != std::string::npos ? shell_words(line) : Words{};
+    auto at = std::ranges::adjacent_find(words, [](const std::string& first, const std::string& second) {
+      return last_component(first) == "sea" && second == "run";
+    });
+    if (at == words.end()) continue;
+    const auto dashes = std::find(at, words.end(), "--");
+    if (dashes != words.end() || (at + 2 != words.end() && !at[2].starts_with('-')))
+      commands.emplace_back(dashes != words.end() ? dashes + 1 : at + 2, words.end());
+  }
+  return commands.size() == 1 ? commands[0] : Words{};
+}
+
+}  // namespace
+
+IdentifiedJob identify_submission(const Words& command) {
+  Options options;
+  const bool is_sbatch = last_component(command[0]) == "sbatch";
+  const bool is_interpreted = is_interpreter(command[0]) && command.size() > 1;
+  const size_t at = is_sbatch ? read_options(command, 1, options) : is_interpreted ? 1 : 0;
+  const std::string path = at < command.size() ? command[at] : "";
+  const std::optional<std::string> script = options.contains("wrap") ? options["wrap"] : read_script(path);
+  if (is_sbatch && !script) return {.missing = path.empty() ? "the script for sbatch" : path};
+  options.merge(directives_in(script.value_or("")));
+  if (!is_sbatch && options.empty()) return identify(command);
+  const Words inner = command_under_sea(predictor::normalised(*script));
+  const std::string name = options.contains("job-name") ? options["job-name"]
+                           : options.contains("wrap")   ? "wrap"
+                                                        : std::string{last_component(path)};
+  IdentifiedJob job =
+      !inner.empty() ? identify(inner)
+      : is_interpreted
+          ? identify(command)
+          : identify_batch_script(*script, name, std::span{command}.subspan(std::min(at + 1, command.size())), ".");
+  // The script may change its directory or its PATH first.
+  job.missing.clear();
+  take_request(std::move(options), job.identity.task);
+  return job;
+}
+
+Words arguments_of_submitted(const std::string& line) {
+  Words words;
+  for (const std::string_view word : predictor::words_of(line)) words.emplace_back(word);
+  Options options;
+  const size_t script = read_options(words, 1, options);
+  if (options.contains("wrap") || script >= words.size()) return {};
+  return {words.begin() + static_cast<ptrdiff_t>(script) + 1, words.end()};
+}
+
+}  // namespace sea::history

@@ -1,0 +1,15 @@
+// What `sbatch` would make of a command line and its script, before the job runs.
+#pragma once
+
+#include "history/job_identity.h"
+
+namespace sea::history {
+
+// As identify(), for a job that has yet to be submitted. The command may be `sbatch` with its options, or name a script
+// with #SBATCH lines, which then give the request. If such a script has one `sea run`, the job is what that starts.
+IdentifiedJob identify_submission(const std::vector<std::string>& command);
+
+// The words that follow the script in a line such as "sbatch -J x job.sh a b".
+std::vector<std::string> arguments_of_submitted(const std::string& line);
+
+}  // namespace sea::history
