@@ -1,7 +1,9 @@
 """The history of runs, what is predicted from it, and what `sea run` does with that."""
 import json
+import shutil
 
 import pytest
+from prefix import SOURCE
 from rig import need, wait_for
 
 MIB = 1 << 20
@@ -139,6 +141,64 @@ def test_memory_tier_gets_the_limit_less_the_bound(rig):
     assert named.stats["history"]["memory_budget_bytes"] == 0
 
 
+def test_scripts_are_kept_only_on_request_and_go_with_their_runs(rig):
+    rig.put("job.sh", "echo confidential > out")
+    rig.sea(["bash", "job.sh"])
+    assert not rig.run(["sea", "history", "export"]).out
+    rig.sea(["bash", "job.sh"], env={"SEA_KEEP_SCRIPTS": "on"})
+    exported = rig.run(["sea", "history", "export"]).out
+    assert [json.loads(line)["script"] for line in exported.splitlines()] == ["bash\necho confidential > out\n"] * 2
+    assert '"fused"' in rig.run(["sea", "predict", "--replay", rig.put("tasks", exported)]).out
+    rig.run(["sea", "history", "forget", "--", "bash", "job.sh"])
+    assert not list(directory(rig).glob("scripts/*"))
+
+
+def test_version_1_is_merged_into_version_2(rig):
+    shutil.copytree(SOURCE / "tests/formats/history-v1", directory(rig))
+    for path in rig.home.rglob("*"):
+        rig.own(path)
+    before = runs(rig)
+    rig.run(["sea", "history", "forget", before[0]["id"]])
+    assert runs(rig) == before[1:] and [path.suffix for path in directory(rig).glob("*.runs-*")] == [".runs-v2"]
+
+
+def test_no_idea_of_a_script_that_is_missing_or_like_no_other(rig):
+    rig.put("job.sh", "seq 1000 | sort > sorted")
+    rig.put("other.py", "import json\nprint(json.dumps(dict(quite='unlike')))")
+    rig.sea(["bash", "job.sh"])
+    for command, why in (("bash nosuch.sh", "nosuch.sh does not exist"), ("./nosuch", "does not exist"),
+                         ("sbatch nosuch", "does not exist"), ("python3 other.py", "resembles no job")):
+        text = rig.run(["sea", "predict", *command.split()]).out
+        assert text.startswith("No idea") and why in text and predict(rig, *command.split())["source"] == "none"
+    assert "--time=" in rig.run(["sea", "predict", "bash", "job.sh"]).out
+
+
+def test_script_that_another_calls_is_a_part_of_the_job(rig):
+    rig.put("bin/job.sh", 'bash "$(dirname "$0")/step.sh"')
+    rig.put("bin/step.sh", "python3 inner.py")
+    inner = rig.put("inner.py", "open('out', 'w')")
+    rig.sea(["bash", "bin/job.sh"])
+    assert predict(rig, "bash", "bin/job.sh")["own_runs"] == 1
+    inner.write_text("open('other', 'w')")
+    assert predict(rig, "bash", "bin/job.sh")["own_runs"] == 0
+
+
+def test_batch_script_is_predicted_by_its_run_and_compared_with_its_request(rig):
+    rig.put("job.py", HOLD)
+    rig.sea(["python3", "job.py", "a b"])
+    rig.put("job.sbatch", """#!/bin/bash\r
+#SBATCH --mem-per-cpu 25 -c2   # little\r
+#SBATCH -t 1-02:00\r
+module load python\r
+#SBATCH --mem=9G\r
+exec sea run --tier /dev/shm -- python3 job.py "a b" > log 2>&1\r
+""")
+    text = rig.run(["sea", "predict", "job.sbatch"]).out
+    assert "1 recent run of this very command" in text and "50.0 MiB (probably too little)" in text
+    assert "Time asked for now: 26" in text
+    assert "now: 2.0 GiB\n" in rig.run(["sea", "predict", "sbatch", "-J", "x", "--mem=2G", "job.sbatch"]).out
+
+
 def test_no_script_text_or_variable_value_is_stored(rig):
     rig.put("job.sh", 'echo confidential > "$NAME.tmp"; rm "$NAME.tmp"; echo > out')
     rig.sea(["bash", "job.sh", "--password=hunter2"], env={"NAME": "patientname", "TOKEN": "s3cr3t"})
@@ -154,14 +214,14 @@ def test_script_on_a_pipe_is_left_for_the_job(rig):
 
 def test_runs_that_end_at_once_are_all_kept_in_few_files(rig):
     rig.shell('for n in $(seq 40); do sea run --tier "$RAM:8M" -- touch $n & done; wait; sea run -- true')
-    assert len(runs(rig)) == 41 and len(list(directory(rig).glob("*.runs-v1"))) <= 17
+    assert len(runs(rig)) == 41 and len(list(directory(rig).glob("*.runs-v2"))) <= 17
 
 
 @pytest.mark.sanitize
 def test_damaged_record_is_skipped_with_a_warning_and_then_dropped(rig):
     for _ in range(2):
         rig.sea("echo > a")
-    victim = min(directory(rig).glob("*.runs-v1"))
+    victim = min(directory(rig).glob("*.runs-v2"))
     victim.write_bytes(victim.read_bytes()[:100])
     assert victim.name in rig.run(["sea", "history"]).err
     assert "damaged record" in rig.sea("echo > a").err

@@ -165,7 +165,7 @@ def letters(path):
 
 
 def test_file_for_each_rank_is_local(rig):
-    assert mpi(rig, "own").err.count("wrote 3 files locally") == 2
+    assert mpi(rig, "own").err.count("flushed 3 files") == 2
     assert trees.contents(rig.base / "out") == {**{letter: letter for letter in "abcd"}, "settings": "same"}
 
 

@@ -17,7 +17,7 @@ struct SettingKey {
   std::string_view choices;     // separated by bars; empty if any text may do
 };
 
-inline constexpr std::array<SettingKey, 24> kSettingKeys{{
+inline constexpr auto kSettingKeys = std::to_array<SettingKey>({
     {"dir", SettingKey::list, "SEA_DIR", "the working directory"},
     {"tier", SettingKey::list, "SEA_TIER", "found and sized"},
     {"stable", SettingKey::list, "SEA_STABLE", "none"},
@@ -43,7 +43,7 @@ inline constexpr std::array<SettingKey, 24> kSettingKeys{{
     {"site-log", SettingKey::text, "SEA_SITE_LOG", "none"},
     {"limits.bandwidth", SettingKey::text, "SEA_LIMITS_BANDWIDTH", "none"},
     {"limits.requests", SettingKey::text, "SEA_LIMITS_REQUESTS", "none"},
-}};
+});
 
 struct Setting {
   enum Source : uint8_t { nowhere, file, variable, option };
