@@ -6,6 +6,7 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/modulefile DESTINATION share/modulefil
 install(FILES sea.bash DESTINATION share/bash-completion/completions RENAME sea)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION share/doc/sea)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/examples DESTINATION share/doc/sea USE_SOURCE_PERMISSIONS)
+add_subdirectory(slurm)
 
 set(CPACK_GENERATOR TGZ DEB)
 set(CPACK_PACKAGE_FILE_NAME sea-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # A private Slurm with two nodes on loopback, for tests. It uses no control groups, and nothing outside its directory.
+# It takes more settings from DIR/site.conf, and plug-ins from DIR/plugstack.conf, if they exist when it starts.
 set -euo pipefail
 
 usage="usage: tools/slurm.sh start|stop DIR [linuxproc|pgid]    (as root; then export SLURM_CONF=DIR/slurm.conf)"
@@ -39,7 +40,7 @@ print(*(each.getsockname()[1] for each in sockets))'
 }
 
 start() {
-  local program node ports
+  local program node ports apart=()
   ((EUID == 0)) || { echo "slurm: its daemons need root; use sudo" >&2 && exit 1; }
   for program in munged slurmctld slurmd sbatch; do
     command -v $program > /dev/null || { echo "slurm: $program is missing; run tools/setup.sh cluster" >&2 && exit 1; }
@@ -76,11 +77,14 @@ NodeName=n1 NodeHostname=$(hostname -s) NodeAddr=127.0.0.1 Port=${ports[1]} CPUs
 NodeName=n2 NodeHostname=$(hostname -s) NodeAddr=127.0.0.1 Port=${ports[2]} CPUs=4 RealMemory=16000 TmpDisk=100000
 PartitionName=all Nodes=n1,n2 Default=YES State=UP
 END
+  [[ ! -e $home/site.conf ]] || cat "$home/site.conf" >> "$SLURM_CONF"
   trap 'stop; tail -n 5 "$home"/*.log >&2' EXIT
   munged --force --socket "$home/munge.socket" --key-file "$home/munge.key" --pid-file "$home/munged.pid" \
     --log-file "$home/munged.log" --seed-file "$home/munged.seed"
   slurmctld -c
-  for node in n1 n2; do slurmd -N $node; done
+  # job_container/tmpfs mounts things, which then go when the daemons do.
+  if grep -q job_container/tmpfs "$SLURM_CONF"; then apart=(unshare --mount); fi
+  for node in n1 n2; do "${apart[@]}" slurmd -N $node; done
   for _ in {1..300}; do
     [[ $(sinfo -h -t idle -o %D 2> /dev/null) == 2 ]] && trap - EXIT && return
     sleep 0.1

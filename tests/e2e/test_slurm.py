@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import tempfile
+from pathlib import Path
 
 import pytest
 import trees
@@ -15,9 +16,10 @@ WORK = 'mkdir -p out/$1; echo temporary > out/$1/tmp; mv out/$1/tmp out/$1/resul
 UNTIL_STOPPED = 'echo "run ${SLURM_RESTART_COUNT:-0}" > result-${SLURM_RESTART_COUNT:-0}; touch ~/started; sleep 500'
 
 
-def private_slurm(tracking):
+def private_slurm(tracking, configure=lambda home: None):
     need("sbatch")
     home = tempfile.mkdtemp(prefix="sea-slurm-", dir=DISK)
+    configure(Path(home))
     subprocess.run([SOURCE / "tools/slurm.sh", "start", home, tracking], check=True)
     yield f"{home}/slurm.conf"
     subprocess.run([SOURCE / "tools/slurm.sh", "stop", home], check=True)

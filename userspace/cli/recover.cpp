@@ -1,3 +1,8 @@
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
 #include <filesystem>
 
 #include "cli/commands.h"
@@ -5,18 +10,77 @@
 #include "run/ending.h"
 #include "run/job.h"
 #include "run/recovery/recovery.h"
+#include "run/recovery/table_health.h"
 #include "run/tiers/run_directory.h"
+#include "support/backoff.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/log.h"
+#include "support/processes.h"
 
 namespace sea::cli {
 namespace {
 
-int recover_command(const Words& tiers) {
+// In a run's directory once `--unattended` has tried it. A run that cannot be saved would hold up every later epilog.
+constexpr const char* kTriedName = "/recovery-tried";
+
+std::string manifest_path(const std::string& directory) { return std::string{directory}.append(run::kManifestName); }
+
+run::Manifest manifest_of(const std::string& directory) {
+  return run::Manifest::parse(read_file(manifest_path(directory)).value_or("")).value_or(run::Manifest{});
+}
+
+bool is_dead_or_dying(pid_t process) {
+  constexpr std::string_view kField = "\nShdPnd:";
+  const std::string status = read_file(proc_path(process, "/status")).value_or("");
+  const size_t at = status.find(kField);
+  return at == std::string::npos || !is_running(process) ||
+         (std::strtoull(&status[at + kField.size()], nullptr, 16) >> (SIGKILL - 1) & 1) != 0;
+}
+
+// Whether both the run's supervisor and its job are gone. Processes that have just been killed take a moment to go.
+bool has_ended(const std::string& directory) {
+  Backoff backoff{10 * kMillisecond, 200 * kMillisecond, 5 * kSecond};
+  const pid_t supervisor = manifest_of(directory).supervisor;
+  do {
+    const Fd lock = run::lock_run(directory);
+    if (lock.get() == -ENOENT) return false;
+    if (lock && run::find_user_of_table(directory).empty()) return true;
+  } while (is_dead_or_dying(supervisor) && backoff.wait());
+  return false;
+}
+
+// The epilogs of jobs that were killed together share the work. None ends before all of it is done, since its own job's
+// directories are wiped next.
+bool recover_unattended(Words runs) {
+  std::vector<std::pair<int64_t, std::string>> newest_first;
+  for (std::string& directory : runs)
+    newest_first.emplace_back(-manifest_of(directory).started_at, std::move(directory));
+  std::ranges::sort(newest_first);
+  bool all_saved = true;
+  for (const int wait : {LOCK_NB, 0}) {
+    for (auto& [age, directory] : newest_first) {
+      if (directory.empty()) continue;
+      // A run without a manifest is only just starting, and may not have its lock yet.
+      const Fd turn{sys::open(AT_FDCWD, manifest_path(directory).c_str(), O_RDONLY | O_CLOEXEC)};
+      if (!turn || flock(turn.get(), LOCK_EX | wait) != 0) continue;
+      const std::string tried = directory + kTriedName;
+      if (access(tried.c_str(), F_OK) != 0 && has_ended(directory)) {
+        const Fd mark{sys::open(AT_FDCWD, tried.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600)};
+        all_saved &= run::recover(directory);
+      }
+      directory.clear();
+    }
+  }
+  return all_saved;
+}
+
+int recover_command(const Words& tiers, bool is_unattended) {
   run::leave_enclosing_run();
   const Words directories = tiers.empty() ? run::tiers_to_search() : existing_tiers(tiers);
   const Words runs = run::runs_in(directories);
   run::prepare_to_move();
+  if (is_unattended) return recover_unattended(runs) ? 0 : kNotAllSaved;
   bool all_saved = true;
   for (const std::string& directory : runs) all_saved &= run::recover(directory);
   std::string places;
@@ -42,8 +106,10 @@ Words existing_tiers(const Words& tiers) {
 void add_recover(Command& sea) {
   Command& command = sea.subcommand("recover", "Finish the flush of runs that died");
   const Words& tiers = command.repeated("--tier", "DIR", "Where to look (default: where Sea finds its own tiers)");
+  const bool& is_unattended =
+      command.flag("--unattended", "For an epilog: leave alone the runs whose jobs go on, and try each run only once");
   command.reads_settings(Command::Files::if_sound);
-  command.does([&] { return recover_command(tiers); });
+  command.does([&] { return recover_command(tiers, is_unattended); });
 }
 
 }  // namespace sea::cli
