@@ -1,3 +1,4 @@
 #!/bin/sh
-# A Bash that runs in Sea, for workflow engines that let you choose each task's shell.
+# A strict Bash that runs in Sea, as for make's SHELL. Snakemake and Nextflow would look for it inside their containers,
+# so they have scripts of their own.
 exec sea run -- bash -euo pipefail "$@"

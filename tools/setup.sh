@@ -3,18 +3,22 @@
 # Exits with 1 if one is still missing, and with 2 on a wrong argument.
 set -euo pipefail
 
-usage="usage: tools/setup.sh [build] [test] [cluster] [filesystems] [aarch64] [demo] [bench] [lint]    (default: build)"
+usage="usage: tools/setup.sh [build] [test] [cluster] [filesystems] [aarch64] [workflows] [demo] [bench] [lint]
+(default: build)"
 
 declare -A debian_packages=(
   [build]="g++ cmake ninja-build pkg-config liburing-dev libspdlog-dev libtomlplusplus-dev libcli11-dev
            nlohmann-json3-dev libzstd-dev libarchive-dev libxxhash-dev libfuse3-dev fuse3 clang libbpf-dev bpftool
            libzmq3-dev cppzmq-dev"
   [test]="catch2 python3-pytest python3-numpy python3-nibabel mrtrix3 busybox-static rsync strace attr acl git make
-          sqlite3 chromium libcap2-bin xfsprogs zstd man-db file dpkg-dev libjemalloc2 procps tzdata nodejs
-          stress-ng dbench fio musl-tools golang-go miller inotify-tools python3-markdown-it bwa samtools bcftools"
-  [cluster]="slurmctld slurmd slurm-client munge openmpi-bin libopenmpi-dev mpich snakemake python3-nipype"
+          sqlite3 chromium libcap2-bin xfsprogs zstd man-db file dpkg-dev rpm libjemalloc2 procps tzdata
+          nodejs stress-ng dbench fio musl-tools golang-go miller inotify-tools python3-markdown-it bwa samtools
+          bcftools"
+  [cluster]="slurmctld slurmd slurm-client libslurm-dev munge openmpi-bin libopenmpi-dev mpich snakemake
+             python3-nipype"
   [filesystems]="qemu-system-x86 busybox-static kmod cpio iproute2 e2fsprogs xz-utils zstd"
   [aarch64]="g++-aarch64-linux-gnu qemu-system-arm mmdebstrap kmod cpio e2fsprogs"
+  [workflows]="default-jre-headless maven"
   [demo]="mrtrix3 python3-numpy python3-nibabel"
   [bench]="mrtrix3 python3-numpy python3-scipy python3-pandas busybox-static miller squashfs-tools squashfuse rclone
            rsync strace proot"
@@ -25,11 +29,12 @@ declare -A upstream_names=(
            libarchive, xxHash, ZeroMQ 4.3 with cppzmq for jobs on several nodes,
            FUSE 3, and for the eBPF tracer Clang, libbpf and bpftool"
   [test]="Catch2, pytest, NumPy, NiBabel, MRtrix3, a static BusyBox, rsync, strace, attr, acl, git, make, SQLite,
-          Chromium, jemalloc, Node.js, stress-ng, dbench, fio, musl-gcc, Go, Miller, inotify-tools,
+          Chromium, jemalloc, Node.js, stress-ng, dbench, fio, musl-gcc, Go, Miller, inotify-tools, rpmbuild,
           markdown-it-py, BWA, SAMtools, BCFtools"
-  [cluster]="Slurm, MUNGE, Open MPI, MPICH, Snakemake, Nipype"
+  [cluster]="Slurm with its headers, MUNGE, Open MPI, MPICH, Snakemake, Nipype"
   [filesystems]="nothing, since the tests take their file servers from Debian's packages, and skip here"
   [aarch64]="nothing, since the test takes its machine from Debian's packages, and skips here"
+  [workflows]="Java and Maven; then run tests/workflows/install.sh"
   [demo]="MRtrix3, and Python 3 with NumPy and NiBabel"
   [bench]="MRtrix3, Python 3 with NumPy, SciPy and pandas, a static BusyBox, Miller, squashfs-tools, squashfuse,
            rclone, rsync, strace, proot"
@@ -72,7 +77,7 @@ install_packages() {
 groups=("${@:-build}")
 for group in "${groups[@]}"; do
   case $group in
-    build | test | cluster | filesystems | aarch64 | demo | bench | lint) ;;
+    build | test | cluster | filesystems | aarch64 | workflows | demo | bench | lint) ;;
     -h | --help) echo "$usage" && exit 0 ;;
     *) say "unknown group '$group'; $usage" && exit 2 ;;
   esac
@@ -92,3 +97,4 @@ for group in "${groups[@]}"; do
 done
 ((${#missing[@]} == 0)) || install_packages "${missing[@]}"
 [[ " ${groups[*]} " != *" filesystems "* ]] || "$(dirname "$(readlink -f "$0")")/../tests/bases/unpack.sh" || exit 1
+[[ " ${groups[*]} " != *" workflows "* ]] || "$(dirname "$(readlink -f "$0")")/../tests/workflows/install.sh" || exit 1
