@@ -42,6 +42,13 @@ if(SEA_PORTABLE)
   add_library(sea_old_glibc_calls STATIC ${PROJECT_SOURCE_DIR}/packaging/old_glibc_calls.c)
 endif()
 
+# The kernel's headers have this number only from Linux 5.17, so not on RHEL 8 and 9, nor in conda-forge's compilers.
+include(CheckSymbolExists)
+check_symbol_exists(FUSE_SUPER_MAGIC linux/magic.h SEA_HAS_FUSE_MAGIC)
+if(NOT SEA_HAS_FUSE_MAGIC AND NOT SEA_PORTABLE)
+  add_compile_definitions(FUSE_SUPER_MAGIC=0x65735546)
+endif()
+
 sea_library(URING liburing>=2.1 REQUIRED)
 sea_library(ARCHIVE libarchive>=3.3 REQUIRED)
 sea_library(ZSTD libzstd>=1.4 REQUIRED)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the tarball that runs on any Linux with glibc 2.28 or later, such as RHEL 8, into build-release/.
+# Builds the tarball and the RPM that run on any Linux with glibc 2.28 or later, such as RHEL 8, into build-release/.
 # It needs Debian's build packages, and conda-forge's compiler for that glibc, which micromamba installs.
 set -euo pipefail
 cd "$(dirname "$(readlink -f "$0")")/.."
@@ -23,8 +23,13 @@ cmake -S . -B build-release -G Ninja -DSEA_PORTABLE=ON -DSEA_TESTS=OFF -DSEA_BUN
   -DCMAKE_C_COMPILER="$toolchain/bin/$triple-gcc" -DCMAKE_CXX_COMPILER="$toolchain/bin/$triple-g++"
 cmake --build build-release
 cpack --config build-release/CPackConfig.cmake -G TGZ -B build-release
+if command -v rpmbuild > /dev/null; then
+  cpack --config build-release/CPackConfig.cmake -G RPM -B build-release
+else
+  echo "release: the RPM is left out, for want of rpmbuild; install the package rpm" >&2
+fi
 
-for file in build-release/bin/sea build-release/lib/sea/*; do
+for file in build-release/bin/sea build-release/lib/sea/{*,slurm/start-task}; do
   [[ -f $file ]] || continue
   needs=$(readelf -d "$file" && readelf -V "$file" | sed -n "/^Version needs/,\$p")
   if grep -E 'GLIBC_2\.(29|[3-9][0-9])|GLIBCXX' <<< "$needs" ||

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 import trees
-from prefix import BUILD
+from prefix import BUILD, SOURCE
 from rig import need
 
 
@@ -49,6 +49,31 @@ def test_package_works_where_it_is_unpacked_and_moved(rig, packages, pattern, un
     job = rig.sea("echo local > f; cached local; sea --version", env={"PATH": f"{moved}/bin:/usr/bin:/bin"})
     assert trees.contents(rig.base) == {"f": "local\n"}
     assert (moved / "share/modulefiles/sea" / job.out.split()[1]).exists()
+
+
+@pytest.mark.slow
+def test_rpm_installs_works_and_leaves_nothing_behind(rig):
+    need("cpack", "rpmbuild", "rpm")
+    subprocess.run(["cpack", "--config", BUILD / "CPackConfig.cmake", "-G", "RPM", "-B", rig.outside], check=True,
+                   umask=0o022)
+    [package] = rig.outside.glob("*.rpm")
+    rpm, moved = ["rpm", "--dbpath", rig.outside / "database"], rig.root / "moved"
+
+    def query(option):
+        return subprocess.check_output([*rpm, "-qp", option, package], text=True)
+
+    assert ".so" not in query("--provides") and "libc.so.6" in query("--requires")
+    assert not {"/usr/bin", "/usr/share/man/man1", "/usr/share/modulefiles"} & set(query("--list").split())
+    subprocess.run([*rpm, "--install", "--nodeps", "--prefix", moved, package], check=True, umask=0o022)
+    job = rig.sea("echo local > f; cached local; cat /proc/self/maps", env={"PATH": f"{moved}/bin:/usr/bin:/bin"})
+    assert f"{moved}/lib/sea/" in job.out and trees.contents(rig.base) == {"f": "local\n"}
+    subprocess.run([*rpm, "--erase", "sea"], check=True)
+    assert trees.files_in(moved) == []
+
+
+def test_conda_recipe_has_this_version(rig):
+    version = rig.run(["sea", "--version"]).out.split()[1]
+    assert f"version: {version}\n" in (SOURCE / "packaging/conda/recipe.yaml").read_text()
 
 
 @pytest.mark.parametrize("name", ["libsea.so", "libsea-trace.so"])

@@ -4,7 +4,7 @@ import pwd
 
 import pytest
 import trees
-from rig import DEFER, GROUP, USER, needs_root
+from rig import DEFER, GROUP, USER, needs_root, wait_for
 
 pytestmark = needs_root
 WORK = "echo $1 > $1; pause"
@@ -64,8 +64,7 @@ def test_it_waits_for_a_run_that_another_epilog_is_saving_but_not_for_ever(rig, 
     with next(rig.ram.glob("*/manifest")).open() as manifest:
         fcntl.flock(manifest, fcntl.LOCK_EX)
         assert "stopped after 1 seconds" in epilog("--seconds", "1").wait().out
-    rig.recover()
-    assert trees.contents(rig.base) == {"a": "a\n"}
+        assert trees.files_in(rig.base) == []
 
 
 @pytest.mark.slow
@@ -89,3 +88,15 @@ def test_run_that_cannot_be_saved_is_kept_and_tried_only_once(rig, epilog):
     (["--basepath", "/nowhere"], {}, "BasePath"), ([], {"SLURM_JOB_UID": "64999"}, "not found")])
 def test_mistake_is_named_and_does_not_drain_the_node(epilog, options, variables, message):
     assert message in epilog(*options, **variables).wait().out
+
+
+@pytest.mark.slow
+def test_epilogs_of_jobs_that_were_killed_together_each_wait_for_all(rig, epilog):
+    rig.make_slow(latency_us=20_000)
+    for name in "abc":
+        rig.start_sea(f"set -- {name}; {WORK}", DEFER).reach_pause()
+    rig.kill_everything()
+    epilogs = [epilog() for _ in range(3)]
+    wait_for(lambda: any(each.process.poll() is not None for each in epilogs))
+    assert trees.files_in(rig.backing) == ["a", "b", "c"]
+    assert "".join(each.wait().out for each in epilogs).count("sea: recovered") == 3

@@ -68,7 +68,7 @@ def test_task_gets_all_that_it_would_without_sea(rig):
 
 
 def test_tasks_on_a_node_share_a_run(rig):
-    task = """echo $SEA_RUN > $SLURM_PROCID; until [ -e 0 -a -e 1 ]; do sleep .05; done; cat 0 1"""
+    task = """echo $SEA_RUN > $SLURM_PROCID; until [ -s 0 -a -s 1 ]; do sleep .05; done; cat 0 1"""
     runs = rig.run(["srun", f"--sea=--tier {rig.ram}", "-N1", "-n2", "bash", "-c", task]).out.split()
     assert len(runs) == 4 and len(set(runs)) == 1 and runs[0].startswith(str(rig.ram))
 

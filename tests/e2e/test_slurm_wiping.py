@@ -65,8 +65,9 @@ def test_epilog_comes_before_the_sites_own(rig, configuration):
     assert os.listdir(local) == [] and "sea: recovered" in Path(configuration).with_name("epilog.log").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("configuration", [with_private_tmp], indirect=True)
-@pytest.mark.parametrize("tier", ["/tmp", pytest.param("/dev/shm", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("tier", ["/tmp", "/dev/shm"])
 def test_plugin_recovers_from_a_private_directory(rig, configuration, tier):
     end_job(rig, tier, f"test ! -e $RAM && {UNTIL_KILLED}")
     assert f"in {rig.base}: flushed 1 file" in Path(configuration).with_name("slurmd-n1.log").read_text()

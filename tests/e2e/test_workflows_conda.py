@@ -44,4 +44,5 @@ def test_environment_is_as_it_would_be_without_sea(rig, then):
     rig.shell("rm -rf ./*")
     job = rig.sea(script, arguments=["--policy", "conda"])
     assert (trees.files_in(rig.base), (rig.base / "env/share/greeting").stat().st_nlink) == expected
-    assert job.stats["stepped_aside_for"] == [] and rig.run(["conda", "run", "-p", "./env", "greet"]).out.split() == ["hello"]
+    assert job.stats["stepped_aside_for"] == []
+    assert rig.run(["conda", "run", "-p", "./env", "greet"]).out.split() == ["hello"]

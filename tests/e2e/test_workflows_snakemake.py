@@ -26,7 +26,8 @@ def snakemake_command(rig, cluster, request):  # noqa: F811
     need_engine(rig, "snakemake")
     software, check, options = "", "true", []
     if request.param == "container":
-        software, check, options = f'container: "{image_for(rig)}"', "test ! -e /usr/bin/python3", ["--sdm", "apptainer"]
+        software, options = f'container: "{image_for(rig)}"', ["--sdm", "apptainer"]
+        check = "test ! -e /usr/bin/python3"
     if request.param == "conda":
         rig.put("env.yaml", f"channels: [{make_channel(rig)}]\ndependencies: [greet]\n")
         software, check, options = 'conda: "env.yaml"', "greet", ["--sdm", "conda"]

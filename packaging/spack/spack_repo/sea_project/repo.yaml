@@ -1,0 +1,3 @@
+repo:
+  namespace: sea_project
+  api: v2.0
