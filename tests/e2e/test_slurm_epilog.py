@@ -1,5 +1,6 @@
 """The epilog on its own. test_slurm_wiping.py has Slurm start it."""
 import fcntl
+import os
 import pwd
 
 import pytest
@@ -61,10 +62,10 @@ def test_job_that_outlives_its_supervisor_is_left_alone(rig, epilog):
 
 def test_it_waits_for_a_run_that_another_epilog_is_saving_but_not_for_ever(rig, epilog):
     killed_run(rig, "a")
-    with next(rig.ram.glob("*/manifest")).open() as manifest:
-        fcntl.flock(manifest, fcntl.LOCK_EX)
-        assert "stopped after 1 seconds" in epilog("--seconds", "1").wait().out
-        assert trees.files_in(rig.base) == []
+    turn = os.open(next(rig.ram.glob("*/files")), os.O_RDONLY)
+    fcntl.flock(turn, fcntl.LOCK_EX)
+    assert "stopped after 1 seconds" in epilog("--seconds", "1").wait().out and trees.files_in(rig.base) == []
+    os.close(turn)
 
 
 @pytest.mark.slow
@@ -96,7 +97,9 @@ def test_epilogs_of_jobs_that_were_killed_together_each_wait_for_all(rig, epilog
     for name in "abc":
         rig.start_sea(f"set -- {name}; {WORK}", DEFER).reach_pause()
     rig.kill_everything()
-    epilogs = [epilog() for _ in range(3)]
+    epilogs = [epilog()]
+    wait_for(lambda: any(rig.backing.iterdir()))
+    epilogs += [epilog(), epilog()]
     wait_for(lambda: any(each.process.poll() is not None for each in epilogs))
     assert trees.files_in(rig.backing) == ["a", "b", "c"]
     assert "".join(each.wait().out for each in epilogs).count("sea: recovered") == 3

@@ -60,9 +60,10 @@ bool recover_unattended(Words runs) {
   bool all_saved = true;
   for (const int wait : {LOCK_NB, 0}) {
     for (auto& [age, directory] : newest_first) {
-      if (directory.empty()) continue;
       // A run without a manifest is only just starting, and may not have its lock yet.
-      const Fd turn{sys::open(AT_FDCWD, manifest_path(directory).c_str(), O_RDONLY | O_CLOEXEC)};
+      if (directory.empty() || access(manifest_path(directory).c_str(), F_OK) != 0) continue;
+      // The run's own lock may be a living job's, and a recovery replaces the manifest.
+      const Fd turn{sys::open(AT_FDCWD, std::string{directory}.append(view::kFilesName).c_str(), O_RDONLY | O_CLOEXEC)};
       if (!turn || flock(turn.get(), LOCK_EX | wait) != 0) continue;
       const std::string tried = directory + kTriedName;
       if (access(tried.c_str(), F_OK) != 0 && has_ended(directory)) {
