@@ -8,9 +8,18 @@ install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/LICENSE DEST
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/examples DESTINATION share/doc/sea USE_SOURCE_PERMISSIONS)
 add_subdirectory(slurm)
 
+# Conda's and Spack's compilers give all that they link a search path, which must not be carried into every job.
+foreach(name IN ITEMS libsea.so libsea-trace.so glibc-2.34/libsea.so glibc-2.34/libsea-trace.so sea-loader sea-trace-loader)
+  install(CODE "set(path \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${SEA_LIBRARY_DIR}/${name}\")
+                if(EXISTS \"\${path}\")
+                  file(RPATH_REMOVE FILE \"\${path}\")
+                endif()")
+endforeach()
+
 set(CPACK_GENERATOR TGZ DEB)
 set(CPACK_PACKAGE_FILE_NAME sea-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_PACKAGE_CONTACT "The Sea developers")
+set(CPACK_PACKAGE_VENDOR ${CPACK_PACKAGE_CONTACT})
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)

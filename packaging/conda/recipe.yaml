@@ -20,7 +20,7 @@ build:
     - cmake --build build --parallel "$CPU_COUNT"
     - cmake --install build --strip
   dynamic_linking:
-    binary_relocation: [bin/sea, lib/sea/sea-peer, lib/sea/signal-witness]
+    binary_relocation: [bin/sea, lib/sea/sea-peer, lib/sea/signal-witness, lib/sea/slurm/start-task]
 
 requirements:
   build:
@@ -33,6 +33,7 @@ requirements:
   host:
     - cli11
     - cppzmq
+    - fmt
     - libarchive
     - liburing
     - nlohmann_json
