@@ -6,12 +6,37 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/modulefile DESTINATION share/modulefil
 install(FILES sea.bash DESTINATION share/bash-completion/completions RENAME sea)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION share/doc/sea)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/examples DESTINATION share/doc/sea USE_SOURCE_PERMISSIONS)
+add_subdirectory(slurm)
+
+# Conda's and Spack's compilers give all that they link a search path, which must not be carried into every job.
+foreach(name IN ITEMS libsea.so libsea-trace.so glibc-2.34/libsea.so glibc-2.34/libsea-trace.so sea-loader sea-trace-loader)
+  install(CODE "set(path \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${SEA_LIBRARY_DIR}/${name}\")
+                if(EXISTS \"\${path}\")
+                  file(RPATH_REMOVE FILE \"\${path}\")
+                endif()")
+endforeach()
 
 set(CPACK_GENERATOR TGZ DEB)
 set(CPACK_PACKAGE_FILE_NAME sea-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_PACKAGE_CONTACT "The Sea developers")
+set(CPACK_PACKAGE_VENDOR ${CPACK_PACKAGE_CONTACT})
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_RPM_FILE_NAME RPM-DEFAULT)
+set(CPACK_RPM_PACKAGE_LICENSE MIT)
+set(CPACK_RPM_PACKAGE_GROUP Applications/System)
+set(CPACK_RPM_PACKAGE_DESCRIPTION "Sea runs an unmodified job on its node's own memory and disk in place of a slow
+shared file system, and flushes the results to where they always went.")
+set(CPACK_RPM_PACKAGE_RELOCATABLE ON)
+set(CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION /usr/share/man /usr/share/man/man1 /usr/share/modulefiles
+    /usr/share/bash-completion /usr/share/bash-completion/completions)
+# Sea's libraries are for its own use. Other packages must not take a release's copy of libstdc++ for the system's.
+set(CPACK_RPM_PACKAGE_AUTOPROV no)
+set(CPACK_RPM_SPEC_MORE_DEFINE "%define _build_id_links none\n%define __requires_exclude_from ^/usr/share/")
+if(SEA_PORTABLE)
+  string(APPEND CPACK_RPM_SPEC_MORE_DEFINE "\n%define __requires_exclude ^lib(zmq|sodium|stdc[+][+]|gcc_s)[.]")
+endif()
+set(CPACK_VERBATIM_VARIABLES ON)
 include(CPack)
