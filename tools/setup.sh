@@ -3,8 +3,8 @@
 # Exits with 1 if one is still missing, and with 2 on a wrong argument.
 set -euo pipefail
 
-usage="usage: tools/setup.sh [build] [test] [cluster] [filesystems] [aarch64] [workflows] [demo] [bench] [lint]
-(default: build)"
+usage="usage: tools/setup.sh [build] [test] [cluster] [filesystems] [aarch64] [workflows] [accounting] [demo]
+[bench] [lint] (default: build)"
 
 declare -A debian_packages=(
   [build]="g++ cmake ninja-build pkg-config liburing-dev libspdlog-dev libtomlplusplus-dev libcli11-dev
@@ -19,6 +19,7 @@ declare -A debian_packages=(
   [filesystems]="qemu-system-x86 busybox-static kmod cpio iproute2 e2fsprogs xz-utils zstd"
   [aarch64]="g++-aarch64-linux-gnu qemu-system-arm mmdebstrap kmod cpio e2fsprogs"
   [workflows]="default-jre-headless maven"
+  [accounting]="slurmdbd mariadb-server-core"
   [demo]="mrtrix3 python3-numpy python3-nibabel"
   [bench]="mrtrix3 python3-numpy python3-scipy python3-pandas busybox-static miller squashfs-tools squashfuse rclone
            rsync strace proot"
@@ -35,6 +36,7 @@ declare -A upstream_names=(
   [filesystems]="nothing, since the tests take their file servers from Debian's packages, and skip here"
   [aarch64]="nothing, since the test takes its machine from Debian's packages, and skips here"
   [workflows]="Java and Maven; then run tests/workflows/install.sh"
+  [accounting]="slurmdbd and MariaDB"
   [demo]="MRtrix3, and Python 3 with NumPy and NiBabel"
   [bench]="MRtrix3, Python 3 with NumPy, SciPy and pandas, a static BusyBox, Miller, squashfs-tools, squashfuse,
            rclone, rsync, strace, proot"

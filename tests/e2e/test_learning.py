@@ -99,7 +99,7 @@ def test_preset_is_chosen_by_name_unless_a_file_has_that_name(rig):
     rig.put("spm", "nonsense")
     assert "spm:1:" in run("spm", 125).err
     names = [line.split()[0] for line in rig.run(["sea", "policy", "presets"]).out.splitlines()]
-    assert names == ["afni", "fmriprep", "freesurfer", "fsl", "nipype", "snakemake", "spm"]
+    assert names == "afni conda fmriprep freesurfer fsl nextflow nipype pytorch snakemake spm task".split()
     rig.put("mine.toml", rig.run(["sea", "policy", "presets", "FSL"]).out)
     run("mine.toml")
 

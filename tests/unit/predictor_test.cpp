@@ -143,6 +143,18 @@ TEST_CASE("version 1 of the history opens whole") {
   CHECK(std::filesystem::exists(history::Store{SEA_FORMATS_DIR "/history-v1"}.version_1_policy_path(last.family)));
 }
 
+TEST_CASE("version 2 of the history opens whole") {
+  const history::Store store{SEA_FORMATS_DIR "/history-v2"};
+  const history::Store::Contents contents = store.read();
+  CHECK(contents.warnings.empty());
+  REQUIRE(contents.records.size() == 2);
+  const history::Record& last = contents.records.back();
+  CHECK(history::text_of(last.batch_job) == "7_2");
+  CHECK((last.run.peak_memory == 300 * kMiB && last.run.footprint == kUnknown && last.run.microseconds == 90'000'000));
+  CHECK(last.run.forecasts[kMemory].reliability > 0);
+  CHECK(read_file(store.script_path(last.run.task.identity)) == "sbatch\npython3 fit.py\n");
+}
+
 TEST_CASE("version 2 of the history's policy opens, with and without its rules on trial") {
   const std::string sample = read_file(SEA_FORMATS_DIR "/history-policy-v2").value_or("");
   const policy::Policy used = history::parse_learned_policy(sample, "sample");

@@ -150,8 +150,10 @@ bool may_be_killed_unwarned() {
   const std::string task = variable("SLURM_TASK_PID");
   // The shell that salloc starts on a login node has neither variable.
   if (variable("SLURM_JOB_ID").empty() || (task.empty() && variable("SLURMD_NODENAME").empty())) return false;
-  return task != std::to_string(getpid()) &&
-         read_task_status(proc_path(getppid())).value_or(TaskStatus{}).name != "slurmstepd";
+  // A run around this one, as with `sbatch --sea`, passes the warning on to its job, and waits for that.
+  const std::string parent = read_task_status(proc_path(getppid())).value_or(TaskStatus{}).name;
+  return task != std::to_string(getpid()) && parent != "slurmstepd" &&
+         !(parent == "sea" && task == std::to_string(getppid()));
 }
 
 JobEnd JobEnd::of_this_job() {

@@ -116,18 +116,19 @@ class Assessor {
                 : ""};
   }
 
-  // How long such a program ran is not known, and it costs the whole run its cache meanwhile.
   [[nodiscard]] std::optional<Remainder> stepping_aside() const {
     if (ending_.unintercepted.empty()) return {};
+    const uint64_t opens = report_.opened_on_base_to_read + report_.opened_on_base_to_write;
+    const bool has_own_summary = ending_.unintercepted == std::set<std::string>{"sea run"};
+    // What such a program itself does on the base is not seen, so a job that did little else is taken to have waited
+    // for it.
+    const bool did_little_else = cost(requests_spared()) < noticeable() && !ending_.slow_bases.empty();
     return Remainder{
-        ending_.slow_bases.empty()
-            ? 0
-            : cost(kToCreate * report_.files_written_through +
-                   kToOpen * (report_.opened_on_base_to_read + report_.opened_on_base_to_write)) +
-                  noticeable(),
+        cost(kToCreate * report_.files_written_through + kToOpen * opens) + (did_little_else ? noticeable() : 0),
         "stepped aside, at the base's speed, for what it cannot see into: " + joined(ending_.unintercepted, 10),
-        "start " + joined(ending_.unintercepted, 1) +
-            " outside `sea run`, or start Sea inside it if it runs other programs"};
+        has_own_summary ? ""
+                        : "start " + joined(ending_.unintercepted, 1) +
+                              " outside `sea run`, or start Sea inside it if it runs other programs"};
   }
 
   [[nodiscard]] int64_t room() const {
