@@ -18,7 +18,8 @@ static inline const char* stray_word(const wordexp_t* words) {
   for (size_t at = 0; at < words->we_wordc; ++at) {
     const char* word = words->we_wordv[at];
     if (word[0] == '-' ? strcmp(word, "--") == 0 : !may_be_value) return word;
-    may_be_value = word[0] == '-' && strchr(word, '=') == NULL;
+    may_be_value = word[0] == '-' && word[1] == '-' && strchr(word, '=') == NULL && strcmp(word, "--quiet") != 0 &&
+                   strcmp(word, "--verbose") != 0 && strcmp(word, "--no-history") != 0;
   }
   return NULL;
 }

@@ -1,5 +1,4 @@
 """Headless Chromium, driven through its DevTools pipe."""
-import base64
 import contextlib
 import itertools
 import json
@@ -91,11 +90,6 @@ class Browser:
         self.load("Page.navigate", url=other.as_uri())
         history = self.call("Page.getNavigationHistory")
         self.load("Page.navigateToHistoryEntry", entryId=history["entries"][history["currentIndex"] - 1]["id"])
-
-    def screenshot(self, path, height=900):
-        clip = {"x": 0, "y": 0, "width": self.value("innerWidth"), "height": height, "scale": 1}
-        picture = self.call("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)
-        path.write_bytes(base64.b64decode(picture["data"]))
 
     def requests(self):
         return [event["params"]["request"]["url"] for event in self.events

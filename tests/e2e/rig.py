@@ -225,7 +225,9 @@ class Rig:
     def doctor(self, launcher=(), **options):
         """The findings of `sea doctor`, as a list for each topic."""
         findings = {}
-        for line in self.run([*launcher, "sea", "doctor", "--tier", self.ram], **options).out.splitlines():
+        # Without --dir it would time the mounts of other tests, which count their requests.
+        job = self.run([*launcher, "sea", "doctor", "--dir", ".", "--tier", self.ram], **options)
+        for line in job.out.splitlines():
             findings.setdefault(line[:14].strip(), []).append(line[15:])
         return findings
 

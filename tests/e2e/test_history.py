@@ -191,12 +191,12 @@ def test_batch_script_is_predicted_by_its_run_and_compared_with_its_request(rig)
 #SBATCH -t 1-02:00\r
 module load python\r
 #SBATCH --mem=9G\r
-exec sea run --tier /dev/shm -- python3 job.py "a b" > log 2>&1\r
+exec sea run --tier /dev/shm -- python3 job.py "$1" > log 2>&1\r
 """)
-    text = rig.run(["sea", "predict", "job.sbatch"]).out
+    text = rig.run(["sea", "predict", "job.sbatch", "a b"]).out
     assert "1 recent run of this very command" in text and "50.0 MiB (probably too little)" in text
     assert "Time asked for now: 26" in text
-    assert "now: 2.0 GiB\n" in rig.run(["sea", "predict", "sbatch", "-J", "x", "--mem=2G", "job.sbatch"]).out
+    assert "now: 2.0 GiB\n" in rig.run(["sea", "predict", "sbatch", "-J", "x", "--mem=2G", "job.sbatch", "c"]).out
 
 
 def test_no_script_text_or_variable_value_is_stored(rig):

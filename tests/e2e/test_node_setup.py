@@ -19,7 +19,8 @@ def test_overlay_is_memory_if_its_upper_layer_is(rig, upper_is):
     if "out of sight" in upper_is:
         subprocess.run(["umount", "-l", layer], check=True)
         rig.mounts.remove(layer)
-    [line] = [line for line in rig.run(["sea", "doctor", "--tier", tier]).out.splitlines() if line.startswith("tier")]
+    lines = rig.run(["sea", "doctor", "--dir", ".", "--tier", tier]).out.splitlines()
+    [line] = [line for line in lines if line.startswith("tier")]
     assert ("less if the job needs the memory" in line) == (upper_is != "a disk"), line
     rig.sea("echo x > a", tiers=[tier])
     assert (rig.base / "a").read_text() == "x\n"
@@ -47,7 +48,7 @@ def test_doctor_warns_of_remove_ipc_where_it_applies(rig, files, warns):
         (root / name).write_text(text)
     env = {"SEA_SYSTEM_ROOT": str(root)}
     assert any("RemoveIPC" in line for line in rig.doctor(env=env).get("warning", [])) == warns
-    assert "RemoveIPC" not in rig.run(["sea", "doctor", "--tier", rig.disk], env=env).out
+    assert "RemoveIPC" not in rig.run(["sea", "doctor", "--dir", ".", "--tier", rig.disk], env=env).out
 
 
 def test_doctor_says_nothing_of_remove_ipc_without_systemd(rig):

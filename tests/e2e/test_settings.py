@@ -97,6 +97,13 @@ def test_place_that_this_node_lacks_is_left_out(rig):
     assert all(path in job.err for path in ("/no/nvme", "/no/such/cache", "/no/dir")) and "UNSET}/x" not in job.err
 
 
+@pytest.mark.parametrize("directory", ["/no/dir", "${UNSET}/study"])
+def test_scratch_rules_are_not_applied_in_place_of_a_directory_that_was_left_out(rig, directory):
+    put_settings(rig, "site", f'dir = "{directory}"')
+    assert "name one with --dir" in rig.start_sea("touch ran", rule("**", "scratch")).wait(125).err
+    assert "manages the working directory" in rig.sea("echo > f", DEFER).err
+
+
 def test_recovery_looks_in_the_settings_tiers_and_survives_broken_settings(rig):
     put_settings(rig, "site", 'tier = "${RAM}:10M"')
     rig.start_sea("echo x > f; pause", DEFER, tiers=[]).reach_pause()
@@ -105,7 +112,9 @@ def test_recovery_looks_in_the_settings_tiers_and_survives_broken_settings(rig):
     assert str(broken) in rig.run(["sea", "status"]).err
     runs = json.loads(rig.run(["sea", "status", "--json"]).out)["runs"]
     assert [run["state"] for run in runs if run["bases"] == [str(rig.base)]] == ["dead"]
-    assert str(broken) in rig.recover().err and (rig.base / "f").read_text() == "x\n"
+    put_settings(rig, "user", 'patience = "soon"\nengine = "steam"')
+    assert str(broken) in rig.run(["sea", "recover", "--tier", rig.ram, "--unattended"]).err
+    assert (rig.base / "f").read_text() == "x\n"
 
 
 def test_sites_presets_are_listed_and_used(rig):
@@ -150,11 +159,11 @@ def test_runs_on_one_node_share_the_room(rig, sized):
         return {run["pid"]: run["tiers"][0] for run in rig.status()}
 
     first = rig.start_sea("head -c 40M /dev/zero > a; pause", DEFER, tiers=[]).reach_pause()
-    assert tiers()[first.pid]["budget_bytes"] > room * 0.7
+    wait_for(lambda: tiers()[first.pid]["budget_bytes"] > room * 0.7)
     second = rig.start_sea("pause; for n in $(seq 30); do head -c 1M /dev/zero > b$n; done; pause", DEFER, tiers=[])
     second.reach_pause()
     wait_for(lambda: sum(tier["budget_bytes"] for tier in tiers().values()) <= room)
-    assert tiers()[second.pid]["budget_bytes"] >= room // 12
+    wait_for(lambda: tiers()[second.pid]["budget_bytes"] >= room // 12)
     second.resume().reach_pause()
     rig.kill([first.pid])
     wait_for(lambda: tiers()[second.pid]["budget_bytes"] > room // 8 if not sized else

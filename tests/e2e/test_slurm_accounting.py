@@ -1,6 +1,7 @@
 """`sea history import` reads what a real `sacct` prints."""
 import contextlib
 import json
+import pwd
 import shutil
 import socket
 import subprocess
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from prefix import DISK
-from rig import needs_root, wait_for
+from rig import USER, needs_root, wait_for
 from test_slurm import private_slurm
 
 pytestmark = [needs_root, pytest.mark.slow]
@@ -69,10 +70,15 @@ StorageUser=root\n""")
                                       "--skip-grant-tables", f"--datadir={home}/data", f"--socket={home}/sql",
                                       "--bind-address=127.0.0.1", f"--port={database}"))
         servers.enter_context(serving(home, lambda: is_listening(port), "slurmdbd", "-D"))
-        yield from private_slurm("linuxproc", lambda slurm: (slurm / "site.conf").write_text(f"""
-AccountingStorageType=accounting_storage/slurmdbd\nAccountingStorageHost=127.0.0.1\nAccountingStoragePort={port}
-AccountingStoragePass={home}/munge\nAccountingStoreFlags=job_script\nJobAcctGatherType=jobacct_gather/linux
-JobAcctGatherFrequency=1\n"""))
+        settings = f"""AccountingStorageType=accounting_storage/slurmdbd\nAccountingStorageHost=127.0.0.1
+AccountingStoragePort={port}\nAccountingStoragePass={home}/munge\nAccountingStoreFlags=job_script
+JobAcctGatherType=jobacct_gather/linux\nJobAcctGatherFrequency=1\n"""
+        # Slurm shows scripts only to a user who has an account.
+        (home / "slurm.conf").write_text("ClusterName=sea\nSlurmctldHost=localhost\n" + settings)
+        for what in ["cluster", "sea"], ["account", "lab"], ["user", pwd.getpwuid(USER).pw_name, "account=lab"]:
+            subprocess.run(["sacctmgr", "-i", "add", *what], env={"PATH": PATH, "SLURM_CONF": home / "slurm.conf"},
+                           check=True)
+        yield from private_slurm("linuxproc", lambda slurm: (slurm / "site.conf").write_text(settings))
 
 
 def test_each_form_that_sacct_prints(rig, configuration):

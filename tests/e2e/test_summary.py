@@ -13,7 +13,7 @@ open('result', 'w').write('x')" """
 
 
 def lines(job):
-    return job.err.splitlines()
+    return [line for line in job.err.splitlines() if not line.startswith("sea: flushing ")]
 
 
 @pytest.mark.sanitize

@@ -90,9 +90,10 @@ def test_log_grows_in_place(rig, script):
         assert follower.read() == "two\nthree\n"
 
 
+@pytest.mark.slow
 def test_only_text_is_sent_early(rig):
     job = rig.start_sea("exec 3> image 4> log; head -c 4K /dev/zero >&3; echo one >&4; pause",
-                        '[flush]\ndelay = "1s"\ncheckpoint = "25s"\n').reach_pause()
+                        '[flush]\ndelay = "1s"\ncheckpoint = "40s"\n').reach_pause()
     wait_for((rig.base / "log").exists)
     assert not (rig.base / "image").exists()
     job.resume().finish()

@@ -138,7 +138,7 @@ int doctor_command() {
     if (const std::string file = settings_file_in(directory); access(file.c_str(), F_OK) == 0)
       say("settings", printable(file));
   }
-  examine_network_mounts(say);
+  examine_network_mounts(setting("dir").source == Setting::option ? bases : Words{}, say);
   for (const std::string& base : bases) examine_base(base);
   Words paths;
   for (const run::TierChoice& tier : tiers) {

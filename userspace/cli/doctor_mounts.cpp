@@ -55,10 +55,14 @@ std::string software_on(const std::string& mount) {
 
 }  // namespace
 
-void examine_network_mounts(void (*say)(const char*, const std::string&)) {
-  const std::vector<std::string> paths = network_mounts();
+void examine_network_mounts(const std::vector<std::string>& only_for, void (*say)(const char*, const std::string&)) {
+  std::vector<std::string> paths = network_mounts();
   const std::vector<Mount> mounted = mounts();
   if (paths.empty()) say("mount", "this node has no network mount, so Sea has little to gain here");
+  std::erase_if(paths, [&](const std::string& path) {
+    return !only_for.empty() &&
+           std::ranges::none_of(only_for, [&](const std::string& base) { return is_within(base, path); });
+  });
   for (const std::string& path : paths) {
     const std::optional<std::string> latency = run_within(kLongestLook, [&] { return describe_latency(path); });
     const Mount* mount = mount_holding(mounted, path);

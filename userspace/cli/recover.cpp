@@ -9,6 +9,7 @@
 #include "launch/exit_status.h"
 #include "run/ending.h"
 #include "run/job.h"
+#include "run/mover_options.h"
 #include "run/recovery/recovery.h"
 #include "run/recovery/table_health.h"
 #include "run/tiers/run_directory.h"
@@ -21,7 +22,9 @@
 namespace sea::cli {
 namespace {
 
-// In a run's directory once `--unattended` has tried it. A run that cannot be saved would hold up every later epilog.
+// In a run's directory, with a byte for each time that `--unattended` has begun on it. A run that cannot be saved would
+// hold up every later epilog, but one whose recovery was cut short deserves another try.
+constexpr size_t kMostTries = 3;
 constexpr const char* kTriedName = "/recovery-tried";
 
 std::string manifest_path(const std::string& directory) { return std::string{directory}.append(run::kManifestName); }
@@ -66,9 +69,11 @@ bool recover_unattended(Words runs) {
       const Fd turn{sys::open(AT_FDCWD, std::string{directory}.append(view::kFilesName).c_str(), O_RDONLY | O_CLOEXEC)};
       if (!turn || flock(turn.get(), LOCK_EX | wait) != 0) continue;
       const std::string tried = directory + kTriedName;
-      if (access(tried.c_str(), F_OK) != 0 && has_ended(directory)) {
-        const Fd mark{sys::open(AT_FDCWD, tried.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600)};
+      if (read_file(tried).value_or("").size() < kMostTries && has_ended(directory)) {
+        const Fd mark{sys::open(AT_FDCWD, tried.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600)};
+        write_all(mark.get(), ".");
         all_saved &= run::recover(directory);
+        write_all(mark.get(), std::string(kMostTries, '.'));
       }
       directory.clear();
     }
@@ -76,8 +81,20 @@ bool recover_unattended(Words runs) {
   return all_saved;
 }
 
+// A mistake in a file, which may not even be the user's own, must not keep their work from being saved.
+void drop_if_wrong(const char* name, FunctionRef<void()> use) {
+  try {
+    use();
+  } catch (const Refusal& refusal) {
+    log::warn(refusal.what());
+    give_setting(name, {});
+  }
+}
+
 int recover_command(const Words& tiers, bool is_unattended) {
   run::leave_enclosing_run();
+  drop_if_wrong("engine", [] { run::engine_choice(); });
+  drop_if_wrong("patience", [] { run::retry_timeout(); });
   const Words directories = tiers.empty() ? run::tiers_to_search() : existing_tiers(tiers);
   const Words runs = run::runs_in(directories);
   run::prepare_to_move();
@@ -108,7 +125,7 @@ void add_recover(Command& sea) {
   Command& command = sea.subcommand("recover", "Finish the flush of runs that died");
   const Words& tiers = command.repeated("--tier", "DIR", "Where to look (default: where Sea finds its own tiers)");
   const bool& is_unattended =
-      command.flag("--unattended", "For an epilog: leave alone the runs whose jobs go on, and try each run only once");
+      command.flag("--unattended", "For an epilog: leave alone the runs whose jobs go on, and do not retry a failure");
   command.reads_settings(Command::Files::if_sound);
   command.does([&] { return recover_command(tiers, is_unattended); });
 }

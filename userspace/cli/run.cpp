@@ -213,6 +213,16 @@ std::unique_ptr<JobObserver> observer_for(std::optional<trace::SessionSettings> 
   return trace::trace_run(*tracing, settings.retry_timeout);
 }
 
+// Rules that were written for the settings' directories must not drop or alter the files of another.
+void check_default_directory(const std::optional<policy::Policy>& policy) {
+  const Setting given = setting("dir");
+  if (given.values.empty() && !given.lacks_variable) return;
+  const std::string cause = given.origin + " names no directory that can be used";
+  if (policy && !std::ranges::all_of(policy->rules, &policy::Rule::only_changes_speed))
+    throw Refusal{cause + ", and the policy's rules may not suit the working directory; name one with --dir"};
+  log::warn(cause + ", so Sea manages the working directory");
+}
+
 int run_command(const Words& command) {
   if (command.empty()) throw Refusal{"no command to run; write: sea run [OPTIONS] -- COMMAND..."};
   run::leave_enclosing_run();
@@ -220,8 +230,12 @@ int run_command(const Words& command) {
   if (is_on("quiet") && quiet.source >= std::max(setting("verbose").source, setting("log").source) &&
       log::is_shown(log::Level::info))
     log::choose_level("warning", quiet.origin);
-  const std::string policy = setting("policy").text();
-  return run_job(RunPlaces::of_settings(), policy.empty() ? std::nullopt : std::optional{find_policy(policy)}, command);
+  const Setting named = setting("policy");
+  if (named.lacks_variable) log::warn(named.origin + " names no policy, so the job runs without one");
+  const auto policy = named.values.empty() ? std::nullopt : std::optional{find_policy(named.text())};
+  const RunPlaces places = RunPlaces::of_settings();
+  if (places.directories.empty()) check_default_directory(policy);
+  return run_job(places, policy, command);
 }
 
 }  // namespace

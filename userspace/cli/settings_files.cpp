@@ -29,7 +29,7 @@ void read_settings_file(const std::string& path) {
     std::string remark;
     for (const std::string& name : found.unset_variables)
       remark += " (without ${" + printable(name) + "}, which is not set)";
-    give_setting(found.key, {found.values, Setting::file, origin + remark});
+    give_setting(found.key, {found.values, Setting::file, origin + remark, !remark.empty()});
   }
 }
 

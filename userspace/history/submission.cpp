@@ -88,6 +88,25 @@ void take_request(Options options, predictor::Task& task) {
   task.requested_seconds = run::parse_clock(options["time"]).value_or(0) * (is_bare(options["time"]) ? 60 : 1);
 }
 
+// Has the environment stand in for a script's arguments, since wordexp would take Sea's own.
+std::string with_arguments(std::string script, std::span<const std::string> arguments) {
+  const std::string prefix = "SEA_ARGUMENT_";
+  std::string all;
+  for (size_t number = 1; number <= arguments.size(); ++number) {
+    setenv((prefix + std::to_string(number)).c_str(), arguments[number - 1].c_str(), 1);
+    all += " \"${" + prefix + std::to_string(number) + "}\"";
+  }
+  for (const std::string_view every : {"\"$@\"", "\"${@}\"", "$@", "$*"}) {
+    for (size_t at = 0; (at = script.find(every, at)) != std::string::npos;) script.replace(at, every.size(), all);
+  }
+  const auto is_digit = [&](size_t at) { return at < script.size() && script[at] >= '0' && script[at] <= '9'; };
+  for (size_t at = 0; (at = script.find('$', at)) != std::string::npos; ++at) {
+    if (is_digit(at + 1)) script.replace(at + 1, 1, '{' + prefix + script[at + 1] + '}');
+    if (script[at + 1] == '{' && is_digit(at + 2)) script.insert(at + 2, prefix);
+  }
+  return script;
+}
+
 // Empty unless exactly one line has a `sea run`.
 Words command_under_sea(std::string script) {
   for (size_t at = 0; (at = script.find("\\\n", at)) != std::string::npos;) script.replace(at, 2, " ");
@@ -118,15 +137,14 @@ IdentifiedJob identify_submission(const Words& command) {
   if (is_sbatch && !script) return {.missing = path.empty() ? "the script for sbatch" : path};
   options.merge(directives_in(script.value_or("")));
   if (!is_sbatch && options.empty()) return identify(command);
-  const Words inner = command_under_sea(predictor::normalised(*script));
+  const auto arguments = std::span{command}.subspan(std::min(at + 1, command.size()));
+  const Words inner = command_under_sea(with_arguments(predictor::normalised(*script), arguments));
   const std::string name = options.contains("job-name") ? options["job-name"]
                            : options.contains("wrap")   ? "wrap"
                                                         : std::string{last_component(path)};
-  IdentifiedJob job =
-      !inner.empty() ? identify(inner)
-      : is_interpreted
-          ? identify(command)
-          : identify_batch_script(*script, name, std::span{command}.subspan(std::min(at + 1, command.size())), ".");
+  IdentifiedJob job = !inner.empty()   ? identify(inner)
+                      : is_interpreted ? identify(command)
+                                       : identify_batch_script(*script, name, arguments, ".");
   // The script may change its directory or its PATH first.
   job.missing.clear();
   take_request(std::move(options), job.identity.task);

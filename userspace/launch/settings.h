@@ -49,7 +49,8 @@ struct Setting {
   enum Source : uint8_t { nowhere, file, variable, option };
   std::vector<std::string> values;  // none leaves it to Sea. A flag's is "on" or "off".
   Source source = nowhere;
-  std::string origin;  // for a message: "--tier", "SEA_TIER" or "/etc/sea/config.toml:3: tier"
+  std::string origin;           // for a message: "--tier", "SEA_TIER" or "/etc/sea/config.toml:3: tier"
+  bool lacks_variable = false;  // so a value in the file has been left out
 
   [[nodiscard]] std::string text() const { return values.empty() ? "" : values[0]; }
 };

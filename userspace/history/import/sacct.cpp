@@ -52,11 +52,13 @@ class Accounting {
  public:
   explicit Accounting(Imported& imported) : imported_{imported} {}
 
-  void read(const Source& source) {
+  void read(const Source& source, bool is_alone) {
     const auto take = [this](const Row& row) { add(row); };
     if (const size_t start = source.text.find_first_not_of(" \t\n");
         start != std::string::npos && source.text[start] == '{')
       return read_sacct_json(source, take);
+    // That is all that `sacct -B` prints where no script is stored.
+    if (source.text.empty() && !is_alone) return;
     const size_t scripts_before = scripts_read_;
     if (!read_rows({source.name, without_scripts(source.text)}, form_, take) && scripts_read_ == scripts_before)
       throw Refusal{printable(source.name) + " has no header with the column JobID, as with --noheader; " + cure_};
@@ -165,7 +167,7 @@ class Accounting {
 
 void read_sacct(const std::vector<Source>& sources, Imported& imported) {
   Accounting accounting{imported};
-  for (const Source& source : sources) accounting.read(source);
+  for (const Source& source : sources) accounting.read(source, sources.size() == 1);
   accounting.finish();
 }
 

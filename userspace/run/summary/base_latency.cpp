@@ -20,7 +20,8 @@ std::optional<Nanoseconds> time_round_trip(const std::string& directory) {
 
 Task<> BaseLatency::watch(mover::Loop& loop, std::string base) {
   constexpr Nanoseconds kLongestPause = 60 * kSecond;
-  for (Nanoseconds pause = kSecond;; pause = std::min(2 * pause, kLongestPause)) {
+  // Twice at first, since the job's start may hold up any one request.
+  for (Nanoseconds pause = 0;; pause = std::clamp(2 * pause, 10 * kSecond, kLongestPause)) {
     const long took = co_await loop.call("time a request", [&] { return time_round_trip(base).value_or(-1); });
     if (took > 0) samples_.push_back(took);
     co_await loop.sleep(pause);
