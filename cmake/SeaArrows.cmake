@@ -54,8 +54,9 @@ may_include(userspace/trace/in_run userspace/trace/format userspace/trace/collec
             userspace/view)
 
 may_include(userspace/history userspace/support userspace/launch userspace/run userspace/trace/format policies)
+may_include(userspace/model userspace/support userspace/launch userspace/history policies/predictor)
 may_include(userspace/cli userspace/support userspace/table userspace/view userspace/launch userspace/run
-            userspace/trace userspace/history policies uring_flusher/mover.h uring_flusher/cache
+            userspace/trace userspace/history userspace/model policies uring_flusher/mover.h uring_flusher/cache
             userspace/intercept/programs/program.h)
 
 # Pure code reads no file, clock or environment. It includes only pure code, and no system header that matches below.

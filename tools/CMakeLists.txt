@@ -15,3 +15,5 @@ if(SEA_TESTS AND SEA_URING_SKIPS_COMPLETIONS AND NOT SEA_SANITIZE)
   add_executable(sea-engines engines.cpp)
   target_link_libraries(sea-engines PRIVATE sea::URING Threads::Threads)
 endif()
+
+add_subdirectory(model)
