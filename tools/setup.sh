@@ -3,7 +3,8 @@
 # Exits with 1 if one is still missing, and with 2 on a wrong argument.
 set -euo pipefail
 
-usage="usage: tools/setup.sh [build] [test] [cluster] [filesystems] [aarch64] [demo] [bench] [lint]    (default: build)"
+usage="usage: tools/setup.sh [build] [test] [cluster] [filesystems] [aarch64] [demo] [bench] [model] [lint]
+(default: build)"
 
 declare -A debian_packages=(
   [build]="g++ cmake ninja-build pkg-config liburing-dev libspdlog-dev libtomlplusplus-dev libcli11-dev
@@ -18,6 +19,7 @@ declare -A debian_packages=(
   [demo]="mrtrix3 python3-numpy python3-nibabel"
   [bench]="mrtrix3 python3-numpy python3-scipy python3-pandas busybox-static miller squashfs-tools squashfuse rclone
            rsync strace proot"
+  [model]="python3-venv"
   [lint]="clang-format clang-tidy shellcheck flake8 mypy git ccache"
 )
 declare -A upstream_names=(
@@ -32,6 +34,7 @@ declare -A upstream_names=(
   [demo]="MRtrix3, and Python 3 with NumPy and NiBabel"
   [bench]="MRtrix3, Python 3 with NumPy, SciPy and pandas, a static BusyBox, Miller, squashfs-tools, squashfuse,
            rclone, rsync, strace, proot"
+  [model]="llama.cpp, and Python 3.10+ with the packages in tools/model/requirements.txt"
   [lint]="clang-format, clang-tidy, ShellCheck, flake8, mypy, git, ccache"
 )
 
@@ -68,10 +71,26 @@ install_packages() {
   fi
 }
 
+# Debian 12 packages neither llama.cpp nor PEFT, so these go into directories of their own.
+set_up_model() {
+  local root place
+  root=$(dirname "$(readlink -f "$0")")/..
+  place=${XDG_DATA_HOME:-$HOME/.local/share}/sea
+  if [[ ! -e $place/llama/include/llama-cpp.h ]]; then
+    if ! command -v micromamba > /dev/null; then
+      say "llama.cpp comes from conda-forge; install micromamba, or build llama.cpp with the prefix $place/llama"
+      return 1
+    fi
+    micromamba create -q -y -p "$place/llama" -c conda-forge 'llama.cpp=*=cpu*' || return 1
+  fi
+  python3 -m venv "$place/python" && "$place/python/bin/pip" install -q -r "$root/tools/model/requirements.txt" || return 1
+  say "build Sea with -DSEA_LLAMA_PREFIX=$place/llama, and before you fetch or train run: . $place/python/bin/activate"
+}
+
 groups=("${@:-build}")
 for group in "${groups[@]}"; do
   case $group in
-    build | test | cluster | filesystems | aarch64 | demo | bench | lint) ;;
+    build | test | cluster | filesystems | aarch64 | demo | bench | model | lint) ;;
     -h | --help) echo "$usage" && exit 0 ;;
     *) say "unknown group '$group'; $usage" && exit 2 ;;
   esac
@@ -91,3 +110,4 @@ for group in "${groups[@]}"; do
 done
 ((${#missing[@]} == 0)) || install_packages "${missing[@]}"
 [[ " ${groups[*]} " != *" filesystems "* ]] || "$(dirname "$(readlink -f "$0")")/../tests/bases/unpack.sh" || exit 1
+[[ " ${groups[*]} " != *" model "* ]] || set_up_model

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-STEPS = 300
-LEARNING_RATE = 0.03
+STEPS = 400
+LEARNING_RATE = 0.05
 PENALTIES = (1e-4, 1e-3, 1e-2, 1e-1)
 
 

@@ -56,7 +56,7 @@ class Trainer:
 
     def vectors(self, indices: list[int], bar: Any) -> torch.Tensor:
         self.encoder.model.eval()
-        found = {}
+        found: dict[int, torch.Tensor] = {}
         with torch.no_grad():
             for batch in self.batches(indices):
                 found.update(zip(batch, self.encoder.vectors([self.rows[index] for index in batch])))

@@ -17,6 +17,7 @@ void add_report(Command& sea);
 void add_policy(Command& sea);
 void add_predict(Command& sea);
 void add_history(Command& sea);
+void add_model(Command& sea);
 // Not for people: a job whose supervisor has died starts this when it needs a mover.
 void add_assist(Command& sea);
 // Nor is this: the job starts it in place of a container engine.

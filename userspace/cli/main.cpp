@@ -27,7 +27,7 @@ int main(int argc, char** argv) {
       "Sea runs an unmodified job on this node's own memory and disk, and flushes its results to shared storage."};
   for (const auto add :
        {add_run, add_flush, add_status, add_cache, add_recover, add_doctor, add_config, add_trace, add_report,
-        add_policy, add_predict, add_history, add_assist, add_contain, add_launch, add_step, add_task})
+        add_policy, add_predict, add_history, add_model, add_assist, add_contain, add_launch, add_step, add_task})
     add(sea);
   sea.footer("For more on one of these, write its name after `sea help`, as in: sea help run");
   Words arguments{argv + std::min(argc, 1), argv + argc};

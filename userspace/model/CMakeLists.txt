@@ -1,4 +1,7 @@
 find_package(nlohmann_json REQUIRED)
+sea_folders(sea_code_model .)
+sea_host(sea_code_model)
+target_link_libraries(sea_code_model PUBLIC sea_history nlohmann_json::nlohmann_json)
 
 # llama.cpp is optional. Its prefix is searched for nothing else, since a conda prefix has its own zstd and more.
 set(SEA_LLAMA_PREFIX "" CACHE PATH "Where llama.cpp is installed, if not where CMake looks")
