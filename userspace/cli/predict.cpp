@@ -5,6 +5,7 @@
 #include "history/history_client.h"
 #include "history/submission.h"
 #include "history/task_log.h"
+#include "model/prediction.h"
 #include "policies/predictor/gate.h"
 #include "support/log.h"
 #include "support/units.h"
@@ -38,7 +39,7 @@ std::string format_time(int64_t microseconds) {
   return format_duration(std::min(microseconds, INT64_MAX / 1000) * 1000);
 }
 
-nlohmann::ordered_json prediction_json(const Prediction& answer) {
+nlohmann::ordered_json prediction_json(const Prediction& answer, bool used_code_model = false) {
   using Json = nlohmann::ordered_json;
   const predictor::Estimate& time = answer.microseconds;
   const auto seconds = [&](int64_t microseconds) {
@@ -57,20 +58,23 @@ nlohmann::ordered_json prediction_json(const Prediction& answer) {
           {"similar_runs", answer.similar_runs},
           {"calibrating_runs", answer.calibrating_runs},
           {"resembles_nothing", answer.resembles_nothing},
+          {"code_model", used_code_model},
           {"slurm_mem", answer.memory.is_known ? Json(slurm_size(answer.memory.bound + kForSeaItself)) : Json{}},
           {"slurm_tmp", answer.footprint.is_known ? Json(slurm_size(answer.footprint.bound)) : Json{}},
           {"slurm_time", time.is_known ? Json(slurm_time(time.bound)) : Json{}}};
 }
 
-std::string reasons_for(const Prediction& answer) {
+std::string reasons_for(const Prediction& answer, bool used_code_model) {
   const std::string own = counted(answer.own_runs, "recent run") + " of this very command";
   if (answer.source == Source::history)
     return "From its history: " + own + ". A bound is the largest, and an eighth more, or half more for the time.";
   const std::string like = answer.similar_runs > 0 ? counted(answer.similar_runs, "run") + " like it"
+                           : used_code_model       ? "the script alone, so it is rough"
                                                    : "runs of other jobs only, so it is rough";
   return (answer.source == Source::model
               ? "From the model, since this command has no recent good run. It went by " + like + ".\n"
               : "From the model and " + own + ", which are too few or too unlike to answer alone.\n") +
+         (used_code_model ? "The code model read the script, and had a say.\n" : "") +
          (answer.calibrating_runs > 0
               ? "The bound is set to have covered " + std::to_string(std::lround(100 * predictor::kCoverage)) +
                     "% of the last " + counted(answer.calibrating_runs, "prediction") + "."
@@ -91,7 +95,8 @@ void print_request(const Prediction& answer, const predictor::Task& task) {
   if (time > 0) std::cout << "Time asked for now: " << format_time(time) << remark(time, answer.microseconds) << '\n';
 }
 
-void print_prediction(const Prediction& answer, const history::IdentifiedJob& job) {
+void print_prediction(const model::Assisted& assisted, const history::IdentifiedJob& job) {
+  const Prediction& answer = assisted.prediction;
   if (answer.source == Source::none) {
     std::cout
         << "No idea: "
@@ -109,8 +114,9 @@ void print_prediction(const Prediction& answer, const history::IdentifiedJob& jo
   print("Footprint    ", answer.footprint, format_size);
   print("Time         ", answer.microseconds, format_time);
   if (answer.peak_gpu_memory > 0)
-    std::cout << "GPU memory   " << format_size(answer.peak_gpu_memory) << " in earlier runs\n";
-  std::cout << '\n' << reasons_for(answer) << "\n\nAsk Slurm for:";
+    std::cout << "GPU memory   " << format_size(answer.peak_gpu_memory)
+              << (assisted.has_gpu_from_model ? "\n" : " in earlier runs\n");
+  std::cout << '\n' << reasons_for(answer, assisted.used_model) << "\n\nAsk Slurm for:";
   const nlohmann::ordered_json advice = prediction_json(answer);
   for (const std::string option : {"mem", "tmp", "time"}) {
     if (advice["slurm_" + option].is_string())
@@ -137,12 +143,13 @@ int predict_job(const Words& command, bool json, Use use) {
   const history::Store::Contents contents = store ? store->read() : history::Store::Contents{};
   for (const std::string& warning : contents.warnings) log::warn(warning);
   const history::IdentifiedJob job = history::identify_submission(command);
-  Prediction answer = history::predict(job.identity.task, contents.records, use);
+  model::Assisted assisted = model::predict(job, contents.records, use);
+  Prediction& answer = assisted.prediction;
   // A program that only the compute nodes have may have run all the same.
-  if ((!job.missing.empty() && answer.own_runs == 0) || answer.resembles_nothing)
+  if ((!job.missing.empty() && answer.own_runs == 0) || (answer.resembles_nothing && !assisted.used_model))
     answer = {.resembles_nothing = job.missing.empty()};
-  if (json) std::cout << prediction_json(answer).dump(2) << '\n';
-  if (!json) print_prediction(answer, job);
+  if (json) std::cout << prediction_json(answer, assisted.used_model).dump(2) << '\n';
+  if (!json) print_prediction(assisted, job);
   return 0;
 }
 

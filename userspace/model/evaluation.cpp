@@ -12,9 +12,9 @@ namespace {
 using predictor::Prediction;
 using predictor::Run;
 
-// A win needs this many tasks, a gain of this part of the error, and a gain of this many standard errors.
+// A win needs this many tasks, and a gain of this many powers of two, which is this many standard errors or more.
 constexpr size_t kFewestToWin = 10;
-constexpr double kLeastGain = 0.02;
+constexpr double kLeastGain = 0.01;
 constexpr double kStandardErrors = 2;
 // A predictor without an answer is given the median of this many of the latest runs.
 constexpr size_t kLatestRuns = 10;
@@ -31,8 +31,7 @@ Score score_of(const std::vector<Errors>& tasks) {
   const double gain = score.errors[kCurrent] - score.errors[kFusion];
   double squares = 0;
   for (const Errors& task : tasks) squares += std::pow(task[kCurrent] - task[kFusion] - gain, 2);
-  score.won =
-      gain > kLeastGain * score.errors[kCurrent] && gain > kStandardErrors * std::sqrt(squares / (count - 1) / count);
+  score.won = gain > kLeastGain && gain > kStandardErrors * std::sqrt(squares / (count - 1) / count);
   return score;
 }
 

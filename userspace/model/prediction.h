@@ -1,7 +1,7 @@
 // The code model's part in one `sea predict`. Whatever is wrong with it costs a warning, and the sketch answers alone.
 #pragma once
 
-#include "model/blend.h"
+#include "history/job_identity.h"
 #include "policies/predictor/cascade.h"
 
 namespace sea::model {
@@ -12,8 +12,8 @@ struct Assisted {
   bool has_gpu_from_model = false;
 };
 
-// Gives `predict` a model that adds the code model to the sketch, for the needs where that won its evaluation.
-// Nothing is read or started unless `predict` asks that model, which it does not if the history is reliable.
-Assisted predict_assisted(std::string_view script, FunctionRef<predictor::Prediction(const predictor::Model&)> predict);
+// As history::predict, with the code model added to the sketch for the needs where that won its evaluation.
+// Nothing of the model is read or started if the job's own history is reliable.
+Assisted predict(const history::IdentifiedJob& job, const std::vector<history::Record>& records, predictor::Use use);
 
 }  // namespace sea::model
