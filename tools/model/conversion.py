@@ -66,19 +66,20 @@ def add_vocabulary(writer: Any, config: Any, tokenizer: Any) -> None:
 
 def add_weights(writer: Any, model: Any) -> None:
     config = model.config
-    architecture = next(key for key, name in gguf.MODEL_ARCH_NAMES.items() if name == config.model_type)
-    names = gguf.get_tensor_name_map(architecture, config.num_hidden_layers)
-    prefix = "" if config.model_type == "bert" else "model."
+    is_decoder = config.model_type != "bert"
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA if is_decoder else gguf.MODEL_ARCH.BERT,
+                                     config.num_hidden_layers)
     packed = gguf.GGMLQuantizationType.Q8_0
     for own_name, weights in model.state_dict().items():
         if own_name.startswith("pooler."):
             continue
-        name = names.get_name(prefix + own_name, try_suffixes=(".weight", ".bias"))
+        name = names.get_name(("model." if is_decoder else "") + own_name, try_suffixes=(".weight", ".bias"))
         if name is None:
             raise Refusal(f"llama.cpp has no place for the weights {own_name}; choose another model")
-        if config.model_type == "llama" and (".attn_q." in name or ".attn_k." in name):
+        if is_decoder and (".attn_q." in name or ".attn_k." in name):
             # llama.cpp rotates neighbouring pairs of a head's rows, and Transformers its two halves.
-            weights = weights.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).reshape(weights.shape)
+            half = config.hidden_size // config.num_attention_heads // 2
+            weights = weights.unflatten(0, (-1, 2, half)).transpose(1, 2).reshape(weights.shape)
         array = weights.cpu().numpy()
         is_large = array.ndim == 2 and name.startswith(("blk.", "token_embd."))
         if is_large and array.shape[1] % gguf.GGML_QUANT_SIZES[packed][0] == 0:
@@ -102,7 +103,9 @@ def check_agreement(encoder: Encoder, path: Path, inference: Path) -> None:
 
 def convert(encoder: Encoder, path: Path, inference: Path) -> None:
     config = encoder.model.config
-    writer = gguf.GGUFWriter(path, config.model_type)
+    # Qwen2 is Llama with biases. As llama-embed, neither scores the whole vocabulary for each token, which would take a
+    # third of the time.
+    writer = gguf.GGUFWriter(path, "bert" if config.model_type == "bert" else "llama-embed")
     add_shape(writer, config)
     add_vocabulary(writer, config, encoder.tokenizer)
     add_weights(writer, encoder.model)

@@ -11,5 +11,9 @@ for kind in ("qwen2", "llama"):
     config = transformers.AutoConfig.for_model(kind, vocab_size=416, hidden_size=128, intermediate_size=128,
                                                num_hidden_layers=2, num_attention_heads=2, num_key_value_heads=1,
                                                initializer_range=0.12, tie_word_embeddings=True)
-    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(kind)
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    for name, weights in model.named_parameters():
+        if name.endswith(".bias"):
+            torch.nn.init.normal_(weights)
+    model.save_pretrained(kind)
     transformers.PreTrainedTokenizerFast(tokenizer_object=words._tokenizer, eos_token="<|end|>").save_pretrained(kind)
