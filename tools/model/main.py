@@ -19,9 +19,10 @@ REQUIREMENTS = Path(__file__).resolve().with_name("requirements.txt")
 
 def check_packages() -> None:
     wanted = re.findall(r"^\w+", REQUIREMENTS.read_text(), re.MULTILINE)
-    if missing := [name for name in wanted if importlib.util.find_spec(name) is None]:
-        raise Refusal(f"{sys.executable} lacks {', '.join(missing)}; activate a virtual environment, and run: "
-                      f"pip install -r {shlex.quote(str(REQUIREMENTS))}")
+    missing = [name for name in wanted if importlib.util.find_spec(name) is None]
+    if missing:
+        raise Refusal(f"{sys.executable} lacks {', '.join(missing)}; activate a virtual environment of Python 3.10 "
+                      f"or later, and run: pip install -r {shlex.quote(str(REQUIREMENTS))}")
 
 
 def serve(action: str, source: str, target: Path, inference: Path) -> None:
