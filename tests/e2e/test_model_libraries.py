@@ -47,4 +47,5 @@ def test_decoders_from_a_folder_give_the_same_vectors_in_llama_cpp(rig):
     model(rig, "train", "tasks.jsonl", "--epochs", "1", "--device", "cpu")
     assert json.loads(model(rig, "evaluate", "--json", "tasks.jsonl").out)["needs"]["memory"]["all"]["tasks"] == 30
     assert "cannot load ./nowhere" in model(rig, "fetch", "./nowhere", status=2).err
+    assert "disagree" in model(rig, "fetch", "foreign", status=2).err
     assert json.loads(model(rig, "--json").out)["name"] == "qwen2"
