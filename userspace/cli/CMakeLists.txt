@@ -5,7 +5,7 @@ add_executable(sea
   policy_import.cpp policy_learn.cpp policy_presets.cpp policy_simulate.cpp policy_tune.cpp recover.cpp report.cpp run.cpp
   base_survey.cpp launch.cpp original_setup.cpp policy_inputs.cpp simulation.cpp status.cpp trace.cpp history.cpp history_transfer.cpp predict.cpp contain.cpp
   engine_command.cpp base_binds.cpp cache.cpp policy_show.cpp launcher_command.cpp step.cpp task.cpp task_settings.cpp
-  config.cpp named_presets.cpp run_places.cpp settings_files.cpp status_screen.cpp doctor_mounts.cpp model.cpp)
+  config.cpp named_presets.cpp run_places.cpp settings_files.cpp status_screen.cpp model.cpp doctor_mounts.cpp)
 sea_host(sea)
 set_source_files_properties(command.cpp PROPERTIES COMPILE_DEFINITIONS SEA_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sea PRIVATE sea_run sea_history sea_code_model sea_policy_input sea_trace_in_run sea_trace_page

@@ -40,7 +40,8 @@ class Encoder {
     std::vector<llama_token> tokens = tokens_of(text);
     llama_memory_clear(llama_get_memory(context_.get()), false);
     const llama_batch batch = llama_batch_get_one(tokens.data(), static_cast<int32_t>(tokens.size()));
-    const float* mean = llama_decode(context_.get(), batch) == 0 ? llama_get_embeddings_seq(context_.get(), 0) : nullptr;
+    const float* mean =
+        llama_decode(context_.get(), batch) == 0 ? llama_get_embeddings_seq(context_.get(), 0) : nullptr;
     if (mean == nullptr) throw std::runtime_error{"the model gave no vector"};
     return {mean, mean + llama_model_n_embd(model_.get())};
   }
