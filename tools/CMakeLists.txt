@@ -19,3 +19,5 @@ endif()
 # The tutorial runs the demo's pipeline. It is not under share/doc, which a system may be set to leave out.
 install(FILES demo/make_input.py DESTINATION share/sea/demo)
 install(PROGRAMS demo/pipeline.sh DESTINATION share/sea/demo)
+
+add_subdirectory(model)
