@@ -67,7 +67,7 @@ int slurm_spank_init(spank_t spank, int count, char** arguments) {
   static struct spank_option option = {
       .name = "sea",
       .arginfo = "OPTIONS",
-      .usage = "Run under Sea, on the node's own memory and disk. OPTIONS are those of `sea run`.",
+      .usage = "Run under Sea, on the node's own memory and disk. OPTIONS, if any, are those of `sea run`.",
       .has_arg = 2,  // optional
       .cb = take_option};
   if (count > 0 && !asks_for_epilog(count, arguments))

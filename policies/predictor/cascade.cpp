@@ -50,7 +50,9 @@ struct OwnHistory {
     std::array<std::vector<int64_t>, kNeeds.size()> amounts;
     std::vector<int64_t> inputs;
     for (auto run = past.rbegin(); run != past.rend() && runs < kMostOwnRuns; ++run) {
-      if (run->task.identity != task.identity || run->ended_at < now - kRecentSeconds) continue;
+      const bool is_own =
+          run->task.identity == task.identity || (run->task.is_only_a_name() && run->task.program == task.program);
+      if (!is_own || run->ended_at < now - kRecentSeconds) continue;
       peak_gpu_memory = std::max(peak_gpu_memory, run->peak_gpu_memory);
       for (const Need need : {kMemory, kTime}) {
         if (run->status != 0 && runs == 0) failed_at[need] = std::max(failed_at[need], run->amount(need));
@@ -58,7 +60,7 @@ struct OwnHistory {
       if (run->status != 0) continue;
       ++runs;
       for (const Need need : kNeeds) amounts[need].push_back(run->amount(need));
-      inputs.push_back(run->task.input_bytes);
+      inputs.push_back(run->task.is_only_a_name() ? task.input_bytes : run->task.input_bytes);
     }
     std::ranges::transform(amounts, spreads.begin(), Spread::of);
     const Spread input = Spread::of(inputs);
@@ -105,7 +107,8 @@ Prediction predict(const Task& task, std::span<const Run> past, int64_t now, con
   if (!guesses && own.runs == 0) return answer;
   answer.source = !guesses ? Source::history : own.runs > 0 ? Source::fused : Source::model;
   answer.similar_runs = guesses ? guesses->similar_runs : 0;
-  answer.resembles_nothing = own.runs == 0 && guesses && guesses->resembles_nothing;
+  answer.resembles_nothing =
+      own.runs == 0 && own.failed_at == decltype(own.failed_at){} && guesses && guesses->resembles_nothing;
   for (const Need need : kNeeds) {
     Estimate& estimate = *std::array{&answer.memory, &answer.footprint, &answer.microseconds}[need];
     const Spread& sizes = own.spreads[need];
@@ -119,7 +122,9 @@ Prediction predict(const Task& task, std::span<const Run> past, int64_t now, con
     } else {
       estimate = {sizes.median, 0, sizes.count > 0};
     }
-    if (estimate.is_known && (own.input_factor <= kInputAgreement || !guesses))
+    // Of a job that has only ever failed, it is known how much was not enough.
+    if (own.runs == 0) estimate.amount = std::max(estimate.amount, own.failed_at[need]);
+    if (estimate.is_known && (own.input_factor <= kInputAgreement || own.runs == 0 || !guesses))
       estimate.bound = std::max({estimate.bound, with_headroom(sizes.most, need), 2 * own.failed_at[need]});
   }
   return answer;

@@ -23,6 +23,9 @@ struct Task {
   int64_t requested_memory = 0;  // 0 if it is not known, like the next two
   int64_t requested_cpus = 0;
   int64_t requested_seconds = 0;
+
+  // A job that was imported without its script stands for any job of its program.
+  [[nodiscard]] bool is_only_a_name() const { return sketch == Sketch{}; }
 };
 
 // Sizes are reckoned as powers of two, since being out by half matters equally at any size.

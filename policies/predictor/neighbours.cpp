@@ -26,7 +26,7 @@ constexpr double kForAnotherProgram = 3;
 constexpr double kForTwiceTheRequest = 0.5;
 constexpr double kForTwiceTheAge = 0.1;
 
-constexpr double kResemblance = 0.6;  // scripts of different programs are alike if their words differ by less
+constexpr double kResemblance = 0.4;  // scripts of different programs are alike if their words differ by less
 
 struct Neighbour {
   const Run* run;
@@ -81,8 +81,12 @@ double request_gap(int64_t first, int64_t second) {
 }
 
 double remoteness_of(const Task& task, const Task& other, const Rarity& rarity) {
-  return kForUnlikeWords * rarity.unlikeness(task.sketch, other.sketch, 0) +
-         kForUnlikeNumbers * rarity.unlikeness(task.sketch, other.sketch, kHalf) +
+  const auto unlikeness = [&](size_t start) {
+    return !other.is_only_a_name()         ? rarity.unlikeness(task.sketch, other.sketch, start)
+           : other.program == task.program ? 0
+                                           : 1;
+  };
+  return kForUnlikeWords * unlikeness(0) + kForUnlikeNumbers * unlikeness(kHalf) +
          (other.program == task.program ? 0 : kForAnotherProgram) +
          kForUnlikeInput * std::log2(1 + std::abs(input_level(other) - input_level(task))) +
          kForTwiceTheRequest * (request_gap(task.requested_memory, other.requested_memory) +

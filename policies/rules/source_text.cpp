@@ -133,7 +133,8 @@ std::string cure_for_syntax(std::string_view text, size_t line) {
   if (holds("\\")) return "put a pattern with backslashes in 'single quotes'";
   if (holds("[rule]") && !holds("[[rule]]")) return "start each rule with [[rule]], in double brackets";
   if (holds("```")) return "remove this line, which came with text copied from Markdown";
-  return "write one key = \"value\" a line, each key once under its [flush] or [[rule]], and # before a comment";
+  return "write one key = \"value\" a line, with text in quotes, each key once under its heading, and # before a "
+         "comment";
 }
 
 }  // namespace sea::policy

@@ -56,6 +56,10 @@ def test_broken_links_are_noticed(tmp_path):
     assert broken_links_in(tmp_path / "page.md") == ["gone.md", "gone.png", "other.md#code", "#nowhere"]
 
 
+def test_no_page_has_a_placeholder():
+    assert [page.name for page in PAGES if "@@" in page.read_text()] == []
+
+
 def test_front_page_lists_every_page():
     listed = {target for _, target, _ in relative_links_in(DOCS / "README.md")}
     assert set(DOCS.rglob("*.md")) - listed == {DOCS / "README.md"}

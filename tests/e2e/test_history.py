@@ -166,8 +166,10 @@ def test_no_idea_of_a_script_that_is_missing_or_like_no_other(rig):
     rig.put("job.sh", "seq 1000 | sort > sorted")
     rig.put("other.py", "import json\nprint(json.dumps(dict(quite='unlike')))")
     rig.sea(["bash", "job.sh"])
+    rig.sea(["bash", "-c", "echo hi > f"])
     for command, why in (("bash nosuch.sh", "nosuch.sh does not exist"), ("./nosuch", "does not exist"),
-                         ("sbatch nosuch", "does not exist"), ("python3 other.py", "resembles no job")):
+                         ("sbatch nosuch", "does not exist"), ("python3 other.py", "resembles no job"),
+                         ("bash -c STAR", "resembles no job")):
         text = rig.run(["sea", "predict", *command.split()]).out
         assert text.startswith("No idea") and why in text and predict(rig, *command.split())["source"] == "none"
     assert "--time=" in rig.run(["sea", "predict", "bash", "job.sh"]).out

@@ -72,6 +72,22 @@ def test_job_with_its_script_is_that_scripts_own_history(rig):
     assert rig.run(["sea", "history", "export"]).out.count("print(1)") == 3
 
 
+def test_job_without_its_script_is_known_by_its_name_among_many_others(rig):
+    for number in range(3):
+        rig.put(f"small{number}.sh", "echo small > f; sleep 0")
+        rig.sea(["bash", f"small{number}.sh"])
+    imported(rig, separated("|"))
+    imported(rig, "".join(line for line in separated("|").splitlines(True) if "." not in line.split("|")[0]))
+    assert set(EXPECTED) < set(runs(rig))
+
+    def predict(*words):
+        return json.loads(rig.run(["sea", "predict", "--json", "sbatch", *words]).out)
+
+    rig.put("fit.sh", "#!/bin/bash\nexec sea run -- python3 fit.py\n")
+    assert predict("fit.sh")["peak_memory_bytes"] in range(1500 * MIB, 1600 * MIB)
+    assert predict("-J", "two words", "fit.sh")["peak_memory_bound_bytes"] >= 4096 * MIB
+
+
 @pytest.mark.sanitize
 @pytest.mark.parametrize("text, words", [
     (separated("|").split("\n", 1)[1], "--noheader"), ("", "no header"), ('{"jobs": [', "whole JSON"),

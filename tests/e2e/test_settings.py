@@ -82,10 +82,11 @@ def test_sample_reads_the_same_however_it_is_saved(rig, saved):
     ('cache = ["/a", "/b"]', [":1:", "one value"]), ('engine = "steam"', [":1:", "io_uring or threads"]),
     ('[limits]\ntier = "/tmp"', [":2:", "above [limits]"]), ('[limits]\nbandwidth = "fast"', [":2:", "200M"]),
     (DEFER, [":1:", "policy file"]), ("version = 2\nnew = 1", [":1:", "newer Sea"]), ('dir = "${HOME"', ["${NAME}"]),
+    ('stats = "/no/s.json"', [":1:", "No such file"]),
     ('policy = "nosuch"', [":1:", "fmriprep"]), ("a = " + "[" * 99, ["deep"])], ids=lambda value: str(value)[:12])
 def test_mistake_names_its_file_line_and_cure(rig, text, words):
     path = put_settings(rig, "site", text)
-    for job in rig.start_sea("touch ran").wait(125), rig.run(["sea", "config"], 2):
+    for job in rig.run(["sea", "run", "touch", "ran"], 125), rig.run(["sea", "config"], 2):
         assert all(word in job.err for word in [str(path), *words]), job.err
     assert not (rig.base / "ran").exists()
 

@@ -1,7 +1,6 @@
 """`sea history import` reads what a real `sacct` prints."""
 import contextlib
 import json
-import pwd
 import shutil
 import socket
 import subprocess
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from prefix import DISK
-from rig import USER, needs_root, wait_for
+from rig import needs_root, wait_for
 from test_slurm import private_slurm
 
 pytestmark = [needs_root, pytest.mark.slow]
@@ -18,7 +17,7 @@ PATH = "/usr/sbin:/usr/bin:/bin"
 COLUMNS = "JobID,JobName,State,ExitCode,End,Elapsed,Timelimit,ReqMem,AllocCPUS,NNodes,NTasks,MaxRSS,WorkDir,SubmitLine"
 SCRIPT = """#!/bin/bash
 #SBATCH --mem=900M -t 10
-python3 -c "import time; held = b'x' * (200 << 20); time.sleep(3)"
+python3 -c "import time; held = b'x' * (200 << 20); time.sleep(8)"
 """
 
 
@@ -73,11 +72,6 @@ StorageUser=root\n""")
         settings = f"""AccountingStorageType=accounting_storage/slurmdbd\nAccountingStorageHost=127.0.0.1
 AccountingStoragePort={port}\nAccountingStoragePass={home}/munge\nAccountingStoreFlags=job_script
 JobAcctGatherType=jobacct_gather/linux\nJobAcctGatherFrequency=1\n"""
-        # Slurm shows scripts only to a user who has an account.
-        (home / "slurm.conf").write_text("ClusterName=sea\nSlurmctldHost=localhost\n" + settings)
-        for what in ["cluster", "sea"], ["account", "lab"], ["user", pwd.getpwuid(USER).pw_name, "account=lab"]:
-            subprocess.run(["sacctmgr", "-i", "add", *what], env={"PATH": PATH, "SLURM_CONF": home / "slurm.conf"},
-                           check=True)
         yield from private_slurm("linuxproc", lambda slurm: (slurm / "site.conf").write_text(settings))
 
 
@@ -87,11 +81,12 @@ def test_each_form_that_sacct_prints(rig, configuration):
     rig.run(["sbatch", "--wait", "--array=1-3", "fit.sh"])
     rig.run(["sbatch", "--wait", "-J", "a|b", "--wrap", "true |\nexit 3"], 3)
     wait_for(lambda: rig.run(["sacct", "-nXo", "State"]).out.split() == ["COMPLETED"] * 3 + ["FAILED"])
-    scripts = "for job in $(sacct -nXo JobIDRaw); do sacct -B -j $job; done"
+    # This Slurm shows scripts only to an administrator.
+    rig.put("scripts", rig.shell("for job in $(sacct -anXo JobIDRaw); do sacct -B -j $job; done", user=0).out)
     short = COLUMNS.removesuffix(",SubmitLine")
     for form in (f"-P -o {short}", f"-p --units=G -o {short}", f"-o {short}", f"-P --noconvert -o {short}",
                  f"-P --delimiter=@ -o {COLUMNS}", f"-P -o {COLUMNS}", "-l", "--json"):
-        rig.shell(f"""sea history forget --all; sacct {form} > table; {scripts} > scripts
+        rig.shell(f"""sea history forget --all; sacct {form} > table
                       sea history import --sacct table --sacct scripts""")
         runs = json.loads(rig.run(["sea", "history", "--json"]).out)["runs"]
         assert sorted((run["name"], run["job_status"]) for run in runs) == [("a|b", 3), *[("fit.sh", 0)] * 3], form

@@ -2,6 +2,7 @@
 import json
 
 import pytest
+from rig import DEFER
 
 PLAIN = {"SEA_VERBOSE": ""}
 MANY_TEMPORARY = """python3 -c "
@@ -31,6 +32,12 @@ def test_no_gain_is_claimed_for_a_job_that_only_computes_or_a_local_base(rig):
     rig.make_slow(2000)
     job = rig.start_sea("sleep 0.2", env=PLAIN).wait()
     assert "saved about" not in job.err and (job.stats["seconds_saved"] or 0) <= 0
+
+
+def test_large_temporary_file_counts_although_the_links_speed_is_unknown(rig):
+    rig.make_slow(200)
+    job = rig.sea("head -c 200M /dev/zero > t; sleep 0.2; rm t", DEFER)
+    assert job.stats["base_bytes_a_second"] is None and "few of its uses" not in job.err
 
 
 def test_quiet_leaves_only_warnings(rig):

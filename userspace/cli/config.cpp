@@ -1,6 +1,7 @@
 // `sea config`: every setting in force, and where it came from.
 #include <unistd.h>
 
+#include <filesystem>
 #include <iomanip>
 #include <nlohmann/json.hpp>
 
@@ -11,7 +12,9 @@
 #include "cli/settings_files.h"
 #include "run/cluster/durations.h"
 #include "run/mover_options.h"
+#include "support/log.h"
 #include "support/text.h"
+#include "support/units.h"
 
 namespace sea::cli {
 namespace {
@@ -25,8 +28,20 @@ void check_settings() {
   const RunPlaces places = RunPlaces::of_settings();
   if (!places.directories.empty()) run::choose_bases(places.directories);
   run::choose_tiers(places.tiers, {});
-  // A run would make the directory, and a look at the settings must not.
-  if (is_there(run::tier_directory(places.cache))) static_cast<void>(places.choose_cache());
+  // A run would make the cache's directory where it can, and a look at the settings must not.
+  const auto can_be_made = [](const std::string& path) {
+    return access(std::filesystem::absolute(path).parent_path().c_str(), W_OK | X_OK) == 0;
+  };
+  const std::string cache = run::tier_directory(places.cache);
+  if (!cache.empty() && (is_there(cache) || !can_be_made(cache) || parse_size(cache)))
+    static_cast<void>(places.choose_cache());
+  static_cast<void>(places.writable_stats_path());
+  if (const Setting file = setting("site-log");
+      !file.values.empty() &&
+      (is_there(file.text()) ? access(file.text().c_str(), W_OK) != 0 : !can_be_made(file.text())))
+    log::warn(file.origin + " " + shell_word(file.text()) +
+              ": you may not write there, so your runs will not be logged");
+  static_cast<void>(log::is_shown(log::Level::info));  // which checks SEA_LOG
   run::retry_timeout();
   run::configured_caps();
   if (!places.time_limit.empty()) run::parse_time_limit(places.time_limit, setting("time-limit").origin);

@@ -142,7 +142,11 @@ int predict_job(const Words& command, bool json, Use use) {
   if (!store) log::warn("there is no history: it is turned off, or neither XDG_STATE_HOME nor HOME is set");
   const history::Store::Contents contents = store ? store->read() : history::Store::Contents{};
   for (const std::string& warning : contents.warnings) log::warn(warning);
-  const history::IdentifiedJob job = history::identify_submission(command);
+  history::IdentifiedJob job = history::identify_submission(command);
+  const auto has_run = [&](const history::Record& record) {
+    return record.run.task.program == job.identity.task.program;
+  };
+  if (std::ranges::none_of(contents.records, has_run)) job = history::identify_submission(command, true);
   model::Assisted assisted = model::predict(job, contents.records, use);
   Prediction& answer = assisted.prediction;
   // A program that only the compute nodes have may have run all the same.

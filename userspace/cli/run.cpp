@@ -101,22 +101,6 @@ run::Foresight take_advice(const history::HistoryClient& history_client, bool ha
   return foresight;
 }
 
-// Found out now, and not after a day's run.
-std::string writable_stats_path(const std::string& named) {
-  if (named.empty()) return {};
-  const std::filesystem::path path = std::filesystem::absolute(named);
-  std::error_code ignored;
-  int error = access(path.c_str(), W_OK) == 0 ? 0 : errno;
-  if (error == ENOENT) error = access(path.parent_path().c_str(), W_OK | X_OK) == 0 ? 0 : errno;
-  if (std::filesystem::is_directory(path, ignored)) error = EISDIR;
-  if (error != 0)
-    throw Refusal{IoError{error, setting("stats").origin.c_str(), named}.message() +
-                  "; name a file in a directory that exists and that you may write in"};
-  if (named == "/dev/stdout" || named.starts_with("/dev/fd/"))
-    throw Refusal{setting("stats").origin + " " + named + ": that stream is the job's; name a file, or /dev/stderr"};
-  return path;
-}
-
 std::string named_unintercepted() {
   std::string names;
   for (const std::string& name : setting("step-aside").values) names += (names.empty() ? "" : "/") + name;
@@ -263,7 +247,7 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
   run::MoverSettings settings{description.tiers,
                               run::engine_choice(),
                               run::retry_timeout(),
-                              mount.on_base(writable_stats_path(places.stats)),
+                              mount.on_base(places.writable_stats_path()),
                               std::filesystem::path{description.library}.replace_filename(kSentinelName),
                               mount,
                               job_end(places.time_limit)};

@@ -1,5 +1,9 @@
 #include "cli/run_places.h"
 
+#include <unistd.h>
+
+#include <filesystem>
+
 #include "support/error.h"
 #include "support/log.h"
 
@@ -28,6 +32,21 @@ bool is_accepted(FunctionRef<void()> choose, void (*tell)(const std::string&)) {
 
 Words directories_of_settings() {
   return usable("dir", [](const std::string& named) { run::choose_bases({named}); });
+}
+
+std::string RunPlaces::writable_stats_path() const {
+  if (stats.empty()) return {};
+  const std::filesystem::path path = std::filesystem::absolute(stats);
+  std::error_code ignored;
+  int error = access(path.c_str(), W_OK) == 0 ? 0 : errno;
+  if (error == ENOENT) error = access(path.parent_path().c_str(), W_OK | X_OK) == 0 ? 0 : errno;
+  if (std::filesystem::is_directory(path, ignored)) error = EISDIR;
+  if (error != 0)
+    throw Refusal{IoError{error, setting("stats").origin.c_str(), stats}.message() +
+                  "; name a file in a directory that exists and that you may write in"};
+  if (stats == "/dev/stdout" || stats.starts_with("/dev/fd/"))
+    throw Refusal{setting("stats").origin + " " + stats + ": that stream is the job's; name a file, or /dev/stderr"};
+  return path;
 }
 
 run::CacheChoice RunPlaces::choose_cache() const {

@@ -28,6 +28,8 @@ struct RunPlaces {
   // Throws Refusal.
   static RunPlaces of_settings();
 
+  // Absolute. Throws Refusal now, and not after a day's run.
+  [[nodiscard]] std::string writable_stats_path() const;
   // As the functions of these names in `run`.
   [[nodiscard]] run::CacheChoice choose_cache() const;
   [[nodiscard]] std::vector<run::TierChoice> choose_tiers(const Words& bases, Words& passed_over) const;

@@ -41,6 +41,9 @@ class CommandReader {
       const std::string& word = command[index];
       if (script_follows && (command[index - 1] == "-e" || is_inline_option(command[index - 1])) &&
           !read_script(word)) {
+        // An interpreter says little about a job, so the first word of its script names the program too.
+        const std::vector<std::string_view> words = predictor::words_of(word);
+        if (!words.empty()) program = fingerprint(predictor::shape_of(last_component(words[0])), program);
         add_script(word, "");
         script_follows = false;
       } else {

@@ -127,7 +127,7 @@ Words command_under_sea(std::string script) {
 
 }  // namespace
 
-IdentifiedJob identify_submission(const Words& command) {
+IdentifiedJob identify_submission(const Words& command, bool as_whole) {
   Options options;
   const bool is_sbatch = last_component(command[0]) == "sbatch";
   const bool is_interpreted = is_interpreter(command[0]) && command.size() > 1;
@@ -138,7 +138,7 @@ IdentifiedJob identify_submission(const Words& command) {
   options.merge(directives_in(script.value_or("")));
   if (!is_sbatch && options.empty()) return identify(command);
   const auto arguments = std::span{command}.subspan(std::min(at + 1, command.size()));
-  const Words inner = command_under_sea(with_arguments(predictor::normalised(*script), arguments));
+  const Words inner = as_whole ? Words{} : command_under_sea(with_arguments(predictor::normalised(*script), arguments));
   const std::string name = options.contains("job-name") ? options["job-name"]
                            : options.contains("wrap")   ? "wrap"
                                                         : std::string{last_component(path)};

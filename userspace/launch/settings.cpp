@@ -56,7 +56,7 @@ Setting setting(std::string_view name) {
   const auto given = given_settings().find(name);
   Setting found = given != given_settings().end() ? given->second : Setting{};
   if (const std::string text = variable(key.variable); !text.empty() && found.source != Setting::option)
-    found = {key.kind == SettingKey::list ? items_of(text) : std::vector{text}, Setting::variable, key.variable};
+    found = {key.kind == SettingKey::list ? items_of(text) : std::vector{text}, Setting::environment, key.variable};
   if (found.source == Setting::nowhere) found.origin = "--" + std::string{name};
   // A variable has no other way to take back what a file says, since an empty one counts as unset.
   if (found.source != Setting::option && found.values == std::vector<std::string>{"none"}) found.values.clear();

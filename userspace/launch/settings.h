@@ -46,7 +46,7 @@ inline constexpr auto kSettingKeys = std::to_array<SettingKey>({
 });
 
 struct Setting {
-  enum Source : uint8_t { nowhere, file, variable, option };
+  enum Source : uint8_t { nowhere, file, environment, option };
   std::vector<std::string> values;  // none leaves it to Sea. A flag's is "on" or "off".
   Source source = nowhere;
   std::string origin;           // for a message: "--tier", "SEA_TIER" or "/etc/sea/config.toml:3: tier"

@@ -45,8 +45,8 @@ Task<> take_orders(Mover& mover, int channel, Orders& orders) {
 }
 
 // The job and other runs draw on the same memory and disks, so a tier's budget follows what they leave.
-Task<> follow_room(view::Table& table, Mover& mover, const std::vector<TierChoice>& tiers, const MemoryWatch& job) {
-  std::vector<SharedRoom> rooms{tiers.begin(), tiers.end()};
+Task<> follow_room(view::Table& table, Mover& mover, const std::vector<TierChoice>& tiers,
+                   std::vector<SharedRoom>& rooms, const MemoryWatch& job) {
   for (;;) {
     int64_t held = job.current();
     for (size_t index = 0; index < tiers.size(); ++index)
@@ -139,6 +139,7 @@ Reply serve(view::Table& table, const MoverSettings& settings, int channel, mode
   std::string why_threads;
   MemoryWatch job_memory{table};
   BaseLatency latency;
+  std::vector<SharedRoom> rooms{settings.tiers.begin(), settings.tiers.end()};
   TimeLimitWatch time_limit{table, settings.job_end};
   const std::unique_ptr<mover::NodeCache> cache = open_cache(settings.cache);
   Mover mover{table, make_engine(settings.engine, why_threads), mover::Role::supervisor, settings.retry_timeout,
@@ -151,7 +152,7 @@ Reply serve(view::Table& table, const MoverSettings& settings, int channel, mode
   mover.watch_writers_in_place([&] { return file_written_by_leftovers(table, settings.inherited); });
   Orders orders;
   mover.loop().spawn(take_orders(mover, channel, orders));
-  mover.loop().spawn(follow_room(table, mover, settings.tiers, job_memory));
+  mover.loop().spawn(follow_room(table, mover, settings.tiers, rooms, job_memory));
   mover.loop().spawn(time_base(table, mover, latency));
   time_limit.start(mover);
   mover.loop().run_until([&] { return orders.finish.has_value(); });
@@ -173,7 +174,8 @@ Reply serve(view::Table& table, const MoverSettings& settings, int channel, mode
                       slow_roots(table),
                       latency.usual(),
                       table.settings().most_bytes_a_second == 0 ? mover.loop().meter().bytes_a_second() : 0,
-                      cache != nullptr};
+                      cache != nullptr,
+                      std::ranges::any_of(rooms, &SharedRoom::has_met_others)};
   job_memory.note_end(orders.finish->largest_process);
 
   const RunReport report = RunReport::of(table);

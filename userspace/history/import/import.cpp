@@ -13,7 +13,9 @@ IdentifiedJob identify_imported(const ImportedJob& job) {
   if (job.is_batch_job && !job.script.empty())
     return identify_batch_script(job.script, job.name, arguments_of_submitted(job.submit_line), job.directory);
   if (!job.script.empty()) return identify_text(predictor::normalised(job.script), job.name);
-  return identify_text(job.name + '\n' + job.submit_line, job.name);
+  IdentifiedJob named = identify_text(job.name, job.name);
+  named.identity.task.sketch = {};
+  return named;
 }
 
 // So that the gate and the bounds have something to learn from. Each takes as long as a prediction.
@@ -44,10 +46,10 @@ ImportCounts add_to_history(const Store& store, const std::vector<ImportedJob>& 
   }
   ImportCounts counts;
   for (; by_id.size() > predictor::kMostRuns; ++counts.too_old) by_id.erase(by_id.begin());
-  std::set<uint64_t> ids;
+  std::map<uint64_t, predictor::Run> known;
   std::set<std::pair<std::string, uint64_t>> run_under_sea;
   for (const Record& record : store.read().records) {
-    ids.insert(record.id);
+    known[record.id] = record.run;
     if (record.run.footprint != predictor::kUnknown)
       run_under_sea.emplace(text_of(record.batch_job), record.run.task.identity);
   }
@@ -57,7 +59,7 @@ ImportCounts add_to_history(const Store& store, const std::vector<ImportedJob>& 
     const predictor::Task& task = identified.identity.task;
     const bool has_better_record = job->is_batch_job && run_under_sea.contains({job->key, task.identity});
     ++counts.added;
-    counts.known += has_better_record || ids.contains(id) ? 1 : 0;
+    counts.known += has_better_record || known.contains(id) ? 1 : 0;
     counts.with_memory += job->run.peak_memory != predictor::kUnknown ? 1 : 0;
     counts.with_scripts += job->script.empty() ? 0 : 1;
     if (keeps_scripts && !job->script.empty()) check(store.keep_script(task.identity, identified.text));
@@ -67,9 +69,17 @@ ImportCounts add_to_history(const Store& store, const std::vector<ImportedJob>& 
                                                  .run = job->run,
                                                  .label = identified.identity.label,
                                                  .batch_job = label_of(job->key)});
-    record.run.task.identity = task.identity;
-    record.run.task.program = task.program;
-    record.run.task.sketch = task.sketch;
+    // A later import may have fewer columns, or no scripts.
+    const auto earlier = known.find(id);
+    const predictor::Task& fuller = earlier != known.end() && task.is_only_a_name() ? earlier->second.task : task;
+    record.run.task.identity = fuller.identity;
+    record.run.task.program = fuller.program;
+    record.run.task.sketch = fuller.sketch;
+    for (const auto amount :
+         {&predictor::Run::peak_memory, &predictor::Run::peak_gpu_memory, &predictor::Run::microseconds}) {
+      if (earlier != known.end() && record.run.*amount == predictor::kUnknown)
+        record.run.*amount = earlier->second.*amount;
+    }
     if (record.run.ended_at == 0) record.run.ended_at = time(nullptr);
   }
   forecast_latest(records);

@@ -29,7 +29,6 @@ void read_task(const Row& row, Imported& imported) {
   const std::string process = name.substr(0, name.find(" ("));
   ImportedJob job{row.text({"hash", "task_id", "name"}), process.substr(process.rfind(':') + 1), row.text({"script"})};
   if (job.name.empty()) throw Refusal{row.place + ": the task has no name; add `name` to trace.fields"};
-  job.submit_line = row.text({"name", "process"});
   predictor::Run& run = job.run;
   run.status = succeeded ? 0 : std::max<int64_t>(parse_count(row.text({"exit"})).value_or(1), 1);
   run.ended_at = parse_date(row.text({"complete", "start", "submit"})).value_or(0);

@@ -246,13 +246,16 @@ bool recover(const std::string& directory) {
 }
 
 void mention_dead_runs(const std::vector<std::string>& tiers) {
+  std::map<std::string, size_t> by_command;
   for (const std::string& directory : runs_in(tiers)) {
     // A run that has only just made its directory has yet to lock it, and has nothing to lose.
-    if (access(std::string{directory}.append(view::kFilesName).c_str(), F_OK) != 0) continue;
-    if (lock_run(directory))
-      log::warn("an earlier run died, and may have left files that are not on its base. To save them: " +
-                recover_command(directory));
+    if (access(std::string{directory}.append(view::kFilesName).c_str(), F_OK) == 0 && lock_run(directory))
+      ++by_command[recover_command(directory)];
   }
+  for (const auto& [command, runs] : by_command)
+    log::warn((runs == 1 ? "an earlier run" : counted(runs, "earlier run")) +
+              " died, and may have left files that are not on " + (runs == 1 ? "its" : "their") +
+              " base. To save them: " + command);
 }
 
 void stand_by(const std::string& directory) {

@@ -16,6 +16,9 @@ constexpr uint64_t kToReadAgain = 1;  // from the page cache
 constexpr uint64_t kToRemove = 3;
 constexpr uint64_t kToRename = 3;
 
+// Bytes a second, for a run in which no large file has travelled. Few jobs get more from a shared file system.
+constexpr double kFastLink = 1 << 30;
+
 // Something that still went to the base.
 struct Remainder {
   Nanoseconds cost;
@@ -59,7 +62,8 @@ class Assessor {
 
  private:
   [[nodiscard]] Nanoseconds cost(uint64_t requests, uint64_t bytes = 0) const {
-    const double transfer = ending_.bytes_a_second > 0 ? static_cast<double>(bytes) / ending_.bytes_a_second : 0;
+    const double transfer =
+        static_cast<double>(bytes) / (ending_.bytes_a_second > 0 ? ending_.bytes_a_second : kFastLink);
     return static_cast<Nanoseconds>(requests) * ending_.round_trip + std::llround(transfer * kSecond);
   }
   [[nodiscard]] Nanoseconds noticeable() const { return std::max(50 * kMillisecond, ending_.job_time / 50); }
@@ -96,16 +100,17 @@ class Assessor {
                   : "") +
              tail;
     const bool lacks_bytes = ending_.bytes_a_second == 0 && bytes_spared() >= uint64_t{64} << 20;
-    return (lacks_bytes ? "saved more than " : "saved about ") + roughly(*saved) + " of waiting for " + place + job +
-           tail;
+    return (lacks_bytes ? "saved probably more than " : "saved about ") + roughly(*saved) + " of waiting for " + place +
+           job + tail;
   }
 
   [[nodiscard]] Remainder flushing() const {
     constexpr uint64_t kManyFiles = 1000;
     constexpr uint64_t kSmallFile = 64 << 10;
-    std::string what = "flushed " + amount(report_.files_flushed, report_.bytes_flushed);
-    if (const uint64_t changes = report_.bytes_appended + report_.bytes_patched)
-      what += ", " + format_size(changes) + " of changes to other files";
+    const uint64_t changes = report_.bytes_appended + report_.bytes_patched;
+    std::string what =
+        "flushed " + amount(report_.files_flushed, report_.bytes_flushed - std::min(report_.bytes_flushed, changes));
+    if (changes > 0) what += ", " + format_size(changes) + " of changes to other files";
     if (report_.names_removed > 0) what += " and " + counted(report_.names_removed, "deletion");
     const bool are_many_small =
         report_.files_flushed >= kManyFiles && report_.bytes_flushed / report_.files_flushed < kSmallFile;
@@ -149,7 +154,8 @@ class Assessor {
     return Remainder{
         report_.waited_for_room + cost(kToCreate * report_.files_written_through, excess) +
             (excess > 0 ? noticeable() : 0),
-        "the tiers were full",
+        std::string{"the tiers were full"} +
+            (ending_.shares_room ? ", with a part of their room left to other runs" : ""),
         "add a --tier with more room; the job's files took " + format_size(report_.footprint) + " at their peak"};
   }
 
@@ -157,11 +163,12 @@ class Assessor {
   [[nodiscard]] std::optional<Remainder> needless_flushing() const {
     if (report_.files_sent_in_vain == 0 || ending_.slow_bases.empty()) return {};
     const bool is_avoidable = !were_tiers_full() && ending_.unintercepted.empty();
-    return Remainder{
-        cost((kToCreate + kToRemove) * report_.files_sent_in_vain, report_.bytes_sent_in_vain) / 2,
-        "the job later removed " + amount(report_.files_sent_in_vain, report_.bytes_sent_in_vain) + " of those",
-        is_avoidable ? "give its temporary files a `defer` rule in a --policy, which `sea policy learn` can write"
-                     : ""};
+    return Remainder{cost((kToCreate + kToRemove) * report_.files_sent_in_vain, report_.bytes_sent_in_vain) / 2,
+                     "the job later removed " + amount(report_.files_sent_in_vain, report_.bytes_sent_in_vain) +
+                         " that had travelled",
+                     is_avoidable
+                         ? "give its temporary files a `defer` rule in a --policy, which `sea policy learn` can write"
+                         : ""};
   }
 
   [[nodiscard]] std::optional<Remainder> writing() const {

@@ -111,6 +111,7 @@ struct Ending {
   Nanoseconds round_trip = 0;           // to the first of those; like the next, 0 if it was not measured
   double bytes_a_second = 0;
   bool has_cache = false;
+  bool shares_room = false;  // with another run, at some time
 };
 
 struct RunStatus {

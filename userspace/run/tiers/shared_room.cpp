@@ -73,6 +73,7 @@ int64_t SharedRoom::budget(int64_t used) {
   tell(used);
   std::vector<int64_t> others;
   find_others(room_start_, room_start_ + (off_t{1} << (kRunBits + kUseBits)), others);
+  has_met_others_ |= !others.empty();
   if (tier_.is_size_shared) return fair_part(tier_.budget, used, others);
   std::optional<FileSystem> device = file_system_at(tier_.path);
   if (!device || device->size == 0) return tier_.budget;

@@ -22,6 +22,7 @@ class SharedRoom {
 
   // Tells the other runs what this one uses, and gives the most that it may.
   int64_t budget(int64_t used);
+  [[nodiscard]] bool has_met_others() const { return has_met_others_; }
 
  private:
   void tell(int64_t used) const;
@@ -31,6 +32,7 @@ class SharedRoom {
   Fd root_;
   off_t room_start_ = 0;
   off_t own_start_ = 0;
+  bool has_met_others_ = false;
 };
 
 }  // namespace sea::run
