@@ -56,6 +56,13 @@ def test_json_of_sacct(rig, number, state):
     assert runs(rig) == EXPECTED[:1]
 
 
+def test_separator_may_be_in_a_jobs_name_and_in_its_submit_line_at_once(rig):
+    imported(rig, "JobID|JobName|State|ExitCode|End|Elapsed|MaxRSS|SubmitLine\n"
+                  "4|A|B|FAILED|3:0|2026-12-01T10:00:00|00:00:02||sbatch -J A|B --wrap true |\nexit 3\n"
+                  "4.batch|batch|FAILED|3:0|2026-12-01T10:00:00|00:00:02|1M|\n")
+    assert [run[:5] for run in runs(rig)] == [("A|B", "4", 3, 2, MIB)]
+
+
 def test_job_with_its_script_is_that_scripts_own_history(rig):
     table = "JobID|SubmitLine|JobName|State|Elapsed|MaxRSS\n" + "".join(
         f"{n}|sbatch --comment a|b fit.sh|fit.sh|COMPLETED|00:30:00|\n{n}.batch||batch|COMPLETED|00:30:00|3G\n"

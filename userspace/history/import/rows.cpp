@@ -71,10 +71,8 @@ class RowReader {
       if (is_header(line, form_)) {
         start_table(line);
       } else if (!names_.empty() && line.find_first_not_of(" \t" + separator_) != std::string_view::npos) {
-        Row row{printable(source_.name) + ':' + std::to_string(line_)};
-        const Cells cells = separator_.empty() ? cut_columns(line) : take_cells(line, row.place);
-        for (size_t index = 0; index < names_.size(); ++index) row.cells[names_[index]] = trimmed(cells[index]);
-        take(row);
+        const std::string place = printable(source_.name) + ':' + std::to_string(line_);
+        take(likeliest_row(separator_.empty() ? cut_columns(line) : take_cells(line, place), place));
       }
     }
     return !names_.empty();
@@ -92,6 +90,11 @@ class RowReader {
   void start_table(std::string_view header) {
     names_ = names_in(header);
     separator_ = separator_in(header);
+    free_columns_.clear();
+    for (const std::string_view name : form_.free_text) {
+      if (const auto found = std::ranges::find(names_, name); found != names_.end())
+        free_columns_.push_back(found - names_.begin());
+    }
     if (!separator_.empty()) return;
     const std::string_view dashes = take_line();
     starts_.clear();
@@ -125,16 +128,34 @@ class RowReader {
       text.append("\n").append(take_line());
     if (text.size() > kLongestRow)
       throw Refusal{place + ": the row is longer than " + format_size(kLongestRow) + "; " + form_.cure};
-    const auto name = std::ranges::find_first_of(form_.free_text, names_);
-    if (cells.size() < names_.size() || (cells.size() > names_.size() && name == form_.free_text.end()))
+    if (cells.size() < names_.size() || (cells.size() > names_.size() && free_columns_.empty()))
       throw Refusal{place + ": the row has " + counted(cells.size(), "field") + ", and the header " +
                     std::to_string(names_.size()) + "; " + form_.cure};
-    if (cells.size() == names_.size()) return cells;
-    const auto first = cells.begin() + (std::ranges::find(names_, *name) - names_.begin());
-    const auto end = first + 1 + static_cast<ptrdiff_t>(cells.size() - names_.size());
-    std::for_each(first + 1, end, [&](const std::string& part) { first->append(separator_).append(part); });
-    cells.erase(first + 1, end);
     return cells;
+  }
+
+  // Cells beyond the header's number are pieces of free text. The second such column gets `pieces`, the first the rest.
+  [[nodiscard]] Row row_of(const Cells& cells, const std::string& place, size_t pieces) const {
+    std::vector<size_t> extra(names_.size());
+    if (!free_columns_.empty()) extra[free_columns_[0]] = cells.size() - names_.size() - pieces;
+    if (pieces > 0) extra[free_columns_[1]] = pieces;
+    Row row{place};
+    for (size_t column = 0, next = 0; column < names_.size(); ++column) {
+      std::string text = cells[next++];
+      for (; extra[column] > 0; --extra[column]) text.append(separator_).append(cells[next++]);
+      row.cells[names_[column]] = trimmed(text);
+    }
+    return row;
+  }
+
+  [[nodiscard]] Row likeliest_row(const Cells& cells, const std::string& place) const {
+    constexpr size_t kMostPieces = 16;
+    const size_t most = std::min(cells.size() - names_.size(), kMostPieces);
+    for (size_t pieces = 0; most > 0 && pieces <= most && free_columns_.size() > 1 && form_.is_aligned != nullptr;
+         ++pieces) {
+      if (Row row = row_of(cells, place, pieces); form_.is_aligned(row)) return row;
+    }
+    return row_of(cells, place, 0);
   }
 
   const Source& source_;
@@ -142,6 +163,7 @@ class RowReader {
   std::string_view rest_;
   size_t line_ = 0;
   Cells names_;
+  std::vector<size_t> free_columns_;  // in the form's order
   std::string separator_;
   std::vector<size_t> starts_;  // of the columns, if there is no separator
 };

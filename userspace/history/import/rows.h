@@ -25,6 +25,7 @@ struct TableForm {
   std::vector<std::string_view> keys;       // a header has one of these columns
   std::vector<std::string_view> free_text;  // columns that may hold the separator; the first may also hold newlines
   const char* cure;
+  bool (*is_aligned)(const Row&) = nullptr;  // tells which of the first two such columns held a separator
 };
 
 // Whether this line starts such a table.

@@ -48,6 +48,16 @@ std::optional<int64_t> status_in(const Row& row) {
   return state.empty() ? status : state == "COMPLETED" ? 0 : std::max<int64_t>(status, 1);
 }
 
+// Whether each of these columns has its own kind of value, and so not its neighbour's.
+bool is_aligned(const Row& row) {
+  const std::string state = row.text({"state"});
+  const std::string elapsed = row.text({"elapsed"});
+  const std::string exit_code = row.text({"exitcode"});
+  return (state.empty() || std::isupper(static_cast<unsigned char>(state[0])) != 0) &&
+         (elapsed.empty() || run::parse_clock(elapsed)) &&
+         (exit_code.empty() || std::ranges::count(exit_code, ':') == 1);
+}
+
 class Accounting {
  public:
   explicit Accounting(Imported& imported) : imported_{imported} {}
@@ -156,7 +166,8 @@ class Accounting {
 
   Imported& imported_;
   const std::string cure_ = std::string{"make the file with: "} + kSacctCommand;
-  const TableForm form_{{"jobid", "jobidraw"}, {"submitline", "jobname", "comment", "workdir"}, cure_.c_str()};
+  const TableForm form_{
+      {"jobid", "jobidraw"}, {"submitline", "jobname", "comment", "workdir"}, cure_.c_str(), is_aligned};
   std::map<std::string, ImportedJob> jobs_;
   std::map<std::string, std::string> raw_ids_;
   std::map<std::string, std::string> scripts_;
