@@ -89,7 +89,10 @@ def test_each_form_that_sacct_prints(rig, configuration):
         rig.shell(f"""sea history forget --all; sacct {form} > table
                       sea history import --sacct table --sacct scripts""")
         runs = json.loads(rig.run(["sea", "history", "--json"]).out)["runs"]
-        assert sorted((run["name"], run["job_status"]) for run in runs) == [("a|b", 3), *[("fit.sh", 0)] * 3], form
+        (name, status), *others = sorted((run["name"], run["job_status"]) for run in runs)
+        # The JSON of Slurm 22.05 says that a job failed, but not with what status.
+        assert name == "a|b" and status in ((1, 3) if form == "--json" else (3,)), form
+        assert others == [("fit.sh", 0)] * 3, form
         answer = json.loads(rig.run(["sea", "predict", "--json", "sbatch", "fit.sh"]).out)
         assert answer["source"] == "history" and 190 < answer["peak_memory_bytes"] >> 20 < 260, form
         assert answer["seconds"] >= 3
