@@ -56,7 +56,7 @@ struct SettingsReader {
   }
 
   void add_value(FileSetting& setting, const toml::node& node) const {
-    if (node.is_boolean()) return setting.values.push_back(std::string{node.value_or(false) ? "on" : "off"});
+    if (node.is_boolean()) return void(setting.values.emplace_back(node.value_or(false) ? "on" : "off"));
     if (node.is_integer()) return setting.values.push_back(std::to_string(node.value_or(int64_t{0})));
     if (!node.is_string()) refuse(node, "the value of " + setting.key + " must be text; put it in quotes");
     std::string text = node.value_or(std::string{});

@@ -1,6 +1,7 @@
 """Sea under a real Slurm with two nodes, and under Open MPI."""
 import importlib.util
 import json
+import re
 import shutil
 import subprocess
 import tempfile
@@ -167,7 +168,8 @@ def letters(path):
 
 
 def test_file_for_each_rank_is_local(rig):
-    assert mpi(rig, "own").err.count("flushed 3 files") == 2
+    # Both nodes write "settings", which need not travel from the one that wrote it first.
+    assert len(re.findall("flushed [2-4] files", mpi(rig, "own").err)) == 2
     assert trees.contents(rig.base / "out") == {**{letter: letter for letter in "abcd"}, "settings": "same"}
 
 

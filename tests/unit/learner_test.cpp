@@ -302,7 +302,7 @@ TEST_CASE("presets compile without variables, drop nothing, and flush the tools'
   const auto preset = [](std::string_view name) {
     return Applied{std::ranges::find(policy::presets(), name, &policy::Preset::name)->text};
   };
-  preset("fMRIPrep").gives(Action::defer, {"work/a", "w/fmriprep_24_1_wf/a/b"}, {"fmriprep/sub-01.html"});
+  preset("fmriprep").gives(Action::defer, {"work/a", "w/fmriprep_24_1_wf/a/b"}, {"fmriprep/sub-01.html"});
   preset("fsl").gives(Action::defer, {"a.feat/prefiltered_func_data_st.nii.gz", "brain_tmp_premask.nii.gz"}, {});
   preset("afni").gives(Action::defer, {"s.results/rm.epi.min.r01+tlrc.BRIK", "s.results/Segsy/a"}, {"norm.nii"});
   preset("spm").gives(Action::defer, {"glm/ResI_0001.nii"}, {"glm/Res_0001.nii"});

@@ -18,7 +18,7 @@ TEST_CASE("the parts of a room add up to it, and no run that wants an equal part
     const auto runs = std::ssize(used);
     int64_t total = 0;
     for (int64_t run = 0; run < runs; ++run) {
-      std::ranges::rotate(used, used.begin() + 1);
+      std::swap(used[0], used[run]);
       const int64_t part = run::fair_part(room, used[0], std::span{used}.subspan(1));
       REQUIRE(part >= std::min(2 * used[0] + room / (4 * runs), room / runs));
       total += part;
