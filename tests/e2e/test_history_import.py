@@ -101,6 +101,7 @@ def test_job_without_its_script_is_known_by_its_name_among_many_others(rig):
     ("JobID|JobName|State\n1|a|COMPLETED\n", "nothing to learn"), ('{"a":' * 99, "nests"),
     (separated("|") + "12|cut|COMPL", "file-0:9: the row has 3 fields"),
     (separated("|").replace("1.50G", "lots"), 'file-0:3: maxrss is "lots"'),
+    (separated("|").replace("COMPLETED", "Completed"), "file-0:2: state is Completed"),
     (in_columns().replace("    7_1 ", "123456+ "), "not a whole job id")], ids=lambda value: value[:12])
 def test_mistake_is_named_and_nothing_is_imported(rig, text, words):
     assert words in imported(rig, text, status=2).err and runs(rig) == []

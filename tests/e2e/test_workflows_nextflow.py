@@ -1,4 +1,5 @@
 """A real Nextflow, with Sea around the whole workflow and around each task."""
+import json
 import os
 
 import pytest
@@ -87,3 +88,16 @@ def test_failed_task_keeps_its_status(rig):
     assert "exit status (3)" in rig.run(NEXTFLOW, 1).out
     [task] = rig.base.glob("work/*/*")
     assert (task / ".exitcode").read_text() == "3" and (task / "log").read_text() == "why\n"
+
+
+@pytest.mark.parametrize("more", ["", "trace.raw = true; trace.fields = 'hash,name,script,status,realtime,peak_rss'",
+                                  "trace.fields = 'process,hash,status,memory,cpus,time,complete,realtime,script'"],
+                         ids=["usual", "raw", "more fields"])
+def test_trace_file_is_imported(rig, more):
+    configure(rig, each_task=False, more=more)
+    rig.run([*NEXTFLOW, "-with-trace", "trace.txt"])
+    out = rig.run(["sea", "history", "import", "--nextflow", "trace.txt"]).out
+    assert f"{3 if more else 0} with their scripts" in out
+    runs = json.loads(rig.run(["sea", "history", "--json"]).out)["runs"]
+    assert sorted((run["name"], run["job_status"]) for run in runs) == [("join", 0), ("make", 0), ("make", 0)]
+    assert all(0 <= run["job_seconds"] < 60 for run in runs)

@@ -35,9 +35,17 @@ int64_t requested_memory(const Row& row, int64_t cpus) {
   return unit == 'c' ? bytes * cpus : unit == 'n' ? bytes : bytes / count_in(row, {"nnodes", "allocnodes"});
 }
 
+// Such as "NODE_FAIL", "CANCELLED by 1000" or "OUT_OF_ME+". A table need not have one.
+bool is_state(std::string_view text) {
+  return text.substr(0, text.find(' ')).find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ_+") == std::string_view::npos;
+}
+
 // As a shell would give it. Nothing if the job has not ended.
 std::optional<int64_t> status_in(const Row& row) {
   const std::string state = row.text({"state"});
+  if (!is_state(state))
+    throw Refusal{row.place + ": state is " + shell_word(state) +
+                  ", and should look like COMPLETED; import the file as sacct wrote it"};
   for (const char* start :
        {"PENDING", "RUNNING", "SUSPENDED", "REQUEUE", "RESIZING", "COMPLETIN", "CONFIGURI", "REVOKED"}) {
     if (state.starts_with(start)) return {};
@@ -50,11 +58,9 @@ std::optional<int64_t> status_in(const Row& row) {
 
 // Whether each of these columns has its own kind of value, and so not its neighbour's.
 bool is_aligned(const Row& row) {
-  const std::string state = row.text({"state"});
   const std::string elapsed = row.text({"elapsed"});
   const std::string exit_code = row.text({"exitcode"});
-  return (state.empty() || std::isupper(static_cast<unsigned char>(state[0])) != 0) &&
-         (elapsed.empty() || run::parse_clock(elapsed)) &&
+  return is_state(row.text({"state"})) && (elapsed.empty() || run::parse_clock(elapsed)) &&
          (exit_code.empty() || std::ranges::count(exit_code, ':') == 1);
 }
 
