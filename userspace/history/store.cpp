@@ -54,7 +54,8 @@ std::vector<std::string> runs_files(const std::string& directory) {
 // Of two with one id, the earlier stays.
 void keep_latest(std::vector<Record>& records) {
   std::ranges::stable_sort(records, {}, &Record::id);
-  records.erase(std::ranges::unique(records, {}, &Record::id).begin(), records.end());
+  const auto have_one_id = [](const Record& first, const Record& second) { return first.id == second.id; };
+  records.erase(std::unique(records.begin(), records.end(), have_one_id), records.end());
   records.erase(records.begin(),
                 records.end() - static_cast<ptrdiff_t>(std::min(records.size(), predictor::kMostRuns)));
 }
