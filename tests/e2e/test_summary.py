@@ -54,7 +54,7 @@ base = sqlite3.connect('db')
 base.execute('create table if not exists t(x)')
 for n in range(10):
     base.execute('insert into t values(1)')
-    base.commit()" """
+    base.commit()"; sleep 0.2"""
     rig.shell(update)
     job = rig.start_sea(update, env=PLAIN).wait()
     assert "since other jobs may share them" in lines(job)[1] and f"add --stable {rig.base}" in lines(job)[2]
