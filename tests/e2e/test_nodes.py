@@ -146,6 +146,11 @@ OUT_OF_SIGHT = {
                              {"e/a": "a\n", "d/b": "b\n", "d/c": "c\n"}),
     "open-in-a-renamed-directory": ("""on 0 'mkdir d; exec 3>> d/log'; on 1 'mv d e; : > e/log'
                                        on 0 'echo c >&3; exec 3>&-'""", {"e/log": "c\n"}),
+    "held-idle-in-a-renamed-directory": ("""mkfifo ~/go-$RANK; meet start
+        on 0 'mkdir d; exec 3> d/log 4<> ~/go-0'
+        if [ $RANK = 0 ]; then read -u 4; echo c >&3; exit; fi
+        sleep 0.2; mv d e; stat -c %i $BACKING/e/log > ~/inode; : > e/log; sea flush e/log
+        stat -c %i $BACKING/e/log | cmp - ~/inode; mv e d; echo > ~/go-0""", {"d/log": "c\n"}),
     "read-while-written": ("""on 0 'exec 3> log; echo a >&3'; on 1 'cat log > first'; on 0 'echo c >&3; exec 3>&-'
                               on 1 'cat log > second'""", {"log": "a\nc\n", "first": "a\n", "second": "a\nc\n"}),
     "removed-while-written": ("""on 0 'exec 3> log; echo a >&3'; on 1 'cat log > seen; rm log'

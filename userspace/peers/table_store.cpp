@@ -22,6 +22,7 @@ using view::Ref;
 using view::Transaction;
 
 constexpr Nanoseconds kLongestPin = 200 * kMillisecond;
+constexpr Nanoseconds kLongestWaitForHolders = 500 * kMillisecond;
 
 int error_of(view::Result result) { return static_cast<int>(-std::min(result.answer_or(-ENOSPC), 0L)); }
 
@@ -295,7 +296,12 @@ Task<Message> TableStore::settle(std::string directory, bool is_taker) {
         if (tx[ref].use.is_written()) written.push_back(table_.handle(ref));
       });
   }
+  const Nanoseconds patience_ends = sys::now() + kLongestWaitForHolders;
   const auto has_writer = [&](Handle<Entry> file) {
+    // A process follows a file that has moved only at its next call, and until then does not show as its writer.
+    // Some file systems cannot open the file for it once its path has changed, so it gets a moment.
+    while (table_.header().migrations_open > 0 && sys::now() < patience_ends) sys::sleep(kMillisecond);
+    if (table_.header().migrations_open > 0) return true;
     view::ask(table_, view::RequestType::end_writing, file);
     return table_.read([&] { return table_.alive(file) && table_[file.ref].use.is_written(); });
   };
