@@ -37,12 +37,14 @@ Task<Failure> InPlaceFiles::sync(Nanoseconds as_of) {
     if (table.alive(entry) && tx[entry.ref].use.is_unsynced()) tx.edit(entry.ref).use.begin_sync();
   }
   const std::vector<std::string> bases = base_directories(table);
+  // A process follows a file that has moved only at its next call, and until then does not show as its writer.
+  const bool may_miss_writers = table.header().migrations_open > 0;
   HolderMap holders;
   if (!entries.empty())
     co_await context_.loop.call("find holders", [&] { return holders = find_holders(bases, true), 0; });
   auto sync_at = [&](size_t index) -> Task<Failure> {
     const Failure error = co_await sync_one(entries[index], holders);
-    if (error) keep(entries[index]);
+    if (error || may_miss_writers) keep(entries[index]);
     co_return error;
   };
   Failure first_error = co_await try_in_parallel(entries.size(), context_.shares.depth, sync_at);

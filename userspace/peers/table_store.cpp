@@ -298,10 +298,8 @@ Task<Message> TableStore::settle(std::string directory, bool is_taker) {
   }
   const Nanoseconds patience_ends = sys::now() + kLongestWaitForHolders;
   const auto has_writer = [&](Handle<Entry> file) {
-    // A process follows a file that has moved only at its next call, and until then does not show as its writer.
-    // Some file systems cannot open the file for it once its path has changed, so it gets a moment.
+    // Some file systems cannot open a moved file for its holder once its path has changed, so holders get a moment.
     while (table_.header().migrations_open > 0 && sys::now() < patience_ends) sys::sleep(kMillisecond);
-    if (table_.header().migrations_open > 0) return true;
     view::ask(table_, view::RequestType::end_writing, file);
     return table_.read([&] { return table_.alive(file) && table_[file.ref].use.is_written(); });
   };
