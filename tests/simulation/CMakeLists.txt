@@ -16,6 +16,7 @@ foreach(function pthread_mutex_trylock pthread_mutex_lock pthread_mutex_clockloc
   target_link_options(sea-simulation PRIVATE LINKER:--wrap=${function})
 endforeach()
 
-add_test(NAME simulation.schedules COMMAND sea-simulation)
+# Seeds and not seconds, so that every machine runs the same schedules. The soak looks for new failures.
+add_test(NAME simulation.schedules COMMAND sea-simulation --seeds 0..29999)
 add_test(NAME simulation.replay COMMAND sea-simulation --seeds 0..299 --check-replay)
 set_tests_properties(simulation.schedules simulation.replay PROPERTIES TIMEOUT 600)

@@ -26,7 +26,7 @@ using Clock = std::chrono::steady_clock;
 constexpr const char* kUsage = R"(usage: sea-simulation [OPTION]...
   --seed N        run this one schedule
   --seeds A..B    run these, both included (default: from 0, until the time is up)
-  --seconds N     stop after this long (default without seeds: 60 if CI=true, or else 10)
+  --seconds N     stop after this long (default without seeds: 10)
   --jobs N        use this many processes (default: 1)
   --failures N    stop after this many (default: 10)
   --strict        fail on the known gaps (see promises.cpp) too, which are otherwise only counted
@@ -90,9 +90,7 @@ std::optional<Options> parse(const std::vector<std::string_view>& words) {
     }
   }
   if (options.first > options.last || options.jobs == 0 || options.jobs > kMostJobs || options.failures == 0) return {};
-  const char* ci = std::getenv("CI");
-  if (options.last == kNoEnd && options.seconds == 0)
-    options.seconds = ci != nullptr && std::strcmp(ci, "true") == 0 ? 60 : 10;
+  if (options.last == kNoEnd && options.seconds == 0) options.seconds = 10;
   return options;
 }
 

@@ -28,10 +28,11 @@ int64_t end_of_whole_writes(int fd, int64_t from) {
 }
 
 // Blocks, like the next. How much of a sending that never ended the base's file has, or an error.
-int64_t find_arrived(int local, int base, const view::Update& update) {
+int64_t find_arrived(int local, UpdatedFile& file, const view::Update& update) {
   constexpr int64_t kSample = 64 << 10;
+  const int base = file.fd();
   // A write that failed, or whose mover died, can leave bytes that are only in the client's cache.
-  if (const long error = excuse_unsupported_sync(sys::call(SYS_fsync, base))) return error;
+  if (const long error = file.sync()) return error;
   if (const long error = excuse_unsupported_sync(sys::call(SYS_fadvise64, base, 0, 0, POSIX_FADV_DONTNEED)))
     return error;
   std::string sample;
@@ -120,7 +121,7 @@ Task<StepResult> send_appends(Context& context, Directories& directories, Snapsh
   int64_t base_size = file.before().st_size;
   if (!step.failed() && update.sending != 0) {
     const long arrived = co_await context.loop.call("compare", [&] {
-      const int64_t found = find_arrived(source, file.fd(), update);
+      const int64_t found = find_arrived(source, file, update);
       base_size = sys::seek(file.fd(), 0, SEEK_END);  // the client may have counted bytes that it has now dropped
       return base_size < 0 ? base_size : found;
     });

@@ -77,10 +77,11 @@ struct Stretch {
 
 // Sends one file's stretches. Blocks.
 struct Sender {
-  int base;
+  UpdatedFile& file;
   int original;
   bool is_stable;
   view::TierPath attempt;
+  int base = file.fd();
 
   // A sending that fails or dies may have arrived in part. If the job then puts its old bytes back, they equal the
   // original's and would never be sent. So a stretch is saved first, with its offset and size, and the next sending
@@ -141,7 +142,7 @@ struct Sender {
 
   [[nodiscard]] long deliver(const Stretch& stretch) const {
     const long sent = is_stable ? stretch.write_pages(base) : stretch.write_bytes(base);
-    const long synced = sent < 0 ? sent : excuse_unsupported_sync(sys::call(SYS_fsync, base));
+    const long synced = sent < 0 ? sent : file.sync();
     const long noted = synced < 0 ? synced : stretch.write_pages(original);
     if (noted >= 0) sys::unlink(AT_FDCWD, attempt.c_str());
     return noted < 0 ? noted : sent;
@@ -153,7 +154,7 @@ struct Sender {
     if (size == was && size == is) return 0;
     // Unless it is stable, another node may have made it longer still.
     const long resized = is_stable || size < was || is < size ? sys::call(SYS_ftruncate, base, size) : 0;
-    const long synced = resized < 0 ? resized : excuse_unsupported_sync(sys::call(SYS_fsync, base));
+    const long synced = resized < 0 ? resized : file.sync();
     return synced < 0 ? synced : sys::call(SYS_ftruncate, original, size);
   }
 };
@@ -175,7 +176,7 @@ Task<StepResult> send_patches(Context& context, Directories& directories, Snapsh
     step = {kPatchedFileIsGone, "update"};
   }
   // The promise held only during the run.
-  const Sender sender{file.fd(), original.get(), is_stable && !context.recovering, path << ".attempt"};
+  const Sender sender{file, original.get(), is_stable && !context.recovering, path << ".attempt"};
   if (!step.failed()) {
     const long completed = co_await context.loop.call("write", [&] {
       const long untouched = context.recovering ? sender.check_untouched(snapshot.source.get(), size) : 0;

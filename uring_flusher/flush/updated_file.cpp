@@ -96,22 +96,26 @@ Task<StepResult> UpdatedFile::take_turn() {
   }
 }
 
+long UpdatedFile::sync() {
+  const long result = excuse_unsupported_sync(sys::call(SYS_fsync, file_.get()));
+  if (result < 0) failed_sync_ = result;
+  return result;
+}
+
 Task<StepResult> UpdatedFile::close(StepResult step, FunctionRef<void()> undo) {
   if (!file_) co_return step;
   if (!step.failed()) step.name = "write";
-  const Handle<Entry> entry = snapshot_.targets[0].entry;
-  const bool has_jobs_writes = read_entry(context_.table, entry).value_or(Placed{}).entry.use.is_unsynced();
-  long synced = 0;
   step.result = co_await context_.loop.call("sync", [&]() -> long {
-    const long result =
-        step.failed() ? step.result : synced = excuse_unsupported_sync(sys::call(SYS_fsync, file_.get()));
+    const long result = step.failed() ? step.result : sync();
     if (result < 0) return undo(), result;
     // Tools such as make compare it with the times of files that the job wrote afterwards.
     const std::array<timespec, 2> times{{{0, UTIME_OMIT}, snapshot_.metadata.status.st_mtim}};
     if (!is_shared_) sys::call(SYS_utimensat, file_.get(), nullptr, times.data(), 0);
     return sys::fstat(file_.get(), snapshot_.on_base);
   });
-  if (synced < 0 && has_jobs_writes) report_lost_writes(context_, entry, synced);
+  const Handle<Entry> entry = snapshot_.targets[0].entry;
+  if (failed_sync_ < 0 && read_entry(context_.table, entry).value_or(Placed{}).entry.use.is_written())
+    report_lost_writes(context_, entry, failed_sync_);
   const long closed = co_await context_.loop.close(file_.release());
   co_return step.failed() ? step : StepResult{closed, "close"};
 }

@@ -13,6 +13,8 @@ class UpdatedFile {
 
   // Locks the name, opens the file, and keeps other runs' movers out of it. With O_APPEND, makes one that is missing.
   Task<StepResult> open(int flags);
+  // Blocks. The kernel tells of lost writes once, whoever made them, so every sync of the file must be this one.
+  long sync();
   // Gives it the job's time, syncs it, and closes it. `undo` runs first, on another thread, if that or `step` fails.
   Task<StepResult> close(StepResult step, FunctionRef<void()> undo);
   // Records what the base has now, after a close that succeeded. False if the update is gone.
@@ -33,6 +35,7 @@ class UpdatedFile {
   NameLock locked_;
   Fd file_;
   struct stat before_ {};
+  long failed_sync_ = 0;
   bool is_created_ = false;
   bool is_shared_ = false;
 };

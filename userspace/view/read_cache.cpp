@@ -40,7 +40,8 @@ void note_use(Location& at, const Local& cached, bool may_stay_open) {
   const bool is_news = may_stay_open && cached.touched_at < at.fresh.call_start - kTrustFor / 2;
   if (cached.source.is_used() && !is_news) return;
   Transaction tx{table};
-  if (!table.alive(at.node.cache_file)) return;
+  // Another process may have made the copy an update meanwhile.
+  if (!table.alive(at.node.cache_file) || !tx[at.node.cache_file.ref].source.is_cache()) return;
   Local& copy = tx.edit(at.node.cache_file.ref);
   if (may_stay_open) copy.touched_at = tx.now();
   const bool is_first = !copy.source.is_used();

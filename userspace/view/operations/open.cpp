@@ -173,7 +173,12 @@ Result open_on_base(Location& at, int flags) {
 }
 
 Result open_beside_update(Location& at, int flags) {
-  if (writes(flags)) Transaction{at.table}.edit_state().has_untracked_writes = true;
+  if (writes(flags)) {
+    // The mark tells the mover that a failed sync of the update may have lost these writes too. It ends with the
+    // update.
+    if (const Result error = note_opened(at, true)) return error;
+    Transaction{at.table}.edit_state().has_untracked_writes = true;
+  }
   return on_base(at, [&](At path) -> long { return sys::open(path.dir, path.path, flags & ~O_CREAT); });
 }
 
