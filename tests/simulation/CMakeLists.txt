@@ -18,5 +18,7 @@ endforeach()
 
 # Seeds and not seconds, so that every machine runs the same schedules. The soak looks for new failures.
 add_test(NAME simulation.schedules COMMAND sea-simulation --seeds 0..29999)
+# A reader opens a copy just as another process makes it an update. No other test can stop the two there.
+add_test(NAME simulation.copy_becomes_update COMMAND sea-simulation --seed 119564)
 add_test(NAME simulation.replay COMMAND sea-simulation --seeds 0..299 --check-replay)
 set_tests_properties(simulation.schedules simulation.replay PROPERTIES TIMEOUT 600)

@@ -189,6 +189,45 @@ TEST_CASE("an input is removed only after what the job wrote in place has been s
   CHECK(read_tree(run.base) == Tree{{"input.gz", "compressed"}});
 }
 
+TEST_CASE("a log that the job removes while the mover is extending it stays removed") {
+  Sandbox run{kAtOnce + "checkpoint = '1ms'\n"};
+  const Fd log{static_cast<int>(run.open("log", O_WRONLY | O_CREAT | O_TRUNC))};
+  write_all(log.get(), "first");
+  bool has_looked = false;
+  const auto watch = [&](const mover::Operation&) {
+    if (has_looked || on_base(run, "log").st_size != 11) return;
+    has_looked = true;
+    CHECK(run.unlink("log") == 0);
+    view::Transaction{run.table}.edit_state().distrust_before = sys::now();
+    CHECK(run.chmod("log", 0600) == -ENOENT);
+  };
+  run.with_mover(std::make_unique<WatchedEngine>(make_engine("threads"), watch), Role::supervisor, [&](Mover& mover) {
+    REQUIRE(run_until(mover, [&] { return run.table.header().report.bytes_flushed == 5; }));
+    write_all(log.get(), "second");
+    REQUIRE(run_until(mover, [&] { return has_looked; }));
+    CHECK(mover.loop().run(mover.finish()).complete());
+  });
+  CHECK(read_tree(run.base).empty());
+}
+
+TEST_CASE("a mover widens a directory's mode if an earlier one died between recording that and doing it") {
+  Sandbox run;
+  fs::create_directory(run.base / "shut");
+  run.write("shut/file", "1");
+  run.chmod("shut", 0555);
+  {
+    view::Transaction tx{run.table};
+    view::edit_directory(tx, view::find(run.table, run.table.settings().bases[0].root.ref, "shut")).base_mode.widen();
+    ++tx.edit_state().local_changes;
+  }
+  bool was_widened = false;  // root would get in anyway
+  const auto watch = [&](const mover::Operation&) { was_widened |= (on_base(run, "shut").st_mode & 0777) == 0755; };
+  CHECK(run.finish(std::make_unique<WatchedEngine>(make_engine("threads"), watch)).complete());
+  CHECK(was_widened);
+  CHECK((on_base(run, "shut").st_mode & 0777) == 0555);
+  CHECK(read_tree(run.base) == Tree{{"shut", "/"}, {"shut/file", "1"}});
+}
+
 TEST_CASE("many files in many directories all arrive", "[engine]") {
   auto engine = make_engine(engine_under_test());
   Sandbox run;

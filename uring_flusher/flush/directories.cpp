@@ -218,9 +218,12 @@ Task<StepResult> Directories::widen_mode(Handle<Entry> directory, int fd, Purpos
   {
     // Recorded first, so that recovery puts the mode back.
     Transaction tx{table};
-    if (!table.alive(directory) || !needs_widening(table, directory.ref, purpose)) co_return StepResult{};
+    if (!table.alive(directory)) co_return StepResult{};
+    const bool is_in_doubt = widened_earlier_.erase(directory.serial) != 0 &&
+                             view::directory_of(table, directory.ref).base_mode.is_widened();
+    if (!is_in_doubt && !needs_widening(table, directory.ref, purpose)) co_return StepResult{};
     view::Directory& record = view::edit_directory(tx, directory.ref);
-    record.base_mode.widen();
+    if (!is_in_doubt) record.base_mode.widen();
     true_mode = record.mode & 07777;
     ++tx.edit_state().local_changes;
   }
@@ -247,8 +250,10 @@ void Directories::note_change(Transaction& tx, Ref<Entry> directory) {
 void Directories::note_earlier_changes() {
   Transaction tx{context_.table};
   view::walk(tx, {}, [&](Ref<Entry> entry) {
-    if (tx[entry].on_base == Kind::directory && tx[tx[entry].directory].has_movers_changes)
-      unsynced_.emplace(tx[entry].serial, tx.table().handle(entry));
+    if (tx[entry].on_base != Kind::directory) return;
+    const view::Directory& directory = tx[tx[entry].directory];
+    if (directory.has_movers_changes) unsynced_.emplace(tx[entry].serial, tx.table().handle(entry));
+    if (directory.base_mode.is_widened()) widened_earlier_.insert(tx[entry].serial);
   });
 }
 

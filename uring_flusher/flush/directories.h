@@ -6,6 +6,7 @@
 #include <memory>
 #include <unordered_map>
 
+#include <unordered_set>
 #include "support/fd.h"
 #include "uring_flusher/common/lookups.h"
 #include "uring_flusher/common/name_lock.h"
@@ -69,7 +70,7 @@ class Directories {
 
   // The mover has added or removed a name in it.
   void note_change(Transaction& tx, Ref<Entry> directory);
-  // For a new mover: an earlier one may have died before it synced its own.
+  // For a new mover: an earlier one may have died before it synced its own, or widened a mode as it had recorded.
   void note_earlier_changes();
   // Makes those changes durable.
   Task<Failure> sync();
@@ -96,6 +97,7 @@ class Directories {
   KeyedSemaphore creations_;
   std::unordered_map<uint32_t, Cached> open_;
   std::unordered_map<uint32_t, Handle<Entry>> unsynced_;
+  std::unordered_set<uint32_t> widened_earlier_;  // serials
 };
 
 // Gives the job's file or directory another name, and says why: the base's has changed, or must not be replaced.

@@ -117,7 +117,9 @@ bool is_same_thing(const Entry& entry, const Observation& seen) {
   if (entry.on_base != seen.kind) return false;
   if (seen.kind == Kind::directory || seen.kind == Kind::none) return true;
   if (entry.version.matches(seen.version)) return true;
-  const bool may_differ = !entry.local && (!entry.state.is_tombstone() || entry.use.is_written());
+  // A change to a file that the job has removed is another node's, unless the job or the mover may still be writing it.
+  const bool may_be_own_change = entry.use.is_written() || entry.change.is_extending();
+  const bool may_differ = !entry.local && (!entry.state.is_tombstone() || may_be_own_change);
   return may_differ && entry.version.inode == seen.version.inode;
 }
 
