@@ -3,7 +3,7 @@ import errno
 
 import pytest
 import trees
-from rig import wait_for
+from rig import rule, wait_for
 
 MIB = 1 << 20
 STABLE = ["--stable", "."]
@@ -211,3 +211,71 @@ def test_appends_arrive_after_another_node_has_made_the_file_read_only(rig):
     log.chmod(0o444)
     job.resume().wait()
     assert (text_of(log), log.stat().st_mode & 0o777) == ("old\none\n", 0o444)
+
+
+@pytest.mark.parametrize("flags", ["os.O_TRUNC", "os.O_SYNC"])
+def test_lock_and_mapping_of_a_stable_copy_outlast_any_way_of_opening_it_to_write(rig, flags):
+    rig.make_slow()
+    rig.put("f", "old")
+    job = rig.start_sea(["python3", "-c", f"""import fcntl, mmap, os
+reader = open("f"); fcntl.flock(reader, fcntl.LOCK_EX); view = mmap.mmap(reader.fileno(), 0, prot=mmap.PROT_READ)
+writer = os.open("f", os.O_WRONLY | {flags}); os.write(writer, b"new")
+try: fcntl.flock(writer, fcntl.LOCK_EX | fcntl.LOCK_NB)
+except BlockingIOError: print("held", view[:].decode())"""], arguments=STABLE).wait()
+    assert (job.out, text_of(rig.backing / "f")) == ("held new\n", "new")
+
+
+def test_limit_on_the_size_of_files_lets_the_job_change_the_start_of_a_larger_one(rig):
+    rig.make_slow()
+    rig.put("f", "." * MIB)
+    rig.start_sea("ulimit -f 100; printf X | dd of=f conv=notrunc status=none", arguments=STABLE).wait()
+    assert text_of(rig.backing / "f") == "X" + "." * (MIB - 1)
+
+
+def test_file_that_is_extended_by_a_huge_hole_is_sent_without_reading_that(rig):
+    rig.make_slow()
+    path = rig.put("f", "old")
+    rig.start_sea(["python3", "-c", "f = open('f', 'r+b', 0); f.write(b'N'); f.seek(1 << 40); f.write(b'end')"],
+                  arguments=STABLE).wait()
+    with open(path, "rb") as file:
+        assert (file.read(3), file.seek(-3, 2), file.read()) == (b"Nld", 1 << 40, b"end")
+
+
+def test_few_changes_to_each_of_many_files_do_not_fetch_them_all(rig):
+    slow = rig.make_slow()
+    for name in range(6):
+        rig.put(str(name), "." * 4 * MIB)
+    rig.start_sea("for f in 0 1 2 3 4 5; do for n in $(seq 10); do printf X | dd of=$f conv=notrunc status=none; done; "
+                  "done").wait()
+    assert slow["bytes_read"] < 6 * MIB and text_of(rig.backing / "5")[:2] == "X."
+
+
+def test_file_that_is_half_read_is_not_fetched(rig):
+    slow = rig.make_slow()
+    rig.put("large", "." * 40 * MIB)
+    rig.start_sea("head -c 22M large > /dev/null; sleep 0.5").wait()
+    assert slow["bytes_read"] < 36 * MIB
+
+
+def test_changed_file_that_outgrows_its_tiers_device_arrives_whole(rig):
+    rig.make_slow()
+    rig.mount(rig.ram, "tmpfs", "size=48M")
+    rig.put("f", "." * MIB)
+    rig.start_sea(["python3", "-c", """import subprocess
+f = open("f", "r+b", 0)
+for n in range(60):
+    f.write(bytes([n + 1]) * 2**20)
+    if n in (14, 22): subprocess.run(["sea", "flush"], check=True)
+f.seek(20 << 20); f.write(bytes(2**20))"""], arguments=STABLE, tiers=[f"{rig.ram}:47M"]).wait()
+    assert (rig.backing / "f").read_bytes() == b"".join(bytes([(n + 1) * (n != 20)]) * MIB for n in range(60))
+
+
+def test_original_of_a_changed_copy_is_kept_in_the_copys_tier(rig):
+    rig.make_slow()
+    rig.put("f", "." * 8 * MIB)
+    job = rig.start_sea("cat f f > /dev/null; printf X | dd of=f conv=notrunc status=none; pause",
+                        rule("f", "flush") + "prefetch = true\n", arguments=STABLE,
+                        tiers=[f"{rig.ram}:2M", f"{rig.disk}:64M"]).reach_pause()
+    assert not list(rig.ram.glob("*/originals/*"))
+    job.resume().wait()
+    assert text_of(rig.backing / "f")[:2] == "X."

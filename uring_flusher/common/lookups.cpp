@@ -12,6 +12,10 @@ std::optional<Placed> read_entry(view::Table& table, Handle<Entry> entry) {
   });
 }
 
+bool has_left(view::Table& table, Handle<Entry> entry, Handle<Entry> directory) {
+  return table.read([&] { return table.alive(entry) && table.handle(table[entry.ref].parent) != directory; });
+}
+
 std::optional<Local> read_local(view::Table& table, Handle<Local> local) {
   return table.read([&] { return table.alive(local) ? std::optional{table[local.ref]} : std::nullopt; });
 }

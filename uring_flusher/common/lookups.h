@@ -16,6 +16,8 @@ struct Placed {
 };
 std::optional<Placed> read_entry(view::Table& table, Handle<Entry> entry);
 std::optional<Local> read_local(view::Table& table, Handle<Local> local);
+// Whether the entry is now in another directory than this one.
+bool has_left(view::Table& table, Handle<Entry> entry, Handle<Entry> directory);
 // These four need the lock.
 // Whether the base has some version of a local file under every name.
 bool is_on_base(const view::Table& table, Ref<Local> local);

@@ -31,10 +31,7 @@ int64_t end_of_whole_writes(int fd, int64_t from) {
 int64_t find_arrived(int local, UpdatedFile& file, const view::Update& update) {
   constexpr int64_t kSample = 64 << 10;
   const int base = file.fd();
-  // A write that failed, or whose mover died, can leave bytes that are only in the client's cache.
-  if (const long error = file.sync()) return error;
-  if (const long error = excuse_unsupported_sync(sys::call(SYS_fadvise64, base, 0, 0, POSIX_FADV_DONTNEED)))
-    return error;
+  if (const long error = file.drop_cached_pages()) return error;
   std::string sample;
   std::string there;
   if (const int error = read_at(local, update.sent, std::min(update.sending - update.sent, kSample), sample))

@@ -91,6 +91,8 @@ Task<std::optional<OpenDirectory>> Directories::open_once(Handle<Entry> director
     co_await context_.loop.sleep(0);
     if (!parent.fd && parent.error.code == ENOENT && purpose == Purpose::add)
       parent = co_await open(before->parent, Purpose::add);
+    // The job may have moved it out of a parent that has gone since.
+    if (!parent.fd && has_left(table, directory, before->parent)) co_return std::nullopt;
     if (!parent.fd) co_return parent;
   }
 

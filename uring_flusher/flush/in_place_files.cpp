@@ -129,6 +129,10 @@ Task<Failure> InPlaceFiles::sync_one(Handle<Entry> entry, const HolderMap& holde
   const bool is_hidden = placed->entry.state.is_tombstone() || placed->entry.local;
   if (is_hidden && !view::may_hold_original(context_.table, placed->entry)) co_return Failure{};
   const OpenDirectory directory = co_await directories_.open(placed->parent, Directories::Purpose::search);
+  if (!directory.fd && has_left(context_.table, entry, placed->parent)) {
+    const Failure error = co_await sync_one(entry, holders);
+    co_return error;
+  }
   if (!directory.fd) co_return directory.is_gone() || directory.error.code == EACCES ? Failure{} : directory.error;
 
   const Nanoseconds started = sys::now();

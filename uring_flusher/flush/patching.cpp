@@ -18,33 +18,36 @@ long write_at(int fd, std::string_view bytes, int64_t offset) {
   return moved < 0 ? moved : write_all(fd, bytes);
 }
 
-// A part of the file, as it is and as it was. Beyond the original's end it was zeros.
+// Whole pages, for a file that nobody else changes. Gives the bytes written, or an error.
+long write_changed_pages(int fd, int64_t offset, std::string_view now, std::string_view before) {
+  long written = 0;
+  const auto differs = [&](size_t at) { return at < now.size() && now.substr(at, kPage) != before.substr(at, kPage); };
+  for (size_t at = 0; at < now.size(); at += kPage) {
+    const size_t start = at;
+    while (differs(at)) at += kPage;
+    const std::string_view bytes = now.substr(start, at - start);
+    if (const long error = bytes.empty() ? 0 : write_at(fd, bytes, offset + static_cast<int64_t>(start))) return error;
+    written += std::ssize(bytes);
+  }
+  return written;
+}
+
+// The start of the first step, from this one on, in which any of these files is more than a hole.
+int64_t skip_holes(int64_t offset, std::initializer_list<int> files) {
+  int64_t data = INT64_MAX;
+  for (const int fd : files) {
+    const long found = sys::seek(fd, offset, SEEK_DATA);
+    if (found != -ENXIO) data = std::min<int64_t>(data, std::max<int64_t>(found, offset));
+  }
+  return data / kStep * kStep;
+}
+
+// A part of the file: as it is, as the original has it, and as it was last sent. Beyond their ends these are zeros.
 struct Stretch {
   int64_t offset;
   std::string now;
+  std::string noted;
   std::string before;
-
-  // Blocks, like the rest.
-  int read(int local, int original, int64_t size) {
-    const int error = std::min(read_at(local, offset, size, now), read_at(original, offset, size, before));
-    before.resize(now.size());
-    return error;
-  }
-
-  // Whole pages, for a file that nobody else changes. Gives the bytes written, or an error.
-  [[nodiscard]] long write_pages(int base) const {
-    long written = 0;
-    const auto differs = [&](size_t at) { return at < now.size() && now.compare(at, kPage, before, at, kPage) != 0; };
-    for (size_t at = 0; at < now.size(); at += kPage) {
-      const size_t start = at;
-      while (differs(at)) at += kPage;
-      const std::string_view bytes = std::string_view{now}.substr(start, at - start);
-      if (const long error = bytes.empty() ? 0 : write_at(base, bytes, offset + static_cast<int64_t>(start)))
-        return error;
-      written += std::ssize(bytes);
-    }
-    return written;
-  }
 
   // Only the changed bytes, since those between them may be another node's. Numbers often differ in all but a byte or
   // two, so a short gap is bridged with what the base has there.
@@ -76,21 +79,52 @@ struct Stretch {
 };
 
 // Sends one file's stretches. Blocks.
+//
+// The original grows with the file for as long as the tier has room. A full tier must not keep changes from the base,
+// so the original may end early. Beyond its end the base is then asked what was sent, unless another node has changed
+// it.
 struct Sender {
   UpdatedFile& file;
   int original;
   bool is_stable;
+  int64_t sent_size;  // the base's, or 0 if it holds more than this run has sent
   view::TierPath attempt;
   int base = file.fd();
+  bool is_original_cut = false;
+
+  [[nodiscard]] long prepare_to_ask_base() {
+    if (sys::seek(original, 0, SEEK_END) >= sent_size) return 0;
+    const long error = file.drop_cached_pages();
+    sent_size = sys::seek(base, 0, SEEK_END);
+    return std::min<long>({error, sent_size, 0});
+  }
+
+  // Fills in the rest of a stretch that has `now`.
+  [[nodiscard]] int recall(Stretch& stretch) const {
+    if (const int error = read_at(original, stretch.offset, std::ssize(stretch.now), stretch.noted)) return error;
+    const int64_t known = stretch.offset + std::ssize(stretch.noted);
+    const int64_t unknown = std::min(stretch.offset + std::ssize(stretch.now), sent_size) - known;
+    std::string rest;
+    if (const int error = unknown > 0 ? read_at(base, known, unknown, rest) : 0) return error;
+    stretch.before = stretch.noted + rest;
+    stretch.noted.resize(stretch.now.size());
+    stretch.before.resize(stretch.now.size());
+    return 0;
+  }
+
+  [[nodiscard]] int64_t next_step(int local, int64_t offset) const {
+    const long known = sys::seek(original, 0, SEEK_END);
+    const int64_t first_unknown = known < sent_size && offset < sent_size ? known / kStep * kStep : INT64_MAX;
+    return std::min(skip_holes(offset, {local, original}), std::max(first_unknown, offset));
+  }
 
   // A sending that fails or dies may have arrived in part. If the job then puts its old bytes back, they equal the
   // original's and would never be sent. So a stretch is saved first, with its offset and size, and the next sending
   // completes it.
-  [[nodiscard]] long send(const Stretch& stretch) const {
-    if (stretch.now == stretch.before) return 0;
+  [[nodiscard]] long send(const Stretch& stretch) {
+    if (stretch.now == stretch.before) return note(stretch);
     const std::array<int64_t, 2> head{stretch.offset, std::ssize(stretch.now)};
     const Fd saved{sys::open(AT_FDCWD, attempt.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)};
-    // A full tier must not keep changes from the base.
     if (write_all(saved.get(), {reinterpret_cast<const char*>(head.data()), sizeof head}) == 0)
       write_all(saved.get(), stretch.now);
     return deliver(stretch);
@@ -106,12 +140,11 @@ struct Sender {
                                                                        : Stretch{};
   }
 
-  [[nodiscard]] long complete_attempt() const {
+  [[nodiscard]] long complete_attempt() {
     Stretch stretch = read_attempt();
     if (stretch.now.empty()) return 0;
-    if (const int error = read_at(original, stretch.offset, std::ssize(stretch.now), stretch.before)) return error;
-    stretch.before.resize(stretch.now.size());
-    return deliver(stretch);
+    const int error = recall(stretch);
+    return error != 0 ? error : deliver(stretch);
   }
 
   // Since the run died, the job may have been run again. Its changes must not be mixed into that newer work.
@@ -125,7 +158,8 @@ struct Sender {
     bool has_changes = size != was || !tried.now.empty();
     bool is_touched = is < std::min<int64_t>(was, size);
     std::string there;
-    for (int64_t offset = 0; offset < std::max<int64_t>(is, size) && !(has_changes && is_touched); offset += kStep) {
+    for (int64_t offset = 0; offset < std::max<int64_t>(is, size) && !(has_changes && is_touched);
+         offset = skip_holes(offset + kStep, {local, original, base})) {
       Stretch stretch{offset};
       if (const int error =
               std::min({read_at(local, offset, kStep, stretch.now), read_at(original, offset, kStep, stretch.before),
@@ -140,22 +174,31 @@ struct Sender {
     return !is_touched ? 0 : has_changes ? kPatchedFileIsGone : 0;
   }
 
-  [[nodiscard]] long deliver(const Stretch& stretch) const {
-    const long sent = is_stable ? stretch.write_pages(base) : stretch.write_bytes(base);
+  [[nodiscard]] long deliver(const Stretch& stretch) {
+    const long sent =
+        is_stable ? write_changed_pages(base, stretch.offset, stretch.now, stretch.before) : stretch.write_bytes(base);
     const long synced = sent < 0 ? sent : file.sync();
-    const long noted = synced < 0 ? synced : stretch.write_pages(original);
+    const long noted = synced < 0 ? synced : note(stretch);
     if (noted >= 0) sys::unlink(AT_FDCWD, attempt.c_str());
     return noted < 0 ? noted : sent;
   }
 
+  [[nodiscard]] long note(const Stretch& stretch) {
+    if (is_original_cut) return 0;
+    const long written = write_changed_pages(original, stretch.offset, stretch.now, stretch.noted);
+    if (written != -ENOSPC && written != -EDQUOT) return std::min(written, 0L);
+    is_original_cut = true;
+    return sys::call(SYS_ftruncate, original, sys::seek(original, 0, SEEK_CUR));
+  }
+
   [[nodiscard]] long resize(int64_t size) const {
-    const long was = sys::seek(original, 0, SEEK_END);
+    const long was = std::max<int64_t>(sys::seek(original, 0, SEEK_END), sent_size);
     const long is = is_stable || size > was ? sys::seek(base, 0, SEEK_END) : was;
-    if (size == was && size == is) return 0;
     // Unless it is stable, another node may have made it longer still.
-    const long resized = is_stable || size < was || is < size ? sys::call(SYS_ftruncate, base, size) : 0;
-    const long synced = resized < 0 ? resized : file.sync();
-    return synced < 0 ? synced : sys::call(SYS_ftruncate, original, size);
+    const long resized =
+        size != is && (is_stable || size < was || is < size) ? sys::call(SYS_ftruncate, base, size) : 0;
+    const long synced = resized < 0 || (size == was && size == is) ? resized : file.sync();
+    return synced < 0 || is_original_cut ? synced : sys::call(SYS_ftruncate, original, size);
   }
 };
 
@@ -165,7 +208,7 @@ Task<StepResult> send_patches(Context& context, Directories& directories, Snapsh
   view::Table& table = context.table;
   const int64_t size = snapshot.metadata.status.st_size;
   const bool is_stable = table.read([&] { return view::is_stable(table, table[snapshot.targets[0].entry.ref]); });
-  view::TierPath path = view::original_of(table, snapshot.handle.serial);
+  view::TierPath path = view::find_original(table, snapshot.handle.serial);
   const Fd original{sys::open(AT_FDCWD, path.c_str(), O_RDWR | O_CLOEXEC)};
   if (!original) co_return StepResult{original.get(), "read the original of"};
   UpdatedFile file{context, directories, snapshot};
@@ -176,20 +219,26 @@ Task<StepResult> send_patches(Context& context, Directories& directories, Snapsh
     step = {kPatchedFileIsGone, "update"};
   }
   // The promise held only during the run.
-  const Sender sender{file, original.get(), is_stable && !context.recovering, path << ".attempt"};
+  const bool is_still_stable = is_stable && !context.recovering;
+  const bool is_alone = is_still_stable || (!context.recovering && !file.is_shared() && !table.read([&] {
+                          return table[table[snapshot.handle.ref].update].is_shared;
+                        }));
+  Sender sender{file, original.get(), is_still_stable, is_alone ? file.before().st_size : 0, path << ".attempt"};
   if (!step.failed()) {
     const long completed = co_await context.loop.call("write", [&] {
-      const long untouched = context.recovering ? sender.check_untouched(snapshot.source.get(), size) : 0;
-      return untouched < 0 ? untouched : sender.complete_attempt();
+      const long error =
+          context.recovering ? sender.check_untouched(snapshot.source.get(), size) : sender.prepare_to_ask_base();
+      return error < 0 ? error : sender.complete_attempt();
     });
     step = {completed, "write"};
   }
-  for (int64_t offset = 0; offset < size && !step.failed(); offset += kStep) {
+  for (int64_t offset = 0; offset < size && !step.failed();
+       offset = sender.next_step(snapshot.source.get(), offset + kStep)) {
     const long written = co_await context.loop.call("write", [&]() -> long {
       Stretch stretch{offset};
-      if (const int error = stretch.read(snapshot.source.get(), original.get(), std::min(size - offset, kStep)))
-        return error;
-      return sender.send(stretch);
+      int error = read_at(snapshot.source.get(), offset, std::min(size - offset, kStep), stretch.now);
+      if (error == 0) error = sender.recall(stretch);
+      return error != 0 ? error : sender.send(stretch);
     });
     step = {written, "write"};
     context.loop.limiter().note_bytes(std::max(written, 0L), sys::now());

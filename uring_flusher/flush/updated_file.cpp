@@ -1,6 +1,7 @@
 #include "uring_flusher/flush/updated_file.h"
 
 #include "support/backoff.h"
+#include "support/log.h"
 #include "table/inode_map.h"
 #include "uring_flusher/flush/creation.h"
 #include "uring_flusher/io/copier.h"
@@ -16,7 +17,9 @@ long open_despite_mode(At at, int flags) {
       sys::chmod(at.dir, at.path, (status.st_mode & 07777) | 0600) != 0)
     return -EACCES;
   const long opened = sys::open(at.dir, at.path, flags | O_CLOEXEC);
-  sys::chmod(at.dir, at.path, status.st_mode & 07777);
+  const auto restore = [&] { return sys::chmod(at.dir, at.path, status.st_mode & 07777); };
+  if (const int error = restore() == 0 ? 0 : restore())
+    log::warn(IoError{-error, "put back the mode of", at.path}.message() + ", so its owner may now read and write it");
   return opened;
 }
 
@@ -100,6 +103,11 @@ long UpdatedFile::sync() {
   const long result = excuse_unsupported_sync(sys::call(SYS_fsync, file_.get()));
   if (result < 0) failed_sync_ = result;
   return result;
+}
+
+long UpdatedFile::drop_cached_pages() {
+  const long error = sync();
+  return error != 0 ? error : excuse_unsupported_sync(sys::call(SYS_fadvise64, file_.get(), 0, 0, POSIX_FADV_DONTNEED));
 }
 
 Task<StepResult> UpdatedFile::close(StepResult step, FunctionRef<void()> undo) {

@@ -15,6 +15,8 @@ class UpdatedFile {
   Task<StepResult> open(int flags);
   // Blocks. The kernel tells of lost writes once, whoever made them, so every sync of the file must be this one.
   long sync();
+  // Blocks. A write that failed, or whose mover died, can leave bytes that are only in the client's cache.
+  long drop_cached_pages();
   // Gives it the job's time, syncs it, and closes it. `undo` runs first, on another thread, if that or `step` fails.
   Task<StepResult> close(StepResult step, FunctionRef<void()> undo);
   // Records what the base has now, after a close that succeeded. False if the update is gone.

@@ -58,15 +58,15 @@ Task<> CopyKeeper::fetch_for_job(Handle<Entry> entry, bool is_library) {
   co_return {};
 }
 
-// What the job has read is in the page cache, so copying a file that it has half read costs little more than the other
-// half, which it is about to want. A library that is mapped counts as read only for the sake of later runs.
+// What the job has read is in the page cache, so copying a file that it has nearly all read costs little, even if it
+// never wants the rest. A library that is mapped counts as read only for the sake of later runs.
 void CopyKeeper::copy_what_was_read() {
   view::Table& table = context_.table;
   std::erase_if(large_, [&](const auto& each) {
     const LargeFile& file = each.second;
     const auto read = static_cast<int64_t>(view::bytes_read_from(table, file.version.inode) - file.tally);
     if (!read_entry(table, file.entry) || sys::now() > file.since + kLongestRead) return true;
-    if (!file.is_library && read < file.version.size / 2) return false;
+    if (!file.is_library && read < file.version.size / 10 * 9) return false;
     ++copying_;
     context_.loop.spawn(copy(file));
     return true;

@@ -2,6 +2,7 @@
 
 #include "support/log.h"
 #include "support/processes.h"
+#include "table/areas.h"
 #include "uring_flusher/requests/containers.h"
 #include "uring_flusher/requests/unintercepted.h"
 #include "view/resolve/container.h"
@@ -95,6 +96,8 @@ Task<Failure> RequestServer::handle(const Taken& request) {
       return evictor_.drop_cache_file(request.subject, view::Change::metadata);
     case RequestType::drop_for_lock:
       return prefetcher_.drop_for_lock(request.subject);
+    case RequestType::settle_updates:
+      return settle_updates();
     case RequestType::review_holders:
       return barrier_.review_holders(request.subject);
     case RequestType::report_local_lock:
@@ -187,6 +190,23 @@ Task<Failure> RequestServer::flush_among_nodes(Goal goal) {
   });
   if (!error && !open.empty()) error = co_await evictor_.evict_or_migrate(std::move(open));
   co_return error.reason == Reason::in_use ? Failure{} : error;
+}
+
+// A closed one can wait, since the job settles it on opening it again.
+Task<Failure> RequestServer::settle_updates() {
+  view::Table& table = context_.table;
+  std::vector<Handle<Local>> open = scheduler_.files_being_written();
+  std::erase_if(open, [&](Handle<Local> local) {
+    const Transaction lock{table};
+    return !table.alive(local) || !lock[local.ref].update || view::is_stable(table, lock[lock[local.ref].first_name]);
+  });
+  Failure error;
+  if (!open.empty()) error = co_await evictor_.evict_or_migrate(std::move(open));
+  if (error.reason != Reason::in_use) co_return error;
+  log::warn(printable(error.path) + " could not leave its tier (" + migrator_.last_obstacle() +
+            "), so changes to it can reach the base after the job has released its lock. If that lock guards this "
+            "file, run again with a `direct` rule for it.");
+  co_return Failure{};
 }
 
 Task<Failure> RequestServer::flush_for_kernel(Handle<Entry> entry) {

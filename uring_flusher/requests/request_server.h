@@ -53,6 +53,7 @@ class RequestServer {
   void name_unintercepted(const std::string& program);
   void admit_container(const view::Request& request);
   Task<Failure> flush_among_nodes(Goal goal);
+  Task<Failure> settle_updates();
   Task<Failure> flush_for_kernel(Handle<Entry> entry);
   Task<Failure> flush_libraries();
   Task<Failure> flush_in_order();

@@ -205,10 +205,11 @@ Task<Failure> Migrator::to_base(Handle<Local> local, Fd& home) {
   if (opened < 0) co_return failure_at(table, {opened, "open"}, name);
 
   Transaction tx{table};
-  // The job may have renamed it meanwhile, or another node replaced it.
-  if (!table.alive(local) ||
-      (!is_cache && (!is_on_base(table, local.ref) || !placed->entry.version.matches(view::Version::of(status)))) ||
-      !tx.reserve()) {
+  // The job may have renamed it meanwhile, or another node replaced it. Other nodes' changes to an update are expected.
+  const view::Version& sent = placed->entry.version;
+  const bool is_that_file =
+      tx[local.ref].update ? sent.inode == status.st_ino : sent.matches(view::Version::of(status));
+  if (!table.alive(local) || (!is_cache && (!is_on_base(table, local.ref) || !is_that_file)) || !tx.reserve()) {
     co_return Failure{Reason::in_use, "move", placed->name};
   }
   const Local left = tx[local.ref];

@@ -207,6 +207,7 @@ enum class RequestType : uint8_t {
   drop_cache_file,    // the file's data may change
   drop_for_metadata,  // ... or only its metadata
   drop_for_lock,
+  settle_updates,  // all but the stable ones: see view/base_locks.h
   review_holders,  // find out whether the job still has this file open on the base
   find_software,   // that `process` runs from
   make_room,
@@ -365,6 +366,15 @@ struct Report {
 
 enum class Support : uint8_t { unknown, yes, no };
 
+// See view/base_locks.h.
+struct BaseLocks {
+  std::atomic<bool> guards_changes;
+  std::atomic<bool> has_settled_updates;
+  std::atomic<bool> was_refused;
+  std::atomic<uint32_t> journals_in_a_row;
+  std::atomic<Nanoseconds> last_journal_at;
+};
+
 struct Header {
   uint64_t magic;
   uint32_t layout_version;
@@ -420,7 +430,9 @@ struct Header {
   KeyFilter missed_names;                                       // see view/lookup_history.h
   KeyFilter changed_inodes;  // of the base's files that the job has changed or locked
   KeyFilter locked_inodes;
-  KeyFilter settled_once;  // of updates that the job has read back
+  BaseLocks base_locks;
+  std::atomic<int64_t> patching_credit;  // see view/operations/updates.cpp
+  KeyFilter settled_once;                // of updates that the job has read back
   KeyFilter settled_twice;
   std::array<Ref<Local>, 4096> copies_by_inode;                 // see copies.h
   std::array<std::atomic<uint64_t>, 2048> bytes_read_by_inode;  // see view/usage.h

@@ -231,14 +231,21 @@ void Table::read_under_lock(FunctionRef<void()> reader) {
   return path;
 }
 
-TierPath original_of(const Table& table, uint32_t serial) {
-  TierPath path = table.tier_directory(0);
+TierPath original_of(const Table& table, uint32_t serial, uint8_t tier) {
+  TierPath path = table.tier_directory(tier);
   path << kOriginalsName << "/";
   return path.number(serial, 16);
 }
 
+TierPath find_original(const Table& table, uint32_t serial) {
+  auto tier = static_cast<uint8_t>(table.settings().tier_count - 1);
+  for (struct stat status{}; tier > 0 && sys::stat(AT_FDCWD, original_of(table, serial, tier).c_str(), status) != 0;)
+    --tier;
+  return original_of(table, serial, tier);
+}
+
 void unlink_from_tier(const Table& table, const TierFile& file) {
-  if (file.has_original) sys::unlink(AT_FDCWD, original_of(table, file.local.serial).c_str());
+  if (file.has_original) sys::unlink(AT_FDCWD, find_original(table, file.local.serial).c_str());
   sys::unlink(AT_FDCWD, path_in_tier(table, file.local, file.tier, file.kind).c_str(),
               file.kind == Kind::directory ? AT_REMOVEDIR : 0);
 }

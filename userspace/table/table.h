@@ -136,8 +136,10 @@ auto Table::read(const Reader& reader) {
 // Where a Local's file, link or placeholder is.
 TierPath path_in_tier(const Table& table, Handle<Local> local, uint8_t tier, Kind kind);
 
-// Where the bytes are that the base had, of a local file that gathers patches.
-TierPath original_of(const Table& table, uint32_t serial);
+// Where the bytes are that the base had, of a local file that gathers patches. They stay in the tier where the file
+// was at first, which the second finds.
+TierPath original_of(const Table& table, uint32_t serial, uint8_t tier);
+TierPath find_original(const Table& table, uint32_t serial);
 void unlink_from_tier(const Table& table, const TierFile& file);
 
 void ring_doorbell(Header& header);

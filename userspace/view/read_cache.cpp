@@ -6,6 +6,7 @@
 #include "table/copies.h"
 #include "table/inode_map.h"
 #include "table/rules.h"
+#include "view/base_locks.h"
 #include "view/clients.h"
 #include "view/migration/descriptor_swap.h"
 #include "view/migration/descriptors.h"
@@ -249,8 +250,8 @@ bool leave_to_base_for_lock(Table& table, int fd) {
     return entry.cache_file && is_stable(table, entry) && !entry.use.is_opened() &&
            (can_be_patched(table, entry) || !may_write(table, table[entry.cache_file]));
   });
-  if (is_local) return false;
   table.header().locked_inodes.add(original->inode);
+  if (is_local) return false;
   drop_copies(table, *original, RequestType::drop_for_lock);
   return true;
 }
@@ -302,6 +303,7 @@ bool may_be_cached(const Table& table, const Entry& entry) {
          !entry.use.is_altered() && !entry.state.is_archive() && !entry.change.in_doubt() && !entry.lock.is_held() &&
          !table.state().writes_through() && !is_in_earshot(table, entry) && !is_data_beside_software(table, entry) &&
          !table.header().changed_inodes.may_have(entry.version.inode) &&
+         !is_side_file(table, entry.parent, table[entry.name]) &&
          !(table.settings().has_direct_rule && action_at(table, entry.parent, table[entry.name]) == Action::direct);
 }
 

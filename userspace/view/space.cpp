@@ -12,7 +12,8 @@ namespace sea::view {
 namespace {
 
 void charge_bytes(Transaction& tx, Ref<Local> ref, int64_t allocated, int64_t length) {
-  const int64_t size = std::max(allocated, tx[ref].mapping.is_writable() ? length : 0);
+  const int64_t copies = tx[ref].source.is_patching() ? 2 : 1;  // with its original
+  const int64_t size = copies * std::max(allocated, tx[ref].mapping.is_writable() ? length : 0);
   if (size == tx[ref].charged) return;
   Local& local = tx.edit(ref);
   State& state = tx.edit_state();

@@ -88,6 +88,10 @@ inline bool is_about_locks(int command) {
          command == F_GETLK || command == F_OFD_GETLK;
 }
 
+inline bool takes_exclusive_lock(int command, const void* argument) {
+  return command != F_GETLK && command != F_OFD_GETLK && static_cast<const struct flock*>(argument)->l_type == F_WRLCK;
+}
+
 // inotify_add_watch(2), fanotify_mark(2), whose path may be null, and fcntl(F_NOTIFY).
 Handled watch(int fd, const char* path, uint32_t mask);
 Handled mark(int fd, unsigned flags, uint64_t mask, At path);

@@ -41,11 +41,12 @@ pid_t wait_for_child(int* status, FunctionRef<pid_t(int*)> wait) {
   return child;
 }
 
-int lock(int fd, FunctionRef<int()> call) {
+int lock(int fd, FunctionRef<int()> call, FunctionRef<bool()> is_exclusive) {
   view::Table* run = current_run();
   if (run == nullptr) return call();
   const int saved = errno;
-  const long result = view::take_lock(*run, fd, [&]() -> long { return call() >= 0 ? 0 : -errno; });
+  const long result = view::take_lock(
+      *run, fd, [&]() -> long { return call() >= 0 ? 0 : -errno; }, is_exclusive);
   errno = saved;
   return static_cast<int>(answer(result));
 }
@@ -89,10 +90,13 @@ SEA_WRAP(off_t, lseek, (int fd, off_t offset, int whence)) { return use<"lseek",
 SEA_ALIAS(lseek64, lseek);
 
 SEA_WRAP(int, flock, (int fd, int operation)) {
-  return lock(fd, [&] { return call_next<"flock">(fd, operation); });
+  return lock(
+      fd, [&] { return call_next<"flock">(fd, operation); }, [&] { return (operation & LOCK_EX) != 0; });
 }
 SEA_WRAP(int, lockf, (int fd, int command, off_t size)) {
-  return lock(fd, [&] { return call_next<"lockf">(fd, command, size); });
+  return lock(
+      fd, [&] { return call_next<"lockf">(fd, command, size); },
+      [&] { return command == F_LOCK || command == F_TLOCK; });
 }
 SEA_ALIAS(lockf64, lockf);
 
@@ -102,7 +106,8 @@ SEA_WRAP(int, fcntl, (int fd, int command, ...)) {
   void* argument = va_arg(rest, void*);
   va_end(rest);
   const auto call = [&] { return next<"fcntl", int(int, int, ...)>()(fd, command, argument); };
-  if (calls::is_about_locks(command)) return lock(fd, call);
+  if (calls::is_about_locks(command))
+    return lock(fd, call, [&] { return calls::takes_exclusive_lock(command, argument); });
   calls::before_setting_flags(fd, command, reinterpret_cast<long>(argument));
   before_use();
   const Handled result = command == F_NOTIFY ? calls::notify(fd, reinterpret_cast<long>(argument)) : std::nullopt;

@@ -280,8 +280,9 @@ Fd create_run(const RunDescription& description, view::Table& table) {
         require(sys::status(SYS_symlinkat, directories[0].c_str(), AT_FDCWD, below(directory, kFirstName).c_str()),
                 "create", directory);
       make_private_directory(below(directory, view::kFilesName));
+      make_private_directory(below(directory, view::kOriginalsName));
     }
-    for (const std::string_view part : {view::kPlaceholdersName, view::kEmptyName, view::kOriginalsName})
+    for (const std::string_view part : {view::kPlaceholdersName, view::kEmptyName})
       make_private_directory(below(directories[0], part));
     require(table.create(directories[0], buckets_for(description)), "create a table in", directories[0]);
     const Manifest manifest = manifest_for(description, directories, run_id);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "support/pooled.h"
+#include "view/base_locks.h"
 #include "view/clients.h"
 #include "view/migration/descriptor_swap.h"
 #include "view/migration/descriptors.h"
@@ -114,7 +115,8 @@ void release_locks(int fd) {
   sys::call(SYS_fcntl, fd, F_OFD_SETLK, &everything);
 }
 
-long take_lock(Table& table, int fd, FunctionRef<long()> attempt) {
+long take_lock(Table& table, int fd, FunctionRef<long()> attempt, FunctionRef<bool()> is_exclusive) {
+  note_change_in_place(table);
   if (const Handle<Entry> entry = settle(table, fd, DescriptorUse::lock))
     ask(table, RequestType::report_local_lock, entry);
   const bool is_on_base = leave_to_base_for_lock(table, fd);
@@ -126,6 +128,8 @@ long take_lock(Table& table, int fd, FunctionRef<long()> attempt) {
     const long result = attempt();
     if (result >= 0 && header.migrations != migrations) continue;
     if (result >= 0 && is_on_base) header.last_lock_at = sys::now();
+    if (result >= 0 && is_on_base && is_exclusive()) expect_guarded_changes(table);
+    if ((result == -EAGAIN || result == -EACCES) && is_on_base) header.base_locks.was_refused = true;
     if (result != -EAGAIN || !moves_pending || std::exchange(reviewed, true)) return result;
     ask(table, RequestType::review_moves);
   }

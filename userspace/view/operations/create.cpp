@@ -5,6 +5,7 @@
 
 #include "table/areas.h"
 #include "table/inode_map.h"
+#include "view/base_locks.h"
 #include "view/clients.h"
 #include "view/name_locks.h"
 #include "view/peers.h"
@@ -377,8 +378,13 @@ Result check_new_name(Location& at, bool is_directory) {
   if (at.node.kind != Kind::none) return -EEXIST;
   if (at.trailing_slash && !is_directory) return -ENOENT;
   if (at.read_only) return -EROFS;
+  if (at.table.settings().has_direct_rule && action_at(at) == Action::direct) expect_guarded_changes(at.table);
   const Result error = check_writable(at.table, at.parent, at.fresh);
   return error != 0 ? error : hold(at, Purpose::create);
+}
+
+bool is_made_on_base(const Location& at) {
+  return is_written_through(at) || is_watched(at) || (is_side_file(at) && !is_quick_journal(at));
 }
 
 Action action_at(const Location& at) {
@@ -387,7 +393,7 @@ Action action_at(const Location& at) {
 
 bool may_be_shared(const Location& at) { return at.table.settings().spans_nodes && !stays_local(action_at(at)); }
 
-bool is_direct(const Location& at) { return is_written_through(at) || is_watched(at); }
+bool is_direct(const Location& at) { return is_written_through(at) || is_watched(at) || is_side_file(at); }
 
 int flush_before_giving_up(const Location& at) {
   Table& table = at.table;

@@ -52,6 +52,8 @@ Result check_new_name(Location& at, bool is_directory);
 // Whether work at this name goes straight to the base: by its rule, because the whole run does for now, or for a
 // watcher.
 bool is_direct(const Location& at);
+// The same for a file that the job is about to make.
+bool is_made_on_base(const Location& at);
 // The job is about to remove, replace or truncate the base's file at this name. If that may be the last of an original,
 // flushes what the job wrote earlier, except at a `direct` path or in a pass-through. Returns 0 or minus an error.
 int flush_before_giving_up(const Location& at);

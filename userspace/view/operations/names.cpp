@@ -275,6 +275,10 @@ Result check_removable(Location& at, struct stat& status) {
   if (S_ISREG(status.st_mode) && status.st_nlink > 1) {
     leave_to_base(table, Identity::of(status), Change::metadata);
     if (Transaction tx{table}; table.alive(at.node.entry)) note_losing_name(tx, at.node.entry.ref);
+  } else if (S_ISREG(status.st_mode) && table.state().has_untracked_writes &&
+             table.header().changed_inodes.may_have(status.st_ino)) {
+    // The job may still be writing it, having opened it by a name that has gone.
+    if (Transaction tx{table}; table.alive(at.node.entry)) mark_written_in_place(tx, at.node.entry.ref);
   }
   const uid_t user = table.settings().user;
   const bool protected_by_sticky_bit = table.read([&] {

@@ -176,8 +176,10 @@ Result open_beside_update(Location& at, int flags) {
   if (writes(flags)) {
     // The mark tells the mover that a failed sync of the update may have lost these writes too. It ends with the
     // update.
-    if (const Result error = note_opened(at, true)) return error;
-    Transaction{at.table}.edit_state().has_untracked_writes = true;
+    Transaction tx{at.table};
+    if (!at.still_holds()) return kRetry;
+    mark_written_in_place(tx, at.node.entry.ref);
+    tx.edit_state().has_untracked_writes = true;
   }
   return on_base(at, [&](At path) -> long { return sys::open(path.dir, path.path, flags & ~O_CREAT); });
 }
@@ -243,7 +245,7 @@ Result create(Location& at, int flags, mode_t mode) {
   const bool is_private = has(flags, O_TRUNC) || (has(flags, O_EXCL) && (mode & 077) == 0);
   const bool shared = (has(flags, O_APPEND) && !stays_local(action_at(at))) ||
                       (!is_private && (may_be_shared(at) || (is_among_peers(at) && !stays_local(action_at(at)))));
-  if (!shared && !has(flags, kDelayLayout) && !is_direct(at)) {
+  if (!shared && !has(flags, kDelayLayout) && !is_made_on_base(at)) {
     const Result result = create_local(
         at,
         {.kind = Kind::file,
@@ -288,6 +290,7 @@ Result open(Location& at, int flags, mode_t mode) {
   if (at.is_remote()) return open_remote(at, flags);
   if (reads_what_the_base_has(at, flags)) note_read(at.table, at.node.entry);
   if (!at.node.local) return open_on_base(at, flags);
+  if (is_update(at) && writes(flags)) note_change_in_place(at.table);
   if (is_update(at) && !update_serves(at, flags)) {
     const Result settled = settle(at, has(flags, O_TRUNC) ? Intent::give_up : Intent::use);
     if (settled != kUseBase) return settled != 0 ? settled : kRetry;

@@ -6,6 +6,7 @@
 #include "table/copies.h"
 #include "table/inode_map.h"
 #include "table/rules.h"
+#include "view/base_locks.h"
 #include "view/clients.h"
 #include "view/lookup_history.h"
 #include "view/migration/descriptor_swap.h"
@@ -24,11 +25,41 @@ constexpr int64_t kLargestPatched = 8 << 20;
 
 bool only_appends(int flags) { return (flags & (O_ACCMODE | O_APPEND | O_TRUNC | O_PATH)) == (O_WRONLY | O_APPEND); }
 
-bool may_gather(const Location& at, int flags) {
+bool is_stable_here(const Location& at) {
+  return at.table.read([&] { return is_stable(at.table, at.parent.ref, at.name()); });
+}
+
+// Past such a limit, a copy would raise a signal that the job's own writes have yet to earn.
+bool has_size_limit() {
+  rlimit limit{};
+  return sys::call(SYS_prlimit64, 0, RLIMIT_FSIZE, nullptr, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+}
+
+bool may_gather(const Location& at) {
   Table& table = at.table;
-  return table.settings().gathers_changes && (flags & (O_DSYNC | O_DIRECT | O_TRUNC)) == 0 && !has_packs(table) &&
-         !table.settings().spans_nodes && !is_among_peers(at) && !is_direct(at) && !stays_local(action_at(at)) &&
-         table.read([&] { return table.settings().bases[base_of(table, at.parent.ref)].is_slow; });
+  return table.settings().gathers_changes && !has_packs(table) && !table.settings().spans_nodes &&
+         !is_among_peers(at) && !is_direct(at) && !stays_local(action_at(at)) &&
+         (!may_be_guarded(table) || is_stable_here(at)) &&
+         table.read([&] { return table.settings().bases[base_of(table, at.parent.ref)].is_slow; }) && !has_size_limit();
+}
+
+bool needs_base(int flags) { return (flags & (O_DSYNC | O_DIRECT | O_TRUNC)) != 0; }
+
+// Fetching a file in order to change it is a bet on more changes. The job's changes so far pay for it, each with the
+// bytes that cross a link in a small part of its time, and the run may be in debt by one file.
+constexpr int64_t kCreditForAChange = 64 << 10;
+bool can_afford_to_fetch(Table& table, int64_t size, bool stable) {
+  constexpr int64_t kMostDebt = 1 << 20;
+  std::atomic<int64_t>& credit = table.header().patching_credit;
+  if (size > credit + (stable ? kLargestStablePatched : kMostDebt) && size > kCreditForAChange) return false;
+  credit -= size;
+  return true;
+}
+
+// The job has locked or mapped this stable file's copy, and counts on its changes being made there.
+bool is_tied_to_copy(const Location& at, const Entry& entry) {
+  return at.table[at.node.cache_file.ref].mapping.ever_mapped() ||
+         at.table.header().locked_inodes.may_have(entry.version.inode);
 }
 
 // The mover must be able to open it, and a local file to look like it.
@@ -50,8 +81,8 @@ bool set_times(int fd, const struct stat& status) {
 }
 
 // It appears whole, since another thread may be making the same one.
-bool keep_original(Table& table, uint32_t serial, const char* copy, int64_t size) {
-  const TierPath path = original_of(table, serial);
+bool keep_original(Table& table, uint32_t serial, uint8_t tier, const char* copy, int64_t size) {
+  const TierPath path = original_of(table, serial, tier);
   TierPath draft = path;
   (draft << "-").number(table.new_serial());
   const Fd from{sys::open(AT_FDCWD, copy, O_RDONLY | O_CLOEXEC)};
@@ -65,10 +96,6 @@ bool keep_original(Table& table, uint32_t serial, const char* copy, int64_t size
 Result begin_appending(Location& at, int flags, const struct stat& old) {
   return create_local(
       at, {.kind = Kind::file, .replaces = &old, .gathers = Gathers::appends}, [&](const char* path) -> long {
-        // Past the job's limit on the size of files, this would raise a signal that its own write has yet to earn.
-        rlimit limit{};
-        sys::call(SYS_prlimit64, 0, RLIMIT_FSIZE, nullptr, &limit);
-        if (limit.rlim_cur != RLIM_INFINITY) return -EFBIG;
         Fd file{sys::open(AT_FDCWD, path, flags | O_CREAT | O_EXCL, 0600)};
         if (!file || (sys::call(SYS_ftruncate, file.get(), old.st_size) == 0 && set_times(file.get(), old)))
           return file.release();
@@ -88,7 +115,7 @@ Result begin_patching(Location& at, int flags, const struct stat& old) {
   };
   return create_local(at, {.kind = Kind::file, .replaces = &old, .gathers = Gathers::patches},
                       [&](const char* path) -> long {
-                        if (fill(path) && keep_original(table, local_at_path(table, path).serial, path, old.st_size))
+                        if (fill(path) && keep_original(table, local_at_path(table, path).serial, 0, path, old.st_size))
                           return sys::open(AT_FDCWD, path, flags);
                         return sys::unlink(AT_FDCWD, path), -EIO;
                       });
@@ -100,7 +127,7 @@ Result patch_copy(Location& at, const struct stat& old) {
   const Handle<Local> copy = at.node.cache_file;
   const TierPath path = path_in_tier(table, copy, table[copy.ref].tier, Kind::file);
   if (sys::call(SYS_fchownat, AT_FDCWD, path.c_str(), -1, old.st_gid, 0) != 0 ||
-      !keep_original(table, copy.serial, path.c_str(), old.st_size))
+      !keep_original(table, copy.serial, table[copy.ref].tier, path.c_str(), old.st_size))
     return table.alive(copy) ? kUseBase : kRetry;
   sys::chmod(AT_FDCWD, path.c_str(), old.st_mode & 07777);
   Transaction tx{table};
@@ -113,6 +140,7 @@ Result patch_copy(Location& at, const struct stat& old) {
   begin_update(tx, copy.ref, {});
   attach_update(tx, at.node.entry.ref, copy.ref);
   ++tx.edit_state().locals;
+  charge(tx, copy.ref, old);
   return kRetry;
 }
 
@@ -126,10 +154,6 @@ bool is_free_of_holders(Location& at) {
     return ask(table, RequestType::review_holders, at.node.entry) == 0 && !use().is_opened();
   if (Transaction tx{table}; table.alive(at.node.entry)) tx.edit(at.node.entry.ref).use.count_reopening();
   return false;
-}
-
-bool is_stable_here(const Location& at) {
-  return at.table.read([&] { return is_stable(at.table, at.parent.ref, at.name()); });
 }
 
 // The job has made the file and is giving it up before any other node can have seen it.
@@ -168,7 +192,7 @@ void note_read_back(Table& table, Handle<Entry> entry) {
 
 Result create_to_append(Location& at, int flags, mode_t mode) {
   // With O_EXCL it may be a lock.
-  if (!only_appends(flags) || (flags & O_EXCL) != 0 || !may_gather(at, flags)) return kUseBase;
+  if (!only_appends(flags) || (flags & O_EXCL) != 0 || needs_base(flags) || !may_gather(at)) return kUseBase;
   return create_local(at, {.kind = Kind::file, .mode = mode, .gathers = Gathers::appends},
                       [&](const char* path) -> long {
                         Fd file{sys::open(AT_FDCWD, path, flags | O_EXCL, mode)};
@@ -181,10 +205,14 @@ Result create_to_append(Location& at, int flags, mode_t mode) {
 
 Result open_to_update(Location& at, int flags) {
   Table& table = at.table;
-  if (!may_gather(at, flags)) return kUseBase;
+  note_change_in_place(table);
+  if (!may_gather(at)) return kUseBase;
   const Entry entry = table.read([&] { return table[at.node.entry.ref]; });
   const bool stable = is_stable_here(at);
   const bool has_copy = stable && at.node.cache_file && !table[at.node.cache_file.ref].source.is_filling();
+  if (!(has_copy && is_tied_to_copy(at, entry)) &&
+      (needs_base(flags) || (has_copy && room_in(table, table[at.node.cache_file.ref].tier) < entry.version.size)))
+    return kUseBase;
   // Each reading would cost a sending, which is dearer than an append on the base. A whole copy can serve both.
   const bool is_read_back = table.header().settled_twice.may_have(entry.version.inode);
   if (is_read_back && !stable) return kUseBase;
@@ -203,10 +231,17 @@ Result open_to_update(Location& at, int flags) {
   if (!is_plain_and_own(table, *old) || old->st_size > largest || on_base(at, may_write) != 0) return kUseBase;
   if (has_copy) return patch_copy(at, *old);
   if (!appends &&
-      (room_in(table, 0) / 4 < old->st_size || (old->st_size > 1 << 20 && old->st_blocks * 1024 < old->st_size)))
+      (room_in(table, 0) / 4 < old->st_size || (old->st_size > 1 << 20 && old->st_blocks * 1024 < old->st_size) ||
+       !can_afford_to_fetch(table, old->st_size, stable)))
     return kUseBase;
   if (const Result error = leave_to_base(at)) return error;
   return appends ? begin_appending(at, flags, *old) : begin_patching(at, flags, *old);
+}
+
+void note_change_in_place(Table& table) {
+  constexpr int64_t kMostCredit = 4 * kLargestStablePatched;
+  std::atomic<int64_t>& credit = table.header().patching_credit;
+  if (credit.load(std::memory_order_relaxed) < kMostCredit) credit += kCreditForAChange;  // only a tally
 }
 
 bool is_update(const Location& at) { return at.node.local && at.table[at.node.local.ref].update; }
@@ -217,6 +252,7 @@ bool update_serves(const Location& at, int flags) {
     const Local& local = table[at.node.local.ref];
     const Entry& entry = table[at.node.entry.ref];
     const bool stable = is_stable(table, entry);
+    if (!stable && may_be_guarded(table)) return false;
     if (local.source.is_appending() && (flags & O_PATH) == 0) return only_appends(flags);
     if (stable && (local.source.is_patching() || !table[local.update].is_shared)) return true;
     // While the job has it open, only the mover's sending shows what other nodes have done.

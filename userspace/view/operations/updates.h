@@ -19,6 +19,9 @@ Result create_to_append(Location& at, int flags, mode_t mode);
 // For an open that writes to the base's file.
 Result open_to_update(Location& at, int flags);
 
+// The job has opened a file to change it, or locked one. That counts towards fetching files in order to patch them.
+void note_change_in_place(Table& table);
+
 bool is_update(const Location& at);
 // Whether the update at this location can serve an open with these flags. With O_PATH, whether it can serve stat.
 bool update_serves(const Location& at, int flags);

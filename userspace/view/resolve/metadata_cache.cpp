@@ -13,6 +13,7 @@
 #include "table/events.h"
 #include "table/inode_map.h"
 #include "table/temporary_names.h"
+#include "view/base_locks.h"
 #include "view/borrowed_descriptor.h"
 #include "view/name_locks.h"
 #include "view/packs.h"
@@ -247,8 +248,8 @@ Ref<Entry> find_child(const Table& table, Ref<Entry> directory, std::string_view
   // A watcher hears at once of what processes outside the run do, and then looks. Paths that only lead through a
   // subdirectory must not pay for that.
   const bool is_heard = (entry.is_watched() || table[directory.ref].is_watched()) && node.kind != Kind::directory;
-  const bool shared =
-      is_heard || (table.settings().has_direct_rule && action_at(table, directory.ref, name) == Action::direct);
+  const bool shared = is_heard || is_side_file(table, directory.ref, name) ||
+                      (table.settings().has_direct_rule && action_at(table, directory.ref, name) == Action::direct);
   Nanoseconds since = shared ? fresh.call_start : fresh.since;
   // Whoever has just got a lock may be about to read what its last holder wrote.
   if (entry.status) since = std::min(std::max(since, table.header().last_lock_at.load()), fresh.call_start);
