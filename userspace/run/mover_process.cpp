@@ -3,8 +3,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <fstream>
-
 #include "launch/exit_status.h"
 #include "launch/signal_sentinel.h"
 #include "run/cluster/time_limit.h"
@@ -14,12 +12,10 @@
 #include "run/resources/memory_watch.h"
 #include "run/software_trees.h"
 #include "run/summary/base_latency.h"
-#include "run/summary/report.h"
+#include "run/summary/report_files.h"
 #include "run/tiers/run_directory.h"
 #include "run/tiers/shared_room.h"
-#include "support/files.h"
 #include "support/log.h"
-#include "table/areas.h"
 #include "view/clients.h"
 
 namespace sea::run {
@@ -91,39 +87,6 @@ void finish_caching(Mover& mover, mover::NodeCache& cache, const bool& abandoned
   cache.index().end_run();
 }
 
-void write_stats(const std::string& path, const RunReport& report, const Ending& ending) {
-  std::ofstream file{path};
-  file << stats_json(report, ending);
-  file.close();
-  if (!file) log::warn(IoError{errno, "write --stats", path}.message());
-}
-
-// One write, so that the lines of runs that end together stay whole.
-void add_to_site_log(const std::string& path, const RunReport& report, const Ending& ending) {
-  const Fd file{
-      sys::open(AT_FDCWD, path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0666)};
-  if (const int error = file ? write_all(file.get(), site_log_line(report, ending)) : file.get())
-    log::warn(IoError{-error, "add to the site's log", path}.message() +
-              "; tell the administrator. The job is not affected");
-}
-
-// The bases on network mounts. If there are none, the software that the job has run from such a mount.
-std::vector<std::string> slow_roots(const view::Table& table) {
-  std::vector<std::string> paths;
-  for (size_t index = 0; const view::Base& root : view::roots_of(table)) {
-    if (index++ == table.settings().base_count && !paths.empty()) break;
-    if (root.is_on_network) paths.emplace_back(table[root.path]);
-  }
-  return paths;
-}
-
-Task<> time_base(const view::Table& table, Mover& mover, BaseLatency& latency) {
-  for (Nanoseconds pause = 100 * kMillisecond; slow_roots(table).empty(); pause *= 2)
-    co_await mover.loop().sleep(pause);
-  co_await latency.watch(mover.loop(), slow_roots(table)[0]);
-  co_return {};
-}
-
 void reply(int channel, Reply message) { send(channel, &message, sizeof message, MSG_NOSIGNAL); }
 
 // Lets go of everything that the supervisor's caller may be waiting on, since this process may not die.
@@ -153,7 +116,7 @@ Reply serve(view::Table& table, const MoverSettings& settings, int channel, mode
   Orders orders;
   mover.loop().spawn(take_orders(mover, channel, orders));
   mover.loop().spawn(follow_room(table, mover, settings.tiers, rooms, job_memory));
-  mover.loop().spawn(time_base(table, mover, latency));
+  mover.loop().spawn(latency.watch(mover.loop(), table));
   time_limit.start(mover);
   mover.loop().run_until([&] { return orders.finish.has_value(); });
   time_limit.stop_asking();

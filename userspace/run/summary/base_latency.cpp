@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "table/areas.h"
 #include "table/temporary_names.h"
 
 namespace sea::run {
@@ -18,8 +19,23 @@ std::optional<Nanoseconds> time_round_trip(const std::string& directory) {
   return error == -ENOENT ? std::optional{sys::now() - started} : std::nullopt;
 }
 
-Task<> BaseLatency::watch(mover::Loop& loop, std::string base) {
+std::vector<std::string> slow_roots(const view::Table& table) {
+  std::vector<std::string> paths;
+  for (size_t index = 0; const view::Base& root : view::roots_of(table)) {
+    if (index++ == table.settings().base_count && !paths.empty()) break;
+    if (root.is_on_network) paths.emplace_back(table[root.path]);
+  }
+  return paths;
+}
+
+Task<> BaseLatency::watch(mover::Loop& loop, const view::Table& table) {
   constexpr Nanoseconds kLongestPause = 60 * kSecond;
+  // Software may be found at any time.
+  for (Nanoseconds pause = 100 * kMillisecond; slow_roots(table).empty(); pause = std::min(2 * pause, kLongestPause)) {
+    if (!table.settings().seeks_software) co_return {};
+    co_await loop.sleep(pause);
+  }
+  const std::string base = slow_roots(table)[0];
   // Twice at first, since the job's start may hold up any one request.
   for (Nanoseconds pause = 0;; pause = std::clamp(2 * pause, 10 * kSecond, kLongestPause)) {
     const long took = co_await loop.call("time a request", [&] { return time_round_trip(base).value_or(-1); });
