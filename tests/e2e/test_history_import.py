@@ -21,6 +21,11 @@ def separated(separator, end=""):
     return "".join(separator.join(row) + end + "\n" for row in [HEADER, *ROWS])
 
 
+def quoted(separator, rows=ROWS):
+    return "".join(separator.join('"' + cell.replace('"', '""') + '"' for cell in row) + "\n"
+                   for row in [HEADER, *rows])
+
+
 def in_columns():
     return "".join("".join(cell.rjust(20) + " " for cell in row) + "\n" for row in [HEADER, ["-" * 20] * 10, *ROWS])
 
@@ -39,7 +44,8 @@ def runs(rig):
 @pytest.mark.parametrize("text", [
     separated("|"), separated("|", "|"), separated("\t"), in_columns(),
     "\ufeffMy jobs\r\n\r\n" + separated(";").replace("\n", "\r\n").replace("two words", '"two words"'),
-    separated("|") + separated("|")], ids=["-P", "-p", "--delimiter", "columns", "spreadsheet", "twice"])
+    separated("|") + separated("|"), quoted("|"), quoted("\t"), quoted(" | ", [[""] * 10, *ROWS])],
+    ids=["-P", "-p", "--delimiter", "columns", "spreadsheet", "twice", "quoted", "quoted-tabs", "quoted-padded"])
 def test_each_form_of_sacct_gives_the_same_jobs_however_often_it_is_imported(rig, text):
     assert "Imported 2 jobs, 2 with their memory" in imported(rig, text).out
     assert "had 2 of them already" in imported(rig, text).out and runs(rig) == EXPECTED
@@ -61,6 +67,24 @@ def test_separator_may_be_in_a_jobs_name_and_in_its_submit_line_at_once(rig):
                   "4|A|B|FAILED|3:0|2026-12-01T10:00:00|00:00:02||sbatch -J A|B --wrap true |\nexit 3\n"
                   "4.batch|batch|FAILED|3:0|2026-12-01T10:00:00|00:00:02|1M|\n")
     assert [run[:5] for run in runs(rig)] == [("A|B", "4", 3, 2, MIB)]
+
+
+@pytest.mark.parametrize("separator", "|,")
+def test_quoted_cell_may_hold_separators_quotes_and_newlines(rig, separator):
+    name = '"a"|b,\nc'
+    imported(rig, quoted(separator, [[ROWS[0][0], name, *ROWS[0][2:]], *ROWS[1:]]))
+    assert runs(rig) == [(name.replace("\n", r"\x0a"), *EXPECTED[0][1:]), EXPECTED[1]]
+
+
+def test_quote_in_what_sacct_printed_is_a_part_of_the_text(rig):
+    imported(rig, separated("|").replace("two words", '"two words'))
+    assert runs(rig)[1][0] == '"two words'
+
+
+def test_date_in_another_form_gets_one_warning(rig):
+    assert "date" not in imported(rig, separated("|").replace("2026-12-02T10:00:00", "Unknown")).err
+    warnings = imported(rig, separated("|").replace("2026-12-0", "12/2026/0")).err
+    assert warnings.count("the date") == 1 and 'file-0:2: the date "12/2026/01T10:00:00"' in warnings
 
 
 def test_job_with_its_script_is_that_scripts_own_history(rig):
@@ -100,6 +124,7 @@ def test_job_without_its_script_is_known_by_its_name_among_many_others(rig):
     (separated("|").split("\n", 1)[1], "--noheader"), ("", "no header"), ('{"jobs": [', "whole JSON"),
     ("JobID|JobName|State\n1|a|COMPLETED\n", "nothing to learn"), ('{"a":' * 99, "nests"),
     (separated("|") + "12|cut|COMPL", "file-0:9: the row has 3 fields"),
+    (quoted("|")[:-2], "file-0:8: the row opens a quote"),
     (separated("|").replace("1.50G", "lots"), 'file-0:3: maxrss is "lots"'),
     (separated("|").replace("COMPLETED", "Completed"), "file-0:2: state is Completed"),
     (in_columns().replace("    7_1 ", "123456+ "), "not a whole job id")], ids=lambda value: value[:12])

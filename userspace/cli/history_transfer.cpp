@@ -34,6 +34,10 @@ int import_jobs(const Words& accounting, const Words& traces) {
   history::read_nextflow_traces(read_sources(traces, "--nextflow"), imported);
   const history::ImportCounts counts = history::add_to_history(store, imported.jobs, is_on("keep-scripts"));
   for (const std::string& warning : imported.warnings) log::warn(warning);
+  if (!imported.unread_date.empty())
+    log::warn(imported.unread_date +
+              " does not look like 2025-01-31T23:59:00, so jobs with such dates count as having ended today. A "
+              "spreadsheet or SLURM_TIME_FORMAT may have changed them");
   std::cout << "Imported " << counted(counts.added, "job") << ", " << with_commas(counts.with_memory)
             << " with their memory and " << with_commas(counts.with_scripts) << " with their scripts.\n";
   if (counts.known > 0) std::cout << "The history had " << with_commas(counts.known) << " of them already.\n";

@@ -31,6 +31,7 @@ struct ImportedJob {
 struct Imported {
   std::vector<ImportedJob> jobs;
   size_t unfinished = 0;
+  std::string unread_date;  // the first, with its place
   std::set<std::string> warnings;
 };
 

@@ -31,7 +31,7 @@ void read_task(const Row& row, Imported& imported) {
   if (job.name.empty()) throw Refusal{row.place + ": the task has no name; add `name` to trace.fields"};
   predictor::Run& run = job.run;
   run.status = succeeded ? 0 : std::max<int64_t>(parse_count(row.text({"exit"})).value_or(1), 1);
-  run.ended_at = parse_date(row.text({"complete", "start", "submit"})).value_or(0);
+  run.ended_at = row.date({"complete", "start", "submit"}, imported);
   run.microseconds = row.number({"realtime", "duration"}, parse_microseconds, "2m 3s").value_or(predictor::kUnknown);
   // It is 0 for a task that ended before Nextflow's first look.
   if (const int64_t memory = row.number({"peak_rss", "rss"}, parse_bytes, "1.5 GB").value_or(0))

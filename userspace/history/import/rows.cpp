@@ -22,40 +22,52 @@ std::string trimmed(std::string_view text) {
   return std::string{text.substr(start, text.find_last_not_of(" \t") + 1 - start)};
 }
 
-// What stands between a header's first two names. Empty if that is only spaces.
-std::string separator_in(std::string_view header) {
-  const auto* const first_end =
-      std::find_if_not(std::ranges::find_if(header, is_of_a_name), header.end(), is_of_a_name);
-  std::string separator{first_end, std::find_if(first_end, header.end(), is_of_a_name)};
-  std::erase_if(separator, [](char c) { return c == ' ' || c == '"'; });
-  return separator;
-}
+// How a table parts its cells, as its header shows.
+struct Dialect {
+  std::string separator;  // what stands between the first two names; empty if that is only spaces
+  // sacct and Nextflow quote nothing, and a quote in their tables is a part of the text.
+  bool has_quotes = false;
 
-// Only a spreadsheet's separators come with quotes.
-Cells split_cells(std::string_view line, const std::string& separator) {
-  Cells cells;
-  for (size_t start = 0; start <= line.size();) {
-    std::string cell;
-    const bool may_quote = (separator == "," || separator == ";") && line.substr(start).starts_with('"');
-    for (; may_quote && line.substr(start).starts_with('"');) {
-      const size_t end = std::min(line.find('"', start + 1), line.size());
-      cell.append(cell.empty() ? "" : "\"").append(line.substr(start + 1, end - start - 1));
-      start = std::min(end + 1, line.size());
-    }
-    const size_t end = std::min(line.find(separator, start), line.size());
-    cells.push_back(cell.append(line.substr(start, end - start)));
-    start = end + separator.size();
+  static Dialect of(std::string_view header) {
+    const auto* const first_end =
+        std::find_if_not(std::ranges::find_if(header, is_of_a_name), header.end(), is_of_a_name);
+    std::string separator{first_end, std::find_if(first_end, header.end(), is_of_a_name)};
+    std::erase_if(separator, [](char c) { return c == ' ' || c == '"'; });
+    // A spreadsheet quotes only the cells that need it, and so not its header.
+    return {separator, separator == "," || separator == ";" || header.find('"') != std::string_view::npos};
   }
-  return cells;
-}
+
+  struct Line {
+    Cells cells;
+    bool ends_in_quotes = false;
+  };
+  [[nodiscard]] Line split(std::string_view line) const {
+    Line result;
+    for (size_t start = 0; start <= line.size();) {
+      std::string cell;
+      const size_t opening = std::min(line.find_first_not_of(' ', start), line.size());
+      for (size_t quote = opening; has_quotes && line.substr(quote).starts_with('"'); quote = start) {
+        const size_t closing = std::min(line.find('"', quote + 1), line.size());
+        result.ends_in_quotes = closing == line.size();
+        // Two quotes in a row stand for one.
+        cell.append(quote == opening ? "" : "\"").append(line.substr(quote + 1, closing - quote - 1));
+        start = std::min(closing + 1, line.size());
+      }
+      const size_t end = std::min(line.find(separator, start), line.size());
+      result.cells.push_back(cell.append(line.substr(start, end - start)));
+      start = end + separator.size();
+    }
+    return result;
+  }
+};
 
 Cells names_in(std::string_view header) {
-  const std::string separator = separator_in(header);
+  const Dialect dialect = Dialect::of(header);
   Cells names;
-  if (separator.empty()) {
+  if (dialect.separator.empty()) {
     for (const std::string_view word : predictor::words_of(header)) names.emplace_back(word);
   } else {
-    names = split_cells(header, separator);
+    names = dialect.split(header).cells;
   }
   for (std::string& name : names) name = policy::lower_case(trimmed(name)), std::erase(name, '"');
   return names;
@@ -70,9 +82,9 @@ class RowReader {
       const std::string_view line = take_line();
       if (is_header(line, form_)) {
         start_table(line);
-      } else if (!names_.empty() && line.find_first_not_of(" \t" + separator_) != std::string_view::npos) {
+      } else if (!names_.empty() && line.find_first_not_of(" \t\"" + dialect_.separator) != std::string_view::npos) {
         const std::string place = printable(source_.name) + ':' + std::to_string(line_);
-        take(likeliest_row(separator_.empty() ? cut_columns(line) : take_cells(line, place), place));
+        take(likeliest_row(dialect_.separator.empty() ? cut_columns(line) : take_cells(line, place), place));
       }
     }
     return !names_.empty();
@@ -89,13 +101,13 @@ class RowReader {
 
   void start_table(std::string_view header) {
     names_ = names_in(header);
-    separator_ = separator_in(header);
+    dialect_ = Dialect::of(header);
     free_columns_.clear();
     for (const std::string_view name : form_.free_text) {
       if (const auto found = std::ranges::find(names_, name); found != names_.end())
         free_columns_.push_back(found - names_.begin());
     }
-    if (!separator_.empty()) return;
+    if (!dialect_.separator.empty()) return;
     const std::string_view dashes = take_line();
     starts_.clear();
     for (const std::string_view run : predictor::words_of(dashes)) starts_.push_back(run.data() - dashes.data());
@@ -114,20 +126,24 @@ class RowReader {
   }
 
   // Text with a newline in it goes on in the next line.
-  [[nodiscard]] bool goes_on(const Cells& cells) const {
+  [[nodiscard]] bool goes_on(const Dialect::Line& line) const {
+    const Cells& cells = line.cells;
     if (rest_.empty() || is_header(next_line(), form_)) return false;
+    if (line.ends_in_quotes) return true;
     if (cells.size() < names_.size())
       return std::ranges::count(std::span{names_}.first(cells.size()), form_.free_text[0]) > 0;
-    return names_.back() == form_.free_text[0] && split_cells(next_line(), separator_).size() < names_.size();
+    return names_.back() == form_.free_text[0] && dialect_.split(next_line()).cells.size() < names_.size();
   }
 
   Cells take_cells(std::string_view first_line, const std::string& place) {
     std::string text{first_line};
-    Cells cells = split_cells(text, separator_);
-    for (; text.size() <= kLongestRow && goes_on(cells); cells = split_cells(text, separator_))
+    Dialect::Line line = dialect_.split(text);
+    for (; text.size() <= kLongestRow && goes_on(line); line = dialect_.split(text))
       text.append("\n").append(take_line());
     if (text.size() > kLongestRow)
       throw Refusal{place + ": the row is longer than " + format_size(kLongestRow) + "; " + form_.cure};
+    if (line.ends_in_quotes) throw Refusal{place + ": the row opens a quote that is never closed; " + form_.cure};
+    const Cells& cells = line.cells;
     if (cells.size() < names_.size() || (cells.size() > names_.size() && free_columns_.empty()))
       throw Refusal{place + ": the row has " + counted(cells.size(), "field") + ", and the header " +
                     std::to_string(names_.size()) + "; " + form_.cure};
@@ -142,7 +158,7 @@ class RowReader {
     Row row{place};
     for (size_t column = 0, next = 0; column < names_.size(); ++column) {
       std::string text = cells[next++];
-      for (; extra[column] > 0; --extra[column]) text.append(separator_).append(cells[next++]);
+      for (; extra[column] > 0; --extra[column]) text.append(dialect_.separator).append(cells[next++]);
       row.cells[names_[column]] = trimmed(text);
     }
     return row;
@@ -150,9 +166,10 @@ class RowReader {
 
   [[nodiscard]] Row likeliest_row(const Cells& cells, const std::string& place) const {
     constexpr size_t kMostPieces = 16;
+    if (cells.size() == names_.size() || free_columns_.size() < 2 || form_.is_aligned == nullptr)
+      return row_of(cells, place, 0);
     const size_t most = std::min(cells.size() - names_.size(), kMostPieces);
-    for (size_t pieces = 0; most > 0 && pieces <= most && free_columns_.size() > 1 && form_.is_aligned != nullptr;
-         ++pieces) {
+    for (size_t pieces = 0; pieces <= most; ++pieces) {
       if (Row row = row_of(cells, place, pieces); form_.is_aligned(row)) return row;
     }
     return row_of(cells, place, 0);
@@ -164,7 +181,7 @@ class RowReader {
   size_t line_ = 0;
   Cells names_;
   std::vector<size_t> free_columns_;  // in the form's order
-  std::string separator_;
+  Dialect dialect_;
   std::vector<size_t> starts_;  // of the columns, if there is no separator
 };
 
@@ -188,6 +205,15 @@ std::optional<int64_t> Row::number(std::initializer_list<const char*> names,
                   "; import the file as its program wrote it"};
   }
   return {};
+}
+
+int64_t Row::date(std::initializer_list<const char*> names, Imported& imported) const {
+  const std::string value = text(names);
+  const std::optional<int64_t> seconds = parse_date(value);
+  // Words such as "Unknown" say that there is none.
+  if (!seconds && value.find_first_of("123456789") != std::string::npos && imported.unread_date.empty())
+    imported.unread_date = place + ": the date " + policy::in_quotes(value);
+  return seconds.value_or(0);
 }
 
 bool is_header(std::string_view line, const TableForm& form) {

@@ -19,6 +19,8 @@ struct Row {
   [[nodiscard]] std::optional<int64_t> number(std::initializer_list<const char*> names,
                                               std::optional<int64_t> (*parse)(const std::string&),
                                               const char* example) const;
+  // The same in seconds since the epoch, or 0 if there is none or it cannot be read.
+  [[nodiscard]] int64_t date(std::initializer_list<const char*> names, Imported& imported) const;
 };
 
 struct TableForm {

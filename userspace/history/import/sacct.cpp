@@ -159,7 +159,7 @@ class Accounting {
     job.submit_line = row.text({"submitline"});
     job.directory = row.text({"workdir"});
     job.run.status = *status;
-    job.run.ended_at = parse_date(row.text({"end", "start", "submit"})).value_or(0);
+    job.run.ended_at = row.date({"end", "start", "submit"}, imported_);
     job.run.microseconds = seconds ? std::min<int64_t>(*seconds, INT32_MAX) * 1'000'000 : kUnknown;
     predictor::Task& task = job.run.task;
     const int64_t cpus = std::max<int64_t>(
