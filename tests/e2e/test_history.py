@@ -65,6 +65,12 @@ def test_footprint_is_the_peak_wherever_the_files_were(rig):
     assert rig.sea("echo > a; head -c 3M /dev/zero >> log").stats["footprint_bytes"] >= 3 * MIB
 
 
+def test_footprint_keeps_what_the_rest_of_the_job_wrote_when_sea_steps_aside(rig):
+    job = rig.sea("head -c 3M /dev/zero > a; dd if=/dev/zero bs=1M count=4 > b; head -c 2M /dev/zero > c",
+                  env={"SEA_STEP_ASIDE": "dd"})
+    assert job.stats["stepped_aside_for"] == ["dd"] and job.stats["footprint_bytes"] == 9 * MIB
+
+
 @pytest.mark.parametrize("record_bytes", ["16", "24", "32"])
 def test_gpu_memory_is_the_jobs_own_over_all_devices(rig, record_bytes):
     env = {"LD_LIBRARY_PATH": str(rig.prefix.programs), "GPU_USERS": str(rig.home / "users"),
