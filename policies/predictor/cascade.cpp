@@ -46,10 +46,11 @@ struct OwnHistory {
   double input_factor = 1;                         // by which the task's input lies outside theirs
   int64_t peak_gpu_memory = kUnknown;
 
-  OwnHistory(const Task& task, std::span<const Run> past, int64_t now) {
+  OwnHistory(const Task& task, Past past, int64_t now) {
     std::array<std::vector<int64_t>, kNeeds.size()> amounts;
     std::vector<int64_t> inputs;
-    for (auto run = past.rbegin(); run != past.rend() && runs < kMostOwnRuns; ++run) {
+    for (size_t index = past.size(); index-- > 0 && runs < kMostOwnRuns;) {
+      const Run* run = past[index];
       const bool is_own =
           run->task.identity == task.identity || (run->task.is_only_a_name() && run->task.program == task.program);
       if (!is_own || run->ended_at < now - kRecentSeconds) continue;
@@ -81,7 +82,7 @@ struct OwnHistory {
   }
 };
 
-Forecast fuse(Guess model, const OwnHistory& own, std::span<const Run> past, Need need) {
+Forecast fuse(Guess model, const OwnHistory& own, Past past, Need need) {
   const Spread& sizes = own.spreads[need];
   if (sizes.count == 0) return {model};
   const Guess history = own.guess(need);
@@ -98,7 +99,7 @@ const char* name_of(Source source) {
   return std::array{"none", "model", "fused", "history"}.at(static_cast<size_t>(source));
 }
 
-Prediction predict(const Task& task, std::span<const Run> past, int64_t now, const Model& model, Use use) {
+Prediction predict(const Task& task, Past past, int64_t now, const Model& model, Use use) {
   past = past.last(std::min(past.size(), kMostRuns));
   const OwnHistory own{task, use == Use::only_model ? past.first(0) : past, now};
   Prediction answer{.peak_gpu_memory = own.peak_gpu_memory, .own_runs = own.runs};
@@ -131,9 +132,9 @@ Prediction predict(const Task& task, std::span<const Run> past, int64_t now, con
 }
 
 Prediction Replay::next(Run run, const Model& model) {
-  const Prediction answer = predict(run.task, past_, run.ended_at, model, use_);
+  const Prediction answer = predict(run.task, past(), run.ended_at, model, use_);
   run.forecasts = answer.forecasts;
-  past_.push_back(run);
+  add(run);
   return answer;
 }
 

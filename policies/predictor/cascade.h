@@ -1,6 +1,7 @@
 // Predicts a job's memory, footprint and time: from its own history if that is reliable, and else with a model's help.
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "policies/predictor/model.h"
@@ -34,21 +35,26 @@ struct Prediction {
   bool resembles_nothing = false;
 };
 
-// `past` is oldest first, and `now` in seconds since the epoch.
-Prediction predict(const Task& task, std::span<const Run> past, int64_t now, const Model& model, Use use = Use::both);
+// `now` is in seconds since the epoch.
+Prediction predict(const Task& task, Past past, int64_t now, const Model& model, Use use = Use::both);
 
 // Predicts each of a row of runs from those before it, as if they were happening.
 class Replay {
  public:
-  // The runs of `past` come first, with whatever forecasts they have.
-  explicit Replay(Use use = Use::both, std::vector<Run> past = {}) : use_{use}, past_{std::move(past)} {}
+  explicit Replay(Use use = Use::both) : use_{use} {}
+
+  // With whatever forecasts it has.
+  void add(const Run& run) { past_.push_back(runs_.emplace_back(std::make_unique<Run>(run)).get()); }
 
   // Looks only at the run's task, and then adds the run to the past.
   Prediction next(Run run, const Model& model);
+  // The runs that a prediction goes by.
+  [[nodiscard]] Past past() const { return Past{past_}.last(std::min(past_.size(), kMostRuns)); }
 
  private:
   Use use_;
-  std::vector<Run> past_;
+  std::vector<std::unique_ptr<Run>> runs_;
+  std::vector<const Run*> past_;
 };
 
 }  // namespace sea::predictor

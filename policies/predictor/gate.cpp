@@ -13,7 +13,7 @@ bool teaches(const Run& run, Need need) {
 
 }  // namespace
 
-double pull_of_history(std::span<const Run> past, Need need, double reliability) {
+double pull_of_history(Past past, Need need, double reliability) {
   constexpr size_t kSteps = 8;
   constexpr double kAlikeReliability = 0.2;
   // Until runs say otherwise, a history counts for as much as it is reliable.
@@ -22,27 +22,29 @@ double pull_of_history(std::span<const Run> past, Need need, double reliability)
   std::array<double, kSteps + 1> errors{};
   for (size_t step = 0; step <= kSteps; ++step) errors[step] = kWeightOfPrior * std::abs(pull_at(step) - reliability);
   size_t lessons = 0;
-  for (auto run = past.rbegin(); run != past.rend() && lessons < kMostLessons; ++run) {
-    const Forecast& forecast = run->forecasts[need];
-    if (!teaches(*run, need) || forecast.reliability == 0) continue;
+  for (size_t index = past.size(); index-- > 0 && lessons < kMostLessons;) {
+    const Run& run = *past[index];
+    const Forecast& forecast = run.forecasts[need];
+    if (!teaches(run, need) || forecast.reliability == 0) continue;
     ++lessons;
     const double weight = std::exp(-std::abs(forecast.reliability - reliability) / kAlikeReliability);
     for (size_t step = 0; step <= kSteps; ++step)
       errors[step] += weight * std::abs(std::lerp(forecast.by_model, forecast.by_history, pull_at(step)) -
-                                        level_of(run->amount(need)));
+                                        level_of(run.amount(need)));
   }
   return pull_at(std::ranges::min_element(errors) - errors.begin());
 }
 
-Calibration calibrate(std::span<const Run> past, Need need) {
+Calibration calibrate(Past past, Need need) {
   constexpr size_t kFewestLessons = 40;
   constexpr double kDoubtsIfUncalibrated = 2;
   // A long row of easy predictions says little about a hard one.
   constexpr double kFewestDoubts = 1;
   std::vector<double> errors;
-  for (auto run = past.rbegin(); run != past.rend() && errors.size() < kMostLessons; ++run) {
-    const Guess& guess = run->forecasts[need].given;
-    if (teaches(*run, need)) errors.push_back((level_of(run->amount(need)) - guess.level) / guess.doubt);
+  for (size_t index = past.size(); index-- > 0 && errors.size() < kMostLessons;) {
+    const Run& run = *past[index];
+    const Guess& guess = run.forecasts[need].given;
+    if (teaches(run, need)) errors.push_back((level_of(run.amount(need)) - guess.level) / guess.doubt);
   }
   if (errors.size() < kFewestLessons) return {kDoubtsIfUncalibrated};
   const auto rank = errors.begin() + static_cast<ptrdiff_t>(kCoverage * static_cast<double>(errors.size()));

@@ -7,7 +7,7 @@ namespace sea::predictor {
 
 // From 0, for the model alone, to 1, for the history alone. It is what would have done best for the latest runs whose
 // histories were about this reliable.
-double pull_of_history(std::span<const Run> past, Need need, double reliability);
+double pull_of_history(Past past, Need need, double reliability);
 
 inline constexpr double kCoverage = 0.97;
 
@@ -15,6 +15,6 @@ struct Calibration {
   double doubts;  // how many times its own doubt a guess has to be raised to have covered nearly all of the latest runs
   size_t runs = 0;  // 0 if there were too few, and that is only a rule of thumb
 };
-Calibration calibrate(std::span<const Run> past, Need need);
+Calibration calibrate(Past past, Need need);
 
 }  // namespace sea::predictor

@@ -61,6 +61,9 @@ struct Run {
   [[nodiscard]] int64_t amount(Need need) const { return std::array{peak_memory, footprint, microseconds}[need]; }
 };
 
+// Oldest first. The runs stay where they are, since copying a full history takes longer than most predictions.
+using Past = std::span<const Run* const>;
+
 inline constexpr int64_t kSmallestSize = 1 << 20;
 inline double level_of(int64_t bytes) { return std::log2(static_cast<double>(std::max(bytes, kSmallestSize))); }
 inline int64_t bytes_at(double level) { return std::llround(std::exp2(std::clamp(level, 0.0, 60.0))); }
@@ -80,8 +83,8 @@ class Model {
  public:
   virtual ~Model() = default;
   [[nodiscard]] virtual Sketch sketch(std::string_view script) const = 0;
-  // `past` is oldest first. Nothing if it holds no run that succeeded.
-  [[nodiscard]] virtual std::optional<Guesses> guess(const Task& task, std::span<const Run> past) const = 0;
+  // Nothing if `past` holds no run that succeeded.
+  [[nodiscard]] virtual std::optional<Guesses> guess(const Task& task, Past past) const = 0;
 };
 
 // Answers from the runs that are most like the task, scaled by how they grew with their inputs.

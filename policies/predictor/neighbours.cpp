@@ -30,6 +30,7 @@ constexpr double kResemblance = 0.4;  // scripts of different programs are alike
 
 struct Neighbour {
   const Run* run;
+  size_t place;  // in the past
   double distance;
   double remoteness;  // the same without its age
 };
@@ -37,12 +38,12 @@ struct Neighbour {
 // A word that few scripts have says more about those that do.
 class Rarity {
  public:
-  explicit Rarity(std::span<const Run> past) {
+  explicit Rarity(Past past) {
     const size_t step = 1 + past.size() / kMostSampled;
     float sampled = 1;
     for (size_t index = 0; index < past.size(); index += step, ++sampled) {
       for (size_t word = 0; word < Sketch{}.size(); ++word) {
-        for (uint64_t bits = past[index].task.sketch[word]; bits != 0; bits &= bits - 1)
+        for (uint64_t bits = past[index]->task.sketch[word]; bits != 0; bits &= bits - 1)
           ++weights_[word][std::countr_zero(bits)];
       }
     }
@@ -95,18 +96,18 @@ double remoteness_of(const Task& task, const Task& other, const Rarity& rarity) 
 }
 
 // Every run that succeeded and has a say, in no order.
-std::vector<Neighbour> candidates(const Task& task, std::span<const Run> past, const Rarity& rarity) {
+std::vector<Neighbour> candidates(const Task& task, Past past, const Rarity& rarity) {
   std::vector<Neighbour> all;
   size_t later_of_program = 0;
   std::unordered_map<uint64_t, size_t> runs_of_others;
   for (size_t index = past.size(); index-- > 0;) {
-    const Run* run = &past[index];
+    const Run* run = past[index];
     if (run->status != 0) continue;
     const bool same_program = run->task.program == task.program;
     if (!same_program && ++runs_of_others[run->task.program] > kMostOfAnotherProgram) continue;
     const double remoteness = remoteness_of(task, run->task, rarity);
     const size_t age = same_program ? later_of_program++ : runs_of_others.size();
-    all.push_back({run, remoteness + kForTwiceTheAge * std::log2(static_cast<double>(1 + age)), remoteness});
+    all.push_back({run, index, remoteness + kForTwiceTheAge * std::log2(static_cast<double>(1 + age)), remoteness});
   }
   return all;
 }
@@ -115,7 +116,7 @@ std::vector<Neighbour> nearest(std::vector<Neighbour> all, Need need, size_t cou
   std::erase_if(all, [&](const Neighbour& each) { return each.run->amount(need) == kUnknown; });
   const auto last = all.begin() + static_cast<ptrdiff_t>(std::min(count, all.size()));
   std::partial_sort(all.begin(), last, all.end(), [](const Neighbour& a, const Neighbour& b) {
-    return a.distance != b.distance ? a.distance < b.distance : a.run > b.run;
+    return a.distance != b.distance ? a.distance < b.distance : a.place > b.place;
   });
   all.erase(last, all.end());
   return all;
@@ -213,7 +214,7 @@ class NearestNeighbours : public Model {
     return bits;
   }
 
-  [[nodiscard]] std::optional<Guesses> guess(const Task& task, std::span<const Run> past) const override {
+  [[nodiscard]] std::optional<Guesses> guess(const Task& task, Past past) const override {
     constexpr std::array kUsualGrowth{0.0, 0.75, 0.5};
     const Rarity rarity{past};
     const std::vector<Neighbour> all = candidates(task, past, rarity);

@@ -23,7 +23,9 @@ Run ran(const std::string& script, int64_t memory, int64_t input = 0) {
 }
 
 Prediction expect(const Run& next, const std::vector<Run>& past, int64_t now = 0) {
-  return predict(next.task, past, now, nearest_neighbours());
+  Replay replay;
+  for (const Run& run : past) replay.add(run);
+  return predict(next.task, replay.past(), now, nearest_neighbours());
 }
 
 TEST_CASE("only enough recent, successful runs that agree skip the model") {
@@ -79,7 +81,7 @@ TEST_CASE("the bound comes to cover nearly all runs, however noisy they are") {
 class BlindModel : public Model {
  public:
   [[nodiscard]] Sketch sketch(std::string_view /*script*/) const override { return {}; }
-  [[nodiscard]] std::optional<Guesses> guess(const Task& /*task*/, std::span<const Run> /*past*/) const override {
+  [[nodiscard]] std::optional<Guesses> guess(const Task& /*task*/, Past /*past*/) const override {
     return Guesses{{level, 1}, {level, 1}};
   }
   double level = 0;
@@ -124,10 +126,39 @@ TEST_CASE("any damage to a history's file costs only the records that it touches
   for (size_t at = 0; at < bytes.size(); ++at) {
     for (const std::string& damaged :
          {std::string{bytes}.erase(at, 1), std::string{bytes}.replace(at, 1, 1, static_cast<char>(~bytes[at]))}) {
-      std::vector<history::Record> records;
-      REQUIRE_FALSE(history::decode(damaged, records));
-      REQUIRE(records.size() == 2);
+      // The file is read in two pieces, which part near the damage or in the record after it.
+      for (const size_t cut : {at, at + 1, at + 2, at + 3, at + 500}) {
+        std::vector<history::Record> records;
+        std::string_view first = std::string_view{damaged}.substr(0, cut);
+        const size_t given = first.size();
+        const bool starts_whole = history::decode(first, true, records);
+        std::string_view second = std::string_view{damaged}.substr(given - first.size());
+        REQUIRE_FALSE((history::decode(second, false, records) && starts_whole));
+        REQUIRE(records.size() == 2);
+      }
     }
+  }
+}
+
+TEST_CASE("a history keeps its latest runs in order, each once, in whatever order they came") {
+  std::string directory = std::filesystem::temp_directory_path() / "sea-history-XXXXXX";
+  REQUIRE(mkdtemp(directory.data()) != nullptr);
+  const history::Store store{directory};
+  std::vector<history::Record> records;
+  for (uint64_t id = 1; id <= kMostRuns + 5; ++id) records.push_back({.id = id, .family = id});
+  std::ranges::shuffle(records, std::mt19937{3});
+  CHECK_FALSE(store.add_all(records));
+  CHECK_FALSE(store.add({.id = 77, .family = 77}));
+  CHECK_FALSE(store.add_all({{.id = 99, .family = 0}}));
+  CHECK_FALSE(store.add({.id = 2, .family = 2}));
+  const history::Store::Contents contents = store.read();
+  std::filesystem::remove_all(directory);
+
+  CHECK(contents.warnings.empty());
+  REQUIRE(contents.records.size() == kMostRuns);
+  for (uint64_t id = 6; const history::Record& record : contents.records) {
+    REQUIRE((record.id == id && record.family == (id == 99 ? 0 : id)));
+    ++id;
   }
 }
 

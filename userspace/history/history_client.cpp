@@ -29,9 +29,7 @@ std::string stored(const std::string& path, size_t most_bytes) {
 }  // namespace
 
 predictor::Prediction predict(const predictor::Task& task, const std::vector<Record>& records, predictor::Use use) {
-  std::vector<predictor::Run> past(records.size());
-  std::ranges::transform(records, past.begin(), &Record::run);
-  return predictor::predict(task, past, time(nullptr), predictor::nearest_neighbours(), use);
+  return predictor::predict(task, runs_of(records), time(nullptr), predictor::nearest_neighbours(), use);
 }
 
 // The findings as they are in memory, then the policy, the start-up and the script, then a warning on each line.

@@ -10,7 +10,6 @@
 namespace sea::history {
 namespace {
 
-constexpr std::string_view kMarkStart = "sea";
 constexpr std::string_view kMark = "sea\2hist";
 constexpr std::string_view kVersion1Mark = "sea\1hist";
 
@@ -87,6 +86,12 @@ Label label_of(std::string_view text) {
 
 std::string text_of(const Label& label) { return {label.data(), strnlen(label.data(), label.size())}; }
 
+std::vector<const predictor::Run*> runs_of(const std::vector<Record>& records) {
+  std::vector<const predictor::Run*> runs(records.size());
+  std::ranges::transform(records, runs.begin(), [](const Record& record) { return &record.run; });
+  return runs;
+}
+
 uint64_t record_id(Nanoseconds ended_at, uint64_t salt) {
   constexpr uint64_t kRandomBits = (1 << 20) - 1;
   return (static_cast<uint64_t>(ended_at) & ~kRandomBits) | (salt & kRandomBits);
@@ -104,12 +109,13 @@ std::string encode(const Record& record) {
   return bytes.append(reinterpret_cast<const char*>(&checksum), sizeof checksum);
 }
 
-bool decode(std::string_view bytes, std::vector<Record>& records) {
-  bool whole = !bytes.empty();
-  while (!bytes.empty()) {
+bool decode(std::string_view& bytes, bool more_follow, std::vector<Record>& records) {
+  constexpr size_t kLongestRecord = kMark.size() + sizeof(Record) + sizeof(uint64_t);
+  bool whole = true;
+  while (bytes.size() >= (more_follow ? kLongestRecord : 1)) {
     std::optional<Record> record = take<Record>(bytes, kMark);
     if (const auto old = record ? std::nullopt : take<Version1Record>(bytes, kVersion1Mark)) record = upgraded(*old);
-    if (!record) bytes.remove_prefix(std::min(bytes.find(kMarkStart, 1), bytes.size()));
+    if (!record) bytes.remove_prefix(std::min(bytes.find(kMark[0], 1), bytes.size()));
     const bool intact = record && is_sound(record->run);
     if (intact) records.push_back(*record);
     whole &= intact;

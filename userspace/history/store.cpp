@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <numeric>
 #include <set>
+#include <utility>
 
 #include "launch/node.h"
 #include "policies/predictor/cascade.h"
@@ -48,12 +50,30 @@ std::vector<std::string> runs_files(const std::string& directory) {
   for (const std::string& name : list_directory(directory)) {
     if (name.ends_with(kRunsEnding) || name.ends_with(kOldRunsEnding)) paths.push_back((directory + '/').append(name));
   }
+  // A name tells when its file was written, so the records come nearly in order.
+  std::ranges::sort(paths);
   return paths;
+}
+
+// Stable. Records are large, so it sorts their places, and then moves each record only once.
+void sort_by_id(std::vector<Record>& records) {
+  std::vector<size_t> sources(records.size());
+  std::iota(sources.begin(), sources.end(), 0);
+  std::ranges::stable_sort(sources, {}, [&](size_t place) { return records[place].id; });
+  for (size_t first = 0; first < records.size(); ++first) {
+    if (sources[first] == first) continue;
+    const Record displaced = records[first];
+    size_t place = first;
+    for (; sources[place] != first; place = std::exchange(sources[place], place))
+      records[place] = records[sources[place]];
+    records[place] = displaced;
+    sources[place] = place;
+  }
 }
 
 // Of two with one id, the earlier stays.
 void keep_latest(std::vector<Record>& records) {
-  std::ranges::stable_sort(records, {}, &Record::id);
+  sort_by_id(records);
   const auto have_one_id = [](const Record& first, const Record& second) { return first.id == second.id; };
   records.erase(std::unique(records.begin(), records.end(), have_one_id), records.end());
   records.erase(records.begin(),
@@ -73,23 +93,34 @@ int make_directories(const std::filesystem::path& path) {
   return result == -EEXIST ? 0 : result;
 }
 
+// Piece by piece, since fresh memory for a whole file costs more time than decoding it does. Gives 0 or -errno.
+int decode_file(int fd, std::vector<Record>& records, bool& is_whole) {
+  std::array<char, 32 << 10> piece{};
+  std::string pending;
+  for (off_t size = 0;;) {
+    const long got = size < kLargestRunsFile ? sys::call(SYS_read, fd, piece.data(), piece.size()) : 0;
+    if (got < 0) return static_cast<int>(got);
+    size += got;
+    std::string_view rest = pending.append(piece.data(), got);
+    is_whole &= decode(rest, got > 0, records) && size > 0;
+    if (got == 0) return 0;
+    pending.erase(0, pending.size() - rest.size());
+  }
+}
+
 // False if another run has just merged it into a new one.
 bool read_runs(const std::string& path, Store::Contents& contents) {
   const Fd file{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC)};
-  struct stat status {};
-  long got = file ? sys::fstat(file.get(), status) : file.get();
-  std::string bytes(std::min(status.st_size, kLargestRunsFile), '\0');
-  size_t size = 0;
-  while (got >= 0 && size < bytes.size() &&
-         (got = sys::call(SYS_read, file.get(), &bytes[size], bytes.size() - size)) > 0)
-    size += got;
-  if (got == -ENOENT || got == -ESTALE) return false;
-  if (got < 0) {
-    contents.warnings.push_back(IoError{static_cast<int>(-got), "read", path}.message() + "; its runs are left out");
+  const size_t before = contents.records.size();
+  bool is_whole = true;
+  if (const int error = file ? decode_file(file.get(), contents.records, is_whole) : file.get()) {
+    contents.records.resize(before);
+    if (error == -ENOENT || error == -ESTALE) return false;
+    contents.warnings.push_back(IoError{-error, "read", path}.message() + "; its runs are left out");
     return true;
   }
   contents.files.push_back(path);
-  if (!decode({bytes.data(), size}, contents.records))
+  if (!is_whole)
     contents.warnings.push_back("skipped a damaged record in " + printable(path) + "; the next run will drop it");
   return true;
 }
@@ -104,6 +135,8 @@ std::optional<Store> Store::of_user() {
 Store::Contents Store::read() const {
   constexpr int kMostAttempts = 5;
   Contents contents;
+  // Room that is not used costs nothing. Before a merge, the files hold more runs than are kept.
+  contents.records.reserve(2 * predictor::kMostRuns);
   bool complete = false;
   for (int attempt = 0; attempt < kMostAttempts && !complete; ++attempt) {
     complete = true;

@@ -39,8 +39,8 @@ SketchGuesses blend(SketchGuesses sketch, const Levels& levels, const ForEachNee
   return sketch;
 }
 
-bool has_run(const predictor::Task& task, std::span<const predictor::Run> past) {
-  return std::ranges::any_of(past, [&](auto& run) { return run.status == 0 && run.task.identity == task.identity; });
+bool has_run(const predictor::Task& task, predictor::Past past) {
+  return std::ranges::any_of(past, [&](auto* run) { return run->status == 0 && run->task.identity == task.identity; });
 }
 
 }  // namespace sea::model

@@ -30,19 +30,19 @@ Share fit_share(std::span<const Comparison> tasks);
 // Leaves alone the needs for which `levels` has nothing.
 SketchGuesses blend(SketchGuesses sketch, const Levels& levels, const ForEachNeed<Share>& shares);
 
-bool has_run(const predictor::Task& task, std::span<const predictor::Run> past);
+bool has_run(const predictor::Task& task, predictor::Past past);
 
 // A model whose guess is whatever a function gives.
 class Answering : public predictor::Model {
  public:
-  using Function = std::function<SketchGuesses(const predictor::Task&, std::span<const predictor::Run>)>;
+  using Function = std::function<SketchGuesses(const predictor::Task&, predictor::Past)>;
   explicit Answering(Function answer) : answer_{std::move(answer)} {}
   explicit Answering(const SketchGuesses& guesses) : answer_{[guesses](auto&, auto) { return guesses; }} {}
 
   [[nodiscard]] predictor::Sketch sketch(std::string_view script) const override {
     return predictor::nearest_neighbours().sketch(script);
   }
-  [[nodiscard]] SketchGuesses guess(const predictor::Task& task, std::span<const predictor::Run> past) const override {
+  [[nodiscard]] SketchGuesses guess(const predictor::Task& task, predictor::Past past) const override {
     return answer_(task, past);
   }
 

@@ -53,7 +53,7 @@ class Contest {
   void add_scored(const Run& run, const Levels& frozen, const Levels& adapted) {
     const bool is_known = has_run(run.task, latest());
     const bool is_new_program =
-        std::ranges::none_of(latest(), [&](const Run& other) { return other.task.program == run.task.program; });
+        std::ranges::none_of(latest(), [&](const Run* other) { return other->task.program == run.task.program; });
     ForEachNeed<double> medians{};
     for (size_t need = 0; need < medians.size(); ++need) medians[need] = latest_median(need);
     Answers answers = predict(run, adapted);
@@ -88,14 +88,12 @@ class Contest {
     std::array<int64_t, 2> bounds{};
   };
 
-  [[nodiscard]] std::span<const Run> latest() const {
-    return std::span{past_}.last(std::min(past_.size(), predictor::kMostRuns));
-  }
+  [[nodiscard]] predictor::Past latest() const { return current_.past(); }
 
   [[nodiscard]] double latest_median(size_t need) const {
     std::vector<double> levels;
-    for (auto run = past_.rbegin(); run != past_.rend() && levels.size() < kLatestRuns; ++run) {
-      if (const std::optional<double> level = levels_of(*run)[need]) levels.push_back(*level);
+    for (size_t index = latest().size(); index-- > 0 && levels.size() < kLatestRuns;) {
+      if (const std::optional<double> level = levels_of(*latest()[index])[need]) levels.push_back(*level);
     }
     std::ranges::sort(levels);
     return levels.empty() ? predictor::level_of(0) : levels[levels.size() / 2];
@@ -106,23 +104,22 @@ class Contest {
     const SketchGuesses guesses = predictor::nearest_neighbours().guess(run.task, latest());
     const Answering sketch{guesses};
     const auto alone = [&](predictor::Use use) {
-      return predictor::predict(run.task, past_, run.ended_at, sketch, use);
+      return predictor::predict(run.task, latest(), run.ended_at, sketch, use);
     };
-    const Prediction current = current_.next(run, sketch);
-    const Prediction fusion = fusion_.next(run, Answering{blend(guesses, adapted, shares_)});
-    Answers answers{.bounds = {current.memory.bound, fusion.memory.bound}};
+    Answers answers;
     answers.levels[kHistory] = levels_in(alone(predictor::Use::only_history));
     answers.levels[kSketch] = levels_in(alone(predictor::Use::only_model));
+    const Prediction current = current_.next(run, sketch);
+    const Prediction fusion = fusion_.next(run, Answering{blend(guesses, adapted, shares_)});
+    answers.bounds = {current.memory.bound, fusion.memory.bound};
     answers.levels[kCurrent] = levels_in(current);
     answers.levels[kFusion] = levels_in(fusion);
     if (fusion.source != predictor::Source::history && fusion.peak_gpu_memory == predictor::kUnknown)
       answers.levels[kFusion][kGpu] = adapted[kGpu];
-    past_.push_back(run);
     return answers;
   }
 
   ForEachNeed<Share> shares_;
-  std::vector<Run> past_;
   predictor::Replay current_;
   predictor::Replay fusion_;
   ForEachNeed<std::array<std::vector<Errors>, kGroupNames.size()>> errors_;

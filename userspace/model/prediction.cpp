@@ -36,7 +36,7 @@ Advice advice_for(std::string_view script, const predictor::Task& task, bool has
 
 Assisted predict(const history::IdentifiedJob& job, const std::vector<history::Record>& records, predictor::Use use) {
   Advice advice;
-  const Answering blended{[&](const predictor::Task& task, std::span<const predictor::Run> past) {
+  const Answering blended{[&](const predictor::Task& task, predictor::Past past) {
     try {
       if (job.missing.empty()) advice = advice_for(job.text, task, has_run(task, past));
     } catch (const Refusal& cause) {
@@ -44,9 +44,7 @@ Assisted predict(const history::IdentifiedJob& job, const std::vector<history::R
     }
     return blend(predictor::nearest_neighbours().guess(task, past), advice.levels, advice.shares);
   }};
-  std::vector<predictor::Run> past(records.size());
-  std::ranges::transform(records, past.begin(), &history::Record::run);
-  Assisted answer{predictor::predict(job.identity.task, past, time(nullptr), blended, use)};
+  Assisted answer{predictor::predict(job.identity.task, history::runs_of(records), time(nullptr), blended, use)};
   answer.used_model = advice.levels != Levels{};
   if (const auto level = advice.levels[kGpu]; level && answer.prediction.peak_gpu_memory == predictor::kUnknown) {
     // The least level stands for a job that uses no GPU, and the model only comes near it.

@@ -28,13 +28,12 @@ nlohmann::json request_for(const Split& split, const TrainingOptions& options) {
 }
 
 ForEachNeed<Share> fit_shares(const Split& split, const std::vector<Levels>& by_model) {
-  std::vector<predictor::Run> past;
-  for (const history::LoggedTask& task : split.training) past.push_back(task.run);
+  predictor::Replay replay;
+  for (const history::LoggedTask& task : split.training) replay.add(task.run);
   ForEachNeed<std::vector<Comparison>> comparisons;
   for (size_t index = 0; index < by_model.size(); ++index) {
     const predictor::Run& run = split.validation[index].run;
-    const auto latest = std::span{past}.last(std::min(past.size(), predictor::kMostRuns));
-    const auto sketch = predictor::nearest_neighbours().guess(run.task, latest).value_or(predictor::Guesses{});
+    const auto sketch = predictor::nearest_neighbours().guess(run.task, replay.past()).value_or(predictor::Guesses{});
     for (size_t need = 0; need < comparisons.size(); ++need) {
       const std::optional<double> level = by_model[index][need];
       const std::optional<double> truth = levels_of(run)[need];
@@ -42,7 +41,7 @@ ForEachNeed<Share> fit_shares(const Split& split, const std::vector<Levels>& by_
         comparisons[need].push_back(
             {need == kGpu ? predictor::Guess{} : sketch.of(predictor::kNeeds[need]), *level, *truth});
     }
-    past.push_back(run);
+    replay.add(run);
   }
   ForEachNeed<Share> shares;
   std::ranges::transform(comparisons, shares.begin(), fit_share);

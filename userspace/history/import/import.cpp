@@ -22,9 +22,8 @@ IdentifiedJob identify_imported(const ImportedJob& job) {
 void forecast_latest(std::vector<Record>& records) {
   constexpr size_t kMostForecasts = 300;
   const size_t first = records.size() - std::min(records.size(), kMostForecasts);
-  std::vector<predictor::Run> past(first);
-  std::ranges::transform(std::span{records}.first(first), past.begin(), &Record::run);
-  predictor::Replay replay{predictor::Use::both, std::move(past)};
+  predictor::Replay replay;
+  for (const Record& record : std::span{records}.first(first)) replay.add(record.run);
   for (Record& record : std::span{records}.subspan(first))
     record.run.forecasts = replay.next(record.run, predictor::nearest_neighbours()).forecasts;
 }
