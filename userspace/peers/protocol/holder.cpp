@@ -40,7 +40,7 @@ Holder::Held& Holder::add(const std::string& path) {
 Task<Message> Holder::serve(Message request) {
   // The keeper has granted the name, but its reply may not have come yet.
   while (changes_.contains(request.ticket)) co_await change_ended_.wait();
-  const PathLocks::Lock lock = co_await locks_.enter(request.path);
+  const PathLocks::Permit lock = co_await locks_.enter(request.path);
   if (request.type == Type::give_up) co_return co_await give_up(std::move(request));
   if (!held_.contains(request.path)) co_return reply_with(Outcome::again);
   if (request.type == Type::read) co_return store_.read(request);

@@ -44,7 +44,7 @@ Task<Message> Keeper::serve(Message request) {
 }
 
 Task<Message> Keeper::find(Message request) {
-  const PathLocks::Lock lock = co_await names_.enter(request.path);
+  const PathLocks::Permit lock = co_await names_.enter(request.path);
   Directory& directory = directories_[directory_of(request.path)];
   const auto record = directory.names.find(name_of(request.path));
   Message reply = reply_with(record != directory.names.end() ? Outcome::held : Outcome::untouched);
@@ -63,7 +63,7 @@ Message Keeper::find_holders(const Message& request) {
 
 // A watcher that cannot be told would go on reading the base, so nothing in the directory may change then.
 Task<Message> Keeper::end_quiet(std::string path) {
-  const PathLocks::Lock lock = co_await revoking_.enter(path);
+  const PathLocks::Permit lock = co_await revoking_.enter(path);
   Directory& directory = directories_[path];
   directory.is_quiet = false;
   std::vector<NodeId> watchers(directory.watchers.begin(), directory.watchers.end());
@@ -74,7 +74,7 @@ Task<Message> Keeper::end_quiet(std::string path) {
 }
 
 Task<Message> Keeper::take(Message request) {
-  const PathLocks::Lock lock = co_await names_.enter(request.path);
+  const PathLocks::Permit lock = co_await names_.enter(request.path);
   Message reply = co_await end_quiet(directory_of(request.path));
   if (reply.has_failed()) co_return reply;
   Directory& directory = directories_[directory_of(request.path)];

@@ -93,7 +93,7 @@ Task<Message> Node::enter(std::string directory) {
 
 Task<Message> Node::look_at_own(std::string path) {
   const uint64_t settlings = holder_.settlings();
-  const PathLocks::Lock lock = co_await holder_.lock(path);
+  const PathLocks::Permit lock = co_await holder_.lock(path);
   const Holder::Held* held = holder_.find(path);
   if (held == nullptr || settlings != holder_.settlings()) co_return reply_with(Outcome::again);
   if (held->is_shared_directory) co_return reply_with(Outcome::directory);
@@ -157,10 +157,10 @@ Task<Message> Node::look(std::string path) {
 }
 
 Task<Message> Node::take(std::string path, Purpose purpose, Message seen) {
-  const PathLocks::Lock lock = co_await taking_.enter(path);
+  const PathLocks::Permit lock = co_await taking_.enter(path);
   if (seen.outcome != Outcome::file) co_return co_await take_from_holder(path, purpose, 0);
   // The file changes hands without the base only if this node has all of it before its holder lets go.
-  const PathLocks::Lock copying = co_await copying_.enter(path);
+  const PathLocks::Permit copying = co_await copying_.enter(path);
   Message copied;
   if (purpose == Purpose::change) copied = co_await copy(path, seen, 0);
   if (copied.has(is_for_dead_node)) co_return copied;
@@ -183,7 +183,7 @@ Task<Message> Node::take_from_holder(std::string path, Purpose purpose, uint64_t
     grant = co_await keeper_.ask(directory_of(path), request);
     if (grant.has_failed() || grant.outcome == Outcome::again) co_return grant;
   }
-  const PathLocks::Lock lock = co_await holder_.lock(path);
+  const PathLocks::Permit lock = co_await holder_.lock(path);
   Message reply;
   if (grant.outcome != Outcome::own) reply = co_await accept(path, purpose, grant);
   if (reply.has_failed()) co_return reply;
@@ -255,14 +255,14 @@ Task<Message> Node::copy(std::string path, Message seen, uint8_t flags) {
 Task<Message> Node::fetch(std::string path, Message seen) {
   Message reply;
   {
-    const PathLocks::Lock lock = co_await copying_.enter(path);
+    const PathLocks::Permit lock = co_await copying_.enter(path);
     reply = co_await copy(path, seen, 0);
   }
   if (reply.outcome != Outcome::in_use) co_return reply;
   // Only on the base can a reader follow a file that is still being written.
   reply = co_await take(path, Purpose::change, reply);
   if (reply.error != EBUSY) co_return reply;
-  const PathLocks::Lock lock = co_await copying_.enter(path);
+  const PathLocks::Permit lock = co_await copying_.enter(path);
   reply = co_await copy(path, seen, accepts_open);
   co_return reply.outcome == Outcome::in_use ? reply_with_error(ENOSPC) : reply;
 }
@@ -289,7 +289,7 @@ Task<Message> Node::list_at(NodeId holder, std::string directory, Listing* listi
 }
 
 Task<Message> Node::list(std::string directory) {
-  const PathLocks::Lock lock = co_await listing_.enter(directory);
+  const PathLocks::Permit lock = co_await listing_.enter(directory);
   for (;;) {
     const uint64_t settlings = holder_.settlings();
     Message reply = co_await list_once(directory);

@@ -1,11 +1,10 @@
 // How the protocol's tasks wait for each other. They run on one thread, and know no clock.
 #pragma once
 
-#include <deque>
-#include <map>
 #include <string>
 #include <vector>
 
+#include "support/keyed_semaphore.h"
 #include "support/task.h"
 
 namespace sea::peers {
@@ -41,48 +40,8 @@ class Condition {
   std::vector<std::coroutine_handle<>> waiters_;
 };
 
-// Lets one task at a time have each path, in the order in which they came.
-class PathLocks {
-  using Lines = std::map<std::string, std::deque<std::coroutine_handle<>>>;
-
- public:
-  class [[nodiscard]] Lock {
-   public:
-    Lock(PathLocks* locks, Lines::iterator line) : locks_{locks}, line_{line} {}
-    Lock(Lock&& other) noexcept : locks_{std::exchange(other.locks_, nullptr)}, line_{other.line_} {}
-    ~Lock() {
-      if (locks_ != nullptr) locks_->leave(line_);
-    }
-
-   private:
-    PathLocks* locks_;
-    Lines::iterator line_;
-  };
-  struct Entering {
-    PathLocks* locks;
-    Lines::iterator line;
-    bool is_free;
-    [[nodiscard]] bool await_ready() const { return is_free; }
-    void await_suspend(std::coroutine_handle<> waiter) const { line->second.push_back(waiter); }
-    Lock await_resume() const { return {locks, line}; }
-  };
-
-  explicit PathLocks(Scheduler& scheduler) : scheduler_{scheduler} {}
-  Entering enter(const std::string& path) {
-    const auto [line, is_new] = lines_.try_emplace(path);
-    return {this, line, is_new};
-  }
-
- private:
-  void leave(Lines::iterator line) {
-    if (line->second.empty()) return static_cast<void>(lines_.erase(line));
-    scheduler_.post(line->second.front());
-    line->second.pop_front();
-  }
-
-  Scheduler& scheduler_;
-  Lines lines_;
-};
+// Lets one task at a time have each path.
+using PathLocks = BasicKeyedSemaphore<std::string, Scheduler>;
 
 // Runs the tasks side by side, and gives their results in order.
 template <class Value>
