@@ -89,7 +89,7 @@ Task<view::PeerReply> JobServer::answer(PeerRequest request, std::string name) {
   if (!directory.empty() || !request.directory) result = co_await carry_out(request, directory, path);
 
   view::PeerReply reply{-result.error, {place_for(result.outcome), result.node, result.ticket, result.status}};
-  if (result.outcome == Outcome::own && request.type == PeerRequest::take) reply.pin = store_.pin(path);
+  if (result.outcome == Outcome::own && request.type == PeerRequest::take) reply.pin = store_.pins().add(path);
   const Copies::Copy* copy = request.type == PeerRequest::fetch ? store_.copies().find(path) : nullptr;
   if (copy != nullptr && result.outcome == Outcome::file) reply.copy = copy->number, reply.tier = copy->tier;
   if (result.error == EBUSY && !std::exchange(has_explained_busy_, true)) {

@@ -44,4 +44,11 @@ std::string absolute_path(const view::Table& table, const std::string& path) {
   return whole.append(rest);
 }
 
+long at_name(view::Table& table, const std::string& path, FunctionRef<view::Result(view::Location&)> use) {
+  const Handle<Entry> parent = directory_at(table, directory_of(path));
+  const std::string whole = absolute_path(table, path);
+  return view::with_location(table, {AT_FDCWD, whole.c_str()}, view::Follow::never,
+                             [&](view::Location& at) { return parent && at.parent == parent ? use(at) : -ENOENT; });
+}
+
 }  // namespace sea::peers

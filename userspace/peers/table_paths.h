@@ -4,6 +4,7 @@
 #include <string>
 
 #include "table/tree.h"
+#include "view/resolve/location.h"
 
 namespace sea::peers {
 
@@ -18,5 +19,7 @@ Handle<Entry> directory_at(view::Table& table, const std::string& path);
 std::string path_of(view::Table& table, Handle<Entry> directory);
 // As the job would name it.
 std::string absolute_path(const view::Table& table, const std::string& path);
+// Calls `use` on the location of a name whose directory the table has. Blocks.
+long at_name(view::Table& table, const std::string& path, FunctionRef<view::Result(view::Location&)> use);
 
 }  // namespace sea::peers

@@ -1,8 +1,11 @@
 // The protocol's Store, on a run's table. This process is a client of the table and the mover, as the job's are.
+// Each store_*.cpp has one of its jobs.
 #pragma once
 
 #include "peers/copies.h"
+#include "peers/pins.h"
 #include "peers/protocol/store.h"
+#include "table/transaction.h"
 #include "uring_flusher/io/loop.h"
 
 namespace sea::peers {
@@ -12,9 +15,7 @@ class TableStore final : public Store {
   TableStore(view::Table& table, mover::Loop& loop) : table_{table}, loop_{loop} {}
 
   [[nodiscard]] Copies& copies() { return copies_; }
-  // Keeps the name here until the job clears this pin, or for a moment. Otherwise nodes could take it from each other
-  // for ever.
-  uint32_t pin(const std::string& path);
+  [[nodiscard]] Pins& pins() { return pins_; }
 
   Sharing sharing_of(const std::string& directory) override;
   void set_sharing(const std::string& directory, Sharing sharing) override;
@@ -45,12 +46,8 @@ class TableStore final : public Store {
   bool answer_for_scratch(const std::string& path, bool answers) override;
 
  private:
-  struct Pin {
-    std::string path;
-    Nanoseconds until = 0;
-  };
-
-  Task<> wait_for_job(std::string path);
+  static void unmark_entry(view::Transaction& tx, view::Ref<view::Entry> ref);
+  Message reply_for_base(view::Handle<view::Entry> entry);
   Task<> wait_for_name_locks(view::Handle<view::Entry> entry);
   Task<int> leave_to_base(view::Handle<view::Entry> entry);
   std::optional<FileStatus> let_go(view::Handle<view::Entry> entry, const Message& request);
@@ -58,8 +55,7 @@ class TableStore final : public Store {
   view::Table& table_;
   mover::Loop& loop_;
   Copies copies_{table_};
-  std::array<Pin, view::PeerChannel::kPins> pins_;
-  uint32_t last_pin_ = 0;
+  Pins pins_{table_, loop_};
 };
 
 }  // namespace sea::peers
