@@ -15,7 +15,7 @@ declare -A debian_packages=(
           nodejs stress-ng dbench fio musl-tools golang-go miller inotify-tools python3-markdown-it bwa samtools
           bcftools"
   [cluster]="slurmctld slurmd slurm-client libslurm-dev munge openmpi-bin libopenmpi-dev mpich snakemake
-             python3-nipype"
+             python3-nipype iproute2"
   [filesystems]="qemu-system-x86 busybox-static kmod cpio iproute2 e2fsprogs xz-utils zstd"
   [aarch64]="g++-aarch64-linux-gnu qemu-system-arm mmdebstrap kmod cpio e2fsprogs"
   [workflows]="default-jre-headless maven"

@@ -1,6 +1,8 @@
 """The nodes of a job, on one machine. Each has a tier and a client of the slow mount of its own."""
+import contextlib
 import itertools
 import subprocess
+from pathlib import Path
 
 import pytest
 from rig import GROUP, IS_ROOT, SECOND_GROUP, USER, Job, need
@@ -67,6 +69,14 @@ class Nodes:
         self.rig.kill_everything()
         for client in self.clients:
             client.unmount()
+
+
+def processes_with(rig, variable):
+    found = []
+    for pid in rig.processes():
+        with contextlib.suppress(OSError):
+            found += [pid] * (variable.encode() in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"))
+    return found
 
 
 def wait_for_all(tasks):

@@ -1,14 +1,12 @@
 """The tasks of a step see one tree, whichever nodes they are on."""
-import contextlib
 import difflib
 import os
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 import trees
-from nodes import Nodes, wait_for_all
+from nodes import Nodes, processes_with, wait_for_all
 from rig import AT_ONCE, DEFER, need, rule, wait_for
 
 SCRATCH = rule("work/**", "scratch")
@@ -222,20 +220,12 @@ def test_inputs_are_read_from_the_base_about_once(rig, nodes):
     assert nodes.total("bytes_read") <= 1.25 * 40 * 32768
 
 
-def processes_of_node(rig, rank):
-    found = []
-    for pid in rig.processes():
-        with contextlib.suppress(OSError):
-            found += [pid] * (f"RANK={rank}".encode() in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"))
-    return found
-
-
 def test_dead_node_gives_an_error_and_the_others_files_are_saved(rig, nodes):
     script = """mkdir own-$RANK; echo $RANK > shard-$RANK; echo $RANK > own-$RANK/f; meet written; : > ~/ready-$RANK
                 until [ -e ~/go ]; do sleep 0.01; done; cat shard-2 || true; ls || true"""
     tasks = nodes.start(script, DEFER, env={"SEA_PATIENCE": "4s"})
     wait_for(lambda: len(list(rig.home.glob("ready-*"))) == 3)
-    rig.kill(processes_of_node(rig, 2))
+    rig.kill(processes_with(rig, "RANK=2"))
     (rig.home / "go").touch()
     for task in tasks[:2]:
         task.wait(74)

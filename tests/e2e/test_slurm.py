@@ -1,7 +1,6 @@
-"""Sea under a real Slurm with two nodes, and under Open MPI."""
+"""Sea under a real Slurm with two nodes on loopback, and under Open MPI."""
 import importlib.util
 import json
-import re
 import shutil
 import subprocess
 import tempfile
@@ -101,19 +100,6 @@ def test_task_does_not_wait_for_one_that_is_waiting_for_it(rig):
     assert rig.run(["srun", "-N1", "-n2", "bash", "-c", script]).out == "x\n"
 
 
-@pytest.mark.parametrize("first, second, expected", [
-    ("echo x > z; rm f", "echo new >> f", {"f": "new\n", "z": "x\n"}),
-    ("echo new > t; mv t f", "cat f > seen", {"f": "new\n", "seen": "new\n"}),
-    ("mkdir t; echo a > t/0", "mv t d", {"f": "old\n", "d/0": "a\n"}),
-])
-def test_node_sees_anothers_removal_or_rename(rig, first, second, expected):
-    rig.put("f", "old\n")
-    script = f"""if [ $SLURM_PROCID = 0 ]; then {first}; touch ~/first; until [ -e ~/second ]; do sleep .05; done
-                 else until [ -e ~/first ]; do sleep .05; done; {second}; touch ~/second; fi"""
-    srun(rig, "-N2 -n2", "bash", "-c", script)
-    assert trees.contents(rig.base) == expected
-
-
 def test_each_node_has_a_run_of_its_own(rig):
     sbatch(rig, "tasks.sbatch", "bash", "-c", "echo $SEA_RUN > $SLURM_PROCID; sleep 1")
     wait_for_end(rig)
@@ -165,23 +151,6 @@ def mpi(rig, mode, status=0, sea=()):
 
 def letters(path):
     return path.read_bytes().replace(b"\0", b"")
-
-
-def test_file_for_each_rank_is_local(rig):
-    # Both nodes write "settings", which need not travel from the one that wrote it first.
-    assert len(re.findall("flushed [2-4] files", mpi(rig, "own").err)) == 2
-    assert trees.contents(rig.base / "out") == {**{letter: letter for letter in "abcd"}, "settings": "same"}
-
-
-@pytest.mark.parametrize("mode", ["mpi-io", "pwrite"])
-def test_file_that_nodes_share_is_written_through(rig, mode):
-    mpi(rig, mode)
-    assert trees.files_in(rig.base) == ["out/shared"] and letters(rig.base / "out/shared") == b"abcd"
-
-
-def test_file_that_every_node_truncates_is_one_file(rig):
-    mpi(rig, "truncate")
-    assert trees.files_in(rig.base) == ["out/shared"] and letters(rig.base / "out/shared") == b"abcd"
 
 
 def test_sharing_by_nodes_said_to_be_apart_is_an_error_with_its_cure(rig):

@@ -1,13 +1,12 @@
 """One name space across the nodes of a real Slurm, with Sea inside the launcher or around it."""
 import pytest
 import trees
-from rig import DEFER, FUNCTIONS, need, needs_root, rule, wait_for
-from test_slurm import cluster, usual_slurm, wait_for_end  # noqa: F401 (the first two are fixtures)
+from rig import DEFER, FUNCTIONS, need, rule, wait_for
+from slurm_nodes import OPEN_MPI, rig_on_slurm_nodes, started_slurm_nodes  # noqa: F401 (the last two are fixtures)
+from test_slurm import wait_for_end
 
-pytestmark = needs_root
 ALLOCATION = ["salloc", "-Q", "-N2", "--ntasks-per-node=1"]
-OPEN_MPI = "mpirun.openmpi --bind-to none --map-by node -n 2"
-each_launcher = pytest.mark.parametrize("launcher", ["srun", OPEN_MPI], ids=["srun", "Open MPI"])
+each_launcher = pytest.mark.parametrize("launcher", ["srun", f"{OPEN_MPI} -n 2"], ids=["srun", "Open MPI"])
 # The barriers are outside the base. While the first task pauses, neither can end and flush.
 EXCHANGE = f"""#!/bin/bash -e
 {FUNCTIONS}
@@ -20,41 +19,39 @@ if [ $rank = 0 ]; then pause; fi; meet read-$1
 
 
 @pytest.fixture(autouse=True)
-def exchange(rig):
-    if not (rig.prefix.library.parent / "sea-peer").exists():
-        pytest.skip("sea-peer was not built: it needs ZeroMQ")
+def exchange(rig, cluster):
     rig.put("exchange", EXCHANGE).chmod(0o755)
 
 
-def check_two_steps(rig, job):
+def check_two_steps(rig, cluster, job):
     for flushed in ([], ["shards/a0", "shards/a1"]):
         job.reach_pause()
-        assert trees.files_in(rig.base) == ["exchange", *flushed], job.err
+        assert trees.files_in(rig.backing) == ["exchange", *flushed], job.err
         job.resume()
     assert job.wait().out == "a0 a1\n" * 2 + "a0 a1 b0 b1\n" * 2
-    assert trees.contents(rig.base / "shards") == {name: f"{name}\n" for name in ("a0", "a1", "b0", "b1")}
-    assert len(set((rig.home / "runs").read_text().split())) == 4 and rig.tier_litter() == []
+    assert trees.contents(rig.backing / "shards") == {name: f"{name}\n" for name in ("a0", "a1", "b0", "b1")}
+    assert len(set((rig.home / "runs").read_text().split())) == 4 and rig.tier_litter() == cluster.tier_litter() == []
 
 
 @each_launcher
-def test_sea_inside_the_launcher(rig, launcher):
+def test_sea_inside_the_launcher(rig, cluster, launcher):
     need(launcher.split()[0])
     step = f"{launcher} sea run --tier {rig.ram} --policy {rig.policy_file(DEFER)} -- ./exchange"
-    check_two_steps(rig, rig.start([*ALLOCATION, "bash", "-ec", f"{step} a; {step} b"]))
+    check_two_steps(rig, cluster, rig.start([*ALLOCATION, "bash", "-ec", f"{step} a; {step} b"]))
 
 
 @each_launcher
-def test_sea_around_a_script_of_steps(rig, launcher):
+def test_sea_around_a_script_of_steps(rig, cluster, launcher):
     need(launcher.split()[0])
     job = rig.start_sea(f"{launcher} exchange a; {launcher} ./exchange b; :", DEFER, launcher=ALLOCATION)
-    check_two_steps(rig, job)
+    check_two_steps(rig, cluster, job)
     assert job.stats["stepped_aside_for"] == [] and job.err.count("files locally") == 1
 
 
 @pytest.mark.slow
 def test_scratch_is_discarded_if_the_launcher_is_the_job(rig):
     job = rig.start_sea(["srun", "-N2", "exchange", "a"], rule("shards/${3}*", "scratch")).reach_pause()
-    assert job.resume().wait().out == "a0 a1\n" * 2 and trees.files_in(rig.base) == ["exchange"]
+    assert job.resume().wait().out == "a0 a1\n" * 2 and trees.files_in(rig.backing) == ["exchange"]
 
 
 @pytest.mark.slow
@@ -77,9 +74,9 @@ def test_tasks_keep_their_status_directory_and_variables(rig, allocation):
 def test_batch_script_that_ends_in_srun(rig):
     line = f"exec sea run --tier {rig.ram} --policy {rig.policy_file(DEFER)} -- srun exchange a"
     job = rig.start(["sbatch", "--wait", "-Q", "-N2", "-o", rig.home / "out", "--wrap", line]).reach_pause()
-    assert trees.files_in(rig.base) == ["exchange"]
+    assert trees.files_in(rig.backing) == ["exchange"]
     job.resume().wait()
-    assert (rig.home / "out").read_text().count("a0 a1\n") == 2 and len(trees.files_in(rig.base)) == 3
+    assert (rig.home / "out").read_text().count("a0 a1\n") == 2 and len(trees.files_in(rig.backing)) == 3
 
 
 @pytest.mark.slow
@@ -105,4 +102,4 @@ def test_tasks_flush_when_the_job_is_cancelled(rig):
     wait_for(lambda: len(list(rig.home.glob("started-*"))) == 2)
     rig.run(["scancel", job])
     log = wait_for_end(rig)
-    assert trees.files_in(rig.base) == ["0", "1", "exchange"], log
+    assert trees.files_in(rig.backing) == ["0", "1", "exchange"], log

@@ -13,6 +13,7 @@ from workloads import imports
 from workspace import Command, Workspace, need, program
 
 NODES = 8
+NETWORK = Path(__file__).resolve().parents[1] / "network.sh"
 Task = Callable[[int], Command]
 
 
@@ -23,7 +24,7 @@ class Cluster:
         need("ip")
         self.space, self.nodes, self.mount = space, nodes, SlowMount(space, BASES["slow"])
         prepare(self.mount.backing)
-        self.names = [f"{space.root.name}-{rank}" for rank in range(nodes)]
+        self.names = [f"{space.root.name}-{rank + 1}" for rank in range(nodes)]
         self.add_network()
         base = self.mount.base
         self.clients = [space.directory(f"client-{rank}") for rank in range(nodes)]
@@ -32,19 +33,12 @@ class Cluster:
                                str(base.latency_us), str(base.mb_per_s)], client)
 
     def add_network(self) -> None:
-        space, switch = self.space, f"{self.space.root.name}-switch"
+        space = self.space
         try:
-            for name in (switch, *self.names):
-                space.run(["ip", "netns", "add", name])
-                space.run_on_leaving(["ip", "netns", "delete", name])
-            space.run(["ip", "-n", switch, "link", "add", "switch", "up", "type", "bridge"])
-            for rank, name in enumerate(self.names):
-                space.run(["ip", "-n", switch, "link", "add", f"port{rank}", "up", "master", "switch", "type", "veth",
-                           "peer", "name", "fabric", "netns", name])
-                space.run(["ip", "-n", name, "address", "add", f"10.0.0.{rank + 1}/24", "dev", "fabric"])
-                space.run(["ip", "-n", name, "link", "set", "fabric", "up"])
+            space.run([NETWORK, "start", space.root.name, str(self.nodes)])
         except NoResult as refusal:
             raise Skipped(f"the nodes' network cannot be made here: {refusal}") from refusal
+        space.run_on_leaving([NETWORK, "stop", space.root.name, str(self.nodes)])
 
     def under_sea(self, rank: int, as_step: bool, log: str) -> Command:
         step = [f"SLURM_NODEID={rank}", "SLURM_STEP_ID=0", f"SLURM_STEP_NUM_NODES={self.nodes}",
