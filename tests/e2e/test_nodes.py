@@ -214,10 +214,19 @@ def test_inputs_are_read_from_the_base_about_once(rig, nodes):
     for n in range(40):
         rig.put(f"set/{n}", f"{n:07}\n" * 4096)
     time.sleep(0.05)  # a file that has only just changed is not passed on
-    nodes.add_clients(3, options=())
     script = "for rank in 0 1 2; do on $rank 'cat set/* | cksum'; done"
     assert nodes.run(script) == [rig.shell("cat set/* | cksum", cwd=rig.backing).out] * 3
     assert nodes.total("bytes_read") <= 1.25 * 40 * 32768
+
+
+def test_input_that_has_changed_is_not_passed_on_as_it_was(rig, nodes):
+    for n in range(8):
+        rig.put(f"set/{n}", "old\n")
+    time.sleep(0.05)
+    script = """on 0 'cat set/* > /dev/null
+                      for f in $BACKING/set/*; do touch -r $f ~/t; echo new > $f; touch -r ~/t $f; done; sleep 0.05'
+                on 1 'cat set/*'"""
+    assert nodes.run(script, count=2, env={"BACKING": rig.backing})[1] == "new\n" * 8
 
 
 def test_dead_node_gives_an_error_and_the_others_files_are_saved(rig, nodes):

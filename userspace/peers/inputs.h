@@ -1,5 +1,5 @@
 // Lets a step read each of its inputs from the base once. The first node to want a file reads it, and the others ask
-// that node, whose page cache then answers. If anything goes wrong, a node reads the file itself.
+// that node, or another that has a copy. If anything goes wrong, a node reads the file itself.
 #pragma once
 
 #include <unordered_map>
@@ -20,13 +20,25 @@ class Inputs {
   Task<Message> serve(Message request);
 
  private:
-  [[nodiscard]] Message read(const Message& request) const;
+  // This node's read-cache file of the version that a request names.
+  struct Cached {
+    view::Handle<view::Local> file;
+    uint8_t tier = 0;
+    bool is_coming = false;  // the mover is fetching some version
+  };
+
+  [[nodiscard]] Cached find_cached(const Message& request) const;
+  // These give the part at the request's offset, or Outcome::refused.
+  Task<Message> read(Message request);
+  [[nodiscard]] Message read_cached(const Message& request) const;
+  [[nodiscard]] Message read_base(const Message& request) const;
 
   view::Table& table_;
   mover::Loop& loop_;
   Exchange& exchange_;
   std::unordered_map<uint64_t, NodeId> first_readers_;  // by the hash of the path
   uint64_t fetches_ = 0;
+  Nanoseconds started_at_ = sys::file_time();
 };
 
 }  // namespace sea::peers

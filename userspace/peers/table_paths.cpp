@@ -12,9 +12,15 @@ const view::Base& take_base(const view::Table& table, std::string_view& path) {
 }  // namespace
 
 Handle<Entry> entry_at(view::Table& table, const std::string& path) {
+  std::string_view rest = path;
+  const view::Base& base = take_base(table, rest);
+  return entry_below(table, base, rest);
+}
+
+Handle<Entry> entry_below(view::Table& table, const view::Base& root, std::string_view names) {
   return table.read([&] {
-    std::string_view rest = path;
-    Handle<Entry> entry = take_base(table, rest).root;
+    std::string_view rest = names;
+    Handle<Entry> entry = root.root;
     for (std::string_view name = take_component(rest); !name.empty(); name = take_component(rest)) {
       if (!view::is_live_directory(table, entry)) return Handle<Entry>{};
       entry = table.handle(view::find(table, entry.ref, name));

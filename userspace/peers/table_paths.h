@@ -13,6 +13,7 @@ using view::Handle;
 
 // Null if the table has no such entry, or one on the way is not a directory.
 Handle<Entry> entry_at(view::Table& table, const std::string& path);
+Handle<Entry> entry_below(view::Table& table, const view::Base& root, std::string_view names);
 // The same, and null unless it is a directory itself.
 Handle<Entry> directory_at(view::Table& table, const std::string& path);
 // Empty if the directory has gone, or its path is too long.

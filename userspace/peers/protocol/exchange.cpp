@@ -96,7 +96,8 @@ Task<> Exchange::answer(Message request) {
   reply.path.clear();
   auto& replies = peers_[head.from].replies;
   // A file's bytes can be read again, and would take too much room to keep.
-  if (head.type == Type::read || head.type == Type::read_input) replies.erase(head.id);
+  if (head.type == Type::read || head.type == Type::locate_input || head.type == Type::read_input)
+    replies.erase(head.id);
   if (replies.contains(head.id)) replies[head.id] = reply;
   send(head.from, std::move(reply));
   co_return {};
