@@ -28,8 +28,8 @@ Copies::Copy* Copies::find(const std::string& path) {
 
 bool Copies::begin(const std::string& path, const FileStatus& status) {
   drop(path);
-  if (!view::tier_with_room(table_, room_for(status))) tidy(room_for(status));
-  const std::optional<uint8_t> tier = view::tier_with_room(table_, room_for(status));
+  std::optional<uint8_t> tier = view::tier_with_room(table_, room_for(status));
+  if (!tier) tidy(room_for(status)), tier = view::tier_with_room(table_, room_for(status));
   if (!tier) return false;
   const view::TierPath place = view::path_of_copy(table_, *tier, ++last_number_);
   Fd file{sys::open(AT_FDCWD, place.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};

@@ -69,7 +69,7 @@ struct Report {
   }
   static Report decode(const Transport::Received& received) {
     constexpr size_t kFirstBase = 5;
-    std::vector<std::string> texts = texts_in(received.bytes);
+    std::vector<std::string> texts = texts_in(received.bytes.to_string_view());
     texts.resize(std::max(texts.size(), kFirstBase));
     return {received.sender,
             texts[0],

@@ -11,6 +11,7 @@
 #include "peers/job_server.h"
 #include "peers/meeting.h"
 #include "support/log.h"
+#include "support/signals_held.h"
 #include "support/units.h"
 #include "view/peers.h"
 
@@ -43,14 +44,12 @@ class Peer final : Scheduler {
               meeting_.self,
               meeting_.hosts.size(),
               static_cast<unsigned>(std::max<Nanoseconds>(patience / kTick, 1)),
-              [this](NodeId node, const Message& message) {
-                meeting_.transport->send(node, encode(message)), may_have_mail_ = true;
-              },
+              [this](NodeId node, const Message& message) { meeting_.transport->send(node, encode(message)); },
               std::bind_front(&Peer::report_dead, this)} {}
 
   void serve() {
     node_.serve_input = std::bind_front(&Inputs::serve, &inputs_);
-    for (const int fd : meeting_.transport->descriptors()) loop_.spawn(wake_for(fd));
+    for (size_t index = 0; index < meeting_.transport->descriptors().size(); ++index) loop_.spawn(wake_for(index));
     loop_.spawn(keep_gate());
     loop_.spawn(hear_job());
     loop_.spawn(keep_time());
@@ -68,16 +67,15 @@ class Peer final : Scheduler {
   void post(std::coroutine_handle<> waiter) override { loop_.post(waiter); }
 
   void receive_all() {
-    if (!may_have_mail_) return;
     while (const std::optional<Transport::Received> received = meeting_.transport->receive()) {
-      if (auto message = decode(received->bytes, meeting_.hosts.size(), table_.settings().base_count))
+      if (auto message = decode(received->bytes.to_string_view(), meeting_.hosts.size(), table_.settings().base_count))
         node_.exchange().receive(std::move(*message));
     }
-    may_have_mail_ = false;
   }
 
-  Task<> wake_for(int fd) {
-    for (;; may_have_mail_ = true) co_await loop_.readable(fd);
+  Task<> wake_for(size_t index) {
+    const int fd = meeting_.transport->descriptors()[index];
+    for (;; meeting_.transport->note_readable(index)) co_await loop_.readable(fd);
   }
 
   Task<> keep_gate() {
@@ -128,7 +126,6 @@ class Peer final : Scheduler {
   Node node_;
   Inputs inputs_{table_, loop_, node_.exchange()};
   JobServer job_{table_, loop_, store_, node_, inputs_};
-  bool may_have_mail_ = true;
   bool has_job_ended_ = false;
   bool is_whole_ = true;
   bool has_left_ = false;
@@ -154,6 +151,7 @@ void prepare_process() {
 
 int run(const std::vector<std::string>& arguments) {
   prepare_process();
+  const SignalsHeld signals;  // for good, which spares each turn of the loop two system calls
   sys::vdso_clock = clock_gettime;
   const auto number = [&](Argument which) { return std::strtoll(arguments[which].c_str(), nullptr, 10); };
   Meeting meeting = meet({arguments[meeting_place],

@@ -17,11 +17,6 @@ std::chrono::milliseconds in_milliseconds(Nanoseconds time) {
   return std::chrono::milliseconds{(std::max<Nanoseconds>(time, 0) + kMillisecond - 1) / kMillisecond};
 }
 
-void send_to(zmq::socket_t& router, const std::string& route, const std::string& bytes) {
-  const std::array parts{zmq::buffer(route), zmq::buffer(bytes)};
-  static_cast<void>(zmq::send_multipart(router, parts, zmq::send_flags::dontwait));
-}
-
 std::vector<zmq::message_t> take_parts(zmq::socket_t& socket) {
   std::vector<zmq::message_t> parts;
   static_cast<void>(zmq::recv_multipart(socket, std::back_inserter(parts), zmq::recv_flags::dontwait));
@@ -111,19 +106,28 @@ std::optional<std::string> Transport::ask(const std::string& endpoint, const std
   return socket.recv(reply) ? std::optional{reply.to_string()} : std::nullopt;
 }
 
-void Transport::reply(const std::string& sender, const std::string& bytes) { send_to(incoming_, sender, bytes); }
+void Transport::send_to(Side side, const std::string& route, const std::string& bytes) {
+  const std::array parts{zmq::buffer(route), zmq::buffer(bytes)};
+  static_cast<void>(zmq::send_multipart(socket_of(side), parts, zmq::send_flags::dontwait));
+  // Any use of a socket can swallow the signal that its descriptor would have given.
+  may_have_mail_[side] = true;
+}
+
+void Transport::reply(const std::string& sender, const std::string& bytes) { send_to(incoming, sender, bytes); }
 
 std::optional<Transport::Received> Transport::receive(Nanoseconds patience) {
   for (const Nanoseconds end = sys::now() + patience;;) {
-    if (patience > 0) admit();
-    for (zmq::socket_t* socket : {&outgoing_, &incoming_}) {
-      for (std::vector<zmq::message_t> parts; !(parts = take_parts(*socket)).empty();) {
+    if (patience > 0) admit(), may_have_mail_[incoming] = true;
+    for (const Side side : {outgoing, incoming}) {
+      while (may_have_mail_[side]) {
+        std::vector<zmq::message_t> parts = take_parts(socket_of(side));
+        may_have_mail_[side] = !parts.empty();
         if (parts.size() != 2) continue;
         std::string sender = parts[0].to_string();
         const auto node = static_cast<NodeId>(std::strtoul(sender.c_str() + 1, nullptr, 10));
         if (node < routes_.size() && routes_[node] == Route::none && sender == route_to(node))
           routes_[node] = Route::theirs;
-        return Received{std::move(sender), parts[1].to_string()};
+        return Received{std::move(sender), std::move(parts[1])};
       }
     }
     if (patience == 0 || sys::now() >= end) return {};
@@ -136,6 +140,7 @@ std::optional<Transport::Received> Transport::receive(Nanoseconds patience) {
 void Transport::number_nodes(NodeId self, std::vector<std::string> endpoints) {
   endpoints_ = std::move(endpoints);
   routes_.assign(endpoints_.size(), Route::none);
+  may_have_mail_.fill(true);
   outgoing_.set(zmq::sockopt::routing_id, route_to(self));
 }
 
@@ -145,11 +150,11 @@ void Transport::send(NodeId node, const std::string& bytes) {
     outgoing_.connect(endpoints_[node]);
     routes_[node] = Route::ours;
   }
-  send_to(routes_[node] == Route::ours ? outgoing_ : incoming_, route_to(node), bytes);
+  send_to(routes_[node] == Route::ours ? outgoing : incoming, route_to(node), bytes);
 }
 
 std::array<int, 2> Transport::descriptors() const {
-  return {incoming_.get(zmq::sockopt::fd), outgoing_.get(zmq::sockopt::fd)};
+  return {outgoing_.get(zmq::sockopt::fd), incoming_.get(zmq::sockopt::fd)};
 }
 
 }  // namespace sea::peers

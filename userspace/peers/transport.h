@@ -17,7 +17,7 @@ class Transport {
  public:
   struct Received {
     std::string sender;  // for reply()
-    std::string bytes;
+    zmq::message_t bytes;
   };
 
   // Listens at a free port of this address or interface. Throws zmq::error_t.
@@ -34,15 +34,19 @@ class Transport {
   // A connection is made when it is first needed.
   void number_nodes(NodeId self, std::vector<std::string> endpoints);
   void send(NodeId node, const std::string& bytes);
-  // Readable when receive() may have something. Only once it has given nothing, with no send() since, is that sure.
+  // When one of these is readable, note_readable() is due. So is receive() then, and after each send().
   [[nodiscard]] std::array<int, 2> descriptors() const;
+  void note_readable(size_t descriptor) { may_have_mail_[descriptor] = true; }
   // Lets in, or turns away, those who have connected. It is due when the gate is readable, unless receive() is waiting.
   void admit();
   [[nodiscard]] int gate() const { return gate_.get(zmq::sockopt::fd); }
 
  private:
   enum class Route : uint8_t { none, theirs, ours };
+  enum Side : uint8_t { outgoing, incoming };
 
+  zmq::socket_t& socket_of(Side side) { return side == incoming ? incoming_ : outgoing_; }
+  void send_to(Side side, const std::string& route, const std::string& bytes);
   zmq::socket_t make_socket(zmq::socket_type type);
   void act_as_client(zmq::socket_t& socket) const;
   [[nodiscard]] bool has_our_key(const std::vector<zmq::message_t>& request) const;
@@ -57,6 +61,8 @@ class Transport {
   std::string endpoint_;
   std::vector<std::string> endpoints_;
   std::vector<Route> routes_;
+  // For each Side. Asking a socket that has nothing costs two system calls.
+  std::array<bool, 2> may_have_mail_{true, true};
 };
 
 }  // namespace sea::peers
