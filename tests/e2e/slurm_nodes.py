@@ -43,7 +43,7 @@ class SlurmNodes:
         (root / "hosts").write_text("127.0.0.1 localhost\n" + "".join(f"10.0.0.{node} n{node}\n" for node in NODES))
         (root / "enter").write_text(ENTER.format(root=root))
         (root / "nodes").write_text("10.0.0.254\n" + "".join(
-            f"10.0.0.{node} nsenter --net=/run/netns/{root.name}-{node} unshare --mount --uts sh -e {root}/enter {node}\n"
+            f"10.0.0.{node} nsenter --net=/run/netns/{root.name}-{node} unshare -m -u sh -e {root}/enter {node}\n"
             for node in NODES))
         subprocess.run([SOURCE / "tools/slurm.sh", "start", root], check=True)
         cleanup.callback(subprocess.run, [SOURCE / "tools/slurm.sh", "stop", root], check=True)

@@ -1,6 +1,7 @@
 // The real protocol, among simulated nodes whose messages are lost, repeated, late and out of order.
 // SEA_TEST_SEEDS=FIRST:COUNT runs other schedules than the usual ones, and SEA_TEST_VERBOSE=1 prints their steps.
 #include <cstdlib>
+#include <deque>
 #include <memory>
 
 #include "../unit/catch.h"
