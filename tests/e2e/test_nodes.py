@@ -229,6 +229,17 @@ def test_input_that_has_changed_is_not_passed_on_as_it_was(rig, nodes):
     assert nodes.run(script, count=2, env={"BACKING": rig.backing})[1] == "new\n" * 8
 
 
+def test_node_that_is_making_many_files_leaves_other_names_as_they_are(rig, nodes):
+    rig.put("input", "input\n")
+    script = """many() { for n in 1 2 3 4; do echo > own-$1-$n; done; }
+                on 1 'echo theirs > file; mkdir directory; echo > directory/f; echo > gone; rm gone'
+                on 0 'many a; read a < file; many b; read b < input; many c; test -f directory/f; many d; test ! -e gone
+                      many e; test ! -e later; many f; set -C; ! : 2> /dev/null > file; echo $a $b'
+                on 1 'ls $BACKING | grep -cx file || true; (set -C; echo made > later; echo again > gone)'
+                on 0 'cat later gone'"""
+    assert nodes.run(script, DEFER, count=2, env={"BACKING": rig.backing}) == ["theirs input\nmade\nagain\n", "0\n"]
+
+
 def test_dead_node_gives_an_error_and_the_others_files_are_saved(rig, nodes):
     script = """mkdir own-$RANK; echo $RANK > shard-$RANK; echo $RANK > own-$RANK/f; meet written; : > ~/ready-$RANK
                 until [ -e ~/go ]; do sleep 0.01; done; cat shard-2 || true; ls || true"""

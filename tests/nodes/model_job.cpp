@@ -21,6 +21,13 @@ Task<ModelJob::Found> ModelJob::find(std::string path) {
     const uint64_t unmarkings = store_.unmarkings;
     found.is_held = store_.holds(path);
     found.seen = {};
+    // The job expects to make the name, whatever its call turns out to be.
+    if (!found.is_held && store_.sharing_of(directory_of(path)) == Sharing::busy && is_missing(store_.seen_at(path)) &&
+        world_.below(4) == 0) {
+      co_await world_.pause();
+      co_await hold(found, Purpose::create);
+      continue;
+    }
     if (!found.is_held && store_.sharing_of(path) == Sharing::unknown &&
         store_.sharing_of(directory_of(path)) != Sharing::quiet)
       found.seen = co_await node_.look(path);

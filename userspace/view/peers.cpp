@@ -18,6 +18,28 @@ struct NamedCopy {
 };
 constinit thread_local NamedCopy copy_in_this_call{};
 
+// A thread that has made several names in a row in a directory is likely to make the next one that it looks up there.
+class Creations {
+ public:
+  void note_creation(Handle<Entry> directory) {
+    if (directory != directory_) in_a_row_ = 0;
+    directory_ = directory;
+    if (!std::exchange(has_created_, true) && in_a_row_ < kEnough) ++in_a_row_;
+  }
+  // Comes once for each name that is in question.
+  bool expects_another(Handle<Entry> directory) {
+    if (!std::exchange(has_created_, false)) in_a_row_ = 0;
+    return in_a_row_ == kEnough && directory == directory_;
+  }
+
+ private:
+  static constexpr uint8_t kEnough = 2;
+  Handle<Entry> directory_;
+  uint8_t in_a_row_ = 0;
+  bool has_created_ = false;  // since the last question
+};
+constinit thread_local Creations creations{};
+
 void unpin(Table& table, uint32_t& pin) {
   uint32_t expected = std::exchange(pin, 0);
   if (expected != 0) table.header().peers.pins[expected % PeerChannel::kPins].compare_exchange_strong(expected, 0);
@@ -54,6 +76,22 @@ PeerReply ask_peers(Table& table, const PeerRequest& request, std::string_view n
   const SignalsHeld signals;
   slot.alive.unlock();
   return reply;
+}
+
+PeerReply take(Table& table, const PeerRequest& request, std::string_view name) {
+  const PeerReply reply = ask_peers(table, request, name);
+  unpin(table, own_pins[1]);
+  own_pins = {reply.pin, own_pins[0]};
+  return reply;
+}
+
+// Spares the question that would come first. A holder that has something at the name keeps it, and nothing is harmed
+// if the job makes nothing after all: this node then holds a name that is free.
+bool take_if_free(Location& at, Handle<Entry> directory, std::string_view name) {
+  Node found;
+  return at.table.read([&] { return directory_of(at.table, directory.ref).sharing; }) == Sharing::busy &&
+         look_up(at.table, directory, name, at.fresh, found) == 0 && found.kind == Kind::none &&
+         take(at.table, {PeerRequest::take, Purpose::create, directory}, name).pin != 0;
 }
 
 bool is_in_a_base(const Table& table, Ref<Entry> entry) { return base_of(table, entry) < table.settings().base_count; }
@@ -117,12 +155,15 @@ bool is_among_peers(const Location& at) {
 
 Result look_among_peers(Location& at, Handle<Entry> directory, std::string_view name) {
   Table& table = at.table;
-  for (;;) {
+  for (bool is_first_question = true;;) {
     const uint32_t unmarked = table.header().peers.names_unmarked;
     const Standing standing = table.read([&] { return standing_of(table, directory.ref, name); });
     at.is_held = standing == Standing::held;
     at.whereabouts = {};
     if (standing == Standing::in_question) {
+      if (std::exchange(is_first_question, false) && creations.expects_another(directory) &&
+          take_if_free(at, directory, name))
+        continue;
       const PeerReply reply = ask_peers(table, {.type = PeerRequest::look, .directory = directory}, name);
       if (reply.error != 0) return reply.error;
       at.whereabouts = reply.found;
@@ -149,14 +190,13 @@ Result hold(Location& at, Purpose purpose) {
   Table& table = at.table;
   if (!has_peers(table) || !at.managed || !at.parent || !table.read([&] { return is_in_a_base(table, at.parent.ref); }))
     return 0;
+  if (purpose == Purpose::create) creations.note_creation(at.parent);
   if (at.is_held) {
     const bool is_shared = at.node.kind == Kind::file &&
                            table.read([&] { return may_be_written_elsewhere(table, table[at.node.entry.ref]); });
     return is_shared ? note_opened(at, true) : 0;
   }
-  const PeerReply reply = ask_peers(table, {PeerRequest::take, purpose, at.parent, at.whereabouts}, at.name());
-  unpin(table, own_pins[1]);
-  own_pins = {reply.pin, own_pins[0]};
+  const PeerReply reply = take(table, {PeerRequest::take, purpose, at.parent, at.whereabouts}, at.name());
   return reply.error != 0 ? reply.error : kRetry;
 }
 
