@@ -164,6 +164,10 @@ OUT_OF_SIGHT = {
                              on 1 'test -z "$(ls t)"; mkdir t/d; rm -r t'""", {}),
     "directory-replaced": ("""on 1 'mkdir -p t/old'; on 0 'ls t; rm -r t; mkdir t; echo > t/f'
                               on 1 'test "$(ls t)" = f; test $(stat -c %i t) = $(stat -c %i - < t)'""", {"t/f": "\n"}),
+    "listed-after-its-directory-was-taken": ("""on 0 'mkdir d; echo a > d/f; sea flush'
+        on 1 'echo b >> d/f; stat d/f'; on 0 'echo c >> d/f'
+        on 1 'perl -e "rename q(d), q(d) or die"; find d -type f -printf %s > size'""",
+                                             {"d/f": "a\nb\nc\n", "size": "6"}),
     "flushed-by-another": ("""on 0 'echo > f'; on 1 'sea flush f; ls $BACKING > ~/listed; cp ~/listed seen'""",
                            {"f": "\n", "seen": "f\n"}),
 }

@@ -102,6 +102,15 @@ Identity identity_among_peers(const Table& table, Ref<Entry> entry) {
   return {real.device != 0 ? real.device : table.settings().bases[base_of(table, entry)].device, real.inode};
 }
 
+// A listing renews trust in a name without making the base's client ask about the file. Once a directory has been
+// settled, no record says that another node has written that file, and the client may remember an older size.
+bool is_only_listed(const Table& table, Handle<Entry> handle) {
+  const Entry& entry = table[handle.ref];
+  return table.state().distrust_before != 0 && table.alive(handle) && entry.on_base == Kind::file && !entry.local &&
+         (entry.version.size < 0 || entry.checked_at <= directory_of(table, entry.parent).listed_at) &&
+         is_in_a_base(table, entry.parent);
+}
+
 enum class Standing : uint8_t { held, known, in_question };
 
 Standing standing_of(const Table& table, Ref<Entry> directory, std::string_view name) {
@@ -179,7 +188,9 @@ Result look_among_peers(Location& at, Handle<Entry> directory, std::string_view 
              is_in_a_base(table, directory.ref);
     });
     const Freshness fresh = is_stale ? Freshness::of(table, true) : at.fresh;
-    const Result result = look_up(table, directory, name, fresh, at.node);
+    Result result = look_up(table, directory, name, fresh, at.node);
+    if (result == 0 && at.node.kind == Kind::file && table.read([&] { return is_only_listed(table, at.node.entry); }))
+      result = look_up(table, directory, name, Freshness::of(table, true), at.node);
     if (place == Whereabouts::on_base) adopt_inode_number(table, at.node.entry, at.whereabouts.status);
     // The name may have gone to another node, and its file with it.
     if (!at.is_held || table.header().peers.names_unmarked == unmarked) return result;
