@@ -128,6 +128,8 @@ Task<int> ModelJob::rename(std::string from, std::string to) {
     put(to + each.substr(from.size()), thing);
     put(each, {});
   }
+  // A directory that the base has is renamed there, and leaves no tombstone.
+  if (thing_at(world_.base, from).kind == Thing::directory) store_.send_to_base(from), store_.send_to_base(to);
   co_return 0;
 }
 

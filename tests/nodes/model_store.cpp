@@ -29,7 +29,7 @@ int ModelStore::mark_held(const std::string& path, bool) {
 
 Task<Message> ModelStore::look_up(std::string path, bool) {
   co_await world_.pause();
-  const Thing::Kind kind = seen_at(path).kind;
+  const Thing::Kind kind = last_found_[path] = seen_at(path).kind;
   co_await world_.pause();
   co_return reply_with(kind == Thing::none   ? Outcome::absent
                        : kind == Thing::file ? Outcome::on_base

@@ -23,6 +23,9 @@ class ModelStore final : public Store {
   }
   void set_sharing(const std::string& directory, Sharing sharing) override {
     if (seen_at(directory).kind == Thing::directory) sharing_[directory] = sharing, marks_.erase(directory);
+    // A real table would go on showing it, and the job would make files in it.
+    if (last_found_[directory] == Thing::directory && seen_at(directory).kind != Thing::directory)
+      world_.faults.push_back("a directory that has gone is taken for shared: " + directory);
   }
   bool is_private(const std::string& directory) override {
     return !is_root(directory) && seen_at(directory).kind == Thing::directory && holds(directory);
@@ -67,6 +70,7 @@ class ModelStore final : public Store {
 
   World& world_;
   std::set<std::string> marks_;
+  std::map<std::string, Thing::Kind> last_found_;  // by look_up()
   std::map<std::string, Sharing> sharing_;
 };
 

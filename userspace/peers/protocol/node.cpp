@@ -76,17 +76,20 @@ Task<Message> Node::enter(std::string directory) {
     if (store_.is_private(directory)) co_return reply_with(Outcome::own);
     const uint64_t settlings = holder_.settlings();
     // The base comes first: what it has after the holder's answer may be a new, private directory.
-    const Message before = co_await store_.look_up(directory, is_stale);
+    Message found = co_await store_.look_up(directory, is_stale);
     const Message seen = co_await look(directory);
     if (seen.has_failed()) co_return seen;
+    // The holder may have moved the directory away on the base since, after this node had settled it.
+    if (seen.outcome == Outcome::on_base && found.outcome == Outcome::directory)
+      found = co_await store_.look_up(directory, true);
     if (settlings != holder_.settlings() || store_.sharing_of(directory) != Sharing::unknown ||
         store_.is_private(directory))
       continue;
     const bool is_on_base = seen.outcome == Outcome::untouched || seen.outcome == Outcome::on_base;
-    if (is_on_base && before.outcome == Outcome::directory) {
+    if (is_on_base && found.outcome == Outcome::directory) {
       store_.set_sharing(directory, Sharing::busy);
     } else if (is_stale || !is_on_base) {
-      co_return before.has_failed() && is_on_base ? before : reply_with_error(ENOENT);
+      co_return found.has_failed() && is_on_base ? found : reply_with_error(ENOENT);
     }
   }
 }
