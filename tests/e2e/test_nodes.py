@@ -1,14 +1,12 @@
 """The tasks of a step see one tree, whichever nodes they are on."""
-import contextlib
 import difflib
 import os
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 import trees
-from nodes import Nodes, wait_for_all
+from nodes import Nodes, processes_with, wait_for_all
 from rig import AT_ONCE, DEFER, need, rule, wait_for
 
 SCRATCH = rule("work/**", "scratch")
@@ -166,6 +164,10 @@ OUT_OF_SIGHT = {
                              on 1 'test -z "$(ls t)"; mkdir t/d; rm -r t'""", {}),
     "directory-replaced": ("""on 1 'mkdir -p t/old'; on 0 'ls t; rm -r t; mkdir t; echo > t/f'
                               on 1 'test "$(ls t)" = f; test $(stat -c %i t) = $(stat -c %i - < t)'""", {"t/f": "\n"}),
+    "listed-after-its-directory-was-taken": ("""on 0 'mkdir d; echo a > d/f; sea flush'
+        on 1 'echo b >> d/f; stat d/f'; on 0 'echo c >> d/f'
+        on 1 'perl -e "rename q(d), q(d) or die"; find d -type f -printf %s > size'""",
+                                             {"d/f": "a\nb\nc\n", "size": "6"}),
     "flushed-by-another": ("""on 0 'echo > f'; on 1 'sea flush f; ls $BACKING > ~/listed; cp ~/listed seen'""",
                            {"f": "\n", "seen": "f\n"}),
 }
@@ -216,18 +218,30 @@ def test_inputs_are_read_from_the_base_about_once(rig, nodes):
     for n in range(40):
         rig.put(f"set/{n}", f"{n:07}\n" * 4096)
     time.sleep(0.05)  # a file that has only just changed is not passed on
-    nodes.add_clients(3, options=())
     script = "for rank in 0 1 2; do on $rank 'cat set/* | cksum'; done"
     assert nodes.run(script) == [rig.shell("cat set/* | cksum", cwd=rig.backing).out] * 3
     assert nodes.total("bytes_read") <= 1.25 * 40 * 32768
 
 
-def processes_of_node(rig, rank):
-    found = []
-    for pid in rig.processes():
-        with contextlib.suppress(OSError):
-            found += [pid] * (f"RANK={rank}".encode() in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"))
-    return found
+def test_input_that_has_changed_is_not_passed_on_as_it_was(rig, nodes):
+    for n in range(8):
+        rig.put(f"set/{n}", "old\n")
+    time.sleep(0.05)
+    script = """on 0 'cat set/* > /dev/null
+                      for f in $BACKING/set/*; do touch -r $f ~/t; echo new > $f; touch -r ~/t $f; done; sleep 0.05'
+                on 1 'cat set/*'"""
+    assert nodes.run(script, count=2, env={"BACKING": rig.backing})[1] == "new\n" * 8
+
+
+def test_node_that_is_making_many_files_leaves_other_names_as_they_are(rig, nodes):
+    rig.put("input", "input\n")
+    script = """many() { for n in 1 2 3 4; do echo > own-$1-$n; done; }
+                on 1 'echo theirs > file; mkdir directory; echo > directory/f; echo > gone; rm gone'
+                on 0 'many a; read a < file; many b; read b < input; many c; test -f directory/f; many d; test ! -e gone
+                      many e; test ! -e later; many f; set -C; ! : 2> /dev/null > file; echo $a $b'
+                on 1 'ls $BACKING | grep -cx file || true; (set -C; echo made > later; echo again > gone)'
+                on 0 'cat later gone'"""
+    assert nodes.run(script, DEFER, count=2, env={"BACKING": rig.backing}) == ["theirs input\nmade\nagain\n", "0\n"]
 
 
 def test_dead_node_gives_an_error_and_the_others_files_are_saved(rig, nodes):
@@ -235,7 +249,7 @@ def test_dead_node_gives_an_error_and_the_others_files_are_saved(rig, nodes):
                 until [ -e ~/go ]; do sleep 0.01; done; cat shard-2 || true; ls || true"""
     tasks = nodes.start(script, DEFER, env={"SEA_PATIENCE": "4s"})
     wait_for(lambda: len(list(rig.home.glob("ready-*"))) == 3)
-    rig.kill(processes_of_node(rig, 2))
+    rig.kill(processes_with(rig, "RANK=2"))
     (rig.home / "go").touch()
     for task in tasks[:2]:
         task.wait(74)
