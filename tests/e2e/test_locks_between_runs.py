@@ -10,17 +10,22 @@ CHANGES = {
                 "0000", "%04d" % (2 * TURNS)),
     "list": ("n = len(open('data').readlines()); print(n, file=open('data', 'a'), flush=True)",
              "", "".join(f"{n}\n" for n in range(2 * TURNS))),
+    "rename": ("n = int(open('data').read()); open('new', 'w').write(str(n + 1)); os.rename('new', 'data')",
+               "0", str(2 * TURNS)),
     "held-log": ("print(len(open('data').readlines()), file=early, flush=True)",
                  "", "".join(f"{n}\n" for n in range(2 * TURNS))),
 }
 LOCKS = {
     "flock": ("lock = open('guard'); fcntl.flock(lock, fcntl.LOCK_EX)", "lock.close()"),
     "posix": ("lock = open('guard', 'a'); fcntl.lockf(lock, fcntl.LOCK_EX)", "lock.close()"),
+    "truncating": ("lock = open('guard', 'w'); fcntl.flock(lock, fcntl.LOCK_EX)", "lock.close()"),
+    "new": ("lock = os.open('turn', os.O_RDONLY | os.O_CREAT); fcntl.flock(lock, fcntl.LOCK_EX)", "os.close(lock)"),
     "mkdir": ("while os.system('mkdir turn 2> /dev/null'): pass", "os.rmdir('turn')"),
 }
 
 
 @pytest.mark.parametrize("lock, change", [("flock", "counter"), ("posix", "list"), ("flock", "held-log"),
+                                          ("flock", "rename"), ("truncating", "counter"), ("new", "counter"),
                                           ("mkdir", "counter")])
 def test_change_that_a_lock_on_another_name_guards_is_on_the_base_when_the_lock_is_released(rig, lock, change):
     rig.make_slow(200)

@@ -266,6 +266,12 @@ def test_nodes_that_cannot_meet_write_through(rig, nodes):
     assert not list((rig.home / ".local/state/sea/steps").iterdir())
 
 
+def test_node_that_keeps_apart_spares_a_file_that_its_client_remembers_as_missing(rig, nodes):
+    tasks = nodes.start("on 0 'echo first > f'; on 1 'echo second >> f'", DEFER, count=2, env={"SEA_NODES": "apart"})
+    assert 74 in [task.process.wait() for task in tasks]
+    assert sorted(path.read_text() for path in rig.backing.glob("f*")) == ["first\n", "second\n"]
+
+
 def test_nodes_that_are_told_to_keep_apart_wait_for_nobody(nodes):
     [task] = nodes.start("echo x > f", ranks=[0], env={"SEA_NODES": "apart"})
     assert task.finish().stats["files_created"] == 1 and "straight to the base" not in task.err

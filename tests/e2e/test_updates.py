@@ -251,10 +251,10 @@ def test_few_changes_to_each_of_many_files_do_not_fetch_them_all(rig):
 
 
 def test_file_that_is_half_read_is_not_fetched(rig):
-    slow = rig.make_slow()
+    rig.make_slow()
     rig.put("large", "." * 40 * MIB)
-    rig.start_sea("head -c 22M large > /dev/null; sleep 0.5").wait()
-    assert slow["bytes_read"] < 36 * MIB
+    job = rig.start_sea("head -c 22M large > /dev/null; sleep 0.7").wait()
+    assert max(tier["peak_bytes"] for tier in job.stats["tiers"]) < MIB
 
 
 def test_changed_file_that_outgrows_its_tiers_device_arrives_whole(rig):

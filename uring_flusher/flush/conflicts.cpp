@@ -4,6 +4,7 @@
 #include "table/areas.h"
 #include "uring_flusher/common/flush_status.h"
 #include "view/lookup_history.h"
+#include "view/resolve/metadata_cache.h"
 
 namespace sea::mover {
 namespace {
@@ -85,7 +86,12 @@ Task<StepResult> Conflicts::make_way(const Snapshot& snapshot, const Snapshot::T
   // Making the temporary file told the client whether the directory had changed, but that may be long ago.
   if (sys::now() - snapshot.taken_at > kSecond) co_await refresh_names(context_.loop, target.directory);
   struct stat there {};
-  const long found = co_await last_look(context_, at, there);
+  // FUSE goes on saying that a name is missing, whatever it learns of the directory.
+  const view::Ask who = table.read([&] { return view::way_to_look_anew(table, placed.parent.ref); });
+  long found = 0;
+  if (who == view::Ask::anew_on_fuse && entry.on_base == Kind::none)
+    found = co_await context_.loop.call("stat", [&] { return view::stat_on_base(at, there, who); });
+  if (found == 0) found = co_await last_look(context_, at, there);
   if (found < 0) co_return StepResult{found == -ENOENT ? 0 : found, "stat"};
   // The job may still be writing to the file that it has replaced, or to another name of it, which keeps what it holds.
   const bool changed_by_job = (entry.use.is_written() || (S_ISREG(there.st_mode) && there.st_nlink > 1)) &&

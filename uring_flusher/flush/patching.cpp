@@ -143,6 +143,8 @@ struct Sender {
   [[nodiscard]] long complete_attempt() {
     Stretch stretch = read_attempt();
     if (stretch.now.empty()) return 0;
+    // A gap in the original would stand for zeros.
+    is_original_cut = sys::seek(original, 0, SEEK_END) < std::min(stretch.offset, sent_size);
     const int error = recall(stretch);
     return error != 0 ? error : deliver(stretch);
   }
@@ -220,9 +222,10 @@ Task<StepResult> send_patches(Context& context, Directories& directories, Snapsh
   }
   // The promise held only during the run.
   const bool is_still_stable = is_stable && !context.recovering;
-  const bool is_alone = is_still_stable || (!context.recovering && !file.is_shared() && !table.read([&] {
-                          return table[table[snapshot.handle.ref].update].is_shared;
-                        }));
+  const view::Update update = table.read([&] { return table[table[snapshot.handle.ref].update]; });
+  const bool is_alone = is_still_stable || (!context.recovering && !file.is_shared() && !update.is_shared);
+  // Nothing then tells the job's changes from another node's.
+  if (!step.failed() && update.is_original_cut && !is_alone) step = {kPatchedFileIsGone, "update"};
   Sender sender{file, original.get(), is_still_stable, is_alone ? file.before().st_size : 0, path << ".attempt"};
   if (!step.failed()) {
     const long completed = co_await context.loop.call("write", [&] {
@@ -246,6 +249,9 @@ Task<StepResult> send_patches(Context& context, Directories& directories, Snapsh
     table.header().report.bytes_flushed += std::max(written, 0L);
   }
   if (!step.failed()) step.result = co_await context.loop.call("truncate", [&] { return sender.resize(size); });
+  if (Transaction tx{table}; table.alive(snapshot.handle) && tx[snapshot.handle.ref].update)
+    tx.edit(tx[snapshot.handle.ref].update).is_original_cut =
+        sender.is_original_cut || (update.is_original_cut && step.failed());
   const auto nothing = [] {};
   step = co_await file.close(step, nothing);
   if (step.failed()) co_return step;

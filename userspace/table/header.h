@@ -16,7 +16,7 @@ namespace sea::view {
 
 inline constexpr uint64_t kMagic = 0x0a6e7572'20616573;  // "sea run\n"
 // Only so that programs of different builds never share a table. Nothing reads an older one.
-inline constexpr uint32_t kLayoutVersion = 10;
+inline constexpr uint32_t kLayoutVersion = 11;
 
 inline constexpr size_t kMaxBases = 32;
 inline constexpr size_t kMaxRoots = kMaxBases + 64;  // with the software trees: see areas.h

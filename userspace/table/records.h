@@ -95,10 +95,11 @@ struct BaseStatus {
 // How far the base has got with the changes that a local file gathers: see view/operations/updates.h.
 struct Update {
   static constexpr Pool kPool = Pool::update;
-  int64_t sent;       // the base has what was appended up to this offset
-  int64_t sending;    // ... and may have up to this one, unless it is 0
-  int64_t base_size;  // when that sending began
-  bool is_shared;     // another node has changed the file too, so the local one no longer speaks for it
+  int64_t sent;          // the base has what was appended up to this offset
+  int64_t sending;       // ... and may have up to this one, unless it is 0
+  int64_t base_size;     // when that sending began
+  bool is_shared;        // another node has changed the file too, so the local one no longer speaks for it
+  bool is_original_cut;  // for lack of room: see uring_flusher/flush/patching.cpp
 };
 
 // A file or symbolic link in a tier, or the empty placeholder that carries a new directory's metadata.

@@ -13,6 +13,13 @@ void expect_guarded_changes(Table& table) {
   locks.has_settled_updates = true;
 }
 
+bool is_guarded_input(const Location& at) {
+  return at.managed && may_be_guarded(at.table) && at.table.read([&] {
+    const Entry& entry = at.table[at.node.entry.ref];
+    return entry.was_read && (entry.is_preexisting() || entry.origin.must_persist()) && !is_stable(at.table, entry);
+  });
+}
+
 bool is_side_file(const Table& table, Ref<Entry> directory, std::string_view name) {
   const size_t mark = table.header().last_lock_at != 0 ? name.find_last_of("-.") : std::string_view::npos;
   if (mark == std::string_view::npos) return false;

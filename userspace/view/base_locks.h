@@ -10,6 +10,8 @@ namespace sea::view {
 // from now on changes are gathered only in stable directories.
 void expect_guarded_changes(Table& table);
 inline bool may_be_guarded(const Table& table) { return table.header().base_locks.guards_changes; }
+// Whether the job has read the file that the base had at this name, and so may be about to replace it under that lock.
+bool is_guarded_input(const Location& at);
 
 // Whether this is a journal, log or index that a database keeps beside its file, which the job has locked on the base.
 // All who share the database must share these too. The first needs the lock.

@@ -87,7 +87,7 @@ Usage Usage::of(view::Table& table, const mover::Inputs& inputs, const mover::St
     if (!is_kept_file(table, entry)) {
       if (view::kind_in_view(table, entry) != view::Kind::file) return;
       if (!entry.was_read) return unread.offer(ref);
-      // A copy is either made once half has been read, or has filled the page cache itself.
+      // A copy is either made once nearly all has been read, or has filled the page cache itself.
       const bool has_copy = entry.cache_file && !table[entry.cache_file].source.is_filling();
       if (has_copy || !entry.use.is_opened() || entry.version.size <= schedule::kSmallFetch) return;
       if (const auto input = large.find(mover::relative_path(table, ref)); input != large.end())

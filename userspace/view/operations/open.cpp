@@ -98,6 +98,20 @@ bool may_be_taking_turns(const Location& at) {
   });
 }
 
+// A lock on a local file keeps out no other job, and nothing tells at the open that one is coming.
+bool may_exclude_other_jobs(const Location& at) {
+  return at.table.settings().gathers_changes &&
+         at.table.read([&] { return !is_stable(at.table, at.parent.ref, at.name()); }) && !stays_local(action_at(at));
+}
+
+// As in `exec 9> FILE; flock 9`. Such a file is empty, or holds the number of the process that last locked it.
+bool seems_to_be_lock_file(const Location& at, const Entry& entry, const struct stat& status) {
+  const std::string_view name = at.name();
+  const bool is_named_so = name.ends_with(".lock") || name.ends_with(".lck") || name.ends_with(".pid");
+  constexpr off_t kLargest = 128;
+  return status.st_size <= (is_named_so ? kLargest : 0) && !entry.origin.is_created() && may_exclude_other_jobs(at);
+}
+
 // Truncating a file that nothing else depends on is making a new one, which can be done in a tier.
 Result replace_with_local(Location& at, int flags) {
   Table& table = at.table;
@@ -117,7 +131,8 @@ Result replace_with_local(Location& at, int flags) {
   if (user != 0 && table.read([&] { return directory_of(table, at.parent.ref).owner; }) != user) return kUseBase;
   struct stat old {};
   if (observe(table, at.parent, at.name(), old, Ask::server) != 0) return kRecheck;
-  if (!S_ISREG(old.st_mode) || old.st_nlink != 1 || old.st_uid != user || (old.st_mode & 07600) != 0600)
+  if (!S_ISREG(old.st_mode) || old.st_nlink != 1 || old.st_uid != user || (old.st_mode & 07600) != 0600 ||
+      seems_to_be_lock_file(at, entry, old))
     return kUseBase;
   std::optional<uint32_t> attributes;
   on_base_whole(at, [&](const char* path) -> long {
@@ -245,7 +260,9 @@ Result create(Location& at, int flags, mode_t mode) {
   const bool is_private = has(flags, O_TRUNC) || (has(flags, O_EXCL) && (mode & 077) == 0);
   const bool shared = (has(flags, O_APPEND) && !stays_local(action_at(at))) ||
                       (!is_private && (may_be_shared(at) || (is_among_peers(at) && !stays_local(action_at(at)))));
-  if (!shared && !has(flags, kDelayLayout) && !is_made_on_base(at)) {
+  // A file that is made only to be read is about to be locked, as by flock(1).
+  const bool is_lock_file = !writes(flags) && may_exclude_other_jobs(at);
+  if (!shared && !is_lock_file && !has(flags, kDelayLayout) && !is_made_on_base(at)) {
     const Result result = create_local(
         at,
         {.kind = Kind::file,

@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "table/inode_map.h"
+#include "view/base_locks.h"
 #include "view/clients.h"
 #include "view/lookup_history.h"
 #include "view/name_locks.h"
@@ -375,9 +376,11 @@ Result rename(Location& from_location, Location& to_location, unsigned flags) {
 
   if (send_ahead_for_watcher(from.at, to.at)) return kRetry;
   if (!exchanges(flags) && can_be_local(from.at, to.at)) {
+    const bool is_guarded = is_guarded_input(to.at);
     const Result result = rename_locally(from.at, to.at);
     // The replaced file's other names must see their link count drop.
-    if (result == 0 && (to.status.st_nlink > 1 || is_direct(to.at) || may_be_shared(to.at))) pass_on(to.at);
+    if (result == 0 && (to.status.st_nlink > 1 || is_guarded || is_direct(to.at) || may_be_shared(to.at)))
+      pass_on(to.at);
     if (result == 0 && (is_direct(from.at) || may_be_shared(from.at))) pass_on(from.at);
     return result;
   }
