@@ -90,3 +90,11 @@ db.execute('commit'); print(os.path.exists('{rig.backing}/db-journal'))""")
     wait_for((rig.backing / "db-journal").exists)
     assert job.resume().wait().out == "False\n"
     assert rows_in(rig) == earlier + 1
+
+
+def test_appends_are_still_gathered_between_a_databases_commits(rig):
+    rig.make_slow()
+    make_database(rig, "delete")
+    job = rig.start_sea(["python3", "-c", CONNECT + "db.execute('insert into t values (1)')\n"
+                         "open('log', 'a').write('line')"]).wait()
+    assert job.stats["bytes_appended"] == 4

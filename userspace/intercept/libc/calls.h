@@ -88,8 +88,10 @@ inline bool is_about_locks(int command) {
          command == F_GETLK || command == F_OFD_GETLK;
 }
 
-inline bool takes_exclusive_lock(int command, const void* argument) {
-  return command != F_GETLK && command != F_OFD_GETLK && static_cast<const struct flock*>(argument)->l_type == F_WRLCK;
+// A lock on a part further in, such as SQLite takes, is about that file alone.
+inline bool may_guard_other_files(int command, const void* argument) {
+  const auto& lock = *static_cast<const struct flock*>(argument);
+  return command != F_GETLK && command != F_OFD_GETLK && lock.l_type == F_WRLCK && lock.l_start == 0;
 }
 
 // inotify_add_watch(2), fanotify_mark(2), whose path may be null, and fcntl(F_NOTIFY).

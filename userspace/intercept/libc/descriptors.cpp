@@ -41,12 +41,12 @@ pid_t wait_for_child(int* status, FunctionRef<pid_t(int*)> wait) {
   return child;
 }
 
-int lock(int fd, FunctionRef<int()> call, FunctionRef<bool()> is_exclusive) {
+int lock(int fd, FunctionRef<int()> call, FunctionRef<bool()> guards_others) {
   view::Table* run = current_run();
   if (run == nullptr) return call();
   const int saved = errno;
   const long result = view::take_lock(
-      *run, fd, [&]() -> long { return call() >= 0 ? 0 : -errno; }, is_exclusive);
+      *run, fd, [&]() -> long { return call() >= 0 ? 0 : -errno; }, guards_others);
   errno = saved;
   return static_cast<int>(answer(result));
 }
@@ -107,7 +107,7 @@ SEA_WRAP(int, fcntl, (int fd, int command, ...)) {
   va_end(rest);
   const auto call = [&] { return next<"fcntl", int(int, int, ...)>()(fd, command, argument); };
   if (calls::is_about_locks(command))
-    return lock(fd, call, [&] { return calls::takes_exclusive_lock(command, argument); });
+    return lock(fd, call, [&] { return calls::may_guard_other_files(command, argument); });
   calls::before_setting_flags(fd, command, reinterpret_cast<long>(argument));
   before_use();
   const Handled result = command == F_NOTIFY ? calls::notify(fd, reinterpret_cast<long>(argument)) : std::nullopt;

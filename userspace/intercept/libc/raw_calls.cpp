@@ -199,7 +199,7 @@ Handled route_call(long number, const Words& word, const void* caller) {
       return view::take_lock(*run, a, as_given, [&] { return (static_cast<int>(b) & LOCK_EX) != 0; });
     case Kind::fcntl:
       if (calls::is_about_locks(b))
-        return view::take_lock(*run, a, as_given, [&] { return calls::takes_exclusive_lock(b, c); });
+        return view::take_lock(*run, a, as_given, [&] { return calls::may_guard_other_files(b, c); });
       calls::before_setting_flags(a, b, c);
       before_use();
       return static_cast<int>(b) == F_NOTIFY ? calls::notify(a, c) : std::nullopt;

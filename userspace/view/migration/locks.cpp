@@ -115,7 +115,7 @@ void release_locks(int fd) {
   sys::call(SYS_fcntl, fd, F_OFD_SETLK, &everything);
 }
 
-long take_lock(Table& table, int fd, FunctionRef<long()> attempt, FunctionRef<bool()> is_exclusive) {
+long take_lock(Table& table, int fd, FunctionRef<long()> attempt, FunctionRef<bool()> guards_others) {
   note_change_in_place(table);
   if (const Handle<Entry> entry = settle(table, fd, DescriptorUse::lock))
     ask(table, RequestType::report_local_lock, entry);
@@ -128,7 +128,7 @@ long take_lock(Table& table, int fd, FunctionRef<long()> attempt, FunctionRef<bo
     const long result = attempt();
     if (result >= 0 && header.migrations != migrations) continue;
     if (result >= 0 && is_on_base) header.last_lock_at = sys::now();
-    if (result >= 0 && is_on_base && is_exclusive()) expect_guarded_changes(table);
+    if (result >= 0 && is_on_base && guards_others()) expect_guarded_changes(table);
     if ((result == -EAGAIN || result == -EACCES) && is_on_base) header.base_locks.was_refused = true;
     if (result != -EAGAIN || !moves_pending || std::exchange(reviewed, true)) return result;
     ask(table, RequestType::review_moves);

@@ -34,7 +34,8 @@ void wait_for_lock_carrier(Table& table);
 // Wakes whoever waits for this description's locks on an old copy, to wait on the new one.
 void release_locks(int fd);
 // Makes a call that takes a lock, as often as it takes for the answer to be about the file where it is now.
-// `is_exclusive` is asked only once the call has succeeded, and so may read the caller's arguments.
-long take_lock(Table& table, int fd, FunctionRef<long()> attempt, FunctionRef<bool()> is_exclusive);
+// `guards_others` says whether the lock is exclusive and may be meant for other files too. It is asked only once the
+// call has succeeded, and so may read the caller's arguments.
+long take_lock(Table& table, int fd, FunctionRef<long()> attempt, FunctionRef<bool()> guards_others);
 
 }  // namespace sea::view
