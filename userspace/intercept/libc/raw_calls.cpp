@@ -196,10 +196,10 @@ Handled route_call(long number, const Words& word, const void* caller) {
     case Kind::map:
       return calls::map(word);
     case Kind::flock:
-      return view::take_lock(*run, a, as_given, [&] { return (static_cast<int>(b) & LOCK_EX) != 0; });
+      return view::take_lock(*run, a, as_given, [&] { return (static_cast<int>(word[1]) & LOCK_EX) != 0; });
     case Kind::fcntl:
       if (calls::is_about_locks(b))
-        return view::take_lock(*run, a, as_given, [&] { return calls::may_guard_other_files(b, c); });
+        return view::take_lock(*run, a, as_given, [&] { return calls::may_guard_other_files(word[1], word[2]); });
       calls::before_setting_flags(a, b, c);
       before_use();
       return static_cast<int>(b) == F_NOTIFY ? calls::notify(a, c) : std::nullopt;
