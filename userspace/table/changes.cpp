@@ -197,9 +197,11 @@ void evict_local(Transaction& tx, Ref<Local> ref, bool job_has_it_open) {
   for (uint32_t left = tx[ref].links; left > 0; --left) {
     const Ref<Entry> name = tx[ref].first_name;
     expect(tx[name].state.is_flushed(), "evict a file that is flushed under every name");
+    // The job may have written the base's file beside an update, and that has yet to be synced.
+    const bool is_written = job_has_it_open || (tx[ref].update && tx[name].use.is_written());
     detach_local(tx, name);
     tx.edit(name).use.reset();
-    if (job_has_it_open) mark_written_in_place(tx, name);
+    if (is_written) mark_written_in_place(tx, name);
     if (left % 16 == 0) tx.commit();
   }
 }

@@ -189,8 +189,7 @@ Result open_on_base(Location& at, int flags) {
 
 Result open_beside_update(Location& at, int flags) {
   if (writes(flags)) {
-    // The mark tells the mover that a failed sync of the update may have lost these writes too. It ends with the
-    // update.
+    // The mark tells the mover that a failed sync of the update may have lost these writes too.
     Transaction tx{at.table};
     if (!at.still_holds()) return kRetry;
     mark_written_in_place(tx, at.node.entry.ref);
