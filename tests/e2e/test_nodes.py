@@ -189,14 +189,17 @@ def test_library_from_another_node_is_found_by_the_loader(rig, nodes):
 
 
 def test_node_that_ends_early_hands_over_its_scratch(rig, nodes):
-    script = """if [ $RANK = 0 ]; then mkdir -p work/deep; echo scratch > work/deep/f; echo kept > result; exit; fi
-                until [ -e ~/go-$RANK ]; do sleep 0.01; done; cat work/deep/f result; ls . work"""
+    script = """if [ $RANK = 0 ]; then
+                  mkdir -p work/deep; for n in $(seq 10); do echo scratch > work/deep/$n; done; echo kept > result; exit
+                fi
+                until [ -e ~/go-$RANK ]; do sleep 0.01; done; cat work/deep/* result; ls . work"""
     tasks = nodes.start(script, SCRATCH)
     for rank in (1, 2):
         tasks[rank - 1].wait()
         (rig.home / f"go-{rank}").touch()
-        assert tasks[rank].wait().out == "scratch\nkept\n.:\nresult\nwork\n\nwork:\ndeep\n"
-    assert trees.contents(rig.backing) == {"result": "kept\n"} and nodes.total("bytes_written") < 10
+        assert tasks[rank].wait().out == "scratch\n" * 10 + "kept\n.:\nresult\nwork\n\nwork:\ndeep\n"
+    # A file that the mover has open at that instant changes hands through the base.
+    assert trees.contents(rig.backing) == {"result": "kept\n"} and nodes.total("bytes_written") < len("scratch\n") * 10
     assert not (rig.backing / "work/deep").exists()
 
 
