@@ -5,8 +5,8 @@
 
 #include <memory>
 #include <unordered_map>
-
 #include <unordered_set>
+
 #include "support/fd.h"
 #include "uring_flusher/common/lookups.h"
 #include "uring_flusher/common/name_lock.h"

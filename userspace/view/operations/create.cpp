@@ -391,6 +391,10 @@ Action action_at(const Location& at) {
   return at.table.read([&] { return action_at(at.table, at.parent.ref, at.name()); });
 }
 
+bool is_stable_here(const Location& at) {
+  return at.table.read([&] { return is_stable(at.table, at.parent.ref, at.name()); });
+}
+
 bool may_be_shared(const Location& at) { return at.table.settings().spans_nodes && !stays_local(action_at(at)); }
 
 bool is_direct(const Location& at) { return is_written_through(at) || is_watched(at) || is_side_file(at); }

@@ -49,8 +49,8 @@ class Inheritance {
 
 // Why the job may not make this name, or 0.
 Result check_new_name(Location& at, bool is_directory);
-// Whether work at this name goes straight to the base: by its rule, because the whole run does for now, or for a
-// watcher.
+// Whether work at this name goes straight to the base: by its rule, because the whole run does for now, for a
+// watcher, or as a database's side file.
 bool is_direct(const Location& at);
 // The same for a file that the job is about to make.
 bool is_made_on_base(const Location& at);
@@ -58,6 +58,7 @@ bool is_made_on_base(const Location& at);
 // flushes what the job wrote earlier, except at a `direct` path or in a pass-through. Returns 0 or minus an error.
 int flush_before_giving_up(const Location& at);
 Action action_at(const Location& at);
+bool is_stable_here(const Location& at);
 // Whether tasks of the same step on other nodes may be about to use this name.
 bool may_be_shared(const Location& at);
 

@@ -100,8 +100,7 @@ bool may_be_taking_turns(const Location& at) {
 
 // A lock on a local file keeps out no other job, and nothing tells at the open that one is coming.
 bool may_exclude_other_jobs(const Location& at) {
-  return at.table.settings().gathers_changes &&
-         at.table.read([&] { return !is_stable(at.table, at.parent.ref, at.name()); }) && !stays_local(action_at(at));
+  return at.table.settings().gathers_changes && !is_stable_here(at) && !stays_local(action_at(at));
 }
 
 // As in `exec 9> FILE; flock 9`. Such a file is empty, or holds the number of the process that last locked it.

@@ -25,10 +25,6 @@ constexpr int64_t kLargestPatched = 8 << 20;
 
 bool only_appends(int flags) { return (flags & (O_ACCMODE | O_APPEND | O_TRUNC | O_PATH)) == (O_WRONLY | O_APPEND); }
 
-bool is_stable_here(const Location& at) {
-  return at.table.read([&] { return is_stable(at.table, at.parent.ref, at.name()); });
-}
-
 // Past such a limit, a copy would raise a signal that the job's own writes have yet to earn.
 bool has_size_limit() {
   rlimit limit{};
@@ -206,13 +202,13 @@ Result create_to_append(Location& at, int flags, mode_t mode) {
 Result open_to_update(Location& at, int flags) {
   Table& table = at.table;
   note_change_in_place(table);
-  if (!may_gather(at)) return kUseBase;
+  if ((needs_base(flags) && !at.node.cache_file) || !may_gather(at)) return kUseBase;
   const Entry entry = table.read([&] { return table[at.node.entry.ref]; });
   const bool stable = is_stable_here(at);
   const bool has_copy = stable && at.node.cache_file && !table[at.node.cache_file.ref].source.is_filling();
-  if (!(has_copy && is_tied_to_copy(at, entry)) &&
-      (needs_base(flags) || (has_copy && room_in(table, table[at.node.cache_file.ref].tier) < entry.version.size)))
-    return kUseBase;
+  const bool is_tied = has_copy && is_tied_to_copy(at, entry);
+  if (!is_tied && needs_base(flags)) return kUseBase;
+  if (!is_tied && has_copy && room_in(table, table[at.node.cache_file.ref].tier) < entry.version.size) return kUseBase;
   // Each reading would cost a sending, which is dearer than an append on the base. A whole copy can serve both.
   const bool is_read_back = table.header().settled_twice.may_have(entry.version.inode);
   if (is_read_back && !stable) return kUseBase;
