@@ -116,7 +116,7 @@ class Job:
 
     def finish(self, status=0):
         """Waits for a `sea run`, and checks that it did cache."""
-        assert self.wait(status).stats["files_created"] > 0, "nothing was written to a tier"
+        assert self.wait(status).stats["files_created"] > 0, f"nothing was written to a tier\n{self.err[-3000:]}"
         return self
 
 

@@ -121,6 +121,13 @@ def test_isolated_container_keeps_its_speed_and_its_isolation(rig, image, option
     assert job.out.split()[0] == first and (option == "--pid" or "beside" not in job.out)
 
 
+def test_first_program_may_be_quicker_than_the_engines_init_is_to_name_itself(rig, image):
+    need("strace")
+    slow_to_rename = ["strace", "-f", "-o", "/dev/null", "-e", "trace=prctl", "-e", "inject=prctl:delay_enter=100ms"]
+    check_cached(rig, rig.sea(contained(image, WORK, "--pid"), launcher=slow_to_rename,
+                              env={"SEA_TRAP": "off", **rig.under_ptrace}))
+
+
 @pytest.mark.parametrize("action", ["exec", "run"])
 @pytest.mark.parametrize("shell", ["static", "glibc"])
 def test_image_with_static_and_musl_programs(rig, image, shell, action):

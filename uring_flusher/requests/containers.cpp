@@ -68,11 +68,14 @@ std::string find_binds(const std::string& base, const std::vector<Mount>& outsid
   return {};
 }
 
-// With a PID namespace, the engine may put a small init of its own in between.
+// With a PID namespace, the engine may put a small init of its own in between. That init has the engine's name until
+// just after it has started the program.
 bool is_first_program(pid_t process, pid_t engine) {
-  const pid_t parent = read_task_status(proc_path(process)).value_or(TaskStatus{}).parent;
-  const TaskStatus above = read_task_status(proc_path(parent)).value_or(TaskStatus{});
-  return parent == engine || (above.parent == engine && (above.name == "appinit" || above.name == "sinit"));
+  const auto status_of = [](pid_t each) { return read_task_status(proc_path(each)).value_or(TaskStatus{}); };
+  const pid_t parent = status_of(process).parent;
+  const TaskStatus above = status_of(parent);
+  return parent == engine || (above.parent == engine && (above.name == "appinit" || above.name == "sinit" ||
+                                                         above.name == status_of(engine).name));
 }
 
 }  // namespace
