@@ -25,6 +25,8 @@ inline constexpr int64_t kSmallFetch = 256 << 10;
 // Larger files go one at a time, so that the first to be needed is the first to arrive.
 inline constexpr int64_t kMediumFetch = 4 << 20;
 inline constexpr size_t kMediumFetchesAtOnce = 16;
+// A larger file is fetched on a guess only once the job has shown that it reads such files whole.
+inline constexpr int64_t kLargestBlindGuess = 1 << 20;
 // The job may want only a part of a larger file, so it does not wait for one.
 inline constexpr int64_t kLargestAwaitedFetch = 64 << 20;
 

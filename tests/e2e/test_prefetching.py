@@ -144,6 +144,25 @@ def test_wrong_guesses_waste_little(rig, size, count):
     assert job.stats["files_prefetched"] <= 40 and slow["bytes_read"] < 10 * MIB
 
 
+@pytest.mark.parametrize("size, part", [(16 * MIB, 9 * MIB), (16 * MIB, 4 * MIB), (3 * MIB, 2 * MIB)])
+def test_large_files_of_which_the_job_reads_only_a_part_are_not_fetched(rig, size, part):
+    rig.make_slow(100)
+    for n in range(12):
+        rig.put(f"{n:03}.nii", "x" * size)
+    job = rig.start_sea(f"for f in *.nii; do head -c {part} $f > /dev/null; sleep 0.06; done").wait()
+    assert job.stats["files_prefetched"] == 0
+
+
+@pytest.mark.parametrize("small_ones", [0, 3])
+def test_large_files_are_fetched_ahead_once_the_job_has_read_one_whole(rig, small_ones):
+    rig.make_slow(100)
+    for n in range(8):
+        rig.put(f"{n}.nii", "x" * (100 if n < small_ones else 6 * MIB))
+    job = rig.start_sea(f"cat [0-{small_ones + 1}].nii > /dev/null; pause").reach_pause()
+    wait_for(lambda: rig.status()[0]["bytes_prefetched"] >= 18 * MIB)
+    job.resume().wait()
+
+
 def test_holder_of_a_guessed_copy_sees_another_nodes_change(rig):
     rig.make_slow(100)
     for n in range(4):

@@ -32,7 +32,8 @@ class CopyKeeper {
   struct LargeFile {
     Handle<Entry> entry;
     view::Version version;
-    uint64_t tally;  // as it was at first
+    uint64_t tally;  // as it was at first, like the next
+    uint64_t all_mapped;
     Nanoseconds since;
     bool is_library;
   };

@@ -1,5 +1,6 @@
 #include "uring_flusher/prefetch/fetcher.h"
 
+#include "policies/schedule/read_streams.h"
 #include "policies/schedule/space_limits.h"
 #include "support/files.h"
 #include "table/areas.h"
@@ -210,6 +211,24 @@ Task<bool> Fetcher::reach(Fetch& fetch) {
   co_return suitable;
 }
 
+std::string Fetcher::suffix_of(Handle<Entry> entry) const {
+  return std::string{schedule::suffix_of(read_entry(context_.table, entry).value_or(Placed{}).name)};
+}
+
+// What the job is reading now may yet earn the allowance, and show that it wants such a file whole.
+Task<bool> Fetcher::pay_for_guess(const Fetch& fetch) {
+  int64_t& allowance = *fetch.request.allowance;
+  const std::string suffix = suffix_of(fetch.request.entry);
+  const auto is_earned = [&] {
+    return allowance >= fetch.size() && (fetch.size() <= schedule::kLargestBlindGuess || read_whole_.contains(suffix));
+  };
+  while (!is_earned() && is_wanted(fetch) && sys::now() < fetch.started + kLongestWaitForAllowance)
+    co_await context_.loop.sleep(5 * kMillisecond);
+  if (!is_earned() || !is_wanted(fetch)) co_return false;
+  allowance -= fetch.size();
+  co_return true;
+}
+
 Task<bool> Fetcher::transfer(Fetch& fetch) {
   const off_t size = fetch.size();
   const bool is_awaited = fetch.request.is_awaited;
@@ -218,12 +237,9 @@ Task<bool> Fetcher::transfer(Fetch& fetch) {
     KeyedSemaphore::Permit pass = co_await (size > schedule::kMediumFetch ? large_files_ : medium_files_).enter();
     turn.emplace(std::move(pass));
   }
-  if (int64_t* allowance = fetch.request.allowance) {
-    // What the job is reading now may pay for it.
-    while (*allowance < size && is_wanted(fetch) && sys::now() < fetch.started + kLongestWaitForAllowance)
-      co_await context_.loop.sleep(5 * kMillisecond);
-    if (*allowance < size || !is_wanted(fetch)) co_return false;
-    *allowance -= size;
+  if (fetch.request.allowance != nullptr) {
+    const bool is_paid = co_await pay_for_guess(fetch);
+    if (!is_paid) co_return false;
   }
   if (!is_awaited && fetch.request.cause != Cause::use && !has_room_for(size)) co_await wait_for_room(size, &fetch);
   if (!place(fetch)) co_return false;

@@ -35,6 +35,8 @@ class Fetcher {
   void note_used(Handle<Local> cache_file) { forget_unused(cache_file.serial); }
   // The job is opening a file of the base's that it has not read before.
   void note_input(Handle<Entry> entry);
+  // The job has read all of a large file, or mapped it, and so may want others with its suffix whole too.
+  void note_read_whole(Handle<Entry> entry) { read_whole_.insert(suffix_of(entry)); }
   // For a file that the job is opening for the first time: whether a learned rule asked for it, and not a guess.
   bool was_foreseen(Handle<Entry> entry);
   // Evicts cache files that the job has yet to open, the last to be needed first. True if there were any.
@@ -71,6 +73,8 @@ class Fetcher {
   void exempt(const FetchRequest& request);
   std::optional<Fetch> begin(const FetchRequest& request);
   Task<bool> reach(Fetch& fetch);
+  [[nodiscard]] std::string suffix_of(Handle<Entry> entry) const;
+  Task<bool> pay_for_guess(const Fetch& fetch);
   Task<bool> transfer(Fetch& fetch);
   Task<bool> copy_from_base(SourceFile& source, int target, FunctionRef<bool()> wanted);
   Task<bool> fill_cache(SourceFile& source, FunctionRef<bool()> wanted);
@@ -96,7 +100,8 @@ class Fetcher {
   KeyedSemaphore large_files_;
   FetchQueue queue_;
   RememberedFetches remembered_;
-  std::unordered_set<uint32_t> read_in_part_;  // the entries for which a rule has ranges
+  std::unordered_set<uint32_t> read_in_part_;   // the entries for which a rule has ranges
+  std::unordered_set<std::string> read_whole_;  // suffixes
   std::map<uint32_t, off_t> unhurried_;  // by entry: the sizes of large copies under way, for which the job may wait
   bool files_are_small_ = false;         // judging by the last one
   size_t workers_ = 0;

@@ -20,6 +20,8 @@ void note_listed(Table& table, Handle<Entry> directory);
 // True if the path is on a mount whose calls are counted.
 bool note_call_outside(Table& table, std::string_view path);
 
+// A thread tells of its reading only once it has read this much.
+inline constexpr int64_t kReadingStep = 256 << 10;
 // A thread has read this many bytes since it last said so, and the last of them from `fd`.
 void note_reading(Table& table, int fd, uint64_t bytes);
 // An estimate, which grows as the job reads this file on the base. Other files can share it.

@@ -18,9 +18,8 @@ inline void before_use() {
 
 // Tells the mover, in large steps, how much the job reads, which bounds what it may fetch on a guess.
 inline ssize_t after_read(int fd, ssize_t size) {
-  constexpr ssize_t kStep = 256 << 10;
   static constinit thread_local ssize_t untold = 0;
-  if (size > 0 && (untold += size) >= kStep && in_run())
+  if (size > 0 && (untold += size) >= view::kReadingStep && in_run())
     view::note_reading(*current_run(), fd, std::exchange(untold, 0));
   return size;
 }
