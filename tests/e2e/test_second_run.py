@@ -162,6 +162,20 @@ def test_small_inputs_that_are_needed_late_are_fetched_once_the_job_comes_to_the
     second.resume().finish()
 
 
+def test_set_that_does_not_fit_is_fetched_in_the_order_in_which_the_job_read_it(rig):
+    rig.make_slow()
+    for n in range(100, 400):
+        rig.put(f"in/{n}", f"file {n}\n" + "x" * 200_000)
+    job = script(rig, "if [ -e ~/later ]; then pause; fi; cat $(ls -r in/*) > /dev/null; echo > out")
+    rig.sea(job)
+    (rig.home / "later").touch()
+    second = rig.start_sea(job, tiers=[f"{rig.ram}:16M"]).reach_pause()
+    wait_for(lambda: rig.status()[0]["files_prefetched"] >= 30)
+    # Up to 128 fetches are under way at once, and may end in any order.
+    assert rig.shell('grep -rhs "^file " --exclude=table --exclude=journal "$RAM" | sort').out.split()[1] > "200"
+    second.resume().finish()
+
+
 def test_guesses_go_on_where_the_history_foresaw_nothing(rig):
     rig.make_slow()
     for n in range(10, 20):

@@ -4,6 +4,7 @@
 #include "catch.h"
 #include "history/learned_policy.h"
 #include "history/store.h"
+#include "history/stored_order.h"
 #include "history/stored_startup.h"
 #include "policies/learner/learner.h"
 #include "policies/predictor/cascade.h"
@@ -192,6 +193,17 @@ TEST_CASE("version 2 of the history's policy opens, with and without its rules o
   REQUIRE(used.rules.size() == 4);
   CHECK((used.rules[0].prefetch && used.rules[1].lazy && used.rules[2].action == Action::defer && used.rules[3].early));
   CHECK(policy::parse(learner::with_rules_on_trial(sample), "sample").rules.back().pattern == "bob/scan");
+}
+
+TEST_CASE("version 1 of an order of inputs opens whole, and a damaged one keeps its whole lines") {
+  const std::string sample = read_file(SEA_FORMATS_DIR "/order-v1").value_or("");
+  const mover::InputOrder expected = history::order_of({{"set/2"}, {"set/1"}, {"caf\xe9\n"}});
+  REQUIRE(expected.size() == 3);
+  CHECK(history::decode_order(sample) == expected);
+  CHECK(history::encode(expected) == sample);
+  CHECK(history::decode_order(sample + "12 x\n\n-1\n") == expected);
+  CHECK(history::decode_order("sea input order 2\n12\n").empty());
+  CHECK(history::order_of({{"set/1"}, {"set/2"}}).empty());
 }
 
 TEST_CASE("version 1 of a start-up opens whole, and a damaged one keeps its whole steps") {

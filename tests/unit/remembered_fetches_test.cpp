@@ -59,6 +59,16 @@ TEST_CASE("remembered fetches keep about a second ahead of the job") {
   CHECK_FALSE(fetches.take_credit(numbered_entry(500)));
 }
 
+TEST_CASE("remembered fetches go in the order of the last run, and files that it did not open come after") {
+  RememberedFetches fetches;
+  fetches.follow({input_fingerprint("d"), input_fingerprint("gone"), input_fingerprint("b")});
+  for (const char name : {'a', 'b', 'c', 'd'})
+    fetches.add({numbered_entry(name), FetchRequest::Cause::guess}, std::string_view{&name, 1});
+  std::string names;
+  for (const FetchRequest& request : release(fetches, 0)) names += static_cast<char>(request.entry.serial);
+  CHECK(names == "dbac");
+}
+
 TEST_CASE("remembered fetches all go if the job takes its files in another order") {
   RememberedFetches fetches = started_fetches();
   for (uint32_t number = 2000; number > 1990; --number) fetches.note_input(numbered_entry(number), true, kSecond);

@@ -17,6 +17,7 @@ struct FetchRequest {
   int64_t* allowance = nullptr;    // the bytes that guesses may still take
   bool is_awaited = false;         // a call of the job's is waiting, so the fetch waits for nothing else
   bool is_remembered = false;      // a rule from the history asks for it
+  size_t turn = 0;                 // among those
 };
 
 class FetchQueue {

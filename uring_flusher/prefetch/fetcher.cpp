@@ -54,8 +54,9 @@ void Fetcher::add(Handle<Entry> entry, std::span<const RuleWord> ranges) {
     return range_reader_.add(entry, ranges, budget());
   }
   if (!context_.table.settings().rules_are_remembered) return add({entry, Cause::rule});
-  remembered_.add({.entry = entry, .cause = Cause::guess, .is_remembered = true});
-  add_released();
+  view::Table& table = context_.table;
+  const std::string path = table.read([&] { return table.alive(entry) ? relative_path(table, entry.ref) : ""; });
+  remembered_.add({.entry = entry, .cause = Cause::guess, .is_remembered = true}, path);
 }
 
 void Fetcher::note_input(Handle<Entry> entry) {
@@ -259,7 +260,9 @@ Task<bool> Fetcher::transfer(Fetch& fetch) {
       return is_copied = fetch.source.read_from_cache(append), 0;
     });
   } else {
-    if (is_quick && size > schedule::kMediumFetch) unhurried_[fetch.request.entry.serial] = size;
+    // Hurrying reads the base, which a file that comes from another node is to spare.
+    if (is_quick && size > schedule::kMediumFetch && !fetch.source.has_peers())
+      unhurried_[fetch.request.entry.serial] = size;
     is_copied = co_await copy_from_base(fetch.source, fetch.target.get(), wanted);
     unhurried_.erase(fetch.request.entry.serial);
   }

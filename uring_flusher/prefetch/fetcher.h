@@ -20,8 +20,12 @@ class Fetcher {
 
   // Queues a fetch. They begin in order, as room allows.
   void add(const FetchRequest& request);
-  // For a rule. All of the file if there are no `ranges`.
+  // For a rule. All of the file if there are no `ranges`. The files of the history's rules wait for add_released(), so
+  // that those which were found together can be put in the job's order.
   void add(Handle<Entry> entry, std::span<const RuleWord> ranges);
+  void add_released();
+  // For the rules that come from the history.
+  void follow(const InputOrder& order) { remembered_.follow(order); }
   [[nodiscard]] size_t waiting() const { return queue_.size() + remembered_.waiting(); }
   [[nodiscard]] bool stopped() const { return context_.table.state().phase != view::Phase::caching; }
 
@@ -69,7 +73,6 @@ class Fetcher {
   void add_workers();
   Task<> work();
   [[nodiscard]] bool is_due(const FetchRequest& request) const;
-  void add_released();
   void exempt(const FetchRequest& request);
   std::optional<Fetch> begin(const FetchRequest& request);
   Task<bool> reach(Fetch& fetch);

@@ -6,7 +6,7 @@ namespace {
 using rule_program::CompiledRule;
 
 constexpr size_t kMostNames = 1'000'000;
-constexpr size_t kLongestQueue = 4096;
+constexpr size_t kLongestQueue = 16'384;  // enough for all the files whose order the history keeps
 constexpr size_t kDeepest = 64;
 
 // The ASCII text that every match starts with, and whether that is the whole of it.
@@ -77,15 +77,21 @@ class RuleWalk {
         }
         co_return {};
       };
-      co_await in_parallel(count, kDepth, look_at);
+      const auto needs_a_look = [](const DirectoryScanner::Name& each) { return each.kind != Kind::file; };
+      if (std::ranges::any_of(std::span{names}.subspan(first, count), needs_a_look)) {
+        fetcher_.add_released();
+        co_await in_parallel(count, kDepth, look_at);
+      }
       for (size_t index = 0; index < count; ++index) {
         const DirectoryScanner::Name& each = names[first + index];
         if (each.kind == Kind::file) fetcher_.add(each.entry, rule_.ranges);
         if (!below[index].empty())
           co_await walk(each.entry, path + each.name + '/', std::move(below[index]), depth + 1);
       }
-      for (Backoff backoff{kMillisecond, kSecond}; fetcher_.waiting() > kLongestQueue && !fetcher_.stopped();)
+      for (Backoff backoff{kMillisecond, kSecond}; fetcher_.waiting() > kLongestQueue && !fetcher_.stopped();) {
+        fetcher_.add_released();
         co_await context_.loop.sleep(backoff.next_pause());
+      }
     }
     co_return {};
   }
@@ -108,6 +114,7 @@ Task<> walk_rules(Context& context, Fetcher& fetcher, std::vector<CompiledRule> 
   };
   co_await in_parallel(walks.size(), kDepth, find_start);
   for (RuleWalk& walk : walks) co_await walk.walk();
+  fetcher.add_released();
   co_return {};
 }
 

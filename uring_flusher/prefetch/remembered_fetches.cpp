@@ -11,10 +11,20 @@ constexpr size_t kLongQueue = 4096;
 // The job's pace is measured over this long, and unknown for the first part of it.
 constexpr Nanoseconds kPaceWindow = kSecond / 4;
 constexpr Nanoseconds kPaceUnknownFor = kPaceWindow / 4;
-// A job that takes its files in another order than by name is served only by fetching many.
+// A job that takes its files in another order than was expected is served only by fetching many.
 constexpr size_t kAheadForEachOvertaking = 256;
 
 }  // namespace
+
+void RememberedFetches::follow(const InputOrder& order) {
+  for (const uint64_t fingerprint : order) turns_.try_emplace(fingerprint, turns_.size());
+}
+
+void RememberedFetches::add(FetchRequest request, std::string_view path) {
+  const auto known = turns_.find(input_fingerprint(path));
+  request.turn = known != turns_.end() ? known->second : turns_.size() + added_++;
+  held_.emplace(request.turn, request);
+}
 
 void RememberedFetches::forget_old_hits(Nanoseconds now) {
   while (!recent_hits_.empty() && recent_hits_.front() < now - kPaceWindow) recent_hits_.pop_front();
@@ -35,8 +45,8 @@ bool RememberedFetches::has_room(Nanoseconds now) {
 void RememberedFetches::take_back(FetchQueue& queue) {
   const std::vector<FetchRequest> requests = queue.take_remembered();
   released_ -= requests.size();
-  held_.insert(held_.begin(), requests.begin(), requests.end());
   for (const FetchRequest& request : requests) {
+    held_.emplace(request.turn, request);
     unopened_.erase(request.entry.serial);
     fetched_.erase(request.entry.serial);
   }
@@ -49,10 +59,10 @@ std::vector<FetchRequest> RememberedFetches::release(FetchQueue& queue, Nanoseco
   std::vector<FetchRequest> released;
   const size_t queued = queue.size();
   const size_t longest_queue = may_queue_many ? kLongQueue : kShortQueue + overtaken_ * kAheadForEachOvertaking;
-  for (; !held_.empty() && queued + released.size() < longest_queue && has_room(now); held_.pop_front()) {
-    released.push_back(held_.front());
-    unopened_.insert(held_.front().entry.serial);
-    fetched_[held_.front().entry.serial] = ++released_;
+  while (!held_.empty() && queued + released.size() < longest_queue && has_room(now)) {
+    const FetchRequest& request = released.emplace_back(held_.extract(held_.begin()).mapped());
+    unopened_.insert(request.entry.serial);
+    fetched_[request.entry.serial] = ++released_;
   }
   return released;
 }

@@ -6,15 +6,20 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <unordered_set>
 
 #include "uring_flusher/prefetch/fetch_queue.h"
+#include "uring_flusher/prefetch/input_order.h"
 
 namespace sea::mover {
 
 class RememberedFetches {
  public:
-  void add(const FetchRequest& request) { held_.push_back(request); }
+  // These files go first, in this order. Others go in the order in which they are added.
+  void follow(const InputOrder& order);
+  // `path` is relative to the base.
+  void add(FetchRequest request, std::string_view path = {});
   // The requests that may go now, in order. It may first take back some from the fetcher's queue.
   std::vector<FetchRequest> release(FetchQueue& queue, Nanoseconds now);
   [[nodiscard]] size_t waiting() const { return held_.size(); }
@@ -36,12 +41,14 @@ class RememberedFetches {
   size_t misses_ = 0;
   size_t misses_in_a_row_ = 0;
   size_t overtaken_ = 0;  // times that the job came to a file before its fetch, or leapt far ahead
+  size_t added_ = 0;
   size_t released_ = 0;
   size_t last_place_ = 0;
   bool has_queued_many_ = false;
   Nanoseconds first_hit_ = 0;
   std::deque<Nanoseconds> recent_hits_;
-  std::deque<FetchRequest> held_;
+  std::unordered_map<uint64_t, size_t> turns_;  // by fingerprint
+  std::multimap<size_t, FetchRequest> held_;    // by turn
   std::unordered_set<uint32_t> unopened_;
   std::unordered_map<uint32_t, size_t> fetched_;  // with their places in the order
 };

@@ -292,6 +292,7 @@ int run_job(const RunPlaces& places, const std::optional<policy::Policy>& policy
                                      command, description);
     settings.tiers = description.tiers;
     settings.startup = history_client->startup();
+    settings.input_order = history_client->input_order();
     settings.remember = std::bind_front(&history::HistoryClient::remember, &*history_client);
   }
   if (is_unwarned) prepare_for_sudden_death(policy, description);

@@ -32,7 +32,7 @@ predictor::Prediction predict(const predictor::Task& task, const std::vector<Rec
   return predictor::predict(task, runs_of(records), time(nullptr), predictor::nearest_neighbours(), use);
 }
 
-// The findings as they are in memory, then the policy, the start-up and the script, then a warning on each line.
+// The findings as they are in memory, then the policy, start-up, order and script, then a warning on each line.
 std::string HistoryClient::look_up(bool keeps_script) const {
   const IdentifiedJob identified = identify(command_);
   const JobIdentity& job = identified.identity;
@@ -42,9 +42,11 @@ std::string HistoryClient::look_up(bool keeps_script) const {
   if (policy.empty() && std::ranges::count(contents.records, job.family, &Record::family) > 0)
     policy = policy_from_version_1(stored(store_.version_1_policy_path(job.family), policy::kMaxPolicyBytes));
   const std::string startup = stored(store_.startup_path(job.family), kLargestStartup);
-  const Findings findings{job, predict(job.task, contents.records), policy.size(), startup.size(), script.size()};
+  const std::string order = policy.empty() ? "" : stored(store_.order_path(job.family), kLargestOrder);
+  const Findings findings{
+      job, predict(job.task, contents.records), policy.size(), startup.size(), order.size(), script.size()};
   std::string answer =
-      std::string{reinterpret_cast<const char*>(&findings), sizeof findings} + policy + startup + script;
+      std::string{reinterpret_cast<const char*>(&findings), sizeof findings} + policy + startup + order + script;
   for (const std::string& warning : contents.warnings) answer += warning + '\n';
   return answer;
 }
@@ -62,12 +64,14 @@ std::optional<HistoryClient> HistoryClient::consult(const std::vector<std::strin
     return {};
   }
   std::memcpy(static_cast<void*>(&history_client.findings_), answer->data(), sizeof(Findings));
-  history_client.policy_ = answer->substr(sizeof(Findings), history_client.findings_.policy_size);
-  const size_t startup_at = sizeof(Findings) + history_client.policy_.size();
-  history_client.startup_ = decode_startup(answer->substr(startup_at, history_client.findings_.startup_size));
-  const size_t script_at = startup_at + history_client.findings_.startup_size;
-  history_client.script_ = answer->substr(script_at, history_client.findings_.script_size);
-  std::istringstream warnings{answer->substr(script_at + history_client.script_.size())};
+  size_t taken = sizeof(Findings);
+  const auto take = [&](size_t size) { return answer->substr(std::exchange(taken, taken + size), size); };
+  const Findings& findings = history_client.findings_;
+  history_client.policy_ = take(findings.policy_size);
+  history_client.startup_ = decode_startup(take(findings.startup_size));
+  history_client.order_ = decode_order(take(findings.order_size));
+  history_client.script_ = take(findings.script_size);
+  std::istringstream warnings{answer->substr(taken)};
   for (std::string warning; std::getline(warnings, warning); history_client.has_damage_ = true) log::warn(warning);
   return history_client;
 }
@@ -106,6 +110,10 @@ void HistoryClient::remember(const run::RunReport& report, const run::Ending& en
     if (!error && ending.exit_status == 0) {
       const mover::Startup startup = run::with_used_ranges(usage.startup);
       if (steps(startup) != steps(startup_)) error = store_.keep_startup(job.family, encode(startup));
+    }
+    if (!error && !learned.empty()) {
+      const mover::InputOrder order = order_of(usage.inputs);
+      if (order != order_) error = store_.keep_order(job.family, encode(order));
     }
     return error ? error.message() : "";
   });

@@ -3,6 +3,7 @@
 
 #include "history/job_identity.h"
 #include "history/store.h"
+#include "history/stored_order.h"
 #include "history/stored_startup.h"
 #include "policies/predictor/cascade.h"
 #include "policies/rules/policy.h"
@@ -24,6 +25,7 @@ class HistoryClient {
   // The same as it is stored, with its reasons. Empty if there is none.
   [[nodiscard]] const std::string& policy_text() const { return policy_; }
   [[nodiscard]] const mover::Startup& startup() const { return startup_; }
+  [[nodiscard]] const mover::InputOrder& input_order() const { return order_; }
   void remember(const run::RunReport& report, const run::Ending& ending, const run::Usage& usage) const;
 
  private:
@@ -32,6 +34,7 @@ class HistoryClient {
     predictor::Prediction prediction;
     size_t policy_size = 0;
     size_t startup_size = 0;
+    size_t order_size = 0;
     size_t script_size = 0;
   };
 
@@ -45,6 +48,7 @@ class HistoryClient {
   std::string policy_;
   std::string script_;  // if it is to be kept
   mover::Startup startup_;
+  mover::InputOrder order_;
   bool has_damage_ = false;
 };
 

@@ -28,7 +28,8 @@ constexpr std::string_view kPartEnding = ".part";
 constexpr std::pair kPolicies{"/policies/", ".v2"};
 constexpr std::pair kOldPolicies{"/policies/", ".toml"};
 constexpr std::pair kStartups{"/startups/", ".v1"};
-constexpr std::array kLearned{kPolicies, kOldPolicies, kStartups};
+constexpr std::pair kOrders{"/orders/", ".v1"};
+constexpr std::array kLearned{kPolicies, kOldPolicies, kStartups, kOrders};
 constexpr size_t kMostFiles = 16;
 constexpr size_t kMostPolicies = 1000;
 constexpr off_t kLargestRunsFile = 16 << 20;
@@ -255,6 +256,14 @@ std::string Store::startup_path(uint64_t family) const {
 
 IoError Store::keep_startup(uint64_t family, const std::string& bytes) const {
   return put(startup_path(family), bytes, false);
+}
+
+std::string Store::order_path(uint64_t family) const {
+  return directory_ + kOrders.first + in_hex(family) + kOrders.second;
+}
+
+IoError Store::keep_order(uint64_t family, const std::string& text) const {
+  return put(order_path(family), text, false);
 }
 
 IoError Store::keep_policy(uint64_t family, const std::string& text) const {

@@ -38,6 +38,8 @@ class Store {
   IoError keep_policy(uint64_t family, const std::string& text) const;
   [[nodiscard]] std::string startup_path(uint64_t family) const;
   IoError keep_startup(uint64_t family, const std::string& bytes) const;
+  [[nodiscard]] std::string order_path(uint64_t family) const;
+  IoError keep_order(uint64_t family, const std::string& text) const;
   // Only at the user's wish.
   [[nodiscard]] std::string script_path(uint64_t identity) const;
   IoError keep_script(uint64_t identity, const std::string& text) const;

@@ -3,6 +3,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <future>
+
 #include "launch/exit_status.h"
 #include "launch/signal_sentinel.h"
 #include "run/cluster/time_limit.h"
@@ -107,6 +109,7 @@ Reply serve(view::Table& table, const MoverSettings& settings, int channel, mode
   const std::unique_ptr<mover::NodeCache> cache = open_cache(settings.cache);
   Mover mover{table, make_engine(settings.engine, why_threads), mover::Role::supervisor, settings.retry_timeout,
               cache.get()};
+  mover.prefetcher().fetcher().follow(settings.input_order);
   SoftwareTrees software{table, mover};
   mover.survey_programs(std::bind_front(&SoftwareTrees::survey, &software));
   if (table.settings().seeks_software) mover.loop().spawn(software.replay(settings.startup));
@@ -162,10 +165,13 @@ Reply serve(view::Table& table, const MoverSettings& settings, int channel, mode
   if (is_reachable(settings.site_log)) add_to_site_log(settings.site_log, report, ending);
   const Reply outcome{ending.exit_status, false, well};
   if (verdict == Verdict::stuck) leave_stuck(table, channel, outcome);
-  if (verdict == Verdict::saved && job_ran && settings.remember)
-    settings.remember(report, ending,
-                      Usage::of(table, mover.prefetcher().inputs(), mover.prefetcher().startup().noted()));
-  if (verdict == Verdict::saved) remove_run(mover::tier_directories(table));
+  if (verdict == Verdict::saved) {
+    std::future<void> removal = std::async(remove_run, mover::tier_directories(table));
+    if (job_ran && settings.remember)
+      settings.remember(report, ending,
+                        Usage::of(table, mover.prefetcher().inputs(), mover.prefetcher().startup().noted()));
+    removal.get();
+  }
   // A prefetch that is still under way is of no use now, and may be waiting for a mount that hangs.
   if (mover.loop().in_flight() > 0) leave_stuck(table, channel, outcome);
   return outcome;

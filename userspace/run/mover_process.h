@@ -13,6 +13,7 @@
 #include "run/tiers/places.h"
 #include "support/fd.h"
 #include "table/table.h"
+#include "uring_flusher/prefetch/input_order.h"
 #include "uring_flusher/prefetch/startup.h"
 
 namespace sea::run {
@@ -29,7 +30,8 @@ struct MoverSettings {
   Foresight foresight;
   std::function<void(const RunReport&, const Ending&, const Usage&)> remember;  // may be empty
   CacheChoice cache;
-  mover::Startup startup;  // of this job's last run
+  mover::Startup startup;  // of this job's last run, like the next
+  mover::InputOrder input_order;
   std::string site_log;
   bool is_verbose = false;
 };

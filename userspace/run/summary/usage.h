@@ -3,6 +3,7 @@
 
 #include "run/summary/report.h"
 #include "uring_flusher/mover.h"
+#include "uring_flusher/prefetch/input_order.h"
 #include "uring_flusher/prefetch/startup.h"
 
 namespace sea::run {
