@@ -226,6 +226,17 @@ def test_inputs_are_read_from_the_base_about_once(rig, nodes):
     assert nodes.total("bytes_read") <= 1.25 * 40 * 32768
 
 
+def test_task_that_waits_for_a_large_input_from_another_node_leaves_the_base_alone(rig, nodes):
+    rig.put("big", "payload\n" * (2 << 20))
+    nodes.add_clients(2)
+    for client in nodes.clients:
+        client["mb_per_s"] = 50
+    time.sleep(0.05)
+    script = "until grep -rqsx payload $RAM/node-$RANK; do sleep 0.01; done; wc -l < big; meet end"
+    assert nodes.run(script, '[[rule]]\nglob = "big"\nprefetch = true\n', count=2) == [f"{2 << 20}\n"] * 2
+    assert min(client["bytes_read"] for client in nodes.clients) == 0
+
+
 def test_input_that_has_changed_is_not_passed_on_as_it_was(rig, nodes):
     for n in range(8):
         rig.put(f"set/{n}", "old\n")
