@@ -4,6 +4,7 @@
 #include "policies/schedule/space_limits.h"
 #include "table/areas.h"
 #include "view/peers.h"
+#include "view/read_cache.h"
 #include "view/usage.h"
 
 namespace sea::mover {
@@ -100,7 +101,7 @@ Task<> CopyKeeper::copy(LargeFile file) {
   if (Transaction tx{table}; table.alive(file.entry)) {
     const Ref<Local> ref = tx[file.entry.ref].cache_file;
     if (!ref || tx[ref].source.is_filling() || tx[ref].source.is_used()) co_return {};
-    tx.edit(ref).source.use();
+    view::use_copy(tx, ref);
     copy = table.handle(ref);
   }
   note_used(copy);

@@ -32,7 +32,8 @@ Fetcher::Fetcher(Context& context, Evictor& evictor, Copier& flushes, NodeCache*
       worth_waiting_for_{context.loop},
       space_{context.loop},
       medium_files_{context.loop, schedule::kMediumFetchesAtOnce},
-      large_files_{context.loop} {}
+      large_files_{context.loop},
+      blind_guesses_{context.loop} {}
 
 void Fetcher::add(const FetchRequest& request) {
   queue_.add(context_.table[request.entry.ref].parent.cell,
@@ -212,35 +213,46 @@ Task<bool> Fetcher::reach(Fetch& fetch) {
   co_return suitable;
 }
 
-std::string Fetcher::suffix_of(Handle<Entry> entry) const {
-  return std::string{schedule::suffix_of(read_entry(context_.table, entry).value_or(Placed{}).name)};
+uint32_t Fetcher::suffix_of(Handle<Entry> entry) const {
+  const Placed placed = read_entry(context_.table, entry).value_or(Placed{});
+  return static_cast<uint32_t>(hash_bytes(schedule::suffix_of(placed.name), 0));
 }
 
-// What the job is reading now may yet earn the allowance, and show that it wants such a file whole.
-Task<bool> Fetcher::pay_for_guess(const Fetch& fetch) {
-  int64_t& allowance = *fetch.request.allowance;
-  const std::string suffix = suffix_of(fetch.request.entry);
-  const auto is_earned = [&] {
-    return allowance >= fetch.size() && (fetch.size() <= schedule::kLargestBlindGuess || read_whole_.contains(suffix));
-  };
-  while (!is_earned() && is_wanted(fetch) && sys::now() < fetch.started + kLongestWaitForAllowance)
+// What the job is reading now may yet justify a guess.
+Task<bool> Fetcher::wait_to_guess(const Fetch& fetch, FunctionRef<bool()> is_justified) {
+  while (!is_justified() && is_wanted(fetch) && sys::now() < fetch.started + kLongestWaitForAllowance)
     co_await context_.loop.sleep(5 * kMillisecond);
-  if (!is_earned() || !is_wanted(fetch)) co_return false;
-  allowance -= fetch.size();
-  co_return true;
+  co_return is_justified() && is_wanted(fetch);
+}
+
+// These wait in a line of their own, which keeps their order and holds up no other fetch.
+Task<bool> Fetcher::wait_until_read_whole(const Fetch& fetch) {
+  const uint32_t suffix = suffix_of(fetch.request.entry);
+  const KeyedSemaphore::Permit turn = co_await blind_guesses_.enter(suffix);
+  const auto is_read_whole = [&] { return read_whole_.contains(suffix); };
+  const bool may_go = co_await wait_to_guess(fetch, is_read_whole);
+  co_return may_go;
 }
 
 Task<bool> Fetcher::transfer(Fetch& fetch) {
   const off_t size = fetch.size();
   const bool is_awaited = fetch.request.is_awaited;
+  // What the node's cache has costs the base nothing.
+  int64_t* allowance = fetch.is_in_cache ? nullptr : fetch.request.allowance;
+  if (allowance != nullptr && size > schedule::kLargestBlindGuess) {
+    const bool is_likely_wanted = co_await wait_until_read_whole(fetch);
+    if (!is_likely_wanted) co_return false;
+  }
   std::optional<KeyedSemaphore::Permit> turn;
   if (!is_awaited) {
     KeyedSemaphore::Permit pass = co_await (size > schedule::kMediumFetch ? large_files_ : medium_files_).enter();
     turn.emplace(std::move(pass));
   }
-  if (fetch.request.allowance != nullptr) {
-    const bool is_paid = co_await pay_for_guess(fetch);
+  if (allowance != nullptr) {
+    const auto is_affordable = [&] { return *allowance >= size; };
+    const bool is_paid = co_await wait_to_guess(fetch, is_affordable);
     if (!is_paid) co_return false;
+    *allowance -= size;
   }
   if (!is_awaited && fetch.request.cause != Cause::use && !has_room_for(size)) co_await wait_for_room(size, &fetch);
   if (!place(fetch)) co_return false;

@@ -76,8 +76,9 @@ class Fetcher {
   void exempt(const FetchRequest& request);
   std::optional<Fetch> begin(const FetchRequest& request);
   Task<bool> reach(Fetch& fetch);
-  [[nodiscard]] std::string suffix_of(Handle<Entry> entry) const;
-  Task<bool> pay_for_guess(const Fetch& fetch);
+  [[nodiscard]] uint32_t suffix_of(Handle<Entry> entry) const;  // as a hash
+  Task<bool> wait_to_guess(const Fetch& fetch, FunctionRef<bool()> is_justified);
+  Task<bool> wait_until_read_whole(const Fetch& fetch);
   Task<bool> transfer(Fetch& fetch);
   Task<bool> copy_from_base(SourceFile& source, int target, FunctionRef<bool()> wanted);
   Task<bool> fill_cache(SourceFile& source, FunctionRef<bool()> wanted);
@@ -101,10 +102,11 @@ class Fetcher {
   KeyedSemaphore space_;
   KeyedSemaphore medium_files_;
   KeyedSemaphore large_files_;
+  KeyedSemaphore blind_guesses_;  // by suffix
   FetchQueue queue_;
   RememberedFetches remembered_;
-  std::unordered_set<uint32_t> read_in_part_;   // the entries for which a rule has ranges
-  std::unordered_set<std::string> read_whole_;  // suffixes
+  std::unordered_set<uint32_t> read_in_part_;  // the entries for which a rule has ranges
+  std::unordered_set<uint32_t> read_whole_;    // suffixes
   std::map<uint32_t, off_t> unhurried_;  // by entry: the sizes of large copies under way, for which the job may wait
   bool files_are_small_ = false;         // judging by the last one
   size_t workers_ = 0;

@@ -46,12 +46,8 @@ void note_use(Location& at, const Local& cached, bool may_stay_open) {
   Local& copy = tx.edit(at.node.cache_file.ref);
   if (may_stay_open) copy.touched_at = tx.now();
   const bool is_first = !copy.source.is_used();
-  copy.source.use();
+  if (is_first) use_copy(tx, at.node.cache_file.ref);
   post_read_event(tx, copy.first_name, at.node.cache_file.ref, is_first ? Event::read : Event::reread);
-  if (is_first && copy.source.is_prefetched()) {
-    ++report.prefetched_files_used;
-    report.prefetched_bytes_used += tx[copy.first_name].version.size;
-  }
   if (is_first && table.settings().notes_usage) post_input_event(tx, at.node.entry, tx[copy.first_name].version.size);
 }
 
@@ -174,6 +170,15 @@ std::optional<struct stat> directory_status(Location& at) {
 }
 
 }  // namespace
+
+void use_copy(Transaction& tx, Ref<Local> ref) {
+  Local& copy = tx.edit(ref);
+  copy.source.use();
+  if (!copy.source.is_prefetched()) return;
+  Report& report = tx.table().header().report;
+  ++report.prefetched_files_used;
+  report.prefetched_bytes_used += tx[copy.first_name].version.size;
+}
 
 Result open_cache_file(Location& at, int flags) { return open_copy(at, flags, RequestType::fetch); }
 

@@ -19,6 +19,8 @@ namespace sea::view {
 Result open_cache_file(Location& at, int flags);
 // The same for the dynamic loader, which closes the file once it has mapped it.
 Result open_cached_library(Location& at, int flags);
+// The job has come to this copy's file for the first time.
+void use_copy(Transaction& tx, Ref<Local> ref);
 // Gives a copy the identity of the base's file, by which the dynamic loader knows what it has loaded already.
 void show_original(Table& table, struct stat& status);
 
