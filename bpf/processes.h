@@ -88,7 +88,8 @@ static __always_inline void note_exec(struct Thread* thread, struct task_struct*
   draft->record.unseen = thread->hidden || is_32_bit_program(program);
   // The program has not run yet, so these are still what its caller gave.
   const __u64 start = BPF_CORE_READ(task, mm, arg_start);
-  __u64 size = opaque(BPF_CORE_READ(task, mm, arg_end) - start);
+  // The helper takes 32 bits, and Linux 5.14 does not carry a bound over to those from a comparison of all 64.
+  __u32 size = opaque(BPF_CORE_READ(task, mm, arg_end) - start);
   if (size > kLongestArguments) size = kLongestArguments;
   if (bpf_probe_read_user(draft->arguments, size, (void*)start) != 0) {
     count_loss();
