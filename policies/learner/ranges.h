@@ -5,6 +5,13 @@
 
 namespace sea::learner {
 
+// For a large input of which `read` bytes were read, in so many pieces. A piece costs a round trip, so fetching all of
+// the file pays sooner if there are many.
+constexpr bool is_worth_fetching_whole(uint64_t size, uint64_t read, size_t pieces) {
+  constexpr size_t kFewPieces = 4;
+  return read >= (pieces > kFewPieces ? size / 3 : size / 4 * 3);
+}
+
 // What was read of most of these files, in whole pages and few ranges. Empty if fetching that would be mostly waste.
 std::vector<Range> common_ranges(std::span<const Name* const> files);
 

@@ -153,6 +153,17 @@ def test_large_files_of_which_the_job_reads_only_a_part_are_not_fetched(rig, siz
     assert job.stats["files_prefetched"] == 0
 
 
+def test_mapping_a_file_does_not_pass_for_reading_it_whole(rig):
+    rig.make_slow(100)
+    for n in range(6):
+        rig.put(f"{n}.nii", "x" * 6 * MIB)
+    program = """import mmap, sys, time
+for name in sys.argv[1:]:
+    file = open(name, "rb"); file.read(4 << 20); mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, 1); time.sleep(0.06)"""
+    job = rig.start_sea(["python3", "-c", program, *(f"{n}.nii" for n in range(6))]).wait()
+    assert job.stats["files_prefetched"] == 0
+
+
 @pytest.mark.parametrize("small_ones", [0, 3])
 def test_large_files_are_fetched_ahead_once_the_job_has_read_one_whole(rig, small_ones):
     rig.make_slow(100)

@@ -63,6 +63,14 @@ def test_large_input_is_learned_however_it_is_read_and_a_header_as_a_range(rig, 
     assert skimmed.startswith('glob = "skimmed.img" prefetch = true ranges')
 
 
+def test_first_two_fifths_of_each_large_input_is_learned_as_a_range(rig):
+    rig.make_slow()
+    rig.shell("for n in 1 2 3; do yes | head -c 4M > $n.img; done", cwd=rig.backing)
+    job = script(rig, "for n in 1 2 3; do dd if=$n.img bs=4K count=400 status=none; done | cksum > out")
+    rig.sea(job)
+    assert "prefetch = true ranges" in rules(rig, *job)[0]
+
+
 def test_no_rule_fetches_files_that_the_job_listed_and_left_alone(rig):
     rig.make_slow()
     for n in range(10, 99):
@@ -162,11 +170,12 @@ def test_small_inputs_that_are_needed_late_are_fetched_once_the_job_comes_to_the
     second.resume().finish()
 
 
-def test_set_that_does_not_fit_is_fetched_in_the_order_in_which_the_job_read_it(rig):
+@pytest.mark.parametrize("layout", ["in/{}", "in/s{}/anat/T1"], ids=["flat", "nested"])
+def test_set_that_does_not_fit_is_fetched_in_the_order_in_which_the_job_read_it(rig, layout):
     rig.make_slow()
     for n in range(100, 400):
-        rig.put(f"in/{n}", f"file {n}\n" + "x" * 200_000)
-    job = script(rig, "if [ -e ~/later ]; then pause; fi; cat $(ls -r in/*) > /dev/null; echo > out")
+        rig.put(layout.format(n), f"file {n}\n" + "x" * 200_000)
+    job = script(rig, "if [ -e ~/later ]; then pause; fi; cat $(find in -type f | sort -r) > /dev/null; echo > out")
     rig.sea(job)
     (rig.home / "later").touch()
     second = rig.start_sea(job, tiers=[f"{rig.ram}:16M"]).reach_pause()

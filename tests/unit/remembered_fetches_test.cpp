@@ -64,9 +64,18 @@ TEST_CASE("remembered fetches go in the order of the last run, and files that it
   fetches.follow({input_fingerprint("d"), input_fingerprint("gone"), input_fingerprint("b")});
   for (const char name : {'a', 'b', 'c', 'd'})
     fetches.add({numbered_entry(name), FetchRequest::Cause::guess}, std::string_view{&name, 1});
+  fetches.note_all_found();
   std::string names;
   for (const FetchRequest& request : release(fetches, 0)) names += static_cast<char>(request.entry.serial);
   CHECK(names == "dbac");
+}
+
+TEST_CASE("remembered fetches wait while the job only skims the large files that they bring") {
+  RememberedFetches fetches = started_fetches();
+  for (int file = 0; file < 10; ++file) fetches.note_reading(10 << 20, 1 << 20);
+  CHECK(release(fetches, kSecond).empty());
+  fetches.note_reading(10 << 20, 100 << 20);
+  CHECK_FALSE(release(fetches, kSecond).empty());
 }
 
 TEST_CASE("remembered fetches all go if the job takes its files in another order") {

@@ -41,7 +41,7 @@ Task<> CopyKeeper::fetch_for_job(Handle<Entry> entry, bool is_library) {
   if (!is_library && reads_base) streams_.note_opened(entry, now.version.size);
   view::Version version = now.version;
   if (now.cache_file) {
-    // A prefetch that is under way may yet be given up, or be waiting to learn how much of a file the job reads.
+    // A prefetch that is under way may yet be given up.
     if (!reads_base) co_return {};
     SourceFile source{path_of(table, entry), nullptr};
     co_await context_.loop.call_locally("stat", [&] { return source.look(view::Ask::client), 0; });
@@ -53,8 +53,12 @@ Task<> CopyKeeper::fetch_for_job(Handle<Entry> entry, bool is_library) {
   }
   if (large_.size() >= kMostFollowed)
     large_.erase(std::ranges::min_element(large_, {}, [](const auto& each) { return each.second.since; }));
-  large_.try_emplace(entry.serial, LargeFile{entry, version, view::bytes_read_from(table, version.inode),
-                                             table.header().bytes_mapped, sys::now(), is_library});
+  // Two files that share a tally would each be credited with the other's reading.
+  const std::atomic<uint64_t>& tally = view::bytes_read_from(table, version.inode);
+  std::erase_if(large_, [&](const auto& each) {
+    return each.first != entry.serial && &view::bytes_read_from(table, each.second.version.inode) == &tally;
+  });
+  large_.try_emplace(entry.serial, LargeFile{entry, version, tally, sys::now(), is_library});
   if (!std::exchange(is_following_, true)) context_.loop.spawn(follow_large_files());
   co_return {};
 }
@@ -68,9 +72,9 @@ void CopyKeeper::copy_what_was_read() {
     const auto read = static_cast<int64_t>(view::bytes_read_from(table, file.version.inode) - file.tally);
     if (!read_entry(table, file.entry) || sys::now() > file.since + kLongestRead) return true;
     const int64_t most = file.version.size / 10 * 9;
-    const auto mapped = static_cast<int64_t>(table.header().bytes_mapped - file.all_mapped);
     const bool is_telling = !file.is_library && file.version.size > schedule::kLargestBlindGuess;
-    if (is_telling && std::max(read + view::kReadingStep, mapped) >= most) fetcher_.note_read_whole(file.entry);
+    if (is_telling && read >= std::min(most, file.version.size - view::kReadingStep))
+      fetcher_.note_read_whole(file.entry);
     if (!file.is_library && read < most) return false;
     ++copying_;
     context_.loop.spawn(copy(file));

@@ -32,8 +32,7 @@ class CopyKeeper {
   struct LargeFile {
     Handle<Entry> entry;
     view::Version version;
-    uint64_t tally;  // as it was at first, like the next
-    uint64_t all_mapped;
+    uint64_t tally;  // as it was at first
     Nanoseconds since;
     bool is_library;
   };

@@ -32,8 +32,7 @@ Fetcher::Fetcher(Context& context, Evictor& evictor, Copier& flushes, NodeCache*
       worth_waiting_for_{context.loop},
       space_{context.loop},
       medium_files_{context.loop, schedule::kMediumFetchesAtOnce},
-      large_files_{context.loop},
-      blind_guesses_{context.loop} {}
+      large_files_{context.loop} {}
 
 void Fetcher::add(const FetchRequest& request) {
   queue_.add(context_.table[request.entry.ref].parent.cell,
@@ -58,6 +57,12 @@ void Fetcher::add(Handle<Entry> entry, std::span<const RuleWord> ranges) {
   view::Table& table = context_.table;
   const std::string path = table.read([&] { return table.alive(entry) ? relative_path(table, entry.ref) : ""; });
   remembered_.add({.entry = entry, .cause = Cause::guess, .is_remembered = true}, path);
+  add_released();
+}
+
+void Fetcher::note_all_found() {
+  remembered_.note_all_found();
+  add_released();
 }
 
 void Fetcher::note_input(Handle<Entry> entry) {
@@ -73,6 +78,9 @@ void Fetcher::note_input(Handle<Entry> entry) {
   if (!decision) return;
   if (decision->lazy && on_rule_matched) on_rule_matched(decision->prefetch_rule);
   if (is_remembered) remembered_.note_input(entry, decision->prefetch, sys::now());
+  const int64_t size = read_entry(table, entry).value_or(Placed{}).entry.version.size;
+  const bool is_wanted_whole = decision->prefetch && !read_in_part_.contains(entry.serial);
+  remembered_.note_reading(is_wanted_whole ? size : 0, table.header().bytes_read + table.header().bytes_mapped);
   add_released();
 }
 
@@ -218,20 +226,29 @@ uint32_t Fetcher::suffix_of(Handle<Entry> entry) const {
   return static_cast<uint32_t>(hash_bytes(schedule::suffix_of(placed.name), 0));
 }
 
-// What the job is reading now may yet justify a guess.
-Task<bool> Fetcher::wait_to_guess(const Fetch& fetch, FunctionRef<bool()> is_justified) {
-  while (!is_justified() && is_wanted(fetch) && sys::now() < fetch.started + kLongestWaitForAllowance)
-    co_await context_.loop.sleep(5 * kMillisecond);
-  co_return is_justified() && is_wanted(fetch);
+// True if the guess must wait for note_read_whole(). It does so without a worker, which other fetches need.
+bool Fetcher::shelve(const Fetch& fetch) {
+  constexpr size_t kMostShelved = 256;
+  const uint32_t suffix = suffix_of(fetch.request.entry);
+  if (fetch.size() <= schedule::kLargestBlindGuess || read_whole_.contains(suffix)) return false;
+  std::deque<FetchRequest>& shelf = shelved_[suffix];
+  shelf.push_back(fetch.request);
+  if (shelf.size() > kMostShelved) shelf.pop_front();
+  return true;
 }
 
-// These wait in a line of their own, which keeps their order and holds up no other fetch.
-Task<bool> Fetcher::wait_until_read_whole(const Fetch& fetch) {
-  const uint32_t suffix = suffix_of(fetch.request.entry);
-  const KeyedSemaphore::Permit turn = co_await blind_guesses_.enter(suffix);
-  const auto is_read_whole = [&] { return read_whole_.contains(suffix); };
-  const bool may_go = co_await wait_to_guess(fetch, is_read_whole);
-  co_return may_go;
+void Fetcher::note_read_whole(Handle<Entry> entry) {
+  const uint32_t suffix = suffix_of(entry);
+  read_whole_.insert(suffix);
+  const auto shelf = shelved_.extract(suffix);
+  if (!shelf) return;
+  // They were shelved as the base answered, and the job goes by name.
+  std::map<std::string, FetchRequest> unread;
+  for (const FetchRequest& request : shelf.mapped()) {
+    const std::optional<Placed> placed = read_entry(context_.table, request.entry);
+    if (placed && !placed->entry.was_read) unread.emplace(path_of(context_.table, request.entry), request);
+  }
+  for (const auto& [path, request] : unread) add(request);
 }
 
 Task<bool> Fetcher::transfer(Fetch& fetch) {
@@ -239,19 +256,17 @@ Task<bool> Fetcher::transfer(Fetch& fetch) {
   const bool is_awaited = fetch.request.is_awaited;
   // What the node's cache has costs the base nothing.
   int64_t* allowance = fetch.is_in_cache ? nullptr : fetch.request.allowance;
-  if (allowance != nullptr && size > schedule::kLargestBlindGuess) {
-    const bool is_likely_wanted = co_await wait_until_read_whole(fetch);
-    if (!is_likely_wanted) co_return false;
-  }
+  if (allowance != nullptr && shelve(fetch)) co_return false;
   std::optional<KeyedSemaphore::Permit> turn;
   if (!is_awaited) {
     KeyedSemaphore::Permit pass = co_await (size > schedule::kMediumFetch ? large_files_ : medium_files_).enter();
     turn.emplace(std::move(pass));
   }
   if (allowance != nullptr) {
-    const auto is_affordable = [&] { return *allowance >= size; };
-    const bool is_paid = co_await wait_to_guess(fetch, is_affordable);
-    if (!is_paid) co_return false;
+    // What the job is reading now may pay for it.
+    while (*allowance < size && is_wanted(fetch) && sys::now() < fetch.started + kLongestWaitForAllowance)
+      co_await context_.loop.sleep(5 * kMillisecond);
+    if (*allowance < size || !is_wanted(fetch)) co_return false;
     *allowance -= size;
   }
   if (!is_awaited && fetch.request.cause != Cause::use && !has_room_for(size)) co_await wait_for_room(size, &fetch);
@@ -272,21 +287,26 @@ Task<bool> Fetcher::transfer(Fetch& fetch) {
       return is_copied = fetch.source.read_from_cache(append), 0;
     });
   } else {
+    const Fd from_peers = co_await copy_from_peers(fetch.source);
     // Hurrying reads the base, which a file that comes from another node is to spare.
-    if (is_quick && size > schedule::kMediumFetch && !fetch.source.has_peers())
-      unhurried_[fetch.request.entry.serial] = size;
-    is_copied = co_await copy_from_base(fetch.source, fetch.target.get(), wanted);
+    if (is_quick && size > schedule::kMediumFetch && !from_peers) unhurried_[fetch.request.entry.serial] = size;
+    is_copied = co_await copy_whole(fetch.source, from_peers, fetch.target.get(), wanted);
     unhurried_.erase(fetch.request.entry.serial);
   }
   co_return is_copied&& commit(fetch);
 }
 
-Task<bool> Fetcher::copy_from_base(SourceFile& source, int target, FunctionRef<bool()> wanted) {
+Task<Fd> Fetcher::copy_from_peers(SourceFile& source) {
   Fd copy;
   if (source.has_peers())
     co_await context_.loop.call_locally("fetch", [&] { return copy = source.copy_from_peers(), 0; });
+  co_return copy;
+}
+
+// From the base, unless another node has given a copy.
+Task<bool> Fetcher::copy_whole(SourceFile& source, const Fd& from_peers, int target, FunctionRef<bool()> wanted) {
   const StepResult step =
-      co_await copier_.copy(copy ? copy.get() : source.fd(), target, source.status().st_size, wanted);
+      co_await copier_.copy(from_peers ? from_peers.get() : source.fd(), target, source.status().st_size, wanted);
   if (step.failed()) co_return false;
   const long unchanged = co_await context_.loop.call("stat", [&] { return source.is_unchanged() ? 1 : 0; });
   co_return unchanged == 1;
@@ -299,7 +319,8 @@ Task<bool> Fetcher::fill_cache(SourceFile& source, FunctionRef<bool()> wanted) {
   co_await context_.loop.call_locally(
       "claim", [&] { return draft = source.claim(), is_there = !draft && source.is_in_cache(), 0; });
   if (!draft) co_return is_there;
-  const bool is_copied = co_await copy_from_base(source, draft->fd(), wanted);
+  const Fd from_peers = co_await copy_from_peers(source);
+  const bool is_copied = co_await copy_whole(source, from_peers, draft->fd(), wanted);
   co_await context_.loop.call_locally("store",
                                       [&] { return is_there = is_copied && draft->commit(), draft.reset(), 0; });
   co_return is_there;

@@ -20,12 +20,11 @@ class Fetcher {
 
   // Queues a fetch. They begin in order, as room allows.
   void add(const FetchRequest& request);
-  // For a rule. All of the file if there are no `ranges`. The files of the history's rules wait for add_released(), so
-  // that those which were found together can be put in the job's order.
+  // For a rule. All of the file if there are no `ranges`.
   void add(Handle<Entry> entry, std::span<const RuleWord> ranges);
-  void add_released();
-  // For the rules that come from the history.
+  // For the rules that come from the history: see RememberedFetches.
   void follow(const InputOrder& order) { remembered_.follow(order); }
+  void note_all_found();
   [[nodiscard]] size_t waiting() const { return queue_.size() + remembered_.waiting(); }
   [[nodiscard]] bool stopped() const { return context_.table.state().phase != view::Phase::caching; }
 
@@ -39,8 +38,8 @@ class Fetcher {
   void note_used(Handle<Local> cache_file) { forget_unused(cache_file.serial); }
   // The job is opening a file of the base's that it has not read before.
   void note_input(Handle<Entry> entry);
-  // The job has read all of a large file, or mapped it, and so may want others with its suffix whole too.
-  void note_read_whole(Handle<Entry> entry) { read_whole_.insert(suffix_of(entry)); }
+  // The job has read all of a large file, and so may want others with its suffix whole too.
+  void note_read_whole(Handle<Entry> entry);
   // For a file that the job is opening for the first time: whether a learned rule asked for it, and not a guess.
   bool was_foreseen(Handle<Entry> entry);
   // Evicts cache files that the job has yet to open, the last to be needed first. True if there were any.
@@ -73,14 +72,15 @@ class Fetcher {
   void add_workers();
   Task<> work();
   [[nodiscard]] bool is_due(const FetchRequest& request) const;
+  void add_released();
   void exempt(const FetchRequest& request);
   std::optional<Fetch> begin(const FetchRequest& request);
   Task<bool> reach(Fetch& fetch);
   [[nodiscard]] uint32_t suffix_of(Handle<Entry> entry) const;  // as a hash
-  Task<bool> wait_to_guess(const Fetch& fetch, FunctionRef<bool()> is_justified);
-  Task<bool> wait_until_read_whole(const Fetch& fetch);
+  bool shelve(const Fetch& fetch);
   Task<bool> transfer(Fetch& fetch);
-  Task<bool> copy_from_base(SourceFile& source, int target, FunctionRef<bool()> wanted);
+  Task<Fd> copy_from_peers(SourceFile& source);
+  Task<bool> copy_whole(SourceFile& source, const Fd& from_peers, int target, FunctionRef<bool()> wanted);
   Task<bool> fill_cache(SourceFile& source, FunctionRef<bool()> wanted);
   bool commit(Fetch& fetch);
   Task<> await(Handle<Entry> entry);
@@ -102,11 +102,11 @@ class Fetcher {
   KeyedSemaphore space_;
   KeyedSemaphore medium_files_;
   KeyedSemaphore large_files_;
-  KeyedSemaphore blind_guesses_;  // by suffix
   FetchQueue queue_;
   RememberedFetches remembered_;
-  std::unordered_set<uint32_t> read_in_part_;  // the entries for which a rule has ranges
-  std::unordered_set<uint32_t> read_whole_;    // suffixes
+  std::unordered_set<uint32_t> read_in_part_;                       // the entries for which a rule has ranges
+  std::unordered_set<uint32_t> read_whole_;                         // suffixes
+  std::unordered_map<uint32_t, std::deque<FetchRequest>> shelved_;  // by suffix
   std::map<uint32_t, off_t> unhurried_;  // by entry: the sizes of large copies under way, for which the job may wait
   bool files_are_small_ = false;         // judging by the last one
   size_t workers_ = 0;

@@ -77,11 +77,7 @@ class RuleWalk {
         }
         co_return {};
       };
-      const auto needs_a_look = [](const DirectoryScanner::Name& each) { return each.kind != Kind::file; };
-      if (std::ranges::any_of(std::span{names}.subspan(first, count), needs_a_look)) {
-        fetcher_.add_released();
-        co_await in_parallel(count, kDepth, look_at);
-      }
+      co_await in_parallel(count, kDepth, look_at);
       for (size_t index = 0; index < count; ++index) {
         const DirectoryScanner::Name& each = names[first + index];
         if (each.kind == Kind::file) fetcher_.add(each.entry, rule_.ranges);
@@ -89,7 +85,7 @@ class RuleWalk {
           co_await walk(each.entry, path + each.name + '/', std::move(below[index]), depth + 1);
       }
       for (Backoff backoff{kMillisecond, kSecond}; fetcher_.waiting() > kLongestQueue && !fetcher_.stopped();) {
-        fetcher_.add_released();
+        fetcher_.note_all_found();  // all that there is room for
         co_await context_.loop.sleep(backoff.next_pause());
       }
     }
@@ -114,7 +110,7 @@ Task<> walk_rules(Context& context, Fetcher& fetcher, std::vector<CompiledRule> 
   };
   co_await in_parallel(walks.size(), kDepth, find_start);
   for (RuleWalk& walk : walks) co_await walk.walk();
-  fetcher.add_released();
+  fetcher.note_all_found();
   co_return {};
 }
 

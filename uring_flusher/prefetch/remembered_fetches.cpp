@@ -1,5 +1,7 @@
 #include "uring_flusher/prefetch/remembered_fetches.h"
 
+#include "policies/schedule/space_limits.h"
+
 namespace sea::mover {
 namespace {
 
@@ -18,6 +20,7 @@ constexpr size_t kAheadForEachOvertaking = 256;
 
 void RememberedFetches::follow(const InputOrder& order) {
   for (const uint64_t fingerprint : order) turns_.try_emplace(fingerprint, turns_.size());
+  is_order_incomplete_ = !order.empty();
 }
 
 void RememberedFetches::add(FetchRequest request, std::string_view path) {
@@ -35,11 +38,16 @@ bool RememberedFetches::is_pace_unknown(Nanoseconds now) const {
 }
 
 bool RememberedFetches::has_room(Nanoseconds now) {
-  if (misses_in_a_row_ > kMissesAllowed && misses_ > hits_) return false;
+  if (is_skimming_ || (misses_in_a_row_ > kMissesAllowed && misses_ > hits_)) return false;
   if (is_pace_unknown(now)) return true;
   forget_old_hits(now);
   return unopened_.size() <
          kFewestAhead + recent_hits_.size() * (kSecond / kPaceWindow) + overtaken_ * kAheadForEachOvertaking;
+}
+
+bool RememberedFetches::has_next() const {
+  constexpr size_t kNeededSoon = 64;
+  return !held_.empty() && (!is_order_incomplete_ || held_.begin()->first < hits_ + kNeededSoon);
 }
 
 void RememberedFetches::take_back(FetchQueue& queue) {
@@ -59,12 +67,19 @@ std::vector<FetchRequest> RememberedFetches::release(FetchQueue& queue, Nanoseco
   std::vector<FetchRequest> released;
   const size_t queued = queue.size();
   const size_t longest_queue = may_queue_many ? kLongQueue : kShortQueue + overtaken_ * kAheadForEachOvertaking;
-  while (!held_.empty() && queued + released.size() < longest_queue && has_room(now)) {
+  while (has_next() && queued + released.size() < longest_queue && has_room(now)) {
     const FetchRequest& request = released.emplace_back(held_.extract(held_.begin()).mapped());
     unopened_.insert(request.entry.serial);
     fetched_[request.entry.serial] = ++released_;
   }
   return released;
+}
+
+// The file that the job is opening is left out, since it has had no time to read that.
+void RememberedFetches::note_reading(int64_t size, uint64_t bytes_read) {
+  constexpr uint64_t kFewBytes = 16 << 20;
+  is_skimming_ = large_bytes_opened_ > kFewBytes + 4 * bytes_read;
+  if (size > schedule::kLargestBlindGuess) large_bytes_opened_ += size;
 }
 
 void RememberedFetches::note_input(Handle<Entry> entry, bool matches_a_rule, Nanoseconds now) {

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "launch/node.h"
+#include "policies/learner/ranges.h"
 #include "policies/rules/variables.h"
 #include "policies/schedule/space_limits.h"
 #include "run/summary/used_ranges.h"
@@ -20,11 +21,10 @@ struct InputKind {
     const Used* input;
     std::vector<uint32_t> cached{};  // see cached_ranges()
 
-    // As with a trace, an input counts as read once a third of it is.
     [[nodiscard]] bool is_skimmed() const {
       int64_t kibibytes = 0;
       for (size_t at = 0; at + 1 < cached.size(); at += 2) kibibytes += cached[at + 1] - cached[at];
-      return !cached.empty() && kibibytes << 10 < input->size / 3;
+      return !cached.empty() && !learner::is_worth_fetching_whole(input->size, kibibytes << 10, cached.size() / 2);
     }
   };
 

@@ -160,8 +160,8 @@ void prepare_to_move() {
   for (const int signal : {SIGIO, SIGPIPE, SIGXFSZ}) sigaddset(&signals, signal);
   sigprocmask(SIG_BLOCK, &signals, nullptr);
   // Each small file passes through a buffer of its own, whose pages would otherwise be given back and faulted in again.
-  mallopt(M_MMAP_THRESHOLD, 1 << 20);
-  mallopt(M_TRIM_THRESHOLD, 4 << 20);
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);  // above the chunks of a large file, which are reused too
+  mallopt(M_TRIM_THRESHOLD, 8 << 20);
   umask(0);
   static_cast<void>(chdir("/") == 0);  // so that the base can be unmounted, or removed
   for (const auto resource : {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_AS}) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "policies/learner/ranges.h"
 #include "policies/rules/variables.h"
 #include "support/path.h"
 #include "support/text.h"
@@ -23,7 +24,9 @@ Fate fate_of(const trace::File& file) {
   constexpr uint64_t kOneRequest = 128 << 10;  // reading any of it costs about as much as reading it all
   if (file.role != trace::Role::input) return file.role == trace::Role::temporary ? Fate::passing : Fate::kept;
   const uint64_t read = file.distinct_bytes_read();
-  return read > 0 && (file.size <= kOneRequest || read >= file.size / 3) ? Fate::read : Fate::skimmed;
+  const bool is_worth_it =
+      file.size <= kOneRequest || learner::is_worth_fetching_whole(file.size, read, file.ranges_read.size());
+  return read > 0 && is_worth_it ? Fate::read : Fate::skimmed;
 }
 
 std::vector<Range> ranges_of(const trace::File& file) {
