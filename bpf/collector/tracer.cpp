@@ -86,7 +86,11 @@ Tracer::Tracer(Outbox& outbox) : outbox_{outbox} {
   require_kernel_types();
   // The verifier's log may hold kernel addresses.
   if (getuid() != 0) libbpf_set_print(nullptr);
-  programs_ = tracer_bpf__open();
+  // For a type that this kernel lacks, libbpf would go on to search the modules, which takes CAP_SYS_ADMIN.
+  bpf_object_open_opts options{};
+  options.sz = sizeof options;
+  options.btf_custom_path = kKernelTypes;
+  programs_ = tracer_bpf__open_opts(&options);
   if (programs_ == nullptr) refuse_to_load(errno);
   TracerSettings& settings = programs_->rodata->settings;
   describe_calls(settings);

@@ -218,7 +218,8 @@ write("one", 1, dir_fd=d); write("alias/two", 2); write("three", 3); write("gone
 libc.renameat2(d, b"one", -100, b"alias/two", 2)
 os.link("three", "linked", dst_dir_fd=d); os.unlink("three"); os.unlink("../gone", dir_fd=d)
 unnamed = os.open(".", os.O_WRONLY | os.O_TMPFILE); os.write(unnamed, bytes(5))
-libc.linkat(unnamed, b"", d, b"named", 0x1000)
+if libc.linkat(unnamed, b"", d, b"named", 0x1000):  # before Linux 6.10, only for root
+    libc.linkat(-100, b"/proc/self/fd/%d" % unnamed, d, b"named", 0x400)
 os.write(os.memfd_create("memory"), bytes(6))
 os.chdir("d"); os.rename("../d", "../e")
 for n in range(7): os.path.exists(f"missing-{n}")""")).finish()

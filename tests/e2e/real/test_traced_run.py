@@ -2,7 +2,7 @@
 import json
 
 import pytest
-from rig import needs_root
+from rig import USER, needs_root
 
 
 @needs_root
@@ -16,3 +16,14 @@ def test_ebpf_loads_and_follows_a_run(rig):
     assert [(file["path"], file["bytes_written"]) for file in report["files"] if file["managed"]] == [
         (f"{rig.base}/b", 4)]
     assert (report["lost_events"], report["around_view"]) == (0, [])
+
+
+@needs_root
+def test_capabilities_are_enough_on_a_kernel_that_lacks_some_of_the_types(rig, granted):
+    def trace(user):
+        return rig.start([granted / "bin/sea", "trace", "--backend", "ebpf", "-o", rig.home / str(user), "--", "true"],
+                         user=user)
+
+    if trace(0).process.wait() != 0:
+        pytest.skip("eBPF is refused even to root")
+    trace(USER).wait()
