@@ -2,7 +2,7 @@
 import shutil
 
 import pytest
-from rig import need, need_trap, wait_for
+from rig import DEFER, need, need_trap, wait_for
 
 MODULES = 60
 IMPORT = "python3 -c 'import package; print(package.total, package.__file__)'"
@@ -33,6 +33,26 @@ def test_imports_are_fetched_ahead_and_nothing_else(rig, inside, compiled):
     job = rig.start_sea(f"PYTHONPATH={rig.base}/env {IMPORT}", cwd=rig.base if inside else rig.outside).wait()
     assert job.out == expected and job.stats["software_trees"] == ([] if inside else [f"{rig.base}/env"])
     assert job.stats["prefetched_files_used"] > MODULES / 2 and job.stats["files_prefetched"] <= 2 * MODULES + 2
+
+
+@pytest.mark.parametrize("variable", ["CONDA_PREFIX", "VIRTUAL_ENV", "R_LIBS", "R_LIBS_USER", "JULIA_DEPOT_PATH",
+                                      "MODULEPATH"])
+def test_directory_that_a_variable_names_is_a_tree(rig, variable):
+    rig.make_slow()
+    rig.put("env/lib/code.jl", "1\n")
+    job = rig.start_sea(f"{variable}={rig.base}/env cat {rig.base}/env/lib/code.jl", cwd=rig.outside).wait()
+    assert job.out == "1\n" and job.stats["software_trees"] == [f"{rig.base}/env"]
+
+
+def test_new_virtual_environment_is_used_before_the_base_has_it(rig):
+    need_trap(rig)
+    slow = rig.make_slow()
+    script = """python3 -m venv --without-pip env; echo 'value = 7' > $(echo env/lib/*/site-packages)/made.py
+                env/bin/python -c 'import made, sys; print(made.value, sys.prefix)'; pause"""
+    job = rig.start_sea(script, DEFER, tiers=[rig.disk]).reach_pause()
+    assert job.out == f"7 {rig.base}/env\n" and slow["creates"] == 0
+    job.resume().finish()
+    assert rig.shell("env/bin/python -c 'import made; print(made.value)'").out == "7\n"
 
 
 @pytest.mark.sanitize
