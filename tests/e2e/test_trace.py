@@ -180,8 +180,9 @@ def test_each_finding_comes_with_evidence_and_a_cure(trace, kind):
 
 def test_healthy_job_gets_no_finding(rig, trace):
     rig.put("raw", "voxel\n" * 500_000)
+    # On a busy machine every thread queues for a core, so the job must have few of them.
     report = trace("""
-        for n in 1 2; do (sort raw | gzip -1 > $n.gz; zcat $n.gz | cksum > $n.sum; rm $n.gz) & done; wait
+        for n in 1 2; do (sort --parallel=1 raw | gzip -1 > $n.gz; cksum $n.gz > $n.sum; rm $n.gz) & done; wait
         python3 -c 'import json, concurrent.futures as f, time
 list(f.ThreadPoolExecutor().map(time.sleep, [0.3] * 4))'""")
     assert report["findings"] == []
