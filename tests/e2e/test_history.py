@@ -270,3 +270,12 @@ def test_replay_looks_only_backwards_and_leaves_the_history_alone(rig):
                         ({**tasks[0], "footprint_bytes": -1}, "footprint_bytes"), ("x" * (5 * MIB), "longer than")]:
         error = replay([tasks[0], line], 2).err
         assert "tasks:2: " in error and cause in error
+
+
+@pytest.mark.sanitize
+def test_every_one_of_many_short_runs_reaches_the_history(rig):
+    """A child that is forked beside a busy thread can inherit a held lock, such as that of ASan's allocator."""
+    script = 'for n in {1..15}; do sea run --tier "$RAM" -- touch $0-$n-{1..60}; done'
+    lanes = [rig.start(["bash", "-ec", script, lane]) for lane in "abc"]
+    assert not any("history" in lane.wait().err for lane in lanes)
+    assert len(runs(rig)) == 45

@@ -3,8 +3,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <future>
-
 #include "launch/exit_status.h"
 #include "launch/signal_sentinel.h"
 #include "run/cluster/time_limit.h"
@@ -165,13 +163,12 @@ Reply serve(view::Table& table, const MoverSettings& settings, int channel, mode
   if (is_reachable(settings.site_log)) add_to_site_log(settings.site_log, report, ending);
   const Reply outcome{ending.exit_status, false, well};
   if (verdict == Verdict::stuck) leave_stuck(table, channel, outcome);
-  if (verdict == Verdict::saved) {
-    std::future<void> removal = std::async(remove_run, mover::tier_directories(table));
-    if (job_ran && settings.remember)
-      settings.remember(report, ending,
-                        Usage::of(table, mover.prefetcher().inputs(), mover.prefetcher().startup().noted()));
-    removal.get();
+  if (verdict == Verdict::saved && job_ran && settings.remember) {
+    job_memory.stop();  // the history is written by a forked child: see run_within()
+    settings.remember(report, ending,
+                      Usage::of(table, mover.prefetcher().inputs(), mover.prefetcher().startup().noted()));
   }
+  if (verdict == Verdict::saved) remove_run(mover::tier_directories(table));
   // A prefetch that is still under way is of no use now, and may be waiting for a mount that hangs.
   if (mover.loop().in_flight() > 0) leave_stuck(table, channel, outcome);
   return outcome;

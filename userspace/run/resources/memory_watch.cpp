@@ -53,13 +53,13 @@ void raise_to(std::atomic<int64_t>& peak, int64_t value) {
 MemoryWatch::MemoryWatch(view::Table& table)
     : header_{table.header()}, tiers_{view::tier_directories(table)}, thread_{[this] { watch(); }} {}
 
-MemoryWatch::~MemoryWatch() {
+void MemoryWatch::stop() {
   {
     const std::lock_guard lock{mutex_};
     stopping_ = true;
   }
   wake_.notify_one();
-  thread_.join();
+  if (thread_.joinable()) thread_.join();
 }
 
 void MemoryWatch::watch() {

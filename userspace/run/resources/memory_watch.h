@@ -18,11 +18,13 @@ class MemoryWatch {
   explicit MemoryWatch(view::Table& table);
   MemoryWatch(const MemoryWatch&) = delete;
   MemoryWatch& operator=(const MemoryWatch&) = delete;
-  ~MemoryWatch();
+  ~MemoryWatch() { stop(); }
 
   [[nodiscard]] int64_t current() const { return current_; }
   // A peak can fall between two looks. `largest_process` is the kernel's own figure, which includes mapped files.
   void note_end(int64_t largest_process);
+  // Waits for a look that is under way.
+  void stop();
 
  private:
   void watch();
