@@ -103,6 +103,13 @@ def test_job_with_its_script_is_that_scripts_own_history(rig):
     assert rig.run(["sea", "history", "export"]).out.count("print(1)") == 3
 
 
+@pytest.mark.parametrize("cell, processors", [("4", 4), ("", None), ("n/a", None), ("0", None)])
+def test_processors_that_sacct_does_not_give_are_unknown(rig, cell, processors):
+    table = f"JobID|JobName|State|Elapsed|AllocCPUS|MaxRSS\n1|fit.sh|COMPLETED|00:30:00|{cell}|3G\n"
+    imported(rig, f"{table}Batch Script for 1\n{'-' * 80}\n{SCRIPT}\n", arguments=["--keep-scripts"])
+    assert json.loads(rig.run(["sea", "history", "export"]).out)["requested_cpus"] == processors
+
+
 def test_job_without_its_script_is_known_by_its_name_among_many_others(rig):
     for number in range(3):
         rig.put(f"small{number}.sh", "echo small > f; sleep 0")

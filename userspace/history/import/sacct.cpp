@@ -164,7 +164,7 @@ class Accounting {
     predictor::Task& task = job.run.task;
     const int64_t cpus = std::max<int64_t>(
         count_in(row, {"alloccpus", "ncpus", "reqcpus"}) / count_in(row, {"nnodes", "allocnodes"}), 1);
-    task.requested_cpus = row.text({"alloccpus", "ncpus", "reqcpus"}).empty() ? 0 : cpus;
+    task.requested_cpus = parse_bytes(row.text({"alloccpus", "ncpus", "reqcpus"})).value_or(0) > 0 ? cpus : 0;
     task.requested_memory = requested_memory(row, cpus);
     task.requested_seconds =
         run::parse_clock(row.text({"timelimit"})).value_or(parse_count(row.text({"timelimitraw"})).value_or(0) * 60);
