@@ -99,7 +99,7 @@ class Mover {
                       {.flush_closed = std::bind_front(&Mover::flush_closed, this),
                        .flush_earlier = std::bind_front(&Barrier::flush_earlier, &barrier_),
                        .flush_in_order = std::bind_front(&Barrier::flush_in_order, &barrier_),
-                       .evict_unused = std::bind_front(&Fetcher::give_back, &prefetcher_.fetcher())}};
+                       .evict_unused = std::bind_front(&FetchRoom::give_back, &prefetcher_.fetcher().room())}};
   Unpacker unpacker_{context_, space_};
   BackgroundFlusher background_{context_, scheduler_, barrier_, flusher_, remover_, evictor_, retrier_, alarm_};
   RequestServer requests_{context_, barrier_,    scheduler_, directories_, evictor_, migrator_,

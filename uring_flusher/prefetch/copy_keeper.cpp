@@ -119,8 +119,9 @@ Task<> CopyKeeper::finish() {
 }
 
 bool CopyKeeper::has_spare_room() const {
-  const int64_t most = schedule::most_kept(fetcher_.capacity());
-  return context_.table.state().bytes_kept + fetcher_.unused_bytes() + std::min(schedule::kSmallFetch, most / 64) <=
+  const int64_t most = schedule::most_kept(fetcher_.room().capacity());
+  return context_.table.state().bytes_kept + fetcher_.room().unused_bytes() +
+             std::min(schedule::kSmallFetch, most / 64) <=
          most;
 }
 
@@ -143,7 +144,7 @@ void CopyKeeper::note_miss(Handle<Entry> entry) {
 
 bool CopyKeeper::has_room_to_keep(Handle<Entry> entry, int64_t size) {
   const auto fits = [&] {
-    return context_.table.state().bytes_kept + size <= schedule::most_kept(fetcher_.capacity());
+    return context_.table.state().bytes_kept + size <= schedule::most_kept(fetcher_.room().capacity());
   };
   if (!fits()) note_miss(entry);
   return fits();
@@ -151,7 +152,7 @@ bool CopyKeeper::has_room_to_keep(Handle<Entry> entry, int64_t size) {
 
 void CopyKeeper::note_used(Handle<Local> copy) {
   view::Table& table = context_.table;
-  fetcher_.note_used(copy);
+  fetcher_.room().forget_unused(copy);
   const std::optional<Local> local = read_local(table, copy);
   if (!local || !local->source.is_cache() || local->source.is_kept()) return;
   if (local->source.is_prefetched()) fetcher_.note_input(first_name_of(table, copy));

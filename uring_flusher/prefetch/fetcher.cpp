@@ -15,7 +15,6 @@
 namespace sea::mover {
 namespace {
 
-constexpr Nanoseconds kLongestPause = kSecond;
 constexpr Nanoseconds kLongestWaitForAllowance = 5 * kSecond;
 
 using Cause = FetchRequest::Cause;
@@ -24,15 +23,14 @@ using Cause = FetchRequest::Cause;
 
 Fetcher::Fetcher(Context& context, Evictor& evictor, Copier& flushes, NodeCache* cache)
     : context_{context},
-      evictor_{evictor},
       flushes_{flushes},
       cache_{cache},
       copier_{context.loop, Copier::Source::base},
       range_reader_{context},
       worth_waiting_for_{context.loop},
-      space_{context.loop},
       medium_files_{context.loop, schedule::kMediumFetchesAtOnce},
-      large_files_{context.loop} {}
+      large_files_{context.loop},
+      room_{context, evictor} {}
 
 void Fetcher::add(const FetchRequest& request) {
   queue_.add(context_.table[request.entry.ref].parent.cell,
@@ -51,7 +49,7 @@ void Fetcher::add_workers() {
 void Fetcher::add(Handle<Entry> entry, std::span<const RuleWord> ranges) {
   if (!ranges.empty()) {
     read_in_part_.insert(entry.serial);
-    return range_reader_.add(entry, ranges, budget());
+    return range_reader_.add(entry, ranges, room_.budget());
   }
   if (!context_.table.settings().rules_are_remembered) return add({entry, Cause::rule});
   view::Table& table = context_.table;
@@ -113,11 +111,13 @@ bool Fetcher::is_due(const FetchRequest& request) const {
 }
 
 Task<> Fetcher::work() {
+  const auto goes_on = [this] { return !stopped(); };
   while (queue_.size() > 0 && !stopped()) {
-    if (!has_room_for(0)) co_await wait_for_room(0, nullptr);
+    if (!room_.fits(0)) co_await room_.wait_for(0, goes_on);
     if (queue_.size() == 0) break;
     // What is needed first must come first once room is short.
-    const std::pair<uint32_t, FetchRequest> next = queue_.take(files_are_small_ && unused_bytes_ < budget() / 2);
+    const std::pair<uint32_t, FetchRequest> next =
+        queue_.take(files_are_small_ && room_.unused_bytes() < room_.budget() / 2);
     if (is_due(next.second)) {
       co_await fetch(next.second);
     } else {
@@ -179,7 +179,7 @@ Task<> Fetcher::fetch(FetchRequest request) {
   if (!arrived) exempt(request);
   if (suitable && !fetch.is_read) arrived = co_await transfer(fetch);
   if (!arrived) {
-    forget_unused(fetch.cache_file.serial);
+    room_.forget_unused(fetch.cache_file);
     if (Transaction tx{table}; table.alive(fetch.cache_file)) view::free_cache_file(tx, request.entry.ref);
     if (fetch.target_path.size() > 0) sys::unlink(AT_FDCWD, fetch.target_path.c_str());
     // Its size is worth knowing, for the next time that it is asked for.
@@ -195,7 +195,7 @@ Task<> Fetcher::fetch(FetchRequest request) {
 // Learns the file's size, and reads a small one in the same step. False if it is not to be fetched.
 Task<bool> Fetcher::reach(Fetch& fetch) {
   const FetchRequest& request = fetch.request;
-  const int64_t room = budget();
+  const int64_t room = room_.budget();
   bool suitable = false;
   const auto step = [&] {
     SourceFile& source = fetch.source;
@@ -221,34 +221,8 @@ Task<bool> Fetcher::reach(Fetch& fetch) {
   co_return suitable;
 }
 
-uint32_t Fetcher::suffix_of(Handle<Entry> entry) const {
-  const Placed placed = read_entry(context_.table, entry).value_or(Placed{});
-  return static_cast<uint32_t>(hash_bytes(schedule::suffix_of(placed.name), 0));
-}
-
-// True if the guess must wait for note_read_whole(). It does so without a worker, which other fetches need.
-bool Fetcher::shelve(const Fetch& fetch) {
-  constexpr size_t kMostShelved = 256;
-  const uint32_t suffix = suffix_of(fetch.request.entry);
-  if (fetch.size() <= schedule::kLargestBlindGuess || read_whole_.contains(suffix)) return false;
-  std::deque<FetchRequest>& shelf = shelved_[suffix];
-  shelf.push_back(fetch.request);
-  if (shelf.size() > kMostShelved) shelf.pop_front();
-  return true;
-}
-
 void Fetcher::note_read_whole(Handle<Entry> entry) {
-  const uint32_t suffix = suffix_of(entry);
-  read_whole_.insert(suffix);
-  const auto shelf = shelved_.extract(suffix);
-  if (!shelf) return;
-  // They were shelved as the base answered, and the job goes by name.
-  std::map<std::string, FetchRequest> unread;
-  for (const FetchRequest& request : shelf.mapped()) {
-    const std::optional<Placed> placed = read_entry(context_.table, request.entry);
-    if (placed && !placed->entry.was_read) unread.emplace(path_of(context_.table, request.entry), request);
-  }
-  for (const auto& [path, request] : unread) add(request);
+  for (const FetchRequest& guess : held_.release_after(entry)) add(guess);
 }
 
 Task<bool> Fetcher::transfer(Fetch& fetch) {
@@ -256,7 +230,7 @@ Task<bool> Fetcher::transfer(Fetch& fetch) {
   const bool is_awaited = fetch.request.is_awaited;
   // What the node's cache has costs the base nothing.
   int64_t* allowance = fetch.is_in_cache ? nullptr : fetch.request.allowance;
-  if (allowance != nullptr && shelve(fetch)) co_return false;
+  if (allowance != nullptr && held_.hold(fetch.request, size)) co_return false;
   std::optional<KeyedSemaphore::Permit> turn;
   if (!is_awaited) {
     KeyedSemaphore::Permit pass = co_await (size > schedule::kMediumFetch ? large_files_ : medium_files_).enter();
@@ -269,7 +243,8 @@ Task<bool> Fetcher::transfer(Fetch& fetch) {
     if (*allowance < size || !is_wanted(fetch)) co_return false;
     *allowance -= size;
   }
-  if (!is_awaited && fetch.request.cause != Cause::use && !has_room_for(size)) co_await wait_for_room(size, &fetch);
+  const auto goes_on = [&] { return !stopped() && is_wanted(fetch); };
+  if (!is_awaited && fetch.request.cause != Cause::use && !room_.fits(size)) co_await room_.wait_for(size, goes_on);
   if (!place(fetch)) co_return false;
   const bool is_quick = fetch.is_in_cache ||
                         (size <= schedule::kLargestAwaitedFetch && (is_awaited || fetch.request.cause != Cause::use));
@@ -339,68 +314,22 @@ Task<> Fetcher::store(Handle<Entry> entry) {
   co_return {};
 }
 
-int64_t Fetcher::capacity() const {
-  int64_t capacity = 0;
-  for (const int64_t budget : context_.table.header().budget) capacity += budget;
-  return capacity;
-}
-
-int64_t Fetcher::budget() const {
-  return schedule::prefetch_budget(capacity(), context_.table.settings().prefetch_budget);
-}
-
-bool Fetcher::has_room_for(int64_t size) {
-  const view::Table& table = context_.table;
-  if (table.state().passes_through()) return false;
-  const int64_t room = std::min(budget(), capacity() - schedule::room_for_copy(table.state().bytes_kept, capacity()));
-  if (unused_bytes_ + size >= room && sys::now() > swept_at_ + kLongestPause / 10) {
-    swept_at_ = sys::now();
-    std::vector<uint32_t> gone;
-    for (const auto& [serial, cached] : unused_) {
-      const std::optional<Local> local = read_local(context_.table, cached.first);
-      if (!local || local->source.is_used()) gone.push_back(serial);
-    }
-    for (const uint32_t serial : gone) forget_unused(serial);
-  }
-  return schedule::fits_prefetch_budget(size, unused_bytes_, room);
-}
-
-Task<> Fetcher::wait_for_room(int64_t size, const Fetch* fetch) {
-  const KeyedSemaphore::Permit pass = co_await space_.enter(fetch != nullptr ? 1 : 0);
-  for (Backoff backoff{kMillisecond, kLongestPause};
-       !has_room_for(size) && !stopped() && (fetch == nullptr || is_wanted(*fetch));) {
-    // A fraction, so that the job never waits for a fetch much longer than the fetch waited for the job.
-    co_await context_.loop.sleep(std::max(backoff.next_pause() / 4, kMillisecond));
-  }
-  co_return {};
-}
-
-// Takes only what the job can spare, and never the room of a copy that is being kept.
 bool Fetcher::place(Fetch& fetch) {
   view::Table& table = context_.table;
   const int64_t size = (fetch.size() + 4095) / 4096 * 4096;
-  if (!is_wanted(fetch)) return false;
-  for (uint8_t tier = 0; tier < table.settings().tier_count; ++tier) {
-    const int64_t room = view::room_in(table, tier);
-    const int64_t needed = schedule::room_for_copy(size, table.state().used[tier] + room);
-    if (room < needed) evictor_.evict_clean(tier, needed - room, Evictor::Kept::stay);
-    if (room < needed && view::room_in(table, tier) < needed) continue;
-    fetch.target_path = view::path_in_tier(table, fetch.cache_file, tier, Kind::file);
-    fetch.target = Fd{sys::open(AT_FDCWD, fetch.target_path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                                (fetch.source.status().st_mode & 0777) | S_IRUSR)};
-    Transaction tx{table};
-    if (!table.alive(fetch.cache_file)) return false;
-    tx.edit(fetch.cache_file.ref).tier = tier;
-    struct stat full {};
-    full.st_blocks = size / 512;
-    view::charge(tx, fetch.cache_file.ref, full);
-    if (fetch.request.cause != Cause::use) {
-      unused_.emplace(fetch.cache_file.serial, std::pair{fetch.cache_file, size});
-      unused_bytes_ += size;
-    }
-    return static_cast<bool>(fetch.target);
-  }
-  return false;
+  const std::optional<uint8_t> tier = is_wanted(fetch) ? room_.choose_tier(size) : std::nullopt;
+  if (!tier) return false;
+  fetch.target_path = view::path_in_tier(table, fetch.cache_file, *tier, Kind::file);
+  fetch.target = Fd{sys::open(AT_FDCWD, fetch.target_path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                              (fetch.source.status().st_mode & 0777) | S_IRUSR)};
+  Transaction tx{table};
+  if (!table.alive(fetch.cache_file)) return false;
+  tx.edit(fetch.cache_file.ref).tier = *tier;
+  struct stat full {};
+  full.st_blocks = size / 512;
+  view::charge(tx, fetch.cache_file.ref, full);
+  if (fetch.request.cause != Cause::use) room_.add_unused(fetch.cache_file, size);
+  return static_cast<bool>(fetch.target);
 }
 
 bool Fetcher::commit(Fetch& fetch) {
@@ -463,23 +392,6 @@ Task<> Fetcher::hurry(Handle<Entry> entry, off_t size) {
     return 0;
   });
   co_return {};
-}
-
-void Fetcher::forget_unused(uint32_t serial) {
-  if (const auto cached = unused_.extract(serial)) unused_bytes_ -= cached.mapped().second;
-}
-
-bool Fetcher::give_back(size_t tier, int64_t bytes) {
-  std::vector<Handle<Local>> chosen;
-  for (auto cached = unused_.rbegin(); cached != unused_.rend() && bytes > 0; ++cached) {
-    const std::optional<Local> local = read_local(context_.table, cached->second.first);
-    if (!local || local->tier != tier) continue;
-    chosen.push_back(cached->second.first);
-    bytes -= local->charged;
-  }
-  for (const Handle<Local> cached : chosen) forget_unused(cached.serial);
-  const std::vector<Handle<Local>> open = evictor_.evict(chosen);
-  return open.size() < chosen.size();
 }
 
 }  // namespace sea::mover

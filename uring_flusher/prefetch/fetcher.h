@@ -7,9 +7,10 @@
 #include "uring_flusher/cache/source_file.h"
 #include "uring_flusher/io/copier.h"
 #include "uring_flusher/prefetch/fetch_queue.h"
+#include "uring_flusher/prefetch/fetch_room.h"
+#include "uring_flusher/prefetch/held_guesses.h"
 #include "uring_flusher/prefetch/range_reader.h"
 #include "uring_flusher/prefetch/remembered_fetches.h"
-#include "uring_flusher/space/evictor.h"
 
 namespace sea::mover {
 
@@ -34,19 +35,14 @@ class Fetcher {
   Task<> store(Handle<Entry> entry);
   [[nodiscard]] bool has_cache() const { return cache_ != nullptr; }
 
-  // The job has opened a cache file for the first time.
-  void note_used(Handle<Local> cache_file) { forget_unused(cache_file.serial); }
   // The job is opening a file of the base's that it has not read before.
   void note_input(Handle<Entry> entry);
   // The job has read all of a large file, and so may want others with its suffix whole too.
   void note_read_whole(Handle<Entry> entry);
   // For a file that the job is opening for the first time: whether a learned rule asked for it, and not a guess.
   bool was_foreseen(Handle<Entry> entry);
-  // Evicts cache files that the job has yet to open, the last to be needed first. True if there were any.
-  bool give_back(size_t tier, int64_t bytes);
-  // Of all tiers.
-  [[nodiscard]] int64_t capacity() const;
-  [[nodiscard]] int64_t unused_bytes() const { return unused_bytes_; }
+  [[nodiscard]] FetchRoom& room() { return room_; }
+  [[nodiscard]] const FetchRoom& room() const { return room_; }
 
   // Told of each file that has been fetched before the job asked.
   std::function<void(Handle<Entry>)> on_prefetched;
@@ -76,8 +72,6 @@ class Fetcher {
   void exempt(const FetchRequest& request);
   std::optional<Fetch> begin(const FetchRequest& request);
   Task<bool> reach(Fetch& fetch);
-  [[nodiscard]] uint32_t suffix_of(Handle<Entry> entry) const;  // as a hash
-  bool shelve(const Fetch& fetch);
   Task<bool> transfer(Fetch& fetch);
   Task<Fd> copy_from_peers(SourceFile& source);
   Task<bool> copy_whole(SourceFile& source, const Fd& from_peers, int target, FunctionRef<bool()> wanted);
@@ -86,33 +80,24 @@ class Fetcher {
   Task<> await(Handle<Entry> entry);
   Task<> hurry(Handle<Entry> entry, off_t size);
   [[nodiscard]] bool is_wanted(const Fetch& fetch) const;
-  [[nodiscard]] int64_t budget() const;
-  [[nodiscard]] bool has_room_for(int64_t size);
-  Task<> wait_for_room(int64_t size, const Fetch* fetch);
   bool place(Fetch& fetch);
-  void forget_unused(uint32_t serial);
 
   Context& context_;
-  Evictor& evictor_;
   Copier& flushes_;
   NodeCache* cache_;
   Copier copier_;
   RangeReader range_reader_;
   KeyedSemaphore worth_waiting_for_;
-  KeyedSemaphore space_;
   KeyedSemaphore medium_files_;
   KeyedSemaphore large_files_;
+  FetchRoom room_;
   FetchQueue queue_;
+  HeldGuesses held_{context_.table};
   RememberedFetches remembered_;
-  std::unordered_set<uint32_t> read_in_part_;                       // the entries for which a rule has ranges
-  std::unordered_set<uint32_t> read_whole_;                         // suffixes
-  std::unordered_map<uint32_t, std::deque<FetchRequest>> shelved_;  // by suffix
+  std::unordered_set<uint32_t> read_in_part_;  // the entries for which a rule has ranges
   std::map<uint32_t, off_t> unhurried_;  // by entry: the sizes of large copies under way, for which the job may wait
   bool files_are_small_ = false;         // judging by the last one
   size_t workers_ = 0;
-  std::map<uint32_t, std::pair<Handle<Local>, int64_t>> unused_;  // by serial, and so in order; with their sizes
-  int64_t unused_bytes_ = 0;
-  Nanoseconds swept_at_ = 0;
 };
 
 }  // namespace sea::mover

@@ -2,8 +2,6 @@
 
 #include <memory>
 
-#include "policies/schedule/space_limits.h"
-
 namespace sea::mover {
 namespace {
 
@@ -22,7 +20,7 @@ void MappingReader::note_miss(Handle<Entry> entry, int64_t offset) {
   MappedFile& file = files_[entry.serial];
   file.missed_at = sys::now();
   // The pages count in the job's memory.
-  const int64_t budget = schedule::prefetch_budget(fetcher_.capacity(), context_.table.settings().prefetch_budget);
+  const int64_t budget = fetcher_.room().budget();
   for (const int64_t piece : file.density.note_miss(offset, placed->entry.version.size, budget))
     file.pieces.push_back(piece);
   if (!file.pieces.empty() && !std::exchange(file.is_being_read, true)) context_.loop.spawn(read(entry));

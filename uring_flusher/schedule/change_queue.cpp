@@ -1,5 +1,6 @@
 #include "uring_flusher/schedule/change_queue.h"
 
+#include <cstddef>
 #include <utility>
 
 namespace sea::mover {
