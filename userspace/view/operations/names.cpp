@@ -249,7 +249,7 @@ Result remove_directory(Location& at) {
   return remove_now(at, false);
 }
 
-Result check_removable(Location& at, struct stat& status) {
+Result check_removable(Location& at, struct stat& status, Ask who) {
   Table& table = at.table;
   if (at.read_only) return -EROFS;
   if (const Result error = check_writable(table, at.parent, at.fresh)) return error;
@@ -268,8 +268,7 @@ Result check_removable(Location& at, struct stat& status) {
   const bool relies_on_known = entry.was_read || table.read([&] { return is_stable(table, entry); });
   if (const auto known = relies_on_known && at.node.kind == Kind::file ? known_status(at) : std::nullopt) {
     status = *known;
-  } else if (const Result error =
-                 observe(table, at.parent, at.name(), status, at.fresh.is_light ? Ask::memory : Ask::server)) {
+  } else if (const Result error = observe(table, at.parent, at.name(), status, at.fresh.is_light ? Ask::memory : who)) {
     return error == -ENOENT ? kRecheck : error;
   }
   if (S_ISREG(status.st_mode) && status.st_nlink > 1) {

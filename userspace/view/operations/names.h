@@ -16,7 +16,7 @@ Result remove_file(Location& at);
 Result remove_directory(Location& at);
 
 // Why the job may not remove or replace this name, or 0. For a name on the base, fills in its status.
-Result check_removable(Location& at, struct stat& status);
+Result check_removable(Location& at, struct stat& status, Ask who = Ask::server);
 // 0 if the job sees nothing in this directory.
 Result check_empty(Location& at);
 // Whether the two are known to be on different file systems.

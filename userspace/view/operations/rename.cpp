@@ -65,7 +65,9 @@ int check_paths(End& from, End& to, unsigned flags) {
 }
 
 Result check_permissions(End& from, End& to, unsigned flags) {
-  if (const Result error = from.at.managed ? check_removable(from.at, from.status) : 0) return error;
+  // What the base renames to a free name leaves no tombstone, and so needs no version from the server.
+  const Ask who = to.at.managed && to.kind == Kind::none ? Ask::client : Ask::server;
+  if (const Result error = from.at.managed ? check_removable(from.at, from.status, who) : 0) return error;
   if (!to.at.managed) return 0;
   if (to.at.read_only) return -EROFS;
   const bool replaces = to.kind != Kind::none;
