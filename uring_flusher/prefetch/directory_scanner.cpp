@@ -31,30 +31,37 @@ bool read_records(const std::string& path, size_t most_names, std::string& recor
 
 }  // namespace
 
-Task<std::vector<DirectoryScanner::Name>> DirectoryScanner::list(Handle<Entry> directory, size_t most_names) {
+Task<bool> DirectoryScanner::learn_names(Handle<Entry> directory, size_t most_names) {
   view::Table& table = context_.table;
-  std::vector<Name> names;
   const std::optional<Placed> placed = read_entry(table, directory);
-  if (!placed || table.read([&] { return kind_on_both(table, placed->entry); }) != Kind::directory) co_return names;
+  if (!placed || table.read([&] { return kind_on_both(table, placed->entry); }) != Kind::directory) co_return false;
   const view::Listing listing{directory, sys::now(), table.new_serial()};
   // Names that have come since an earlier listing are not worth another.
-  if (table.read([&] { return view::directory_of(table, directory.ref).listed_at; }) == 0) {
-    const std::string path = path_of(table, directory);
-    std::string records;
-    bool is_whole = false;
-    co_await context_.loop.call("list", [&] { return is_whole = read_records(path, most_names, records), 0; });
-    if (!is_whole) co_return names;
-    view::record_listing(table, listing, records);
-  }
-  {
-    Transaction tx{table};
-    if (!table.alive(directory) || view::directory_of(table, directory.ref).children > most_names) co_return names;
+  if (table.read([&] { return view::directory_of(table, directory.ref).listed_at; }) != 0) co_return true;
+  const std::string path = path_of(table, directory);
+  std::string records;
+  bool is_whole = false;
+  co_await context_.loop.call("list", [&] { return is_whole = read_records(path, most_names, records), 0; });
+  if (is_whole) view::record_listing(table, listing, records);
+  co_return is_whole;
+}
 
-    view::for_each_child(tx, directory, [&](Ref<Entry> child) {
-      const Kind kind = kind_on_both(table, table[child]);
-      if (kind != Kind::none) names.push_back({std::string{table[table[child].name]}, table.handle(child), kind});
-    });
-  }
+std::vector<DirectoryScanner::Name> DirectoryScanner::known_names(Handle<Entry> directory, size_t most_names) {
+  view::Table& table = context_.table;
+  std::vector<Name> names;
+  Transaction tx{table};
+  if (!table.alive(directory) || view::directory_of(table, directory.ref).children > most_names) return names;
+  view::for_each_child(tx, directory, [&](Ref<Entry> child) {
+    const Kind kind = kind_on_both(table, table[child]);
+    if (kind != Kind::none) names.push_back({std::string{table[table[child].name]}, table.handle(child), kind});
+  });
+  return names;
+}
+
+Task<std::vector<DirectoryScanner::Name>> DirectoryScanner::list(Handle<Entry> directory, size_t most_names) {
+  const bool is_listed = co_await learn_names(directory, most_names);
+  std::vector<Name> names;
+  if (is_listed) names = known_names(directory, most_names);
   std::sort(names.begin(), names.end(), [](const Name& a, const Name& b) { return a.name < b.name; });
   co_return names;
 }

@@ -22,7 +22,8 @@ void Prefetcher::keep_up() {
     if (event.local) rechecker_.note_opened(event.local);
     if (event.about == Event::input) note_input(event);
     if (event.about == Event::recheck && guesses_) rechecker_.note_recheck(event.entry);
-    if (event.about == Event::listing && guesses_) read_ahead_.note_listing(event.entry);
+    if (event.about == Event::listing && guesses_) trees_.note(TreeFollower::Step::list, event.entry);
+    if (event.about == Event::look && guesses_) trees_.note(TreeFollower::Step::look, event.entry);
     if (event.about == Event::page_miss && guesses_) mappings_.note_miss(event.entry, event.size);
   }
 }
@@ -38,7 +39,9 @@ void Prefetcher::note_first_read(Handle<Entry> entry, bool was_fetched) {
   if (table.settings().keeps_reads && imports_.note_read(*placed)) return;
   // What a learned rule foresaw gives no reason to guess.
   if (fetcher_.was_foreseen(entry)) return;
-  if (table.settings().reads_ahead && !view::is_library_name(placed->name)) read_ahead_.note_read(*placed, was_fetched);
+  if (!table.settings().reads_ahead || view::is_library_name(placed->name)) return;
+  read_ahead_.note_read(*placed, was_fetched);
+  trees_.note(TreeFollower::Step::read, entry);
 }
 
 // A file that is evicted and fetched again is still one input.

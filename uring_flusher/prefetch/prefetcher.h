@@ -6,8 +6,8 @@
 #include "uring_flusher/prefetch/copy_keeper.h"
 #include "uring_flusher/prefetch/inputs.h"
 #include "uring_flusher/prefetch/mapping_reader.h"
-#include "uring_flusher/prefetch/read_ahead.h"
 #include "uring_flusher/prefetch/startup_replay.h"
+#include "uring_flusher/prefetch/tree_follower.h"
 
 namespace sea::mover {
 
@@ -40,6 +40,7 @@ class Prefetcher final : EventListener {
   CopyKeeper keeper_{context_, fetcher_, evictor_};
   Rechecker rechecker_{context_, evictor_};
   ReadAhead read_ahead_{context_, fetcher_, keeper_};
+  TreeFollower trees_{context_, fetcher_, read_ahead_, rechecker_};
   MappingReader mappings_{context_, fetcher_};
   ImportFollower imports_{context_, fetcher_};
   StartupReplay startup_{context_, fetcher_, rechecker_, imports_};

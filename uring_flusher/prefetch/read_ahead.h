@@ -15,8 +15,8 @@ class ReadAhead {
 
   // The job has opened this file for the first time, on the base or as a copy.
   void note_read(const Placed& file, bool was_fetched);
-  // The job is listing this directory for the first time.
-  void note_listing(Handle<Entry> directory);
+  // Fetches a file out of the allowance of bytes, unless there is no use in that.
+  bool guess(Handle<Entry> entry);
 
  private:
   struct BySerial {
@@ -26,9 +26,9 @@ class ReadAhead {
 
   Task<> start(Streams::StreamPointer stream);
   Task<> start_next_directories(Streams::StreamPointer stream);
-  Task<> list_beside(Handle<Entry> parent);
   // In a shuffled set, a guess that cannot stay until its turn is wasted.
   [[nodiscard]] bool is_futile() const { return streams_.is_shuffled() && !keeper_.has_spare_room(); }
+  [[nodiscard]] bool may_guess() { return streams_.bytes_allowed() > 0 && !is_futile(); }
   void spend();
 
   Context& context_;
@@ -36,8 +36,6 @@ class ReadAhead {
   const CopyKeeper& keeper_;
   DirectoryScanner scanner_;
   Streams streams_;
-  // For each directory, how many of its subdirectories the job has listed.
-  std::unordered_map<uint32_t, size_t> listed_below_;
 };
 
 }  // namespace sea::mover

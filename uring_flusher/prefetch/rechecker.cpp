@@ -30,6 +30,9 @@ Task<> Rechecker::look_at(Handle<Entry> entry) {
   const long found = co_await context_.loop.call("stat", [&] {
     return view::stat_on_base({AT_FDCWD, path.c_str()}, status, who);
   });
+  // The job may have renamed or removed it meanwhile, and the answer must not bring the old name back.
+  const std::optional<Placed> still = read_entry(table, entry);
+  if (!still || still->parent != placed->parent || still->name != placed->name) co_return {};
   if (found == 0) view::record_observation(table, placed->parent, placed->name, status, started, true);
   if (found == -ENOENT) view::record_absence(table, entry, started);
   co_return {};

@@ -1,4 +1,5 @@
 // The mover and the simulator are coroutines on one thread. A Task starts when it is awaited, and is awaited once.
+// GCC 12 miscompiles a co_await in the condition of an `if`, so give its result a name first.
 #pragma once
 
 #include <coroutine>

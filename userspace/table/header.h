@@ -16,7 +16,7 @@ namespace sea::view {
 
 inline constexpr uint64_t kMagic = 0x0a6e7572'20616573;  // "sea run\n"
 // Only so that programs of different builds never share a table. Nothing reads an older one.
-inline constexpr uint32_t kLayoutVersion = 11;
+inline constexpr uint32_t kLayoutVersion = 12;
 
 inline constexpr size_t kMaxBases = 32;
 inline constexpr size_t kMaxRoots = kMaxBases + 64;  // with the software trees: see areas.h
@@ -272,7 +272,8 @@ struct Event {
     reread,     // ... or the copy again, after a while
     recheck,    // the job had to ask the base whether the file is still as it was
     listing,    // the job is listing the directory for the first time
-    input,      // ... and has found it to be this large
+    look,       // the job is asking for the file's status for the first time
+    input,      // the job has opened the base's file, and has found it to be this large
     unlink,     // a tier's file is left over
     page_miss,  // the job has waited for the page at `size`, in a mapping of the entry's file on the base
   };

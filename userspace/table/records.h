@@ -58,7 +58,8 @@ struct Entry {
   BaseChange change;
   Origin origin;
   BaseUse use;
-  Kind on_base : 4;
+  Kind on_base : 3;
+  bool was_looked_at : 1;  // the mover has been told that the job asked for its status
   Hold hold : 2;
   Elsewhere elsewhere : 2;
   uint8_t listed_type : 4;  // d_type of the last thing that the base had here

@@ -94,6 +94,22 @@ void note_listed(Table& table, Handle<Entry> directory) {
     post_hint(tx, directory.ref, Event::listing);
 }
 
+void note_look(Table& table, Handle<Entry> entry) {
+  const Settings& settings = table.settings();
+  // Tasks on other nodes may be about to change a file, and then to tell this one.
+  if (!settings.reads_ahead || settings.spans_nodes || settings.company != Company::none) return;
+  const auto is_news = [&] {
+    const Entry& file = table[entry.ref];
+    return table.alive(entry) && !file.was_looked_at && file.is_preexisting() &&
+           settings.bases[base_of(table, entry.ref)].is_slow && !is_in_software_tree(table, entry.ref);
+  };
+  if (!table.read(is_news)) return;
+  Transaction tx{table};
+  if (!is_news()) return;
+  tx.edit(entry.ref).was_looked_at = true;
+  post_hint(tx, entry.ref, Event::look);
+}
+
 bool note_call_outside(Table& table, std::string_view path) {
   const Settings& settings = table.settings();
   for (size_t index = 0; index < std::min<size_t>(settings.other_mount_count, kMaxOtherMounts); ++index) {

@@ -15,6 +15,8 @@ void shrink_footprint(Transaction& tx, int64_t bytes);
 // The job has opened this file of the base's for the first time, on `fd`.
 void note_input(Table& table, Handle<Entry> entry, int fd);
 void note_listed(Table& table, Handle<Entry> directory);
+// The job is asking for the status of this file of the base's.
+void note_look(Table& table, Handle<Entry> entry);
 
 // The job has named this path, which is in no base.
 // True if the path is on a mount whose calls are counted.

@@ -15,6 +15,7 @@
 #include "view/read_cache.h"
 #include "view/resolve/base_path.h"
 #include "view/space.h"
+#include "view/usage.h"
 #include "view/wiped_tier.h"
 
 namespace sea::view {
@@ -272,6 +273,7 @@ Result inspect_status(Location& at, FunctionRef<long(At)> use, FunctionRef<long(
     const Result settled = settle(at);
     return settled == kUseBase ? on_base(at, use) : settled != 0 ? settled : kRetry;
   }
+  if (at.node.kind == Kind::file && !at.node.local) note_look(at.table, at.node.entry);
   if (const std::optional<struct stat> status = known_status(at)) return use_known(*status);
   return inspect(at, use);
 }

@@ -1,0 +1,159 @@
+#include "uring_flusher/prefetch/tree_follower.h"
+
+#include "table/areas.h"
+#include "view/read_cache.h"
+
+namespace sea::mover {
+namespace {
+
+using WalkId = schedule::TreeWalk::Id;
+
+constexpr size_t kStepsBeforeListing = 8;
+constexpr size_t kLargestListingForEachStep = 128;
+constexpr size_t kMostVisited = 16'384;
+constexpr int64_t kNamesLearnedForEachStep = 16;
+
+WalkId id_in_walk(Handle<Entry> entry) { return std::bit_cast<WalkId>(entry); }
+
+}  // namespace
+
+void TreeFollower::note(Step step, Handle<Entry> entry) {
+  view::Table& table = context_.table;
+  // The ImportFollower knows better what software will want.
+  if (table.read([&] { return !table.alive(entry) || view::is_in_software_tree(table, entry.ref); })) return;
+  std::vector<Listing> missing = missing_listings(step, entry);
+  if (missing.empty()) return record(step, entry);
+  context_.loop.spawn(list_and_record(std::move(missing), step, entry));
+}
+
+// A job that names its files, as make does, lists nothing. Once it has come to several names in a directory, the
+// directories from there down to this entry are listed for it. That happens for a few names each time that their number
+// has doubled, which is enough for the walk to take over if the job keeps to an order.
+std::vector<TreeFollower::Listing> TreeFollower::missing_listings(Step step, Handle<Entry> entry) {
+  if (visited_.size() >= kMostVisited) visited_.clear();
+  std::vector<Handle<Entry>> unlisted;
+  std::vector<Listing> missing;
+  for (Handle<Entry> below = entry, at; (at = parent_of(below)); below = at) {
+    if (!is_listed(at)) unlisted.push_back(at);
+    Visits& visits = visited_[at.serial];
+    visits.was_taken[step] = true;
+    visits.names += std::exchange(visits.last, below) != below ? 1 : 0;
+    if (++visits.steps < kStepsBeforeListing || visits.names < 2 ||
+        visits.names - std::bit_floor(visits.names) >= kStepsBeforeListing / 2)
+      continue;
+    const size_t most = std::min(std::bit_floor(visits.steps) * kLargestListingForEachStep, schedule::kLargeDirectory);
+    for (const Handle<Entry> directory : std::exchange(unlisted, {})) {
+      size_t& tried = visited_[directory.serial].most_names_tried;
+      if (tried < most) missing.push_back({directory, tried = most});
+    }
+  }
+  return missing;
+}
+
+Task<> TreeFollower::list_and_record(std::vector<Listing> listings, Step step, Handle<Entry> entry) {
+  auto list_at = [&](size_t index) { return list(listings[index]); };
+  co_await in_parallel(listings.size(), kDepth / 8, list_at);
+  record(step, entry);
+  co_return {};
+}
+
+void TreeFollower::record(Step step, Handle<Entry> entry) {
+  walk_.forget_if_full();
+  may_learn_ += kNamesLearnedForEachStep;
+  if (step == Step::list) learn(entry);
+  Handle<Entry> lowest_known;
+  for (Handle<Entry> below = entry, at; (at = parent_of(below)); below = at) {
+    if (may_learn_ > 0 && is_listed(at)) may_learn_ -= static_cast<int64_t>(learn(at));
+    if (!lowest_known && walk_.has_name(id_in_walk(below))) lowest_known = below;
+  }
+  walk_.note(step, id_in_walk(lowest_known), sys::now());
+  look_ahead_soon();
+}
+
+Handle<Entry> TreeFollower::parent_of(Handle<Entry> entry) const {
+  view::Table& table = context_.table;
+  return table.read([&] { return table.alive(entry) ? table.handle(table[entry.ref].parent) : Handle<Entry>{}; });
+}
+
+bool TreeFollower::is_listed(Handle<Entry> directory) const {
+  view::Table& table = context_.table;
+  return table.read([&] { return table[table[directory.ref].directory].listed_at != 0; });
+}
+
+// Gives the number of its names.
+size_t TreeFollower::learn(Handle<Entry> directory) {
+  if (walk_.has_listing(id_in_walk(directory))) return 0;
+  view::Table& table = context_.table;
+  const std::vector<DirectoryScanner::Name> names = scanner_.known_names(directory, schedule::kLargeDirectory);
+  std::vector<schedule::TreeWalk::Listed> listed;
+  for (const DirectoryScanner::Name& each : names) {
+    const auto steps_taken = [&] {
+      const Entry& entry = table[each.entry.ref];
+      if (const auto visits = visited_.find(entry.serial); visits != visited_.end()) return visits->second.was_taken;
+      return std::array{table[entry.directory].job_listed, entry.was_looked_at, entry.was_read};
+    };
+    if (each.kind == Kind::file || each.kind == Kind::directory)
+      listed.push_back({id_in_walk(each.entry), each.name, each.kind == Kind::directory, table.read(steps_taken)});
+  }
+  uint32_t depth = 0;
+  for (Handle<Entry> at = directory; (at = parent_of(at));) ++depth;
+  walk_.add_listing(id_in_walk(directory), depth, listed);
+  return names.size();
+}
+
+void TreeFollower::look_ahead_soon() {
+  has_news_ = true;
+  if (!std::exchange(is_looking_ahead_, true)) context_.loop.spawn(look_ahead());
+}
+
+Task<> TreeFollower::look_ahead() {
+  while (std::exchange(has_news_, false) && !fetcher_.stopped()) {
+    const Nanoseconds started = sys::now();
+    walk_.look_ahead(started, [&](Step step, WalkId id) { return guess(step, std::bit_cast<Handle<Entry>>(id)); });
+    // A job that finds all it wants in the table has news every few microseconds.
+    co_await context_.loop.sleep(std::max(8 * (sys::now() - started), kMillisecond));
+  }
+  is_looking_ahead_ = false;
+  co_return {};
+}
+
+bool TreeFollower::guess(Step step, Handle<Entry> entry) {
+  if (step == Step::read) return read_ahead_.guess(entry);
+  if (step == Step::list) return context_.loop.spawn(list({entry, schedule::kLargeDirectory})), true;
+  if (!needs_look(entry)) return false;
+  looks_.add(read_entry(context_.table, entry).value_or(Placed{}).parent.serial, {entry, FetchRequest::Cause::guess});
+  if (lookers_ < kDepth / 4) ++lookers_, context_.loop.spawn(make_looks());
+  return true;
+}
+
+Task<> TreeFollower::list(Listing listing) {
+  // In this order, since FUSE forgets a directory's attributes when it is listed.
+  if (!fetcher_.stopped()) co_await scanner_.examine(listing.directory);
+  if (fetcher_.stopped()) co_return {};
+  const bool has_names = co_await scanner_.learn_names(listing.directory, listing.most_names);
+  if (!has_names) co_return {};
+  learn(listing.directory);
+  look_ahead_soon();
+  co_return {};
+}
+
+bool TreeFollower::needs_look(Handle<Entry> entry) const {
+  view::Table& table = context_.table;
+  return table.read([&] {
+    const Entry& file = table[entry.ref];
+    return table.alive(entry) && !file.was_looked_at && !file.status && !file.cache_file &&
+           view::may_be_cached(table, file);
+  });
+}
+
+Task<> TreeFollower::make_looks() {
+  while (looks_.size() > 0 && !fetcher_.stopped()) {
+    const std::pair<uint32_t, FetchRequest> next = looks_.take(true);
+    if (needs_look(next.second.entry)) co_await rechecker_.look_at(next.second.entry);
+    looks_.end(next.first);
+  }
+  --lookers_;
+  co_return {};
+}
+
+}  // namespace sea::mover
