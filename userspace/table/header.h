@@ -416,6 +416,7 @@ struct Header {
   std::atomic<int32_t> lock_carrier;
 
   std::array<Handle<Entry>, 4096> renamed;  // the latest targets of renames and links, for walk.h
+  std::atomic<uint32_t> keepers_of_order;   // see KeptOrder there
   // Threads that may be asleep in the middle of a transfer from a local file, each at its id modulo the size.
   std::array<std::atomic<int32_t>, 256> transferring_threads;
   std::array<ClientSlot, 128> client_slots;

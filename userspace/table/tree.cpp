@@ -110,18 +110,11 @@ Ref<Entry> add_root(Transaction& tx, Bytes path, size_t index) {
   return ref;
 }
 
-Ref<Entry> find_or_add(Transaction& tx, Ref<Entry> directory, std::string_view name) {
-  if (const Ref<Entry> found = find(tx.table(), directory, name)) return found;
-  const Ref<Entry> ref = tx.allocate<Entry>();
-  Directory& parent = edit_directory(tx, directory);
+void append_to_siblings(Transaction& tx, Ref<Entry> ref) {
   Entry& entry = tx.edit(ref);
-  entry.serial = tx.table().new_serial();
-  entry.parent = directory;
-  entry.name = tx.store(name);
-
+  Directory& parent = edit_directory(tx, entry.parent);
   entry.position = ++parent.last_position;
-  entry.next_in_bucket = {
-      std::exchange(tx.edit_bucket(tx.table().settings().name_buckets, name_hash(directory, name)), ref.cell)};
+  entry.next_sibling = {};
   if (parent.first_child) {
     entry.previous_sibling = std::exchange(tx.edit(parent.first_child).previous_sibling, ref);
     tx.edit(entry.previous_sibling).next_sibling = ref;
@@ -129,6 +122,28 @@ Ref<Entry> find_or_add(Transaction& tx, Ref<Entry> directory, std::string_view n
     parent.first_child = entry.previous_sibling = ref;
   }
   ++parent.children;
+}
+
+void unlink_from_siblings(Transaction& tx, Ref<Entry> ref) {
+  const Entry& entry = tx[ref];
+  Directory& parent = edit_directory(tx, entry.parent);
+  (parent.first_child == ref ? parent.first_child : tx.edit(entry.previous_sibling).next_sibling) = entry.next_sibling;
+  if (parent.first_child) {
+    tx.edit(entry.next_sibling ? entry.next_sibling : parent.first_child).previous_sibling = entry.previous_sibling;
+  }
+  --parent.children;
+}
+
+Ref<Entry> find_or_add(Transaction& tx, Ref<Entry> directory, std::string_view name) {
+  if (const Ref<Entry> found = find(tx.table(), directory, name)) return found;
+  const Ref<Entry> ref = tx.allocate<Entry>();
+  Entry& entry = tx.edit(ref);
+  entry.serial = tx.table().new_serial();
+  entry.parent = directory;
+  entry.name = tx.store(name);
+  entry.next_in_bucket = {
+      std::exchange(tx.edit_bucket(tx.table().settings().name_buckets, name_hash(directory, name)), ref.cell)};
+  append_to_siblings(tx, ref);
   ++tx.edit_state().entries;
   return ref;
 }
@@ -159,12 +174,7 @@ void erase_entry(Transaction& tx, Ref<Entry> ref) {
   const Entry entry = tx[ref];
   expect(!entry.local && !entry.cache_file && !entry.directory && !entry.status, "erase a name that holds nothing");
   rechain(tx, ref, entry.next_in_bucket);
-  Directory& parent = edit_directory(tx, entry.parent);
-  (parent.first_child == ref ? parent.first_child : tx.edit(entry.previous_sibling).next_sibling) = entry.next_sibling;
-  if (parent.first_child) {
-    tx.edit(entry.next_sibling ? entry.next_sibling : parent.first_child).previous_sibling = entry.previous_sibling;
-  }
-  --parent.children;
+  unlink_from_siblings(tx, ref);
   --tx.edit_state().entries;
   tx.release(entry.name);
   tx.release(ref);

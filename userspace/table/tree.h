@@ -50,6 +50,10 @@ Directory& edit_directory(Transaction& tx, Ref<Entry> entry);
 // Each takes the other's parent and name, with all that it holds.
 void swap_places(Transaction& tx, Ref<Entry> first, Ref<Entry> second);
 
+// These change only the list of a directory's entries, and not the name by which one is found.
+void append_to_siblings(Transaction& tx, Ref<Entry> entry);
+void unlink_from_siblings(Transaction& tx, Ref<Entry> entry);
+
 // Takes an entry that holds nothing out of its directory.
 void erase_entry(Transaction& tx, Ref<Entry> entry);
 

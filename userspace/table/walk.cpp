@@ -57,6 +57,7 @@ class Walk {
 
 void walk(Transaction& tx, Handle<Entry> top, FunctionRef<void(Ref<Entry>)> visit) {
   const Table& table = tx.table();
+  const KeptOrder order{table};
   const auto& renamed = table.header().renamed;
   // A job could rename for ever, so in the end the walk keeps the lock.
   Walk walk{tx, visit, 4 * uint64_t{table.state().entries} + renamed.size()};
@@ -79,6 +80,7 @@ void walk_atomically(Transaction& tx, Ref<Entry> top, FunctionRef<void(Ref<Entry
 
 void for_each_child(Transaction& tx, Handle<Entry> directory, FunctionRef<void(Ref<Entry>)> visit) {
   const Table& table = tx.table();
+  const KeptOrder order{table};
   const uint32_t last = directory_of(table, directory.ref).last_position;
   Ref<Entry> next = table.alive(directory) ? directory_of(table, directory.ref).first_child : Ref<Entry>{};
   while (next && tx[next].position <= last) {
@@ -90,6 +92,15 @@ void for_each_child(Transaction& tx, Handle<Entry> directory, FunctionRef<void(R
     next = directory_of(table, directory.ref).first_child;
     while (next && tx[next].position < position) next = tx[next].next_sibling;
   }
+}
+
+void move_to_end(Transaction& tx, Ref<Entry> ref) {
+  const Entry entry = tx[ref];
+  if (!entry.next_sibling || directory_of(tx.table(), entry.parent).job_listed ||
+      tx.table().header().keepers_of_order != 0)
+    return;
+  unlink_from_siblings(tx, ref);
+  append_to_siblings(tx, ref);
 }
 
 void note_renamed(Transaction& tx, Ref<Entry> entry) {

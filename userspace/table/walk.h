@@ -16,6 +16,22 @@ void walk_atomically(Transaction& tx, Ref<Entry> top, FunctionRef<void(Ref<Entry
 // meanwhile. It too commits and lets go of the lock, and `visit` may free the entry.
 void for_each_child(Transaction& tx, Handle<Entry> directory, FunctionRef<void(Ref<Entry>)> visit);
 
+// For whoever goes from sibling to sibling, and lets go of the lock on the way. A process that dies with one only
+// leaves later listings in another order.
+class KeptOrder {
+ public:
+  explicit KeptOrder(const Table& table) : keepers_{table.header().keepers_of_order} { ++keepers_; }
+  KeptOrder(const KeptOrder&) = delete;
+  KeptOrder& operator=(const KeptOrder&) = delete;
+  ~KeptOrder() { --keepers_; }
+
+ private:
+  std::atomic<uint32_t>& keepers_;
+};
+// Makes an entry the last of its directory, unless the order is being kept or the job may be in the middle of listing
+// it.
+void move_to_end(Transaction& tx, Ref<Entry> entry);
+
 // Something has come to this name from another, and so perhaps behind the back of a walk.
 void note_renamed(Transaction& tx, Ref<Entry> entry);
 

@@ -307,6 +307,8 @@ Result merge_names(Table& table, const Listing& listing, const char* records, lo
     if (name == "." || name == ".." || name.size() > NAME_MAX || is_temporary_name(name)) continue;
     if (!tx.admit()) return kTableFull;
     const Ref<Entry> entry = find_or_add(tx, listing.directory.ref, name);
+    // The job sees the base's order, whichever names it or the mover has come across before.
+    if (tx[entry].listed_by == 0) move_to_end(tx, entry);
     tx.edit(entry).listed_by = std::max(tx[entry].listed_by, listing.serial);
     tx.edit(entry).is_unlisted = false;
     apply(tx, entry, {kind_of(DTTOIF(record.d_type)), record.d_type, {.inode = record.d_ino}, listing.started});
