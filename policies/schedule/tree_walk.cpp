@@ -152,18 +152,20 @@ TreeWalk::Walker& TreeWalk::walker_for(Step step, const Directory& directory, co
   return *walker;
 }
 
-void TreeWalk::note(Step step, Id id, Nanoseconds now) {
+bool TreeWalk::note(Step step, Id id, Nanoseconds now) {
   const Place* place = find_place(id);
-  if (place == nullptr) return;
+  if (place == nullptr) return false;
   const auto row_at = [](const Place& at) -> Row& {
     return at.is_directory ? at.directory->subdirectories : at.directory->files;
   };
-  Walker& walker = walker_for(step, *place->directory, row_at(*place).names[place->index], now);
+  const Name& name = row_at(*place).names[place->index];
+  Walker& walker = walker_for(step, *place->directory, name, now);
   walker.at = has_listing(id) ? find_directory(id) : place->directory;
   for (; place != nullptr; place = find_place(place->directory->id)) {
     move_to(step, *place->directory, row_at(*place), place->index);
     take(step, row_at(*place).names[place->index]);
   }
+  return name.is_guessed[step];
 }
 
 // A job goes by name or in the order of the listing: whichever would have brought it here sooner.

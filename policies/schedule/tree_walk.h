@@ -39,7 +39,8 @@ class TreeWalk {
   void forget_if_full();
 
   // The job has taken this step for the first time: at this name, or somewhere in this directory that is not listed.
-  void note(Step step, Id id, Nanoseconds now);
+  // True if that had been guessed.
+  bool note(Step step, Id id, Nanoseconds now);
   // Offers the next steps to `guess`, with the listings that they need. One that it declines costs nothing.
   void look_ahead(Nanoseconds now, FunctionRef<bool(Step, Id)> guess);
 

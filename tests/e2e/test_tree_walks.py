@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 import trees
+from rig import rule
 
 FILES = [f"t/sub-{subject}/{part}/{number}.{suffix}" for subject in range(8) for part in ("anat", "func")
          for number in range(4) for suffix in ("json", "tsv", "txt")]
@@ -67,12 +68,40 @@ for top, directories, files in os.walk("t"):
     assert trees.snapshot(rig.backing) == trees.snapshot(plain)
 
 
-def test_another_nodes_change_shows_in_a_file_that_sea_has_asked_about(rig):
+def test_another_nodes_change_shows_in_the_files_that_sea_may_have_asked_about(rig):
     make_tree(rig, options=["--close-to-open"])
-    last = "t/sub-4/anat/0.json"
-    job = rig.start_sea(f"stat t/sub-[0-3]/*/* > /dev/null; pause; sleep 3; stat -c %s {last}").reach_pause()
-    rig.put(last, "1234")
+    job = rig.start_sea("stat t/sub-[0-3]/*/* > /dev/null; pause; sleep 3; stat -c %s t/sub-4/*/* | sort -u")
+    job.reach_pause()
+    for path in rig.backing.glob("t/sub-4/*/*"):
+        path.write_text("1234")
     assert job.resume().wait().out == "4\n"
+
+
+def test_jobs_change_through_a_link_outside_the_base_shows_in_a_file_that_sea_has_asked_about(rig):
+    """The client itself takes a second to notice. Sea would never ask again, since the base is stable."""
+    make_tree(rig, options=["--close-to-open"])
+    for number, path in enumerate(rig.backing.glob("t/sub-4/*/*")):
+        os.link(path, rig.outside / str(number))
+    script = """stat t/sub-[0-3]/*/* > /dev/null; sleep 0.2; chmod 600 "$OUTSIDE"/*; sleep 1.3
+                stat -c %a t/sub-4/*/* | sort -u"""
+    assert rig.start_sea(script, arguments=["--stable", rig.base]).wait().out == "600\n"
+
+
+def test_listing_is_in_the_bases_order_whichever_names_were_known_before(rig):
+    make_tree(rig, 100)
+    listings = "ls -U t t/sub-3/anat; find t -type f"
+    script = f"cat t/sub-3/anat/{{2.tsv,0.json,3.txt}} t/sub-{{5,1}}/func/1.tsv > /dev/null; {listings}"
+    expected = rig.shell(listings).out
+    assert [rig.start_sea(script).wait().out for run in ("first", "second")] == [expected] * 2
+
+
+def test_directories_are_not_listed_ahead_of_a_job_that_must_list_them_itself(rig):
+    slow = rig.make_slow(500)
+    for number in range(200):
+        rig.put(f"t/{number}/file", "")
+    before = slow["requests"]
+    rig.start_sea("find t", rule("*.lock", "direct")).wait()
+    assert slow["requests"] - before < 3 * 200
 
 
 def test_renaming_the_bases_files_asks_it_little_more_than_without_sea(rig):

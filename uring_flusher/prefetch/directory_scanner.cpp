@@ -18,11 +18,11 @@ Kind kind_on_both(const view::Table& table, const Entry& entry) {
 
 // Blocks.
 bool read_records(const std::string& path, size_t most_names, std::string& records) {
-  constexpr size_t kStep = 64 << 10;
+  const size_t step = std::clamp<size_t>((most_names + 1) * kBytesPerName, 4 << 10, 64 << 10);
   const Fd directory{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
   for (size_t filled = 0; directory && filled / kBytesPerName <= most_names;) {
-    records.resize(filled + kStep);
-    const long size = sys::call(SYS_getdents64, directory.get(), &records[filled], kStep);
+    records.resize(filled + step);
+    const long size = sys::call(SYS_getdents64, directory.get(), &records[filled], step);
     records.resize(filled += std::max(size, 0L));
     if (size <= 0) return size == 0;
   }

@@ -18,7 +18,7 @@ void Rechecker::Order::add(Handle<Entry> entry) {
   if (places.try_emplace(entry.serial, entries.size()).second) entries.push_back(entry);
 }
 
-Task<> Rechecker::look_at(Handle<Entry> entry) {
+Task<> Rechecker::look_at(Handle<Entry> entry, IfLinked if_linked) {
   view::Table& table = context_.table;
   const std::optional<Placed> placed = read_entry(table, entry);
   if (!placed) co_return {};
@@ -33,7 +33,8 @@ Task<> Rechecker::look_at(Handle<Entry> entry) {
   // The job may have renamed or removed it meanwhile, and the answer must not bring the old name back.
   const std::optional<Placed> still = read_entry(table, entry);
   if (!still || still->parent != placed->parent || still->name != placed->name) co_return {};
-  if (found == 0) view::record_observation(table, placed->parent, placed->name, status, started, true);
+  if (found == 0 && (status.st_nlink == 1 || if_linked == IfLinked::keep))
+    view::record_observation(table, placed->parent, placed->name, status, started, true);
   if (found == -ENOENT) view::record_absence(table, entry, started);
   co_return {};
 }

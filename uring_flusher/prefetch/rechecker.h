@@ -13,8 +13,10 @@ class Rechecker {
  public:
   Rechecker(Context& context, Evictor& evictor) : context_{context}, evictor_{evictor} {}
 
+  // The job could change a file with several links through one outside the bases, unseen.
+  enum class IfLinked : uint8_t { keep, forget };
   // Looks at a file now, and keeps all that stat says of it.
-  Task<> look_at(Handle<Entry> entry);
+  Task<> look_at(Handle<Entry> entry, IfLinked if_linked = IfLinked::keep);
   // The file has been fetched or looked at before the job asked.
   void note_ahead(Handle<Entry> entry) { ahead_.add(entry); }
   // The job has opened this copy, and may keep it open.

@@ -9,7 +9,12 @@ namespace {
 using WalkId = schedule::TreeWalk::Id;
 
 constexpr size_t kStepsBeforeListing = 8;
-constexpr size_t kLargestListingForEachStep = 128;
+// A job that comes back to a directory only after more steps than this is jumping about.
+constexpr uint64_t kLongestAbsence = 8;
+// The size of a directory shows only as it is listed, so listings are paid for by the name, out of what the job earns.
+constexpr int64_t kNamesListedForEachStep = 32;
+constexpr int64_t kNamesListedForEachListed = 8;
+constexpr int64_t kSmallestListing = 256;
 constexpr size_t kMostVisited = 16'384;
 constexpr int64_t kNamesLearnedForEachStep = 16;
 
@@ -21,38 +26,44 @@ void TreeFollower::note(Step step, Handle<Entry> entry) {
   view::Table& table = context_.table;
   // The ImportFollower knows better what software will want.
   if (table.read([&] { return !table.alive(entry) || view::is_in_software_tree(table, entry.ref); })) return;
-  std::vector<Listing> missing = missing_listings(step, entry);
+  // With these the job lists each directory anew, whatever is known of it.
+  if (step == Step::list && (table.settings().has_direct_rule || table.settings().spans_nodes)) return;
+  const int64_t names = table.read([&] { return view::directory_of(table, entry.ref).children; });
+  earn_listings(step == Step::list ? kSmallestListing + kNamesListedForEachListed * names : kNamesListedForEachStep);
+  std::vector<Handle<Entry>> missing = missing_listings(step, entry);
   if (missing.empty()) return record(step, entry);
   context_.loop.spawn(list_and_record(std::move(missing), step, entry));
+}
+
+void TreeFollower::earn_listings(int64_t names) {
+  may_list_ = std::min<int64_t>(may_list_ + names, kListingsAtOnce * schedule::kLargeDirectory);
 }
 
 // A job that names its files, as make does, lists nothing. Once it has come to several names in a directory, the
 // directories from there down to this entry are listed for it. That happens for a few names each time that their number
 // has doubled, which is enough for the walk to take over if the job keeps to an order.
-std::vector<TreeFollower::Listing> TreeFollower::missing_listings(Step step, Handle<Entry> entry) {
+std::vector<Handle<Entry>> TreeFollower::missing_listings(Step step, Handle<Entry> entry) {
   if (visited_.size() >= kMostVisited) visited_.clear();
+  ++steps_;
   std::vector<Handle<Entry>> unlisted;
-  std::vector<Listing> missing;
+  size_t wanted = 0;
   for (Handle<Entry> below = entry, at; (at = parent_of(below)); below = at) {
     if (!is_listed(at)) unlisted.push_back(at);
     Visits& visits = visited_[at.serial];
     visits.was_taken[step] = true;
     visits.names += std::exchange(visits.last, below) != below ? 1 : 0;
-    if (++visits.steps < kStepsBeforeListing || visits.names < 2 ||
-        visits.names - std::bit_floor(visits.names) >= kStepsBeforeListing / 2)
-      continue;
-    const size_t most = std::min(std::bit_floor(visits.steps) * kLargestListingForEachStep, schedule::kLargeDirectory);
-    for (const Handle<Entry> directory : std::exchange(unlisted, {})) {
-      size_t& tried = visited_[directory.serial].most_names_tried;
-      if (tried < most) missing.push_back({directory, tried = most});
-    }
+    if (std::exchange(visits.last_step, steps_) + kLongestAbsence < steps_) visits.steps_in_a_row = 0;
+    if (++visits.steps_in_a_row >= kStepsBeforeListing && visits.names >= 2 &&
+        visits.names - std::bit_floor(visits.names) < kStepsBeforeListing / 2)
+      wanted = unlisted.size();
   }
-  return missing;
+  unlisted.resize(wanted);
+  return unlisted;
 }
 
-Task<> TreeFollower::list_and_record(std::vector<Listing> listings, Step step, Handle<Entry> entry) {
-  auto list_at = [&](size_t index) { return list(listings[index]); };
-  co_await in_parallel(listings.size(), kDepth / 8, list_at);
+Task<> TreeFollower::list_and_record(std::vector<Handle<Entry>> directories, Step step, Handle<Entry> entry) {
+  auto list_at = [&](size_t index) { return list(directories[index]); };
+  co_await in_parallel(directories.size(), kDepth / 8, list_at);
   record(step, entry);
   co_return {};
 }
@@ -66,7 +77,9 @@ void TreeFollower::record(Step step, Handle<Entry> entry) {
     if (may_learn_ > 0 && is_listed(at)) may_learn_ -= static_cast<int64_t>(learn(at));
     if (!lowest_known && walk_.has_name(id_in_walk(below))) lowest_known = below;
   }
-  walk_.note(step, id_in_walk(lowest_known), sys::now());
+  // The summary counts the files that were read ahead by their copies.
+  if (walk_.note(step, id_in_walk(lowest_known), sys::now()) && lowest_known == entry && step != Step::read)
+    context_.table.header().report.requests_made_ahead += step == Step::list ? 2 : 1;
   look_ahead_soon();
 }
 
@@ -119,21 +132,27 @@ Task<> TreeFollower::look_ahead() {
 
 bool TreeFollower::guess(Step step, Handle<Entry> entry) {
   if (step == Step::read) return read_ahead_.guess(entry);
-  if (step == Step::list) return context_.loop.spawn(list({entry, schedule::kLargeDirectory})), true;
+  if (step == Step::list) return context_.loop.spawn(list(entry)), true;
   if (!needs_look(entry)) return false;
   looks_.add(read_entry(context_.table, entry).value_or(Placed{}).parent.serial, {entry, FetchRequest::Cause::guess});
   if (lookers_ < kDepth / 4) ++lookers_, context_.loop.spawn(make_looks());
   return true;
 }
 
-Task<> TreeFollower::list(Listing listing) {
+Task<> TreeFollower::list(Handle<Entry> directory) {
+  const KeyedSemaphore::Permit turn = co_await listings_.enter();
+  const int64_t most = std::max(may_list_ / kListingsAtOnce, kSmallestListing);
+  if (fetcher_.stopped() || may_list_ <= 0) co_return {};
+  // One that has proved too large is tried again only with twice the room.
+  int64_t& tried = visited_[directory.serial].most_names_tried;
+  if (most < 2 * tried) co_return {};
+  tried = most;
   // In this order, since FUSE forgets a directory's attributes when it is listed.
-  if (!fetcher_.stopped()) co_await scanner_.examine(listing.directory);
-  if (fetcher_.stopped()) co_return {};
-  const bool has_names = co_await scanner_.learn_names(listing.directory, listing.most_names);
-  if (!has_names) co_return {};
-  learn(listing.directory);
-  look_ahead_soon();
+  co_await scanner_.examine(directory);
+  const bool has_names = co_await scanner_.learn_names(directory, most);
+  // Those beside one that is too large probably are too.
+  may_list_ -= has_names ? static_cast<int64_t>(learn(directory)) : most * kListingsAtOnce / 2;
+  if (has_names) look_ahead_soon();
   co_return {};
 }
 
@@ -149,7 +168,7 @@ bool TreeFollower::needs_look(Handle<Entry> entry) const {
 Task<> TreeFollower::make_looks() {
   while (looks_.size() > 0 && !fetcher_.stopped()) {
     const std::pair<uint32_t, FetchRequest> next = looks_.take(true);
-    if (needs_look(next.second.entry)) co_await rechecker_.look_at(next.second.entry);
+    if (needs_look(next.second.entry)) co_await rechecker_.look_at(next.second.entry, Rechecker::IfLinked::forget);
     looks_.end(next.first);
   }
   --lookers_;

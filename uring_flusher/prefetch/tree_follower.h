@@ -18,28 +18,29 @@ class TreeFollower {
   void note(Step step, Handle<Entry> entry);
 
  private:
+  static constexpr int64_t kListingsAtOnce = 32;
+
+  // What the job has done anywhere below a directory.
   struct Visits {
-    size_t steps = 0;  // anywhere below the directory
-    size_t names = 0;
+    uint64_t last_step = 0;
+    size_t steps_in_a_row = 0;
+    size_t names = 0;  // of the directory's own
     Handle<Entry> last;
     std::array<bool, schedule::TreeWalk::kSteps> was_taken{};
-    size_t most_names_tried = 0;
-  };
-  struct Listing {
-    Handle<Entry> directory;
-    size_t most_names;
+    int64_t most_names_tried = 0;
   };
 
+  void earn_listings(int64_t names);
   [[nodiscard]] Handle<Entry> parent_of(Handle<Entry> entry) const;
   [[nodiscard]] bool is_listed(Handle<Entry> directory) const;
-  std::vector<Listing> missing_listings(Step step, Handle<Entry> entry);
-  Task<> list_and_record(std::vector<Listing> listings, Step step, Handle<Entry> entry);
+  std::vector<Handle<Entry>> missing_listings(Step step, Handle<Entry> entry);
+  Task<> list_and_record(std::vector<Handle<Entry>> directories, Step step, Handle<Entry> entry);
   void record(Step step, Handle<Entry> entry);
   size_t learn(Handle<Entry> directory);
   void look_ahead_soon();
   Task<> look_ahead();
   bool guess(Step step, Handle<Entry> entry);
-  Task<> list(Listing listing);
+  Task<> list(Handle<Entry> directory);
   [[nodiscard]] bool needs_look(Handle<Entry> entry) const;
   Task<> make_looks();
 
@@ -52,6 +53,9 @@ class TreeFollower {
   // How many names it may yet be taught, or a job that jumps about in more than it can hold would keep the mover busy.
   int64_t may_learn_ = 0;
   std::unordered_map<uint32_t, Visits> visited_;  // by directory
+  uint64_t steps_ = 0;
+  int64_t may_list_ = 2048;  // names
+  KeyedSemaphore listings_{context_.loop, kListingsAtOnce};
   bool has_news_ = false;
   bool is_looking_ahead_ = false;
   FetchQueue looks_;

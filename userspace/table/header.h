@@ -345,7 +345,8 @@ struct Report {
   std::atomic<uint64_t> prefetched_bytes_used;
   std::atomic<uint64_t> files_copied_on_use;
   std::atomic<uint64_t> copies_opened;
-  std::atomic<uint64_t> locals_opened;  // the job's own files, after it made them
+  std::atomic<uint64_t> requests_made_ahead;  // for a status or a listing that the job then wanted
+  std::atomic<uint64_t> locals_opened;        // the job's own files, after it made them
   std::atomic<uint64_t> opened_on_base_to_read;
   std::atomic<uint64_t> opened_on_base_to_write;
   std::atomic<Nanoseconds> waited_for_mover;   // by all the job's threads

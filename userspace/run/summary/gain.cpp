@@ -75,7 +75,7 @@ class Assessor {
     const uint64_t first_reads = std::min(report_.prefetched_files_used, report_.copies_opened);
     return kToCreate * report_.files_created + kToOpen * (report_.locals_opened + first_reads) +
            kToReadAgain * (report_.copies_opened - first_reads) + kToRemove * report_.files_never_sent +
-           kToRename * report_.renames;
+           kToRename * report_.renames + report_.requests_made_ahead;
   }
 
   [[nodiscard]] std::optional<Nanoseconds> saved() const {

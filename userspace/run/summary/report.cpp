@@ -150,6 +150,7 @@ RunReport RunReport::of(view::Table& table) {
   report.prefetched_bytes_used = moved.prefetched_bytes_used;
   report.files_copied_on_use = moved.files_copied_on_use;
   report.copies_opened = moved.copies_opened;
+  report.requests_made_ahead = moved.requests_made_ahead;
   report.locals_opened = moved.locals_opened;
   report.opened_on_base_to_read = moved.opened_on_base_to_read;
   report.opened_on_base_to_write = moved.opened_on_base_to_write;

@@ -52,6 +52,7 @@ struct RunReport {
   uint64_t prefetched_bytes_used = 0;
   uint64_t files_copied_on_use = 0;
   uint64_t copies_opened = 0;
+  uint64_t requests_made_ahead = 0;
   uint64_t locals_opened = 0;
   uint64_t opened_on_base_to_read = 0;
   uint64_t opened_on_base_to_write = 0;
