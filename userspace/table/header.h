@@ -16,7 +16,7 @@ namespace sea::view {
 
 inline constexpr uint64_t kMagic = 0x0a6e7572'20616573;  // "sea run\n"
 // Only so that programs of different builds never share a table. Nothing reads an older one.
-inline constexpr uint32_t kLayoutVersion = 12;
+inline constexpr uint32_t kLayoutVersion = 13;
 
 inline constexpr size_t kMaxBases = 32;
 inline constexpr size_t kMaxRoots = kMaxBases + 64;  // with the software trees: see areas.h
@@ -416,8 +416,8 @@ struct Header {
   SharedMutex carrying_locks;
   std::atomic<int32_t> lock_carrier;
 
-  std::array<Handle<Entry>, 4096> renamed;  // the latest targets of renames and links, for walk.h
-  std::atomic<uint32_t> keepers_of_order;   // see KeptOrder there
+  std::array<Handle<Entry>, 4096> renamed;                 // the latest targets of renames and links, for walk.h
+  std::array<std::atomic<uint32_t>, 64> keepers_of_order;  // see KeptOrder there
   // Threads that may be asleep in the middle of a transfer from a local file, each at its id modulo the size.
   std::array<std::atomic<int32_t>, 256> transferring_threads;
   std::array<ClientSlot, 128> client_slots;

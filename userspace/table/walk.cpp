@@ -53,11 +53,20 @@ class Walk {
   uint64_t yielding_steps_;
 };
 
+std::atomic<uint32_t>& keepers_in(const Table& table, Ref<Entry> directory) {
+  auto& keepers = table.header().keepers_of_order;
+  return keepers[directory ? 1 + table[directory].serial % (keepers.size() - 1) : 0];
+}
+
 }  // namespace
+
+KeptOrder::KeptOrder(const Transaction& tx, Ref<Entry> directory) : keepers_{keepers_in(tx.table(), directory)} {
+  ++keepers_;
+}
 
 void walk(Transaction& tx, Handle<Entry> top, FunctionRef<void(Ref<Entry>)> visit) {
   const Table& table = tx.table();
-  const KeptOrder order{table};
+  const KeptOrder order{tx, {}};
   const auto& renamed = table.header().renamed;
   // A job could rename for ever, so in the end the walk keeps the lock.
   Walk walk{tx, visit, 4 * uint64_t{table.state().entries} + renamed.size()};
@@ -80,7 +89,7 @@ void walk_atomically(Transaction& tx, Ref<Entry> top, FunctionRef<void(Ref<Entry
 
 void for_each_child(Transaction& tx, Handle<Entry> directory, FunctionRef<void(Ref<Entry>)> visit) {
   const Table& table = tx.table();
-  const KeptOrder order{table};
+  const KeptOrder order{tx, directory.ref};
   const uint32_t last = directory_of(table, directory.ref).last_position;
   Ref<Entry> next = table.alive(directory) ? directory_of(table, directory.ref).first_child : Ref<Entry>{};
   while (next && tx[next].position <= last) {
@@ -96,8 +105,9 @@ void for_each_child(Transaction& tx, Handle<Entry> directory, FunctionRef<void(R
 
 void move_to_end(Transaction& tx, Ref<Entry> ref) {
   const Entry entry = tx[ref];
-  if (!entry.next_sibling || directory_of(tx.table(), entry.parent).job_listed ||
-      tx.table().header().keepers_of_order != 0)
+  const Table& table = tx.table();
+  if (!entry.next_sibling || directory_of(table, entry.parent).job_listed || keepers_in(table, {}) != 0 ||
+      keepers_in(table, entry.parent) != 0)
     return;
   unlink_from_siblings(tx, ref);
   append_to_siblings(tx, ref);

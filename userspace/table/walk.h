@@ -16,11 +16,11 @@ void walk_atomically(Transaction& tx, Ref<Entry> top, FunctionRef<void(Ref<Entry
 // meanwhile. It too commits and lets go of the lock, and `visit` may free the entry.
 void for_each_child(Transaction& tx, Handle<Entry> directory, FunctionRef<void(Ref<Entry>)> visit);
 
-// For whoever goes from sibling to sibling, and lets go of the lock on the way. A process that dies with one only
-// leaves later listings in another order.
+// For whoever goes from sibling to sibling, in one directory or in any if that is null, and lets go of the lock on the
+// way. A process that dies with one only leaves later listings in another order.
 class KeptOrder {
  public:
-  explicit KeptOrder(const Table& table) : keepers_{table.header().keepers_of_order} { ++keepers_; }
+  KeptOrder(const Transaction& tx, Ref<Entry> directory);
   KeptOrder(const KeptOrder&) = delete;
   KeptOrder& operator=(const KeptOrder&) = delete;
   ~KeptOrder() { --keepers_; }

@@ -117,7 +117,7 @@ Result release_archives_below(Table& table, Handle<Entry> directory, int depth) 
   if (!has_packs(table) || depth == kDeepest || !table.read(is_worth_a_look)) return 0;
   Result error = learn_names(table, directory, Freshness::of(table));
   if (error == -EACCES) return 0;
-  const KeptOrder order{table};
+  const KeptOrder order{Transaction{table}, directory.ref};
   for (Handle<Entry> child; error == 0 && (child = next_subdirectory(table, directory, child));) {
     if ((error = unseal(table, child)) == 0) error = release_archives_below(table, child, depth + 1);
     Transaction tx{table};
