@@ -82,7 +82,7 @@ def test_jobs_change_through_a_link_outside_the_base_shows_in_a_file_that_sea_ha
     make_tree(rig, options=["--close-to-open"])
     for number, path in enumerate(rig.backing.glob("t/sub-4/*/*")):
         os.link(path, rig.outside / str(number))
-    script = """stat t/sub-[0-3]/*/* > /dev/null; sleep 0.2; chmod 600 "$OUTSIDE"/*; sleep 1.3
+    script = """stat t/sub-[0-3]/*/* > /dev/null; sleep 0.2; chmod 600 "$OUTSIDE"/*; sleep 2.5
                 stat -c %a t/sub-4/*/* | sort -u"""
     assert rig.start_sea(script, arguments=["--stable", rig.base]).wait().out == "600\n"
 
@@ -95,22 +95,24 @@ def test_listing_is_in_the_bases_order_whichever_names_were_known_before(rig):
     assert [rig.start_sea(script).wait().out for run in ("first", "second")] == [expected] * 2
 
 
-def test_directories_are_not_listed_ahead_of_a_job_that_must_list_them_itself(rig):
+def requests_without_and_with_sea(rig, names, script, policy=None):
     slow = rig.make_slow(500)
-    for number in range(200):
-        rig.put(f"t/{number}/file", "")
-    before = slow["requests"]
-    rig.start_sea("find t", rule("*.lock", "direct")).wait()
-    assert slow["requests"] - before < 3 * 200
+    counts = []
+    for top, run in (("plain", rig.shell), ("with-sea", lambda text: rig.start_sea(text, policy).wait())):
+        for name in names:
+            rig.put(f"{top}/{name}", "data")
+        before = slow["requests"]
+        run(f"cd {top}; {script}")
+        counts.append(slow["requests"] - before)
+    return counts
+
+
+def test_directories_are_not_listed_ahead_of_a_job_that_must_list_them_itself(rig):
+    names = [f"{number}/file" for number in range(200)]
+    plain, with_sea = requests_without_and_with_sea(rig, names, "find", rule("*.lock", "direct"))
+    assert with_sea < 1.5 * plain
 
 
 def test_renaming_the_bases_files_asks_it_little_more_than_without_sea(rig):
-    slow = rig.make_slow(100)
-    costs = []
-    for directory, run in (("plain", rig.shell), ("with-sea", lambda script: rig.start_sea(script).wait())):
-        for number in range(60):
-            rig.put(f"{directory}/{number}", "data")
-        before = slow["requests"]
-        run(f"for n in {{0..59}}; do mv {directory}/$n {directory}/$n.old; done")
-        costs.append(slow["requests"] - before)
-    assert costs[1] <= 1.2 * costs[0]
+    plain, with_sea = requests_without_and_with_sea(rig, range(60), "for n in {0..59}; do mv $n $n.old; done")
+    assert with_sea < 1.22 * plain

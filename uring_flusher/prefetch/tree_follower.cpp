@@ -15,6 +15,7 @@ constexpr uint64_t kLongestAbsence = 8;
 constexpr int64_t kNamesListedForEachStep = 32;
 constexpr int64_t kNamesListedForEachListed = 8;
 constexpr int64_t kSmallestListing = 256;
+constexpr int64_t kCostOfFailedListing = 4096;
 constexpr size_t kMostVisited = 16'384;
 constexpr int64_t kNamesLearnedForEachStep = 16;
 
@@ -28,15 +29,16 @@ void TreeFollower::note(Step step, Handle<Entry> entry) {
   if (table.read([&] { return !table.alive(entry) || view::is_in_software_tree(table, entry.ref); })) return;
   // With these the job lists each directory anew, whatever is known of it.
   if (step == Step::list && (table.settings().has_direct_rule || table.settings().spans_nodes)) return;
-  const int64_t names = table.read([&] { return view::directory_of(table, entry.ref).children; });
-  earn_listings(step == Step::list ? kSmallestListing + kNamesListedForEachListed * names : kNamesListedForEachStep);
+  earn_listings(step == Step::list ? kSmallestListing + kNamesListedForEachListed * names_in(entry)
+                                   : kNamesListedForEachStep);
   std::vector<Handle<Entry>> missing = missing_listings(step, entry);
   if (missing.empty()) return record(step, entry);
   context_.loop.spawn(list_and_record(std::move(missing), step, entry));
 }
 
 void TreeFollower::earn_listings(int64_t names) {
-  may_list_ = std::min<int64_t>(may_list_ + names, kListingsAtOnce * schedule::kLargeDirectory);
+  may_list_ =
+      std::clamp<int64_t>(may_list_ + names, -kCostOfFailedListing, kListingsAtOnce * schedule::kLargeDirectory);
 }
 
 // A job that names its files, as make does, lists nothing. Once it has come to several names in a directory, the
@@ -62,7 +64,7 @@ std::vector<Handle<Entry>> TreeFollower::missing_listings(Step step, Handle<Entr
 }
 
 Task<> TreeFollower::list_and_record(std::vector<Handle<Entry>> directories, Step step, Handle<Entry> entry) {
-  auto list_at = [&](size_t index) { return list(directories[index]); };
+  auto list_at = [&](size_t index) { return list(directories[index], std::ssize(directories)); };
   co_await in_parallel(directories.size(), kDepth / 8, list_at);
   record(step, entry);
   co_return {};
@@ -71,14 +73,17 @@ Task<> TreeFollower::list_and_record(std::vector<Handle<Entry>> directories, Ste
 void TreeFollower::record(Step step, Handle<Entry> entry) {
   walk_.forget_if_full();
   may_learn_ += kNamesLearnedForEachStep;
+  // The summary counts the files that were read ahead by their copies.
+  const bool was_ready = step == Step::list
+                             ? walk_.has_listing(id_in_walk(entry))
+                             : step == Step::look && read_entry(context_.table, entry).value_or(Placed{}).entry.status;
   if (step == Step::list) learn(entry);
   Handle<Entry> lowest_known;
   for (Handle<Entry> below = entry, at; (at = parent_of(below)); below = at) {
     if (may_learn_ > 0 && is_listed(at)) may_learn_ -= static_cast<int64_t>(learn(at));
     if (!lowest_known && walk_.has_name(id_in_walk(below))) lowest_known = below;
   }
-  // The summary counts the files that were read ahead by their copies.
-  if (walk_.note(step, id_in_walk(lowest_known), sys::now()) && lowest_known == entry && step != Step::read)
+  if (walk_.note(step, id_in_walk(lowest_known), sys::now()) && was_ready)
     context_.table.header().report.requests_made_ahead += step == Step::list ? 2 : 1;
   look_ahead_soon();
 }
@@ -93,7 +98,12 @@ bool TreeFollower::is_listed(Handle<Entry> directory) const {
   return table.read([&] { return table[table[directory.ref].directory].listed_at != 0; });
 }
 
-// Gives the number of its names.
+int64_t TreeFollower::names_in(Handle<Entry> directory) const {
+  view::Table& table = context_.table;
+  return table.read([&] { return table[table[directory.ref].directory].children; });
+}
+
+// Gives the number of names that were new to the walk.
 size_t TreeFollower::learn(Handle<Entry> directory) {
   if (walk_.has_listing(id_in_walk(directory))) return 0;
   view::Table& table = context_.table;
@@ -132,27 +142,31 @@ Task<> TreeFollower::look_ahead() {
 
 bool TreeFollower::guess(Step step, Handle<Entry> entry) {
   if (step == Step::read) return read_ahead_.guess(entry);
-  if (step == Step::list) return context_.loop.spawn(list(entry)), true;
+  if (step == Step::list) return context_.loop.spawn(list(entry, kListingsAtOnce)), true;
   if (!needs_look(entry)) return false;
   looks_.add(read_entry(context_.table, entry).value_or(Placed{}).parent.serial, {entry, FetchRequest::Cause::guess});
   if (lookers_ < kDepth / 4) ++lookers_, context_.loop.spawn(make_looks());
   return true;
 }
 
-Task<> TreeFollower::list(Handle<Entry> directory) {
+// `sharers` is how many listings may be drawing on the allowance at once.
+Task<> TreeFollower::list(Handle<Entry> directory, int64_t sharers) {
   const KeyedSemaphore::Permit turn = co_await listings_.enter();
-  const int64_t most = std::max(may_list_ / kListingsAtOnce, kSmallestListing);
-  if (fetcher_.stopped() || may_list_ <= 0) co_return {};
-  // One that has proved too large is tried again only with twice the room.
-  int64_t& tried = visited_[directory.serial].most_names_tried;
-  if (most < 2 * tried) co_return {};
-  tried = most;
-  // In this order, since FUSE forgets a directory's attributes when it is listed.
-  co_await scanner_.examine(directory);
-  const bool has_names = co_await scanner_.learn_names(directory, most);
-  // Those beside one that is too large probably are too.
-  may_list_ -= has_names ? static_cast<int64_t>(learn(directory)) : most * kListingsAtOnce / 2;
-  if (has_names) look_ahead_soon();
+  if (!is_listed(directory)) {
+    const int64_t most = std::clamp<int64_t>(may_list_ / sharers, kSmallestListing, schedule::kLargeDirectory);
+    // One that has proved too large is tried again only with twice the room.
+    int64_t& tried = visited_[directory.serial].most_names_tried;
+    if (fetcher_.stopped() || may_list_ <= 0 || most < 2 * tried) co_return {};
+    tried = most;
+    // In this order, since FUSE forgets a directory's attributes when it is listed.
+    co_await scanner_.examine(directory);
+    if (fetcher_.stopped()) co_return {};
+    const bool has_names = co_await scanner_.learn_names(directory, most);
+    earn_listings(has_names ? -names_in(directory) : -std::max(most, kCostOfFailedListing));
+    if (!has_names) co_return {};
+  }
+  learn(directory);
+  look_ahead_soon();
   co_return {};
 }
 

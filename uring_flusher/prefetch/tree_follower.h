@@ -33,6 +33,7 @@ class TreeFollower {
   void earn_listings(int64_t names);
   [[nodiscard]] Handle<Entry> parent_of(Handle<Entry> entry) const;
   [[nodiscard]] bool is_listed(Handle<Entry> directory) const;
+  [[nodiscard]] int64_t names_in(Handle<Entry> directory) const;
   std::vector<Handle<Entry>> missing_listings(Step step, Handle<Entry> entry);
   Task<> list_and_record(std::vector<Handle<Entry>> directories, Step step, Handle<Entry> entry);
   void record(Step step, Handle<Entry> entry);
@@ -40,7 +41,7 @@ class TreeFollower {
   void look_ahead_soon();
   Task<> look_ahead();
   bool guess(Step step, Handle<Entry> entry);
-  Task<> list(Handle<Entry> directory);
+  Task<> list(Handle<Entry> directory, int64_t sharers);
   [[nodiscard]] bool needs_look(Handle<Entry> entry) const;
   Task<> make_looks();
 
