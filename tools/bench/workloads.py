@@ -105,6 +105,14 @@ def chunks(root: Path, settings: Settings) -> Command:
     return program("chunks.py", settings.scaled(640))
 
 
+def catalogue(root: Path, settings: Settings) -> Command:
+    trees.write_random_files(root, {
+        f"study/sub-{subject}/{part}/run-{run}.{suffix}": size
+        for subject in range(settings.scaled(80)) for part in ("anat", "dwi", "func") for run in range(2)
+        for suffix, size in (("json", 1 << 10), ("tsv", 4 << 10), ("nii", 128 << 10))})
+    return program("catalogue.py")
+
+
 def index(root: Path, settings: Settings) -> Command:
     trees.write_random_files(root, {"index": settings.scaled(64 << 20)})
     return program("index.py", settings.scaled(3000))
@@ -136,6 +144,7 @@ JOBS = {
     "epochs": Job("Three epochs of training", epochs, (*USUAL_WAYS, "cached")),
     "updates": Job("Logs and a database", updates, (*USUAL_WAYS, "stable")),
     "chunks": Job("Chunks replaced by renaming", chunks),
+    "catalogue": Job("Indexing a tree", catalogue),
 }
 
 # Only the section `advice` runs this one.
