@@ -149,16 +149,16 @@ std::vector<int> fetched_by(Streams& streams) {
 }
 
 // Directories below 9 are siblings.
-Streams::Advice read(Streams& streams, int directory, std::string_view name, bool was_listed = false) {
+Streams::Advice note_read_of(Streams& streams, int directory, std::string_view name, bool was_listed = false) {
   return streams.note_read({directory, directory < 9 ? 100 : 200, name, false, was_listed}, 0);
 }
 
 TEST_CASE("a second read of one kind starts a stream, which goes on from the last name") {
   CHECK(suffix_of("IM.0001") == suffix_of("IM"));
   Streams streams;
-  CHECK_FALSE(read(streams, 0, "b.nii").start);
-  CHECK_FALSE(read(streams, 0, "b.json").start);
-  const Streams::Advice advice = read(streams, 0, "c.nii");
+  CHECK_FALSE(note_read_of(streams, 0, "b.nii").start);
+  CHECK_FALSE(note_read_of(streams, 0, "b.json").start);
+  const Streams::Advice advice = note_read_of(streams, 0, "c.nii");
   CHECK(advice.start);
   streams.fill(advice.stream, std::vector<Listed>{{"a.nii", 1}, {"d.json", 2}, {"d.nii", 3}}, kAny);
   CHECK(fetched_by(streams) == std::vector{3, 1});
@@ -166,7 +166,7 @@ TEST_CASE("a second read of one kind starts a stream, which goes on from the las
 
 TEST_CASE("only the job's own reading adds to the allowances") {
   Streams streams;
-  streams.fill(read(streams, 0, "a").stream, std::vector<Listed>(1000, {"b", 1}), kAny);
+  streams.fill(note_read_of(streams, 0, "a").stream, std::vector<Listed>(1000, {"b", 1}), kAny);
   CHECK(fetched_by(streams).size() == 25);
   CHECK(fetched_by(streams).empty());
   streams.bytes_allowed() = 0;
@@ -178,8 +178,8 @@ TEST_CASE("only the job's own reading adds to the allowances") {
 TEST_CASE("a job that moves on to a sibling directory has the next three read ahead") {
   const int next = GENERATE(2, 9);
   Streams streams;
-  for (const char* name : {"a", "b", "c"}) read(streams, 1, name);
-  const Streams::Advice advice = read(streams, next, "a");
+  for (const char* name : {"a", "b", "c"}) note_read_of(streams, 1, name);
+  const Streams::Advice advice = note_read_of(streams, next, "a");
   REQUIRE(advice.moved_on == (next == 2));
   if (!advice.moved_on) return;
   std::vector<Listed> listing;
@@ -192,20 +192,20 @@ TEST_CASE("a job that moves on to a sibling directory has the next three read ah
 TEST_CASE("names that the job passed over in one directory are not fetched in the next") {
   const std::vector<Listed> listing{{"0", 0}, {"1", 1}, {"2", 2}, {"3", 3}, {"4", 4}, {"5", 5}};
   Streams streams;
-  streams.fill(read(streams, 1, "0").stream, listing, kAny);
-  for (const char* name : {"2", "4"}) read(streams, 1, name);
+  streams.fill(note_read_of(streams, 1, "0").stream, listing, kAny);
+  for (const char* name : {"2", "4"}) note_read_of(streams, 1, name);
   fetched_by(streams);
-  streams.fill(read(streams, 2, "0").stream, listing, kAny);
+  streams.fill(note_read_of(streams, 2, "0").stream, listing, kAny);
   CHECK(fetched_by(streams) == std::vector{2, 4, 0});
 }
 
 TEST_CASE("guesses grow bold only for a job that reads many listed files out of order") {
   const auto guesses_after = [](int reads, bool was_listed) {
     Streams streams;
-    streams.fill(read(streams, 0, "0").stream, std::vector<Listed>(10'000, {"1", 1}), kAny);
+    streams.fill(note_read_of(streams, 0, "0").stream, std::vector<Listed>(10'000, {"1", 1}), kAny);
     size_t guesses = 0;
     for (int index = 0; index < reads; ++index) {
-      read(streams, 0, std::to_string(1000 - index), was_listed);
+      note_read_of(streams, 0, std::to_string(1000 - index), was_listed);
       guesses += fetched_by(streams).size();
     }
     return guesses;
