@@ -144,7 +144,7 @@ bool TreeFollower::guess(Step step, Handle<Entry> entry) {
   if (step == Step::read) return read_ahead_.guess(entry);
   if (step == Step::list) return context_.loop.spawn(list(entry, kListingsAtOnce)), true;
   if (!needs_look(entry)) return false;
-  looks_.add(read_entry(context_.table, entry).value_or(Placed{}).parent.serial, {entry, FetchRequest::Cause::guess});
+  looks_.add(parent_of(entry).serial, {entry, FetchRequest::Cause::guess});
   if (lookers_ < kDepth / 4) ++lookers_, context_.loop.spawn(make_looks());
   return true;
 }
