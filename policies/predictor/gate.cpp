@@ -47,7 +47,7 @@ Calibration calibrate(Past past, Need need) {
     if (teaches(run, need)) errors.push_back((level_of(run.amount(need)) - guess.level) / guess.doubt);
   }
   if (errors.size() < kFewestLessons) return {kDoubtsIfUncalibrated};
-  const auto rank = errors.begin() + static_cast<ptrdiff_t>(kCoverage * static_cast<double>(errors.size()));
+  const auto rank = errors.begin() + static_cast<ptrdiff_t>(errors.size() * (kRunsForEachMiss - 1) / kRunsForEachMiss);
   std::nth_element(errors.begin(), rank, errors.end());
   return {std::max(*rank, kFewestDoubts), errors.size()};
 }

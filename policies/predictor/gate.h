@@ -9,7 +9,8 @@ namespace sea::predictor {
 // histories were about this reliable.
 double pull_of_history(Past past, Need need, double reliability);
 
-inline constexpr double kCoverage = 0.97;
+// A bound is meant to be exceeded by one run in this many.
+inline constexpr size_t kRunsForEachMiss = 40;
 
 struct Calibration {
   double doubts;  // how many times its own doubt a guess has to be raised to have covered nearly all of the latest runs

@@ -1,16 +1,10 @@
-#include <bit>
-#include <set>
 #include <unordered_map>
+#include <vector>
 
-#include "policies/predictor/script.h"
+#include "policies/predictor/sketch.h"
 
 namespace sea::predictor {
 namespace {
-
-// The smallest fingerprints are a fair sample of a long script's words, and leave most of a sketch's bits clear.
-constexpr size_t kMostWords = 64;
-// A sketch has one half for words without their numbers, and one for words as they are.
-constexpr size_t kHalf = Sketch{}.size() / 2;
 
 constexpr size_t kNeighbours = 12;
 // Of a program that has never run, the nearest few say little, so more runs get a say, and a more equal one.
@@ -19,13 +13,18 @@ constexpr double kReachOfNewProgram = 3;
 // A program that has run a thousand times says no more about another than one that has run twice.
 constexpr size_t kMostOfAnotherProgram = 2;
 // A neighbour counts 1/e as much for each unit of distance. These say how many units each difference makes.
-constexpr double kForUnlikeWords = 16;
-constexpr double kForUnlikeNumbers = 3;
-constexpr double kForUnlikeInput = 1.5;
+constexpr double kForUnlikeWords = 8;
+constexpr double kForUnlikeSettings = 8;
+constexpr double kForUnlikeArguments = 8;
+constexpr double kForAnotherLanguage = 3;
+constexpr double kForAnotherInput = 2;
+constexpr double kForUnlikeInput = 1;
 constexpr double kForAnotherProgram = 3;
 constexpr double kForTwiceTheRequest = 0.5;
-constexpr double kForTwiceTheAge = 0.1;
+constexpr double kForTwiceTheAge = 0.15;
+constexpr double kForAnotherScript = kForUnlikeWords + kForUnlikeSettings;
 
+constexpr double kSameInput = 0.01;   // inputs whose levels are closer than this are most likely the same files
 constexpr double kResemblance = 0.4;  // scripts of different programs are alike if their words differ by less
 
 struct Neighbour {
@@ -35,61 +34,24 @@ struct Neighbour {
   double remoteness;  // the same without its age
 };
 
-// A word that few scripts have says more about those that do.
-class Rarity {
- public:
-  explicit Rarity(Past past) {
-    const size_t step = 1 + past.size() / kMostSampled;
-    float sampled = 1;
-    for (size_t index = 0; index < past.size(); index += step, ++sampled) {
-      for (size_t word = 0; word < Sketch{}.size(); ++word) {
-        for (uint64_t bits = past[index]->task.sketch[word]; bits != 0; bits &= bits - 1)
-          ++weights_[word][std::countr_zero(bits)];
-      }
-    }
-    for (auto& word : weights_) {
-      for (float& weight : word) weight = std::log(1 + sampled / (1 + weight));
-    }
-  }
-
-  // From 0 to 1, in the half of two sketches that begins at `start`.
-  [[nodiscard]] double unlikeness(const Sketch& first, const Sketch& second, size_t start) const {
-    float shared = 0;
-    float apart = 0;
-    for (size_t word = start; word < start + kHalf; ++word) {
-      shared += sum(word, first[word] & second[word]);
-      apart += sum(word, first[word] ^ second[word]);
-    }
-    return apart == 0 ? 0 : apart / (apart + shared);
-  }
-
- private:
-  static constexpr size_t kMostSampled = 1000;
-
-  [[nodiscard]] float sum(size_t word, uint64_t bits) const {
-    float total = 0;
-    for (; bits != 0; bits &= bits - 1) total += weights_[word][std::countr_zero(bits)];
-    return total;
-  }
-
-  std::array<std::array<float, 64>, Sketch{}.size()> weights_{};
-};
-
 double input_level(const Task& task) { return std::log2(static_cast<double>(task.input_bytes) + 1024); }
 
 double request_gap(int64_t first, int64_t second) {
   return first > 0 && second > 0 ? std::abs(std::log2(static_cast<double>(first) / static_cast<double>(second))) : 0;
 }
 
+Unlikeness unlikeness_of(const Task& task, const Task& other, const Rarity& rarity) {
+  return other.is_only_a_name() ? Unlikeness::throughout(other.program == task.program ? 0 : 1)
+                                : rarity.between(task.sketch, other.sketch);
+}
+
 double remoteness_of(const Task& task, const Task& other, const Rarity& rarity) {
-  const auto unlikeness = [&](size_t start) {
-    return !other.is_only_a_name()         ? rarity.unlikeness(task.sketch, other.sketch, start)
-           : other.program == task.program ? 0
-                                           : 1;
-  };
-  return kForUnlikeWords * unlikeness(0) + kForUnlikeNumbers * unlikeness(kHalf) +
+  const Unlikeness unlike = unlikeness_of(task, other, rarity);
+  const double input_gap = std::abs(input_level(other) - input_level(task));
+  return kForUnlikeWords * unlike.words + kForUnlikeSettings * unlike.settings +
+         kForUnlikeArguments * unlike.arguments + kForAnotherLanguage * unlike.language +
          (other.program == task.program ? 0 : kForAnotherProgram) +
-         kForUnlikeInput * std::log2(1 + std::abs(input_level(other) - input_level(task))) +
+         kForAnotherInput * std::min(input_gap / kSameInput, 1.0) + kForUnlikeInput * std::log2(1 + input_gap) +
          kForTwiceTheRequest * (request_gap(task.requested_memory, other.requested_memory) +
                                 request_gap(task.requested_cpus, other.requested_cpus) +
                                 request_gap(task.requested_seconds, other.requested_seconds));
@@ -190,7 +152,7 @@ Guess guess_at(const Task& task, const std::vector<Neighbour>& all, Need need, d
   const Votes votes{task, neighbours, need, slope};
   // The median, since one odd run should not move the answer.
   const double level = votes.level_at(0.5, reach);
-  const double remoteness = neighbours[0].remoteness / kForUnlikeWords;
+  const double remoteness = neighbours[0].remoteness / kForAnotherScript;
   // Only the votes above it matter to a bound. A few runs, or remote ones, leave more in doubt than they show.
   const double above = votes.level_at(0.85, reach) - level;
   return {level, above + 0.05 + 0.6 / votes.count(1) + remoteness * remoteness / 4};
@@ -198,21 +160,7 @@ Guess guess_at(const Task& task, const std::vector<Neighbour>& all, Need need, d
 
 class NearestNeighbours : public Model {
  public:
-  [[nodiscard]] Sketch sketch(std::string_view script) const override {
-    std::array<std::set<uint64_t>, 2> halves;
-    for (const std::string_view word : words_of(script)) {
-      halves[0].insert(fingerprint(shape_of(word)));
-      halves[1].insert(fingerprint(word));
-      for (std::set<uint64_t>& words : halves) {
-        while (words.size() > kMostWords) words.erase(std::prev(words.end()));
-      }
-    }
-    Sketch bits{};
-    for (size_t half = 0; half < halves.size(); ++half) {
-      for (const uint64_t word : halves[half]) bits[half * kHalf + word / 64 % kHalf] |= uint64_t{1} << (word % 64);
-    }
-    return bits;
-  }
+  [[nodiscard]] Sketch sketch(std::string_view script) const override { return sketch_of(script); }
 
   [[nodiscard]] std::optional<Guesses> guess(const Task& task, Past past) const override {
     constexpr std::array kUsualGrowth{0.0, 0.75, 0.5};
@@ -221,11 +169,10 @@ class NearestNeighbours : public Model {
     if (all.empty()) return {};
     const auto guess_of = [&](Need need) { return guess_at(task, all, need, kUsualGrowth[need]); };
     const auto is_similar = [&](const Neighbour& each) {
-      return each.run->task.program == task.program && each.remoteness < kForUnlikeWords;
+      return each.run->task.program == task.program && each.remoteness < kForAnotherScript;
     };
     const auto resembles = [&](const Neighbour& each) {
-      return each.run->task.program == task.program ||
-             rarity.unlikeness(task.sketch, each.run->task.sketch, 0) < kResemblance;
+      return each.run->task.program == task.program || unlikeness_of(task, each.run->task, rarity).words < kResemblance;
     };
     return Guesses{guess_of(kMemory), guess_of(kFootprint),
                    std::min<size_t>(std::ranges::count_if(all, is_similar), kNeighbours), guess_of(kTime),

@@ -5,6 +5,17 @@
 #include "support/path.h"
 
 namespace sea::predictor {
+namespace {
+
+constexpr std::string_view kArgumentMark = "= ";
+
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line = text.substr(0, text.find('\n'));
+  text.remove_prefix(std::min(line.size() + 1, text.size()));
+  return line;
+}
+
+}  // namespace
 
 std::vector<std::string_view> words_of(std::string_view text) {
   constexpr std::string_view kSpaces{" \t\r\n\0", 5};
@@ -20,9 +31,7 @@ std::string normalised(std::string_view script) {
   if (script.starts_with("\xef\xbb\xbf")) script.remove_prefix(3);
   std::string text;
   while (!script.empty()) {
-    const std::string_view line = script.substr(0, script.find('\n'));
-    script.remove_prefix(std::min(line.size() + 1, script.size()));
-    const std::vector<std::string_view> words = words_of(line);
+    const std::vector<std::string_view> words = words_of(take_line(script));
     if (words.empty() || words[0].starts_with('#')) continue;
     for (const std::string_view word : words) text.append(word) += ' ';
     text.back() = '\n';
@@ -37,6 +46,17 @@ std::string shape_of(std::string_view word) {
     if (!is_digit || !shape.ends_with('#')) shape += is_digit ? '#' : c;
   }
   return shape;
+}
+
+std::string argument_line(std::string_view argument) { return std::string{kArgumentMark}.append(argument) += '\n'; }
+
+std::vector<std::string_view> arguments_in(std::string_view text) {
+  std::vector<std::string_view> arguments;
+  while (!text.empty()) {
+    const std::string_view line = take_line(text);
+    if (line.starts_with(kArgumentMark)) arguments.push_back(line.substr(kArgumentMark.size()));
+  }
+  return arguments;
 }
 
 uint64_t fingerprint(std::string_view text, uint64_t seed) { return XXH64(text.data(), text.size(), seed); }

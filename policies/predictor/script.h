@@ -13,6 +13,9 @@ std::string normalised(std::string_view script);
 // With each run of digits as one "#".
 std::string shape_of(std::string_view word);
 std::vector<std::string_view> words_of(std::string_view text);
+// A job's text ends with a line like this for each argument of its command.
+std::string argument_line(std::string_view argument);
+std::vector<std::string_view> arguments_in(std::string_view text);
 // The same on every machine and in every release.
 uint64_t fingerprint(std::string_view text, uint64_t seed = 0);
 

@@ -165,7 +165,7 @@ def test_version_1_is_merged_into_version_2(rig):
         rig.own(path)
     before = runs(rig)
     rig.run(["sea", "history", "forget", before[0]["id"]])
-    assert runs(rig) == before[1:] and [path.suffix for path in directory(rig).glob("*.runs-*")] == [".runs-v2"]
+    assert runs(rig) == before[1:] and [path.suffix for path in directory(rig).glob("*.runs-*")] == [".runs-v3"]
 
 
 def test_no_idea_of_a_script_that_is_missing_or_like_no_other(rig):
@@ -222,14 +222,14 @@ def test_script_on_a_pipe_is_left_for_the_job(rig):
 
 def test_runs_that_end_at_once_are_all_kept_in_few_files(rig):
     rig.shell('for n in $(seq 40); do sea run --tier "$RAM:8M" -- touch $n & done; wait; sea run -- true')
-    assert len(runs(rig)) == 41 and len(list(directory(rig).glob("*.runs-v2"))) <= 17
+    assert len(runs(rig)) == 41 and len(list(directory(rig).glob("*.runs-v3"))) <= 17
 
 
 @pytest.mark.sanitize
 def test_damaged_record_is_skipped_with_a_warning_and_then_dropped(rig):
     for _ in range(2):
         rig.sea("echo > a")
-    victim = min(directory(rig).glob("*.runs-v2"))
+    victim = min(directory(rig).glob("*.runs-v3"))
     victim.write_bytes(victim.read_bytes()[:100])
     assert victim.name in rig.run(["sea", "history"]).err
     assert "damaged record" in rig.sea("echo > a").err

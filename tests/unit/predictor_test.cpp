@@ -9,6 +9,7 @@
 #include "policies/learner/learner.h"
 #include "policies/predictor/cascade.h"
 #include "policies/predictor/script.h"
+#include "policies/predictor/sketch.h"
 #include "support/files.h"
 
 namespace sea::predictor {
@@ -60,6 +61,44 @@ TEST_CASE("the model goes by like scripts, and scales with the input as they did
   }
   CHECK(expect(ran("gzip part9", 0, 1280), past).memory.amount / kMiB == 5);
   CHECK(std::abs(level_of(expect(ran("sort part9", 0, 1280), past).memory.amount) - level_of(3840 * kMiB)) < 0.5);
+}
+
+TEST_CASE("a long script's runs are told apart by their arguments, and not by their subjects") {
+  std::string script;
+  for (int line = 0; line < 676; ++line)
+    script += std::string{static_cast<char>('a' + line / 26), static_cast<char>('a' + line % 26)} + "()\n";
+  const auto trained = [&](int batch, int subject) {
+    return ran(script + argument_line("--batch") + argument_line(std::to_string(batch)) +
+                   argument_line("sub-" + std::to_string(subject)),
+               batch * 10);
+  };
+  std::vector<Run> past;
+  for (int subject = 0; subject < 9; ++subject) past.push_back(trained(32 << (subject % 3), subject));
+  for (const int batch : {32, 64, 128}) CHECK(expect(trained(batch, 9), past).memory.amount / kMiB == batch * 10);
+}
+
+TEST_CASE("a run counts for more if it had the same settings, or the very same input") {
+  std::vector<Run> past(3, ran("tool sort in/a.bam", 900));
+  past.insert(past.end(), 3, ran("tool index in/b.bam", 9));
+  CHECK(expect(ran("tool sort in/b.bam", 0), past).memory.amount / kMiB == 900);
+
+  past.assign(2, ran("fit 1", 900, 100));
+  past.insert(past.end(), 4, ran("fit 1", 300, 110));
+  CHECK(expect(ran("fit 2", 0, 100), past).memory.amount / kMiB == 900);
+}
+
+TEST_CASE("a program that has never run is taken to be like those in its language") {
+  const std::vector past{ran("plot.R a", 400),    ran("Rscript table b", 400), ran("count.py c", 30),
+                         ran("python3.12 d", 30), ran("trim -Xmx2g e", 1500),  ran("java -jar f.jar", 1500)};
+  for (const auto& [script, memory] : {std::pair{"./new.r", 400}, {"env A=1 new.py", 30}, {"java Main", 1500}})
+    CHECK(expect(ran(script, 0), past).memory.amount / kMiB == memory);
+}
+
+TEST_CASE("runs that an earlier version stored are still told apart by their words") {
+  std::vector past{ran("tool sort in", 900), ran("tool index in", 9), ran("tool index in", 9)};
+  for (Run& run : past) run.task.sketch = with_words_alone(run.task.sketch);
+  CHECK(expect(ran("tool sort in 2", 0), past).memory.amount / kMiB == 900);
+  CHECK(expect(ran("tool index in 2", 0), past).memory.amount / kMiB == 9);
 }
 
 TEST_CASE("the bound comes to cover nearly all runs, however noisy they are") {
@@ -175,8 +214,9 @@ TEST_CASE("version 1 of the history opens whole") {
   CHECK(std::filesystem::exists(history::Store{SEA_FORMATS_DIR "/history-v1"}.version_1_policy_path(last.family)));
 }
 
-TEST_CASE("version 2 of the history opens whole") {
-  const history::Store store{SEA_FORMATS_DIR "/history-v2"};
+TEST_CASE("versions 2 and 3 of the history open whole") {
+  const int version = GENERATE(2, 3);
+  const history::Store store{SEA_FORMATS_DIR "/history-v" + std::to_string(version)};
   const history::Store::Contents contents = store.read();
   CHECK(contents.warnings.empty());
   REQUIRE(contents.records.size() == 2);
@@ -185,6 +225,8 @@ TEST_CASE("version 2 of the history opens whole") {
   CHECK((last.run.peak_memory == 300 * kMiB && last.run.footprint == kUnknown && last.run.microseconds == 90'000'000));
   CHECK(last.run.forecasts[kMemory].reliability > 0);
   CHECK(read_file(store.script_path(last.run.task.identity)) == "sbatch\npython3 fit.py\n");
+  const Sketch today = sketch_of("sbatch\npython3 fit.py\n");
+  CHECK(last.run.task.sketch == (version == 3 ? today : with_words_alone(today)));
 }
 
 TEST_CASE("version 2 of the history's policy opens, with and without its rules on trial") {

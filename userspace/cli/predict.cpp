@@ -76,8 +76,8 @@ std::string reasons_for(const Prediction& answer, bool used_code_model) {
               : "From the model and " + own + ", which are too few or too unlike to answer alone.\n") +
          (used_code_model ? "The code model read the script, and had a say.\n" : "") +
          (answer.calibrating_runs > 0
-              ? "The bound is set to have covered " + std::to_string(std::lround(100 * predictor::kCoverage)) +
-                    "% of the last " + counted(answer.calibrating_runs, "prediction") + "."
+              ? "The bound is set to have covered all but one in " + std::to_string(predictor::kRunsForEachMiss) +
+                    " of the last " + counted(answer.calibrating_runs, "prediction") + "."
               : "The bound is a rule of thumb until the history has 40 predictions to check it by.");
 }
 

@@ -90,7 +90,7 @@ class CommandReader {
     }
     if (is_script && is_first && value == 0 && has_script_name(operand) && size_of_file(operand) < 0) missing = operand;
     if (examined) input_bytes += std::clamp<int64_t>(size_of_file(operand), 0, int64_t{1} << 40);
-    text += "= " + word + '\n';
+    text += predictor::argument_line(word);
     // A script's operands say which data it is for. A program's may also say what it is to do.
     if (!has_script_ || value > 0)
       family = fingerprint(predictor::shape_of(has_script_ ? word.substr(0, value) : word), family);
@@ -112,7 +112,7 @@ IdentifiedJob identify_batch_script(const std::string& script, std::string_view 
                                     std::span<const std::string> arguments, const std::string& directory) {
   const std::string plain = predictor::normalised(script);
   std::string text = "sbatch\n" + plain + (directory.empty() ? "" : called_scripts(script, directory, directory));
-  for (const std::string& word : arguments) text += "= " + word + '\n';
+  for (const std::string& word : arguments) text += predictor::argument_line(word);
   IdentifiedJob job = identify_text(std::move(text), name);
   job.identity.family = fingerprint(plain);
   return job;

@@ -6,11 +6,13 @@
 #include <random>
 
 #include "policies/predictor/script.h"
+#include "policies/predictor/sketch.h"
 
 namespace sea::history {
 namespace {
 
-constexpr std::string_view kMark = "sea\2hist";
+constexpr std::string_view kMark = "sea\3hist";
+constexpr std::string_view kVersion2Mark = "sea\2hist";
 constexpr std::string_view kVersion1Mark = "sea\1hist";
 
 struct Version1Record {
@@ -76,6 +78,14 @@ std::optional<Stored> take(std::string_view& bytes, std::string_view mark) {
   return stored;
 }
 
+// Version 2 has the fields of today's, but its sketch was made in another way, as was that of version 1.
+std::optional<Record> take_earlier_version(std::string_view& bytes) {
+  std::optional<Record> record = take<Record>(bytes, kVersion2Mark);
+  if (const auto old = record ? std::nullopt : take<Version1Record>(bytes, kVersion1Mark)) record = upgraded(*old);
+  if (record) record->run.task.sketch = predictor::with_words_alone(record->run.task.sketch);
+  return record;
+}
+
 }  // namespace
 
 Label label_of(std::string_view text) {
@@ -114,7 +124,7 @@ bool decode(std::string_view& bytes, bool more_follow, std::vector<Record>& reco
   bool whole = true;
   while (bytes.size() >= (more_follow ? kLongestRecord : 1)) {
     std::optional<Record> record = take<Record>(bytes, kMark);
-    if (const auto old = record ? std::nullopt : take<Version1Record>(bytes, kVersion1Mark)) record = upgraded(*old);
+    if (!record) record = take_earlier_version(bytes);
     if (!record) bytes.remove_prefix(std::min(bytes.find(kMark[0], 1), bytes.size()));
     const bool intact = record && is_sound(record->run);
     if (intact) records.push_back(*record);

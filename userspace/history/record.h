@@ -34,7 +34,7 @@ std::vector<const predictor::Run*> runs_of(const std::vector<Record>& records);
 uint64_t record_id(Nanoseconds ended_at, uint64_t salt);
 uint64_t new_record_id();
 std::string encode(const Record& record);
-// Takes the records that are whole, of either version, from `bytes`. False if there was anything else.
+// Takes the records that are whole, of any version, from `bytes`. False if there was anything else.
 // If more bytes are to follow, it leaves those that may be the start of a record.
 bool decode(std::string_view& bytes, bool more_follow, std::vector<Record>& records);
 

@@ -19,8 +19,9 @@ namespace sea::history {
 namespace {
 
 // A later version of the format gets another ending, and this one leaves such files alone.
-constexpr std::string_view kRunsEnding = ".runs-v2";
-constexpr std::string_view kOldRunsEnding = ".runs-v1";  // read, and merged into the others
+constexpr std::string_view kRunsEnding = ".runs-v3";
+// Files of the earlier versions are read, and merged into the others.
+constexpr std::array<std::string_view, 3> kKnownRunsEndings{kRunsEnding, ".runs-v2", ".runs-v1"};
 constexpr std::string_view kScriptsFolder = "/scripts";
 constexpr std::string_view kScriptEnding = ".v1";
 constexpr std::string_view kPartEnding = ".part";
@@ -49,7 +50,8 @@ std::vector<std::string> files_ending(const std::string& directory, std::string_
 std::vector<std::string> runs_files(const std::string& directory) {
   std::vector<std::string> paths;
   for (const std::string& name : list_directory(directory)) {
-    if (name.ends_with(kRunsEnding) || name.ends_with(kOldRunsEnding)) paths.push_back((directory + '/').append(name));
+    if (std::ranges::any_of(kKnownRunsEndings, [&](std::string_view ending) { return name.ends_with(ending); }))
+      paths.push_back((directory + '/').append(name));
   }
   // A name tells when its file was written, so the records come nearly in order.
   std::ranges::sort(paths);
