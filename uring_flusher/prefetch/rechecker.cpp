@@ -2,6 +2,7 @@
 
 #include "table/areas.h"
 #include "uring_flusher/common/writer_probe.h"
+#include "uring_flusher/prefetch/directory_queue.h"
 #include "view/resolve/metadata_cache.h"
 
 namespace sea::mover {
@@ -74,12 +75,14 @@ void Rechecker::note_recheck(Handle<Entry> entry) {
 }
 
 Task<> Rechecker::sweep(std::vector<Handle<Entry>> entries) {
-  auto check = [&](size_t index) -> Task<> {
-    if (context_.table.state().phase == view::Phase::caching && is_expiring(entries[index]))
-      co_await look_at(entries[index]);
+  DirectoryQueue<Handle<Entry>> due;
+  // With no lock, since only the order depends on the directory.
+  for (const Handle<Entry> entry : entries) due.add(context_.table[entry.ref].parent.cell, entry);
+  auto check = [&](Handle<Entry> entry) -> Task<> {
+    if (context_.table.state().phase == view::Phase::caching && is_expiring(entry)) co_await look_at(entry);
     co_return {};
   };
-  co_await in_parallel(entries.size(), kDepth / 2, check);
+  co_await across_directories(due, kDepth / 2, check);
   is_sweeping_ = false;
   co_return {};
 }

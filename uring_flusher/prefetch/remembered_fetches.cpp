@@ -51,7 +51,7 @@ bool RememberedFetches::has_next() const {
 }
 
 void RememberedFetches::take_back(FetchQueue& queue) {
-  const std::vector<FetchRequest> requests = queue.take_remembered();
+  const std::vector<FetchRequest> requests = queue.take_all(&FetchRequest::is_remembered);
   released_ -= requests.size();
   for (const FetchRequest& request : requests) {
     held_.emplace(request.turn, request);

@@ -119,11 +119,14 @@ Task<> StartupReplay::replay(Startup earlier) {
   // The parts of large libraries take longest, and nothing else can be imported meanwhile.
   std::stable_partition(earlier.begin(), earlier.end(), [](const StartupStep& step) { return !step.ranges.empty(); });
   earlier_ = std::move(earlier);
-  auto replay_at = [&](size_t index) -> Task<> {
-    if (!fetcher_.stopped()) co_await replay_file(earlier_[index]);
+  DirectoryQueue<const StartupStep*> steps;
+  for (const StartupStep& step : earlier_)
+    steps.add(static_cast<uint32_t>(hash_bytes(std::string_view{step.path}.substr(0, step.path.rfind('/')), 0)), &step);
+  auto replay_step = [&](const StartupStep* step) -> Task<> {
+    if (!fetcher_.stopped()) co_await replay_file(*step);
     co_return {};
   };
-  co_await in_parallel(earlier_.size(), kDepth, replay_at);
+  co_await across_directories(steps, kDepth, replay_step);
   directories_.clear();
   co_return {};
 }
