@@ -14,18 +14,14 @@
 #include <string>
 #include <vector>
 
+#include "support/path.h"
+
 #include "support/function_ref.h"
 
 namespace sea::schedule {
 
 // A directory with more names than this is listed only for a job that has read many of them.
 inline constexpr size_t kLargeDirectory = 50'000;
-
-// Numbered files such as "IM.0001" and "IM.0002" are of one kind, so a number is no suffix.
-inline std::string_view suffix_of(std::string_view name) {
-  const std::string_view suffix = name.substr(std::min(name.rfind('.'), name.size()));
-  return suffix.find_first_not_of(".0123456789") == std::string_view::npos ? "" : suffix;
-}
 
 // An `Id` stands for a file or a directory. A listing has items with a `name` and an `entry`, in order of name.
 template <class Id, class Less = std::less<Id>>

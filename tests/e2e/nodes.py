@@ -34,8 +34,8 @@ class Nodes:
             self.tiers[-1].mkdir()
             self.rig.own(self.tiers[-1])
 
-    def start(self, script, policy=None, count=3, ranks=None, env=None, arguments=(), size=""):
-        """Starts a task under `sea run` on each node, as srun would."""
+    def start(self, script, policy=None, count=3, ranks=None, env=None, arguments=(), size="", before=":"):
+        """Starts a task under `sea run` on each node, as srun would. The shell runs `before` first."""
         rig, step, tasks = self.rig, next(self.steps), []
         self.add_clients(count)
         for path in (rig.home / "met").iterdir():
@@ -46,7 +46,7 @@ class Nodes:
             variables = {"SLURM_JOB_ID": 7, "SLURM_STEP_ID": step, "SLURM_NODEID": rank, "SLURM_JOB_NUM_NODES": count,
                          "SLURM_STEP_NUM_NODES": count, "SLURM_STEP_NUM_TASKS": count, "RANK": rank, "NODES": count,
                          "SEA_TIME_LIMIT": "unlimited", "SEA_LOG": "info", **(env or {})}
-            command = ["unshare", "-m", "sh", "-ec", 'mount --bind "$0" "$1"; cd "$1"; shift; exec "$@"',
+            command = ["unshare", "-m", "sh", "-ec", f'{before}; mount --bind "$0" "$1"; cd "$1"; shift; exec "$@"',
                        self.clients[rank].path, rig.base,
                        "setpriv", f"--reuid={USER}", f"--regid={GROUP}", f"--groups={SECOND_GROUP}",
                        "sea", "run", "--stats", files / "stats.json", "--tier", f"{self.tiers[rank]}{size}", *options,

@@ -15,7 +15,7 @@ from prefix import DISK, SOURCE
 from rig import need, wait_for
 from slow_mount import SlowMount
 
-NODES = range(1, 4)
+NODES = range(1, 5)
 OPEN_MPI = "mpirun.openmpi --bind-to none --map-by node"
 ENTER = """
 hostname n$1; mount --bind {root}/hosts /etc/hosts; mount --bind {root}/client-$1 {root}/client-0

@@ -1,8 +1,11 @@
 """The tasks of a step see one tree, whichever nodes they are on."""
 import difflib
+import hashlib
 import os
+import random
 import subprocess
 import time
+import zlib
 
 import pytest
 import trees
@@ -237,6 +240,67 @@ def test_task_that_waits_for_a_large_input_from_another_node_leaves_the_base_alo
     assert min(client["bytes_read"] for client in nodes.clients) == 0
 
 
+BIG = 24 << 20
+PYTHON_ON_BIG = "python3 -c \"import mmap, os, zlib; file = open('big', 'rb'); rank = int(os.environ['RANK']); {}\""
+
+
+def share_big_input(rig, nodes, command, count=3, is_own=True, mount_options=(), **options):
+    """Gives what each node printed, and how many times the file's size they read from the base."""
+    data = random.Random(17).randbytes(BIG)
+    (rig.backing / "big").write_bytes(data)
+    if is_own:
+        rig.own(rig.backing / "big")
+    nodes.add_clients(count, mount_options)
+    for client in nodes.clients:
+        client["mb_per_s"] = 100
+    time.sleep(0.05)
+    return nodes.run(f"meet start; {command}", count=count, **options), data, nodes.total("bytes_read") / BIG
+
+
+@pytest.mark.parametrize("reading, is_own", [
+    ("file.read()", False), ("b''.join(iter(lambda: file.read(5000), b''))", False),
+    ("mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)", True)], ids=["at once", "in pieces", "mapped"])
+def test_large_input_that_all_read_whole_leaves_the_base_once(rig, nodes, reading, is_own):
+    """With five nodes, some get it from a node that is itself still getting it. Each has two readers."""
+    read = PYTHON_ON_BIG.format(f"os.write(1, b'%d ' % zlib.crc32({reading}))")
+    seen, data, times = share_big_input(rig, nodes, f"{read} & {read}; wait; meet end", 5, is_own)
+    assert seen == [f"{zlib.crc32(data)} " * 2] * 5 and times < 1.25
+    assert sorted(task.stats["input_bytes_from_nodes"] for task in rig.jobs) == [0, *[BIG] * 4]
+
+
+def test_large_input_is_shared_on_a_mount_that_drops_its_pages_at_each_open(rig, nodes):
+    seen, data, times = share_big_input(rig, nodes, "sha256sum < big; meet end", mount_options=["--close-to-open"])
+    assert seen == [f"{hashlib.sha256(data).hexdigest()}  -\n"] * 3 and times < 2.5
+
+
+@pytest.mark.parametrize("reading, part", [
+    ("file.read(100)", lambda rank: slice(100)),
+    (f"os.pread(file.fileno(), {BIG // 8}, rank * {BIG // 8})", lambda rank: slice(rank * BIG // 8, (rank + 1) * BIG // 8))
+], ids=["header", "own part"])
+def test_large_input_of_which_each_node_wants_a_part_is_not_passed_around(rig, nodes, reading, part):
+    read = PYTHON_ON_BIG.format(f"print(zlib.crc32({reading}))")
+    seen, data, times = share_big_input(rig, nodes, f"{read}; meet end", is_own=False)
+    assert seen == [f"{zlib.crc32(data[part(rank)])}\n" for rank in range(3)] and times < 0.6
+
+
+def test_large_input_is_not_passed_around_for_a_mapping_that_would_not_use_the_copy(rig, nodes):
+    read = PYTHON_ON_BIG.format("print(zlib.crc32(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)))")
+    seen, data, _ = share_big_input(rig, nodes, f"{read}; meet end")
+    assert seen == [f"{zlib.crc32(data)}\n"] * 3 and not any(task.stats["files_copied_on_use"] for task in rig.jobs)
+
+
+def test_large_input_arrives_whole_if_its_source_ends_meanwhile(rig, nodes):
+    command = f"""if [ $RANK = 0 ]; then head -c {BIG // 4} big > /dev/null; fi; meet begun
+                  if [ $RANK != 0 ]; then sha256sum < big; fi"""
+    seen, data, _ = share_big_input(rig, nodes, command)
+    assert seen == ["", *[f"{hashlib.sha256(data).hexdigest()}  -\n"] * 2]
+
+
+def test_large_input_without_room_is_read_from_the_base(rig, nodes):
+    seen, data, times = share_big_input(rig, nodes, "sha256sum < big; meet end", size=":40M")
+    assert seen == [f"{hashlib.sha256(data).hexdigest()}  -\n"] * 3 and times >= 3
+
+
 def test_input_that_has_changed_is_not_passed_on_as_it_was(rig, nodes):
     for n in range(8):
         rig.put(f"set/{n}", "old\n")
@@ -269,6 +333,17 @@ def test_dead_node_gives_an_error_and_the_others_files_are_saved(rig, nodes):
         task.wait(74)
         assert task.err.count("Input/output error") == 2 and "has died" in task.err and task.out == ""
     assert trees.files_in(rig.backing) == ["own-0/f", "own-1/f", "shard-0", "shard-1"]
+
+
+@pytest.mark.parametrize("variables", [
+    "PMI_RANK=$RANK PMI_SIZE=2 MPI_LOCALRANKID=0 MPI_LOCALNRANKS=1 I_MPI_HYDRA_UUID=e6",
+    "PALS_RANKID=$RANK PALS_LOCAL_SIZE=1 PALS_APID=a1 PMI_RANK=$RANK PMI_SIZE=2 PMI_LOCAL_SIZE=1",
+    "JSM_NAMESPACE_RANK=$RANK JSM_NAMESPACE_SIZE=2 JSM_NAMESPACE_LOCAL_SIZE=1 PMIX_RANK=$RANK PMIX_NAMESPACE=5"
+], ids=["Intel MPI", "PALS", "jsrun"])
+def test_nodes_meet_under_other_launchers(rig, nodes, variables):
+    script = "echo $RANK > shard-$RANK; meet written; cat shard-*; ls $BACKING; meet read"
+    launcher = f"unset SLURM_STEP_NUM_NODES SLURM_STEP_NUM_TASKS; export {variables}"
+    assert nodes.run(script, DEFER, count=2, env={"BACKING": rig.backing}, before=launcher) == ["0\n1\n"] * 2
 
 
 def test_nodes_that_cannot_meet_write_through(rig, nodes):

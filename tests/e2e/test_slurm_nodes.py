@@ -11,16 +11,21 @@ from test_slurm import letters, mpi
 TASK = "#!/bin/bash -e\nRANK=${OMPI_COMM_WORLD_RANK:-$SLURM_PROCID} NODES=3\nexec > ~/out-$RANK" + FUNCTIONS
 WAYS = {"srun sea": "srun --kill-on-bad-exit=0 {sea}", "sea srun": "{sea} srun --kill-on-bad-exit=0",
         "mpirun sea": OPEN_MPI + " {sea}", "sea mpirun": "{sea} " + OPEN_MPI}
+# Each of these launchers starts its tasks through srun here, and must do without the variables that this leaves.
+WITHOUT_SLURM = " env -u SLURM_STEP_NUM_NODES -u SLURM_STEP_NUM_TASKS "
+OTHER_WAYS = {"Open MPI": OPEN_MPI + WITHOUT_SLURM + "{sea}",
+              "Hydra": "mpirun.mpich -localhost 10.0.0.254" + WITHOUT_SLURM + "{sea}"}
 each_way = pytest.mark.parametrize("way", [
     way if way == "srun sea" else pytest.param(way, marks=pytest.mark.slow) for way in WAYS])
 
 
 def start_step(rig, way, script, policy=DEFER):
-    need(*["mpirun.openmpi"] * ("mpirun" in way))
+    line = {**WAYS, **OTHER_WAYS}[way]
+    need(*re.findall(r"mpirun\.\w+", line))
     rig.directory("home/met")
     (rig.home / "task").write_text(TASK + script)
     (rig.home / "task").chmod(0o755)
-    command = WAYS[way].format(sea=f"sea run --tier {rig.ram} --policy {rig.policy_file(policy)} --")
+    command = line.format(sea=f"sea run --tier {rig.ram} --policy {rig.policy_file(policy)} --")
     return rig.start(["salloc", "-Q", "-N3", "--ntasks-per-node=1", *command.split(), rig.home / "task"])
 
 
@@ -50,6 +55,27 @@ def test_closed_file_is_there_for_every_node(rig, cluster, way):
     assert run_step(rig, way, script) == ["shard 0\nshard 1\nshard 2\n"] * 3
     assert trees.contents(rig.backing) == {f"shards/{rank}": f"shard {rank}\n" for rank in range(3)}
     assert cluster.tier_litter() == []
+
+
+@pytest.mark.parametrize("way", OTHER_WAYS)
+def test_nodes_meet_by_what_the_launcher_alone_says(rig, way):
+    script = "echo $RANK > shard-$RANK; meet written; cat shard-*; ls $BACKING; meet read"
+    rig.env["BACKING"] = str(rig.backing)
+    assert run_step(rig, way, script) == ["0\n1\n2\n"] * 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [
+    "ior -C -w -r -W -R -F -t 64k -b 4m -s 2 -i 2", "ior -C -w -r -W -R -t 64k -b 4m -s 2",
+    "ior -C -w -r -W -R -a MPIIO -t 64k -b 4m", "mdtest -N 1 -n 50 -w 3901 -e 3901 -X -i 2",
+    "mdtest -N 1 -n 50 -w 100 -e 100 -X -u"])
+def test_ior_and_mdtest_verify_what_another_node_wrote(rig, command):
+    need(command.split()[0])
+    job = rig.run(["salloc", "-Q", "-N4", "--ntasks-per-node=1", *OPEN_MPI.split(), "sea", "run", "--tier", rig.ram, "--",
+                   *command.split()])
+    assert re.search("Summary of all tests|SUMMARY rate", job.out) and not re.search("WARNING|ERROR|Incorrect|sea: error", job.out + job.err), \
+        job.out + job.err
+    assert trees.files_in(rig.backing) == []
 
 
 @pytest.mark.slow

@@ -25,6 +25,17 @@ bool SourceFile::read_from_cache(FunctionRef<bool(std::string_view)> take) {
   return came_from_cache_ = cache_ != nullptr && cache_->read(key(), take);
 }
 
+// The file is opened first, since that renews the status, and the copy must be of the version that the status names.
+bool SourceFile::follow_peers() {
+  if ((file_ || open()) && may_ask_peers()) followed_ = from_peers_(status_, true);
+  return static_cast<bool>(followed_);
+}
+
+Fd SourceFile::copy_from_peers() {
+  if (followed_) return std::move(followed_);
+  return may_ask_peers() ? from_peers_(status_, false) : Fd{};
+}
+
 bool SourceFile::read_whole(std::string& contents) {
   const auto from_cache = [&] {
     contents.clear();

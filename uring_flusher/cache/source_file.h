@@ -11,8 +11,8 @@ namespace sea::mover {
 
 class SourceFile {
  public:
-  // Gives a copy of one version of the file, if the job's other nodes can spare the base that.
-  using FromPeers = std::function<Fd(const struct stat&)>;
+  // Gives a copy of one version of the file, if the job's other nodes can spare the base that: see view/peers.h.
+  using FromPeers = std::function<Fd(const struct stat&, bool may_want_part)>;
 
   // `cache` and `from_peers` may be null.
   SourceFile(std::string path, NodeCache* cache, FromPeers from_peers = {})
@@ -28,10 +28,10 @@ class SourceFile {
   [[nodiscard]] bool is_in_cache() const { return cache_ != nullptr && cache_->has(key()); }
   bool read_from_cache(FunctionRef<bool(std::string_view)> take);
   [[nodiscard]] bool has_peers() const { return static_cast<bool>(from_peers_); }
+  // Gets a copy from another node, if that one's job is reading all of the file. The next function then gives it.
+  bool follow_peers();
   // None if the bytes must come from the base.
-  [[nodiscard]] Fd copy_from_peers() const {
-    return has_peers() && !is_doubtful_ && status_.st_size > 0 ? from_peers_(status_) : Fd{};
-  }
+  [[nodiscard]] Fd copy_from_peers();
   // From the cache, or else from the base and into the cache.
   bool read_whole(std::string& contents);
   // Null if the cache has the file, or will not take it.
@@ -49,10 +49,13 @@ class SourceFile {
  private:
   [[nodiscard]] NodeCache::Key key() const { return {path_, status_}; }
 
+  [[nodiscard]] bool may_ask_peers() const { return has_peers() && !is_doubtful_ && status_.st_size > 0; }
+
   std::string path_;
   NodeCache* cache_;
   FromPeers from_peers_;
   Fd file_;
+  Fd followed_;
   struct stat status_ {};
   bool came_from_cache_ = false;
   bool is_doubtful_ = false;

@@ -1,6 +1,5 @@
 #include "uring_flusher/prefetch/copy_keeper.h"
 
-#include "policies/schedule/read_streams.h"
 #include "policies/schedule/space_limits.h"
 #include "table/areas.h"
 #include "view/peers.h"
@@ -31,10 +30,16 @@ Task<> CopyKeeper::fetch_for_job(Handle<Entry> entry, bool is_library) {
   if (!read().cache_file && !is_worth_copying(entry)) co_return {};
   // The loader faults a library in page by page, which costs more than fetching all of a modest one.
   int64_t most_bytes = is_library ? schedule::kMediumFetch : is_worth_fetching(entry) ? schedule::kSmallFetch : 0;
-  // Every node runs the same code, and only what they fetch can they get from each other.
+  const bool follows_peers = view::has_peers(table) && most_bytes > 0;
+  if (follows_peers) most_bytes = schedule::kLargestBlindGuess;
+  // Every node runs the same code, and reads too little of a library in order for the others to go by that.
   if (view::has_peers(table) && (is_library || view::is_code_name(read_entry(table, entry).value_or(Placed{}).name)))
     most_bytes = schedule::kLargestAwaitedFetch;
-  const FetchRequest request{entry, Cause::use, most_bytes, nullptr, true};
+  const FetchRequest request{.entry = entry,
+                             .cause = Cause::use,
+                             .most_bytes = most_bytes,
+                             .is_awaited = true,
+                             .may_follow_peers = follows_peers};
   co_await fetcher_.fetch(request);
   const Entry now = read();
   const bool reads_base = !now.cache_file || table.read([&] { return table[now.cache_file].source.is_filling(); });
@@ -169,7 +174,7 @@ void CopyKeeper::note_used(Handle<Local> copy) {
 // Files of one format share a suffix. Those with none are taken to be alike only within a directory.
 uint64_t CopyKeeper::kind_of(Handle<Entry> entry) const {
   const Placed placed = read_entry(context_.table, entry).value_or(Placed{});
-  const std::string_view suffix = schedule::suffix_of(placed.name);
+  const std::string_view suffix = suffix_of(placed.name);
   return suffix.empty() ? placed.parent.serial : hash_bytes(suffix, 0);
 }
 

@@ -15,6 +15,7 @@ struct FetchRequest {
   bool is_awaited = false;         // a call of the job's is waiting, so the fetch waits for nothing else
   bool is_remembered = false;      // a rule from the history asks for it
   size_t turn = 0;                 // among those
+  bool may_follow_peers = false;   // a larger file than `most_bytes` may come from a node whose job reads all of it
 };
 
 using FetchQueue = DirectoryQueue<FetchRequest>;

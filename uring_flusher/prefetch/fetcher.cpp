@@ -6,7 +6,7 @@
 #include "table/areas.h"
 #include "table/copies.h"
 #include "table/inode_map.h"
-#include "uring_flusher/prefetch/page_cache.h"
+#include "uring_flusher/io/page_cache.h"
 #include "view/peers.h"
 #include "view/read_cache.h"
 #include "view/resolve/base_path.h"
@@ -162,22 +162,23 @@ Task<> Fetcher::fetch(FetchRequest request) {
   view::Table& table = context_.table;
   const Entry known = read_entry(table, request.entry).value_or(Placed{}).entry;
   if (known.cache_file) co_return co_await await(request.entry);
-  if (known.version.size > request.most_bytes && !has_cache()) co_return {};
+  if (known.version.size > request.most_bytes && !has_cache() && !request.may_follow_peers) co_return {};
   std::optional<Fetch> begun = begin(request);
   if (!begun) exempt(request);
   if (!begun) co_return {};
   Fetch& fetch = *begun;
   bool arrived = false;
-  bool suitable = false;
-  {
-    const KeyedSemaphore::Permit awaited = co_await worth_waiting_for_.enter(request.entry.serial);
-    suitable = co_await reach(fetch);
-    if (suitable) files_are_small_ = fetch.is_read;
-    if (suitable && fetch.is_read)
-      arrived = place(fetch) && write_all(fetch.target.get(), fetch.contents) == 0 && commit(fetch);
-  }
+  KeyedSemaphore::Permit pass = co_await worth_waiting_for_.enter(request.entry.serial);
+  std::optional<KeyedSemaphore::Permit> awaited{std::move(pass)};
+  const bool suitable = co_await reach(fetch);
+  if (suitable) files_are_small_ = fetch.is_read;
+  if (suitable && fetch.is_read)
+    arrived = place(fetch) && write_all(fetch.target.get(), fetch.contents) == 0 && commit(fetch);
+  // What one process waits for, the job's others wait for too.
+  if (!request.is_awaited) awaited.reset();
   if (!arrived) exempt(request);
   if (suitable && !fetch.is_read) arrived = co_await transfer(fetch);
+  awaited.reset();
   if (!arrived) {
     room_.forget_unused(fetch.cache_file);
     if (Transaction tx{table}; table.alive(fetch.cache_file)) view::free_cache_file(tx, request.entry.ref);
@@ -190,6 +191,12 @@ Task<> Fetcher::fetch(FetchRequest request) {
   if (arrived && request.cause != Cause::use && on_prefetched) on_prefetched(request.entry);
   if (fetch.source.fd() >= 0) co_await context_.loop.close(fetch.source.release());
   co_return {};
+}
+
+// What comes from another node takes its room twice for a while.
+bool Fetcher::may_follow_peers(const Fetch& fetch) const {
+  return fetch.request.may_follow_peers &&
+         view::tier_with_room(context_.table, schedule::room_for_copy(2 * fetch.size(), room_.capacity()));
 }
 
 // Learns the file's size, and reads a small one in the same step. False if it is not to be fetched.
@@ -208,7 +215,9 @@ Task<bool> Fetcher::reach(Fetch& fetch) {
       source.close();
     } else {
       fetch.is_in_cache = source.is_in_cache();
-      suitable = fetch.is_in_cache || (fetch.size() <= request.most_bytes && (source.fd() >= 0 || source.open()));
+      const bool is_wanted =
+          fetch.is_in_cache || fetch.size() <= request.most_bytes || (may_follow_peers(fetch) && source.follow_peers());
+      suitable = fetch.is_in_cache || (is_wanted && (source.fd() >= 0 || source.open()));
     }
     return 0;
   };
@@ -246,9 +255,14 @@ Task<bool> Fetcher::transfer(Fetch& fetch) {
   const auto goes_on = [&] { return !stopped() && is_wanted(fetch); };
   if (!is_awaited && fetch.request.cause != Cause::use && !room_.fits(size)) co_await room_.wait_for(size, goes_on);
   if (!place(fetch)) co_return false;
-  const bool is_quick = fetch.is_in_cache ||
-                        (size <= schedule::kLargestAwaitedFetch && (is_awaited || fetch.request.cause != Cause::use));
-  const KeyedSemaphore::Permit awaited = co_await worth_waiting_for_.enter(is_quick ? fetch.request.entry.serial : 0);
+  // Nodes that would not wait for their copies would each read the base.
+  const bool is_short = size <= schedule::kLargestAwaitedFetch || fetch.source.has_peers();
+  const bool is_quick = fetch.is_in_cache || (is_short && (is_awaited || fetch.request.cause != Cause::use));
+  std::optional<KeyedSemaphore::Permit> awaited;
+  if (!is_awaited) {
+    KeyedSemaphore::Permit pass = co_await worth_waiting_for_.enter(is_quick ? fetch.request.entry.serial : 0);
+    awaited.emplace(std::move(pass));
+  }
   // Once the job has opened the base's file instead, what is read here still spares it the wait.
   const auto wanted = [&] {
     return !stopped() && context_.table.read([&] { return context_.table.alive(fetch.cache_file); });
@@ -264,7 +278,8 @@ Task<bool> Fetcher::transfer(Fetch& fetch) {
   } else {
     const Fd from_peers = co_await copy_from_peers(fetch.source);
     // Hurrying reads the base, which a file that comes from another node is to spare.
-    if (is_quick && size > schedule::kMediumFetch && !from_peers) unhurried_[fetch.request.entry.serial] = size;
+    if (is_quick && size > schedule::kMediumFetch && size <= schedule::kLargestAwaitedFetch && !from_peers)
+      unhurried_[fetch.request.entry.serial] = size;
     is_copied = co_await copy_whole(fetch.source, from_peers, fetch.target.get(), wanted);
     unhurried_.erase(fetch.request.entry.serial);
   }

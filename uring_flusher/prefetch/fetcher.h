@@ -71,6 +71,7 @@ class Fetcher {
   void add_released();
   void exempt(const FetchRequest& request);
   std::optional<Fetch> begin(const FetchRequest& request);
+  [[nodiscard]] bool may_follow_peers(const Fetch& fetch) const;
   Task<bool> reach(Fetch& fetch);
   Task<bool> transfer(Fetch& fetch);
   Task<Fd> copy_from_peers(SourceFile& source);

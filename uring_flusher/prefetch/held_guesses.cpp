@@ -2,13 +2,13 @@
 
 #include <map>
 
-#include "policies/schedule/read_streams.h"
+#include "policies/schedule/space_limits.h"
 
 namespace sea::mover {
 
 uint32_t HeldGuesses::suffix_of(Handle<Entry> entry) const {
   const Placed placed = read_entry(table_, entry).value_or(Placed{});
-  return static_cast<uint32_t>(hash_bytes(schedule::suffix_of(placed.name), 0));
+  return static_cast<uint32_t>(hash_bytes(sea::suffix_of(placed.name), 0));
 }
 
 bool HeldGuesses::hold(const FetchRequest& guess, int64_t size) {

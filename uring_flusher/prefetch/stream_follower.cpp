@@ -5,7 +5,7 @@
 #include "policies/schedule/read_window.h"
 #include "policies/schedule/space_limits.h"
 #include "support/fd.h"
-#include "uring_flusher/prefetch/page_cache.h"
+#include "uring_flusher/io/page_cache.h"
 #include "view/read_cache.h"
 
 namespace sea::mover {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "peers/table_paths.h"
+#include "support/files.h"
 #include "table/inode_map.h"
 #include "view/peers.h"
 #include "view/space.h"
@@ -32,7 +33,7 @@ bool Copies::begin(const std::string& path, const FileStatus& status) {
   if (!tier) tidy(room_for(status)), tier = view::tier_with_room(table_, room_for(status));
   if (!tier) return false;
   const view::TierPath place = view::path_of_copy(table_, *tier, ++last_number_);
-  Fd file{sys::open(AT_FDCWD, place.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
+  Fd file{sys::open(AT_FDCWD, place.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
   if (!file) return false;
   const bool is_sized = sys::call(SYS_ftruncate, file.get(), status.size) == 0;
   copies_.emplace(path, Copy{last_number_, *tier, status, std::move(file)});
@@ -48,6 +49,12 @@ bool Copies::write(const std::string& path, int64_t offset, std::string_view byt
   if (std::ssize(bytes) != std::clamp<int64_t>(copy.status.size - offset, 0, kMostData)) return false;
   return bytes.find_first_not_of('\0') == std::string_view::npos ||
          sys::call(SYS_pwrite64, copy.file.get(), bytes.data(), bytes.size(), offset) == std::ssize(bytes);
+}
+
+bool Copies::read(const std::string& path, int64_t offset, int64_t size, std::string& bytes) const {
+  const auto copy = copies_.find(path);
+  return copy != copies_.end() && read_at(copy->second.file.get(), offset, size, bytes) == 0 &&
+         std::ssize(bytes) == size;
 }
 
 void Copies::end(const std::string& path, bool is_whole) {

@@ -31,6 +31,8 @@ class Copies {
   }
   bool begin(const std::string& path, const FileStatus& status);
   bool write(const std::string& path, int64_t offset, std::string_view bytes);
+  // Of one that has not been ended. False unless all of that is there.
+  bool read(const std::string& path, int64_t offset, int64_t size, std::string& bytes) const;
   void end(const std::string& path, bool is_whole);
   // Those who have it open keep it.
   void drop(const std::string& path);

@@ -2,125 +2,113 @@
 
 #include <algorithm>
 
-#include "peers/table_paths.h"
 #include "support/backoff.h"
-#include "support/files.h"
-#include "table/areas.h"
 
 namespace sea::peers {
 namespace {
 
 constexpr size_t kMostInputsRemembered = 1 << 20;
-constexpr Nanoseconds kLongestWaitForCopy = 200 * kMillisecond;
-
-bool is_version(const struct stat& status, const FileStatus& wanted) {
-  return S_ISREG(status.st_mode) && status.st_ino == wanted.inode && status.st_size == wanted.size &&
-         to_nanoseconds(status.st_mtim) == wanted.mtime && to_nanoseconds(status.st_ctim) == wanted.ctime;
-}
-
-const view::Base* root_of(const view::Table& table, const std::string& path) {
-  const std::span<const view::Base> roots = view::roots_of(table);
-  const auto root = std::ranges::find_if(
-      roots, [&](const view::Base& each) { return !each.is_retired && is_within(path, table[each.path]); });
-  return root != roots.end() ? &*root : nullptr;
-}
-
-int64_t size_of_part(const Message& request) {
-  return std::clamp<int64_t>(request.status.size - request.offset, 0, kMostData);
-}
+constexpr size_t kInputPartsAtOnce = 4;
+constexpr Nanoseconds kLongestPauseForPart = 8 * kMillisecond;
+constexpr Nanoseconds kLongestWaitForPart = 10 * kSecond;
 
 }  // namespace
 
-Task<view::PeerReply> Inputs::fetch(Copies& copies, std::string path, FileStatus status) {
+Task<view::PeerReply> Inputs::fetch(std::string path, FileStatus status, bool may_want_part) {
   Message request = request_for(Type::locate_input);
-  request.data = path;
+  request.data = std::move(path);
   request.status = status;
-  Message part = co_await exchange_.call(static_cast<NodeId>((hash_bytes(path, 0) >> 32) % exchange_.size()), request);
-  const NodeId source = part.node;
-  if ((part.outcome != Outcome::held && part.outcome != Outcome::done) || source == exchange_.self()) co_return {};
+  request.flags = may_want_part ? if_read_through : 0;
   // No name of the protocol's begins so.
-  const std::string name = "input " + std::to_string(++fetches_);
-  if (!copies.begin(name, status)) co_return {};
-  request.type = Type::read_input;
-  bool is_whole = true;
-  for (; is_whole && request.offset < status.size; request.offset += kMostData) {
-    if (request.offset > 0 || part.outcome == Outcome::held) part = co_await exchange_.call(source, request);
-    is_whole = part.outcome == Outcome::done && copies.write(name, request.offset, part.data);
+  const auto arrival = std::make_shared<Arrival>(Arrival{"input " + std::to_string(++fetches_)});
+  // Other nodes can be sent here as soon as this one has asked.
+  const bool is_offered = has_several_parts(request) && arrivals_.try_emplace(key_of(request), arrival).second;
+  const bool is_whole = co_await receive(request, arrival.get());
+  arrival->is_over = true;
+  const view::PeerReply reply = is_whole ? copies_.reply_with(arrival->name) : view::PeerReply{};
+  if (is_whole && is_offered) {
+    loop_.spawn(keep_for_others(std::move(request), arrival->name));
+    co_return reply;
   }
-  const view::PeerReply reply = copies.reply_with(name);
-  is_whole ? static_cast<void>(copies.release(name)) : copies.drop(name);
-  co_return is_whole ? reply : view::PeerReply{};
+  if (is_offered) arrivals_.erase(key_of(request));
+  is_whole ? static_cast<void>(copies_.release(arrival->name)) : copies_.drop(arrival->name);
+  co_return reply;
 }
 
-Inputs::Cached Inputs::find_cached(const Message& request) const {
-  const view::Base* root = root_of(table_, request.data);
-  const FileStatus& wanted = request.status;
-  // A copy that was begun while another node was writing can have the times of the finished file.
-  if (root == nullptr || wanted.ctime >= started_at_) return {};
-  const Handle<Entry> entry = entry_below(table_, *root, after(request.data, table_[root->path].size()));
-  return table_.read([&]() -> Cached {
-    if (!table_.alive(entry)) return {};
-    const Entry& name = table_[entry.ref];
-    const view::Local& copy = table_[name.cache_file];
-    if (!copy.source.is_cache() || copy.source.is_filling()) return {.is_coming = copy.source.is_filling()};
-    const bool is_that_version = !copy.source.is_stale() && !copy.source.is_doubtful() &&
-                                 name.version.inode == wanted.inode && name.version.size == wanted.size &&
-                                 name.version.mtime == wanted.mtime && copy.relinked_at == wanted.ctime;
-    return is_that_version ? Cached{table_.handle(name.cache_file), copy.tier} : Cached{};
-  });
+// Until the mover has made its own copy from it. It takes room for as long.
+Task<> Inputs::keep_for_others(Message request, std::string name) {
+  while (own_.is_coming(request)) co_await loop_.sleep(kLongestPauseForPart);
+  arrivals_.erase(key_of(request));
+  copies_.drop(name);
+  co_return {};
 }
 
-Message Inputs::read_cached(const Message& request) const {
-  const Cached cached = find_cached(request);
-  if (!cached.file) return reply_with(Outcome::refused);
-  const view::TierPath path = view::path_in_tier(table_, cached.file, cached.tier, view::Kind::file);
-  // The mover may have a lease on it, in order to evict it.
-  const Fd file{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_NOATIME | O_NONBLOCK | O_CLOEXEC)};
-  Message reply;
-  const bool is_read = file && read_at(file.get(), request.offset, size_of_part(request), reply.data) == 0 &&
-                       std::ssize(reply.data) == size_of_part(request) && find_cached(request).file == cached.file;
-  if (!is_read) return reply_with(Outcome::refused);
-  return reply;
+Task<bool> Inputs::receive(Message request, Arrival* arrival) {
+  const auto keeper = static_cast<NodeId>((hash_bytes(request.data, 0) >> 32) % exchange_.size());
+  Message first = co_await exchange_.call(keeper, request);
+  const NodeId source = first.node;
+  if (source == exchange_.self() || first.has_failed() || first.outcome == Outcome::left) co_return false;
+  request.type = Type::read_input;
+  if (first.outcome == Outcome::held) first = co_await exchange_.call(source, request);
+  arrival->was_refused = first.outcome != Outcome::done;
+  if (arrival->was_refused || !copies_.begin(arrival->name, request.status)) co_return false;
+  request.flags = 0;
+  for (std::vector<Message> parts{1, std::move(first)}; !parts.empty();) {
+    for (const Message& part : parts) {
+      if (part.outcome != Outcome::done || !copies_.write(arrival->name, arrival->bytes, part.data)) co_return false;
+      arrival->bytes += std::ssize(part.data);
+    }
+    // The mover cannot end while it waits for this.
+    if (table_.state().phase != view::Phase::caching) co_return false;
+    std::vector<Task<Message>> calls;
+    for (request.offset = arrival->bytes; request.offset < request.status.size && calls.size() < kInputPartsAtOnce;
+         request.offset += kMostData)
+      calls.push_back(receive_part(source, request));
+    parts = co_await all_of(std::move(calls));
+  }
+  co_return true;
 }
 
-// Blocks.
-Message Inputs::read_base(const Message& request) const {
-  const std::string& path = request.data;
-  if (root_of(table_, path) == nullptr) return reply_with(Outcome::refused);
-  // Nothing is opened for use until the kernel has confirmed that no link or ".." leads out of the tree.
-  const Fd place{sys::open(AT_FDCWD, path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC)};
-  struct stat status {};
-  if (!place || read_link(descriptor_path(place.get()).c_str()) != path || sys::fstat(place.get(), status) != 0 ||
-      !is_version(status, request.status))
-    return reply_with(Outcome::refused);
-  const Fd file{sys::open(AT_FDCWD, descriptor_path(place.get()).c_str(), O_RDONLY | O_CLOEXEC)};
-  posix_fadvise(file.get(), 0, 0, POSIX_FADV_RANDOM);  // so that it takes one request
-  Message reply;
-  const bool is_read = read_at(file.get(), request.offset, size_of_part(request), reply.data) == 0 &&
-                       sys::fstat(file.get(), status) == 0 && is_version(status, request.status);
-  return is_read ? reply : reply_with(Outcome::refused);
+// The source may end before this node has the last parts.
+Task<Message> Inputs::receive_part(NodeId source, Message request) {
+  Message part = co_await exchange_.call(source, request);
+  if (part.outcome != Outcome::done) part = co_await own_.read(std::move(request));
+  co_return part;
 }
 
 Task<Message> Inputs::read(Message request) {
-  // The nodes mostly want a file at the same moment. A large one is passed on while it arrives.
-  for (Backoff backoff{2 * kMillisecond, kLongestWaitForCopy / 8, kLongestWaitForCopy};
-       request.status.size <= static_cast<int64_t>(kMostData) && !backoff.has_timed_out() &&
-       find_cached(request).is_coming;)
-    co_await loop_.sleep(backoff.next_pause());
-  Message reply = read_cached(request);
-  if (reply.outcome != Outcome::done)
-    co_await loop_.call_locally("read", [&] { return reply = read_base(request), 0; });
-  co_return reply;
+  if (const auto found = arrivals_.find(key_of(request)); found != arrivals_.end() && !own_.has(request)) {
+    const std::shared_ptr<Arrival> arrival = found->second;
+    for (Backoff backoff{kMillisecond, kLongestPauseForPart, kLongestWaitForPart};
+         arrival->bytes <= request.offset && !arrival->is_over && !backoff.has_timed_out();)
+      co_await loop_.sleep(backoff.next_pause());
+    if (arrival->was_refused && request.has(if_read_through)) co_return reply_with(Outcome::refused);
+    if (Message reply; arrival->bytes >= request.offset + size_of_part(request) &&
+                       copies_.read(arrival->name, request.offset, size_of_part(request), reply.data))
+      co_return reply;
+  }
+  bool is_wanted = !request.has(if_read_through) || own_.has(request);
+  if (!is_wanted) is_wanted = co_await own_.is_read_through(request);
+  if (!is_wanted) co_return reply_with(Outcome::refused);
+  co_return co_await own_.read(std::move(request));
+}
+
+// A node that is to read the base is its own source.
+NodeId Inputs::source_for(const Message& request) {
+  if (readers_.size() >= kMostInputsRemembered) readers_.clear();
+  std::vector<NodeId>& readers = readers_[key_of(request)];
+  if (readers.empty()) readers.push_back(request.from);
+  if (!has_several_parts(request)) return own_.has(request) ? exchange_.self() : readers.front();
+  // One that asks again has been refused, and has since read the file itself.
+  if (std::ranges::count(readers, request.from) > 0) return request.from;
+  readers.push_back(request.from);
+  // Each passes the file on to two others, so that none has to send it to all.
+  return readers[readers.size() / 2 - 1];
 }
 
 Task<Message> Inputs::serve(Message request) {
   const NodeId self = exchange_.self();
-  NodeId source = self;
-  if (request.type == Type::locate_input) {
-    if (first_readers_.size() >= kMostInputsRemembered) first_readers_.clear();
-    source = first_readers_.try_emplace(hash_bytes(request.data, 0), request.from).first->second;
-    if (find_cached(request).file) source = self;
-  }
+  const NodeId source = request.type == Type::locate_input ? source_for(request) : self;
   Message reply = reply_with(Outcome::held);
   if (source == self && request.from != self) reply = co_await read(std::move(request));
   reply.node = source;

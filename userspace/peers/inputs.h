@@ -5,40 +5,46 @@
 #include <unordered_map>
 
 #include "peers/copies.h"
+#include "peers/own_inputs.h"
 #include "peers/protocol/exchange.h"
-#include "uring_flusher/io/loop.h"
 
 namespace sea::peers {
 
 class Inputs {
  public:
-  Inputs(view::Table& table, mover::Loop& loop, Exchange& exchange) : table_{table}, loop_{loop}, exchange_{exchange} {}
+  Inputs(view::Table& table, mover::Loop& loop, Exchange& exchange, Copies& copies)
+      : table_{table}, loop_{loop}, exchange_{exchange}, copies_{copies}, own_{table, loop} {}
 
   // Gives a copy of this version of the file, which the caller must remove. Its number is 0 if there is none.
-  Task<view::PeerReply> fetch(Copies& copies, std::string path, FileStatus status);
+  // With `may_want_part`, there is one only if another node's job is reading all of the file.
+  Task<view::PeerReply> fetch(std::string path, FileStatus status, bool may_want_part);
   // For Type::locate_input and read_input, whose data is the file's whole path.
   Task<Message> serve(Message request);
 
  private:
-  // This node's read-cache file of the version that a request names.
-  struct Cached {
-    view::Handle<view::Local> file;
-    uint8_t tier = 0;
-    bool is_coming = false;  // the mover is fetching some version
+  // A copy that this node is getting, or that its mover has yet to take over. Others may be getting theirs from it.
+  struct Arrival {
+    std::string name;  // among the copies
+    int64_t bytes = 0;
+    bool is_over = false;
+    bool was_refused = false;
   };
 
-  [[nodiscard]] Cached find_cached(const Message& request) const;
-  // These give the part at the request's offset, or Outcome::refused.
+  NodeId source_for(const Message& request);
+  Task<bool> receive(Message request, Arrival* arrival);
+  Task<Message> receive_part(NodeId source, Message request);
+  Task<> keep_for_others(Message request, std::string name);
   Task<Message> read(Message request);
-  [[nodiscard]] Message read_cached(const Message& request) const;
-  [[nodiscard]] Message read_base(const Message& request) const;
 
-  view::Table& table_;
+  const view::Table& table_;
   mover::Loop& loop_;
   Exchange& exchange_;
-  std::unordered_map<uint64_t, NodeId> first_readers_;  // by the hash of the path
+  Copies& copies_;
+  OwnInputs own_;
+  // These two go by the hash of a path and a version.
+  std::unordered_map<uint64_t, std::vector<NodeId>> readers_;  // in the order in which they asked
+  std::unordered_map<uint64_t, std::shared_ptr<Arrival>> arrivals_;
   uint64_t fetches_ = 0;
-  Nanoseconds started_at_ = sys::file_time();
 };
 
 }  // namespace sea::peers

@@ -79,7 +79,7 @@ Task<Message> JobServer::carry_out(PeerRequest request, std::string directory, s
 Task<view::PeerReply> JobServer::fetch_input(PeerRequest request) {
   const Pooled<PathText> path;
   table_.read([&] { return view::path_of(table_, request.directory.ref, {}, view::From::root, *path), 0; });
-  return inputs_.fetch(store_.copies(), path->c_str(), request.seen.status);
+  return inputs_.fetch(path->c_str(), request.seen.status, request.type == PeerRequest::input_if_read_through);
 }
 
 Task<view::PeerReply> JobServer::answer(PeerRequest request, std::string name) {
@@ -101,7 +101,7 @@ Task<view::PeerReply> JobServer::answer(PeerRequest request, std::string name) {
 }
 
 Task<> JobServer::serve(size_t slot, uint32_t ticket, PeerRequest request, std::string name) {
-  Task<view::PeerReply> work = request.type == PeerRequest::input ? fetch_input(request) : answer(request, name);
+  Task<view::PeerReply> work = request.is_for_input() ? fetch_input(request) : answer(request, name);
   const view::PeerReply reply = co_await work;
   PeerSlot& place = table_.header().peers.slots[slot];
   {

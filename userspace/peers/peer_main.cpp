@@ -124,7 +124,7 @@ class Peer final : Scheduler {
   mover::Loop loop_{mover::make_thread_engine()};
   TableStore store_{table_, loop_};
   Node node_;
-  Inputs inputs_{table_, loop_, node_.exchange()};
+  Inputs inputs_{table_, loop_, node_.exchange(), store_.copies()};
   JobServer job_{table_, loop_, store_, node_, inputs_};
   bool has_job_ended_ = false;
   bool is_whole_ = true;

@@ -24,6 +24,12 @@ constexpr bool is_within(std::string_view path, std::string_view directory) {
 
 constexpr std::string_view last_component(std::string_view path) { return after(path, path.rfind('/') + 1); }
 
+// Numbered files such as "IM.0001" and "IM.0002" are of one kind, so a number is no suffix.
+constexpr std::string_view suffix_of(std::string_view name) {
+  const std::string_view suffix = after(name, std::min(name.rfind('.'), name.size()));
+  return suffix.find_first_not_of(".0123456789") == std::string_view::npos ? "" : suffix;
+}
+
 // Takes the first component off `path`, with the slashes before it. Empty when none is left.
 constexpr std::string_view take_component(std::string_view& path) {
   size_t start = 0;

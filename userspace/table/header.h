@@ -16,7 +16,7 @@ namespace sea::view {
 
 inline constexpr uint64_t kMagic = 0x0a6e7572'20616573;  // "sea run\n"
 // Only so that programs of different builds never share a table. Nothing reads an older one.
-inline constexpr uint32_t kLayoutVersion = 13;
+inline constexpr uint32_t kLayoutVersion = 14;
 
 inline constexpr size_t kMaxBases = 32;
 inline constexpr size_t kMaxRoots = kMaxBases + 64;  // with the software trees: see areas.h
@@ -354,6 +354,8 @@ struct Report {
   std::atomic<Nanoseconds> waited_for_room;
   std::atomic<uint64_t> files_from_cache;  // the one that outlives the run
   std::atomic<uint64_t> bytes_from_cache;
+  std::atomic<uint64_t> inputs_from_nodes;
+  std::atomic<uint64_t> input_bytes_from_nodes;
   std::atomic<uint64_t> bytes_appended;
   std::atomic<uint64_t> bytes_patched;
   std::array<std::atomic<uint64_t>, kMaxOtherMounts> calls_on_other_mounts;
@@ -375,6 +377,13 @@ struct BaseLocks {
   std::atomic<bool> was_refused;
   std::atomic<uint32_t> journals_in_a_row;
   std::atomic<Nanoseconds> last_journal_at;
+};
+
+// How far the job has read a file on the base from its start.
+struct ReadWithoutGap {
+  std::atomic<uint64_t> inode;
+  std::atomic<int64_t> end;
+  std::atomic<bool> is_mapped;  // in a way that a copy could serve. How far it has been read is then not known here.
 };
 
 struct Header {
@@ -439,6 +448,7 @@ struct Header {
   KeyFilter settled_twice;
   std::array<Ref<Local>, 4096> copies_by_inode;                 // see copies.h
   std::array<std::atomic<uint64_t>, 2048> bytes_read_by_inode;  // see view/usage.h
+  std::array<ReadWithoutGap, 64> reads_without_gap;             // likewise
 };
 
 }  // namespace sea::view

@@ -61,11 +61,13 @@ struct Whereabouts {
 };
 
 struct PeerRequest {
-  enum Type : uint8_t { look, take, fetch, remove, list, flush, flush_with_scratch, input };
+  enum Type : uint8_t { look, take, fetch, remove, list, flush, flush_with_scratch, input, input_if_read_through };
   Type type;
   Purpose purpose;
-  Handle<Entry> directory;  // or the file itself, for `input`
+  Handle<Entry> directory;  // or the file itself, for an input
   Whereabouts seen;
+
+  [[nodiscard]] bool is_for_input() const { return type == input || type == input_if_read_through; }
 };
 
 struct PeerReply {

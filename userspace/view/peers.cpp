@@ -278,18 +278,20 @@ Result remove_remote(Location& at) {
   return reply.error != 0 ? reply.error : reply.found.place == Whereabouts::unknown ? kRetry : 0;
 }
 
-Fd input_from_peers(Table& table, Handle<Entry> entry, const struct stat& status) {
+Fd input_from_peers(Table& table, Handle<Entry> entry, const struct stat& status, bool may_want_part) {
   const FileStatus version{.inode = status.st_ino,
                            .size = status.st_size,
                            .blocks = (status.st_size + 511) / 512,
                            .mtime = to_nanoseconds(status.st_mtim),
                            .ctime = to_nanoseconds(status.st_ctim)};
-  const PeerReply reply =
-      ask_peers(table, {.type = PeerRequest::input, .directory = entry, .seen = {.status = version}});
+  const PeerRequest::Type type = may_want_part ? PeerRequest::input_if_read_through : PeerRequest::input;
+  const PeerReply reply = ask_peers(table, {.type = type, .directory = entry, .seen = {.status = version}});
   if (reply.copy == 0) return Fd{};
   const TierPath path = path_of_copy(table, reply.tier, reply.copy);
   Fd copy{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_CLOEXEC)};
   sys::unlink(AT_FDCWD, path.c_str());
+  ++table.header().report.inputs_from_nodes;
+  table.header().report.input_bytes_from_nodes += status.st_size;
   return copy;
 }
 

@@ -42,7 +42,8 @@ Result remove_remote(Location& at);
 TierPath path_of_copy(const Table& table, uint8_t tier, uint32_t number);
 
 // For the mover: a copy of this version of a file on the base, if another node has read that already. It has no name.
-Fd input_from_peers(Table& table, Handle<Entry> entry, const struct stat& status);
+// With `may_want_part`, there is one only if that node's job is reading all of the file.
+Fd input_from_peers(Table& table, Handle<Entry> entry, const struct stat& status, bool may_want_part);
 
 // Has the table show what the other nodes have in a directory.
 Result list_among_peers(Table& table, Handle<Entry> directory);

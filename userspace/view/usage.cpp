@@ -49,6 +49,18 @@ void add_to_sample(Transaction& tx, Ref<Entry> ref, bool is_replaced) {
   name.is_replaced = is_replaced;
 }
 
+ReadWithoutGap& record_of_reading(const Table& table, uint64_t inode) {
+  auto& records = table.header().reads_without_gap;
+  return records[(inode * 0x9e3779b97f4a7c15 >> 32) % records.size()];
+}
+
+void record_reading(Table& table, uint64_t inode, Reading reading) {
+  ReadWithoutGap& record = record_of_reading(table, inode);
+  record.inode = inode;
+  record.end = reading.end;
+  record.is_mapped = reading.is_mapped;
+}
+
 }  // namespace
 
 void note_passing(Transaction& tx, Ref<Entry> ref) {
@@ -126,6 +138,33 @@ void note_reading(Table& table, int fd, uint64_t bytes) {
   table.header().bytes_read.fetch_add(bytes, std::memory_order_relaxed);  // only a tally, like the next
   if (Identity real; table.settings().keeps_reads && quick_identity(fd, real) && root_on(table, real.device) != nullptr)
     bytes_read_from(table, real.inode).fetch_add(bytes, std::memory_order_relaxed);
+}
+
+// A call with an offset of its own does not count, since that is how MPI-IO and HDF5 give each task its part of a file.
+void note_reading_on(Table& table, int fd, size_t size) {
+  static constinit thread_local int64_t untold = 0;
+  const auto wanted = static_cast<int64_t>(std::min<size_t>(size, INT32_MAX));
+  if ((untold += wanted) < kReadingStep) return;
+  untold = 0;
+  Identity real;
+  if (!quick_identity(fd, real) || root_on(table, real.device) == nullptr) return;
+  const int64_t start = sys::seek(fd, 0, SEEK_CUR);
+  const Reading before = reading_of(table, real.inode);
+  if (start >= 0 && start <= before.end + 2 * kReadingStep)
+    record_reading(table, real.inode, {std::max(before.end, start + wanted), before.is_mapped});
+}
+
+// A shared mapping of a file that the job may write is made of the base's file, even if there is a copy.
+void note_mapping(Table& table, int fd, bool is_shared) {
+  struct stat status {};
+  if (sys::fstat(fd, status) != 0 || root_on(table, status.st_dev) == nullptr) return;
+  if (!is_shared || (table.settings().user != 0 && (status.st_mode & 0222) == 0))
+    record_reading(table, status.st_ino, {reading_of(table, status.st_ino).end, true});
+}
+
+Reading reading_of(const Table& table, uint64_t inode) {
+  const ReadWithoutGap& record = record_of_reading(table, inode);
+  return record.inode == inode ? Reading{record.end, record.is_mapped} : Reading{};
 }
 
 }  // namespace sea::view

@@ -32,4 +32,16 @@ inline std::atomic<uint64_t>& bytes_read_from(const Table& table, uint64_t inode
   return tallies[(inode * 0x9e3779b97f4a7c15 >> 32) % tallies.size()];
 }
 
+// A thread of a job with peers is about to read this much at the position of `fd`.
+void note_reading_on(Table& table, int fd, size_t size);
+// A job with peers is about to map a large file.
+void note_mapping(Table& table, int fd, bool is_shared);
+
+// An estimate of what the job has done with a file on the base.
+struct Reading {
+  int64_t end = 0;  // of what it has read or is reading from the start, without a gap
+  bool is_mapped = false;
+};
+Reading reading_of(const Table& table, uint64_t inode);
+
 }  // namespace sea::view

@@ -65,8 +65,12 @@ void calls::before_setting_flags(int fd, int command, long flags) {
   if (run != nullptr) view::settle(*run, fd, view::DescriptorUse::resize);
 }
 
-SEA_WRAP(ssize_t, read, (int fd, void* data, size_t size)) { return count_read<"read">(fd, data, size); }
+SEA_WRAP(ssize_t, read, (int fd, void* data, size_t size)) {
+  before_reading_on(fd, size);
+  return count_read<"read">(fd, data, size);
+}
 SEA_WRAP(ssize_t, __read_chk, (int fd, void* data, size_t size, size_t room)) {
+  before_reading_on(fd, size);
   return count_read<"__read_chk">(fd, data, size, room);
 }
 SEA_WRAP(ssize_t, pread, (int fd, void* data, size_t size, off_t at)) {

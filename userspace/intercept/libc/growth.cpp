@@ -82,6 +82,7 @@ template <class Copy>
 ssize_t copy_into(int in, int fd, size_t size, const Copy& copy) {
   before_use();
   if (size > kLargestCopy && is_in_tier(fd)) size = kLargestCopy;
+  before_reading_on(in, size);
   return after_read(in, write_all(fd, std::min(size, kCheckEvery), false, [&](size_t) { return copy(size); }));
 }
 
@@ -126,6 +127,8 @@ ssize_t splice_file(int in, int out, size_t size, unsigned flags, const Send& se
 Fd before_mapping(view::Table& run, int fd, off_t offset, size_t size, int protection, int flags) {
   view::catch_up(run);
   if (size >= (1 << 20)) run.header().bytes_mapped += size;
+  if (size >= (1 << 20) && run.settings().company == view::Company::peers)
+    view::note_mapping(run, fd, (flags & MAP_TYPE) != MAP_PRIVATE);
   Fd original = view::open_original(run, fd, protection, flags);
   if (original) return original;
   // mprotect can make a shared mapping writable later, if the descriptor allows it.

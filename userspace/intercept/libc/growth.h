@@ -16,6 +16,12 @@ inline void before_use() {
   if (view::Table* run = current_run()) view::catch_up(*run);
 }
 
+// For a read at the descriptor's own position. Other nodes go by it to tell whether all of a file is wanted.
+inline void before_reading_on(int fd, size_t size) {
+  view::Table* run = current_run();
+  if (run != nullptr && run->settings().company == view::Company::peers) view::note_reading_on(*run, fd, size);
+}
+
 // Tells the mover, in large steps, how much the job reads, which bounds what it may fetch on a guess.
 inline ssize_t after_read(int fd, ssize_t size) {
   static constinit thread_local ssize_t untold = 0;

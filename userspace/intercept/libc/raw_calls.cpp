@@ -182,6 +182,7 @@ Handled route_call(long number, const Words& word, const void* caller) {
     case Kind::splice:
       return calls::transfer(number, word);
     case Kind::read:
+      if (number == SYS_read) before_reading_on(a, c.value);
       // The call is yet to be made, so a buffer that is far larger than the file must not count in full.
       if (number == SYS_read || number == SYS_pread64) after_read(a, std::clamp<ssize_t>(c.value, 0, 1 << 20));
       [[fallthrough]];

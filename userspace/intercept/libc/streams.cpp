@@ -18,6 +18,7 @@ constinit StreamOperations beneath;
 
 ssize_t read_stream(FILE* stream, void* data, ssize_t size) {
   before_use();
+  before_reading_on(stream->_fileno, size);
   return after_read(stream->_fileno, beneath.read(stream, data, size));
 }
 

@@ -69,6 +69,7 @@ enum Flag : uint8_t {
   is_scratch = 4,           // the job made what the base has here, and it goes at the end
   accepts_open = 8,         // for `read`: a file that is being written will do
   has_more = 16,            // for `list`
+  if_read_through = 32,     // for an input: the asker wants it only if some job is reading all of it
   is_for_dead_node = 64,    // the failure is that `node` could not be reached
   has_contents = 128,       // for `describe`: the file is small, and the data is all of it
 };

@@ -80,7 +80,11 @@ class Assessor {
 
   [[nodiscard]] std::optional<Nanoseconds> saved() const {
     if (ending_.slow_bases.empty() || ending_.round_trip == 0) return {};
-    return cost(requests_spared(), bytes_spared()) - report_.waited_for_mover - ending_.flush_time;
+    // The wait for a large input from another node takes the place of reading it, at a speed that this node never sees.
+    const bool has_large_inputs = report_.input_bytes_from_nodes > report_.inputs_from_nodes * (1 << 20);
+    const Nanoseconds waited = report_.waited_for_mover - (has_large_inputs ? report_.waited_for_inputs : 0);
+    // Threads that wait side by side cannot hold the job up for longer than it ran.
+    return std::max(cost(requests_spared(), bytes_spared()) - waited, -ending_.job_time) - ending_.flush_time;
   }
 
   [[nodiscard]] std::string verdict(std::optional<Nanoseconds> saved) const {

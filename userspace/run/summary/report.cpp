@@ -56,6 +56,9 @@ void log_reading(const RunReport& report) {
   }
   if (report.files_from_cache > 0)
     log::info("took " + amount(report.files_from_cache, report.bytes_from_cache) + " from the cache");
+  if (report.inputs_from_nodes > 0)
+    log::info("took " + amount(report.inputs_from_nodes, report.input_bytes_from_nodes) +
+              " of inputs from other nodes");
 }
 
 // These leave something other than the job's own files on the base, so the user always hears of them.
@@ -162,6 +165,8 @@ RunReport RunReport::of(view::Table& table) {
   report.bytes_sent_in_vain = moved.bytes_sent_in_vain;
   report.files_from_cache = moved.files_from_cache;
   report.bytes_from_cache = moved.bytes_from_cache;
+  report.inputs_from_nodes = moved.inputs_from_nodes;
+  report.input_bytes_from_nodes = moved.input_bytes_from_nodes;
   report.bytes_appended = moved.bytes_appended;
   report.bytes_patched = moved.bytes_patched;
   for (const view::Base& tree : view::roots_of(table).subspan(settings.base_count))

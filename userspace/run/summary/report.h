@@ -64,6 +64,8 @@ struct RunReport {
   uint64_t bytes_sent_in_vain = 0;
   uint64_t files_from_cache = 0;
   uint64_t bytes_from_cache = 0;
+  uint64_t inputs_from_nodes = 0;
+  uint64_t input_bytes_from_nodes = 0;
   uint64_t bytes_appended = 0;
   uint64_t bytes_patched = 0;
   std::vector<std::string> software_trees;

@@ -51,6 +51,8 @@ void add_run(Json& out, const RunReport& report) {
   out["base_opens"] = {{"to_read", report.opened_on_base_to_read}, {"to_write", report.opened_on_base_to_write}};
   out["files_from_cache"] = report.files_from_cache;
   out["bytes_from_cache"] = report.bytes_from_cache;
+  out["inputs_from_nodes"] = report.inputs_from_nodes;
+  out["input_bytes_from_nodes"] = report.input_bytes_from_nodes;
   out["bytes_appended"] = report.bytes_appended;
   out["bytes_patched"] = report.bytes_patched;
   out["software_trees"] = as_text(report.software_trees);

@@ -6,7 +6,7 @@
 
 #include "support/fd.h"
 #include "support/sys.h"
-#include "uring_flusher/prefetch/page_cache.h"
+#include "uring_flusher/io/page_cache.h"
 
 namespace sea::run {
 namespace {

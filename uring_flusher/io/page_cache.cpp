@@ -1,10 +1,13 @@
-#include "uring_flusher/prefetch/page_cache.h"
+#include "uring_flusher/io/page_cache.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
+
+#include "support/path.h"
+#include "support/sys.h"
 
 namespace sea::mover {
 
@@ -19,6 +22,11 @@ std::vector<bool> cached_pages(int fd, off_t start, off_t end) {
   std::vector<bool> pages(states.size());
   for (size_t index = 0; index < states.size(); ++index) pages[index] = (states[index] & 1) != 0;
   return pages;
+}
+
+bool shows_cached_pages(int fd) {
+  struct stat status {};
+  return fstat(fd, &status) == 0 && (status.st_uid == geteuid() || access(descriptor_path(fd).c_str(), W_OK) == 0);
 }
 
 void request_pages(int fd, off_t start, off_t end) {

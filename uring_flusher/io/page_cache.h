@@ -10,6 +10,8 @@ namespace sea::mover {
 // For each page from `start`, which is where one starts, whether it is cached. Empty if that cannot be told. Linux
 // says that all are if this user neither owns the file nor may write it.
 std::vector<bool> cached_pages(int fd, off_t start, off_t end);
+// Whether Linux tells this user the truth of that.
+bool shows_cached_pages(int fd);
 
 // Asks for all of this stretch at once, and does not wait for it. Nobody may be reading `fd` in order, since a busy
 // FUSE mount would then take this for the kernel's own read-ahead, and drop it.

@@ -1,0 +1,55 @@
+// What this node can say of an input without asking another. Each request has the file's whole path as its data.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+
+#include "peers/protocol/message.h"
+#include "support/fd.h"
+#include "table/table.h"
+#include "uring_flusher/io/keyed_semaphore.h"
+
+namespace sea::peers {
+
+int64_t size_of_part(const Message& request);
+inline bool has_several_parts(const Message& request) { return request.status.size > static_cast<int64_t>(kMostData); }
+// Stands for one version of a file.
+inline uint64_t key_of(const Message& request) { return hash_bytes(request.data, request.status.ctime); }
+
+class OwnInputs {
+ public:
+  OwnInputs(view::Table& table, mover::Loop& loop) : table_{table}, loop_{loop} {}
+
+  // Whether a tier has a copy of the version that the request names.
+  [[nodiscard]] bool has(const Message& request) const { return static_cast<bool>(find_cached(request).file); }
+  // Whether the mover is fetching some version.
+  [[nodiscard]] bool is_coming(const Message& request) const { return find_cached(request).is_coming; }
+  // Whether the job is reading the file from its start on, as one that wants all of it does. It may only just have
+  // opened the file, so this takes a while to say no.
+  Task<bool> is_read_through(Message request);
+  // The part at the request's offset, from a tier or else the base. Outcome::refused if that version cannot be had.
+  Task<Message> read(Message request);
+
+ private:
+  struct Cached {
+    view::Handle<view::Local> file;
+    uint8_t tier = 0;
+    bool is_coming = false;
+  };
+
+  [[nodiscard]] Cached find_cached(const Message& request) const;
+  [[nodiscard]] Message read_cached(const Message& request) const;
+  Task<std::shared_ptr<Fd>> open_on_base(Message request);
+  Task<> keep_open(uint64_t key);
+  Task<int64_t> paged_in(Message request, int64_t most);
+
+  view::Table& table_;
+  mover::Loop& loop_;
+  Nanoseconds started_at_ = sys::file_time();
+  mover::KeyedSemaphore opening_{loop_};
+  std::map<uint64_t, std::pair<std::shared_ptr<Fd>, Nanoseconds>> open_;  // with the time of their last use
+  std::set<std::string> skimmed_suffixes_;  // of files that the job has not read through, so that nobody waits again
+};
+
+}  // namespace sea::peers
