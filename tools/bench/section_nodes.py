@@ -1,7 +1,9 @@
 """Jobs on several nodes. Each node is a network name space, with its own tier and its own client of the slow mount."""
 import os
+import random
 import re
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -81,6 +83,14 @@ def run_imports(settings: Settings, way: str, nodes: int = NODES) -> Figures:
         return cluster.run(lambda _: commands[0], way)
 
 
+def run_large_input(settings: Settings, step: str, way: str) -> Figures:
+    data = random.Random(1).randbytes(settings.scaled(200_000_000))
+    with Workspace(settings) as space:
+        cluster = Cluster(space, NODES, lambda root: (root / "weights").write_bytes(data))
+        barriers = space.directory("barriers")
+        return cluster.run(lambda rank: program("nodes.py", barriers, rank, NODES, zlib.crc32(data), step), way)
+
+
 def message_table(settings: Settings) -> Table:
     steps = ["create", "list", "stat", "read", "remove"]
     totals = [run_steps(settings, steps[:count], "step", log="debug")["messages"] for count in range(len(steps) + 1)]
@@ -95,10 +105,13 @@ def message_table(settings: Settings) -> Table:
 
 def tables(settings: Settings) -> Iterator[Table]:
     ways = {"Direct": "direct", "Separate runs": "separate", "One step": "step"}
+    readers: dict[str, Callable[[str], Figures]] = {
+        "Python's imports": partial(run_imports, settings),
+        "All read one large file": partial(run_large_input, settings, "load"),
+        "Each reads its part of it": partial(run_large_input, settings, "load-part")}
     jobs: dict[str, Callable[[str], Figures]] = {
         "All-to-all exchange": partial(run_steps, settings, ["create", "list", "read", "remove"]),
-        "Tasks that share nothing": partial(run_steps, settings, ["alone"]),
-        "Python's imports": partial(run_imports, settings)}
+        "Tasks that share nothing": partial(run_steps, settings, ["alone"]), **readers}
 
     def trial_for(job: str, column: str) -> Trial:
         def measure() -> Figures:
@@ -111,8 +124,8 @@ def tables(settings: Settings) -> Iterator[Table]:
     yield Table("nodes", f"{NODES} nodes", "Seconds, with one slow link for all.", "Job", cells_of(grid, "seconds"))
     alone = Trial("One node's imports", partial(run_imports, settings, "separate", 1), 1)
     alone.run()
+    reads = {job: cells for job, cells in cells_of(grid, "megabytes").items() if job in readers}
     yield Table("node-reads", f"What {NODES} nodes read", "Megabytes from the base.", "Job",
-                {"Python's imports": {"One node": alone.cell("megabytes"),
-                                      **cells_of(grid, "megabytes")["Python's imports"]}}, decimals=1)
+                {**reads, "One node's imports": {"Separate runs": alone.cell("megabytes")}}, decimals=1)
     if not grid["All-to-all exchange"]["One step"].problem:
         yield message_table(settings)

@@ -1,7 +1,11 @@
-"""One task of a job on several nodes. Usage: nodes.py BARRIERS RANK NODES FILES STEP..."""
+"""One task of a job on several nodes. Usage: nodes.py BARRIERS RANK NODES FILES STEP...
+
+For the steps that load the file `weights`, FILES is its CRC-32.
+"""
 import os
 import sys
 import time
+import zlib
 from collections.abc import Callable, Iterator
 
 barriers, (rank, nodes, files) = sys.argv[1], map(int, sys.argv[2:5])
@@ -48,12 +52,27 @@ def work_alone() -> None:
         os.rename(f"{directory}/{n}.part", f"{directory}/{n}")
 
 
+def load() -> None:
+    checksum = 0
+    with open("weights", "rb") as file:
+        while piece := file.read(1 << 20):
+            checksum = zlib.crc32(piece, checksum)
+    assert checksum == files
+
+
+def load_part() -> None:
+    with open("weights", "rb") as file:
+        size = os.fstat(file.fileno()).st_size // nodes
+        assert len(os.pread(file.fileno(), size, rank * size)) == size
+
+
 def for_each(for_me: bool, use: Callable[[str], object]) -> Callable[[], object]:
     return lambda: [use(path) for path in parcels(for_me)]
 
 
 STEPS = {"create": for_each(False, write), "list": look_around, "stat": for_each(True, os.stat),
-         "read": for_each(True, read), "remove": for_each(True, os.unlink), "alone": work_alone}
+         "read": for_each(True, read), "remove": for_each(True, os.unlink), "alone": work_alone, "load": load,
+         "load-part": load_part}
 for step in sys.argv[5:]:
     STEPS[step]()
     if step != "alone":
