@@ -159,7 +159,7 @@ def test_scripts_are_kept_only_on_request_and_go_with_their_runs(rig):
     assert not list(directory(rig).glob("scripts/*"))
 
 
-def test_version_1_is_merged_into_version_2(rig):
+def test_version_1_is_merged_into_todays(rig):
     shutil.copytree(SOURCE / "tests/formats/history-v1", directory(rig))
     for path in rig.home.rglob("*"):
         rig.own(path)

@@ -289,8 +289,52 @@ def test_large_input_is_not_passed_around_for_a_mapping_that_would_not_use_the_c
     assert seen == [f"{zlib.crc32(data)}\n"] * 3 and not any(task.stats["files_copied_on_use"] for task in rig.jobs)
 
 
+def test_nodes_that_seek_to_their_parts_of_a_large_input_do_not_fetch_all_of_it(rig, nodes):
+    """The first task to open it is the one whose part is its start."""
+    command = "on 0 'dd if=big bs=1M count=2 status=none'; dd if=big bs=1M count=2 skip=$((RANK * 2)) status=none"
+    seen, data, times = share_big_input(rig, nodes, f"{{ {command}; }} | tail -c 2M | sha256sum; meet end")
+    assert seen == [f"{hashlib.sha256(data[rank << 21:rank + 1 << 21]).hexdigest()}  -\n" for rank in range(3)]
+    assert times < 0.75
+
+
+def test_large_input_is_shared_after_the_header_of_another_was_read(rig, nodes):
+    (rig.backing / "other").write_bytes(b"x" * (2 << 20))
+    _, _, times = share_big_input(rig, nodes, "head -c 1 other; meet skimmed; sha256sum big; meet end")
+    assert times < 1.25
+
+
+def test_large_input_that_is_newer_than_the_step_is_shared(rig, nodes):
+    command = "on 0 'touch $BACKING/big; sleep 0.05'; sha256sum big; meet end"
+    _, _, times = share_big_input(rig, nodes, command, env={"BACKING": rig.backing})
+    assert times < 1.25
+
+
+def test_large_input_is_not_mixed_with_the_file_that_had_its_path_and_its_ctime(rig, nodes):
+    for name in ("cur", "new"):
+        rig.put(f"{name}/big", f"{name}\n" * (2 << 20))
+    os.utime(rig.backing / "new/big", (1e9, 1e9))
+    while len({(rig.backing / name / "big").stat().st_ctime_ns // 10 ** 9 for name in ("cur", "new")}) > 1:
+        rig.shell("chmod 644 cur/big new/big", cwd=rig.backing)
+    nodes.add_clients(4, ["--close-to-open", "--whole-seconds"])
+    nodes.clients[0]["mb_per_s"] = 4
+    time.sleep(2.1)
+    script = """on 0 'head -c 5M cur/big > /dev/null'
+                case $RANK in
+                  0) sleep 0.4; mv cur old; mv new cur;;
+                  1) uniq cur/big > /dev/null & ;;
+                  2) sleep 0.1; uniq cur/big > /dev/null & ;;
+                esac; meet moved; on 3 'uniq cur/big'; wait"""
+    assert nodes.run(script, count=4)[3] == "new\n"
+
+
+def test_large_input_that_no_other_node_wants_is_asked_about_once(rig, nodes):
+    command = "for n in $(seq 100); do : < big; done"
+    share_big_input(rig, nodes, f"on 0 '{command}'", count=2)
+    assert nodes.total("requests") < 150
+
+
 def test_large_input_arrives_whole_if_its_source_ends_meanwhile(rig, nodes):
-    command = f"""if [ $RANK = 0 ]; then head -c {BIG // 4} big > /dev/null; fi; meet begun
+    command = f"""if [ $RANK = 0 ]; then head -c {BIG * 3 // 4} big > /dev/null; fi; meet begun
                   if [ $RANK != 0 ]; then sha256sum < big; fi"""
     seen, data, _ = share_big_input(rig, nodes, command)
     assert seen == ["", *[f"{hashlib.sha256(data).hexdigest()}  -\n"] * 2]

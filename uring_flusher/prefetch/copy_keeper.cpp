@@ -30,8 +30,9 @@ Task<> CopyKeeper::fetch_for_job(Handle<Entry> entry, bool is_library) {
   if (!read().cache_file && !is_worth_copying(entry)) co_return {};
   // The loader faults a library in page by page, which costs more than fetching all of a modest one.
   int64_t most_bytes = is_library ? schedule::kMediumFetch : is_worth_fetching(entry) ? schedule::kSmallFetch : 0;
-  const bool follows_peers = view::has_peers(table) && most_bytes > 0;
-  if (follows_peers) most_bytes = schedule::kLargestBlindGuess;
+  if (view::has_peers(table) && most_bytes > 0) most_bytes = schedule::kLargestBlindGuess;
+  // If the job is already reading the file on the base, the other nodes have been asked.
+  const bool follows_peers = view::has_peers(table) && most_bytes > 0 && !large_.contains(entry.serial);
   // Every node runs the same code, and reads too little of a library in order for the others to go by that.
   if (view::has_peers(table) && (is_library || view::is_code_name(read_entry(table, entry).value_or(Placed{}).name)))
     most_bytes = schedule::kLargestAwaitedFetch;

@@ -391,9 +391,11 @@ bool Fetcher::commit(Fetch& fetch) {
 Task<> Fetcher::await(Handle<Entry> entry) {
   if (context_.loop.limiter().has_caps()) co_return {};  // the job has none
   if (const auto size = unhurried_.extract(entry.serial)) context_.loop.spawn(hurry(entry, size.mapped()));
-  flushes_.yield(true);
+  // Among nodes the wait can be for a file of any size, and results must not stay unsaved for that long.
+  const bool is_brief = !view::has_peers(context_.table);
+  if (is_brief) flushes_.yield(true);
   const KeyedSemaphore::Permit pass = co_await worth_waiting_for_.enter(entry.serial);
-  flushes_.yield(false);
+  if (is_brief) flushes_.yield(false);
   co_return {};
 }
 

@@ -22,7 +22,7 @@ Task<view::PeerReply> Inputs::fetch(std::string path, FileStatus status, bool ma
   // No name of the protocol's begins so.
   const auto arrival = std::make_shared<Arrival>(Arrival{"input " + std::to_string(++fetches_)});
   // Other nodes can be sent here as soon as this one has asked.
-  const bool is_offered = has_several_parts(request) && arrivals_.try_emplace(key_of(request), arrival).second;
+  const bool is_offered = has_several_parts(request) && arrivals_.try_emplace(version_of(request), arrival).second;
   const bool is_whole = co_await receive(request, arrival.get());
   arrival->is_over = true;
   const view::PeerReply reply = is_whole ? copies_.reply_with(arrival->name) : view::PeerReply{};
@@ -30,7 +30,7 @@ Task<view::PeerReply> Inputs::fetch(std::string path, FileStatus status, bool ma
     loop_.spawn(keep_for_others(std::move(request), arrival->name));
     co_return reply;
   }
-  if (is_offered) arrivals_.erase(key_of(request));
+  if (is_offered) arrivals_.erase(version_of(request));
   is_whole ? static_cast<void>(copies_.release(arrival->name)) : copies_.drop(arrival->name);
   co_return reply;
 }
@@ -38,8 +38,8 @@ Task<view::PeerReply> Inputs::fetch(std::string path, FileStatus status, bool ma
 // Until the mover has made its own copy from it. It takes room for as long.
 Task<> Inputs::keep_for_others(Message request, std::string name) {
   while (own_.is_coming(request)) co_await loop_.sleep(kLongestPauseForPart);
-  arrivals_.erase(key_of(request));
-  copies_.drop(name);
+  arrivals_.erase(version_of(request));
+  copies_.release(name);
   co_return {};
 }
 
@@ -52,10 +52,10 @@ Task<bool> Inputs::receive(Message request, Arrival* arrival) {
   if (first.outcome == Outcome::held) first = co_await exchange_.call(source, request);
   arrival->was_refused = first.outcome != Outcome::done;
   if (arrival->was_refused || !copies_.begin(arrival->name, request.status)) co_return false;
-  request.flags = 0;
   for (std::vector<Message> parts{1, std::move(first)}; !parts.empty();) {
     for (const Message& part : parts) {
-      if (part.outcome != Outcome::done || !copies_.write(arrival->name, arrival->bytes, part.data)) co_return false;
+      arrival->was_refused = part.outcome != Outcome::done;
+      if (arrival->was_refused || !copies_.write(arrival->name, arrival->bytes, part.data)) co_return false;
       arrival->bytes += std::ssize(part.data);
     }
     // The mover cannot end while it waits for this.
@@ -72,12 +72,13 @@ Task<bool> Inputs::receive(Message request, Arrival* arrival) {
 // The source may end before this node has the last parts.
 Task<Message> Inputs::receive_part(NodeId source, Message request) {
   Message part = co_await exchange_.call(source, request);
-  if (part.outcome != Outcome::done) part = co_await own_.read(std::move(request));
+  const bool is_declined = part.outcome == Outcome::refused && request.has(if_read_through);
+  if (part.outcome != Outcome::done && !is_declined) part = co_await own_.read(std::move(request));
   co_return part;
 }
 
 Task<Message> Inputs::read(Message request) {
-  if (const auto found = arrivals_.find(key_of(request)); found != arrivals_.end() && !own_.has(request)) {
+  if (const auto found = arrivals_.find(version_of(request)); found != arrivals_.end() && !own_.has(request)) {
     const std::shared_ptr<Arrival> arrival = found->second;
     for (Backoff backoff{kMillisecond, kLongestPauseForPart, kLongestWaitForPart};
          arrival->bytes <= request.offset && !arrival->is_over && !backoff.has_timed_out();)
@@ -96,7 +97,7 @@ Task<Message> Inputs::read(Message request) {
 // A node that is to read the base is its own source.
 NodeId Inputs::source_for(const Message& request) {
   if (readers_.size() >= kMostInputsRemembered) readers_.clear();
-  std::vector<NodeId>& readers = readers_[key_of(request)];
+  std::vector<NodeId>& readers = readers_[hash_bytes(version_of(request), 0)];
   if (readers.empty()) readers.push_back(request.from);
   if (!has_several_parts(request)) return own_.has(request) ? exchange_.self() : readers.front();
   // One that asks again has been refused, and has since read the file itself.

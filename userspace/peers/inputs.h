@@ -41,9 +41,9 @@ class Inputs {
   Exchange& exchange_;
   Copies& copies_;
   OwnInputs own_;
-  // These two go by the hash of a path and a version.
-  std::unordered_map<uint64_t, std::vector<NodeId>> readers_;  // in the order in which they asked
-  std::unordered_map<uint64_t, std::shared_ptr<Arrival>> arrivals_;
+  // By the hash of a path and a version, and in the order in which they asked.
+  std::unordered_map<uint64_t, std::vector<NodeId>> readers_;
+  std::unordered_map<std::string, std::shared_ptr<Arrival>> arrivals_;
   uint64_t fetches_ = 0;
 };
 

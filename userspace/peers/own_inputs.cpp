@@ -16,12 +16,7 @@ namespace {
 
 constexpr Nanoseconds kLongestWaitForCopy = 200 * kMillisecond;
 constexpr Nanoseconds kKeptOpen = 200 * kMillisecond;
-// A job is taken to want all of a file once it has read a sixteenth of it, within these bounds.
-constexpr int64_t kLeastSample = 512 << 10;
-constexpr int64_t kLargestSample = 32 << 20;
-constexpr Nanoseconds kLongestStandstill = 150 * kMillisecond;
-// One that takes longer over that much is not waiting for the base.
-constexpr Nanoseconds kLongestSampling = 2 * kSecond;
+constexpr size_t kMostFilesWatched = 4096;
 
 bool is_version(const struct stat& status, const FileStatus& wanted) {
   return S_ISREG(status.st_mode) && status.st_ino == wanted.inode && status.st_size == wanted.size &&
@@ -64,18 +59,24 @@ int64_t size_of_part(const Message& request) {
   return std::clamp<int64_t>(request.status.size - request.offset, 0, kMostData);
 }
 
+std::string version_of(const Message& request) {
+  const FileStatus& file = request.status;
+  const std::array<int64_t, 4> facts{static_cast<int64_t>(file.inode), file.size, file.mtime, file.ctime};
+  return std::string{reinterpret_cast<const char*>(facts.data()), sizeof facts} + request.data;
+}
+
 OwnInputs::Cached OwnInputs::find_cached(const Message& request) const {
   const view::Base* root = root_of(table_, request.data);
   const FileStatus& wanted = request.status;
-  // A copy that was begun while another node was writing can have the times of the finished file.
-  if (root == nullptr || wanted.ctime >= started_at_) return {};
+  if (root == nullptr) return {};
   const Handle<Entry> entry = entry_below(table_, *root, after(request.data, table_[root->path].size()));
   return table_.read([&]() -> Cached {
     if (!table_.alive(entry)) return {};
     const Entry& name = table_[entry.ref];
     const view::Local& copy = table_[name.cache_file];
     if (!copy.source.is_cache() || copy.source.is_filling()) return {.is_coming = copy.source.is_filling()};
-    const bool is_that_version = !copy.source.is_stale() && !copy.source.is_doubtful() &&
+    // A copy that was begun while another node was writing can have the times of the finished file.
+    const bool is_that_version = wanted.ctime < started_at_ && !copy.source.is_stale() && !copy.source.is_doubtful() &&
                                  name.version.inode == wanted.inode && name.version.size == wanted.size &&
                                  name.version.mtime == wanted.mtime && copy.relinked_at == wanted.ctime;
     return is_that_version ? Cached{table_.handle(name.cache_file), copy.tier} : Cached{};
@@ -97,25 +98,28 @@ Message OwnInputs::read_cached(const Message& request) const {
 
 // Some mounts drop a file's cached pages at each open, so a large file is not opened anew for each part.
 Task<std::shared_ptr<Fd>> OwnInputs::open_on_base(Message request) {
-  const uint64_t key = key_of(request);
-  const mover::KeyedSemaphore::Permit turn = co_await opening_.enter(static_cast<uint32_t>(key));
-  if (const auto kept = open_.find(key); kept != open_.end()) {
+  const std::string version = version_of(request);
+  const mover::KeyedSemaphore::Permit turn = co_await opening_.enter(static_cast<uint32_t>(hash_bytes(version, 0)));
+  if (const auto kept = open_.find(version); kept != open_.end()) {
     kept->second.second = sys::now();
     co_return kept->second.first;
   }
   auto file = std::make_shared<Fd>();
   co_await loop_.call_locally("open", [&] { return *file = open_input(table_, request), 0; });
   if (*file && has_several_parts(request)) {
-    open_[key] = {file, sys::now()};
-    loop_.spawn(keep_open(key));
+    open_[version] = {file, sys::now()};
+    loop_.spawn(keep_open(version));
   }
   co_return file;
 }
 
 // Only briefly, since NFS cannot remove the directory of a file that is open.
-Task<> OwnInputs::keep_open(uint64_t key) {
-  while (sys::now() < open_[key].second + kKeptOpen) co_await loop_.sleep(kKeptOpen / 2);
-  std::shared_ptr<Fd> file = std::move(open_.extract(key).mapped().first);
+Task<> OwnInputs::keep_open(std::string version) {
+  for (auto& kept = open_[version]; sys::now() < kept.second + kKeptOpen;) {
+    co_await loop_.sleep(kKeptOpen / 2);
+    if (kept.first.use_count() > 1) kept.second = sys::now();
+  }
+  std::shared_ptr<Fd> file = std::move(open_.extract(version).mapped().first);
   co_await loop_.call_locally("close", [&] { return file.reset(), 0; });
   co_return {};
 }
@@ -132,22 +136,23 @@ Task<int64_t> OwnInputs::paged_in(Message request, int64_t most) {
 }
 
 Task<bool> OwnInputs::is_read_through(Message request) {
-  const int64_t size = request.status.size;
-  const int64_t sample = std::min(std::clamp(size / 16, kLeastSample, kLargestSample), size);
-  const std::string suffix{suffix_of(last_component(request.data))};
-  const Nanoseconds started = sys::now();
-  Backoff backoff{2 * kMillisecond, kLongestStandstill / 8, kLongestStandstill};
-  for (int64_t before = 0;; co_await loop_.sleep(backoff.next_pause())) {
-    const view::Reading reading = view::reading_of(table_, request.status.inode);
-    int64_t reach = reading.end;
-    if (reading.is_mapped) reach = co_await paged_in(request, sample);
-    if (reach >= sample) {
-      skimmed_suffixes_.erase(suffix);
-      co_return true;
+  const Nanoseconds asked_at = sys::now();
+  const bool may_wait = request.offset > 0 || waiting_.allows(asked_at);
+  if (progress_.size() >= kMostFilesWatched) progress_.clear();
+  const auto progress = [&]() -> ReadingProgress& {
+    return progress_.try_emplace(version_of(request), request.status.size, asked_at).first->second;
+  };
+  for (Backoff backoff{2 * kMillisecond, kLongestStandstill / 8};; co_await loop_.sleep(backoff.next_pause())) {
+    view::Reading reading = view::reading_of(table_, request.status.inode);
+    if (reading.is_mapped && !progress().allows_all()) {
+      reading.end = co_await paged_in(request, progress().sample());
+      // From here on, the page cache would also show what is read for the other nodes.
+      if (reading.end >= progress().sample()) reading.end = request.status.size;
     }
-    if (reach > std::exchange(before, reach)) backoff.restart_timeout();
-    if (backoff.has_timed_out() || sys::now() > started + kLongestSampling) skimmed_suffixes_.insert(suffix);
-    if (skimmed_suffixes_.contains(suffix)) co_return false;
+    progress().note_reached(reading.end, sys::now());
+    if (progress().allows_all() || (may_wait && progress().allows(request.offset))) co_return true;
+    if (!may_wait || progress().has_stopped()) co_return false;
+    if (progress().is_hopeless(asked_at, sys::now())) waiting_.spend(progress().stop(sys::now()), sys::now());
   }
 }
 

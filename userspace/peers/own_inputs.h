@@ -3,9 +3,9 @@
 
 #include <map>
 #include <memory>
-#include <set>
 
 #include "peers/protocol/message.h"
+#include "peers/reading_progress.h"
 #include "support/fd.h"
 #include "table/table.h"
 #include "uring_flusher/io/keyed_semaphore.h"
@@ -14,8 +14,8 @@ namespace sea::peers {
 
 int64_t size_of_part(const Message& request);
 inline bool has_several_parts(const Message& request) { return request.status.size > static_cast<int64_t>(kMostData); }
-// Stands for one version of a file.
-inline uint64_t key_of(const Message& request) { return hash_bytes(request.data, request.status.ctime); }
+// The same only for requests that name one path and one version.
+std::string version_of(const Message& request);
 
 class OwnInputs {
  public:
@@ -25,8 +25,8 @@ class OwnInputs {
   [[nodiscard]] bool has(const Message& request) const { return static_cast<bool>(find_cached(request).file); }
   // Whether the mover is fetching some version.
   [[nodiscard]] bool is_coming(const Message& request) const { return find_cached(request).is_coming; }
-  // Whether the job is reading the file from its start on, as one that wants all of it does. It may only just have
-  // opened the file, so this takes a while to say no.
+  // Whether the job looks like reading the file from its start to its end, as far as the request's offset shows. It may
+  // only just have opened the file, or be busy with what it has read, so this takes a while to say no.
   Task<bool> is_read_through(Message request);
   // The part at the request's offset, from a tier or else the base. Outcome::refused if that version cannot be had.
   Task<Message> read(Message request);
@@ -41,15 +41,16 @@ class OwnInputs {
   [[nodiscard]] Cached find_cached(const Message& request) const;
   [[nodiscard]] Message read_cached(const Message& request) const;
   Task<std::shared_ptr<Fd>> open_on_base(Message request);
-  Task<> keep_open(uint64_t key);
+  Task<> keep_open(std::string version);
   Task<int64_t> paged_in(Message request, int64_t most);
 
   view::Table& table_;
   mover::Loop& loop_;
   Nanoseconds started_at_ = sys::file_time();
   mover::KeyedSemaphore opening_{loop_};
-  std::map<uint64_t, std::pair<std::shared_ptr<Fd>, Nanoseconds>> open_;  // with the time of their last use
-  std::set<std::string> skimmed_suffixes_;  // of files that the job has not read through, so that nobody waits again
+  std::map<std::string, std::pair<std::shared_ptr<Fd>, Nanoseconds>> open_;  // with the time of their last use
+  std::map<std::string, ReadingProgress> progress_;
+  WaitingBudget waiting_;
 };
 
 }  // namespace sea::peers

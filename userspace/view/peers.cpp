@@ -290,6 +290,7 @@ Fd input_from_peers(Table& table, Handle<Entry> entry, const struct stat& status
   const TierPath path = path_of_copy(table, reply.tier, reply.copy);
   Fd copy{sys::open(AT_FDCWD, path.c_str(), O_RDONLY | O_CLOEXEC)};
   sys::unlink(AT_FDCWD, path.c_str());
+  if (!copy) return copy;
   ++table.header().report.inputs_from_nodes;
   table.header().report.input_bytes_from_nodes += status.st_size;
   return copy;

@@ -142,7 +142,9 @@ void note_reading(Table& table, int fd, uint64_t bytes) {
 
 // A call with an offset of its own does not count, since that is how MPI-IO and HDF5 give each task its part of a file.
 void note_reading_on(Table& table, int fd, size_t size) {
-  static constinit thread_local int64_t untold = 0;
+  // A job may read a few files in turn.
+  static constinit thread_local std::array<int64_t, 4> untold_by_descriptor{};
+  int64_t& untold = untold_by_descriptor[static_cast<size_t>(fd) % untold_by_descriptor.size()];
   const auto wanted = static_cast<int64_t>(std::min<size_t>(size, INT32_MAX));
   if ((untold += wanted) < kReadingStep) return;
   untold = 0;

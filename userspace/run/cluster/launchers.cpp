@@ -108,7 +108,8 @@ std::vector<Layout> layouts_of_this_task() {
       return other.is_complete() && (vague->tasks == 0 || vague->tasks == other.tasks);
     });
     const bool is_repeated = vague->launcher->is_imitated && !vague->is_complete() && same != found.end();
-    if (is_repeated && same->step.empty()) same->step = vague->step;
+    if (is_repeated && same->step.empty() && process_that_set(same->mark) == process_that_set(vague->mark))
+      same->step = vague->step;
     vague = is_repeated ? found.erase(vague) : std::next(vague);
   }
   return found;
