@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from rig import FUNCTIONS as RIG_FUNCTIONS
 from rig import GROUP, IS_ROOT, SECOND_GROUP, USER, Job, need
 from slow_mount import SlowMount
 
@@ -50,7 +51,7 @@ class Nodes:
                        self.clients[rank].path, rig.base,
                        "setpriv", f"--reuid={USER}", f"--regid={GROUP}", f"--groups={SECOND_GROUP}",
                        "sea", "run", "--stats", files / "stats.json", "--tier", f"{self.tiers[rank]}{size}", *options,
-                       "--", "bash", "-ec", FUNCTIONS + script]
+                       "--", "bash", "-ec", RIG_FUNCTIONS + FUNCTIONS + script]
             tasks.append(Job(command, files, {**rig.env, **{name: str(value) for name, value in variables.items()}}))
         rig.jobs += tasks
         return tasks
@@ -69,6 +70,13 @@ class Nodes:
         self.rig.kill_everything()
         for client in self.clients:
             client.unmount()
+
+
+@pytest.fixture(name="nodes")
+def started_nodes(rig):
+    cluster = Nodes(rig)
+    yield cluster
+    cluster.close()
 
 
 def processes_with(rig, variable):

@@ -1,26 +1,16 @@
 """The tasks of a step see one tree, whichever nodes they are on."""
 import difflib
-import hashlib
 import os
-import random
 import subprocess
 import time
-import zlib
 
 import pytest
 import trees
-from nodes import Nodes, processes_with, wait_for_all
+from nodes import processes_with, started_nodes, wait_for_all  # noqa: F401 (started_nodes is a fixture)
 from rig import AT_ONCE, DEFER, need, rule, wait_for
 
 SCRATCH = rule("work/**", "scratch")
 each_pace = pytest.mark.parametrize("policy", [DEFER, AT_ONCE], ids=["held", "flushed"])
-
-
-@pytest.fixture(name="nodes")
-def started_nodes(rig):
-    cluster = Nodes(rig)
-    yield cluster
-    cluster.close()
 
 
 def assert_same(seen, wanted):
@@ -238,111 +228,6 @@ def test_task_that_waits_for_a_large_input_from_another_node_leaves_the_base_alo
     script = "until grep -rqsx payload $RAM/node-$RANK; do sleep 0.01; done; wc -l < big; meet end"
     assert nodes.run(script, '[[rule]]\nglob = "big"\nprefetch = true\n', count=2) == [f"{2 << 20}\n"] * 2
     assert min(client["bytes_read"] for client in nodes.clients) == 0
-
-
-BIG = 24 << 20
-PYTHON_ON_BIG = "python3 -c \"import mmap, os, zlib; file = open('big', 'rb'); rank = int(os.environ['RANK']); {}\""
-
-
-def share_big_input(rig, nodes, command, count=3, is_own=True, mount_options=(), **options):
-    """Gives what each node printed, and how many times the file's size they read from the base."""
-    data = random.Random(17).randbytes(BIG)
-    (rig.backing / "big").write_bytes(data)
-    if is_own:
-        rig.own(rig.backing / "big")
-    nodes.add_clients(count, mount_options)
-    for client in nodes.clients:
-        client["mb_per_s"] = 100
-    time.sleep(0.05)
-    return nodes.run(f"meet start; {command}", count=count, **options), data, nodes.total("bytes_read") / BIG
-
-
-@pytest.mark.parametrize("reading, is_own", [
-    ("file.read()", False), ("b''.join(iter(lambda: file.read(5000), b''))", False),
-    ("mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)", True)], ids=["at once", "in pieces", "mapped"])
-def test_large_input_that_all_read_whole_leaves_the_base_once(rig, nodes, reading, is_own):
-    """With five nodes, some get it from a node that is itself still getting it. Each has two readers."""
-    read = PYTHON_ON_BIG.format(f"os.write(1, b'%d ' % zlib.crc32({reading}))")
-    seen, data, times = share_big_input(rig, nodes, f"{read} & {read}; wait; meet end", 5, is_own)
-    assert seen == [f"{zlib.crc32(data)} " * 2] * 5 and times < 1.25
-    assert sorted(task.stats["input_bytes_from_nodes"] for task in rig.jobs) == [0, *[BIG] * 4]
-
-
-def test_large_input_is_shared_on_a_mount_that_drops_its_pages_at_each_open(rig, nodes):
-    seen, data, times = share_big_input(rig, nodes, "sha256sum < big; meet end", mount_options=["--close-to-open"])
-    assert seen == [f"{hashlib.sha256(data).hexdigest()}  -\n"] * 3 and times < 2.5
-
-
-@pytest.mark.parametrize("reading, part", [
-    ("file.read(100)", lambda rank: slice(100)),
-    (f"os.pread(file.fileno(), {BIG // 8}, rank * {BIG // 8})", lambda rank: slice(rank * BIG // 8, (rank + 1) * BIG // 8))
-], ids=["header", "own part"])
-def test_large_input_of_which_each_node_wants_a_part_is_not_passed_around(rig, nodes, reading, part):
-    read = PYTHON_ON_BIG.format(f"print(zlib.crc32({reading}))")
-    seen, data, times = share_big_input(rig, nodes, f"{read}; meet end", is_own=False)
-    assert seen == [f"{zlib.crc32(data[part(rank)])}\n" for rank in range(3)] and times < 0.6
-
-
-def test_large_input_is_not_passed_around_for_a_mapping_that_would_not_use_the_copy(rig, nodes):
-    read = PYTHON_ON_BIG.format("print(zlib.crc32(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)))")
-    seen, data, _ = share_big_input(rig, nodes, f"{read}; meet end")
-    assert seen == [f"{zlib.crc32(data)}\n"] * 3 and not any(task.stats["files_copied_on_use"] for task in rig.jobs)
-
-
-def test_nodes_that_seek_to_their_parts_of_a_large_input_do_not_fetch_all_of_it(rig, nodes):
-    """The first task to open it is the one whose part is its start."""
-    command = "on 0 'dd if=big bs=1M count=2 status=none'; dd if=big bs=1M count=2 skip=$((RANK * 2)) status=none"
-    seen, data, times = share_big_input(rig, nodes, f"{{ {command}; }} | tail -c 2M | sha256sum; meet end")
-    assert seen == [f"{hashlib.sha256(data[rank << 21:rank + 1 << 21]).hexdigest()}  -\n" for rank in range(3)]
-    assert times < 0.75
-
-
-def test_large_input_is_shared_after_the_header_of_another_was_read(rig, nodes):
-    (rig.backing / "other").write_bytes(b"x" * (2 << 20))
-    _, _, times = share_big_input(rig, nodes, "head -c 1 other; meet skimmed; sha256sum big; meet end")
-    assert times < 1.25
-
-
-def test_large_input_that_is_newer_than_the_step_is_shared(rig, nodes):
-    command = "on 0 'touch $BACKING/big; sleep 0.05'; sha256sum big; meet end"
-    _, _, times = share_big_input(rig, nodes, command, env={"BACKING": rig.backing})
-    assert times < 1.25
-
-
-def test_large_input_is_not_mixed_with_the_file_that_had_its_path_and_its_ctime(rig, nodes):
-    for name in ("cur", "new"):
-        rig.put(f"{name}/big", f"{name}\n" * (2 << 20))
-    os.utime(rig.backing / "new/big", (1e9, 1e9))
-    while len({(rig.backing / name / "big").stat().st_ctime_ns // 10 ** 9 for name in ("cur", "new")}) > 1:
-        rig.shell("chmod 644 cur/big new/big", cwd=rig.backing)
-    nodes.add_clients(4, ["--close-to-open", "--whole-seconds"])
-    nodes.clients[0]["mb_per_s"] = 4
-    time.sleep(2.1)
-    script = """on 0 'head -c 5M cur/big > /dev/null'
-                case $RANK in
-                  0) sleep 0.4; mv cur old; mv new cur;;
-                  1) uniq cur/big > /dev/null & ;;
-                  2) sleep 0.1; uniq cur/big > /dev/null & ;;
-                esac; meet moved; on 3 'uniq cur/big'; wait"""
-    assert nodes.run(script, count=4)[3] == "new\n"
-
-
-def test_large_input_that_no_other_node_wants_is_asked_about_once(rig, nodes):
-    command = "for n in $(seq 100); do : < big; done"
-    share_big_input(rig, nodes, f"on 0 '{command}'", count=2)
-    assert nodes.total("requests") < 150
-
-
-def test_large_input_arrives_whole_if_its_source_ends_meanwhile(rig, nodes):
-    command = f"""if [ $RANK = 0 ]; then head -c {BIG * 3 // 4} big > /dev/null; fi; meet begun
-                  if [ $RANK != 0 ]; then sha256sum < big; fi"""
-    seen, data, _ = share_big_input(rig, nodes, command)
-    assert seen == ["", *[f"{hashlib.sha256(data).hexdigest()}  -\n"] * 2]
-
-
-def test_large_input_without_room_is_read_from_the_base(rig, nodes):
-    seen, data, times = share_big_input(rig, nodes, "sha256sum < big; meet end", size=":40M")
-    assert seen == [f"{hashlib.sha256(data).hexdigest()}  -\n"] * 3 and times >= 3
 
 
 def test_input_that_has_changed_is_not_passed_on_as_it_was(rig, nodes):

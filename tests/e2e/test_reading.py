@@ -74,6 +74,15 @@ def test_large_file_is_copied_only_once_the_job_has_read_much_of_it(rig):
     assert job.stats["copies_opened"] == 1 and slow["bytes_read"] < 22 * MIB
 
 
+def test_large_file_that_the_client_does_not_keep_is_copied_only_when_it_is_read_again(rig):
+    slow = rig.make_slow(options=["--close-to-open"])
+    rig.put("read.bin", "r" * 20 * MIB)
+    job = rig.start_sea("cksum read.bin; sleep 0.5; pause; cksum read.bin; cksum read.bin").reach_pause()
+    assert slow["bytes_read"] < 22 * MIB
+    assert len(set(job.resume().wait().out.splitlines())) == 1
+    assert job.stats["copies_opened"] == 2 and slow["bytes_read"] < 42 * MIB
+
+
 CHANGES = {
     "through-a-link": "echo more >> ../twin", "mode-of-a-link": "chmod 600 ../twin", "link-removed": "rm ../twin",
     "by-descriptor": "python3 -c 'import os; os.fchmod(os.open(\"../twin\", os.O_NOATIME), 0o600)'",

@@ -71,10 +71,10 @@ def test_nodes_meet_by_what_the_launcher_alone_says(rig, way):
     "mdtest -N 1 -n 50 -w 100 -e 100 -X -u"])
 def test_ior_and_mdtest_verify_what_another_node_wrote(rig, command):
     need(command.split()[0])
-    job = rig.run(["salloc", "-Q", "-N4", "--ntasks-per-node=1", *OPEN_MPI.split(), "sea", "run", "--tier", rig.ram, "--",
-                   *command.split()])
-    assert re.search("Summary of all tests|SUMMARY rate", job.out) and not re.search("WARNING|ERROR|Incorrect|sea: error", job.out + job.err), \
-        job.out + job.err
+    line = f"salloc -Q -N4 --ntasks-per-node=1 {OPEN_MPI} sea run --tier {rig.ram} -- {command}"
+    job = rig.run(line.split())
+    assert re.search("Summary of all tests|SUMMARY rate", job.out)
+    assert not re.search("WARNING|ERROR|Incorrect|sea: error", job.out + job.err), job.out + job.err
     assert trees.files_in(rig.backing) == []
 
 

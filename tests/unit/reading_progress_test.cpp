@@ -16,7 +16,17 @@ TEST_CASE("other nodes run ahead of a job only while it goes on reading") {
   CHECK((progress.allows(19 * kMebibyte) && !progress.allows(20 * kMebibyte)));
   CHECK_FALSE(progress.is_hopeless(0, kSecond + kLongestStandstill));
   CHECK(progress.is_hopeless(0, kSecond + 2 * kLongestStandstill));
-  for (int64_t step = 1; step <= 8; ++step) progress.note_reached(10 * kMebibyte + step, 2 * kSecond);
+  progress.note_reached(80 * kMebibyte, 2 * kSecond);
+  CHECK_FALSE(progress.allows_all());
+  progress.note_reached(90 * kMebibyte, 2 * kSecond);
+  CHECK(progress.allows_all());
+}
+
+TEST_CASE("other nodes do not keep waiting for a job that computes as it reads") {
+  ReadingProgress progress{160 * kMebibyte, 0};
+  for (int request = 0; request < 8; ++request) progress.note_held_up(0, kLongestStandstill);
+  CHECK_FALSE(progress.allows_all());
+  for (int step = 1; step <= 2; ++step) progress.note_held_up(step * kSecond, step * kSecond + kLongestStandstill);
   CHECK(progress.allows_all());
 }
 

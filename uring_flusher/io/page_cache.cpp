@@ -29,6 +29,13 @@ bool shows_cached_pages(int fd) {
   return fstat(fd, &status) == 0 && (status.st_uid == geteuid() || access(descriptor_path(fd).c_str(), W_OK) == 0);
 }
 
+bool is_known_uncached(int fd, off_t size) {
+  constexpr off_t kLongestSample = 256 << 20;
+  const off_t start = std::max<off_t>(size - kLongestSample, 0) / getpagesize() * getpagesize();
+  const std::vector<bool> pages = cached_pages(fd, start, size);
+  return std::ranges::count(pages, true) < std::ssize(pages) / 4;
+}
+
 void request_pages(int fd, off_t start, off_t end) {
   // Linux cuts each call down to the mount's read-ahead, which is this by default.
   constexpr off_t kPiece = 128 << 10;

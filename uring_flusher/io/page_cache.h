@@ -12,6 +12,8 @@ namespace sea::mover {
 std::vector<bool> cached_pages(int fd, off_t start, off_t end);
 // Whether Linux tells this user the truth of that.
 bool shows_cached_pages(int fd);
+// Whether little of the file, or of the end of a huge one, is cached. False if that cannot be told.
+bool is_known_uncached(int fd, off_t size);
 
 // Asks for all of this stretch at once, and does not wait for it. Nobody may be reading `fd` in order, since a busy
 // FUSE mount would then take this for the kernel's own read-ahead, and drop it.

@@ -36,6 +36,9 @@ Task<> CopyKeeper::fetch_for_job(Handle<Entry> entry, bool is_library) {
   // Every node runs the same code, and reads too little of a library in order for the others to go by that.
   if (view::has_peers(table) && (is_library || view::is_code_name(read_entry(table, entry).value_or(Placed{}).name)))
     most_bytes = schedule::kLargestAwaitedFetch;
+  // Some clients keep no page cache, or drop it at each open. A copy then costs nothing more only if the job reads it.
+  if (read_uncopied_.erase(entry.serial) > 0 && has_room_to_keep(entry, read().version.size))
+    most_bytes = std::max(most_bytes, read().version.size);
   const FetchRequest request{.entry = entry,
                              .cause = Cause::use,
                              .most_bytes = most_bytes,
@@ -105,8 +108,10 @@ Task<> CopyKeeper::copy(LargeFile file) {
   const int64_t size = read_entry(table, file.entry).value_or(Placed{}).entry.version.size;
   --copying_;
   if (file.is_library || !has_room_to_keep(file.entry, size)) co_return {};
-  const FetchRequest request{file.entry, Cause::use};
+  const FetchRequest request{.entry = file.entry, .cause = Cause::use, .needs_page_cache = true};
   co_await fetcher_.fetch(request);
+  if (read_uncopied_.size() >= kMostMisses) read_uncopied_.clear();
+  if (!read_entry(table, file.entry).value_or(Placed{}).entry.cache_file) read_uncopied_.insert(file.entry.serial);
   Handle<Local> copy;
   if (Transaction tx{table}; table.alive(file.entry)) {
     const Ref<Local> ref = tx[file.entry.ref].cache_file;

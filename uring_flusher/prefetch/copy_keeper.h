@@ -51,6 +51,7 @@ class CopyKeeper {
   StreamFollower streams_{context_};
   std::unordered_map<uint32_t, LargeFile> large_;
   std::unordered_map<uint32_t, std::array<Nanoseconds, 2>> misses_;  // of each file that found no room: the last two
+  std::set<uint32_t> read_uncopied_;  // large files that the job has read whole, and the page cache did not have
   std::set<uint64_t> locked_kinds_;
   size_t copying_ = 0;
   bool is_following_ = false;

@@ -16,6 +16,7 @@ struct FetchRequest {
   bool is_remembered = false;      // a rule from the history asks for it
   size_t turn = 0;                 // among those
   bool may_follow_peers = false;   // a larger file than `most_bytes` may come from a node whose job reads all of it
+  bool needs_page_cache = false;   // it is not worth reading the file over the link again
 };
 
 using FetchQueue = DirectoryQueue<FetchRequest>;

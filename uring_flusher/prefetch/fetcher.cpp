@@ -158,13 +158,27 @@ bool Fetcher::is_wanted(const Fetch& fetch) const {
       [&] { return table.alive(fetch.cache_file) && view::may_be_cached(table, table[fetch.request.entry.ref]); });
 }
 
+// The job cannot wait for a fetch that is itself waiting for its turn or for room, and would read the base meanwhile.
+void Fetcher::give_up_if_queued(Handle<Entry> entry) {
+  view::Table& table = context_.table;
+  Transaction tx{table};
+  if (table.alive(entry) && queued_.contains(table.handle(tx[entry.ref].cache_file).serial))
+    view::free_cache_file(tx, entry.ref);
+}
+
 Task<> Fetcher::fetch(FetchRequest request) {
   view::Table& table = context_.table;
   const Entry known = read_entry(table, request.entry).value_or(Placed{}).entry;
-  if (known.cache_file) co_return co_await await(request.entry);
+  if (known.cache_file) {
+    co_await await(request.entry);
+    if (!request.may_follow_peers) co_return {};
+    give_up_if_queued(request.entry);
+  }
   if (known.version.size > request.most_bytes && !has_cache() && !request.may_follow_peers) co_return {};
   std::optional<Fetch> begun = begin(request);
   if (!begun) exempt(request);
+  // Another of the job's processes may have been waiting too, and have begun it.
+  if (!begun && known.cache_file) co_await await(request.entry);
   if (!begun) co_return {};
   Fetch& fetch = *begun;
   bool arrived = false;
@@ -177,7 +191,11 @@ Task<> Fetcher::fetch(FetchRequest request) {
   // What one process waits for, the job's others wait for too.
   if (!request.is_awaited) awaited.reset();
   if (!arrived) exempt(request);
-  if (suitable && !fetch.is_read) arrived = co_await transfer(fetch);
+  if (suitable && !fetch.is_read) {
+    queued_.insert(fetch.cache_file.serial);
+    arrived = co_await transfer(fetch);
+    queued_.erase(fetch.cache_file.serial);
+  }
   awaited.reset();
   if (!arrived) {
     room_.forget_unused(fetch.cache_file);
@@ -217,7 +235,8 @@ Task<bool> Fetcher::reach(Fetch& fetch) {
       fetch.is_in_cache = source.is_in_cache();
       const bool is_wanted =
           fetch.is_in_cache || fetch.size() <= request.most_bytes || (may_follow_peers(fetch) && source.follow_peers());
-      suitable = fetch.is_in_cache || (is_wanted && (source.fd() >= 0 || source.open()));
+      suitable = fetch.is_in_cache || (is_wanted && (source.fd() >= 0 || source.open()) &&
+                                       !(request.needs_page_cache && is_known_uncached(source.fd(), fetch.size())));
     }
     return 0;
   };
@@ -254,6 +273,7 @@ Task<bool> Fetcher::transfer(Fetch& fetch) {
   }
   const auto goes_on = [&] { return !stopped() && is_wanted(fetch); };
   if (!is_awaited && fetch.request.cause != Cause::use && !room_.fits(size)) co_await room_.wait_for(size, goes_on);
+  queued_.erase(fetch.cache_file.serial);
   if (!place(fetch)) co_return false;
   // Nodes that would not wait for their copies would each read the base.
   const bool is_short = size <= schedule::kLargestAwaitedFetch || fetch.source.has_peers();

@@ -70,6 +70,7 @@ class Fetcher {
   [[nodiscard]] bool is_due(const FetchRequest& request) const;
   void add_released();
   void exempt(const FetchRequest& request);
+  void give_up_if_queued(Handle<Entry> entry);
   std::optional<Fetch> begin(const FetchRequest& request);
   [[nodiscard]] bool may_follow_peers(const Fetch& fetch) const;
   Task<bool> reach(Fetch& fetch);
@@ -96,6 +97,7 @@ class Fetcher {
   HeldGuesses held_{context_.table};
   RememberedFetches remembered_;
   std::unordered_set<uint32_t> read_in_part_;  // the entries for which a rule has ranges
+  std::unordered_set<uint32_t> queued_;        // the cache files of large fetches that have yet to be given room
   std::map<uint32_t, off_t> unhurried_;  // by entry: the sizes of large copies under way, for which the job may wait
   bool files_are_small_ = false;         // judging by the last one
   size_t workers_ = 0;

@@ -50,12 +50,12 @@ Task<bool> Inputs::receive(Message request, Arrival* arrival) {
   if (source == exchange_.self() || first.has_failed() || first.outcome == Outcome::left) co_return false;
   request.type = Type::read_input;
   if (first.outcome == Outcome::held) first = co_await exchange_.call(source, request);
-  arrival->was_refused = first.outcome != Outcome::done;
-  if (arrival->was_refused || !copies_.begin(arrival->name, request.status)) co_return false;
+  arrival->was_refused = first.outcome == Outcome::refused;
+  if (first.outcome != Outcome::done || !copies_.begin(arrival->name, request.status)) co_return false;
   for (std::vector<Message> parts{1, std::move(first)}; !parts.empty();) {
     for (const Message& part : parts) {
-      arrival->was_refused = part.outcome != Outcome::done;
-      if (arrival->was_refused || !copies_.write(arrival->name, arrival->bytes, part.data)) co_return false;
+      arrival->was_refused = part.outcome == Outcome::refused;
+      if (part.outcome != Outcome::done || !copies_.write(arrival->name, arrival->bytes, part.data)) co_return false;
       arrival->bytes += std::ssize(part.data);
     }
     // The mover cannot end while it waits for this.
@@ -69,11 +69,11 @@ Task<bool> Inputs::receive(Message request, Arrival* arrival) {
   co_return true;
 }
 
-// The source may end before this node has the last parts.
+// If the source has gone, this node reads the rest itself, unless its own job may well not want that much.
 Task<Message> Inputs::receive_part(NodeId source, Message request) {
   Message part = co_await exchange_.call(source, request);
-  const bool is_declined = part.outcome == Outcome::refused && request.has(if_read_through);
-  if (part.outcome != Outcome::done && !is_declined) part = co_await own_.read(std::move(request));
+  const bool is_wanted = !request.has(if_read_through) || request.offset > request.status.size / 2;
+  if (part.outcome != Outcome::done && is_wanted) part = co_await own_.read(std::move(request));
   co_return part;
 }
 
@@ -88,7 +88,7 @@ Task<Message> Inputs::read(Message request) {
                        copies_.read(arrival->name, request.offset, size_of_part(request), reply.data))
       co_return reply;
   }
-  bool is_wanted = !request.has(if_read_through) || own_.has(request);
+  bool is_wanted = !request.has(if_read_through);
   if (!is_wanted) is_wanted = co_await own_.is_read_through(request);
   if (!is_wanted) co_return reply_with(Outcome::refused);
   co_return co_await own_.read(std::move(request));
@@ -107,11 +107,24 @@ NodeId Inputs::source_for(const Message& request) {
   return readers[readers.size() / 2 - 1];
 }
 
+Task<> Inputs::finish_serving() {
+  for (Backoff backoff{kMillisecond, kLongestPauseForPart, kLongestWaitForPart / 2};
+       (serving_ > 0 || sys::now() < served_part_at_ + kLongestStandstill / 2) && !backoff.has_timed_out();)
+    co_await loop_.sleep(backoff.next_pause());
+  co_return {};
+}
+
 Task<Message> Inputs::serve(Message request) {
   const NodeId self = exchange_.self();
   const NodeId source = request.type == Type::locate_input ? source_for(request) : self;
   Message reply = reply_with(Outcome::held);
-  if (source == self && request.from != self) reply = co_await read(std::move(request));
+  if (source == self && request.from != self) {
+    ++serving_;
+    reply = co_await read(request);
+    --serving_;
+    if (reply.outcome == Outcome::done && request.offset + std::ssize(reply.data) < request.status.size)
+      served_part_at_ = sys::now();
+  }
   reply.node = source;
   co_return reply;
 }

@@ -20,6 +20,8 @@ class Inputs {
   Task<view::PeerReply> fetch(std::string path, FileStatus status, bool may_want_part);
   // For Type::locate_input and read_input, whose data is the file's whole path.
   Task<Message> serve(Message request);
+  // Comes before this node leaves. Those that are getting a large file from it are seldom far behind.
+  Task<> finish_serving();
 
  private:
   // A copy that this node is getting, or that its mover has yet to take over. Others may be getting theirs from it.
@@ -27,7 +29,7 @@ class Inputs {
     std::string name;  // among the copies
     int64_t bytes = 0;
     bool is_over = false;
-    bool was_refused = false;
+    bool was_refused = false;  // by its source, whose word then holds for those that ask this node too
   };
 
   NodeId source_for(const Message& request);
@@ -45,6 +47,8 @@ class Inputs {
   std::unordered_map<uint64_t, std::vector<NodeId>> readers_;
   std::unordered_map<std::string, std::shared_ptr<Arrival>> arrivals_;
   uint64_t fetches_ = 0;
+  Nanoseconds served_part_at_ = 0;
+  size_t serving_ = 0;
 };
 
 }  // namespace sea::peers

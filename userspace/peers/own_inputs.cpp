@@ -74,7 +74,8 @@ OwnInputs::Cached OwnInputs::find_cached(const Message& request) const {
     if (!table_.alive(entry)) return {};
     const Entry& name = table_[entry.ref];
     const view::Local& copy = table_[name.cache_file];
-    if (!copy.source.is_cache() || copy.source.is_filling()) return {.is_coming = copy.source.is_filling()};
+    if (!copy.source.is_cache() || copy.source.is_filling())
+      return {.is_coming = copy.source.is_filling(), .is_being_copied = copy.source.is_filling() && copy.charged > 0};
     // A copy that was begun while another node was writing can have the times of the finished file.
     const bool is_that_version = wanted.ctime < started_at_ && !copy.source.is_stale() && !copy.source.is_doubtful() &&
                                  name.version.inode == wanted.inode && name.version.size == wanted.size &&
@@ -143,6 +144,8 @@ Task<bool> OwnInputs::is_read_through(Message request) {
     return progress_.try_emplace(version_of(request), request.status.size, asked_at).first->second;
   };
   for (Backoff backoff{2 * kMillisecond, kLongestStandstill / 8};; co_await loop_.sleep(backoff.next_pause())) {
+    // The mover reads all of a file.
+    if (const Cached cached = find_cached(request); cached.file || cached.is_being_copied) co_return true;
     view::Reading reading = view::reading_of(table_, request.status.inode);
     if (reading.is_mapped && !progress().allows_all()) {
       reading.end = co_await paged_in(request, progress().sample());
@@ -150,7 +153,10 @@ Task<bool> OwnInputs::is_read_through(Message request) {
       if (reading.end >= progress().sample()) reading.end = request.status.size;
     }
     progress().note_reached(reading.end, sys::now());
-    if (progress().allows_all() || (may_wait && progress().allows(request.offset))) co_return true;
+    if (progress().allows_all() || (may_wait && progress().allows(request.offset))) {
+      if (request.offset > 0) progress().note_held_up(asked_at, sys::now());
+      co_return true;
+    }
     if (!may_wait || progress().has_stopped()) co_return false;
     if (progress().is_hopeless(asked_at, sys::now())) waiting_.spend(progress().stop(sys::now()), sys::now());
   }

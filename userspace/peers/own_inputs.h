@@ -25,8 +25,8 @@ class OwnInputs {
   [[nodiscard]] bool has(const Message& request) const { return static_cast<bool>(find_cached(request).file); }
   // Whether the mover is fetching some version.
   [[nodiscard]] bool is_coming(const Message& request) const { return find_cached(request).is_coming; }
-  // Whether the job looks like reading the file from its start to its end, as far as the request's offset shows. It may
-  // only just have opened the file, or be busy with what it has read, so this takes a while to say no.
+  // Whether this node looks like reading the file from its start to its end, as far as the request's offset shows. Its
+  // job may only just have opened the file, or be busy with what it has read, so this takes a while to say no.
   Task<bool> is_read_through(Message request);
   // The part at the request's offset, from a tier or else the base. Outcome::refused if that version cannot be had.
   Task<Message> read(Message request);
@@ -36,6 +36,7 @@ class OwnInputs {
     view::Handle<view::Local> file;
     uint8_t tier = 0;
     bool is_coming = false;
+    bool is_being_copied = false;  // and no longer only asked about
   };
 
   [[nodiscard]] Cached find_cached(const Message& request) const;

@@ -106,6 +106,7 @@ class Peer final : Scheduler {
       has_job_ended_ = true;
       is_whole_ = co_await node_.hand_over_scratch();
     }
+    co_await inputs_.finish_serving();
     co_await node_.leave(is_whole_ && is(order, Order::leave_saved));
     has_left_ = true;
     co_return {};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
 #include "support/nanoseconds.h"
 
@@ -9,16 +10,17 @@ namespace sea::peers {
 
 inline constexpr Nanoseconds kLongestStandstill = 150 * kMillisecond;
 
-// Each step of the job's lets the others run a sample ahead. So a job that computes as it reads does not slow them, and
-// one that wants only the first part of the file does not have them fetch the rest.
+// The others may run a sample ahead of the job, so that they do not fetch the rest of a file of which it wants only the
+// first part. They get all of it once it is cheaper to finish, or if the job is so much slower than the base that they
+// would keep waiting for it.
 class ReadingProgress {
  public:
   ReadingProgress(int64_t size, Nanoseconds now) : size_{size}, started_at_{now} {}
 
   // What the job must have read before the others get anything.
   [[nodiscard]] int64_t sample() const { return std::min(std::clamp(size_ / 16, kLeastSample, kLargestSample), size_); }
-  [[nodiscard]] bool allows(int64_t offset) const { return offset < credit_; }
-  [[nodiscard]] bool allows_all() const { return credit_ >= size_; }
+  [[nodiscard]] bool allows(int64_t offset) const { return reached_ >= sample() && offset < reached_ + sample(); }
+  [[nodiscard]] bool allows_all() const { return reached_ > size_ / 2 + sample() / 2 || held_up_ > kLongestHoldUp; }
   [[nodiscard]] bool has_stopped() const { return has_stopped_; }
 
   void note_reached(int64_t end, Nanoseconds now) {
@@ -26,9 +28,10 @@ class ReadingProgress {
     reached_ = end;
     moved_at_ = now;
     has_stopped_ = false;
-    if (end >= sample()) credit_ = std::max(credit_, end) + sample();
-    // Past the middle, it is cheaper to finish.
-    if (credit_ > size_ / 2 + sample()) credit_ = size_;
+  }
+  // A node has had to wait for a later part, and the job has gone on.
+  void note_held_up(Nanoseconds asked_at, Nanoseconds now) {
+    held_up_ += now - std::max(asked_at, std::exchange(held_until_, now));
   }
   // Whether a node that has waited since `asked_at` should give up. A job that takes seconds over a sample is not
   // waiting for the base.
@@ -41,13 +44,15 @@ class ReadingProgress {
  private:
   static constexpr int64_t kLeastSample = 512 << 10;
   static constexpr int64_t kLargestSample = 32 << 20;
+  static constexpr Nanoseconds kLongestHoldUp = 2 * kLongestStandstill;
   static constexpr Nanoseconds kLongestSampling = 2 * kSecond;
 
   int64_t size_;
   Nanoseconds started_at_;
   Nanoseconds moved_at_ = 0;
   int64_t reached_ = 0;
-  int64_t credit_ = 0;
+  Nanoseconds held_up_ = 0;
+  Nanoseconds held_until_ = 0;
   bool has_stopped_ = false;
 };
 

@@ -24,6 +24,8 @@ Task<Message> Exchange::call(NodeId node, Message request) {
   Peer& peer = peers_[node];
   Call call{&request};
   const bool is_notice = request.type == Type::leave;
+  // The base has an input too, so the job loses nothing if that node is dead.
+  const bool is_dispensable = is_notice || request.is_for_input();
   if (peer.standing == Standing::left && !is_notice) co_return reply_with(Outcome::left);
   if (node == self_) {
     request.from = self_;
@@ -39,7 +41,7 @@ Task<Message> Exchange::call(NodeId node, Message request) {
   Message reply = call.reply ? std::move(*call.reply) : reply_with_error(EIO);
   if (reply.outcome == Outcome::left) peer.standing = Standing::left;
   if (reply.has_failed() && peer.standing == Standing::dead) reply.node = node, reply.flags = is_for_dead_node;
-  if (reply.has_failed() && reply.has(is_for_dead_node) && !is_notice) hooks_.on_dead(reply.node);
+  if (reply.has_failed() && reply.has(is_for_dead_node) && !is_dispensable) hooks_.on_dead(reply.node);
   co_return reply;
 }
 
@@ -89,15 +91,15 @@ Task<Message> Exchange::let_leave(Message notice) {
 
 Task<> Exchange::answer(Message request) {
   const Head head = request;
+  // A file's bytes can be read again, and would take too much room to keep.
+  const bool is_kept = head.type != Type::read && !request.is_for_input();
   Task<Message> serving = head.type == Type::leave ? let_leave(std::move(request)) : hooks_.serve(std::move(request));
   Message reply = co_await serving;
   reply.type = Type::reply;
   reply.id = head.id;
   reply.path.clear();
   auto& replies = peers_[head.from].replies;
-  // A file's bytes can be read again, and would take too much room to keep.
-  if (head.type == Type::read || head.type == Type::locate_input || head.type == Type::read_input)
-    replies.erase(head.id);
+  if (!is_kept) replies.erase(head.id);
   if (replies.contains(head.id)) replies[head.id] = reply;
   send(head.from, std::move(reply));
   co_return {};

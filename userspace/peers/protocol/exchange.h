@@ -19,7 +19,7 @@ class Exchange {
   struct Hooks {
     std::function<void(NodeId, const Message&)> send;  // which may lose, delay or repeat it
     std::function<Task<Message>(Message)> serve;
-    std::function<void(NodeId)> on_dead;  // for each call that fails for that reason
+    std::function<void(NodeId)> on_dead;  // for each call that the job needs, and that fails for that reason
   };
 
   // A node that has been asked something is dead once it has been silent for `patience` ticks.

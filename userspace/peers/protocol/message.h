@@ -96,6 +96,7 @@ struct Message : Head {
   std::string data;
 
   [[nodiscard]] bool has(Flag flag) const { return (flags & flag) != 0; }
+  [[nodiscard]] bool is_for_input() const { return type == Type::locate_input || type == Type::read_input; }
   [[nodiscard]] bool has_failed() const { return outcome == Outcome::failed; }
 };
 

@@ -78,24 +78,32 @@ class Assessor {
            kToRename * report_.renames + report_.requests_made_ahead;
   }
 
+  // The wait for those takes the place of reading the base, at a speed that this node never sees.
+  [[nodiscard]] bool has_large_inputs_from_nodes() const {
+    return report_.input_bytes_from_nodes > report_.inputs_from_nodes * (1 << 20);
+  }
+
   [[nodiscard]] std::optional<Nanoseconds> saved() const {
     if (ending_.slow_bases.empty() || ending_.round_trip == 0) return {};
-    // The wait for a large input from another node takes the place of reading it, at a speed that this node never sees.
-    const bool has_large_inputs = report_.input_bytes_from_nodes > report_.inputs_from_nodes * (1 << 20);
-    const Nanoseconds waited = report_.waited_for_mover - (has_large_inputs ? report_.waited_for_inputs : 0);
+    const Nanoseconds waited =
+        report_.waited_for_mover - (has_large_inputs_from_nodes() ? report_.waited_for_inputs : 0);
     // Threads that wait side by side cannot hold the job up for longer than it ran.
     return std::max(cost(requests_spared(), bytes_spared()) - waited, -ending_.job_time) - ending_.flush_time;
   }
 
   [[nodiscard]] std::string verdict(std::optional<Nanoseconds> saved) const {
     const std::string spared = amount(report_.files_never_sent, report_.bytes_never_sent) + " never had to travel";
-    const std::string tail = report_.files_never_sent > 0 ? "; " + spared : "";
+    std::string tail = report_.files_never_sent > 0 ? "; " + spared : "";
+    const std::string from_nodes = format_size(report_.input_bytes_from_nodes) + " of inputs came from other nodes";
     if (ending_.slow_bases.empty())
       return "saved little or no time, since " + joined(report_.bases, 1) +
              (report_.bases.size() > 1 ? " are" : " is") + " already on this node" + tail;
     const std::string place = joined(ending_.slow_bases, 1);
     if (!saved) return "could not time " + place + ", and so cannot say what it saved" + tail;
     const std::string job = ", in a job of " + format_duration(ending_.job_time);
+    if (has_large_inputs_from_nodes() && *saved < noticeable())
+      return "cannot say how much time it saved" + job + ": " + from_nodes + tail;
+    if (has_large_inputs_from_nodes()) tail += "; " + from_nodes;
     if (*saved <= -noticeable()) return "saved no time, and cost about " + roughly(-*saved) + job + tail;
     if (*saved < noticeable())
       return "saved little or no time" + job +
