@@ -88,6 +88,27 @@ def test_large_inputs_in_a_row_are_shared_while_sea_also_guesses_at_them(rig, no
     assert len(set(seen)) == 1 and times < 1.5 * 2.5
 
 
+def test_large_input_is_shared_long_after_its_header_was_read(rig, nodes):
+    command = f"for rank in 0 1 2; do on $rank 'head -c 1 big'; done; {LEAD}; [ $RANK = 0 ] || sha256sum big; meet end"
+    share_big_input(rig, nodes, command)
+    assert [task.stats["input_bytes_from_nodes"] for task in rig.jobs] == [0, BIG, BIG]
+
+
+def test_nodes_give_up_on_a_large_input_of_which_the_first_reads_nearly_half(rig, nodes):
+    _, _, times = share_big_input(rig, nodes, "on 0 'head -c 11M big > /dev/null'; head -c 1 big | wc -c; meet end")
+    assert times < 1.2
+
+
+def test_early_look_at_a_file_does_not_cancel_its_rule(rig, nodes):
+    for number in range(4):
+        (rig.backing / f"{number}.h5").write_bytes(b"h" * (BIG // 4))
+    command = """for f in *.h5; do head -c 8 $f; done
+        until [ $(find $RAM/node-$RANK -type f -size 6M ! -name 'peer-*' | wc -l) -ge 4 ]; do sleep 0.05; done
+        meet end"""
+    seen, _, _ = share_big_input(rig, nodes, command, policy='[[rule]]\nglob = "*.h5"\nprefetch = true\n')
+    assert seen == ["h" * 32] * 3
+
+
 def test_large_input_that_is_newer_than_the_step_is_shared(rig, nodes):
     command = f"on 0 'touch $BACKING/big; sleep 0.05'; {LEAD}; [ $RANK = 0 ] || sha256sum big; meet end"
     share_big_input(rig, nodes, command, env={"BACKING": rig.backing})

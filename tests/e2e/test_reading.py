@@ -76,11 +76,18 @@ def test_large_file_is_copied_only_once_the_job_has_read_much_of_it(rig):
 
 def test_large_file_that_the_client_does_not_keep_is_copied_only_when_it_is_read_again(rig):
     slow = rig.make_slow(options=["--close-to-open"])
-    rig.put("read.bin", "r" * 20 * MIB)
-    job = rig.start_sea("cksum read.bin; sleep 0.5; pause; cksum read.bin; cksum read.bin").reach_pause()
+    rig.put("read.bin", "payload\n" * (20 * MIB // 8))
+    job = rig.start_sea("""cksum read.bin; sleep 0.5; pause
+                           until in_tier payload; do cksum read.bin; sleep 0.2; done; cksum read.bin""").reach_pause()
     assert slow["bytes_read"] < 22 * MIB
-    assert len(set(job.resume().wait().out.splitlines())) == 1
-    assert job.stats["copies_opened"] == 2 and slow["bytes_read"] < 42 * MIB
+    assert len(set(job.resume().wait().out.splitlines())) == 1 and job.stats["files_copied_on_use"] == 1
+
+
+def test_look_at_the_header_of_a_huge_file_does_not_wait_for_its_copy(rig):
+    slow = rig.make_slow(options=["--close-to-open"])
+    rig.put("read.bin", "r" * 70 * MIB)
+    rig.start_sea("cksum read.bin; sleep 0.5; head -c 1 read.bin").wait()
+    assert slow["bytes_read"] < 75 * MIB
 
 
 CHANGES = {

@@ -1,5 +1,7 @@
 #include "uring_flusher/prefetch/copy_keeper.h"
 
+#include <bit>
+
 #include "policies/schedule/space_limits.h"
 #include "table/areas.h"
 #include "view/peers.h"
@@ -31,14 +33,17 @@ Task<> CopyKeeper::fetch_for_job(Handle<Entry> entry, bool is_library) {
   // The loader faults a library in page by page, which costs more than fetching all of a modest one.
   int64_t most_bytes = is_library ? schedule::kMediumFetch : is_worth_fetching(entry) ? schedule::kSmallFetch : 0;
   if (view::has_peers(table) && most_bytes > 0) most_bytes = schedule::kLargestBlindGuess;
-  // If the job is already reading the file on the base, the other nodes have been asked.
-  const bool follows_peers = view::has_peers(table) && most_bytes > 0 && !large_.contains(entry.serial);
+  // A job may look at a header long before it loads the file. One that keeps opening a file must not ask each time.
+  const auto followed = large_.find(entry.serial);
+  const bool follows_peers = view::has_peers(table) && most_bytes > 0 &&
+                             (followed == large_.end() || std::has_single_bit(++followed->second.opens));
   // Every node runs the same code, and reads too little of a library in order for the others to go by that.
   if (view::has_peers(table) && (is_library || view::is_code_name(read_entry(table, entry).value_or(Placed{}).name)))
     most_bytes = schedule::kLargestAwaitedFetch;
   // Some clients keep no page cache, or drop it at each open. A copy then costs nothing more only if the job reads it.
-  if (read_uncopied_.erase(entry.serial) > 0 && has_room_to_keep(entry, read().version.size))
-    most_bytes = std::max(most_bytes, read().version.size);
+  if (const int64_t size = read().version.size;
+      size <= schedule::kLargestAwaitedFetch && read_uncopied_.erase(entry.serial) > 0 && has_room_to_keep(entry, size))
+    most_bytes = std::max(most_bytes, size);
   const FetchRequest request{.entry = entry,
                              .cause = Cause::use,
                              .most_bytes = most_bytes,
@@ -108,7 +113,8 @@ Task<> CopyKeeper::copy(LargeFile file) {
   const int64_t size = read_entry(table, file.entry).value_or(Placed{}).entry.version.size;
   --copying_;
   if (file.is_library || !has_room_to_keep(file.entry, size)) co_return {};
-  const FetchRequest request{.entry = file.entry, .cause = Cause::use, .needs_page_cache = true};
+  const FetchRequest request{
+      .entry = file.entry, .cause = Cause::use, .needs_page_cache = !read_uncopied_.contains(file.entry.serial)};
   co_await fetcher_.fetch(request);
   if (read_uncopied_.size() >= kMostMisses) read_uncopied_.clear();
   if (!read_entry(table, file.entry).value_or(Placed{}).entry.cache_file) read_uncopied_.insert(file.entry.serial);

@@ -35,6 +35,7 @@ class CopyKeeper {
     uint64_t tally;  // as it was at first
     Nanoseconds since;
     bool is_library;
+    uint64_t opens = 1;
   };
 
   [[nodiscard]] uint64_t kind_of(Handle<Entry> entry) const;

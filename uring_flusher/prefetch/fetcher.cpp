@@ -158,11 +158,11 @@ bool Fetcher::is_wanted(const Fetch& fetch) const {
       [&] { return table.alive(fetch.cache_file) && view::may_be_cached(table, table[fetch.request.entry.ref]); });
 }
 
-// The job cannot wait for a fetch that is itself waiting for its turn or for room, and would read the base meanwhile.
+// The job cannot wait for a guess that is itself waiting for its turn or for room, and would read the base meanwhile.
 void Fetcher::give_up_if_queued(Handle<Entry> entry) {
   view::Table& table = context_.table;
   Transaction tx{table};
-  if (table.alive(entry) && queued_.contains(table.handle(tx[entry.ref].cache_file).serial))
+  if (table.alive(entry) && queued_guesses_.contains(table.handle(tx[entry.ref].cache_file).serial))
     view::free_cache_file(tx, entry.ref);
 }
 
@@ -192,9 +192,9 @@ Task<> Fetcher::fetch(FetchRequest request) {
   if (!request.is_awaited) awaited.reset();
   if (!arrived) exempt(request);
   if (suitable && !fetch.is_read) {
-    queued_.insert(fetch.cache_file.serial);
+    if (request.cause == Cause::guess) queued_guesses_.insert(fetch.cache_file.serial);
     arrived = co_await transfer(fetch);
-    queued_.erase(fetch.cache_file.serial);
+    queued_guesses_.erase(fetch.cache_file.serial);
   }
   awaited.reset();
   if (!arrived) {
@@ -273,7 +273,7 @@ Task<bool> Fetcher::transfer(Fetch& fetch) {
   }
   const auto goes_on = [&] { return !stopped() && is_wanted(fetch); };
   if (!is_awaited && fetch.request.cause != Cause::use && !room_.fits(size)) co_await room_.wait_for(size, goes_on);
-  queued_.erase(fetch.cache_file.serial);
+  queued_guesses_.erase(fetch.cache_file.serial);
   if (!place(fetch)) co_return false;
   // Nodes that would not wait for their copies would each read the base.
   const bool is_short = size <= schedule::kLargestAwaitedFetch || fetch.source.has_peers();

@@ -96,8 +96,8 @@ class Fetcher {
   FetchQueue queue_;
   HeldGuesses held_{context_.table};
   RememberedFetches remembered_;
-  std::unordered_set<uint32_t> read_in_part_;  // the entries for which a rule has ranges
-  std::unordered_set<uint32_t> queued_;        // the cache files of large fetches that have yet to be given room
+  std::unordered_set<uint32_t> read_in_part_;    // the entries for which a rule has ranges
+  std::unordered_set<uint32_t> queued_guesses_;  // the cache files of large ones that have yet to be given room
   std::map<uint32_t, off_t> unhurried_;  // by entry: the sizes of large copies under way, for which the job may wait
   bool files_are_small_ = false;         // judging by the last one
   size_t workers_ = 0;

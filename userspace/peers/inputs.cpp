@@ -39,7 +39,10 @@ Task<view::PeerReply> Inputs::fetch(std::string path, FileStatus status, bool ma
 Task<> Inputs::keep_for_others(Message request, std::string name) {
   while (own_.is_coming(request)) co_await loop_.sleep(kLongestPauseForPart);
   arrivals_.erase(version_of(request));
-  copies_.release(name);
+  const view::TierPath path = copies_.release(name);
+  // In case the mover has died, and so never removes it.
+  co_await loop_.sleep(kLongestWaitForPart);
+  sys::unlink(AT_FDCWD, path.c_str());
   co_return {};
 }
 
@@ -72,7 +75,8 @@ Task<bool> Inputs::receive(Message request, Arrival* arrival) {
 // If the source has gone, this node reads the rest itself, unless its own job may well not want that much.
 Task<Message> Inputs::receive_part(NodeId source, Message request) {
   Message part = co_await exchange_.call(source, request);
-  const bool is_wanted = !request.has(if_read_through) || request.offset > request.status.size / 2;
+  const bool is_wanted =
+      !request.has(if_read_through) || (part.outcome != Outcome::refused && request.offset > request.status.size / 2);
   if (part.outcome != Outcome::done && is_wanted) part = co_await own_.read(std::move(request));
   co_return part;
 }
@@ -100,11 +104,12 @@ NodeId Inputs::source_for(const Message& request) {
   std::vector<NodeId>& readers = readers_[hash_bytes(version_of(request), 0)];
   if (readers.empty()) readers.push_back(request.from);
   if (!has_several_parts(request)) return own_.has(request) ? exchange_.self() : readers.front();
-  // One that asks again has been refused, and has since read the file itself.
-  if (std::ranges::count(readers, request.from) > 0) return request.from;
-  readers.push_back(request.from);
+  const size_t place = std::ranges::find(readers, request.from) - readers.begin();
+  // One that has asked before, and now wants the file in any case, has just read it.
+  if (place == 0 || (place < readers.size() && !request.has(if_read_through))) return request.from;
+  if (place == readers.size()) readers.push_back(request.from);
   // Each passes the file on to two others, so that none has to send it to all.
-  return readers[readers.size() / 2 - 1];
+  return readers[(place - 1) / 2];
 }
 
 Task<> Inputs::finish_serving() {

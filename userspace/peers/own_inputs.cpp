@@ -157,9 +157,11 @@ Task<bool> OwnInputs::is_read_through(Message request) {
       if (request.offset > 0) progress().note_held_up(asked_at, sys::now());
       co_return true;
     }
-    if (!may_wait || progress().has_stopped()) co_return false;
-    if (progress().is_hopeless(asked_at, sys::now())) waiting_.spend(progress().stop(sys::now()), sys::now());
+    if (!may_wait || progress().has_just_stopped(asked_at)) co_return false;
+    if (progress().is_hopeless(asked_at, sys::now())) break;
   }
+  waiting_.spend(progress().stop(asked_at, sys::now()), sys::now());
+  co_return false;
 }
 
 Task<Message> OwnInputs::read(Message request) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "support/nanoseconds.h"
@@ -21,13 +22,14 @@ class ReadingProgress {
   [[nodiscard]] int64_t sample() const { return std::min(std::clamp(size_ / 16, kLeastSample, kLargestSample), size_); }
   [[nodiscard]] bool allows(int64_t offset) const { return reached_ >= sample() && offset < reached_ + sample(); }
   [[nodiscard]] bool allows_all() const { return reached_ > size_ / 2 + sample() / 2 || held_up_ > kLongestHoldUp; }
-  [[nodiscard]] bool has_stopped() const { return has_stopped_; }
+  [[nodiscard]] bool has_just_stopped(Nanoseconds now) const {
+    return stopped_at_ && now < *stopped_at_ + kLongestStandstill;
+  }
 
   void note_reached(int64_t end, Nanoseconds now) {
     if (end <= reached_) return;
     reached_ = end;
     moved_at_ = now;
-    has_stopped_ = false;
   }
   // A node has had to wait for a later part, and the job has gone on.
   void note_held_up(Nanoseconds asked_at, Nanoseconds now) {
@@ -39,7 +41,9 @@ class ReadingProgress {
     return now > std::max(asked_at, moved_at_) + kLongestStandstill || now > asked_at + kLongestSampling;
   }
   // Gives the time that the others have lost.
-  Nanoseconds stop(Nanoseconds now) { return has_stopped_ = true, now - started_at_; }
+  Nanoseconds stop(Nanoseconds asked_at, Nanoseconds now) {
+    return now - (std::exchange(stopped_at_, now) ? asked_at : started_at_);
+  }
 
  private:
   static constexpr int64_t kLeastSample = 512 << 10;
@@ -53,7 +57,7 @@ class ReadingProgress {
   int64_t reached_ = 0;
   Nanoseconds held_up_ = 0;
   Nanoseconds held_until_ = 0;
-  bool has_stopped_ = false;
+  std::optional<Nanoseconds> stopped_at_;
 };
 
 // A job that reads a part of each of many files must not be held up at each. After a few short waits in vain, they take
