@@ -40,8 +40,10 @@ constexpr std::array kLaunchers{
     Launcher{"ALPS_APP_PE", "", "", "", "ALPS_APP_ID", true},  // aprun
     // Its server knows the sizes, but Open MPI 4 cannot start in a rank that has already connected to it once.
     Launcher{"PMIX_RANK", "", "", "", "PMIX_NAMESPACE", true},
-    Launcher{"PMI_RANK", "PMI_SIZE", "PMI_LOCAL_SIZE", "", "", true}, Launcher{"PMI_ID", "", "", "", "PMI_PORT", true},
-    Launcher{"MPIRUN_RANK", "MPIRUN_NPROCS", "", "", "MPIRUN_ID", true}};
+    Launcher{"PMI_RANK", "PMI_SIZE", "PMI_LOCAL_SIZE", "", "", true},
+    Launcher{"PMI_ID", "", "", "", "PMI_PORT", true},
+    Launcher{"MPIRUN_RANK", "MPIRUN_NPROCS", "", "", "MPIRUN_ID", true},
+};
 
 int64_t number_from(const char* name) { return std::max(std::strtoll(variable(name).c_str(), nullptr, 10), 0LL); }
 
