@@ -30,8 +30,8 @@ TEST_CASE("work keeps its order, or within each directory if it is spread") {
 }
 
 TEST_CASE("work is spread past a long stretch in which two directories take turns") {
-  std::vector<int> items;
-  for (int turn = 0; turn < 100; ++turn) items.push_back(turn % 2 * 10);
+  std::vector<int> items(100);
+  for (int turn = 0; turn < 100; ++turn) items[turn] = turn % 2 * 10;
   items.push_back(20);
   DirectoryQueue<int> queue = queue_of(items);
   CHECK(drain(queue, true)[2] == 20);

@@ -72,8 +72,8 @@ TEST_CASE("a long script's runs are told apart by their arguments, and not by th
                    argument_line("sub-" + std::to_string(subject)),
                batch * 10);
   };
-  std::vector<Run> past;
-  for (int subject = 0; subject < 9; ++subject) past.push_back(trained(32 << (subject % 3), subject));
+  std::vector<Run> past(9);
+  for (int subject = 0; subject < 9; ++subject) past[subject] = trained(32 << (subject % 3), subject);
   for (const int batch : {32, 64, 128}) CHECK(expect(trained(batch, 9), past).memory.amount / kMiB == batch * 10);
 }
 

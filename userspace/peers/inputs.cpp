@@ -55,7 +55,8 @@ Task<bool> Inputs::receive(Message request, Arrival* arrival) {
   if (first.outcome == Outcome::held) first = co_await exchange_.call(source, request);
   arrival->was_refused = first.outcome == Outcome::refused;
   if (first.outcome != Outcome::done || !copies_.begin(arrival->name, request.status)) co_return false;
-  for (std::vector<Message> parts{1, std::move(first)}; !parts.empty();) {
+  std::vector<Message> parts;
+  for (parts.push_back(std::move(first)); !parts.empty();) {
     for (const Message& part : parts) {
       arrival->was_refused = part.outcome == Outcome::refused;
       if (part.outcome != Outcome::done || !copies_.write(arrival->name, arrival->bytes, part.data)) co_return false;
