@@ -14,9 +14,8 @@
 #include <string>
 #include <vector>
 
-#include "support/path.h"
-
 #include "support/function_ref.h"
+#include "support/path.h"
 
 namespace sea::schedule {
 

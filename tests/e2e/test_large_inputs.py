@@ -130,7 +130,7 @@ def test_large_input_is_not_mixed_with_the_file_that_had_its_path_and_its_ctime(
     assert nodes.run(script, count=4)[3] == "new\n"
 
 
-def test_large_input_that_no_other_node_wants_is_asked_about_once(rig, nodes):
+def test_large_input_that_no_other_node_wants_is_not_asked_about_at_each_open(rig, nodes):
     command = "for n in $(seq 100); do : < big; done"
     share_big_input(rig, nodes, f"on 0 '{command}'", count=2)
     assert nodes.total("requests") < 150

@@ -30,7 +30,7 @@ const view::Base* root_of(const view::Table& table, const std::string& path) {
   return root != roots.end() ? &*root : nullptr;
 }
 
-// This and the next block.
+// Blocks.
 Fd open_input(const view::Table& table, const Message& request) {
   const std::string& path = request.data;
   if (root_of(table, path) == nullptr) return Fd{};
@@ -45,6 +45,7 @@ Fd open_input(const view::Table& table, const Message& request) {
   return file;
 }
 
+// Blocks.
 Message read_part(const Fd& file, const Message& request) {
   Message reply;
   struct stat status {};

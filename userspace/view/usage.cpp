@@ -49,13 +49,8 @@ void add_to_sample(Transaction& tx, Ref<Entry> ref, bool is_replaced) {
   name.is_replaced = is_replaced;
 }
 
-ReadWithoutGap& record_of_reading(const Table& table, uint64_t inode) {
-  auto& records = table.header().reads_without_gap;
-  return records[(inode * 0x9e3779b97f4a7c15 >> 32) % records.size()];
-}
-
 void record_reading(Table& table, uint64_t inode, Reading reading) {
-  ReadWithoutGap& record = record_of_reading(table, inode);
+  ReadWithoutGap& record = slot_for_inode(table.header().reads_without_gap, inode);
   record.inode = inode;
   record.end = reading.end;
   record.is_mapped = reading.is_mapped;
@@ -165,7 +160,7 @@ void note_mapping(Table& table, int fd, bool is_shared) {
 }
 
 Reading reading_of(const Table& table, uint64_t inode) {
-  const ReadWithoutGap& record = record_of_reading(table, inode);
+  const ReadWithoutGap& record = slot_for_inode(table.header().reads_without_gap, inode);
   return record.inode == inode ? Reading{record.end, record.is_mapped} : Reading{};
 }
 

@@ -26,10 +26,11 @@ bool note_call_outside(Table& table, std::string_view path);
 inline constexpr int64_t kReadingStep = 256 << 10;
 // A thread has read this many bytes since it last said so, and the last of them from `fd`.
 void note_reading(Table& table, int fd, uint64_t bytes);
-// An estimate, which grows as the job reads this file on the base. Other files can share it.
+// Other files can share it.
+auto& slot_for_inode(auto& slots, uint64_t inode) { return slots[(inode * 0x9e3779b97f4a7c15 >> 32) % slots.size()]; }
+// An estimate, which grows as the job reads this file on the base.
 inline std::atomic<uint64_t>& bytes_read_from(const Table& table, uint64_t inode) {
-  auto& tallies = table.header().bytes_read_by_inode;
-  return tallies[(inode * 0x9e3779b97f4a7c15 >> 32) % tallies.size()];
+  return slot_for_inode(table.header().bytes_read_by_inode, inode);
 }
 
 // A thread of a job with peers is about to read this much at the position of `fd`.
