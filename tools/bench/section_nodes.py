@@ -61,7 +61,8 @@ class Cluster:
         if "warning" in logs:
             raise WrongOutput(next(line for line in logs.splitlines() if "warning" in line))
         messages = sum(int(count.replace(",", "")) for count in re.findall(r"sent ([\d,]+) message", logs))
-        return {"seconds": seconds, "megabytes": self.mount.count(BYTES_READ) / 1e6, "messages": messages}
+        return {"seconds": seconds, "megabytes": self.mount.count(BYTES_READ) / 1e6, "messages": messages,
+                "to meet": sum(map(int, re.findall(r"(\d+) to meet them", logs)))}
 
 
 def run_steps(settings: Settings, steps: list[str], way: str, nodes: int = NODES, log: str = "warning") -> Figures:
@@ -93,9 +94,10 @@ def run_large_input(settings: Settings, step: str, way: str) -> Figures:
 
 def message_table(settings: Settings) -> Table:
     steps = ["create", "list", "stat", "read", "remove"]
-    totals = [run_steps(settings, steps[:count], "step", log="debug")["messages"] for count in range(len(steps) + 1)]
+    runs = [run_steps(settings, steps[:count], "step", log="debug") for count in range(len(steps) + 1)]
+    totals = [run["messages"] for run in runs]
     files = NODES * (NODES - 1) * settings.scaled(40)
-    rows = {"Ending, for each node": totals[0] / NODES,
+    rows = {"Starting, for all nodes": runs[0]["to meet"], "Ending, for each node": totals[0] / NODES,
             **{step: (after - before) / (NODES if step == "list" else files)
                for step, before, after in zip(steps, totals, totals[1:])}}
     return Table("messages", "Messages between nodes", f"Requests and replies for each call, among {NODES} nodes "

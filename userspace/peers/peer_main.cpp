@@ -56,7 +56,8 @@ class Peer final : Scheduler {
     loop_.spawn(take_orders());
     loop_.run_until([this] { return receive_all(), has_left_; });
     log::debug("node " + std::to_string(meeting_.self) + " sent " +
-               counted(node_.exchange().messages_sent(), "message") + " to the others");
+               counted(node_.exchange().messages_sent(), "message") + " to the others, and " +
+               std::to_string(meeting_.transport->messages_to_meet()) + " to meet them");
     report_done();
     close(STDERR_FILENO);
     meeting_.transport.reset();  // which waits a moment for the last replies to go

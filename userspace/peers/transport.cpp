@@ -101,6 +101,7 @@ std::optional<std::string> Transport::ask(const std::string& endpoint, const std
   socket.set(zmq::sockopt::linger, 0);
   socket.set(zmq::sockopt::rcvtimeo, static_cast<int>(in_milliseconds(patience).count()));
   socket.connect(endpoint);
+  ++messages_to_meet_;
   socket.send(zmq::buffer(bytes), zmq::send_flags::dontwait);
   zmq::message_t reply;
   return socket.recv(reply) ? std::optional{reply.to_string()} : std::nullopt;
@@ -113,7 +114,10 @@ void Transport::send_to(Side side, const std::string& route, const std::string& 
   may_have_mail_[side] = true;
 }
 
-void Transport::reply(const std::string& sender, const std::string& bytes) { send_to(incoming, sender, bytes); }
+void Transport::reply(const std::string& sender, const std::string& bytes) {
+  ++messages_to_meet_;
+  send_to(incoming, sender, bytes);
+}
 
 std::optional<Transport::Received> Transport::receive(Nanoseconds patience) {
   for (const Nanoseconds end = sys::now() + patience;;) {

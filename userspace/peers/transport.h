@@ -28,6 +28,8 @@ class Transport {
   // Before the nodes have numbers. The first gives nothing if no reply has come in that time.
   std::optional<std::string> ask(const std::string& endpoint, const std::string& bytes, Nanoseconds patience);
   void reply(const std::string& sender, const std::string& bytes);
+  // By those two.
+  [[nodiscard]] uint64_t messages_to_meet() const { return messages_to_meet_; }
   // Nothing if none has come in that time.
   std::optional<Received> receive(Nanoseconds patience = 0);
 
@@ -61,6 +63,7 @@ class Transport {
   std::string endpoint_;
   std::vector<std::string> endpoints_;
   std::vector<Route> routes_;
+  uint64_t messages_to_meet_ = 0;
   // For each Side. Asking a socket that has nothing costs two system calls.
   std::array<bool, 2> may_have_mail_{true, true};
 };
