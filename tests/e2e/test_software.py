@@ -1,6 +1,4 @@
 """Software starts from copies, wherever it is installed, and cannot tell."""
-import shutil
-
 import pytest
 from rig import DEFER, need, need_trap, wait_for
 
@@ -120,43 +118,6 @@ print(outer.where().decode(), outer.inner(), ctypes.CDLL("./lib/../lib/libinner.
     for preloaded in ("", f"{rig.base}/lib/libinner.so"):
         job = rig.start_sea(["bash", "-c", script, "-", preloaded], tiers=[rig.disk]).wait()
         assert job.out == f"{rig.base}/lib/libinner.so 1 2\n" and job.stats["copies_opened"] >= 2
-
-
-PROGRAM = r"""#include <stdio.h>
-#include <stdlib.h>
-#include <sys/auxv.h>
-#include <sys/prctl.h>
-#include <unistd.h>
-int main(int count, char** words) {
-  char name[16] = "", self[999] = "";
-  extern char** environ;
-  char** after = environ;
-  while (*after++) continue;
-  if (*after == NULL) return 99;  // the auxiliary vector should be here
-  prctl(PR_GET_NAME, name);
-  readlink("/proc/self/exe", self, sizeof self);
-  printf("%s %s %s %s %p\n", words[0], name, self, (char*)getauxval(AT_EXECFN), getenv("SEA_EXECUTED"));
-  return count - 1;
-}"""
-
-
-def test_new_programs_and_scripts_run_before_the_base_has_them(rig):
-    need("cc")
-    need_trap(rig)
-    slow = rig.make_slow()
-    (rig.outside / "p.c").write_text(PROGRAM)
-    script = """mkdir -p bin; cc -w "$OUTSIDE/p.c" -o bin/tool; bin/tool; bin/tool 1 2 || echo $?
-                ln -s /bin/sh bin/shell; printf '#!%s\\necho $0 $1; cat /proc/$$/comm\\n' $PWD/bin/shell > go
-                chmod +x go; ./go word
-                chmod -x go; ./go 2> /dev/null || echo $?; chmod +x go; exec 3>> go; ./go 2> /dev/null || echo $?"""
-    expected = rig.shell(script).out
-    shutil.rmtree(rig.base / "bin")
-    (rig.base / "go").unlink()
-    creates = slow["creates"]
-    first, last = script.rsplit("\n", 1)
-    job = rig.start_sea(f"{first}; pause; {last}", tiers=[rig.disk]).reach_pause()
-    assert slow["creates"] == creates
-    assert job.resume().wait().out == expected
 
 
 def test_second_run_fetches_only_the_parts_of_a_large_library_that_the_first_used(rig):

@@ -19,7 +19,7 @@ namespace {
 int execute_in_view(view::Table& table, const char* path, char* const* arguments) {
   const long result =
       view::with_kernel_paths(table, {path, arguments, environ}, [&](const view::Execution& real) -> long {
-        const view::PreparedExec prepared = view::prepare_exec(table, real.path, real.arguments);
+        const view::PreparedExec prepared = view::prepare_exec(table, real.path, real.arguments, real.environment);
         if (prepared.error != 0) return prepared.error;
         if (prepared.needs_loader) return view::execute_in_loader(table, real);
         execve(real.path, real.arguments, real.environment);

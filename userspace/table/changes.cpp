@@ -12,7 +12,9 @@ namespace sea::view {
 namespace {
 
 void note_library(Transaction& tx, const Entry& entry) {
-  if (is_library_name(tx[entry.name])) ++tx.edit_state().library_changes;
+  if (!is_library_name(tx[entry.name])) return;
+  tx.table().header().changed_libraries.add(hash_bytes(tx[entry.name], 0));
+  ++tx.edit_state().library_changes;
 }
 
 void discard_file(Transaction& tx, Ref<Local> ref, const Entry& last_name) {

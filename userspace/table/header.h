@@ -16,7 +16,7 @@ namespace sea::view {
 
 inline constexpr uint64_t kMagic = 0x0a6e7572'20616573;  // "sea run\n"
 // Only so that programs of different builds never share a table. Nothing reads an older one.
-inline constexpr uint32_t kLayoutVersion = 14;
+inline constexpr uint32_t kLayoutVersion = 15;
 
 inline constexpr size_t kMaxBases = 32;
 inline constexpr size_t kMaxRoots = kMaxBases + 64;  // with the software trees: see areas.h
@@ -442,6 +442,8 @@ struct Header {
   KeyFilter missed_names;                                       // see view/lookup_history.h
   KeyFilter changed_inodes;  // of the base's files that the job has changed or locked
   KeyFilter locked_inodes;
+  KeyFilter changed_libraries;                 // by name
+  std::atomic<uint32_t> reads_to_spare_flush;  // see intercept/programs/startup_libraries.cpp
   BaseLocks base_locks;
   std::atomic<int64_t> patching_credit;  // see view/operations/updates.cpp
   KeyFilter settled_once;                // of updates that the job has read back

@@ -24,6 +24,17 @@ bool may_be_loaded(const Table& table, std::string_view path) {
   return (table.header().loaded_names[bit / 64] >> bit % 64 & 1) != 0;
 }
 
+bool is_in_loader(const Table& table, std::string_view process) {
+  Text<64> link{"/proc/"};
+  std::array<char, 512> target;
+  const long size =
+      sys::call(SYS_readlinkat, AT_FDCWD, (link << process << "/exe").c_str(), target.data(), target.size());
+  return size > 0 &&
+         last_component({target.data(), static_cast<size_t>(size)}) == last_component(table[table.settings().loader]);
+}
+
+}  // namespace
+
 // Not by device, which /proc gives differently from stat on an overlay and on btrfs.
 bool runs_code_from(std::string_view process, std::string_view name, uint64_t inode) {
   Text<64> maps{"/proc/"};
@@ -36,17 +47,6 @@ bool runs_code_from(std::string_view process, std::string_view name, uint64_t in
   });
   return runs;
 }
-
-bool is_in_loader(const Table& table, std::string_view process) {
-  Text<64> link{"/proc/"};
-  std::array<char, 512> target;
-  const long size =
-      sys::call(SYS_readlinkat, AT_FDCWD, (link << process << "/exe").c_str(), target.data(), target.size());
-  return size > 0 &&
-         last_component({target.data(), static_cast<size_t>(size)}) == last_component(table[table.settings().loader]);
-}
-
-}  // namespace
 
 // The kernel refuses a read lease while the file has a writer.
 bool is_open_to_write(const TierPath& path) {
@@ -82,6 +82,9 @@ bool is_loaded_program(const Table& table, At real) {
 
 bool is_running_program(Location& at, bool truncates) {
   if (at.node.kind != Kind::file || at.trailing_slash || at.read_only) return false;
+  if (at.node.local && at.table[at.node.local.ref].mapping.ever_mapped() &&
+      is_loaded_program(at.table, {AT_FDCWD, tier_path(at).c_str()}))
+    return true;
   const auto is_on_base = [&] { return !at.node.local || at.table[at.node.entry.ref].state.is_flushed(); };
   if (may_be_loaded(at.table, at.name()) && at.table.read(is_on_base) &&
       on_base(at, [&](At real) { return is_loaded_program(at.table, real) ? -ETXTBSY : 0; }) == -ETXTBSY)

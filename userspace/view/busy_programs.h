@@ -13,6 +13,9 @@ bool is_running_program(Location& at, bool truncates);
 void note_loaded_program(Table& table, std::string_view path);
 bool is_loaded_program(const Table& table, At real);
 
+// Whether a process, named as in /proc, has mapped the code of a file.
+bool runs_code_from(std::string_view process, std::string_view name, uint64_t inode);
+
 bool is_open_to_write(const TierPath& path);
 
 // For a program that has just been flushed so that it can run: -ETXTBSY if its local file is open to write.

@@ -11,6 +11,8 @@ bool is_trapping();
 bool trap_loaded_code();
 // Whether the trap also serves what dlmopen loads.
 bool traps_other_name_spaces();
+// Whether the trap serves the dynamic loader's calls, which this makes sure of for the calling thread.
+bool trap_dynamic_loader();
 // Starts it on the main thread, as the process starts.
 bool trap_main_thread();
 // The first thing that a thread does which glibc has started.

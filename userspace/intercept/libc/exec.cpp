@@ -11,6 +11,7 @@
 #include "intercept/programs/libraries.h"
 #include "intercept/programs/local_programs.h"
 #include "intercept/programs/program.h"
+#include "intercept/programs/startup_libraries.h"
 #include "view/busy_programs.h"
 #include "view/clients.h"
 #include "view/migration/descriptor_swap.h"
@@ -31,10 +32,7 @@ constexpr const char* kShell = "/bin/sh";
 long exec_path(view::Table& table, const char* path, FunctionRef<long(char* const*)> replace_process,
                char* const* arguments, char* const* environment) {
   if (path == nullptr) return -EFAULT;
-  const view::PreparedExec prepared =
-      view::prepare_exec(table, path, arguments,
-                         table.state().library_changes != 0 &&
-                             (!view::is_system_program(path) || view::leads_loader_to_base(table, environment)));
+  const view::PreparedExec prepared = view::prepare_exec(table, path, arguments, environment);
   if (prepared.error != 0) return prepared.error;
   if (const long error = prepared.is_managed ? prepare_managed_program(table, path) : 0) return error;
   prepare_named_files(table, environment);
@@ -56,20 +54,24 @@ long exec_path(view::Table& table, const char* path, FunctionRef<long(char* cons
 
 // Nothing if the program must run from the base after all, as when its file has just left its tier.
 [[gnu::noinline]] std::optional<long> exec_without_flush(view::Table& table, const view::Execution& wanted) {
-  const std::optional<long> result = view::execute_locally(table, wanted, [&](const view::Execution& real) -> long {
-    if (const int error = view::flush_libraries(table)) return error;
-    prepare_named_files(table, real.environment);
-    view::catch_up(table);
-    return with_run_variables(real.environment, [&](char* const* complete) {
-      return sys::call(SYS_execve, real.path, real.arguments, complete);
-    });
-  });
+  const std::optional<long> result =
+      view::execute_locally(table, wanted, [&](const view::LocalExecution& real) -> long {
+        if (const int error = real.needs_loader ? 0 : view::flush_startup_libraries(table, real.path, real.environment))
+          return error;
+        prepare_named_files(table, real.environment);
+        view::catch_up(table);
+        return with_run_variables(real.environment, [&](char* const* complete) {
+          return real.needs_loader
+                     ? view::load(view::loader_for_children(table), {real.path, real.arguments, complete}, wanted.path)
+                     : sys::call(SYS_execve, real.path, real.arguments, complete);
+        });
+      });
   const long error = -result.value_or(0);
   return error == ENOENT || error == ETXTBSY ? std::nullopt : result;
 }
 
 long exec_by_name(view::Table& table, const view::Execution& wanted) {
-  if (wanted.path != nullptr && !view::is_system_program(wanted.path) && !has_mount()) {
+  if (wanted.path != nullptr && !view::is_system_program(wanted.path)) {
     if (const std::optional<long> result = exec_without_flush(table, wanted)) return *result;
   }
   return view::with_kernel_paths(table, wanted, [&](const view::Execution& real) {

@@ -1,4 +1,4 @@
-// dlopen and dlsym. The loader opens a library by name, so the base must have it first.
+// dlopen and dlsym. Where the loader's own calls do not reach the view, the base must have a library first.
 #include <link.h>
 #include <pthread.h>
 
@@ -7,6 +7,7 @@
 #include "intercept/libc/membership.h"
 #include "intercept/programs/libraries.h"
 #include "intercept/programs/loaded_code.h"
+#include "intercept/programs/local_code.h"
 #include "view/pass_through.h"
 
 namespace sea::preload {
@@ -16,10 +17,13 @@ using Lookup = void*(void*, const char*);
 
 constinit std::atomic<bool> has_opened_library{false};
 
+bool loader_sees_view(const view::Table& run) { return view::loads_libraries_locally(run) && trap_dynamic_loader(); }
+
 [[gnu::noinline]] void prepare_library(const char* file) {
   view::Table* run = current_run();
   if (run == nullptr || file == nullptr) return;
   has_opened_library = true;
+  if (loader_sees_view(*run)) return;
   view::flush_libraries(*run);
   // The loader searches for a bare name, and replaces $ORIGIN and its kin.
   const bool is_bare = std::strchr(file, '/') == nullptr;
@@ -32,7 +36,7 @@ constinit std::atomic<bool> has_opened_library{false};
 }
 
 [[gnu::noinline]] bool has_other_kernel_path(const char* file) {
-  return needs_kernel_path(file) && std::strchr(file, '/') != nullptr &&
+  return needs_kernel_path(file) && std::strchr(file, '/') != nullptr && !loader_sees_view(*current_run()) &&
          view::KernelPath{*current_run(), file}.differs();
 }
 

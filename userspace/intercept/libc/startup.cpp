@@ -9,6 +9,7 @@
 #include "intercept/libc/streams.h"
 #include "intercept/programs/loaded_code.h"
 #include "intercept/programs/local_programs.h"
+#include "intercept/programs/program.h"
 #include "view/migration/descriptor_swap.h"
 #include "view/pass_through.h"
 #include "view/software.h"
@@ -28,7 +29,11 @@ namespace {
   view::note_files_from_pass_through(*run);
   if (const auto* program = reinterpret_cast<const char*>(getauxval(AT_EXECFN)))
     view::announce_program(*run, program, environ);
-  if (!trap_main_thread()) view::review_loaded_code(*run);
+  if (!trap_main_thread()) {
+    view::review_loaded_code(*run);
+    // Whoever started the program counted on the trap for the libraries that glibc loads by itself.
+    if (view::may_trap(*run)) view::flush_libraries(*run);
+  }
   if (rlimit space{}; sys::call(SYS_prlimit64, 0, RLIMIT_AS, nullptr, &space) == 0) fit_address_space(space.rlim_cur);
 
   errno = saved;

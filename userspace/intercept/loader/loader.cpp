@@ -94,12 +94,16 @@ uintptr_t map_program(int fd, const Startup& startup, const char* name) {
 // Returns where the program starts, or 0 once the client has made way for it.
 uintptr_t prepare(int fd, const Startup& startup, const char* name) {
   if (!client::join()) return 0;
+  const PathText file{own_program.data()};
+  PathText program = file;
+  client::find_program(program);
+  std::copy_n(program.c_str(), program.size() + 1, own_program.data());
   const uintptr_t entry = map_program(fd, startup, name);
   if (entry == 0 || !trap::start_trapping(trap::code_of(&__ehdr_start))) return client::give_up(), 0;
   sys::close(fd);
   sys::call(SYS_prctl, PR_SET_NAME, program_invocation_short_name);
   trap::set_own_program(startup.entry(AT_PHDR).a_un.a_val, own_program.data());
-  client::before_start(own_program.data(), name, startup.arguments);
+  client::before_start(file.c_str(), name, startup.arguments);
   // musl's loader would refuse the library of a trace around the run. A static program keeps it for its children.
   if (startup.entry(AT_BASE).a_un.a_val != 0) preload::stop_preloading("libsea-trace.so");
   startup.close_gap();

@@ -35,4 +35,5 @@ sea_old_library(sea_old_dl libdl.so.2 dlerror@${first} dlsym@${first})
 sea_old_library(sea_old_pthread libpthread.so.0
   pthread_key_create@${first} pthread_mutex_lock@${first} pthread_mutex_trylock@${first} pthread_mutex_unlock@${first}
   pthread_mutexattr_init@${first} pthread_mutexattr_setpshared@${first} pthread_once@${first} pthread_setspecific@${first}
+  pthread_getspecific@${first}
   pthread_mutex_consistent@${robust} pthread_mutexattr_setrobust@${robust})

@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "intercept/programs/library_needs.h"
 #include "table/walk.h"
 #include "view/operations/attributes.h"
 #include "view/pass_through.h"
@@ -14,53 +15,6 @@ namespace sea::view {
 namespace {
 
 constexpr int kDeepestNeed = 4;  // libraries can need each other
-
-// Calls `visit` on each item of an array in a file until it returns false.
-template <class Item, class Visit>
-void read_items(int fd, uint64_t offset, size_t count, const Visit& visit) {
-  std::array<Item, 16> items;
-  while (count > 0) {
-    const long size = sys::call(SYS_pread64, fd, items.data(), std::min(count, items.size()) * sizeof(Item), offset);
-    const size_t got = std::max(size, 0L) / sizeof(Item);
-    if (got == 0 || !std::all_of(items.begin(), items.begin() + got, visit)) return;
-    count -= got;
-    offset += got * sizeof(Item);
-  }
-}
-
-// The libraries that an ELF file needs, and its lists of where to search, each with its tag. Any other file has none.
-void for_each_need(int fd, FunctionRef<void(int64_t, std::string_view)> visit) {
-  Elf64_Ehdr header{};
-  sys::call(SYS_pread64, fd, &header, sizeof header, 0);
-  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64) return;
-  const auto find_segment = [&](const auto& matches) {
-    Elf64_Phdr found{};
-    read_items<Elf64_Phdr>(fd, header.e_phoff, header.e_phnum, [&](const Elf64_Phdr& segment) {
-      if (matches(segment)) found = segment;
-      return found.p_type == PT_NULL;
-    });
-    return found;
-  };
-  const Elf64_Phdr dynamic = find_segment([](const Elf64_Phdr& segment) { return segment.p_type == PT_DYNAMIC; });
-  const auto for_each_entry = [&](const auto& use) {
-    read_items<Elf64_Dyn>(fd, dynamic.p_offset, dynamic.p_filesz / sizeof(Elf64_Dyn), [&](const Elf64_Dyn& entry) {
-      use(entry.d_tag, entry.d_un.d_val);
-      return entry.d_tag != DT_NULL;
-    });
-  };
-  uint64_t names = 0;
-  for_each_entry([&](int64_t tag, uint64_t address) { names = tag == DT_STRTAB ? address : names; });
-  const Elf64_Phdr loaded = find_segment([&](const Elf64_Phdr& segment) {
-    return segment.p_type == PT_LOAD && names - segment.p_vaddr < segment.p_filesz;
-  });
-  for_each_entry([&](int64_t tag, uint64_t name) {
-    if (tag != DT_NEEDED && tag != DT_RUNPATH && tag != DT_RPATH) return;
-    const Pooled<PathText> text;
-    const long size = sys::call(SYS_pread64, fd, text->data(), PathText::capacity(),
-                                loaded.p_offset + (names - loaded.p_vaddr) + name);
-    if (size > 0) visit(tag, {text->data(), strnlen(text->data(), size)});
-  });
-}
 
 // Fills `found` with names at which the base lacks what the job sees, or which are links that may lead to such a name.
 size_t find_unflushed(Table& table, std::string_view name, std::span<Handle<Entry>> found, bool with_links) {
@@ -121,40 +75,10 @@ void flush_search_path(Table& table, std::string_view list, std::string_view ori
   if (table.state().locals == 0 && !has_peers(table)) return;
   for_each_item(list, ":;", [&](std::string_view directory) {
     const Pooled<PathText> path;
-    for (const std::string_view token : {"$ORIGIN", "${ORIGIN}"}) {
-      if (origin.empty() || !starts_with(directory, token)) continue;
-      *path << origin;
-      directory = after(directory, token.size());
-    }
-    *path << directory << "/.";
+    expand_origin(directory, origin, *path) << "/.";
     if (path->view()[0] == '/' && sys::call(SYS_faccessat, AT_FDCWD, path->c_str(), F_OK) == -ENOENT)
       flush_for_kernel(table, path->c_str(), Follow::yes, KernelAccess::path_only);
   });
-}
-
-bool searches_from_origin(const char* path) {
-  const Fd file{sys::open(AT_FDCWD, path, O_RDONLY | O_CLOEXEC)};
-  bool searches = !file;
-  for_each_need(file.get(),
-                [&](int64_t, std::string_view text) { searches |= text.find('$') != std::string_view::npos; });
-  return searches;
-}
-
-bool leads_loader_to_base(Table& table, char* const* environment) {
-  bool leads = false;
-  for (; environment != nullptr && *environment != nullptr && !leads; ++environment) {
-    const std::string_view definition = *environment;
-    if (!starts_with(definition, "LD_")) continue;
-    const std::string_view list = after(definition, definition.find('=') + 1);
-    // An empty item stands for the working directory.
-    leads = starts_with(list, ":") || list.ends_with(':') || list.find("::") != std::string_view::npos;
-    for_each_item(list, ":; ", [&](std::string_view item) {
-      const Pooled<PathText> path;
-      const Location at{table, {AT_FDCWD, (*path << item).c_str()}, Follow::yes};
-      leads |= item[0] != '/' || item.find('$') != std::string_view::npos || at.managed || at.met_a_base;
-    });
-  }
-  return leads;
 }
 
 void flush_library_named(Table& table, std::string_view name) { flush_named(table, name, 0); }

@@ -26,10 +26,4 @@ void flush_library_of_peers(Table& table, std::string_view list, std::string_vie
 // Flushes the libraries that a program or a library needs, and its own search path, if the job made it.
 void flush_needed_libraries(Location& object);
 
-// Whether the loader would look for a program's libraries relative to where its file is.
-bool searches_from_origin(const char* path);
-
-// Whether these variables could lead the loader to a library that the job has made.
-bool leads_loader_to_base(Table& table, char* const* environment);
-
 }  // namespace sea::view

@@ -5,8 +5,9 @@
 #include <sys/prctl.h>
 
 #include "intercept/programs/libraries.h"
+#include "intercept/programs/library_needs.h"
+#include "intercept/programs/local_code.h"
 #include "intercept/programs/program.h"
-#include "table/transaction.h"
 #include "view/busy_programs.h"
 #include "view/operations/open.h"
 #include "view/peers.h"
@@ -30,14 +31,11 @@ bool find_program(Table& table, const char* path, Found& found) {
     if (!at.managed) return found.real << at.for_kernel().path, 0;
     if (at.node.kind != Kind::file || at.trailing_slash) return -ENOEXEC;
     if (at.is_remote()) return hold(at, Purpose::change);
-    const Local local = table.read([&] { return table[at.node.local.ref]; });
-    if (local.is_dirty()) {
+    if (table.read([&] { return table[at.node.local.ref].is_dirty(); })) {
       found = {{}, at.node.local, true};
       found.real << tier_path(at).view();
       flush_needed_libraries(at);
-      return local.update || !table.settings().tiers[local.tier].runs_programs || is_open_to_write(tier_path(at))
-                 ? -ENOEXEC
-                 : 0;
+      return may_run_from_tier(at) && !is_open_to_write(tier_path(at)) ? 0 : -ENOEXEC;
     }
     if (!found.needs_flush) return found.real << path, 0;
     if (at.node.local) return -ENOEXEC;
@@ -48,18 +46,16 @@ bool find_program(Table& table, const char* path, Found& found) {
   return result == 0 && !found.real.overflowed();
 }
 
-// It must load the preload library, which gives it its name. The loader takes $ORIGIN from where the file really is.
+// It must see the view, where it gets its name. glibc's loader takes $ORIGIN from where the file really is.
 bool may_run(Table& table, const Found& found, const char* name, const Program& program) {
-  if (!program.is_plain || last_component(name).empty() || is_named_apart(table, last_component(name))) return false;
+  if (!program.is_served || last_component(name).empty() || is_named_apart(table, last_component(name)) ||
+      is_container_runtime(last_component(name)))
+    return false;
   if (!found.local) return true;
-  if (searches_from_origin(found.real.c_str())) return false;
-  Transaction tx{table};
-  if (!table.alive(found.local) || !tx[found.local.ref].access.is_still()) return false;
-  tx.edit(found.local.ref).mapping.map(false);
-  return true;
+  return (program.needs_loader || !searches_from_origin(found.real.c_str())) && keep_for_mapping(table, found.local);
 }
 
-long with_executed(const char* name, const Execution& real, FunctionRef<long(const Execution&)> execute) {
+long with_executed(const char* name, const Execution& real, FunctionRef<long(const LocalExecution&)> execute) {
   const std::string_view whole_name{name, std::strlen(name) + 1};
   auto* definition = static_cast<char*>(alloca(kExecutedVariable.size() + 1 + whole_name.size()));
   char* value = std::ranges::copy(kExecutedVariable, definition).out;
@@ -69,21 +65,22 @@ long with_executed(const char* name, const Execution& real, FunctionRef<long(con
   auto** environment = static_cast<char**>(alloca((count + 2) * sizeof(char*)));
   environment[0] = definition;
   *std::copy_n(real.environment, count, environment + 1) = nullptr;
-  return execute({real.path, real.arguments, environment});
+  return execute({{real.path, real.arguments, environment}, false});
 }
 
 }  // namespace
 
 std::optional<long> execute_locally(Table& table, const Execution& wanted,
-                                    FunctionRef<long(const Execution&)> execute) {
+                                    FunctionRef<long(const LocalExecution&)> execute) {
   Found found;
-  if (table.state().locals == 0 || table.state().writes_through() || !table.settings().gathers_changes ||
-      table.is_in_container() || !may_trap(table) || !find_program(table, wanted.path, found) || !found.needs_flush ||
+  if (table.state().locals == 0 || !runs_code_locally(table) || !may_trap(table) ||
+      !find_program(table, wanted.path, found) || !found.needs_flush ||
       sys::call(SYS_faccessat, AT_FDCWD, found.real.c_str(), X_OK) != 0)
     return {};
   const Program program = examine_program(table, found.real.c_str(), wanted.arguments);
   const char* interpreter = program.interpreter.c_str();
-  const auto run = [&](const Execution& command) {
+  const auto run = [&](const Execution& command, bool needs_loader) {
+    if (needs_loader) return execute({{found.real.c_str(), command.arguments, command.environment}, true});
     // Slashes make the kernel's note of the path long enough for the job's own to be written over it.
     const size_t size = std::max(std::strlen(wanted.path), found.real.size());
     const size_t padding = found.real.view()[0] == '/' ? size - found.real.size() : 0;
@@ -92,12 +89,14 @@ std::optional<long> execute_locally(Table& table, const Execution& wanted,
     return with_executed(wanted.path, {padded, command.arguments, command.environment}, execute);
   };
   if (program.interpreter.size() == 0)
-    return may_run(table, found, wanted.path, program) ? std::optional{run(wanted)} : std::nullopt;
+    return may_run(table, found, wanted.path, program) ? std::optional{run(wanted, program.needs_loader)}
+                                                       : std::nullopt;
   if (program.is_unintercepted || is_named_apart(table, last_component(wanted.path)) ||
-      !find_program(table, interpreter, found) ||
-      !may_run(table, found, interpreter, examine_program(table, found.real.c_str(), nullptr)))
+      !find_program(table, interpreter, found))
     return {};
-  return interpret(program, wanted, run);
+  const Program interpreting = examine_program(table, found.real.c_str(), nullptr);
+  if (!may_run(table, found, interpreter, interpreting)) return {};
+  return interpret(program, wanted, [&](const Execution& command) { return run(command, interpreting.needs_loader); });
 }
 
 void take_executed_name(char**& environment) {
@@ -112,6 +111,7 @@ void take_executed_name(char**& environment) {
   if (auto* noted = reinterpret_cast<char*>(getauxval(AT_EXECFN));
       noted != nullptr && std::strlen(noted) >= std::strlen(path))
     std::memmove(noted, path, std::strlen(path) + 1);
+  *found += std::strlen(*found);  // Go still reads the whole array, and passes over what is empty
   // The array keeps its end, after which some programs look for the auxiliary vector.
   std::rotate(environment, found, found + 1);
   ++environment;

@@ -11,14 +11,12 @@ namespace sea::view {
 
 inline constexpr std::string_view kExecutedVariable = "SEA_EXECUTED";
 
-// One of the operating system's own, which knows nothing of what the job has made unless its environment says so.
-inline bool is_system_program(std::string_view path) {
-  return (starts_with(path, "/usr/bin/") || starts_with(path, "/bin/") || starts_with(path, "/usr/lib")) &&
-         path.find("/..") == std::string_view::npos;
-}
-
+struct LocalExecution : Execution {
+  bool needs_loader;  // Sea's own, which must be told the path by which the program was started
+};
 // Hands `execute` what the kernel can run in place of `wanted`. Nothing if the base should have the program first.
-std::optional<long> execute_locally(Table& table, const Execution& wanted, FunctionRef<long(const Execution&)> execute);
+std::optional<long> execute_locally(Table& table, const Execution& wanted,
+                                    FunctionRef<long(const LocalExecution&)> execute);
 
 // For the new program, as it starts.
 void take_executed_name(char**& environment);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "intercept/programs/startup_libraries.h"
 #include "view/pass_through.h"
 #include "view/resolve/container.h"
 
@@ -91,13 +92,14 @@ Program examine_program(const Table& table, At path, char* const* arguments, Sta
   if (!has_library && (file.linking == Linking::glibc || file.linking == Linking::go_with_glibc))
     file = {Linking::without_glibc, file.gains_privilege, status.st_nlink > 0};
   if (file.linking != Linking::none) {
-    const bool is_served =
+    const bool has_way_in =
         file.linking == Linking::glibc || ((file.linking == Linking::go_with_glibc || (by_kernel && file.can_load)) &&
                                            !is_container_runtime(name) && may_trap(table));
-    program.is_unintercepted |= !is_served || (by_kernel && file.gains_privilege);
+    program.is_unintercepted |= !has_way_in || (by_kernel && file.gains_privilege);
     program.refuses_library = file.refuses_library;
-    program.is_plain = !program.is_unintercepted && file.linking == Linking::glibc;
-    program.needs_loader = !program.is_unintercepted && file.linking == Linking::without_glibc;
+    program.is_served = !program.is_unintercepted;
+    program.is_plain = program.is_served && file.linking == Linking::glibc;
+    program.needs_loader = program.is_served && file.linking == Linking::without_glibc;
   }
   return program;
 }
@@ -116,9 +118,9 @@ int prepare_loader_command(Table& table, char* const* arguments) {
   return is_unintercepted ? begin_pass_through(table, name) : 0;
 }
 
+// Leaves in `interpreter` the program that the kernel will start in a script's place.
 [[gnu::noinline]] int prepare_any_program(Table& table, const char* path, char* const* arguments, bool& is_plain,
-                                          PreparedExec& prepared) {
-  Text<256> interpreter;
+                                          Text<256>& interpreter, PreparedExec& prepared) {
   for (int depth = 0; depth <= kMostInterpreters; ++depth) {
     const view::KernelFlush flushed = flush_for_kernel(table, path, Follow::yes, KernelAccess::to_read);
     if (flushed.error != 0) return flushed.error;
@@ -177,22 +179,25 @@ bool may_trap(const Table& table) {
          allows_trap(table.header().has_debugger, table.header().hindering_filters);
 }
 
-PreparedExec prepare_exec(Table& table, const char* path, char* const* arguments, bool may_load_jobs_libraries) {
+PreparedExec prepare_exec(Table& table, const char* path, char* const* arguments, char* const* environment) {
   // A pipeline starts the same few programs again and again, so the run remembers those that need nothing.
   const uint64_t fingerprint = fingerprint_of(table, path);
   std::atomic<uint64_t>& slot = table.header().plain_programs[fingerprint % table.header().plain_programs.size()];
   PreparedExec prepared;
+  Text<256> interpreter;
   if (fingerprint == 0 || slot.load(std::memory_order_relaxed) != fingerprint) {  // the word is all that it says
     bool is_plain = false;
-    if (const int error = prepare_any_program(table, path, arguments, is_plain, prepared)) return {error};
+    if (const int error = prepare_any_program(table, path, arguments, is_plain, interpreter, prepared)) return {error};
     if (is_plain && !prepared.is_managed && fingerprint != 0 &&
         !Location{table, {AT_FDCWD, path}, Follow::yes}.met_a_base)
       slot = fingerprint;
   }
   // Once the run is over, the new program will not know what a placeholder is.
-  prepared.error = table.state().phase != Phase::caching            ? settle_working_directory(table)
-                   : may_load_jobs_libraries || prepared.is_managed ? flush_libraries(table)
-                                                                    : 0;
+  if (table.state().phase != Phase::caching) {
+    prepared.error = settle_working_directory(table);
+  } else if (!prepared.needs_loader) {
+    prepared.error = flush_startup_libraries(table, interpreter.size() != 0 ? interpreter.c_str() : path, environment);
+  }
   return prepared;
 }
 

@@ -15,6 +15,7 @@ struct Program : Script {
   bool is_loader = false;
   bool needs_loader = false;     // Sea's own, since it will not load the preload library
   bool refuses_library = false;  // and will not start if it is named
+  bool is_served = false;        // it is a program, and will see the view
   bool is_plain = false;         // it needs nothing of Sea, whatever its arguments
 };
 // Whether the user has named it in SEA_STEP_ASIDE.
@@ -36,6 +37,6 @@ struct PreparedExec {
 };
 // The kernel and the loader open programs by name, so the base must have them first. For a program that will
 // not see the view, the run passes through. Safe after vfork.
-PreparedExec prepare_exec(Table& table, const char* path, char* const* arguments, bool may_load_jobs_libraries = true);
+PreparedExec prepare_exec(Table& table, const char* path, char* const* arguments, char* const* environment);
 
 }  // namespace sea::view

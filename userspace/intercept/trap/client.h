@@ -13,8 +13,8 @@ namespace sea::trap::client {
 
 // Gives the result of a trapped call, or nothing to have it passed on.
 preload::Handled serve(long number, const preload::Words& word);
-// Turns a path that the kernel has given into the one that the program knows.
-void show_path(PathText& path);
+// Turns the path that the kernel has given for a file into the one that the program knows. False if it has none now.
+bool show_path(PathText& path);
 // A trapped call is about to end the trap, perhaps by installing a filter that no child could be trapped under.
 void before_giving_up(bool is_for_filter);
 

@@ -104,8 +104,9 @@ void serve_in_client(const Frame& frame) {
 void serve_dynamic_loader(const Frame& frame) {
   const long number = frame.number();
   Handled result = std::nullopt;
-  if (loader_server != nullptr && (number == SYS_openat || number == SYS_newfstatat || number == SYS_fstat ||
-                                   syscalls::describe(number).kind == syscalls::Kind::read_link))
+  if (loader_server != nullptr &&
+      (number == SYS_openat || number == SYS_newfstatat || number == SYS_fstat || number == SYS_getcwd ||
+       syscalls::describe(number).kind == syscalls::Kind::read_link))
     in_workspace(frame, 0, [&] { result = loader_server(number, frame.arguments()); });
   result ? frame.finish(*result) : frame.pass_on();
 }

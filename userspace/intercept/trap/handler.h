@@ -10,7 +10,8 @@ void handle_signal(int signal, siginfo_t* information, void* context);
 
 // The calls of glibc's loader are passed on as they are. The base has been made ready for them.
 void leave_alone(Code loader);
-// ... but for its calls to open a file, get its status or read a link, which this may answer.
+// ... but for its calls to open a file, get its status, read a link or get the working directory, which this may
+// answer.
 using LoaderServer = preload::Handled(long number, const preload::Words& word);
 void serve_loader_with(LoaderServer* server);
 // Whether code in this process has named a file in a trapped call.

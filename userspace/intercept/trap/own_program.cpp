@@ -36,6 +36,9 @@ void find_program(PathText& path) {
   const Pooled<std::array<char, PATH_MAX>> target;
   const long size = sys::call(SYS_readlinkat, AT_FDCWD, link.c_str(), target->data(), target->size());
   path << (size > 0 ? std::string_view{target->data(), static_cast<size_t>(size)} : first_path);
+  if (client::show_path(path)) return;
+  path.clear();
+  path << first_path << " (deleted)";
 }
 
 bool is_own_link(std::string_view path) {
@@ -47,9 +50,8 @@ bool is_own_link(std::string_view path) {
          (take_number(process) == static_cast<uint64_t>(sys::process_id()) && process.empty());
 }
 
-long read_own_link(PathText& shown, char* target, long size) {
+long read_own_link(const PathText& shown, char* target, long size) {
   if (size <= 0) return -EINVAL;
-  client::show_path(shown);
   size = std::min(size, static_cast<long>(shown.size()));
   std::memcpy(target, shown.c_str(), size);
   return size;

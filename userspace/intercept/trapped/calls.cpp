@@ -10,8 +10,12 @@ preload::Handled client::serve(long number, const preload::Words& word) {
   return preload::route_call(number, word, nullptr);
 }
 
-void client::show_path(PathText& path) {
-  if (preload::has_mount()) view::show_in_mount(*preload::current_run(), path);
+bool client::show_path(PathText& path) {
+  view::Table* run = preload::current_run();
+  if (run == nullptr) return true;
+  const bool has_path = view::show_in_view(*run, path);
+  if (preload::has_mount()) view::show_in_mount(*run, path);
+  return has_path;
 }
 
 void client::before_giving_up(bool is_for_filter) {

@@ -3,41 +3,32 @@
 
 #include "intercept/libc/membership.h"
 #include "intercept/programs/loaded_code.h"
+#include "intercept/programs/local_code.h"
 #include "intercept/programs/program.h"
 #include "intercept/trap/client.h"
 #include "intercept/trap/handler.h"
 #include "intercept/trap/workspace.h"
-#include "view/operations/open.h"
 #include "view/pass_through.h"
 #include "view/read_cache.h"
 
 namespace sea::trap {
 namespace {
 
-// The loader keeps the path that it asked for, so a copy shows neither in $ORIGIN nor in dladdr. Whatever the job has
-// made itself is on the base by now, and is left to the kernel.
 preload::Handled serve_dynamic_loader(long number, const preload::Words& word) {
   view::Table* run = preload::current_run();
   if (run == nullptr) return std::nullopt;
-  // That is how it finds $ORIGIN, and the program may be running from a tier.
-  if (syscalls::describe(number).kind == syscalls::Kind::read_link) return client::serve(number, word);
-  if (number != SYS_openat) {
-    const long result = preload::call_kernel(number, word);
-    if (struct stat* status = word[number == SYS_fstat ? 1 : 2]; result == 0) view::show_original(*run, *status);
-    return result;
+  if (number == SYS_openat) {
+    const int flags = word[2];
+    if ((flags & ~O_CLOEXEC) != O_RDONLY) return std::nullopt;
+    const std::optional<long> opened = view::open_for_loader(*run, {word[0], word[1]}, flags);
+    return opened ? preload::Handled{*opened} : std::nullopt;
   }
-  const int flags = word[2];
-  if ((flags & ~O_CLOEXEC) != O_RDONLY) return std::nullopt;
-  constexpr long kLeftToKernel = -ENOSYS;
-  const long result =
-      view::with_location(*run, {word[0], word[1]}, view::Follow::yes, [&](view::Location& at) -> view::Result {
-        if (!at.managed || at.node.local || at.trailing_slash) return kLeftToKernel;
-        if (at.node.kind != view::Kind::file) return at.node.kind == view::Kind::none ? -ENOENT : kLeftToKernel;
-        const view::Result opened = view::open_cached_library(at, flags);
-        if (opened != view::kUseBase) return opened;
-        return view::note_opened(at, false), kLeftToKernel;
-      });
-  return result >= 0 || result == -ENOENT ? preload::Handled{result} : std::nullopt;
+  const bool is_about_descriptor = number == SYS_fstat || (number == SYS_newfstatat && word[3].value == AT_EMPTY_PATH);
+  if (!is_about_descriptor) return client::serve(number, word);
+  // The loader knows its first libraries by their real inodes, and not by those that the job is shown.
+  const long result = preload::call_kernel(number, word);
+  if (struct stat* status = word[number == SYS_fstat ? 1 : 2]; result == 0) view::show_original(*run, *status);
+  return result;
 }
 
 }  // namespace
@@ -47,7 +38,7 @@ void client::decide_on_trap(FunctionRef<bool()> start) {
   if (run == nullptr || !view::may_trap(*run)) return;
   // Valgrind, for one, makes the calls of its own program and of the one that it runs on the same thread.
   if (run->state().passes_through() && view::is_unintercepted(*run)) return;
-  if (run->settings().keeps_reads) serve_loader_with(serve_dynamic_loader);
+  serve_loader_with(serve_dynamic_loader);
   // Whoever started a Go program counted on the trap.
   if (!start() && view::is_go_program("/proc/self/exe")) view::begin_pass_through(*run, program_invocation_short_name);
 }

@@ -25,6 +25,8 @@ bool client::join() {
   return preload::in_run();
 }
 
+void client::find_program(PathText& path) { view::show_in_view(*preload::current_run(), path); }
+
 void client::give_up() { view::begin_pass_through(*preload::current_run(), program_invocation_short_name); }
 
 void client::before_start(const char* file, const char*, char* const*) {

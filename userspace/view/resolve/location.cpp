@@ -640,4 +640,12 @@ bool path_in_view(Table& table, std::string_view tier_path, PathText& out) {
   });
 }
 
+bool show_in_view(Table& table, PathText& path) {
+  if (!is_in_a_tier(table, path.view())) return true;
+  const Pooled<PathText> shown;
+  if (!path_in_view(table, path.view(), *shown)) return false;
+  path = *shown;
+  return true;
+}
+
 }  // namespace sea::view

@@ -174,5 +174,7 @@ bool is_in_a_tier(const Table& table, std::string_view path);
 Handle<Local> local_at_path(const Table& table, std::string_view path);
 // The view's path for one in a tier. False if it is not a live local file or placeholder.
 bool path_in_view(Table& table, std::string_view tier_path, PathText& out);
+// Replaces a path in a tier with the view's, and leaves any other as it is. False if the tier's file has been removed.
+bool show_in_view(Table& table, PathText& path);
 
 }  // namespace sea::view

@@ -30,4 +30,11 @@ void trap_new_thread() {
   trap::arm_thread();
 }
 
+// glibc starts some threads without its own pthread_create, as for a timer.
+bool trap_dynamic_loader() {
+  if (trap::kRewritesCode || !is_trapping()) return false;
+  if (!has_ending_key || pthread_getspecific(ending_key) == nullptr) trap_new_thread();
+  return true;
+}
+
 }  // namespace sea::preload

@@ -148,7 +148,7 @@ Handled client::serve(long number, const Words& word) {
   return is_tracing() ? trace::preload::serve(number, word) : std::nullopt;
 }
 
-void client::show_path(PathText&) {}
+bool client::show_path(PathText&) { return true; }
 
 void client::before_giving_up(bool is_for_filter) {
   if (!is_tracing()) return;

@@ -9,6 +9,8 @@ using namespace trace::preload;
 
 bool client::join() { return is_tracing() && may_trap(channel()); }
 
+void client::find_program(PathText&) {}
+
 // The collector will find that the program which was announced has not reported.
 void client::give_up() {}
 
