@@ -168,6 +168,56 @@ def test_library_is_loaded_once_whichever_copy_came_first(rig, first, between):
 
 
 @loader_is_trapped
+def test_library_is_loaded_once_under_two_names(rig):
+    (rig.outside / "p.c").write_text(TWICE)
+    assert compare(rig, """library libv.so 1; ln libv.so alias.so
+        cc -w "$OUTSIDE/p.c" -o linked -ldl -Wl,--no-as-needed -L. -lv -Wl,-rpath,$PWD; ./linked libv.so true""",
+                   waits=True) == "1\n"
+
+
+@loader_is_trapped
+def test_library_is_loaded_once_although_sea_steps_aside_meanwhile(rig):
+    (rig.outside / "p.c").write_text(TWICE)
+    rig.env["SEA_STEP_ASIDE"] = "tee"
+    assert compare(rig, """library libv.so 1; ln -s libv.so alias.so; cc -w "$OUTSIDE/p.c" -o tool -ldl
+        mkfifo ~/$$ ~/$$.up; exec 5<> ~/$$; echo >&5
+        ./tool ./libv.so "tee < ~/$$ > ~/$$.up 5>&- & read line < ~/$$.up"; exec 5>&-""", waits=True) == "1\n"
+
+
+@pytest.mark.parametrize("child", ["fork()", "_Fork()", "syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0)"])
+def test_child_loads_the_new_library_however_it_was_made(rig, child):
+    (rig.outside / "p.c").write_text(f"""#define _GNU_SOURCE
+        #include <dlfcn.h>
+        #include <signal.h>
+        #include <sys/syscall.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        int main() {{
+          int status = 0;
+          dlopen("libm.so.6", RTLD_NOW);
+          if ({child} == 0) _exit(((int (*)(void))dlsym(dlopen("./k.so", RTLD_NOW), "value"))());
+          return wait(&status), WEXITSTATUS(status);
+        }}""")
+    script = 'library k.so 2; cc "$OUTSIDE/p.c" -o tool -ldl; ./tool || echo $?'
+    assert compare(rig, script, "library k.so 1", waits=True) == "2\n"
+
+
+def test_new_library_finds_its_neighbour_in_a_mount_directory(rig):
+    need("cc")
+    script = f"cd {rig.root}/mount; {LOADS['by-origin']}"
+    assert rig.sea(BUILD + script, DEFER, arguments=["--mount", rig.directory("mount")]).out == "1\n1\n"
+
+
+@pytest.mark.parametrize("compiler", ["cc", "musl-gcc"])
+def test_program_starts_with_a_dynamic_loader_that_the_job_has_made(rig, compiler):
+    need(compiler, "readelf")
+    assert compare(rig, f"""echo 'int main() {{ return 7; }}' > p.c; {compiler} p.c -o tool
+        loader=$(readelf -l tool | grep -o '/.*/ld-[^]]*'); mkdir own; cp $loader own/real
+        ln -s real own/${{loader##*/}}
+        {compiler} p.c -o tool -Wl,--dynamic-linker=$PWD/own/${{loader##*/}}; ./tool || echo $?""", waits=True) == "7\n"
+
+
+@loader_is_trapped
 def test_library_that_takes_the_place_of_a_loaded_one_is_another(rig):
     (rig.outside / "p.c").write_text(TWICE)
     assert compare(rig, """library libv.so 1; library next 2; ln -s libv.so alias.so
@@ -194,6 +244,14 @@ STARTS = {
     "uncovered": (f"library old/libv.so 2; {LINKED} -Wl,-rpath,$PWD/lib:$PWD/old", f"rm lib/libv.so; {TOOL}"),
     "uncovered-behind-a-link": (f"library old/libv.so 2; library lib/libreal.so 1; ln -s libreal.so lib/libv.so; "
                                 f"user {TOOL} -Llib -lv -Wl,-rpath,$PWD/lib:$PWD/old", f"rm lib/libreal.so; {TOOL}"),
+    "needed-by-a-variant": (f"""library lib/libv.so 1; search="-Llib -Wl,-rpath,$PWD/lib"
+                                outer lib/glibc-hwcaps/x86-64-v2/libo.so $search -lv
+                                echo 'int outer() {{ return 2; }}' | cc -shared -xc - -o lib/libo.so
+                                CALL=outer user {TOOL} $search -lo""", f"library lib/libv.so 2; {TOOL}"),
+    "auditor": (f"library lib/libv.so 1; user {TOOL} -Llib -lv -Wl,-rpath,$PWD/lib,--audit=$PWD/a.so",
+                f"""echo 'int la_version(int v) {{ return write(1, "2\\n", 2), v; }}' |
+                      cc -include unistd.h -shared -fPIC -xc - -o a.so
+                    {TOOL} | sed -n 1p"""),
     "as-interpreter": (f"{LINKED} -Wl,-rpath,$PWD/lib", 'library lib/libv.so 2; echo "#!$OUTSIDE/tool" > go; '
                        "chmod +x go; ./go"),
     "by-the-loader": (LINKED, f"""library new/libv.so 2

@@ -36,16 +36,16 @@ bool is_in_loader(const Table& table, std::string_view process) {
 }  // namespace
 
 // Not by device, which /proc gives differently from stat on an overlay and on btrfs.
-bool runs_code_from(std::string_view process, std::string_view name, uint64_t inode) {
+bool has_code(std::string_view process, FunctionRef<bool(uint64_t, std::string_view)> matches) {
   Text<64> maps{"/proc/"};
-  bool runs = false;
+  bool has = false;
   for_each_line((maps << process << "/maps").c_str(), [&](std::string_view line) {
     std::array<std::string_view, 5> fields;
     for (std::string_view& field : fields) field = take_word(line);
-    runs = fields[1] == "r-xp" && take_number(fields[4]) == inode && last_component(line) == name;
-    return !runs;
+    has = fields[1] == "r-xp" && matches(take_number(fields[4]), last_component(line));
+    return !has;
   });
-  return runs;
+  return has;
 }
 
 // The kernel refuses a read lease while the file has a writer.
@@ -67,13 +67,15 @@ bool is_loaded_program(const Table& table, At real) {
   if (!may_be_loaded(table, real.path) || sys::stat(real.dir, real.path, file, 0) != 0 || !S_ISREG(file.st_mode) ||
       (file.st_mode & 0111) == 0)
     return false;
+  const auto is_file = [&](uint64_t inode, std::string_view name) {
+    return inode == file.st_ino && name == last_component(real.path);
+  };
   const Fd processes{sys::open(AT_FDCWD, "/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
   alignas(dirent64) std::array<char, 2048> records;
   for (long size = 0; (size = sys::call(SYS_getdents64, processes.get(), records.data(), records.size())) > 0;) {
     for (long offset = 0; offset < size;) {
       const auto& record = *reinterpret_cast<const dirent64*>(records.data() + offset);
-      if (is_in_loader(table, record.d_name) && runs_code_from(record.d_name, last_component(real.path), file.st_ino))
-        return true;
+      if (is_in_loader(table, record.d_name) && has_code(record.d_name, is_file)) return true;
       offset += record.d_reclen;
     }
   }

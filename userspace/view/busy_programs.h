@@ -13,8 +13,8 @@ bool is_running_program(Location& at, bool truncates);
 void note_loaded_program(Table& table, std::string_view path);
 bool is_loaded_program(const Table& table, At real);
 
-// Whether a process, named as in /proc, has mapped the code of a file.
-bool runs_code_from(std::string_view process, std::string_view name, uint64_t inode);
+// Whether a process, named as in /proc, has mapped code from a file whose inode and name match.
+bool has_code(std::string_view process, FunctionRef<bool(uint64_t, std::string_view)> matches);
 
 bool is_open_to_write(const TierPath& path);
 

@@ -1,10 +1,7 @@
 #include "intercept/programs/libraries.h"
 
-#include <elf.h>
-
 #include <span>
 
-#include "intercept/programs/library_needs.h"
 #include "table/walk.h"
 #include "view/operations/attributes.h"
 #include "view/pass_through.h"
@@ -43,8 +40,8 @@ void flush_needed(Location& object, int depth) {
   Fd file;
   inspect(object,
           [&](At path) -> long { return (file = Fd{sys::open(path.dir, path.path, O_RDONLY | O_CLOEXEC)}).get(); });
-  for_each_need(file.get(), [&](int64_t tag, std::string_view text) {
-    if (tag == DT_NEEDED) return flush_named(table, text, depth + 1);
+  for_each_need(file.get(), [&](LoaderNeed need, std::string_view text) {
+    if (need == LoaderNeed::library) return flush_named(table, text, depth + 1);
     BasePath origin{table, object.parent};
     if (origin.error() == 0) flush_search_path(table, text, origin.whole());
   });

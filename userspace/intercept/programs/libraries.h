@@ -1,19 +1,10 @@
 // What the loader needs beyond flush_libraries(), which covers only the files whose names show that they are libraries.
 #pragma once
 
+#include "intercept/programs/library_needs.h"
 #include "view/resolve/location.h"
 
 namespace sea::view {
-
-// Calls `visit` on each item of a list that is not empty.
-inline void for_each_item(std::string_view list, std::string_view separators,
-                          FunctionRef<void(std::string_view)> visit) {
-  while (!list.empty()) {
-    const std::string_view item = before(list, std::min(list.find_first_of(separators), list.size()));
-    if (!item.empty()) visit(item);
-    list = after(list, std::min(item.size() + 1, list.size()));
-  }
-}
 
 // Makes the new directories of a search path on the base. The loader never looks again in one that it has found
 // missing.

@@ -25,7 +25,7 @@ void read_items(int fd, uint64_t offset, size_t count, const Visit& visit) {
 
 }  // namespace
 
-void for_each_need(int fd, FunctionRef<void(int64_t, std::string_view)> visit) {
+void for_each_need(int fd, FunctionRef<void(LoaderNeed, std::string_view)> visit) {
   Elf64_Ehdr header{};
   sys::call(SYS_pread64, fd, &header, sizeof header, 0);
   if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64) return;
@@ -50,13 +50,16 @@ void for_each_need(int fd, FunctionRef<void(int64_t, std::string_view)> visit) {
     return segment.p_type == PT_LOAD && names - segment.p_vaddr < segment.p_filesz;
   });
   for_each_entry([&](int64_t tag, uint64_t name) {
-    // The loader treats the library that a filter stands for like one that is needed.
-    if (tag == DT_FILTER || tag == DT_AUXILIARY) tag = DT_NEEDED;
-    if (tag != DT_NEEDED && tag != DT_RUNPATH && tag != DT_RPATH) return;
+    const bool is_search_path = tag == DT_RUNPATH || tag == DT_RPATH;
+    const bool lists_auditors = tag == DT_AUDIT || tag == DT_DEPAUDIT;
+    if (!is_search_path && !lists_auditors && tag != DT_NEEDED && tag != DT_FILTER && tag != DT_AUXILIARY) return;
     const Pooled<PathText> text;
     const long size = sys::call(SYS_pread64, fd, text->data(), PathText::capacity(),
                                 loaded.p_offset + (names - loaded.p_vaddr) + name);
-    if (size > 0) visit(tag, {text->data(), strnlen(text->data(), size)});
+    const std::string_view whole{text->data(), strnlen(text->data(), std::max(size, 0L))};
+    if (is_search_path) return visit(LoaderNeed::search_path, whole);
+    for_each_item(whole, lists_auditors ? ":" : "",
+                  [&](std::string_view library) { visit(LoaderNeed::library, library); });
   });
 }
 
@@ -64,7 +67,7 @@ bool searches_from_origin(const char* path) {
   const Fd file{sys::open(AT_FDCWD, path, O_RDONLY | O_CLOEXEC)};
   bool searches = !file;
   for_each_need(file.get(),
-                [&](int64_t, std::string_view text) { searches |= text.find('$') != std::string_view::npos; });
+                [&](LoaderNeed, std::string_view text) { searches |= text.find('$') != std::string_view::npos; });
   return searches;
 }
 

@@ -1,5 +1,7 @@
 #include "intercept/programs/local_code.h"
 
+#include <bitset>
+
 #include "table/transaction.h"
 #include "view/busy_programs.h"
 #include "view/operations/open.h"
@@ -11,28 +13,58 @@
 namespace sea::view {
 namespace {
 
-constexpr long kLeftToKernel = -ENOSYS;
+constexpr long kNeedsFlush = -ENOSYS;
+
+// The inodes of the code in this process, by their last bits, so that a thousand libraries do not each cost a reading
+// of /proc. It is read again once the base's copy of a local file has been loaded. The loader's lock guards it.
+constinit std::optional<std::bitset<1024>> loaded_inodes;
 
 // The loader knows a file by its inode. Given the other copy of one that it has, it would load the library twice.
 bool has_loaded_from_base(const Location& at) {
-  const Entry entry = at.table.read([&] { return at.table[at.node.entry.ref]; });
-  return entry.state.is_flushed() && runs_code_from("self", at.name(), entry.version.inode);
+  const Table& table = at.table;
+  const Entry entry = at.table.read([&] { return table[at.node.entry.ref]; });
+  if (!entry.state.is_flushed()) return false;
+  if (!loaded_inodes) {
+    auto& inodes = loaded_inodes.emplace();
+    has_code("self", [&](uint64_t inode, std::string_view) { return inodes[inode % inodes.size()] = true, false; });
+  }
+  const auto is_named = [&](std::string_view name) {
+    Ref<Entry> link = table[at.node.local.ref].first_name;
+    for (int step = 0; link && table[table[link].name] != name && step < kLongestChain; ++step)
+      link = table[link].next_name;
+    return static_cast<bool>(link);
+  };
+  return (*loaded_inodes)[entry.version.inode % loaded_inodes->size()] &&
+         has_code("self", [&](uint64_t inode, std::string_view name) {
+           return inode == entry.version.inode && at.table.read([&] { return is_named(name); });
+         });
+}
+
+bool has_loaded_from_tier(const Location& at) {
+  const TierPath path = tier_path(at);
+  return at.table[at.node.local.ref].mapping.ever_mapped() &&
+         has_code("self", [&](uint64_t, std::string_view name) { return name == last_component(path.view()); });
+}
+
+Result open_real_file(Location& at, int flags) {
+  return on_base(at, [&](At real) -> long { return sys::open(real.dir, real.path, flags); });
 }
 
 Result open_library(Location& at, int flags) {
+  if (!at.managed) return open_real_file(at, flags);
   if (at.node.kind == Kind::none) return -ENOENT;
-  if (at.node.kind != Kind::file || at.trailing_slash || at.is_remote()) return kLeftToKernel;
-  if (at.node.local && !has_loaded_from_base(at)) {
-    const bool is_loaded_here =
-        loads_libraries_locally(at.table) && may_run_from_tier(at) && keep_for_mapping(at.table, at.node.local);
-    return is_loaded_here ? open(at, flags, 0) : kLeftToKernel;
-  }
+  if (at.node.kind != Kind::file || at.trailing_slash || at.is_remote()) return kNeedsFlush;
   if (!at.node.local) {
     const Result copy = at.table.settings().keeps_reads ? open_cached_library(at, flags) : kUseBase;
     if (copy != kUseBase) return copy;
-    if (const Result error = note_opened(at, false)) return error;
+    const Result error = note_opened(at, false);
+    return error != 0 ? error : open_real_file(at, flags);
   }
-  return on_base(at, [&](At real) -> long { return sys::open(real.dir, real.path, flags); });
+  if (has_loaded_from_base(at)) return open_real_file(at, flags);
+  const bool is_loaded_here = loads_libraries_locally(at.table)
+                                  ? may_run_from_tier(at) && keep_for_mapping(at.table, at.node.local)
+                                  : has_loaded_from_tier(at);
+  return is_loaded_here ? open(at, flags, 0) : kNeedsFlush;
 }
 
 }  // namespace
@@ -65,17 +97,12 @@ bool keep_for_mapping(Table& table, Handle<Local> local) {
   return true;
 }
 
-std::optional<long> open_for_loader(Table& table, At path, int flags) {
-  bool needs_flush = false;
-  const long result = with_location(table, path, Follow::yes, [&](Location& at) -> Result {
-    needs_flush = at.managed;
-    if (at.managed) return open_library(at, flags);
-    return at.kernel_agrees ? kLeftToKernel : sys::open(at.for_kernel().dir, at.for_kernel().path, flags);
-  });
-  if (result != kLeftToKernel) return result;
-  // The loader itself reports a library that could not be flushed.
-  if (needs_flush) flush_for_kernel(table, path.path, Follow::yes, KernelAccess::to_read);
-  return std::nullopt;
+long open_for_loader(Table& table, At path, int flags) {
+  const long result = with_location(table, path, Follow::yes, [&](Location& at) { return open_library(at, flags); });
+  if (result != kNeedsFlush) return result;
+  if (const int error = flush_for_kernel(table, path.path, Follow::yes, KernelAccess::to_read).error) return error;
+  loaded_inodes.reset();
+  return with_location(table, path, Follow::yes, [&](Location& at) { return open_real_file(at, flags); });
 }
 
 }  // namespace sea::view

@@ -16,7 +16,6 @@ bool may_run_from_tier(const Location& at);
 bool keep_for_mapping(Table& table, Handle<Local> local);
 
 // open(2) for the dynamic loader. The loader keeps the path that it asked for, so no tier shows in $ORIGIN or dladdr.
-// Nothing if the kernel should be asked, which then finds what the job sees.
-std::optional<long> open_for_loader(Table& table, At path, int flags);
+long open_for_loader(Table& table, At path, int flags);
 
 }  // namespace sea::view

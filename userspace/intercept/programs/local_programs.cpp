@@ -77,7 +77,7 @@ std::optional<long> execute_locally(Table& table, const Execution& wanted,
       !find_program(table, wanted.path, found) || !found.needs_flush ||
       sys::call(SYS_faccessat, AT_FDCWD, found.real.c_str(), X_OK) != 0)
     return {};
-  const Program program = examine_program(table, found.real.c_str(), wanted.arguments);
+  const Program program = examine_to_run(table, found.real.c_str(), wanted.arguments);
   const char* interpreter = program.interpreter.c_str();
   const auto run = [&](const Execution& command, bool needs_loader) {
     if (needs_loader) return execute({{found.real.c_str(), command.arguments, command.environment}, true});
@@ -94,7 +94,7 @@ std::optional<long> execute_locally(Table& table, const Execution& wanted,
   if (program.is_unintercepted || is_named_apart(table, last_component(wanted.path)) ||
       !find_program(table, interpreter, found))
     return {};
-  const Program interpreting = examine_program(table, found.real.c_str(), nullptr);
+  const Program interpreting = examine_to_run(table, found.real.c_str(), nullptr);
   if (!may_run(table, found, interpreter, interpreting)) return {};
   return interpret(program, wanted, [&](const Execution& command) { return run(command, interpreting.needs_loader); });
 }

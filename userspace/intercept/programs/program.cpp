@@ -125,7 +125,7 @@ int prepare_loader_command(Table& table, char* const* arguments) {
     const view::KernelFlush flushed = flush_for_kernel(table, path, Follow::yes, KernelAccess::to_read);
     if (flushed.error != 0) return flushed.error;
     prepared.is_managed |= flushed.is_managed;
-    const Program program = examine_program(table, {AT_FDCWD, path}, arguments, Starter::kernel);
+    const Program program = examine_to_run(table, path, arguments);
     if (program.error != 0) return program.error;
     is_plain = depth == 0 && program.is_plain;
     prepared.needs_loader = program.needs_loader;
@@ -172,6 +172,17 @@ bool is_named_apart(const Table& table, std::string_view name) {
 
 Program examine_program(const Table& table, const char* path, char* const* arguments) {
   return examine_program(table, {AT_FDCWD, path}, arguments, Starter::kernel);
+}
+
+Program examine_to_run(Table& table, const char* path, char* const* arguments) {
+  Program program = examine_program(table, path, arguments);
+  const char* loader = program.dynamic_loader.c_str();
+  if (loader[0] == '\0' || starts_with(loader, "/lib/") || starts_with(loader, "/lib64/") ||
+      !flush_for_kernel(table, loader, Follow::yes, KernelAccess::to_read).is_managed)
+    return program;
+  program = examine_program(table, path, arguments);
+  program.is_plain = false;
+  return program;
 }
 
 bool may_trap(const Table& table) {

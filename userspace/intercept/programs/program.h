@@ -25,6 +25,8 @@ bool is_named_apart(const Table& table, std::string_view name);
 
 // What the kernel finds at `path`.
 Program examine_program(const Table& table, const char* path, char* const* arguments);
+// The same for one that is about to run. The kernel opens its dynamic loader by name, so this flushes that first.
+Program examine_to_run(Table& table, const char* path, char* const* arguments);
 
 // Whether this process, or the program that it becomes, may have its system calls trapped.
 bool may_trap(const Table& table);

@@ -62,9 +62,9 @@ bool is_go(int fd, const Elf64_Ehdr& header) {
          names.find(".note.go.buildid") != std::string_view::npos || names.find(".gopclntab") != std::string_view::npos;
 }
 
-Linking linking_of(int fd, const Elf64_Ehdr& header) {
+Linking linking_of(int fd, const Elf64_Ehdr& header, Text<512>& loader) {
   if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != kMachine) return Linking::foreign;
-  const Text<512> loader = loader_of(fd, header);
+  loader = loader_of(fd, header);
   if (is_glibc_loader(last_component(loader.view())))
     return is_go(fd, header) ? Linking::go_with_glibc : Linking::glibc;
   const bool can_start = (header.e_type == ET_EXEC || header.e_type == ET_DYN) &&
@@ -77,7 +77,8 @@ Linking linking_of(int fd) {
   Elf64_Ehdr header{};
   const bool is_program =
       read_at(fd, &header, sizeof header, 0) == sizeof header && std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0;
-  return is_program ? linking_of(fd, header) : Linking::glibc;
+  Text<512> loader;
+  return is_program ? linking_of(fd, header, loader) : Linking::glibc;
 }
 
 // As the kernel reads a "#!" line: all that follows the interpreter is one argument.
@@ -123,11 +124,11 @@ ProgramFile read_program_file(At path, const struct stat& status, Script& script
   if (!starts_with(text, ELFMAG)) return {};
   Elf64_Ehdr header{};
   std::memcpy(&header, start.data(), sizeof header);
-  const Linking linking = linking_of(file.get(), header);
+  const Linking linking = linking_of(file.get(), header, script.dynamic_loader);
   // /proc/self/exe is served by the program's name, so it must have one.
   return {linking, gains_privilege(file.get(), status),
           linking == Linking::without_glibc && status.st_nlink > 0 && !is_valgrind(last_component(path.path)),
-          linking == Linking::without_glibc && loader_of(file.get(), header).size() != 0};
+          linking == Linking::without_glibc && script.dynamic_loader.size() != 0};
 }
 
 bool is_beyond_preload(const char* path) {

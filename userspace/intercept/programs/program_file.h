@@ -31,6 +31,7 @@ enum class Linking : uint8_t {
 struct Script {
   Text<256> interpreter;  // empty for any other file
   Text<256> interpreter_option;
+  Text<512> dynamic_loader;  // which is to a program what an interpreter is to a script
 };
 
 struct ProgramFile {

@@ -1,8 +1,5 @@
 #include "intercept/programs/startup_libraries.h"
 
-#include <elf.h>
-
-#include "intercept/programs/libraries.h"
 #include "intercept/programs/library_needs.h"
 #include "intercept/programs/local_code.h"
 #include "intercept/programs/program.h"
@@ -13,7 +10,8 @@ namespace {
 
 // Each file that is read may cost a request, so after this many it is cheaper to flush once and be done.
 constexpr uint32_t kMostReadsBetweenFlushes = 64;
-constexpr std::string_view kSystemDirectories = "/usr/lib/x86_64-linux-gnu:/lib/x86_64-linux-gnu:/usr/lib64:/lib64";
+constexpr std::string_view kSystemDirectories =
+    "/usr/lib/x86_64-linux-gnu:/lib/x86_64-linux-gnu:/usr/lib64:/lib64:/usr/local/lib";
 
 // An empty item stands for it.
 bool names_working_directory(std::string_view list) {
@@ -57,8 +55,8 @@ class TextSet {
   Pooled<PathText> texts_;
 };
 
-// Looks for every library that a program needs, directly or not, in every directory that any of them names. That is
-// more than the loader will look at, whatever its order.
+// Looks for every library that a program needs, directly or not, in every directory that any of them names, so that
+// the order of the loader's own search does not matter.
 class StartupSearch {
  public:
   explicit StartupSearch(Table& table) : table_{table} {}
@@ -69,8 +67,7 @@ class StartupSearch {
     const Pooled<PathText> real;
     is_clear_ &= find_real_path(program, *real) && read(real->c_str());
     look_for_all();
-    if (!reaches_base_) return is_clear_;
-    // What a library of the system's needs can then come from a base too.
+    // What a library of the system's needs can come from a base too.
     reads_system_ = true;
     add_directories(kSystemDirectories, {});
     look_for_all();
@@ -95,7 +92,7 @@ class StartupSearch {
     }
   }
 
-  // By name, so that it does not matter in which of its subdirectories for a kind of processor the loader finds it.
+  // By name, which also covers a library that is gone, and one that only ld.so.cache leads to.
   void add_name(std::string_view name) {
     is_clear_ &= !table_.header().changed_libraries.may_have(hash_bytes(last_component(name), 0)) &&
                  (starts_with(name, "/") || name.find('/') == std::string_view::npos) &&
@@ -115,11 +112,18 @@ class StartupSearch {
     });
   }
 
+  // The loader prefers a build for this kind of processor, in a subdirectory.
+  void look_for_variants(std::string_view directory) {
+    for (const std::string_view name : {"glibc-hwcaps", "tls", "haswell", "x86_64"}) {
+      const Pooled<PathText> path;
+      if (is_clear_ && exists_unchanged((*path << directory << "/" << name).c_str())) is_clear_ = false;
+    }
+  }
+
   // True if something may be there for the loader to find.
   bool exists_unchanged(const char* path) {
     const Location at{table_, {AT_FDCWD, path}, Follow::yes};
-    reaches_base_ |= at.met_a_base;
-    if (!at.met_a_base) return at.error == 0;
+    if (!at.met_a_base) return sys::call(SYS_faccessat, AT_FDCWD, path, F_OK) == 0;
     const bool is_missing = at.error != 0 || (at.managed && at.node.kind == Kind::none);
     const bool is_behind = !is_missing && at.managed && at.node.local && table_.read([&] {
       return at.node.kind == Kind::directory ? at.node.in_tier : table_[at.node.local.ref].is_dirty();
@@ -134,8 +138,8 @@ class StartupSearch {
     if (!file) return false;
     if (!reads_system_) is_clear_ &= ++table_.header().reads_to_spare_flush <= kMostReadsBetweenFlushes;
     const std::string_view whole = path;
-    for_each_need(file.get(), [&](int64_t tag, std::string_view text) {
-      tag == DT_NEEDED ? add_name(text) : add_directories(text, before(whole, whole.rfind('/') + 1));
+    for_each_need(file.get(), [&](LoaderNeed need, std::string_view text) {
+      need == LoaderNeed::library ? add_name(text) : add_directories(text, before(whole, whole.rfind('/') + 1));
     });
     return true;
   }
@@ -150,6 +154,9 @@ class StartupSearch {
     while (is_clear_ && (names_done_ < names_.all().size() || directories_done_ < directories_.all().size())) {
       const std::string_view names = names_.all();
       const std::string_view directories = directories_.all();
+      if (!reads_system_)
+        TextSet::for_each(after(directories, directories_done_),
+                          [&](std::string_view each) { look_for_variants(each); });
       TextSet::for_each(names, [&](std::string_view name) {
         const bool is_new = name.data() >= names.data() + names_done_;
         if (starts_with(name, "/")) return is_new ? look_for(name, {}) : void();
@@ -168,7 +175,6 @@ class StartupSearch {
   TextSet directories_;
   size_t names_done_ = 0;  // bytes of each set whose pairs have all been looked for
   size_t directories_done_ = 0;
-  bool reaches_base_ = false;
   bool reads_system_ = false;
   bool is_clear_ = true;
 };

@@ -8,7 +8,7 @@ namespace sea::trap {
 
 void handle_signal(int signal, siginfo_t* information, void* context);
 
-// The calls of glibc's loader are passed on as they are. The base has been made ready for them.
+// The calls of glibc's loader are passed on as they are
 void leave_alone(Code loader);
 // ... but for its calls to open a file, get its status, read a link or get the working directory, which this may
 // answer.

@@ -20,8 +20,7 @@ preload::Handled serve_dynamic_loader(long number, const preload::Words& word) {
   if (number == SYS_openat) {
     const int flags = word[2];
     if ((flags & ~O_CLOEXEC) != O_RDONLY) return std::nullopt;
-    const std::optional<long> opened = view::open_for_loader(*run, {word[0], word[1]}, flags);
-    return opened ? preload::Handled{*opened} : std::nullopt;
+    return view::open_for_loader(*run, {word[0], word[1]}, flags);
   }
   const bool is_about_descriptor = number == SYS_fstat || (number == SYS_newfstatat && word[3].value == AT_EMPTY_PATH);
   if (!is_about_descriptor) return client::serve(number, word);

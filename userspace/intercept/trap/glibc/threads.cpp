@@ -30,9 +30,10 @@ void trap_new_thread() {
   trap::arm_thread();
 }
 
-// glibc starts some threads without its own pthread_create, as for a timer.
+// glibc starts some threads without its own pthread_create, as for a timer. Nor is a child of _Fork or clone
+// armed.
 bool trap_dynamic_loader() {
-  if (trap::kRewritesCode || !is_trapping()) return false;
+  if (trap::kRewritesCode || !is_trapping() || !trap::owns_memory()) return false;
   if (!has_ending_key || pthread_getspecific(ending_key) == nullptr) trap_new_thread();
   return true;
 }
