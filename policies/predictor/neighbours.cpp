@@ -1,3 +1,4 @@
+#include <functional>
 #include <unordered_map>
 #include <vector>
 
@@ -148,14 +149,30 @@ Guess guess_at(const Task& task, const std::vector<Neighbour>& all, Need need, d
   const std::vector<Neighbour> neighbours = nearest(all, need, is_new ? kNeighboursOfNewProgram : kNeighbours);
   if (neighbours.empty()) return {};
   const double slope = growth(task, neighbours, need, prior);
-  const double reach = is_new ? kReachOfNewProgram : 1;
+  const double remoteness = neighbours[0].remoteness / kForAnotherScript;
+  // The further off the nearest run is, the less it stands out from the rest.
+  const double reach = is_new ? kReachOfNewProgram : 1 + remoteness;
   const Votes votes{task, neighbours, need, slope};
   // The median, since one odd run should not move the answer.
   const double level = votes.level_at(0.5, reach);
-  const double remoteness = neighbours[0].remoteness / kForAnotherScript;
   // Only the votes above it matter to a bound. A few runs, or remote ones, leave more in doubt than they show.
   const double above = votes.level_at(0.85, reach) - level;
   return {level, above + 0.05 + 0.6 / votes.count(1) + remoteness * remoteness / 4};
+}
+
+Guess guess_memory(const Task& task, std::vector<Neighbour> all) {
+  constexpr double kDoubtOfLanguage = 2;
+  const auto is_kin = [&](const Neighbour& each) {
+    const Task& other = each.run->task;
+    if (other.is_only_a_name()) return other.program == task.program;
+    return may_share_language(task.sketch, other.sketch) || other.identity == task.identity ||
+           (other.program == task.program && !is_of_small_tools(task.sketch));
+  };
+  const std::optional<int64_t> usual = memory_of_language(task.sketch);
+  if (usual && std::ranges::none_of(all, is_kin)) return {level_of(*usual), kDoubtOfLanguage};
+  // What other programs need says nothing about a script that only copies, unpacks or filters files.
+  if (is_of_small_tools(task.sketch)) std::erase_if(all, std::not_fn(is_kin));
+  return guess_at(task, all, kMemory, 0);
 }
 
 class NearestNeighbours : public Model {
@@ -163,20 +180,20 @@ class NearestNeighbours : public Model {
   [[nodiscard]] Sketch sketch(std::string_view script) const override { return sketch_of(script); }
 
   [[nodiscard]] std::optional<Guesses> guess(const Task& task, Past past) const override {
-    constexpr std::array kUsualGrowth{0.0, 0.75, 0.5};
+    constexpr double kUsualGrowthOfFootprint = 0.75;
+    constexpr double kUsualGrowthOfTime = 0.5;
     const Rarity rarity{past};
     const std::vector<Neighbour> all = candidates(task, past, rarity);
     if (all.empty()) return {};
-    const auto guess_of = [&](Need need) { return guess_at(task, all, need, kUsualGrowth[need]); };
     const auto is_similar = [&](const Neighbour& each) {
       return each.run->task.program == task.program && each.remoteness < kForAnotherScript;
     };
     const auto resembles = [&](const Neighbour& each) {
       return each.run->task.program == task.program || unlikeness_of(task, each.run->task, rarity).words < kResemblance;
     };
-    return Guesses{guess_of(kMemory), guess_of(kFootprint),
-                   std::min<size_t>(std::ranges::count_if(all, is_similar), kNeighbours), guess_of(kTime),
-                   std::ranges::none_of(all, resembles)};
+    return Guesses{guess_memory(task, all), guess_at(task, all, kFootprint, kUsualGrowthOfFootprint),
+                   std::min<size_t>(std::ranges::count_if(all, is_similar), kNeighbours),
+                   guess_at(task, all, kTime, kUsualGrowthOfTime), std::ranges::none_of(all, resembles)};
   }
 };
 

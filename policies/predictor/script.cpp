@@ -9,13 +9,13 @@ namespace {
 
 constexpr std::string_view kArgumentMark = "= ";
 
+}  // namespace
+
 std::string_view take_line(std::string_view& text) {
   const std::string_view line = text.substr(0, text.find('\n'));
   text.remove_prefix(std::min(line.size() + 1, text.size()));
   return line;
 }
-
-}  // namespace
 
 std::vector<std::string_view> words_of(std::string_view text) {
   constexpr std::string_view kSpaces{" \t\r\n\0", 5};

@@ -12,6 +12,7 @@ namespace sea::predictor {
 std::string normalised(std::string_view script);
 // With each run of digits as one "#".
 std::string shape_of(std::string_view word);
+std::string_view take_line(std::string_view& text);
 std::vector<std::string_view> words_of(std::string_view text);
 // A job's text ends with a line like this for each argument of its command.
 std::string argument_line(std::string_view argument);

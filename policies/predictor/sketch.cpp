@@ -5,6 +5,7 @@
 #include <set>
 
 #include "policies/predictor/script.h"
+#include "policies/predictor/shell.h"
 
 namespace sea::predictor {
 namespace {
@@ -17,6 +18,10 @@ struct Part {
   constexpr void set(Sketch& sketch, uint64_t number) const {
     const size_t bit = first + number % count;
     sketch[bit / 64] |= uint64_t{1} << (bit % 64);
+  }
+  [[nodiscard]] constexpr bool has(const Sketch& sketch, uint64_t number) const {
+    const size_t bit = first + number % count;
+    return (sketch[bit / 64] >> (bit % 64) & 1) != 0;
   }
   [[nodiscard]] constexpr Sketch mask() const {
     Sketch bits{};
@@ -60,33 +65,40 @@ bool is_setting(std::string_view word) {
          (digits > 0 && value.size() <= digits + kLongestUnit);
 }
 
-// A language's runtime takes much the same memory before any script does.
+// A language's runtime takes much the same memory before any script does. Those that take the most come first.
 struct Language {
   std::string_view program;
   std::string_view ending;
   std::string_view option;
+  int64_t mebibytes;  // roughly, with its usual libraries
 };
-constexpr std::array<Language, kLanguage.count - 2> kLanguages{{{"matlab", ".m", ""},
-                                                                {"java", ".jar", "-xmx"},
-                                                                {"julia", ".jl", ""},
-                                                                {"rscript", ".r", ""},
-                                                                {"python", ".py", ""},
-                                                                {"perl", ".pl", ""}}};
+constexpr std::array<Language, kLanguage.count - 2> kLanguages{{{"matlab", ".m", "", 1024},
+                                                                {"java", ".jar", "-xmx", 256},
+                                                                {"julia", ".jl", "", 256},
+                                                                {"rscript", ".r", "", 128},
+                                                                {"python", ".py", "", 32},
+                                                                {"perl", ".pl", "", 8}}};
+constexpr int64_t kMebibytesOfSmallTools = 4;
 
-// The place in kLanguages of the first that the script names, or else their number.
+constexpr size_t kNoLanguage = kLanguages.size();
+constexpr size_t kSmallToolsAlone = kNoLanguage + 1;
+
+// One of those two, or the first place in kLanguages whose language the script names.
 size_t language_of(std::string_view script) {
+  if (runs_only_small_tools(script)) return kSmallToolsAlone;
   std::string names{script};
   std::ranges::transform(names, names.begin(), [](unsigned char c) {
     return static_cast<char>(std::isalnum(c) != 0 || c == '.' || c == '-' || c == '_' ? std::tolower(c) : ' ');
   });
+  size_t first = kNoLanguage;
   for (const std::string_view word : words_of(names)) {
     const auto* found = std::ranges::find_if(kLanguages, [&](const Language& language) {
       return word.substr(0, word.find_last_not_of("0123456789.") + 1) == language.program ||
              word.ends_with(language.ending) || (!language.option.empty() && word.starts_with(language.option));
     });
-    if (found != kLanguages.end()) return found - kLanguages.begin();
+    first = std::min<size_t>(first, found - kLanguages.begin());
   }
-  return kLanguages.size();
+  return first;
 }
 
 }  // namespace
@@ -109,6 +121,19 @@ Sketch sketch_of(std::string_view script) {
 Sketch with_words_alone(Sketch sketch) {
   std::ranges::transform(sketch, kWordsMask, sketch.begin(), std::bit_and{});
   return sketch;
+}
+
+bool is_of_small_tools(const Sketch& sketch) { return kLanguage.has(sketch, kSmallToolsAlone); }
+
+bool may_share_language(const Sketch& first, const Sketch& second) {
+  return (first.back() & second.back() & kLanguageMask.back()) != 0 || second == with_words_alone(second);
+}
+
+std::optional<int64_t> memory_of_language(const Sketch& sketch) {
+  for (size_t place = 0; place < kLanguages.size(); ++place) {
+    if (kLanguage.has(sketch, place)) return kLanguages[place].mebibytes << 20;
+  }
+  return is_of_small_tools(sketch) ? std::optional{kMebibytesOfSmallTools << 20} : std::nullopt;
 }
 
 Rarity::Rarity(Past past) {

@@ -9,6 +9,12 @@ namespace sea::predictor {
 Sketch sketch_of(std::string_view script);
 // For a sketch from version 1 or 2 of the history. Only its words mean what they do now.
 Sketch with_words_alone(Sketch sketch);
+// Whether its script runs only tools that need next to no memory, whatever their input.
+bool is_of_small_tools(const Sketch& sketch);
+// So it is if the second does not say.
+bool may_share_language(const Sketch& first, const Sketch& second);
+// What a script in its language takes before it has done much. Nothing if it names none.
+std::optional<int64_t> memory_of_language(const Sketch& sketch);
 
 // Each from 0, for the same, to 1, for nothing in common.
 struct Unlikeness {

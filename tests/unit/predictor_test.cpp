@@ -9,6 +9,7 @@
 #include "policies/learner/learner.h"
 #include "policies/predictor/cascade.h"
 #include "policies/predictor/script.h"
+#include "policies/predictor/shell.h"
 #include "policies/predictor/sketch.h"
 #include "support/files.h"
 
@@ -92,6 +93,60 @@ TEST_CASE("a program that has never run is taken to be like those in its languag
                          ran("python3.12 d", 30), ran("trim -Xmx2g e", 1500),  ran("java -jar f.jar", 1500)};
   for (const auto& [script, memory] : {std::pair{"./new.r", 400}, {"env A=1 new.py", 30}, {"java Main", 1500}})
     CHECK(expect(ran(script, 0), past).memory.amount / kMiB == memory);
+}
+
+TEST_CASE("the first script in a language is taken to need what its runtime does") {
+  std::vector past{ran("align a", 9000), ran("count.py c", 700)};
+  CHECK(expect(ran("plot.R a", 0), past).memory.amount / kMiB == 128);
+  CHECK(expect(ran("prepare.py a\nplot.R a", 0), past).memory.amount / kMiB == 128);
+  CHECK(expect(ran("align plot.R", 0), past).memory.amount / kMiB == 9000);
+  past[0].task.sketch = with_words_alone(past[0].task.sketch);
+  CHECK(expect(ran("plot.R a", 0), past).memory.amount / kMiB >= 700);
+}
+
+TEST_CASE("a script of small tools goes only by others of its kind") {
+  std::vector past(5, ran("mkdir out\nassemble reads.gz", 9000));
+  const Run unpacking = ran("mkdir out\ngunzip reads.gz", 0);
+  CHECK(expect(unpacking, past).memory.amount / kMiB == 4);
+  past.push_back(ran("tar xf all.tar", 7));
+  CHECK(expect(unpacking, past).memory.amount / kMiB == 7);
+  CHECK(expect(ran("mkdir out\nassemble more.gz", 0), past).memory.amount / kMiB == 9000);
+}
+
+TEST_CASE("a script is of small tools only if no other program can hide in it") {
+  for (const std::string script :
+       {"gzip\n= -d\n= python.gz", "bash\nset -e\n/bin/cat a \\\n b | grep 'x; y' > c 2>&1",
+        "cp a b &> log # don't; go", "for f in *.gz; do N=1 zcat \"$f\"; done",
+        "cat <<-'END' > v.yml\npython: it's 3\nEND\nls", "if [ -e a ]; then n=$(wc -l < a); fi"}) {
+    CAPTURE(script);
+    CHECK(runs_only_small_tools(normalised(script)));
+  }
+  for (const std::string script : {"",
+                                   "#",
+                                   "bash\n= job.sh",
+                                   "echo done",
+                                   "cat a | sort",
+                                   "cat a; fit",
+                                   "cat a &\nfit",
+                                   "cat $(fit)",
+                                   "cat `fit`",
+                                   "cat \"$(fit)\"",
+                                   "cat <(fit)",
+                                   "cat a # don't\nfit\ncat 'b'",
+                                   "cat 'a\nfit",
+                                   "cat <<END\nfit",
+                                   "ls; $TOOL a",
+                                   "cat <<END\ntext\nEND\nfit",
+                                   "ls; eval $line",
+                                   "ls; . ./more",
+                                   "find\n= .\n= -exec\n= fit",
+                                   "ls; A=1 fit",
+                                   "ls; bash job",
+                                   "ls; if fit; then :; fi",
+                                   "python3\ncat = 1\nfit(cat)"}) {
+    CAPTURE(script);
+    CHECK_FALSE(runs_only_small_tools(normalised(script)));
+  }
 }
 
 TEST_CASE("runs that an earlier version stored are still told apart by their words") {

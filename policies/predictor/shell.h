@@ -1,0 +1,12 @@
+// Reads a shell script just far enough to see which programs it runs.
+#pragma once
+
+#include <string_view>
+
+namespace sea::predictor {
+
+// Whether it runs some of the system's small tools, such as `cp`, `gzip` and `grep`, and nothing else. False wherever
+// that cannot be told. Given a text as normalised() gives it.
+bool runs_only_small_tools(std::string_view script);
+
+}  // namespace sea::predictor
