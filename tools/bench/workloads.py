@@ -113,6 +113,11 @@ def catalogue(root: Path, settings: Settings) -> Command:
     return program("catalogue.py")
 
 
+def builds(root: Path, settings: Settings) -> Command:
+    need("cc")
+    return program("builds.py", settings.scaled(15))
+
+
 def index(root: Path, settings: Settings) -> Command:
     trees.write_random_files(root, {"index": settings.scaled(64 << 20)})
     return program("index.py", settings.scaled(3000))
@@ -145,6 +150,7 @@ JOBS = {
     "updates": Job("Logs and a database", updates, (*USUAL_WAYS, "stable")),
     "chunks": Job("Chunks replaced by renaming", chunks),
     "catalogue": Job("Indexing a tree", catalogue),
+    "builds": Job("Building and running code", builds),
 }
 
 # Only the section `advice` runs this one.
