@@ -15,6 +15,9 @@ constexpr double kInputAgreement = 1.5;
 constexpr int64_t kTrifle = 16 << 20;
 constexpr int64_t kTriflingInput = 64 << 10;
 constexpr double kWidestMargin = 4;  // in powers of two
+constexpr double kFarLargerInput = 4;
+// A program that holds or unpacks its input takes several times its size.
+constexpr double kMostBytesForEachOfInput = 8;
 
 // A busy node or file system slows a job by more than it changes its size, and one that runs out of time is lost.
 int64_t with_headroom(int64_t amount, Need need) { return amount + amount / (need == kTime ? 2 : 8) + kSmallestSize; }
@@ -45,6 +48,7 @@ struct OwnHistory {
   std::array<int64_t, kNeeds.size()> failed_at{};  // since the last success; it may have died for want of more
   double input_factor = 1;                         // by which the task's input lies outside theirs
   int64_t peak_gpu_memory = kUnknown;
+  bool is_known_by_name = false;
 
   OwnHistory(const Task& task, Past past, int64_t now) {
     std::array<std::vector<int64_t>, kNeeds.size()> amounts;
@@ -60,6 +64,7 @@ struct OwnHistory {
       }
       if (run->status != 0) continue;
       ++runs;
+      is_known_by_name |= run->task.is_only_a_name();
       for (const Need need : kNeeds) amounts[need].push_back(run->amount(need));
       inputs.push_back(run->task.is_only_a_name() ? task.input_bytes : run->task.input_bytes);
     }
@@ -93,6 +98,28 @@ Forecast fuse(Guess model, const OwnHistory& own, Past past, Need need) {
   return {{level, std::max(above, 0.1)}, model.level, history.level, own.reliability(need)};
 }
 
+// Runs on small inputs, such as a trial's, do not show how a job grows, so its bounds allow for the worst.
+void allow_for_larger_input(const Task& task, Past past, Prediction& answer) {
+  const Run* largest = nullptr;
+  for (const Run* run : past) {
+    if (run->status == 0 && run->task.program == task.program && run->task.input_bytes > 0 &&
+        (largest == nullptr || run->task.input_bytes >= largest->task.input_bytes))
+      largest = run;
+  }
+  if (largest == nullptr) return;
+  const double growth = factor_between(largest->task.input_bytes, task.input_bytes, kTriflingInput);
+  if (growth < kFarLargerInput) return;
+  answer.input_growth = factor_between(largest->task.input_bytes, task.input_bytes, 0);
+  const double most_added =
+      kMostBytesForEachOfInput * static_cast<double>(task.input_bytes - largest->task.input_bytes);
+  for (const Need need : kNeeds) {
+    const auto seen = static_cast<double>(std::max<int64_t>(largest->amount(need), 1));
+    const double worst = need == kTime ? seen * growth : std::min(seen * answer.input_growth, seen + most_added);
+    Estimate& estimate = answer.of(need);
+    if (estimate.is_known) estimate.bound = std::max(estimate.bound, with_headroom(bytes_at(std::log2(worst)), need));
+  }
+}
+
 }  // namespace
 
 const char* name_of(Source source) {
@@ -108,10 +135,11 @@ Prediction predict(const Task& task, Past past, int64_t now, const Model& model,
   if (!guesses && own.runs == 0) return answer;
   answer.source = !guesses ? Source::history : own.runs > 0 ? Source::fused : Source::model;
   answer.similar_runs = guesses ? guesses->similar_runs : 0;
-  answer.resembles_nothing =
-      own.runs == 0 && own.failed_at == decltype(own.failed_at){} && guesses && guesses->resembles_nothing;
+  answer.is_known_by_name = own.is_known_by_name;
+  answer.has_just_failed = own.failed_at != decltype(own.failed_at){};
+  answer.resembles_nothing = own.runs == 0 && !answer.has_just_failed && guesses && guesses->resembles_nothing;
   for (const Need need : kNeeds) {
-    Estimate& estimate = *std::array{&answer.memory, &answer.footprint, &answer.microseconds}[need];
+    Estimate& estimate = answer.of(need);
     const Spread& sizes = own.spreads[need];
     if (guesses) {
       const Guess guess = (answer.forecasts[need] = fuse(guesses->of(need), own, past, need)).given;
@@ -128,6 +156,7 @@ Prediction predict(const Task& task, Past past, int64_t now, const Model& model,
     if (estimate.is_known && (own.input_factor <= kInputAgreement || own.runs == 0 || !guesses))
       estimate.bound = std::max({estimate.bound, with_headroom(sizes.most, need), 2 * own.failed_at[need]});
   }
+  allow_for_larger_input(task, past, answer);
   return answer;
 }
 

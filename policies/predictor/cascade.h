@@ -33,6 +33,11 @@ struct Prediction {
   size_t similar_runs = 0;
   size_t calibrating_runs = 0;  // 0 if there were too few, and the bound is only a rule of thumb
   bool resembles_nothing = false;
+  bool is_known_by_name = false;  // some of its own runs are imported jobs that share only its name
+  bool has_just_failed = false;
+  double input_growth = 1;  // from the largest input that its program has had, if that is far smaller
+
+  Estimate& of(Need need) { return *std::array{&memory, &footprint, &microseconds}[need]; }
 };
 
 // `now` is in seconds since the epoch.

@@ -160,17 +160,19 @@ Guess guess_at(const Task& task, const std::vector<Neighbour>& all, Need need, d
   return {level, above + 0.05 + 0.6 / votes.count(1) + remoteness * remoteness / 4};
 }
 
-Guess guess_memory(const Task& task, std::vector<Neighbour> all) {
+bool resembles(const Task& task, const Task& other, const Rarity& rarity) {
+  return other.program == task.program || unlikeness_of(task, other, rarity).words < kResemblance;
+}
+
+Guess guess_memory(const Task& task, std::vector<Neighbour> all, const Rarity& rarity) {
   constexpr double kDoubtOfLanguage = 2;
   const auto is_kin = [&](const Neighbour& each) {
     const Task& other = each.run->task;
-    if (other.is_only_a_name()) return other.program == task.program;
-    return may_share_language(task.sketch, other.sketch) || other.identity == task.identity ||
-           (other.program == task.program && !is_of_small_tools(task.sketch));
+    return (!other.is_only_a_name() && may_share_language(task.sketch, other.sketch)) || resembles(task, other, rarity);
   };
   const std::optional<int64_t> usual = memory_of_language(task.sketch);
   if (usual && std::ranges::none_of(all, is_kin)) return {level_of(*usual), kDoubtOfLanguage};
-  // What other programs need says nothing about a script that only copies, unpacks or filters files.
+  // What unlike scripts need says nothing about one that only copies, unpacks or filters files.
   if (is_of_small_tools(task.sketch)) std::erase_if(all, std::not_fn(is_kin));
   return guess_at(task, all, kMemory, 0);
 }
@@ -188,12 +190,10 @@ class NearestNeighbours : public Model {
     const auto is_similar = [&](const Neighbour& each) {
       return each.run->task.program == task.program && each.remoteness < kForAnotherScript;
     };
-    const auto resembles = [&](const Neighbour& each) {
-      return each.run->task.program == task.program || unlikeness_of(task, each.run->task, rarity).words < kResemblance;
-    };
-    return Guesses{guess_memory(task, all), guess_at(task, all, kFootprint, kUsualGrowthOfFootprint),
+    const auto is_alike = [&](const Neighbour& each) { return resembles(task, each.run->task, rarity); };
+    return Guesses{guess_memory(task, all, rarity), guess_at(task, all, kFootprint, kUsualGrowthOfFootprint),
                    std::min<size_t>(std::ranges::count_if(all, is_similar), kNeighbours),
-                   guess_at(task, all, kTime, kUsualGrowthOfTime), std::ranges::none_of(all, resembles)};
+                   guess_at(task, all, kTime, kUsualGrowthOfTime), std::ranges::none_of(all, is_alike)};
   }
 };
 

@@ -65,7 +65,7 @@ bool is_setting(std::string_view word) {
          (digits > 0 && value.size() <= digits + kLongestUnit);
 }
 
-// A language's runtime takes much the same memory before any script does. Those that take the most come first.
+// A language's runtime takes much the same memory before any script does.
 struct Language {
   std::string_view program;
   std::string_view ending;
@@ -83,22 +83,21 @@ constexpr int64_t kMebibytesOfSmallTools = 4;
 constexpr size_t kNoLanguage = kLanguages.size();
 constexpr size_t kSmallToolsAlone = kNoLanguage + 1;
 
-// One of those two, or the first place in kLanguages whose language the script names.
+// One of those two, or the place in kLanguages of the first language that the script names.
 size_t language_of(std::string_view script) {
   if (runs_only_small_tools(script)) return kSmallToolsAlone;
   std::string names{script};
   std::ranges::transform(names, names.begin(), [](unsigned char c) {
     return static_cast<char>(std::isalnum(c) != 0 || c == '.' || c == '-' || c == '_' ? std::tolower(c) : ' ');
   });
-  size_t first = kNoLanguage;
   for (const std::string_view word : words_of(names)) {
     const auto* found = std::ranges::find_if(kLanguages, [&](const Language& language) {
       return word.substr(0, word.find_last_not_of("0123456789.") + 1) == language.program ||
              word.ends_with(language.ending) || (!language.option.empty() && word.starts_with(language.option));
     });
-    first = std::min<size_t>(first, found - kLanguages.begin());
+    if (found != kLanguages.end()) return found - kLanguages.begin();
   }
-  return first;
+  return kNoLanguage;
 }
 
 }  // namespace

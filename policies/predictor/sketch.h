@@ -9,7 +9,7 @@ namespace sea::predictor {
 Sketch sketch_of(std::string_view script);
 // For a sketch from version 1 or 2 of the history. Only its words mean what they do now.
 Sketch with_words_alone(Sketch sketch);
-// Whether its script runs only tools that need next to no memory, whatever their input.
+// Whether its script runs only tools that seldom need much memory.
 bool is_of_small_tools(const Sketch& sketch);
 // So it is if the second does not say.
 bool may_share_language(const Sketch& first, const Sketch& second);

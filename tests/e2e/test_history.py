@@ -207,6 +207,34 @@ exec sea run --tier /dev/shm -- python3 job.py "$1" > log 2>&1\r
     assert "now: 2.0 GiB\n" in rig.run(["sea", "predict", "sbatch", "-J", "x", "--mem=2G", "job.sbatch", "c"]).out
 
 
+@pytest.mark.parametrize("start", ["cd sub\n", "cd sub && ", "#SBATCH --chdir=sub\n", "#SBATCH -D sub/in\ncd ..\n",
+                                   'cd "$SLURM_SUBMIT_DIR/sub" || exit\n', 'cd "$UNKNOWN/x"\ncd "$1"; '])
+def test_batch_script_is_predicted_in_the_directory_that_it_moves_to(rig, start):
+    rig.put("job.sh", "echo wrong > out")
+    rig.put("sub/job.sh", "echo right > out")
+    rig.put("sub/in/data", "")
+    rig.sea(["bash", "job.sh"])
+    for _ in range(2):
+        rig.sea(["bash", "sub/job.sh"])
+    rig.put("batch", f"#!/bin/bash\n{start}exec sea run -- bash job.sh\n")
+    text = rig.run(["sea", "predict", "batch", "sub"]).out
+    assert "2 recent runs of this very command" in text and text.endswith(f"in {rig.base}/sub:\n  bash job.sh\n")
+
+
+def test_prediction_says_what_makes_it_doubtful(rig):
+    rig.put("small", "x" * 1000)
+    rig.put("large", "x" * 8 * MIB)
+    rig.put("job.sh", 'sleep .1; cat "$1" > copy && test ! -e broken')
+    rig.sea(["bash", "job.sh", "small"])
+    assert "Its input is 8389 times the largest" in rig.run(["sea", "predict", "bash", "job.sh", "large"]).out
+    assert predict(rig, "bash", "job.sh", "large")["footprint_bound_bytes"] > 8 * MIB
+    rig.put("broken", "")
+    rig.sea(["bash", "job.sh", "small"], status=1)
+    assert "Its last run failed" in rig.run(["sea", "predict", "bash", "job.sh", "small"]).out
+    rig.put("batch", "sea run -- bash job.sh small\nsea run -- bash job.sh large\n")
+    assert "has 2 `sea run` lines" in rig.run(["sea", "predict", "sbatch", "batch"]).out
+
+
 def test_no_script_text_or_variable_value_is_stored(rig):
     rig.put("job.sh", 'echo confidential > "$NAME.tmp"; rm "$NAME.tmp"; echo > out')
     rig.sea(["bash", "job.sh", "--password=hunter2"], env={"NAME": "patientname", "TOKEN": "s3cr3t"})

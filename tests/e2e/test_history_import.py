@@ -123,6 +123,7 @@ def test_job_without_its_script_is_known_by_its_name_among_many_others(rig):
 
     rig.put("fit.sh", "#!/bin/bash\nexec sea run -- python3 fit.py\n")
     assert predict("fit.sh")["peak_memory_bytes"] in range(1500 * MIB, 1600 * MIB)
+    assert "of jobs with this name" in rig.run(["sea", "predict", "sbatch", "fit.sh"]).out
     assert predict("-J", "two words", "fit.sh")["peak_memory_bound_bytes"] >= 4096 * MIB
 
 

@@ -54,6 +54,19 @@ TEST_CASE("a run that was killed raises the bound and not the estimate") {
   CHECK(expect(past[0], past).memory.bound == 3000 * kMiB);
 }
 
+TEST_CASE("a trial on a small input does not bound the job on a far larger one") {
+  std::vector past(45, ran("count small", 9, 1));
+  for (Run& run : past) run.microseconds = 2'000'000;
+  const Prediction large = expect(ran("count large", 0, 300), past);
+  CHECK(large.input_growth > 250);
+  CHECK(large.memory.bound / kMiB > 2000);
+  CHECK(large.microseconds.bound > 500'000'000);
+  CHECK(expect(ran("count other", 0, 2), past).input_growth == 1);
+  CHECK(expect(ran("count large", 0, 300), {ran("count small", 8000, 1)}).memory.bound / kMiB < 40'000);
+  past.push_back(ran("count middling", 10, 200));
+  CHECK(expect(ran("count large", 0, 300), past).memory.bound / kMiB < 100);
+}
+
 TEST_CASE("the model goes by like scripts, and scales with the input as they did") {
   std::vector<Run> past;
   for (const int64_t input : {10, 40, 160, 640, 20, 80, 320}) {
@@ -98,24 +111,32 @@ TEST_CASE("a program that has never run is taken to be like those in its languag
 TEST_CASE("the first script in a language is taken to need what its runtime does") {
   std::vector past{ran("align a", 9000), ran("count.py c", 700)};
   CHECK(expect(ran("plot.R a", 0), past).memory.amount / kMiB == 128);
-  CHECK(expect(ran("prepare.py a\nplot.R a", 0), past).memory.amount / kMiB == 128);
+  CHECK(expect(ran("python3\nprint args.r", 0), past).memory.amount / kMiB >= 700);
   CHECK(expect(ran("align plot.R", 0), past).memory.amount / kMiB == 9000);
   past[0].task.sketch = with_words_alone(past[0].task.sketch);
   CHECK(expect(ran("plot.R a", 0), past).memory.amount / kMiB >= 700);
 }
 
 TEST_CASE("a script of small tools goes only by others of its kind") {
-  std::vector past(5, ran("mkdir out\nassemble reads.gz", 9000));
-  const Run unpacking = ran("mkdir out\ngunzip reads.gz", 0);
+  std::vector past(5, ran("mkdir out\nassemble --deep reads.gz", 9000));
+  const Run unpacking = ran("gunzip reads.gz\nmkdir out", 0);
   CHECK(expect(unpacking, past).memory.amount / kMiB == 4);
   past.push_back(ran("tar xf all.tar", 7));
   CHECK(expect(unpacking, past).memory.amount / kMiB == 7);
-  CHECK(expect(ran("mkdir out\nassemble more.gz", 0), past).memory.amount / kMiB == 9000);
+  CHECK(expect(ran("mkdir out\nassemble --deep more.gz", 0), past).memory.amount / kMiB == 9000);
+}
+
+TEST_CASE("a script goes by one with much the same words, whatever its language or its tools") {
+  const std::string steps = "index genome.fa\nalign --threads 8 genome.fa reads.fq out.sam\ncount out.sam counts\n";
+  CHECK(expect(ran("qc.sh\n" + steps + "perl qc.pl", 0), {ran("align.sh\n" + steps, 1500)}).memory.amount / kMiB ==
+        1500);
+  const std::string join = "bash\nawk '{ seen[$1] = $0 } END { print length(seen) }' big.txt > count";
+  CHECK(expect(ran(join, 0), {ran(join + "\nsort count", 300), ran("cp a b", 2)}).memory.amount / kMiB == 300);
 }
 
 TEST_CASE("a script is of small tools only if no other program can hide in it") {
   for (const std::string script :
-       {"gzip\n= -d\n= python.gz", "bash\nset -e\n/bin/cat a \\\n b | grep 'x; y' > c 2>&1",
+       {"job.sh\nmkdir a; cp b a", "gzip\n= -d\n= python.gz", "bash\nset -e\n/bin/cat a \\\n b | grep 'x; y' > c 2>&1",
         "cp a b &> log # don't; go", "for f in *.gz; do N=1 zcat \"$f\"; done",
         "cat <<-'END' > v.yml\npython: it's 3\nEND\nls", "if [ -e a ]; then n=$(wc -l < a); fi"}) {
     CAPTURE(script);
@@ -142,6 +163,10 @@ TEST_CASE("a script is of small tools only if no other program can hide in it") 
                                    "find\n= .\n= -exec\n= fit",
                                    "ls; A=1 fit",
                                    "ls; bash job",
+                                   "ls; /data/run=3/fit",
+                                   "ls; ${TOOL:=fit}",
+                                   "./bin/cut a",
+                                   "job.sh\n= cat",
                                    "ls; if fit; then :; fi",
                                    "python3\ncat = 1\nfit(cat)"}) {
     CAPTURE(script);

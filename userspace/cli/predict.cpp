@@ -58,6 +58,7 @@ nlohmann::ordered_json prediction_json(const Prediction& answer, bool used_code_
           {"similar_runs", answer.similar_runs},
           {"calibrating_runs", answer.calibrating_runs},
           {"resembles_nothing", answer.resembles_nothing},
+          {"input_growth", answer.input_growth},
           {"code_model", used_code_model},
           {"slurm_mem", answer.memory.is_known ? Json(slurm_size(answer.memory.bound + kForSeaItself)) : Json{}},
           {"slurm_tmp", answer.footprint.is_known ? Json(slurm_size(answer.footprint.bound)) : Json{}},
@@ -65,12 +66,14 @@ nlohmann::ordered_json prediction_json(const Prediction& answer, bool used_code_
 }
 
 std::string reasons_for(const Prediction& answer, bool used_code_model) {
-  const std::string own = counted(answer.own_runs, "recent run") + " of this very command";
+  const std::string own =
+      counted(answer.own_runs, "recent run") +
+      (answer.is_known_by_name ? " of jobs with this name, whatever their scripts" : " of this very command");
   if (answer.source == Source::history)
     return "From its history: " + own + ". A bound is the largest, and an eighth more, or half more for the time.";
   const std::string like = answer.similar_runs > 0 ? counted(answer.similar_runs, "run") + " like it"
                            : used_code_model       ? "the script alone, so it is rough"
-                                                   : "runs of other jobs only, so it is rough";
+                                                   : "runs that are not much like it, so it is rough";
   return (answer.source == Source::model
               ? "From the model, since this command has no recent good run. It went by " + like + ".\n"
               : "From the model and " + own + ", which are too few or too unlike to answer alone.\n") +
@@ -79,6 +82,16 @@ std::string reasons_for(const Prediction& answer, bool used_code_model) {
               ? "The bound is set to have covered all but one in " + std::to_string(predictor::kRunsForEachMiss) +
                     " of the last " + counted(answer.calibrating_runs, "prediction") + "."
               : "The bound is a rule of thumb until the history has 40 predictions to check it by.");
+}
+
+void print_cautions(const Prediction& answer) {
+  if (answer.input_growth > 1)
+    std::cout << "Its input is " << std::llround(answer.input_growth)
+              << " times the largest that it has had, so it may need far more than the estimates. The bounds allow for "
+                 "that.\n";
+  if (answer.has_just_failed)
+    std::cout
+        << "Its last run failed, perhaps for lack of memory or time. The bounds allow for twice what that run used.\n";
 }
 
 void print_request(const Prediction& answer, const predictor::Task& task) {
@@ -116,7 +129,9 @@ void print_prediction(const model::Assisted& assisted, const history::Identified
   if (answer.peak_gpu_memory > 0)
     std::cout << "GPU memory   " << format_size(answer.peak_gpu_memory)
               << (assisted.has_gpu_from_model ? "\n" : " in earlier runs\n");
-  std::cout << '\n' << reasons_for(answer, assisted.used_model) << "\n\nAsk Slurm for:";
+  std::cout << '\n' << reasons_for(answer, assisted.used_model) << '\n';
+  print_cautions(answer);
+  std::cout << "\nAsk Slurm for:";
   const nlohmann::ordered_json advice = prediction_json(answer);
   for (const std::string option : {"mem", "tmp", "time"}) {
     if (advice["slurm_" + option].is_string())
@@ -154,6 +169,7 @@ int predict_job(const Words& command, bool json, Use use) {
     answer = {.resembles_nothing = job.missing.empty()};
   if (json) std::cout << prediction_json(answer, assisted.used_model).dump(2) << '\n';
   if (!json) print_prediction(assisted, job);
+  if (!json && !job.remark.empty()) std::cout << '\n' << job.remark << '\n';
   return 0;
 }
 

@@ -19,6 +19,7 @@ struct IdentifiedJob {
   JobIdentity identity;
   std::string text;     // all that its identity and its sketch are made of
   std::string missing;  // a program or a script that the command names, and that does not exist
+  std::string remark;   // for people, on which part of a batch script the job is
 };
 
 // Reads the files that the command names.

@@ -2,6 +2,7 @@
 
 #include <wordexp.h>
 
+#include <filesystem>
 #include <map>
 #include <set>
 #include <sstream>
@@ -9,12 +10,14 @@
 #include "history/script_files.h"
 #include "policies/predictor/script.h"
 #include "run/cluster/durations.h"
+#include "support/fd.h"
 #include "support/path.h"
 #include "support/units.h"
 
 namespace sea::history {
 namespace {
 
+namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
 // By their long names.
 using Options = std::map<std::string, std::string>;
@@ -34,8 +37,8 @@ Words shell_words(const std::string& line) {
 
 // Gives the index of the first word that is neither an option nor its value.
 size_t read_options(const Words& words, size_t at, Options& options) {
-  static const std::map<char, std::string> kShort{
-      {'c', "cpus-per-task"}, {'n', "ntasks"}, {'N', "nodes"}, {'t', "time"}, {'J', "job-name"}};
+  static const std::map<char, std::string> kShort{{'c', "cpus-per-task"}, {'n', "ntasks"},   {'N', "nodes"},
+                                                  {'t', "time"},          {'J', "job-name"}, {'D', "chdir"}};
   constexpr std::string_view kShortFlags = "hHkOQsvVW";
   static const std::set<std::string> kFlags{
       "contiguous",    "exclusive", "hold",  "ignore-pbs", "no-kill",      "no-requeue", "overcommit",
@@ -88,9 +91,12 @@ void take_request(Options options, predictor::Task& task) {
   task.requested_seconds = run::parse_clock(options["time"]).value_or(0) * (is_bare(options["time"]) ? 60 : 1);
 }
 
-// Has the environment stand in for a script's arguments, since wordexp would take Sea's own.
+// Has the environment stand in for a script's arguments, since wordexp would take Sea's own, and say where it is
+// submitted.
 std::string with_arguments(std::string script, std::span<const std::string> arguments) {
   const std::string prefix = "SEA_ARGUMENT_";
+  std::error_code error;
+  setenv("SLURM_SUBMIT_DIR", fs::current_path(error).c_str(), 1);
   std::string all;
   for (size_t number = 1; number <= arguments.size(); ++number) {
     setenv((prefix + std::to_string(number)).c_str(), arguments[number - 1].c_str(), 1);
@@ -107,22 +113,52 @@ std::string with_arguments(std::string script, std::span<const std::string> argu
   return script;
 }
 
-// Empty unless exactly one line has a `sea run`.
-Words command_under_sea(std::string script) {
+struct RunLine {
+  Words command;
+  fs::path directory;
+};
+
+// Takes a `cd` off the front of a line. One that leads nowhere from here, as through a variable that the script sets,
+// is passed over.
+void follow_cd(std::string& line, fs::path& directory) {
+  if (!line.starts_with("cd ")) return;
+  const Words words = shell_words(line);
+  std::error_code error;
+  const fs::path target = words.size() > 1 ? fs::canonical(directory / words.back(), error) : fs::path{};
+  if (fs::is_directory(target, error)) directory = target;
+  line.erase(0, line.find_first_not_of(";& ", line.find_first_of(";&")));
+}
+
+// The lines that have a `sea run`, in a script that starts in `directory`.
+std::vector<RunLine> run_lines_in(std::string script, fs::path directory) {
   for (size_t at = 0; (at = script.find("\\\n", at)) != std::string::npos;) script.replace(at, 2, " ");
-  std::vector<Words> commands;
+  std::vector<RunLine> found;
   std::istringstream lines{script};
   for (std::string line; std::getline(lines, line);) {
+    follow_cd(line, directory);
     const Words words = line.find("sea run ") != std::string::npos ? shell_words(line) : Words{};
     auto at = std::ranges::adjacent_find(words, [](const std::string& first, const std::string& second) {
       return last_component(first) == "sea" && second == "run";
     });
     if (at == words.end()) continue;
     const auto dashes = std::find(at, words.end(), "--");
-    if (dashes != words.end() || (at + 2 != words.end() && !at[2].starts_with('-')))
-      commands.emplace_back(dashes != words.end() ? dashes + 1 : at + 2, words.end());
+    const auto first = dashes != words.end() ? dashes + 1 : at + 2;
+    if (first != words.end() && (dashes != words.end() || !first->starts_with('-')))
+      found.push_back({{first, words.end()}, directory});
   }
-  return commands.size() == 1 ? commands[0] : Words{};
+  return found;
+}
+
+IdentifiedJob identify_run_line(const RunLine& line) {
+  const Fd here{sys::open(AT_FDCWD, ".", O_PATH | O_CLOEXEC)};
+  std::error_code error;
+  fs::current_path(line.directory, error);
+  IdentifiedJob job = identify(line.command);
+  job.remark =
+      "This is for the script's `sea run` line alone, in " + printable(fs::current_path(error).native()) + ":\n ";
+  for (const std::string& word : line.command) job.remark += ' ' + shell_word(word);
+  sys::call(SYS_fchdir, here.get());
+  return job;
 }
 
 }  // namespace
@@ -135,19 +171,28 @@ IdentifiedJob identify_submission(const Words& command, bool as_whole) {
   const std::string path = at < command.size() ? command[at] : "";
   const std::optional<std::string> script = options.contains("wrap") ? options["wrap"] : read_script(path);
   if (is_sbatch && !script) return {.missing = path.empty() ? "the script for sbatch" : path};
-  options.merge(directives_in(script.value_or("")));
-  if (!is_sbatch && options.empty()) return identify(command);
+  if (!script) return identify(command);
+  options.merge(directives_in(*script));
   const auto arguments = std::span{command}.subspan(std::min(at + 1, command.size()));
-  const Words inner = as_whole ? Words{} : command_under_sea(with_arguments(predictor::normalised(*script), arguments));
+  const std::string start = options.contains("chdir") ? options["chdir"] : ".";
+  const std::vector<RunLine> lines =
+      script->find("sea run") == std::string::npos
+          ? std::vector<RunLine>{}
+          : run_lines_in(with_arguments(predictor::normalised(*script), arguments), start);
+  const bool is_one_line = lines.size() == 1 && !as_whole;
+  const bool is_batch = is_sbatch || !options.empty();
   const std::string name = options.contains("job-name") ? options["job-name"]
                            : options.contains("wrap")   ? "wrap"
                                                         : std::string{last_component(path)};
-  IdentifiedJob job = !inner.empty()   ? identify(inner)
-                      : is_interpreted ? identify(command)
-                                       : identify_batch_script(*script, name, arguments, ".");
+  IdentifiedJob job = is_one_line                   ? identify_run_line(lines[0])
+                      : is_interpreted || !is_batch ? identify(command)
+                                                    : identify_batch_script(*script, name, arguments, start);
+  if (lines.size() > 1)
+    job.remark = "The script has " + counted(lines.size(), "`sea run` line") +
+                 ", which the history knows one by one. Ask about the command on each.";
   // The script may change its directory or its PATH first.
-  job.missing.clear();
-  take_request(std::move(options), job.identity.task);
+  if (is_batch || !lines.empty()) job.missing.clear();
+  if (is_batch) take_request(std::move(options), job.identity.task);
   return job;
 }
 

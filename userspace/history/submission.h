@@ -5,8 +5,8 @@
 
 namespace sea::history {
 
-// As identify(), for a job that has yet to be submitted. The command may be `sbatch` with its options, or name a script
-// with #SBATCH lines, which then give the request. If such a script has one `sea run`, the job is what that starts.
+// As identify(), for a job that has yet to be submitted. The command may be `sbatch` with its options, or name a
+// script, whose #SBATCH lines then give the request. If the script has one `sea run`, the job is what that starts.
 // With `as_whole` it is the script all the same, as Slurm's accounting knows it.
 IdentifiedJob identify_submission(const std::vector<std::string>& command, bool as_whole = false);
 
