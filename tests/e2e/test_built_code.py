@@ -240,7 +240,21 @@ STARTS = {
     "behind-an-old-link": (f"library lib/libreal.so 1; ln -s libreal.so lib/libv.so; user {TOOL} -Llib -lv "
                            "-Wl,-rpath,$PWD/lib", f"library lib/libreal.so 2; {TOOL}"),
     "behind-a-new-link": (f"library v1/libv.so 1; library v2/libv.so 2; ln -s v1 lib; user {TOOL} -Llib -lv "
-                          "-Wl,-rpath,$PWD/lib", f"library other.so 3; ln -sfn v2 lib; {TOOL}"),
+                          "-Wl,-rpath,$PWD/lib", f"ln -sfn v2 lib; {TOOL}"),
+    "behind-a-link-of-another": (f"""library v1/libv.so 1; library v2/libv.so 2; ln -s v1 lib
+                                     outer "$OUTSIDE/libo.so" -Llib -lv -Wl,-rpath,$PWD/lib
+                                     CALL=outer user {TOOL} -L"$OUTSIDE" -lo -Wl,-rpath,'$ORIGIN'""",
+                                 f"ln -sfn v2 lib; {TOOL}"),
+    "behind-a-first-link": (f"library v2/libv.so 2; {LINKED} -Wl,-rpath,$PWD/to:$PWD/lib", f"ln -s v2 to; {TOOL}"),
+    "behind-a-first-link-in-a-variable": (f"library v2/libv.so 2; {LINKED}",
+                                          f"mkdir new; ln -s ../v2 new/to; LD_LIBRARY_PATH=new/to:lib {TOOL}"),
+    "preloaded-behind-a-first-link": (f"library v2/p.so 2; {LINKED} -Wl,-rpath,$PWD/lib",
+                                      f"ln -s v2 to; LD_PRELOAD=$PWD/to/p.so {TOOL}"),
+    "above-a-new-directory": (f"library v2/libv.so 2; {LINKED}", f"mkdir new; cd new; LD_LIBRARY_PATH=../v2 {TOOL}"),
+    "above-a-new-directory-by-run-path": ("library v2/libv.so 2",
+                                          "mkdir new; user new/tool -Lv2 -lv -Wl,-rpath,../v2; cd new; ./tool"),
+    "behind-a-removed-link": (f"library old/libv.so 2; {LINKED} -Wl,-rpath,$PWD/to:$PWD/old; ln -s lib to",
+                              f"rm to; {TOOL}"),
     "uncovered": (f"library old/libv.so 2; {LINKED} -Wl,-rpath,$PWD/lib:$PWD/old", f"rm lib/libv.so; {TOOL}"),
     "uncovered-behind-a-link": (f"library old/libv.so 2; library lib/libreal.so 1; ln -s libreal.so lib/libv.so; "
                                 f"user {TOOL} -Llib -lv -Wl,-rpath,$PWD/lib:$PWD/old", f"rm lib/libreal.so; {TOOL}"),
@@ -265,6 +279,20 @@ STARTS = {
 def test_program_starts_with_the_library_that_the_job_has_just_put_in_its_way(rig, way):
     before, script = STARTS[way]
     assert compare(rig, script, before, waits=True) == "2\n"
+
+
+def test_program_does_not_wait_for_links_that_are_not_in_its_way(rig):
+    script = f"mkdir task; cd task; ln -s ../lib input; LD_LIBRARY_PATH=$OLDPWD/lib {TOOL}"
+    assert compare(rig, script, f"{LINKED} -Wl,-rpath,$PWD/lib") == "1\n"
+
+
+def test_installed_program_follows_changes_to_its_dynamic_loader(rig):
+    need("readelf")
+    before = f"""loader=$(readelf -l /bin/sh | grep -o '/.*/ld-[^]]*'); mkdir -p "$OUTSIDE/own"; cp $loader "$OUTSIDE/own"
+        echo 'int main() {{ return 7; }}' | cc -xc - -o {TOOL} -Wl,--dynamic-linker=$PWD/own/${{loader##*/}}"""
+    script = f"""try() {{ {TOOL} 2> /dev/null || echo $?; }}
+        try; cp -r "$OUTSIDE/own" .; try; rm -r own; ln -s "$OUTSIDE/own" .; try; rm own; try"""
+    assert compare(rig, script, before, waits=True) == "127\n7\n7\n127\n"
 
 
 def test_code_goes_through_the_base_if_its_tier_runs_none(rig):

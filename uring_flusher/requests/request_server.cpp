@@ -240,7 +240,8 @@ Task<Failure> RequestServer::flush_libraries() {
   const uint32_t changes = table.read([&] { return table.state().library_changes; });
   // The loader may reach a library through any link.
   const auto matters = [&](Ref<Entry> name) {
-    return view::is_library_name(table[table[name].name]) || table[table[name].local].kind == Kind::symlink;
+    return view::is_library_name(table[table[name].name]) || table[table[name].local].kind == Kind::symlink ||
+           table[name].on_base == Kind::symlink;
   };
   Batch batch = scheduler_.select(true, true, matters);
   const Failure error = co_await barrier_.run_part(std::move(batch), false);

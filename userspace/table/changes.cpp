@@ -11,8 +11,9 @@
 namespace sea::view {
 namespace {
 
+// A link that the base has may be on the loader's way to any library.
 void note_library(Transaction& tx, const Entry& entry) {
-  if (!is_library_name(tx[entry.name])) return;
+  if (!is_library_name(tx[entry.name]) && entry.on_base != Kind::symlink) return;
   tx.table().header().changed_libraries.add(hash_bytes(tx[entry.name], 0));
   ++tx.edit_state().library_changes;
 }
@@ -286,6 +287,7 @@ void mark_dirty(Transaction& tx, Ref<Local> ref, Change change) {
     local.source.take_over();
   State& state = tx.edit_state();
   ++state.local_changes;
+  state.has_made_link |= local.kind == Kind::symlink;
   if (local.kind == Kind::symlink && state.library_changes != 0) ++state.library_changes;
   note_library(tx, tx[local.first_name]);
   post_event(tx, ref);

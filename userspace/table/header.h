@@ -16,7 +16,7 @@ namespace sea::view {
 
 inline constexpr uint64_t kMagic = 0x0a6e7572'20616573;  // "sea run\n"
 // Only so that programs of different builds never share a table. Nothing reads an older one.
-inline constexpr uint32_t kLayoutVersion = 15;
+inline constexpr uint32_t kLayoutVersion = 16;
 
 inline constexpr size_t kMaxBases = 32;
 inline constexpr size_t kMaxRoots = kMaxBases + 64;  // with the software trees: see areas.h
@@ -152,6 +152,7 @@ struct State {
   Integrity integrity;
   bool events_lost;
   bool journal_lacks_records;
+  bool has_made_link;  // a symbolic one
   // While these two differ, the dynamic loader may not find on the base what the job expects.
   uint32_t library_changes;
   uint32_t library_changes_flushed;

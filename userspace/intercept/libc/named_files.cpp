@@ -73,7 +73,10 @@ void follow_libc_variable(Table& table, char* const* environment, std::string_vi
 void follow_start_variable(Table& table, char* const* environment, std::string_view name, std::string_view value) {
   if (name == "LD_LIBRARY_PATH") view::flush_search_path(table, value);
   if (name == "LD_PRELOAD" || name == "LD_AUDIT")
-    for_each_item(value, ": ", [&](std::string_view library) { view::flush_library_named(table, library); });
+    for_each_item(value, ": ", [&](std::string_view library) {
+      view::flush_search_path(table, before(library, library.rfind('/') + 1));
+      view::flush_library_named(table, library);
+    });
   if ((name == "LD_DEBUG_OUTPUT" && !value_of(environment, "LD_DEBUG").empty()) ||
       (name == "LD_PROFILE_OUTPUT" && !value_of(environment, "LD_PROFILE").empty()))
     allow_log(table, value, name);

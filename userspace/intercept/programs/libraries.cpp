@@ -66,6 +66,16 @@ void flush_named(Table& table, std::string_view name, int depth) {
   }
 }
 
+// The loader remembers a missing directory only if its path is absolute. A relative one may start in a placeholder.
+bool may_mislead_loader(Table& table, const PathText& directory) {
+  if (directory.view()[0] == '/' ? sys::call(SYS_faccessat, AT_FDCWD, directory.c_str(), F_OK) == -ENOENT
+                                 : directory.view().find("../") != std::string_view::npos)
+    return true;
+  if (!table.state().has_made_link) return false;
+  const Location at{table, {AT_FDCWD, directory.c_str()}, Follow::yes};
+  return at.has_followed_link() && (at.first_dirty || !at.kernel_agrees);
+}
+
 }  // namespace
 
 void flush_search_path(Table& table, std::string_view list, std::string_view origin) {
@@ -73,8 +83,7 @@ void flush_search_path(Table& table, std::string_view list, std::string_view ori
   for_each_item(list, ":;", [&](std::string_view directory) {
     const Pooled<PathText> path;
     expand_origin(directory, origin, *path) << "/.";
-    if (path->view()[0] == '/' && sys::call(SYS_faccessat, AT_FDCWD, path->c_str(), F_OK) == -ENOENT)
-      flush_for_kernel(table, path->c_str(), Follow::yes, KernelAccess::path_only);
+    if (may_mislead_loader(table, *path)) flush_for_kernel(table, path->c_str(), Follow::yes, KernelAccess::path_only);
   });
 }
 

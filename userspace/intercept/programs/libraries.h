@@ -6,8 +6,8 @@
 
 namespace sea::view {
 
-// Makes the new directories of a search path on the base. The loader never looks again in one that it has found
-// missing.
+// Makes the new directories and links of a search path on the base. The loader never looks again in a directory that
+// it has found missing.
 void flush_search_path(Table& table, std::string_view list, std::string_view origin = {});
 // The loader may search any directory for a library, so this flushes each of the job's files that has its name, and
 // what those need in turn. Any directory in `name` is ignored.

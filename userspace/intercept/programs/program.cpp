@@ -178,8 +178,9 @@ Program examine_to_run(Table& table, const char* path, char* const* arguments) {
   Program program = examine_program(table, path, arguments);
   const char* loader = program.dynamic_loader.c_str();
   if (loader[0] == '\0' || starts_with(loader, "/lib/") || starts_with(loader, "/lib64/") ||
-      !flush_for_kernel(table, loader, Follow::yes, KernelAccess::to_read).is_managed)
+      !Location{table, {AT_FDCWD, loader}, Follow::yes}.met_a_base)
     return program;
+  flush_for_kernel(table, loader, Follow::yes, KernelAccess::to_read);
   program = examine_program(table, path, arguments);
   program.is_plain = false;
   return program;

@@ -1,5 +1,6 @@
 #include "intercept/programs/startup_libraries.h"
 
+#include "intercept/programs/libraries.h"
 #include "intercept/programs/library_needs.h"
 #include "intercept/programs/local_code.h"
 #include "intercept/programs/program.h"
@@ -33,6 +34,25 @@ bool leads_loader_to_base(Table& table, char* const* environment) {
     });
   }
   return leads;
+}
+
+bool find_real_path(int file, PathText& real) {
+  const long size = sys::readlink(AT_FDCWD, descriptor_path(file).c_str(), real.data(), PathText::capacity());
+  real.resize(std::max(size, 0L));
+  return size > 0;
+}
+
+bool find_real_path(const char* path, PathText& real) {
+  return find_real_path(Fd{sys::open(AT_FDCWD, path, O_PATH | O_CLOEXEC)}.get(), real);
+}
+
+[[gnu::noinline]] void flush_run_path(Table& table, const char* program) {
+  const Fd file{sys::open(AT_FDCWD, program, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+  for_each_need(file.get(), [&](LoaderNeed need, std::string_view text) {
+    const Pooled<PathText> real;
+    if (need != LoaderNeed::library && find_real_path(file.get(), *real))
+      flush_search_path(table, text, before(real->view(), real->view().rfind('/') + 1));
+  });
 }
 
 // Texts in the order in which they were first added.
@@ -75,13 +95,6 @@ class StartupSearch {
   }
 
  private:
-  static bool find_real_path(const char* path, PathText& real) {
-    const Fd file{sys::open(AT_FDCWD, path, O_PATH | O_CLOEXEC)};
-    const long size = sys::readlink(AT_FDCWD, descriptor_path(file.get()).c_str(), real.data(), PathText::capacity());
-    real.resize(std::max(size, 0L));
-    return size > 0;
-  }
-
   void add_variables(char* const* environment) {
     for (; environment != nullptr && *environment != nullptr; ++environment) {
       const std::string_view definition = *environment;
@@ -188,7 +201,11 @@ class StartupSearch {
 }  // namespace
 
 int flush_startup_libraries(Table& table, const char* path, char* const* environment) {
-  if (table.state().library_changes == 0) return 0;
+  if (table.state().library_changes == 0) {
+    // Workflow engines make links by the thousand, so only those on the program's way are flushed.
+    if (table.state().has_made_link && !is_system_program(path)) flush_run_path(table, path);
+    return 0;
+  }
   // The loader, when it is run as a command, takes both the program and where to search from its arguments.
   if (!is_glibc_loader(last_component(path)) &&
       ((is_system_program(path) && !leads_loader_to_base(table, environment)) ||
