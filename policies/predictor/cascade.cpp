@@ -16,8 +16,9 @@ constexpr int64_t kTrifle = 16 << 20;
 constexpr int64_t kTriflingInput = 64 << 10;
 constexpr double kWidestMargin = 4;  // in powers of two
 constexpr double kFarLargerInput = 4;
-// A program that holds or unpacks its input takes several times its size.
-constexpr double kMostBytesForEachOfInput = 8;
+// Of each need. A program that holds or unpacks its input takes several times its size, and few are slower than a
+// megabyte a second.
+constexpr std::array<double, kNeeds.size()> kMostForEachByteOfInput{8, 8, 1};
 
 // A busy node or file system slows a job by more than it changes its size, and one that runs out of time is lost.
 int64_t with_headroom(int64_t amount, Need need) { return amount + amount / (need == kTime ? 2 : 8) + kSmallestSize; }
@@ -107,14 +108,15 @@ void allow_for_larger_input(const Task& task, Past past, Prediction& answer) {
       largest = run;
   }
   if (largest == nullptr) return;
-  const double growth = factor_between(largest->task.input_bytes, task.input_bytes, kTriflingInput);
+  // An argument may name what that run wrote.
+  const int64_t input = std::max<int64_t>(task.input_bytes - std::max<int64_t>(largest->footprint, 0), 0);
+  const double growth = factor_between(largest->task.input_bytes, input, kTriflingInput);
   if (growth < kFarLargerInput) return;
   answer.input_growth = factor_between(largest->task.input_bytes, task.input_bytes, 0);
-  const double most_added =
-      kMostBytesForEachOfInput * static_cast<double>(task.input_bytes - largest->task.input_bytes);
+  const auto added = static_cast<double>(task.input_bytes - largest->task.input_bytes);
   for (const Need need : kNeeds) {
     const auto seen = static_cast<double>(std::max<int64_t>(largest->amount(need), 1));
-    const double worst = need == kTime ? seen * growth : std::min(seen * answer.input_growth, seen + most_added);
+    const double worst = std::min(seen * answer.input_growth, seen + kMostForEachByteOfInput[need] * added);
     Estimate& estimate = answer.of(need);
     if (estimate.is_known) estimate.bound = std::max(estimate.bound, with_headroom(bytes_at(std::log2(worst)), need));
   }

@@ -286,9 +286,23 @@ def test_program_does_not_wait_for_links_that_are_not_in_its_way(rig):
     assert compare(rig, script, f"{LINKED} -Wl,-rpath,$PWD/lib") == "1\n"
 
 
+def test_change_to_an_old_link_takes_no_new_ones_to_the_base(rig):
+    script = f"""ln -sfn v2 latest; export LD_LIBRARY_PATH=$PWD/lib:
+        for n in 1 2 3; do mkdir task$n; (cd task$n; ln -s ../lib input; {TOOL}); done; pause"""
+    need("cc")
+    need_trap(rig)
+    slow = rig.make_slow()
+    rig.shell(f"{BUILD}{LINKED}; ln -s v1 latest")
+    creates = slow["creates"]
+    job = rig.start_sea(script, DEFER).reach_pause()
+    assert slow["creates"] <= creates + 1
+    assert job.resume().wait().out == "1\n" * 3
+
+
 def test_installed_program_follows_changes_to_its_dynamic_loader(rig):
     need("readelf")
-    before = f"""loader=$(readelf -l /bin/sh | grep -o '/.*/ld-[^]]*'); mkdir -p "$OUTSIDE/own"; cp $loader "$OUTSIDE/own"
+    before = f"""loader=$(readelf -l /bin/sh | grep -o '/.*/ld-[^]]*')
+        mkdir -p "$OUTSIDE/own"; cp $loader "$OUTSIDE/own"
         echo 'int main() {{ return 7; }}' | cc -xc - -o {TOOL} -Wl,--dynamic-linker=$PWD/own/${{loader##*/}}"""
     script = f"""try() {{ {TOOL} 2> /dev/null || echo $?; }}
         try; cp -r "$OUTSIDE/own" .; try; rm -r own; ln -s "$OUTSIDE/own" .; try; rm own; try"""

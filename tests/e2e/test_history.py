@@ -208,7 +208,8 @@ exec sea run --tier /dev/shm -- python3 job.py "$1" > log 2>&1\r
 
 
 @pytest.mark.parametrize("start", ["cd sub\n", "cd sub && ", "#SBATCH --chdir=sub\n", "#SBATCH -D sub/in\ncd ..\n",
-                                   'cd "$SLURM_SUBMIT_DIR/sub" || exit\n', 'cd "$UNKNOWN/x"\ncd "$1"; '])
+                                   'cd "$SLURM_SUBMIT_DIR/sub" || exit\n',
+                                   'cd "$UNKNOWN/x"\ncd "$SLURM_SUBMIT_DIR/$1"; '])
 def test_batch_script_is_predicted_in_the_directory_that_it_moves_to(rig, start):
     rig.put("job.sh", "echo wrong > out")
     rig.put("sub/job.sh", "echo right > out")
@@ -219,6 +220,29 @@ def test_batch_script_is_predicted_in_the_directory_that_it_moves_to(rig, start)
     rig.put("batch", f"#!/bin/bash\n{start}exec sea run -- bash job.sh\n")
     text = rig.run(["sea", "predict", "batch", "sub"]).out
     assert "2 recent runs of this very command" in text and text.endswith(f"in {rig.base}/sub:\n  bash job.sh\n")
+
+
+@pytest.mark.parametrize("start", ["mkdir ref\ncd ref\ncd ..", 'cd "$WORK/$NAME"', "cd sub\ncd -", "f() (\ncd sub\n)",
+                                   'cd "${WORK:?set it}"'])
+def test_batch_script_whose_moves_cannot_be_followed_is_predicted_where_it_starts(rig, start):
+    rig.put("job.sh", "echo right > out")
+    rig.put("sub/data", "")
+    rig.sea(["bash", "job.sh"])
+    rig.put("batch", f"#!/bin/bash\n{start}\nsea run -- bash job.sh\n")
+    job = rig.run(["sea", "predict", "sbatch", "batch"])
+    assert "1 recent run of this very command" in job.out and job.err == ""
+
+
+@pytest.mark.parametrize("command, text", [("python3 big.py", '"""Try:\nsea run -- bash job.sh\n"""\nopen("out", "w")'),
+                                           ("bash big.sh", "cat > out << END\nsea run -- bash job.sh\nEND")])
+def test_script_that_only_mentions_sea_run_is_itself_the_job(rig, command, text):
+    rig.put("job.sh", "echo other > out")
+    rig.put(command.split()[1], text)
+    for each in ("bash job.sh", command, command):
+        rig.sea(each.split())
+    assert predict(rig, *command.split())["own_runs"] == 2
+    rig.run(["sea", "history", "forget", "--", *command.split()])
+    assert len(runs(rig)) == predict(rig, "bash", "job.sh")["own_runs"] == 1
 
 
 def test_prediction_says_what_makes_it_doubtful(rig):

@@ -60,9 +60,10 @@ TEST_CASE("a trial on a small input does not bound the job on a far larger one")
   const Prediction large = expect(ran("count large", 0, 300), past);
   CHECK(large.input_growth > 250);
   CHECK(large.memory.bound / kMiB > 2000);
-  CHECK(large.microseconds.bound > 500'000'000);
+  CHECK(large.microseconds.bound > 300'000'000);
+  CHECK(large.microseconds.bound < 600'000'000);
   CHECK(expect(ran("count other", 0, 2), past).input_growth == 1);
-  CHECK(expect(ran("count large", 0, 300), {ran("count small", 8000, 1)}).memory.bound / kMiB < 40'000);
+  CHECK(expect(ran("count large", 0, 300), {ran("count small", 8000, 1)}).input_growth == 1);  // its own output
   past.push_back(ran("count middling", 10, 200));
   CHECK(expect(ran("count large", 0, 300), past).memory.bound / kMiB < 100);
 }

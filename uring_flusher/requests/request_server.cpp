@@ -238,16 +238,19 @@ Task<Failure> RequestServer::flush_directory(Handle<Entry> directory) {
 Task<Failure> RequestServer::flush_libraries() {
   view::Table& table = context_.table;
   const uint32_t changes = table.read([&] { return table.state().library_changes; });
-  // The loader may reach a library through any link.
+  const uint32_t link_changes = table.read([&] { return table.state().old_link_changes; });
+  // The loader may reach a new library through any link.
   const auto matters = [&](Ref<Entry> name) {
-    return view::is_library_name(table[table[name].name]) || table[table[name].local].kind == Kind::symlink ||
-           table[name].on_base == Kind::symlink;
+    const Entry& entry = table[name];
+    return view::changes_old_link(table, entry) ||
+           (changes != 0 && (view::is_library_name(table[entry.name]) || table[entry.local].kind == Kind::symlink));
   };
   Batch batch = scheduler_.select(true, true, matters);
   const Failure error = co_await barrier_.run_part(std::move(batch), false);
   if (error || !scheduler_.select(true, true, matters).empty()) co_return error;
   Transaction tx{table};
   tx.edit_state().library_changes_flushed = changes;
+  tx.edit_state().old_link_changes_flushed = link_changes;
   co_return error;
 }
 

@@ -97,7 +97,7 @@ int forget_history(bool all, const Words& ids, const Words& command) {
     if (std::ranges::count(records, id, id_of) == 0)
       throw Refusal{"no run has the ID " + shell_word(id) + "; `sea history --all` lists them"};
   }
-  const uint64_t family = command.empty() ? 0 : history::identify_submission(command).identity.family;
+  const uint64_t family = command.empty() ? 0 : history::identify_submission(command).job.identity.family;
   const auto unwanted = [&](const Record& record) {
     return all || (command.empty() ? std::ranges::count(ids, id_of(record)) > 0 : record.family == family);
   };

@@ -88,7 +88,7 @@ void print_cautions(const Prediction& answer) {
   if (answer.input_growth > 1)
     std::cout << "Its input is " << std::llround(answer.input_growth)
               << " times the largest that it has had, so it may need far more than the estimates. The bounds allow for "
-                 "that.\n";
+                 "that, and a trial on a larger sample would narrow them.\n";
   if (answer.has_just_failed)
     std::cout
         << "Its last run failed, perhaps for lack of memory or time. The bounds allow for twice what that run used.\n";
@@ -157,11 +157,12 @@ int predict_job(const Words& command, bool json, Use use) {
   if (!store) log::warn("there is no history: it is turned off, or neither XDG_STATE_HOME nor HOME is set");
   const history::Store::Contents contents = store ? store->read() : history::Store::Contents{};
   for (const std::string& warning : contents.warnings) log::warn(warning);
-  history::IdentifiedJob job = history::identify_submission(command);
+  history::Submission submission = history::identify_submission(command);
+  history::IdentifiedJob& job = submission.job;
   const auto has_run = [&](const history::Record& record) {
     return record.run.task.program == job.identity.task.program;
   };
-  if (std::ranges::none_of(contents.records, has_run)) job = history::identify_submission(command, true);
+  if (submission.otherwise && std::ranges::none_of(contents.records, has_run)) job = *submission.otherwise;
   model::Assisted assisted = model::predict(job, contents.records, use);
   Prediction& answer = assisted.prediction;
   // A program that only the compute nodes have may have run all the same.

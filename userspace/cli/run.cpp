@@ -92,7 +92,8 @@ run::Foresight take_advice(const history::HistoryClient& history_client, bool ha
     foresight.learned_policy = description.rules_are_remembered = true;
   }
   // A guess from other jobs alone, with nothing to check it by, is not worth the risk of having the job killed.
-  if (expected.memory.is_known &&
+  // Nor is the bound for a far larger input worth the room that it would take from the files.
+  if (expected.memory.is_known && expected.input_growth == 1 &&
       (expected.own_runs > 0 || (expected.similar_runs > 0 && expected.calibrating_runs > 0)))
     run::size_for_job(description.tiers, expected.memory.bound);
   for (const run::TierChoice& tier : description.tiers)

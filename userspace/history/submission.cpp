@@ -23,10 +23,10 @@ using Words = std::vector<std::string>;
 using Options = std::map<std::string, std::string>;
 
 // As a shell splits and expands them, up to the first operator or comment. No command is run.
-Words shell_words(const std::string& line) {
+Words shell_words(const std::string& line, int flags = 0) {
   wordexp_t expanded{};
   for (const size_t end : {line.find(" #"), std::min(line.find(" #"), line.find_first_of(";|&<>`("))}) {
-    if (wordexp(line.substr(0, end).c_str(), &expanded, WRDE_NOCMD) != 0) continue;
+    if (wordexp(line.substr(0, end).c_str(), &expanded, WRDE_NOCMD | flags) != 0) continue;
     Words words{expanded.we_wordv, expanded.we_wordv + expanded.we_wordc};
     wordfree(&expanded);
     if (end != std::string::npos && line[end] == '>' && !words.empty() && words.back() == "2") words.pop_back();
@@ -93,10 +93,11 @@ void take_request(Options options, predictor::Task& task) {
 
 // Has the environment stand in for a script's arguments, since wordexp would take Sea's own, and say where it is
 // submitted.
-std::string with_arguments(std::string script, std::span<const std::string> arguments) {
+std::string with_arguments(std::string script, const std::string& path, std::span<const std::string> arguments) {
   const std::string prefix = "SEA_ARGUMENT_";
   std::error_code error;
   setenv("SLURM_SUBMIT_DIR", fs::current_path(error).c_str(), 1);
+  setenv((prefix + '0').c_str(), path.c_str(), 1);
   std::string all;
   for (size_t number = 1; number <= arguments.size(); ++number) {
     setenv((prefix + std::to_string(number)).c_str(), arguments[number - 1].c_str(), 1);
@@ -118,14 +119,15 @@ struct RunLine {
   fs::path directory;
 };
 
-// Takes a `cd` off the front of a line. One that leads nowhere from here, as through a variable that the script sets,
-// is passed over.
+// Takes a `cd` off the front of a line. `directory` is empty once it cannot be told, as after `cd -`, or a `cd` through
+// a variable that the script sets.
 void follow_cd(std::string& line, fs::path& directory) {
   if (!line.starts_with("cd ")) return;
-  const Words words = shell_words(line);
+  // The expansion of ${NAME:?} would print its complaint.
+  const Words words = line.find(":?") == std::string::npos ? shell_words(line, WRDE_UNDEF) : Words{};
+  const bool is_known = words.size() > 1 && (!directory.empty() || words.back().starts_with('/'));
   std::error_code error;
-  const fs::path target = words.size() > 1 ? fs::canonical(directory / words.back(), error) : fs::path{};
-  if (fs::is_directory(target, error)) directory = target;
+  directory = is_known ? fs::canonical(directory / words.back(), error) : fs::path{};
   line.erase(0, line.find_first_not_of(";& ", line.find_first_of(";&")));
 }
 
@@ -136,7 +138,8 @@ std::vector<RunLine> run_lines_in(std::string script, fs::path directory) {
   std::istringstream lines{script};
   for (std::string line; std::getline(lines, line);) {
     follow_cd(line, directory);
-    const Words words = line.find("sea run ") != std::string::npos ? shell_words(line) : Words{};
+    const bool may_run = line.find("sea run ") != std::string::npos && !line.starts_with("echo ");
+    const Words words = may_run ? shell_words(line) : Words{};
     auto at = std::ranges::adjacent_find(words, [](const std::string& first, const std::string& second) {
       return last_component(first) == "sea" && second == "run";
     });
@@ -149,51 +152,69 @@ std::vector<RunLine> run_lines_in(std::string script, fs::path directory) {
   return found;
 }
 
-IdentifiedJob identify_run_line(const RunLine& line) {
+IdentifiedJob identify_in(const fs::path& directory, const Words& command) {
   const Fd here{sys::open(AT_FDCWD, ".", O_PATH | O_CLOEXEC)};
   std::error_code error;
-  fs::current_path(line.directory, error);
-  IdentifiedJob job = identify(line.command);
+  fs::current_path(directory, error);
+  IdentifiedJob job = identify(command);
   job.remark =
       "This is for the script's `sea run` line alone, in " + printable(fs::current_path(error).native()) + ":\n ";
-  for (const std::string& word : line.command) job.remark += ' ' + shell_word(word);
+  for (const std::string& word : command) job.remark += ' ' + shell_word(word);
   sys::call(SYS_fchdir, here.get());
   return job;
 }
 
+// A `cd` may be in a function or a branch, so one that leads away from the command's files is not believed.
+IdentifiedJob identify_run_line(const RunLine& line, const fs::path& start) {
+  IdentifiedJob job = identify_in(line.directory.empty() ? start : line.directory, line.command);
+  if (!job.missing.empty()) job = identify_in(start, line.command);
+  job.missing.clear();  // the script may make it first, or change its PATH
+  return job;
+}
+
+bool is_shell_script(const std::string& script, std::string_view path) {
+  const Words first_line =
+      script.starts_with("#!") ? shell_words(script.substr(2, script.find_first_of("\r\n") - 2)) : Words{};
+  return path.ends_with(".sh") ||
+         std::ranges::any_of(first_line, [](const std::string& word) { return word.ends_with("sh"); });
+}
+
 }  // namespace
 
-IdentifiedJob identify_submission(const Words& command, bool as_whole) {
+Submission identify_submission(const Words& command) {
   Options options;
   const bool is_sbatch = last_component(command[0]) == "sbatch";
   const bool is_interpreted = is_interpreter(command[0]) && command.size() > 1;
   const size_t at = is_sbatch ? read_options(command, 1, options) : is_interpreted ? 1 : 0;
   const std::string path = at < command.size() ? command[at] : "";
   const std::optional<std::string> script = options.contains("wrap") ? options["wrap"] : read_script(path);
-  if (is_sbatch && !script) return {.missing = path.empty() ? "the script for sbatch" : path};
-  if (!script) return identify(command);
-  options.merge(directives_in(*script));
+  if (is_sbatch && !script) return {{.missing = path.empty() ? "the script for sbatch" : path}};
+  options.merge(directives_in(script.value_or("")));
+  const bool is_batch = is_sbatch || !options.empty();
+  if (!is_batch && !(script && is_shell_script(*script, path))) return {identify(command)};
   const auto arguments = std::span{command}.subspan(std::min(at + 1, command.size()));
   const std::string start = options.contains("chdir") ? options["chdir"] : ".";
-  const std::vector<RunLine> lines =
-      script->find("sea run") == std::string::npos
-          ? std::vector<RunLine>{}
-          : run_lines_in(with_arguments(predictor::normalised(*script), arguments), start);
-  const bool is_one_line = lines.size() == 1 && !as_whole;
-  const bool is_batch = is_sbatch || !options.empty();
   const std::string name = options.contains("job-name") ? options["job-name"]
                            : options.contains("wrap")   ? "wrap"
                                                         : std::string{last_component(path)};
-  IdentifiedJob job = is_one_line                   ? identify_run_line(lines[0])
-                      : is_interpreted || !is_batch ? identify(command)
-                                                    : identify_batch_script(*script, name, arguments, start);
-  if (lines.size() > 1)
-    job.remark = "The script has " + counted(lines.size(), "`sea run` line") +
-                 ", which the history knows one by one. Ask about the command on each.";
-  // The script may change its directory or its PATH first.
-  if (is_batch || !lines.empty()) job.missing.clear();
-  if (is_batch) take_request(std::move(options), job.identity.task);
-  return job;
+  Submission found{is_interpreted || !is_batch ? identify(command)
+                                               : identify_batch_script(*script, name, arguments, start)};
+  if (script->find("sea run") != std::string::npos) {
+    const std::vector<RunLine> lines =
+        run_lines_in(with_arguments(predictor::normalised(*script), path, arguments), start);
+    if (lines.size() == 1) found.otherwise = identify_run_line(lines[0], start);
+    if (lines.size() > 1)
+      found.job.remark = "The script has " + counted(lines.size(), "`sea run` line") +
+                         ", which the history knows one by one. Ask about the command on each.";
+  }
+  if (!is_batch) return found;
+  found.job.missing.clear();
+  take_request(options, found.job.identity.task);
+  if (found.otherwise) {
+    take_request(options, found.otherwise->identity.task);
+    std::swap(found.job, *found.otherwise);
+  }
+  return found;
 }
 
 Words arguments_of_submitted(const std::string& line) {

@@ -11,9 +11,9 @@
 namespace sea::view {
 namespace {
 
-// A link that the base has may be on the loader's way to any library.
 void note_library(Transaction& tx, const Entry& entry) {
-  if (!is_library_name(tx[entry.name]) && entry.on_base != Kind::symlink) return;
+  if (changes_old_link(tx.table(), entry)) ++tx.edit_state().old_link_changes;
+  if (!is_library_name(tx[entry.name])) return;
   tx.table().header().changed_libraries.add(hash_bytes(tx[entry.name], 0));
   ++tx.edit_state().library_changes;
 }
@@ -332,6 +332,11 @@ void note_change_below(Transaction& tx, Ref<Entry> directory) {
     ++tx.edit_state().local_changes;
     if (++marked % 64 == 0) tx.commit();  // the undo log is finite
   }
+}
+
+bool changes_old_link(const Table& table, const Entry& entry) {
+  return entry.on_base == Kind::symlink && entry.is_preexisting() &&
+         (entry.state.is_tombstone() || (entry.local && table[entry.local].kind == Kind::symlink));
 }
 
 bool is_library_name(std::string_view name) {

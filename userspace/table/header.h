@@ -156,6 +156,9 @@ struct State {
   // While these two differ, the dynamic loader may not find on the base what the job expects.
   uint32_t library_changes;
   uint32_t library_changes_flushed;
+  // The same for changes_old_link().
+  uint32_t old_link_changes;
+  uint32_t old_link_changes_flushed;
   Ref<Temporary> temporaries;
   Handle<Local> last_written;
   Nanoseconds distrust_before;  // anything learned of the base earlier is void
@@ -179,6 +182,7 @@ struct State {
   [[nodiscard]] bool passes_through() const { return unintercepted || passes_through_for_good; }
   [[nodiscard]] bool writes_through() const { return phase != Phase::caching || passes_through(); }
   [[nodiscard]] bool has_given_up_much() const { return bytes_given_up >= 1 << 20; }
+  [[nodiscard]] bool has_unflushed_old_links() const { return old_link_changes != old_link_changes_flushed; }
   [[nodiscard]] bool is_level() const { return level_as_of == local_changes; }
 };
 

@@ -174,10 +174,9 @@ void notice_write(Table& table, const char* path) {
 
 int flush_libraries(Table& table) {
   const State& state = table.state();
-  if (state.library_changes == 0) return 0;
-  const int error =
-      state.library_changes != state.library_changes_flushed ? ask(table, RequestType::flush_libraries) : 0;
-  return error != 0 ? error : settle_working_directory(table);  // the loader's search path may be relative
+  const bool is_behind = state.library_changes != state.library_changes_flushed || state.has_unflushed_old_links();
+  if (const int error = is_behind ? ask(table, RequestType::flush_libraries) : 0) return error;
+  return state.library_changes != 0 ? settle_working_directory(table) : 0;  // the loader's search path may be relative
 }
 
 }  // namespace sea::view

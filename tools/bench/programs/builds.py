@@ -8,7 +8,7 @@ SOURCE = """int printf(const char*, ...);
 long step(long x) { return x * %d + 1; }
 int main(void) { return printf("%%ld", step(7)) < 0; }
 """
-KINDS = {"step.so": ["-shared"], "dynamic": [], "static": ["-static"]}
+KINDS: dict[str, list[str]] = {"step.so": ["-shared"], "dynamic": [], "static": ["-static"]}
 
 results = []
 for number in range(int(sys.argv[1])):

@@ -201,15 +201,14 @@ class StartupSearch {
 }  // namespace
 
 int flush_startup_libraries(Table& table, const char* path, char* const* environment) {
-  if (table.state().library_changes == 0) {
-    // Workflow engines make links by the thousand, so only those on the program's way are flushed.
-    if (table.state().has_made_link && !is_system_program(path)) flush_run_path(table, path);
-    return 0;
-  }
+  const State& state = table.state();
+  // Workflow engines make links by the thousand, so only those on the program's way are flushed.
+  if (state.library_changes == 0 && state.has_made_link && !is_system_program(path)) flush_run_path(table, path);
+  if (state.library_changes == 0 && !state.has_unflushed_old_links()) return 0;
   // The loader, when it is run as a command, takes both the program and where to search from its arguments.
   if (!is_glibc_loader(last_component(path)) &&
       ((is_system_program(path) && !leads_loader_to_base(table, environment)) ||
-       starts_without_flush(table, path, environment)))
+       (!state.has_unflushed_old_links() && starts_without_flush(table, path, environment))))
     return 0;
   table.header().reads_to_spare_flush = 0;
   return flush_libraries(table);
