@@ -253,6 +253,8 @@ STARTS = {
     "above-a-new-directory": (f"library v2/libv.so 2; {LINKED}", f"mkdir new; cd new; LD_LIBRARY_PATH=../v2 {TOOL}"),
     "above-a-new-directory-by-run-path": ("library v2/libv.so 2",
                                           "mkdir new; user new/tool -Lv2 -lv -Wl,-rpath,../v2; cd new; ./tool"),
+    "behind-a-link-that-came-and-went": (f"library old/libv.so 2; {LINKED} -Wl,-rpath,$PWD/to:$PWD/old",
+                                         f"ln -s lib to; {TOOL} > /dev/null; mv to away; {TOOL}"),
     "behind-a-removed-link": (f"library old/libv.so 2; {LINKED} -Wl,-rpath,$PWD/to:$PWD/old; ln -s lib to",
                               f"rm to; {TOOL}"),
     "uncovered": (f"library old/libv.so 2; {LINKED} -Wl,-rpath,$PWD/lib:$PWD/old", f"rm lib/libv.so; {TOOL}"),

@@ -335,7 +335,7 @@ void note_change_below(Transaction& tx, Ref<Entry> directory) {
 }
 
 bool changes_old_link(const Table& table, const Entry& entry) {
-  return entry.on_base == Kind::symlink && entry.is_preexisting() &&
+  return entry.on_base == Kind::symlink &&
          (entry.state.is_tombstone() || (entry.local && table[entry.local].kind == Kind::symlink));
 }
 

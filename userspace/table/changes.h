@@ -62,7 +62,7 @@ void touch_directory(Transaction& tx, Ref<Entry> directory, int subdirectories =
 void note_change_below(Transaction& tx, Ref<Entry> directory);
 
 bool is_library_name(std::string_view name);
-// Whether a link that the base had is gone or leads elsewhere. It may be on the loader's way to any library.
+// Whether a link that the base has is gone or leads elsewhere. It may be on the loader's way to any library.
 bool changes_old_link(const Table& table, const Entry& entry);
 
 }  // namespace sea::view
