@@ -89,9 +89,7 @@ void print_cautions(const Prediction& answer) {
     std::cout << "Its input is " << std::llround(answer.input_growth)
               << " times the largest that it has had, so it may need far more than the estimates. The bounds allow for "
                  "that, and a trial on a larger sample would narrow them.\n";
-  if (answer.has_just_failed)
-    std::cout
-        << "Its last run failed, perhaps for lack of memory or time. The bounds allow for twice what that run used.\n";
+  if (answer.has_just_failed) std::cout << "Its last run failed, perhaps for lack of memory or time.\n";
 }
 
 void print_request(const Prediction& answer, const predictor::Task& task) {
