@@ -1,6 +1,7 @@
 #include "policies/predictor/shell.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "policies/predictor/script.h"
@@ -9,25 +10,7 @@
 namespace sea::predictor {
 namespace {
 
-constexpr std::string_view kShells = "bash dash sbatch sh zsh";
-// A command comes next after these.
-constexpr std::string_view kOpeners = "! { do elif else exec if then time until while";
-// Those that run no other command.
-constexpr std::string_view kBuiltins =
-    ": [ [[ } break case cd continue declare done echo esac exit export false fi for local module printf pwd read set "
-    "shift test true ulimit umask unset wait";
-// As they are mostly used, they pass over their input once, in a few megabytes. `sort` and `xz` do not.
-constexpr std::string_view kSmallTools =
-    "awk basename bunzip2 bzip2 cat chmod cmp cp cut date dirname egrep find gawk grep gunzip gzip head ln ls md5sum "
-    "mkdir mktemp mv paste readlink realpath rm rmdir sed seq sha256sum sleep tail tar tee touch tr uniq unzip wc zcat";
-
-bool lists(std::string_view list, std::string_view word) {
-  for (size_t at = 0; !word.empty() && (at = list.find(word, at)) != std::string_view::npos; ++at) {
-    const size_t end = at + word.size();
-    if ((at == 0 || list[at - 1] == ' ') && (end == list.size() || list[end] == ' ')) return true;
-  }
-  return false;
-}
+using Names = std::set<std::string_view>;
 
 bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 bool is_separator(char c) { return has("\n;|&()`", {&c, 1}); }
@@ -59,16 +42,23 @@ bool is_assignment(std::string_view token) {
 }
 
 bool is_small_tool(std::string_view command) {
+  // As they are mostly used, they pass over their input once, in a few megabytes. `sort` and `xz` do not.
+  static const Names kSmallTools{
+      "awk",    "basename", "bunzip2", "bzip2",    "cat",      "chmod", "cmp",   "cp",  "cut", "date",      "dirname",
+      "egrep",  "find",     "gawk",    "grep",     "gunzip",   "gzip",  "head",  "ln",  "ls",  "md5sum",    "mkdir",
+      "mktemp", "mv",       "paste",   "readlink", "realpath", "rm",    "rmdir", "sed", "seq", "sha256sum", "sleep",
+      "tail",   "tar",      "tee",     "touch",    "tr",       "uniq",  "unzip", "wc",  "zcat"};
   const std::string_view name = last_component(command);
   const std::string_view directory = command.substr(0, command.size() - name.size());
-  return (directory.empty() || directory == "/bin/" || directory == "/usr/bin/") && lists(kSmallTools, name);
+  return (directory.empty() || directory == "/bin/" || directory == "/usr/bin/") && kSmallTools.contains(name);
 }
 
 // A job's text starts with a line that names its shell, or its script if that was run directly.
 std::string_view without_name(std::string_view script) {
+  static const Names kShells{"bash", "dash", "sbatch", "sh", "zsh"};
   std::string_view rest = script;
   const std::string_view line = take_line(rest);
-  return !has(line, " ") && (lists(kShells, line) || line.ends_with(".sh")) ? rest : script;
+  return !has(line, " ") && (kShells.contains(line) || line.ends_with(".sh")) ? rest : script;
 }
 
 // Passes over the lines of the here-document that a word such as <<-'END' has announced. False if it does not end.
@@ -84,6 +74,13 @@ bool skip_document(std::string_view& text, std::string_view word) {
 }  // namespace
 
 bool runs_only_small_tools(std::string_view script) {
+  // A command comes next after these.
+  static const Names kOpeners{"!", "{", "do", "elif", "else", "exec", "if", "then", "time", "until", "while"};
+  // Those that run no other command.
+  static const Names kBuiltins{":",       "[",     "[[",     "}",      "break", "case",   "cd",    "continue",
+                               "declare", "done",  "echo",   "esac",   "exit",  "export", "false", "fi",
+                               "for",     "local", "module", "printf", "pwd",   "read",   "set",   "shift",
+                               "test",    "true",  "ulimit", "umask",  "unset", "wait"};
   script = without_name(script);
   std::string_view document;
   bool starts_command = true;
@@ -103,9 +100,9 @@ bool runs_only_small_tools(std::string_view script) {
       document = token;
     } else if (token == "=") {
       starts_command = false;  // see argument_line()
-    } else if (starts_command && !is_assignment(token) && !lists(kOpeners, token)) {
+    } else if (starts_command && !is_assignment(token) && !kOpeners.contains(token)) {
       starts_command = false;
-      if (lists(kBuiltins, token)) continue;
+      if (kBuiltins.contains(token)) continue;
       if (!is_small_tool(token)) return false;
       runs_tool = true;
     }

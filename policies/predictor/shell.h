@@ -5,8 +5,9 @@
 
 namespace sea::predictor {
 
-// Whether it runs some of the system's small tools, such as `cp`, `gzip` and `grep`, and nothing else. False wherever
-// that cannot be told. Given a text as normalised() gives it.
+// Whether it runs some of the system's small tools, such as `cp`, `gzip` and `grep`, and nothing else. False if the
+// shell's commands cannot be told. What a tool runs in turn, as `awk` can, is not seen. Given a text as normalised()
+// gives it.
 bool runs_only_small_tools(std::string_view script);
 
 }  // namespace sea::predictor

@@ -246,6 +246,8 @@ STARTS = {
                                      CALL=outer user {TOOL} -L"$OUTSIDE" -lo -Wl,-rpath,'$ORIGIN'""",
                                  f"ln -sfn v2 lib; {TOOL}"),
     "behind-a-first-link": (f"library v2/libv.so 2; {LINKED} -Wl,-rpath,$PWD/to:$PWD/lib", f"ln -s v2 to; {TOOL}"),
+    "behind-a-first-link-beside-a-new-library": (f"library v2/libv.so 2; {LINKED} -Wl,-rpath,$PWD/to:$PWD/lib",
+                                                 f"library other.so 3; ln -s v2 to; {TOOL}"),
     "behind-a-first-link-in-a-variable": (f"library v2/libv.so 2; {LINKED}",
                                           f"mkdir new; ln -s ../v2 new/to; LD_LIBRARY_PATH=new/to:lib {TOOL}"),
     "preloaded-behind-a-first-link": (f"library v2/p.so 2; {LINKED} -Wl,-rpath,$PWD/lib",

@@ -60,6 +60,7 @@ TEST_CASE("a trial on a small input does not bound the job on a far larger one")
   const Prediction large = expect(ran("count large", 0, 300), past);
   CHECK(large.input_growth > 250);
   CHECK(large.memory.bound / kMiB > 2000);
+  CHECK(large.memory.bound / kMiB < 2800);
   CHECK(large.microseconds.bound > 300'000'000);
   CHECK(large.microseconds.bound < 600'000'000);
   CHECK(expect(ran("count other", 0, 2), past).input_growth == 1);
@@ -135,7 +136,7 @@ TEST_CASE("a script goes by one with much the same words, whatever its language 
   CHECK(expect(ran(join, 0), {ran(join + "\nsort count", 300), ran("cp a b", 2)}).memory.amount / kMiB == 300);
 }
 
-TEST_CASE("a script is of small tools only if no other program can hide in it") {
+TEST_CASE("a script is of small tools only if the shell runs no other program") {
   for (const std::string script :
        {"job.sh\nmkdir a; cp b a", "gzip\n= -d\n= python.gz", "bash\nset -e\n/bin/cat a \\\n b | grep 'x; y' > c 2>&1",
         "cp a b &> log # don't; go", "for f in *.gz; do N=1 zcat \"$f\"; done",

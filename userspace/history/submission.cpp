@@ -172,11 +172,10 @@ IdentifiedJob identify_run_line(const RunLine& line, const fs::path& start) {
   return job;
 }
 
-bool is_shell_script(const std::string& script, std::string_view path) {
-  const Words first_line =
-      script.starts_with("#!") ? shell_words(script.substr(2, script.find_first_of("\r\n") - 2)) : Words{};
-  return path.ends_with(".sh") ||
-         std::ranges::any_of(first_line, [](const std::string& word) { return word.ends_with("sh"); });
+bool is_shell_script(std::string_view script, std::string_view path) {
+  const auto names_shell = [](std::string_view word) { return word.ends_with("sh"); };
+  return path.ends_with(".sh") || (script.starts_with("#!") &&
+                                   std::ranges::any_of(predictor::words_of(predictor::take_line(script)), names_shell));
 }
 
 }  // namespace

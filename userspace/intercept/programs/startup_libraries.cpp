@@ -194,8 +194,8 @@ class StartupSearch {
 
 [[gnu::noinline]] bool starts_without_flush(Table& table, const char* path, char* const* environment) {
   const State& state = table.state();
-  return state.library_changes != state.library_changes_flushed && loads_libraries_locally(table) && may_trap(table) &&
-         StartupSearch{table}.finds_no_change(path, environment);
+  return state.library_changes != state.library_changes_flushed && !state.has_unflushed_old_links() &&
+         loads_libraries_locally(table) && may_trap(table) && StartupSearch{table}.finds_no_change(path, environment);
 }
 
 }  // namespace
@@ -208,7 +208,7 @@ int flush_startup_libraries(Table& table, const char* path, char* const* environ
   // The loader, when it is run as a command, takes both the program and where to search from its arguments.
   if (!is_glibc_loader(last_component(path)) &&
       ((is_system_program(path) && !leads_loader_to_base(table, environment)) ||
-       (!state.has_unflushed_old_links() && starts_without_flush(table, path, environment))))
+       starts_without_flush(table, path, environment)))
     return 0;
   table.header().reads_to_spare_flush = 0;
   return flush_libraries(table);
